@@ -1,0 +1,89 @@
+"""Alias analysis: which arrays may share memory, and which of them a node reads and writes.
+
+Every array comes from some roots: an allocation, or an input of the region. Views keep the roots of their base, and an
+`If` or a loop passes on those of all that flows in. Arrays with no root in common are disjoint. That is so for
+allocations because each is new, and for inputs because the region is not entered if one that it writes overlaps
+another, unless both are marked `shared`, in which case they count as one root.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.schema import Effect
+from nbcompiler.ir.types import Array
+
+ALLOCATIONS = ("array::empty", "array::map")
+VIEWS = ("array::view", "array::reshape")
+
+Roots = frozenset[Value | None]
+"""None stands for all shared inputs."""
+
+
+def base_of(array: Value) -> Value:
+    while array.node.kind in VIEWS:
+        array = array.node.inputs[0]
+    return array
+
+
+def written_arrays(node: Node) -> list[Value]:
+    """The arrays that a node, or any node in its blocks, writes."""
+    writers = (inner for inner in node.walk() if Effect.WRITES in inner.schema.effects)
+    return list(dict.fromkeys(writer.inputs[0] for writer in writers if writer.kind.startswith("array::")))
+
+
+def read_arrays(node: Node) -> list[Value]:
+    readers = (inner for inner in node.walk() if Effect.READS in inner.schema.effects)
+    return list(dict.fromkeys(v for reader in readers for v in reader.inputs if isinstance(v.type, Array)))
+
+
+def is_only_read(array: Value) -> bool:
+    """Whether nothing writes an array, and nothing keeps it or can see its identity."""
+    return all(
+        user.kind in ("array::load", "array::size")
+        or (user.kind in ("array::assign", "array::matmul") and slot > 0)
+        or (user.kind in VIEWS and is_only_read(user.output))
+        for user, slot in array.uses
+    )
+
+
+def _sources(array: Value) -> Iterator[Value]:
+    node, slot = array.node, array.node.outputs.index(array)
+    owner = node.block.owner if node.kind == "prim::Param" else None
+    if node.kind in VIEWS:
+        yield node.inputs[0]
+    elif node.kind == "prim::If":
+        yield from (arm.results[slot] for arm in node.blocks)
+    elif node.kind == "prim::Loop":
+        yield node.blocks[0].params[slot + 1]
+    elif owner is not None:
+        yield from (owner.inputs[slot + 1], owner.blocks[0].results[slot])
+
+
+class Aliases:
+    def __init__(self) -> None:
+        self._roots: dict[Value, Roots] = {}
+
+    def roots(self, array: Value) -> Roots:
+        if array not in self._roots:
+            seen, pending, roots = {array}, [array], set[Value | None]()
+            while pending:
+                value = pending.pop()
+                if value.node.kind in ALLOCATIONS or value.node is value.node.graph.block.head:
+                    roots.add(None if isinstance(value.type, Array) and value.type.shared else value)
+                fresh = set(_sources(value)) - seen
+                seen |= fresh
+                pending += fresh
+            self._roots[array] = frozenset(roots)
+        return self._roots[array]
+
+    def may_overlap(self, first: Value, second: Value) -> bool:
+        first, second = base_of(first), base_of(second)
+        for new, old in ((first, second), (second, first)):
+            if new.node.kind in ALLOCATIONS and old.is_visible_at(new.node):
+                return False  # even if `old` is what the same node made on an earlier turn
+        return first is second or not self.roots(first).isdisjoint(self.roots(second))
+
+    def any_overlap(self, first: list[Value], second: list[Value]) -> bool:
+        return any(self.may_overlap(a, b) for a in first for b in second)

@@ -1,0 +1,39 @@
+"""A rough measure of work, in the time of one add in a vector loop."""
+
+from __future__ import annotations
+
+import math
+
+from nbcompiler.ir.control import enclosing_loops
+from nbcompiler.ir.graph import Block, Node
+from nbcompiler.ops.builder import is_small
+from nbcompiler.ops.scalars import SCALAR_OPS
+
+EXPENSIVE = 24
+"""From this cost on, an op is worth keeping in a loop that can be vectorised."""
+
+
+def own_cost(node: Node) -> int:
+    if node.kind in SCALAR_OPS:
+        return SCALAR_OPS[node.kind].cost
+    return int(node.kind in ("array::load", "array::store", "scalar::select"))
+
+
+def block_cost(block: Block) -> float:
+    """The cost of one run of a block. It is infinite if a loop of unknown length is inside."""
+    total = 0.0
+    for node in block:
+        if node.kind == "array::reduce" and is_small(node.inputs):
+            total += math.prod(int(size.constant) for size in node.inputs) * (1 + min(block_cost(node.blocks[0]), 1e9))
+        else:
+            total += math.inf if node.blocks else own_cost(node)
+    return total
+
+
+def has_expensive_op(block: Block) -> bool:
+    return any(own_cost(node) >= EXPENSIVE for node in block)
+
+
+def is_in_hot_loop(node: Node, rank: int) -> bool:
+    """Whether an array op is probably short and run very often, so that threads would only slow it."""
+    return rank <= 1 and sum(not loop.is_generated for loop in enclosing_loops(node)) >= 2

@@ -1,0 +1,263 @@
+"""A region and its kernels as Numba source for the CPU.
+
+A region takes one argument, its *frame*: an array of 64-bit words through which everything passes in and out. It
+returns 0 when it is done, a positive number for the checkpoint at which Python must take over, or a negative number
+for the node at which Python raised (an interrupt, or no memory).
+
+Native code counts no references. Each allocation has its own few buffers, one more than the arrays that may still
+be using them, and takes one that none of those arrays owns. So a time loop allocates on its first turns only.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
+from nbcompiler.analysis.costs import own_cost
+from nbcompiler.analysis.linear import Forms
+from nbcompiler.analysis.liveness import Lifetimes
+from nbcompiler.backends.loops import LoopWriter, Memory, element_name, times
+from nbcompiler.backends.text import Line, as_tuple
+from nbcompiler.ir.control import Loop, enclosing_loops, has_loop
+from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.types import I64, Array, Scalar, Type
+from nbcompiler.ops.arrays import array_type, dtype_of
+
+# The words that every frame starts with.
+STATUS, HEAP, ERROR, LAUNCHER, POOL, FIRST_INPUT = 0, 1, 2, 5, 6, 7
+
+
+class Kernel(NamedTuple):
+    lines: list[Line]
+    parameters: list[Type]
+    """An array stands for a pointer to its elements."""
+    is_disjoint: bool
+    """Whether nothing that it writes can be reached through another of its pointers."""
+
+
+class Allocation(NamedTuple):
+    node: Node
+    live_owners: int | None
+    """Outside loops: how many owners are listed in the exchange area. All other buffers can be freed."""
+
+
+@dataclass
+class RegionProgram:
+    """Source, and where things are in the frame."""
+
+    lines: list[Line] = field(default_factory=list)
+    kernels: dict[int, Kernel] = field(default_factory=dict)
+    """By the word that must hold each one's address. So too `blas`."""
+    blas: dict[int, str] = field(default_factory=dict)
+    checkpoints: list[Node] = field(default_factory=list)
+    failures: list[Node] = field(default_factory=list)
+    allocations: list[Allocation] = field(default_factory=list)
+    publications: dict[int, Node] = field(default_factory=dict)
+    """By the word at which each one's slots start."""
+    latest: list[int] = field(default_factory=list)
+    """For each published variable, the word that says which publication was its last."""
+    exchange: int = 0
+    """Where results, checkpoints and the arguments of kernels go."""
+    size: int = 0
+
+
+def words_in(type_: Type) -> int:
+    return 3 + 2 * type_.rank if isinstance(type_, Array) else 1
+
+
+def generate_region(graph: Graph, variable_of: dict[Node, object]) -> RegionProgram:
+    """`variable_of` says which `prim::Publish` nodes write the same variable."""
+    return _RegionWriter(graph, variable_of).write()
+
+
+class _KernelWriter(LoopWriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.scratch: list[str] = []
+
+    def write(self, graph: Graph) -> tuple[Kernel, list[tuple[int, int]]]:
+        """Also gives, for each parameter after `start` and `stop`, which part of which input it is."""
+        names, types, places = [], list[Type](), []
+        variables = [self.variables(value) for value in graph.inputs]
+        with self.suite(""):
+            for value, own in zip(graph.inputs, variables):
+                self.bind(value, own)
+            self.block(graph.block)
+            self.node = None
+            for name in self.scratch:
+                self.line(f"release({name})")
+            self.line("return 0")
+        lines = self.finish()
+        used = {word for line in lines for word in line.text.translate(_SEPARATORS).split()}
+        for slot, (value, own) in enumerate(zip(graph.inputs, variables)):
+            for place, name in own.items():
+                if name in used or slot < 2:
+                    names.append(name)
+                    types.append(I64 if place else value.type)
+                    places.append((slot, place))
+        lines[0] = Line(f"def kernel({', '.join(names)}):", None)
+        return Kernel(lines, types, True), places[2:]
+
+    def allocate(self, node: Node, name: str, element: str, count: str) -> str:
+        self.line(f"{name} = scratch({count}, {element})")
+        self.scratch.append(name)
+        return "0"
+
+
+_SEPARATORS = str.maketrans("()[],:-", " " * 7)
+
+
+def _needs(node: Node) -> list[Value]:
+    """A guard needs what its checkpoint holds, and a view needs its base."""
+    values = node.inputs[1].node.inputs if node.kind == "prim::Guard" else node.inputs
+    return [base_of(value) for value in values]
+
+
+def _cost(block: Block) -> int:
+    return 1 + sum(own_cost(node) for node in block.walk())
+
+
+def _is_brief(loop: Loop) -> bool:
+    """Whether a loop walks along an array and holds no other, so that it ends soon enough without polling."""
+    if loop.is_generated or has_loop(loop.body):
+        return loop.is_generated
+    accesses = (node for node in loop.body if node.kind in ("array::load", "array::store"))
+    indices = (value for node in accesses for value in node.inputs[1 + (node.kind == "array::store") :])
+    walks = any(Forms()(index).factor_of(loop.item) for index in indices)
+    return walks and not any(node.kind in ("prim::FusionGroup", "array::matmul") for node in loop.body.walk())
+
+
+class _RegionWriter(LoopWriter):
+    def __init__(self, graph: Graph, variable_of: dict[Node, object]) -> None:
+        super().__init__()
+        self.graph, self.aliases, self.lifetimes = graph, Aliases(), Lifetimes(graph, _needs)
+        self.program = RegionProgram(size=FIRST_INPUT + len(graph.inputs))
+        self.checkpoints: dict[Value, str] = {}
+
+        latest = {variable: self.reserve(1) for variable in dict.fromkeys(variable_of.values())}
+        self.program.latest = list(latest.values())
+        self.records: dict[Node, tuple[int, int]] = {}
+        self.published_owners: list[tuple[Value, int]] = []
+        for node, variable in variable_of.items():
+            self.records[node] = latest[variable], self.program.size
+            self.program.publications[self.program.size] = node
+            for value in node.inputs:
+                word = self.reserve(words_in(value.type))
+                self.published_owners += [(value, word + 1)] if isinstance(value.type, Array) else []
+            self.reserve(1)
+        users = [graph.block.end, *(n for n in graph.walk() if n.kind in ("prim::Checkpoint", "prim::FusionGroup"))]
+        arrays = len(self.published_owners) + sum(isinstance(value.type, Array) for value in self.lifetimes.last_use)
+        self.program.exchange = self.reserve(max(arrays, *(sum(words_in(v.type) for v in n.inputs) for n in users)))
+
+    def reserve(self, words: int) -> int:
+        self.program.size += words
+        return self.program.size - words
+
+    def write(self) -> RegionProgram:
+        with self.suite("def region(frame):"):
+            for word, value in enumerate(self.graph.inputs, FIRST_INPUT):
+                self.receive(value, word)
+            self.block(self.graph.block)
+            self.node = None
+            self.line(f"put(frame, {self.program.exchange}, {self.words(self.graph.outputs)})")
+            self.line("return 0")
+        self.program.lines = self.finish()
+        return self.program
+
+    def receive(self, value: Value, word: int) -> None:
+        """An array arrives as the address of its `ndarray`, which is its owner."""
+        name, dtype = self.fresh(value.hint), dtype_of(value)
+        if isinstance(value.type, Scalar):
+            self.scalars[value] = self.let(
+                name, f"take(frame, {word}, {'boolean' if dtype.kind == 'b' else dtype.name})"
+            )
+            return
+        owner, axes = self.let(f"{name}_owner", f"frame[{word}]"), range(array_type(value).rank)
+        data = self.let(name, f"array_data({owner}, {element_name(dtype)})")
+        sizes = tuple(self.let(f"{name}_n{k}", f"array_size({owner}, {k})") for k in axes)
+        strides = tuple(self.let(f"{name}_t{k}", f"array_stride({owner}, {k}, {data})") for k in axes)
+        self.arrays[value] = self.complete(name, array_type(value), Memory(data, owner, "0", sizes, strides))
+
+    def words(self, values: list[Value]) -> str:
+        return as_tuple([part for value in values for part in self.parts(value)])
+
+    def failure(self, node: Node) -> int:
+        self.program.failures.append(node)
+        return -len(self.program.failures)
+
+    def write_checkpoint(self, node: Node) -> None:
+        self.program.checkpoints.append(node)
+        words = self.let(self.fresh("checkpoint"), self.words(node.inputs))
+        self.checkpoints[node.output] = f"{len(self.program.checkpoints)}, frame, {self.program.exchange}, {words}"
+
+    def write_guard(self, node: Node) -> None:
+        self.line(f"leave_unless({self.text(node.inputs[0])}, {self.checkpoints[node.inputs[1]]})")
+
+    def write_publish(self, node: Node) -> None:
+        latest, record = self.records[node]
+        self.line(f"put(frame, {record}, {self.words(node.inputs)})")
+        self.line(f"frame[{latest}] = {record}")
+
+    def tick(self, node: Node, work: str) -> None:
+        self.line(f"tick(frame, {work}, {self.failure(node)})")
+
+    def before_loop(self, loop: Loop) -> None:
+        outer = enclosing_loops(loop.node)
+        if outer and not outer[0].is_generated and _is_brief(loop):
+            self.tick(
+                loop.node, times(f"({self.operand(loop.stop)} - {self.operand(loop.start)})", str(_cost(loop.body)))
+            )
+
+    def start_turn(self, loop: Loop) -> None:
+        if not _is_brief(loop):
+            self.tick(loop.node, str(_cost(loop.body)))
+
+    def allocate(self, node: Node, name: str, element: str, count: str) -> str:
+        live = [
+            v
+            for v in self.arrays
+            if v is base_of(v) and self.lifetimes.is_needed_from(v, node) and v.is_visible_at(node)
+        ]
+        owners = [(value, self.arrays[value].owner) for value in live]
+        owners += [(value, f"frame[{word}]") for value, word in self.published_owners]
+        if enclosing_loops(node):
+            held = [owner for value, owner in owners if node.output in self.aliases.roots(value)]
+            first = self.reserve(2 * (len(held) + 1))  # a buffer is two words, its address and its capacity
+            owner = self.let(f"{name}_owner", f"free_buffer({first}, {as_tuple(held)})" if held else str(first))
+            self.program.allocations.append(Allocation(node, None))
+        else:
+            owner = str(self.reserve(2))
+            held = [owner for value, owner in owners if value.node is not self.graph.block.head]
+            if held:
+                self.line(f"put(frame, {self.program.exchange}, {as_tuple(held)})")
+            self.program.allocations.append(Allocation(node, len(held)))
+        site = len(self.program.allocations) - 1
+        function = "allocate_zeros" if node.attrs.get("zeroed") else "allocate"
+        self.line(f"{name} = {function}(frame, {site}, {owner}, {count}, {element}, {self.failure(node)})")
+        return owner
+
+    def write_fusiongroup(self, node: Node) -> None:
+        kernel, places = _KernelWriter().write(node.subgraph)
+        outer = dict(zip(node.subgraph.inputs, node.inputs))
+        arrays = [value for value in node.inputs if isinstance(value.type, Array)]
+        written = [outer[array] for inner in node.subgraph.block for array in written_arrays(inner) if array in outer]
+        overlaps = any(a is not b and self.aliases.may_overlap(a, b) for a in written for b in arrays)
+        word = self.reserve(1)
+        self.program.kernels[word] = kernel._replace(is_disjoint=not overlaps)
+        start, stop, work = map(self.named, node.inputs[:3])
+        arguments = as_tuple([self.parts(node.inputs[slot])[place] for slot, place in places])
+        exchange = self.program.exchange
+        self.line(f"launch(frame, {word}, {start}, {stop}, {work}, {exchange}, {arguments}, {self.failure(node)})")
+        if enclosing_loops(node):
+            self.tick(node, times(stop, work))
+
+    def write_matmul(self, node: Node) -> None:
+        out, left, right = (self.arrays[value] for value in node.inputs)
+        word = self.reserve(1)
+        self.program.blas[word] = "sgemm" if dtype_of(node.inputs[0]).itemsize == 4 else "dgemm"
+        flips = ", ".join(str(not array_type(value).in_c_order) for value in node.inputs[1:])
+        sizes = f"{out.sizes[0]}, {out.sizes[1]}, {left.sizes[1]}"
+        self.line(f"gemm(frame[{word}], {out.data}, {left.data}, {right.data}, {flips}, {sizes})")
+        if enclosing_loops(node):
+            self.tick(node, sizes.replace(",", " *"))

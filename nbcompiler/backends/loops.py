@@ -1,0 +1,258 @@
+"""Loop IR as Numba source: scalars, raw pointers and `while` loops, and never an array expression.
+
+This is the part that regions and kernels share. An array is a handful of variables, of which only those that are read
+are ever set. Names such as `within` and `select` are the runtime's intrinsics.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nbcompiler.backends.text import Writer
+from nbcompiler.ir.control import Loop
+from nbcompiler.ir.graph import Block, Node, Value
+from nbcompiler.ir.types import B8, F64, I64, Array
+from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
+from nbcompiler.ops.builder import is_small
+from nbcompiler.ops.scalars import SCALAR_OPS
+
+LONGEST_EXPRESSION = 80
+
+
+class Memory(NamedTuple):
+    """An array. Strides count elements. `owner` says what keeps the memory alive, and `view` is 0 for the owner itself."""
+
+    data: str
+    owner: str
+    view: str
+    sizes: tuple[str, ...]
+    strides: tuple[str, ...]
+
+    def fields(self) -> list[str]:
+        return [self.data, self.owner, self.view, *self.sizes, *self.strides]
+
+
+def element_name(dtype: np.dtype[np.generic]) -> str:
+    """How elements lie in memory. A bool is a byte."""
+    return "uint8" if dtype.kind == "b" else dtype.name
+
+
+def literal(number: np.generic) -> str:
+    text = repr(number.item())
+    return text if number.dtype in (B8.dtype, I64.dtype, F64.dtype) else f"{number.dtype.name}({text})"
+
+
+def times(left: str, right: str) -> str:
+    if "0" in (left, right) or "1" in (left, right):
+        return "0" if "0" in (left, right) else left if right == "1" else right
+    return str(int(left) * int(right)) if left.isdigit() and right.isdigit() else f"{left} * {right}"
+
+
+def plus(terms: Sequence[str]) -> str:
+    return " + ".join(term for term in terms if term != "0") or "0"
+
+
+class LoopWriter(Writer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.scalars: dict[Value, str] = {}
+        self.arrays: dict[Value, Memory] = {}
+        self.views = 0
+
+    def text(self, value: Value) -> str:
+        """An expression that can stand by itself."""
+        return literal(value.constant) if value.is_constant else self.scalars[value]
+
+    def operand(self, value: Value) -> str:
+        """An expression that can stand beside an operator."""
+        text = self.text(value)
+        is_call = text.endswith(")") and value.node.kind in SCALAR_OPS and "(" in self.spelling(value.node)
+        return text if " " not in text or is_call or value.node.kind == "scalar::select" else f"({text})"
+
+    def named(self, value: Value) -> str:
+        text = self.text(value)
+        self.scalars[value] = text if " " not in text else self.let(self.fresh(value.hint), text)
+        return self.scalars[value]
+
+    def define(self, value: Value, expression: str) -> None:
+        """A value that is used once, nearby, is written where it is used. Numba compiles that faster."""
+        user = next(iter(value.uses)).node if len(value.uses) == 1 else None
+        is_near = user is not None and user.block is value.node.block and not user.blocks
+        is_inline = is_near and user is not None and user.kind != "prim::Span" and len(expression) < LONGEST_EXPRESSION
+        self.scalars[value] = expression if is_inline else self.let(self.fresh(value.hint), expression)
+
+    def complete(self, name: str, type_: Array, given: Memory) -> Memory:
+        """Replace whatever the type decides with constants, or with products of the sizes."""
+        sizes = tuple(str(n) if isinstance(n, int) else size for n, size in zip(type_.shape, given.sizes))
+        strides, step = ["0" if n == 1 else stride for n, stride in zip(type_.shape, given.strides)], "1"
+        for axis in type_.long_axes[::-1][: {"dense": None, "rows": 1, "strided": 0}[type_.packing]]:
+            strides[axis] = step if " " not in step else self.let(f"{name}_s{axis}", step)
+            step = times(strides[axis], sizes[axis])
+        return given._replace(sizes=sizes, strides=tuple(strides))
+
+    def variables(self, value: Value) -> dict[int, str]:
+        """Names for the parts of a value that its type leaves open, by their place among `parts`."""
+        name = self.fresh(value.hint)
+        if not isinstance(type_ := value.type, Array):
+            return {0: name}
+        axes, open_strides = (
+            range(type_.rank),
+            type_.long_axes[: {"dense": 0, "rows": -1, "strided": None}[type_.packing]],
+        )
+        sizes = {3 + k: f"{name}_n{k}" for k in axes if not isinstance(type_.shape[k], int)}
+        strides = {3 + type_.rank + k: f"{name}_s{k}" for k in open_strides}
+        return {0: name, 1: f"{name}_owner", 2: f"{name}_view", **sizes, **strides}
+
+    def bind(self, value: Value, variables: dict[int, str]) -> None:
+        if not isinstance(type_ := value.type, Array):
+            self.scalars[value] = variables[0]
+            return
+        data, owner, view, *rest = (variables.get(place, "0") for place in range(3 + 2 * type_.rank))
+        given = Memory(data, owner, view, tuple(rest[: type_.rank]), tuple(rest[type_.rank :]))
+        self.arrays[value] = self.complete(self.fresh(value.hint), type_, given)
+
+    def parts(self, value: Value) -> list[str]:
+        return self.arrays[value].fields() if isinstance(value.type, Array) else [self.text(value)]
+
+    def flow(self, values: Sequence[Value], targets: Sequence[dict[int, str]]) -> None:
+        pairs = [(name, self.parts(value)[place]) for value, own in zip(values, targets) for place, name in own.items()]
+        self.assign_all([name for name, _ in pairs], [part for _, part in pairs])
+
+    def block(self, block: Block) -> None:
+        for node in block:
+            self.node = node
+            if node.kind in SCALAR_OPS:
+                spelling = self.spelling(node)
+                expression = spelling.format(*map(self.text if "(" in spelling else self.operand, node.inputs))
+                is_widened = "(" not in spelling and dtype_of(node.output).kind in "iu" and node.output.type != I64
+                self.define(node.output, f"{dtype_of(node.output).name}({expression})" if is_widened else expression)
+            elif node.kind not in ("prim::Constant", "prim::Span"):
+                getattr(self, "write_" + node.kind.partition("::")[2].lower())(node)
+
+    @staticmethod
+    def spelling(node: Node) -> str:
+        return SCALAR_OPS[node.kind].spelling(dtype_of(node.inputs[0]).kind) or ""
+
+    def write_select(self, node: Node) -> None:
+        self.define(node.output, f"select({', '.join(map(self.text, node.inputs))})")
+
+    def write_cast(self, node: Node) -> None:
+        dtype = dtype_of(node.output)
+        self.define(node.output, f"cast({self.text(node.inputs[0])}, {'boolean' if dtype.kind == 'b' else dtype.name})")
+
+    def write_uninitialized(self, node: Node) -> None:
+        dtype = dtype_of(node.output)
+        if isinstance(node.output.type, Array):
+            self.bind(node.output, {0: self.let(self.fresh("nothing"), f"pointer(0, {element_name(dtype)})")})
+        else:
+            self.scalars[node.output] = literal(dtype.type(0))
+
+    def write_if(self, node: Node) -> None:
+        outputs = [self.variables(value) for value in node.outputs]
+        for header, arm in zip((f"if {self.text(node.inputs[0])}:", "else:"), node.blocks):
+            if header != "else:" or outputs or any(True for _ in arm):
+                with self.suite(header):
+                    self.block(arm)
+                    self.node = node
+                    self.flow(arm.results, outputs)
+        for value, variables in zip(node.outputs, outputs):
+            self.bind(value, variables)
+
+    def write_loop(self, node: Node) -> None:
+        loop = Loop(node)
+        counter, carried = self.fresh(loop.item.hint), [self.variables(value) for value in loop.body.params[1:]]
+        is_counted = bool(loop.item.uses or loop.stop.constant != np.iinfo(np.int64).max)
+        again = [] if loop.runs_to_end else [{0: self.fresh("again")}]
+        self.flow([*node.inputs[2 - len(again) :], loop.start], [*again, *carried, *[{0: counter}] * is_counted])
+        tests = [*(flag[0] for flag in again), *[f"{counter} < {self.operand(loop.stop)}"] * is_counted]
+        self.before_loop(loop)
+        with self.suite(f"while {' and '.join(tests) or 'True'}:"):
+            for value, variables in zip(loop.body.params, [{0: counter}, *carried]):
+                self.bind(value, variables)
+            self.start_turn(loop)
+            self.block(loop.body)
+            self.node = node
+            self.flow(loop.body.results[1 - len(again) :], [*again, *carried])
+            if is_counted:
+                self.line(f"{counter} += 1")
+        for value, variables in zip(node.outputs, carried):
+            self.bind(value, variables)
+
+    def before_loop(self, loop: Loop) -> None:
+        """A place for a region to poll for interrupts."""
+
+    def start_turn(self, loop: Loop) -> None:
+        """Another."""
+
+    def offset(self, array: Value, indices: Sequence[Value]) -> str:
+        return plus([times(self.operand(i), stride) for i, stride in zip(indices, self.arrays[array].strides)])
+
+    def write_load(self, node: Node) -> None:
+        array, *indices = node.inputs
+        element = f"{self.arrays[array].data}[{self.offset(array, indices)}]"
+        expression = f"cast({element}, boolean)" if node.output.type == B8 else element
+        self.scalars[node.output] = self.let(self.fresh(node.output.hint or array.hint), expression)
+
+    def write_store(self, node: Node) -> None:
+        array, value, *indices = node.inputs
+        element = f"cast({self.text(value)}, uint8)" if value.type == B8 else self.text(value)
+        self.line(f"{self.arrays[array].data}[{self.offset(array, indices)}] = {element}")
+
+    def write_size(self, node: Node) -> None:
+        self.scalars[node.output] = self.arrays[node.inputs[0]].sizes[node.attrs["axis"]]
+
+    def write_same(self, node: Node) -> None:
+        first, second = (self.arrays[value] for value in node.inputs)
+        tests = (f"({a} == {b})" for a, b in zip(first.fields()[1:], second.fields()[1:]))
+        self.define(node.output, " & ".join([f"(address({first.data}) == address({second.data}))", *tests]))
+
+    def write_is_dense(self, node: Node) -> None:
+        memory, step, tests = self.arrays[node.inputs[0]], "1", ["True"]
+        for size, stride in zip(memory.sizes[::-1], memory.strides[::-1]):
+            tests.append(f"(({size} == 1) | ({stride} == {step}))")
+            step = times(step, size)
+        self.define(node.output, " & ".join(tests))
+
+    def write_view(self, node: Node) -> None:
+        base, name = self.arrays[node.inputs[0]], self.fresh(node.output.hint)
+        starts, steps, sizes, axes = ViewParts.of(node)
+        data = self.let(name, f"advance({base.data}, {self.offset(node.inputs[0], starts)})")
+        moves = (plus([times(self.operand(step), base.strides[k]) for k in moved]) for step, moved in zip(steps, axes))
+        strides = tuple(self.let(f"{name}_s{k}", move) for k, move in enumerate(moves))
+        self.views += 1
+        self.arrays[node.output] = Memory(data, base.owner, str(self.views), tuple(map(self.named, sizes)), strides)
+
+    def write_reshape(self, node: Node) -> None:
+        self.views += 1
+        base = self.arrays[node.inputs[0]]
+        self.lay_out(node.output, self.fresh(node.output.hint), base.data, base.owner, str(self.views), node.inputs[1:])
+
+    def lay_out(self, array: Value, name: str, data: str, owner: str, view: str, sizes: Sequence[Value]) -> None:
+        given = Memory(data, owner, view, tuple(map(self.named, sizes)), ("0",) * len(sizes))
+        self.arrays[array] = self.complete(name, array_type(array), given)
+
+    def count(self, sizes: Sequence[Value]) -> str:
+        total = "1"
+        for size in sizes:
+            total = times(total, self.named(size))
+        return total
+
+    def write_empty(self, node: Node) -> None:
+        name, element, count = (
+            self.fresh(node.output.hint),
+            element_name(dtype_of(node.output)),
+            self.count(node.inputs),
+        )
+        is_local = all(user.kind in ("array::load", "array::store") for user in node.output.users)
+        if is_small(node.inputs) and is_local and not node.attrs.get("zeroed"):
+            self.line(f"{name} = on_stack({element})")
+            self.lay_out(node.output, name, name, "0", "0", node.inputs)
+        else:
+            self.lay_out(node.output, name, name, self.allocate(node, name, element, count), "0", node.inputs)
+
+    def allocate(self, node: Node, name: str, element: str, count: str) -> str:
+        """Set `name` to new memory, and give its owner."""
+        raise NotImplementedError

@@ -1,0 +1,133 @@
+"""Runs the text of a cell: its functions become compiled functions, and its other statements are compiled and run."""
+
+from __future__ import annotations
+
+import ast
+import codeop
+import hashlib
+import inspect
+import io
+import linecache
+import textwrap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from nbcompiler import pipeline
+from nbcompiler.dispatch import Context, Dispatcher, compiling, refusal
+from nbcompiler.frontend.unit import Uncompilable, Unit, check_compilable
+from nbcompiler.function import ScriptFunction, check_device
+from nbcompiler.ir.errors import CompileError
+from nbcompiler.ir.graph import Graph
+from nbcompiler.ir.source import SourceFile, SourceRange
+from nbcompiler.runtime.tracebacks import tidy
+
+DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom
+
+
+def source_file(name: str, text: str) -> SourceFile:
+    return SourceFile(name, tuple(io.StringIO(text, newline=None)))
+
+
+@dataclass
+class Cell:
+    file: SourceFile
+    context: Context
+    compile: Callable[..., CodeType] = field(default_factory=codeop.Compile)  # type: ignore[assignment]
+    """Python's compiler, with a memory for `from __future__`."""
+
+    def run(self) -> Any:
+        """Gives the value of the last statement, if that is an expression."""
+        try:
+            statements, value = self.parse(), None
+            for part in _parts(statements):
+                if isinstance(part[0], DEFINITIONS):
+                    value = self.define(part[0])
+                else:
+                    value = self.execute(part, is_shown=part[-1] is statements[-1] and isinstance(part[-1], ast.Expr))
+            return value
+        except BaseException as error:
+            tidy(error)
+            raise
+
+    def parse(self) -> list[ast.stmt]:
+        """A cell with a syntax error anywhere runs none of its statements."""
+        try:
+            tree = ast.parse("".join(self.file.lines), self.file.name)
+            compile(tree, self.file.name, "exec", dont_inherit=True)
+        except SyntaxError as error:
+            line = error.lineno or 1
+            text = self.file.line(line)
+            start = max((error.offset or 1) - 1, 0)
+            stop = (error.end_offset or 0) - 1 if error.end_lineno == line else 0
+            columns = [len(text[:column].encode()) for column in (start, max(stop, start + 1))]
+            source = SourceRange(self.file, "the cell", line, columns[0], line, columns[1])
+            raise CompileError(
+                f"{type(error).__name__}: {error.msg}", source, "Mend it, and run the cell again."
+            ) from None
+        return tree.body
+
+    def as_python(self, statements: list[ast.stmt], is_shown: bool = False) -> Any:
+        *run, last = statements
+        module = ast.Module(run if is_shown else statements, [])
+        exec(self.compile(module, self.file.name, "exec"), self.context.namespace)
+        if is_shown and isinstance(last, ast.Expr):
+            return eval(self.compile(ast.Expression(last.value), self.file.name, "eval"), self.context.namespace)
+        return None
+
+    def define(self, statement: ast.stmt) -> None:
+        self.as_python([statement])
+        function = self.context.namespace.get(statement.name) if isinstance(statement, ast.FunctionDef) else None
+        # What a decorator has replaced is the decorator's business, and a generator must still look like one.
+        is_own = isinstance(function, FunctionType) and function.__code__.co_filename == self.file.name
+        if is_own and isinstance(function, FunctionType) and not inspect.isgeneratorfunction(function):
+            compiled = ScriptFunction(function, self.context.strict, self.context.on_compile)
+            self.context.namespace[statement.name] = compiled  # type: ignore[attr-defined]
+
+    def execute(self, statements: list[ast.stmt], is_shown: bool) -> Any:
+        body, last = list(statements), statements[-1]
+        if is_shown and isinstance(last, ast.Expr):
+            body[-1] = ast.copy_location(ast.Return(last.value), last)
+        unit = Unit("<module>", self.file, [], body, self.context.namespace, is_top_level=True)
+        try:
+            with compiling(Graph()):
+                graph = pipeline.front_end(unit)
+        except Uncompilable as error:
+            if self.context.strict:
+                raise refusal(str(error), unit.range_of(body[0])) from None
+        else:
+            if (variant := Dispatcher(graph, self.context).variant_for(())).has_native_code:
+                return variant.run()[0]
+        return self.as_python(statements, is_shown)
+
+
+def _stands_alone(statement: ast.stmt) -> bool:
+    """A loop is compiled only once it is reached, when the variables that it and its helpers read have values."""
+    try:
+        check_compilable([statement])
+    except Uncompilable:
+        return True
+    return any(isinstance(node, DEFINITIONS | ast.For | ast.While | ast.Lambda) for node in ast.walk(statement))
+
+
+def _parts(statements: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
+    part: list[ast.stmt] = []
+    for statement in statements:
+        if _stands_alone(statement):
+            yield from filter(None, (part, [statement]))
+            part = []
+        else:
+            part.append(statement)
+    yield from filter(None, [part])
+
+
+def define(source: str, device: str = "cpu", strict: bool = False) -> ModuleType:
+    """Run text as `%%script` runs a cell, and give a module of what it defines."""
+    check_device(device)
+    source = textwrap.dedent(source.removeprefix("\ufeff").replace("\r\n", "\n"))
+    file = source_file(f"<define-{hashlib.sha256(source.encode()).hexdigest()[:12]}>", source)
+    linecache.cache[file.name] = len(source), None, list(file.lines), file.name
+    module = ModuleType("__main__")
+    Cell(file, Context(vars(module), strict)).run()
+    return module

@@ -1,0 +1,1 @@
+"""A compilation as plain data that people can read."""

@@ -1,0 +1,155 @@
+"""Write Python's syntax down as a graph, with no types yet.
+
+Variables become `prim::Load` and `prim::Store`, and jumps stay as statements. Later passes remove both.
+
+    y = x + 1          %0 = prim::Load[name="x"]()
+                       %y = py::add(%0, %one)
+                       prim::Store[name="y"](%y)
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from nbcompiler.frontend import snippets
+from nbcompiler.frontend.expressions import ExpressionEmitter, has_star
+from nbcompiler.frontend.unit import Unit, check_compilable
+from nbcompiler.ir.graph import Block, Graph, Value
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.types import ANY
+from nbcompiler.ops.python import BINARY
+
+
+def emit(unit: Unit) -> Graph:
+    check_compilable(unit.body)
+    emitter = _StatementEmitter(unit)
+    emitter.statements(unit.body)
+    emitter.graph.block.end.add_input(emitter.graph.constant(None))
+    return emitter.graph
+
+
+def _is_plain_target(target: ast.expr) -> bool:
+    if isinstance(target, ast.Tuple | ast.List):
+        return not has_star(target.elts) and all(map(_is_plain_target, target.elts))
+    return True
+
+
+class _StatementEmitter(ExpressionEmitter):
+    def __init__(self, unit: Unit) -> None:
+        super().__init__(unit)
+        self.else_flags: list[str | None] = []
+        """For each open loop with an `else`, the hidden variable that a `break` clears."""
+
+    def statements(self, body: Sequence[ast.stmt]) -> None:
+        for statement in body:
+            with self.at(statement):
+                self.statement(statement)
+
+    def fill(self, block: Block, body: Sequence[ast.stmt]) -> None:
+        with self.before(block.end):
+            self.statements(body)
+
+    def statement(self, syntax: ast.stmt) -> None:
+        match syntax:
+            case ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None) | ast.Expr(ast.Constant()):
+                pass
+            case ast.Expr(value):
+                self.expression(value)
+            case ast.Assign(targets, value) if all(map(_is_plain_target, targets)):
+                result = self.expression(value)
+                for target in targets:
+                    self.assign(target, result)
+            case ast.AnnAssign(target=target, value=annotated):
+                self.assign(target, self.expression(annotated))
+            case ast.AugAssign(target, op, value):
+                self.update(target, f"py::i{BINARY[type(op)].name}", value)
+            case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
+                for name in map(ast.unparse, targets):
+                    self.load(name)
+                    self.store(name, self.graph.constant(UNBOUND), unsure=True)
+            case ast.If(test, body, orelse):
+                for arm, part in zip(self.branch(self.condition(test)).blocks, (body, orelse)):
+                    self.fill(arm, part)
+            case ast.While():
+                self.loop(syntax, self.graph.constant(None))
+            case ast.For(target, iterable) if _is_plain_target(target):
+                self.loop(syntax, self.value("py::iterable", [self.expression(iterable)]))
+            case ast.Break():
+                self.jump(snippets.BREAK)
+            case ast.Continue():
+                self.jump(snippets.CONTINUE)
+            case ast.Return(returned):
+                self.insert("prim::ReturnStmt", [self.expression(returned)])
+            case ast.Raise(error, cause):
+                self.insert("prim::Raise", [self.expression(part) for part in (error, cause) if part])
+            case ast.Assert(test, message):
+                if __debug__:
+                    with self.before(self.branch(self.condition(test)).blocks[1].end):
+                        parts = [self.graph.constant(AssertionError), *([self.expression(message)] if message else [])]
+                        self.insert("prim::Raise", [self.value("py::call", parts)])
+            case _:
+                self.leave_to_python(syntax)
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        with self.at(target):
+            match target:
+                case ast.Name(name):
+                    self.store(name, value)
+                case ast.Subscript(container, index):
+                    self.insert("py::setitem", [self.expression(container), self.expression(index), value])
+                case ast.Attribute(owner, name):
+                    self.insert("py::setattr", [self.expression(owner), value], name=name)
+                case ast.Tuple(parts) | ast.List(parts):
+                    items = self.insert("prim::TupleUnpack", [value], [ANY] * len(parts), count=len(parts)).outputs
+                    for part, item in zip(parts, items):
+                        self.assign(part, item)
+
+    def update(self, target: ast.expr, kind: str, right: ast.expr) -> None:
+        """Augmented assignment, which evaluates the parts of its target once."""
+        match target:
+            case ast.Name(name):
+                self.store(name, self.value(kind, [self.expression(target), self.expression(right)]))
+            case ast.Subscript(container, index):
+                place = [self.expression(container), self.expression(index)]
+                result = self.value(kind, [self.value("py::getitem", place), self.expression(right)])
+                self.insert("py::setitem", [*place, result])
+            case ast.Attribute(owner, name):
+                place = [self.expression(owner)]
+                result = self.value(kind, [self.value("py::getattr", place, name=name), self.expression(right)])
+                self.insert("py::setattr", [*place, result], name=name)
+
+    def loop(self, syntax: ast.For | ast.While, iterable: Value) -> None:
+        true = self.graph.constant(True)
+        flag = f"$completed{len(self.else_flags)}" if syntax.orelse else None
+        if flag:
+            self.insert("prim::Store", [true], name=flag)
+        body = self.insert("prim::Loop", [iterable, true]).add_block()
+        item = body.head.add_output()
+        body.end.add_input(true)
+        with self.before(body.end):
+            if isinstance(syntax, ast.For):
+                self.assign(syntax.target, item)
+            else:
+                with self.before(self.branch(self.condition(syntax.test)).blocks[1].end):
+                    self.insert("prim::BreakStmt")
+            self.else_flags.append(flag)
+            self.statements(syntax.body)
+            self.else_flags.pop()
+        if flag:
+            self.fill(self.branch(self.value("prim::Load", name=flag)).blocks[0], syntax.orelse)
+
+    def jump(self, way: int) -> None:
+        if way == snippets.BREAK and (flag := self.else_flags[-1]):
+            self.insert("prim::Store", [self.graph.constant(False)], name=flag)
+        self.insert("prim::BreakStmt" if way == snippets.BREAK else "prim::ContinueStmt")
+
+    def leave_to_python(self, syntax: ast.stmt) -> None:
+        ended, value = self.snippet(syntax)
+        for way in snippets.ways_out(syntax):
+            test = self.value("py::is", [ended, self.graph.constant(way)])
+            with self.before(self.branch(test).blocks[0].end):
+                if way == snippets.RETURN:
+                    self.insert("prim::ReturnStmt", [value])
+                else:
+                    self.jump(way)

@@ -1,0 +1,110 @@
+"""The part of the emitter that turns expressions into generic ops, in Python's order of evaluation."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+
+from nbcompiler.frontend.names import NameEmitter
+from nbcompiler.ir.graph import Value
+from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
+
+
+def has_star(items: Sequence[ast.expr]) -> bool:
+    return any(isinstance(item, ast.Starred) for item in items)
+
+
+class ExpressionEmitter(NameEmitter):
+    def expression(self, syntax: ast.expr | None) -> Value:
+        if syntax is None:
+            return self.graph.constant(None)
+        with self.at(syntax):
+            return self._expression(syntax)
+
+    def _expression(self, syntax: ast.expr) -> Value:
+        emit = self.expression
+        match syntax:
+            case ast.Constant(value):
+                return self.graph.constant(value)
+            case ast.Name(name):
+                return self.load(name)
+            case ast.NamedExpr(ast.Name(name), right):
+                self.store(name, result := emit(right))
+                return result
+            case ast.BinOp(left, op, right):
+                return self.value(f"py::{BINARY[type(op)].name}", [emit(left), emit(right)])
+            case ast.UnaryOp(ast.Not()):
+                return self.condition(syntax)
+            case ast.UnaryOp(unary, operand):
+                return self.value(f"py::{UNARY[type(unary)].name}", [emit(operand)])
+            case ast.BoolOp(connective, operands):
+                return self._short_circuit(isinstance(connective, ast.And), operands, as_test=False)
+            case ast.Compare(left, ops, rights):
+                return self._chain(emit(left), ops, rights, as_test=False)
+            case ast.IfExp(test, yes, no):
+                return self.choose(self.condition(test), lambda: emit(yes), lambda: emit(no))
+            case ast.Attribute(owner, name):
+                return self.value("py::getattr", [emit(owner)], name=name)
+            case ast.Subscript(container, index):
+                return self.value("py::getitem", [emit(container), emit(index)])
+            case ast.Slice(start, stop, step):
+                return self.value("py::slice", [emit(start), emit(stop), emit(step)])
+            case ast.Tuple(items) if not has_star(items):
+                return self.value("prim::TupleConstruct", [emit(item) for item in items])
+            case ast.List(items) if not has_star(items):
+                return self.value("prim::ListConstruct", [emit(item) for item in items])
+            case ast.Call(callee, arguments, named) if not has_star(arguments) and all(item.arg for item in named):
+                inputs = [emit(item) for item in (callee, *arguments, *(item.value for item in named))]
+                call = self.insert("py::call", inputs)
+                if named:
+                    call.attrs["keywords"] = tuple(item.arg for item in named)
+                return call.add_output()
+        return self.snippet(syntax)[1]
+
+    def condition(self, syntax: ast.expr) -> Value:
+        """A bool. Python asks each operand for its truth just once, so tests are not built from values."""
+        with self.at(syntax):
+            match syntax:
+                case ast.UnaryOp(ast.Not(), operand):
+                    return self.value("py::not", [self.condition(operand)])
+                case ast.BoolOp(connective, operands):
+                    return self._short_circuit(isinstance(connective, ast.And), operands, as_test=True)
+                case ast.Compare(left, ops, rights):
+                    return self._chain(self.expression(left), ops, rights, as_test=True)
+            return self.value("py::truth", [self.expression(syntax)])
+
+    def choose(self, test: Value, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
+        branch = self.branch(test)
+        for arm, emit in zip(branch.blocks, (yes, no)):
+            with self.before(arm.end):
+                arm.end.add_input(emit())
+        return branch.add_output()
+
+    def _short_circuit(self, is_and: bool, operands: Sequence[ast.expr], as_test: bool) -> Value:
+        first = self.condition(operands[0]) if as_test else self.expression(operands[0])
+        if len(operands) == 1:
+            return first
+        test = first if as_test else self.value("py::truth", [first])
+        decided = self.graph.constant(not is_and) if as_test else first
+        arms = [lambda: self._short_circuit(is_and, operands[1:], as_test), lambda: decided]
+        return self.choose(test, *(arms if is_and else reversed(arms)))
+
+    def _chain(self, left: Value, ops: Sequence[ast.cmpop], rights: Sequence[ast.expr], as_test: bool) -> Value:
+        right = self.expression(rights[0])
+        result = self._compare(left, ops[0], right)
+        if len(ops) == 1:
+            return self.value("py::truth", [result]) if as_test else result
+        return self.choose(
+            self.value("py::truth", [result]),
+            lambda: self._chain(right, ops[1:], rights[1:], as_test),
+            lambda: self.graph.constant(False) if as_test else result,
+        )
+
+    def _compare(self, left: Value, op: ast.cmpop, right: Value) -> Value:
+        if isinstance(op, ast.Is | ast.IsNot):
+            result = self.value("py::is", [left, right])
+        elif isinstance(op, ast.In | ast.NotIn):
+            result = self.value("py::contains", [right, left])
+        else:
+            return self.value(f"py::{COMPARISONS[type(op)].name}", [left, right])
+        return self.value("py::not", [result]) if isinstance(op, ast.IsNot | ast.NotIn) else result

@@ -1,0 +1,77 @@
+"""Which names a piece of syntax reads, writes and captures."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """The nodes, at any depth, that can bind a name in the current scope."""
+    pending = list(nodes)
+    while pending:
+        yield (node := pending.pop())
+        for name, child in ast.iter_fields(node):
+            if name == "body" and isinstance(node, Function | ast.ClassDef):
+                continue
+            if name == "target" and isinstance(node, ast.comprehension):
+                continue
+            pending += [item for item in (child if isinstance(child, list) else [child]) if isinstance(item, ast.AST)]
+
+
+def bound_by(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(ctx=ast.Store() | ast.Del()):
+            return node.id
+        case ast.alias():
+            return node.asname or node.name.partition(".")[0]
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return node.name
+        case ast.ExceptHandler() | ast.MatchAs() | ast.MatchStar():
+            return node.name
+        case ast.MatchMapping():
+            return node.rest
+    return None
+
+
+def written(nodes: Iterable[ast.AST]) -> set[str]:
+    return {name for node in in_scope(nodes) if (name := bound_by(node))}
+
+
+def declared(nodes: Iterable[ast.AST], kind: type[ast.Global | ast.Nonlocal]) -> set[str]:
+    return {name for node in in_scope(nodes) if isinstance(node, kind) for name in node.names}
+
+
+def mentioned(node: ast.AST) -> set[str]:
+    """Every name of the current scope that a node may touch, and perhaps a few more."""
+    if isinstance(node, ast.Name):
+        return {node.id}
+    if isinstance(node, ast.Nonlocal):
+        return set(node.names)
+    names = {name for child in ast.iter_child_nodes(node) for name in mentioned(child)}
+    if isinstance(node, Function):
+        body = node.body if isinstance(node.body, list) else [node.body]
+        own = written(body) | {arg.arg for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
+        outside = mentioned(node.args).union(*map(mentioned, getattr(node, "decorator_list", [])))
+        return names - (own - declared(body, ast.Nonlocal)) | outside
+    if isinstance(node, Comprehension):
+        return names - written(loop.target for loop in node.generators) | mentioned(node.generators[0].iter)
+    return names
+
+
+def captured_by_reference(body: list[ast.stmt]) -> set[str]:
+    """The names that an inner function shares and that may change once it exists. These live in cells.
+
+    Any other name can be handed to an inner function as a value, and so stays in SSA form.
+    """
+    shared = {name for top in body for n in ast.walk(top) if isinstance(n, ast.Nonlocal) for name in n.names}
+    written_later: set[str] = set()
+    for statement in reversed(body):
+        written_later |= written([statement])
+        for node in in_scope([statement]):
+            if isinstance(node, Function | ast.ClassDef | ast.GeneratorExp):
+                shared |= mentioned(node) & written_later
+    return shared

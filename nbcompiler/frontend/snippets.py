@@ -1,0 +1,142 @@
+"""The one way in which the front end falls back: a statement or an expression that Python compiles for itself.
+
+try:                         def f(x, y):                # the variables that it mentions
+    y = g(x)                     try:
+except E:            ->              y = g(x)
+    return 0                     except E:
+                                     return RETURN, 0, {}
+                                 return NEXT, None, locals()
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Sequence
+from types import CodeType, FunctionType
+from typing import Any
+
+from nbcompiler.frontend.scopes import Function, in_scope
+from nbcompiler.frontend.unit import Uncompilable, Unit
+from nbcompiler.ir.literals import UNBOUND, Labelled
+
+NEXT, BREAK, CONTINUE, RETURN = range(4)
+
+# Names that begin with `$` are ours: no user can write one. In this text they begin with `OUR_`.
+TEMPLATE = f"""
+OUR_way = {BREAK}
+for OUR_again in (False, True):
+    if OUR_again:
+        OUR_way = {CONTINUE}
+        break
+    OUR_way = {NEXT}
+    break
+return OUR_way, None, OUR_locals()
+"""
+
+PHRASES: dict[type[ast.AST], str] = {
+    ast.Try: "a try statement",
+    ast.With: "a with statement",
+    ast.Match: "a match statement",
+    ast.FunctionDef: "an inner function",
+    ast.Lambda: "a lambda",
+    ast.ClassDef: "a class definition",
+    ast.JoinedStr: "an f-string",
+    ast.Dict: "a dict",
+    ast.Set: "a set",
+    ast.ListComp: "a list comprehension",
+    ast.SetComp: "a set comprehension",
+    ast.DictComp: "a dict comprehension",
+    ast.GeneratorExp: "a generator expression",
+    ast.Import: "an import",
+    ast.ImportFrom: "an import",
+    ast.Delete: "deleting an item",
+    **dict.fromkeys((ast.Call, ast.Tuple, ast.List, ast.Assign, ast.For), "unpacking with a star"),
+}
+
+
+class Snippet(Labelled):
+    """Takes `values`, then `cells`. Gives how it ended, its value, and then the variables in `results`."""
+
+    def __init__(
+        self,
+        unit: Unit,
+        syntax: ast.stmt | ast.expr,
+        values: Sequence[str],
+        cells: Sequence[str],
+        results: Sequence[str],
+        global_names: Sequence[str],
+    ) -> None:
+        self.label = PHRASES.get(type(syntax), "this syntax")
+        self.is_import = isinstance(syntax, ast.Import | ast.ImportFrom)
+        self._namespace, self._cells, self._results = unit.namespace, list(cells), list(results)
+        self._code = _compile(unit, syntax, values, cells, global_names)
+
+    def __call__(self, *operands: Any) -> list[Any]:
+        split = len(operands) - len(self._cells)
+        cells = dict(zip(self._cells, operands[split:]))
+        closure = tuple(cells[name] for name in self._code.co_freevars)
+        way, value, variables = FunctionType(self._code, self._namespace, closure=closure)(
+            UNBOUND, locals, *operands[:split]
+        )
+        return [way, value, *(variables.get(name, UNBOUND) for name in self._results)]
+
+
+def ways_out(statement: ast.stmt) -> list[int]:
+    """The jumps that may leave a statement."""
+    nodes = list(in_scope([statement]))
+    loops = [node for node in nodes if isinstance(node, ast.For | ast.While)]
+    caught = {inner for loop in loops for inner in in_scope(loop.body) if not isinstance(inner, ast.Return)}
+    kinds = {type(node) for node in nodes if node not in caught}
+    return [way for way, kind in ((BREAK, ast.Break), (CONTINUE, ast.Continue), (RETURN, ast.Return)) if kind in kinds]
+
+
+class _Rewriter(ast.NodeTransformer):
+    """Makes a statement report a `return`, and leaves inner scopes alone."""
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, Function | ast.ClassDef):
+            return node
+        if isinstance(node, ast.Return):
+            parts = [ast.Constant(RETURN), node.value or ast.Constant(None), ast.Dict([], [])]
+            return ast.copy_location(ast.Return(ast.Tuple(parts, ast.Load())), node)
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            return ast.copy_location(ast.Pass(), node)
+        if isinstance(node, ast.AnnAssign):  # Python refuses an annotation on a global
+            return ast.copy_location(ast.Assign([node.target], node.value) if node.value else ast.Pass(), node)
+        return self.generic_visit(node)
+
+
+def _compile(
+    unit: Unit, syntax: ast.stmt | ast.expr, values: Sequence[str], cells: Sequence[str], global_names: Sequence[str]
+) -> CodeType:
+    lines = [
+        f"def OUR_outer({', '.join(cells)}):",
+        f" def OUR_inner(OUR_unbound, OUR_locals, {', '.join(values)}):",
+        *(f"  nonlocal {name}" for name in cells),
+        *(f"  global {name}" for name in global_names),
+        *(f"  if {name} is OUR_unbound: del {name}" for name in values),
+        *(f"  {line}" for line in TEMPLATE.splitlines()),
+    ]
+    module: Any = ast.parse("\n".join(lines))
+    for node in ast.walk(module):
+        for field in ("id", "arg"):
+            if (name := getattr(node, field, "")).startswith("OUR_") and name not in (*values, *cells):
+                setattr(node, field, name.replace("OUR_", "$"))
+        if hasattr(node, "lineno"):
+            ast.copy_location(node, syntax)
+    inner = module.body[0].body[0]
+    inner.name = unit.name
+    if isinstance(syntax, ast.expr):
+        inner.body[-1].value.elts[1] = syntax
+    else:
+        inner.body[-2].body.insert(1, _Rewriter().visit(copy.deepcopy(syntax)))
+    # A global function has a plain qualified name, so whatever the snippet defines is named as Python would name it.
+    module.body[0].body.insert(0, ast.Global([unit.name]) if unit.name not in cells else ast.Pass())
+    try:
+        code = compile(ast.fix_missing_locations(module), unit.file.name, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        raise Uncompilable(f"line {syntax.lineno} cannot be run by itself ({error.msg})") from None
+    for _ in ("outer", "inner"):
+        code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return code

@@ -1,0 +1,145 @@
+"""What the emitter is given: the syntax of a function or of a cell's statements, and the names around it."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import inspect
+import linecache
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from nbcompiler.ir.source import SourceFile, SourceRange
+
+DEEPEST_BLOCK, DEEPEST_LOOP, DEEPEST_EXPRESSION = 40, 12, 200
+"""Generated code is Python too, and Python refuses 100 levels of indentation or 21 nested loops."""
+
+FRAME_READERS = frozenset({"locals", "vars", "eval", "exec", "dir", "super", "globals", "get_ipython", "_getframe"})
+MANGLED = re.compile(r"_[^_]\w*__\w*(?<!__)")
+
+
+class Uncompilable(Exception):
+    """A whole function has to stay in Python, for the reason given."""
+
+
+@dataclass
+class Unit:
+    name: str
+    file: SourceFile
+    parameters: list[str]
+    body: list[ast.stmt]
+    namespace: dict[str, Any]
+    cells: dict[str, CellType] = field(default_factory=dict)
+    is_top_level: bool = False
+
+    def range_of(self, node: ast.stmt | ast.expr) -> SourceRange:
+        end = node.end_lineno or node.lineno, node.end_col_offset or 0
+        return SourceRange(self.file, self.name, node.lineno, node.col_offset, *end)
+
+
+def signature_of(function: FunctionType) -> inspect.Signature:
+    """The parameters that a function's own code takes, whatever a decorator says of it."""
+    bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return inspect.signature(bare)
+
+
+def file_of(function: FunctionType) -> SourceFile:
+    name = function.__code__.co_filename
+    return _source_file(name, tuple(linecache.getlines(name, function.__globals__)))
+
+
+_source_file = lru_cache(maxsize=32)(SourceFile)
+
+
+def unit_of(function: FunctionType) -> Unit:
+    """Find a function's syntax. Raises `Uncompilable` if there is none that the emitter can use."""
+    code = function.__code__
+    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise Uncompilable("generators and coroutines are not compiled")
+    file = file_of(function)
+    syntax = _definitions(file).get(_fingerprint(code))
+    if syntax is None:
+        raise Uncompilable("its source cannot be found, or has changed since it was defined")
+    if isinstance(syntax, ast.Lambda):
+        body: list[ast.stmt] = [ast.copy_location(ast.Return(syntax.body), syntax.body)]
+    else:
+        body = syntax.body
+    if any(MANGLED.fullmatch(name) for name in (*code.co_names, *code.co_varnames)):
+        raise Uncompilable("it uses a class's private names")
+    cells = dict(zip(code.co_freevars, function.__closure__ or ()))
+    return Unit(code.co_name, file, list(signature_of(function).parameters), body, function.__globals__, cells)
+
+
+def _fingerprint(code: CodeType) -> tuple[Any, ...]:
+    """Enough of a code object to tell it from its neighbours on a line, and from an edited version of itself."""
+    if any(name.startswith("@") for name in code.co_names):
+        return code.co_name, code.co_firstlineno  # a tool such as pytest rewrote it, so only its place is left
+    constants = tuple(repr(value) for value in code.co_consts if not isinstance(value, CodeType))
+    steps = tuple(
+        (step.opname, step.argrepr, step.positions if code.co_name == "<lambda>" else None)
+        for step in dis.get_instructions(code)
+        if step.opname.startswith(("BINARY", "UNARY", "COMPARE", "LOAD_FAST", "STORE", "RETURN"))
+    )
+    return code.co_name, code.co_firstlineno, code.co_names, constants, steps
+
+
+@lru_cache(maxsize=32)
+def _definitions(file: SourceFile) -> dict[tuple[Any, ...], ast.FunctionDef | ast.Lambda]:
+    """The functions in a file, by the fingerprints of the code that Python makes of them."""
+    try:
+        tree = ast.parse("".join(file.lines))
+        module = compile(tree, file.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError):
+        return {}
+    by_line: dict[tuple[str, int], list[ast.FunctionDef | ast.Lambda]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            by_line.setdefault((node.name, min(n.lineno for n in (node, *node.decorator_list))), []).append(node)
+        elif isinstance(node, ast.Lambda):
+            by_line.setdefault(("<lambda>", node.lineno), []).append(node)
+    found: dict[tuple[Any, ...], ast.FunctionDef | ast.Lambda] = {}
+    for code in code_objects(module):
+        for node in by_line.get((code.co_name, code.co_firstlineno), []):
+            if isinstance(node, ast.FunctionDef):
+                found[code.co_name, code.co_firstlineno] = found[_fingerprint(code)] = node
+            elif _spans(node.body, code):
+                found[_fingerprint(code)] = node  # the walk meets the innermost lambda last
+    return found
+
+
+def _spans(body: ast.expr, code: CodeType) -> bool:
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    places = [(line, column) for line, _, column, stop in code.co_positions() if line and column and stop]
+    return any(start <= place <= end for place in places) and all(place <= end for place in places)
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from code_objects(constant)
+
+
+def check_compilable(body: list[ast.stmt]) -> None:
+    """Raise `Uncompilable` for code that looks at its own frame, or is nested past the limits."""
+    pending: list[tuple[ast.AST, int, int, int]] = [(statement, 0, 0, 0) for statement in body]
+    while pending:
+        node, blocks, loops, depth = pending.pop()
+        blocks += isinstance(node, ast.If | ast.IfExp | ast.For | ast.While)
+        blocks += len(node.values) if isinstance(node, ast.BoolOp) else 0
+        blocks += len(node.ops) - 1 if isinstance(node, ast.Compare) else 0
+        loops += isinstance(node, ast.For | ast.While)
+        if blocks > DEEPEST_BLOCK or loops > DEEPEST_LOOP or depth > DEEPEST_EXPRESSION:
+            raise Uncompilable(
+                f"it nests more than {DEEPEST_BLOCK} branches, {DEEPEST_LOOP} loops or {DEEPEST_EXPRESSION} operators"
+            )
+        if isinstance(node, ast.Call):
+            name = getattr(node.func, "id", "_getframe" if getattr(node.func, "attr", "") == "_getframe" else "")
+            if name in FRAME_READERS and not (name in ("vars", "dir", "super") and node.args):
+                raise Uncompilable(f"{name}() looks at the running frame")
+        pending += [(child, blocks, loops, depth + 1) for child in ast.iter_child_nodes(node)]

@@ -1,0 +1,154 @@
+"""`script`, and the compiled function that it makes."""
+
+from __future__ import annotations
+
+import functools
+import html
+import inspect
+from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType
+from typing import Any, overload
+
+from nbcompiler import pipeline
+from nbcompiler.dispatch import Context, Dispatcher, compiling, refusal
+from nbcompiler.explore.explain import Explanation, explain, explain_uncompiled
+from nbcompiler.frontend.unit import Uncompilable, file_of, signature_of, unit_of
+from nbcompiler.ir.errors import CompileError
+from nbcompiler.ir.graph import Graph
+from nbcompiler.ir.lexer import to_html
+from nbcompiler.ir.source import SourceRange
+from nbcompiler.ops.typeof import Scripted
+from nbcompiler.runtime.tracebacks import tidy
+
+DEVICES = ("cpu", "cuda")
+
+
+class ScriptFunction(Scripted):
+    """A function that is compiled for each kind of arguments that it is called with. `py_func` is the original."""
+
+    def __init__(
+        self, function: FunctionType, strict: bool = False, on_compile: Callable[[Graph], None] = lambda graph: None
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self.py_func = function
+        self._context = Context(function.__globals__, strict, on_compile)
+        self._read_source()
+
+    def _read_source(self) -> None:
+        function = self.py_func
+        self._code, self._binder = function.__code__, _make_binder(function)
+        is_positional = self._code.co_argcount == len(signature_of(function).parameters)
+        self._arity = self._code.co_argcount if is_positional else -1
+        self._dispatcher: Dispatcher | None = None
+        try:
+            self._unit = unit_of(function)
+            with compiling(Graph()):
+                graph = pipeline.front_end(self._unit)
+        except Uncompilable as error:
+            self._obstacle = str(error)
+        else:
+            self._dispatcher = Dispatcher(graph, self._context, function=function)
+
+    def _bind(self, *args: Any, **kwargs: Any) -> Sequence[Any]:
+        """A value for each parameter."""
+        if self._code is not self.py_func.__code__:
+            self._read_source()
+        binder = self._binder
+        binder.__defaults__, binder.__kwdefaults__ = self.py_func.__defaults__, self.py_func.__kwdefaults__
+        return tuple(binder(*args, **kwargs))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            is_plain = len(args) == self._arity and not kwargs and self._code is self.py_func.__code__
+            arguments = args if is_plain else self._bind(*args, **kwargs)
+            if self._dispatcher is None:
+                if self._context.strict:
+                    raise refusal(self._obstacle, self._header)
+                return self.py_func(*args, **kwargs)
+            variant = self._dispatcher.variant_for(arguments)
+            return variant.run(*arguments)[0] if variant.has_native_code else self.py_func(*args, **kwargs)
+        except BaseException as error:
+            if not isinstance(error, RecursionError):  # there is no stack left to tidy with
+                tidy(error)
+            raise
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    @property
+    def _header(self) -> SourceRange:
+        file, line = file_of(self.py_func), self._code.co_firstlineno
+        text = file.line(line)
+        return SourceRange(file, self._code.co_name, line, len(text) - len(text.lstrip()), line, len(text.encode()))
+
+    def _compiled(self) -> Dispatcher:
+        if self._dispatcher is None:
+            raise CompileError(f"this function has no graph: {self._obstacle}", self._header, "It runs as Python.")
+        return self._dispatcher
+
+    @property
+    def graph(self) -> Graph:
+        """The graph after the front end, before any call has given it types."""
+        return self._compiled().graph.copy()
+
+    def stages(self, /, *args: Any, **kwargs: Any) -> list[pipeline.Stage]:
+        """The graph after each pass, for these arguments. Nothing is run."""
+        arguments, dispatcher = self._bind(*args, **kwargs), self._compiled()
+        with compiling(dispatcher.graph):
+            stages = list(pipeline.record_stages(self._unit, dispatcher.describe(arguments)))
+        for stage in stages:
+            stage.bind = self._bind
+        return stages
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """Where each line runs for these arguments, and why. Nothing is run."""
+        arguments = self._bind(*args, **kwargs)
+        if self._dispatcher is not None:
+            return explain(self._unit, self._dispatcher.variant_for(arguments))
+        numbers = sorted({line for _, _, line in self._code.co_lines() if line})
+        return explain_uncompiled(self._code.co_name, file_of(self.py_func), numbers, self._obstacle)
+
+    def __repr__(self) -> str:
+        return f"<compiled function {self.py_func.__qualname__}{inspect.signature(self.py_func)}>"
+
+    def _repr_html_(self) -> str:
+        title = html.escape(f"{self.py_func.__name__}{inspect.signature(self.py_func)}")
+        body = (
+            to_html(str(self.graph)) if self._dispatcher else f"<p>Runs as Python: {html.escape(self._obstacle)}.</p>"
+        )
+        return f"<p><b>compiled function</b> <code>{title}</code></p>{body}"
+
+
+def _make_binder(function: FunctionType) -> FunctionType:
+    """A function with the same parameters that gives them as a list. Python then binds them, and words any error."""
+    parameters = signature_of(function).parameters
+    bare = inspect.Signature([inspect.Parameter(name, parameter.kind) for name, parameter in parameters.items()])
+    binder: FunctionType = eval(compile(f"lambda {str(bare)[1:-1]}: [{', '.join(parameters)}]", __file__, "eval"), {})
+    binder.__qualname__ = function.__qualname__
+    return binder
+
+
+def check_device(device: str) -> None:
+    if device not in DEVICES:
+        raise ValueError(f"the device must be one of {', '.join(DEVICES)}, not {device!r}")
+    if device == "cuda":
+        raise CompileError("this version has no CUDA back end", advice="Leave out --device to run on the CPU.")
+
+
+@overload
+def script(function: Callable[..., Any], /, device: str = ..., strict: bool = ...) -> ScriptFunction: ...
+@overload
+def script(*, device: str = ..., strict: bool = ...) -> Callable[[Callable[..., Any]], ScriptFunction]: ...
+def script(function: Callable[..., Any] | None = None, /, device: str = "cpu", strict: bool = False) -> Any:
+    """Compile a function of ordinary Python and NumPy. Also a decorator, with or without arguments.
+
+    The result gives the same answers. Whatever cannot be compiled runs as Python, and `.explain(...)` says which lines
+    and why. With `strict`, such a line is a `CompileError` instead.
+    """
+    check_device(device)
+    if function is None:
+        return functools.partial(script, device=device, strict=strict)
+    function = function.py_func if isinstance(function, ScriptFunction) else function
+    if not isinstance(function, FunctionType):
+        raise TypeError(f"script() takes a function written in Python, not {type(function).__name__}")
+    return ScriptFunction(function, strict)

@@ -1,0 +1,229 @@
+"""The types of values, from `Any` down to one known constant, and how two of them join."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.literals import DTYPES, NUMPY_SCALARS, dtype_name, identity, spell
+from nbcompiler.ir.sizes import Extent, Size
+
+PYTHON_SCALARS: dict[type, np.dtype[Any]] = {bool: DTYPES["b8"], int: DTYPES["i64"], float: DTYPES["f64"]}
+"""Python's numbers, with the machine type that holds each in the usual case."""
+
+MOST_ALTERNATIVES = 5
+DEEPEST_RECORD = 6
+
+
+class Type:
+    """A set of Python values."""
+
+
+@dataclass(frozen=True)
+class Special(Type):
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+ANY = Special("Any")
+NEVER = Special("Never")
+"""The type of a value that is never read: it follows a `raise`, or belongs to a path that has left."""
+CHECKPOINT = Special("Checkpoint")
+SPAN = Special("Span")
+"""The integers from a start up to a stop, over which a native loop runs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Literal(Type):
+    """Exactly one value."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Literal) and identity(self.value) == identity(other.value)
+
+    def __hash__(self) -> int:
+        return hash(identity(self.value))
+
+    def __str__(self) -> str:
+        return f"Literal[{spell(self.value)}]"
+
+
+@dataclass(frozen=True)
+class Scalar(Type):
+    """A Python number or a NumPy scalar. The two promote and fail differently, so they are never confused."""
+
+    cls: type
+    size: Size | None = None
+
+    @property
+    def is_python(self) -> bool:
+        return self.cls in PYTHON_SCALARS
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return PYTHON_SCALARS[self.cls] if self.is_python else np.dtype(self.cls)
+
+    def __str__(self) -> str:
+        name = self.cls.__name__ if self.is_python else dtype_name(self.dtype)
+        return f"{name}({self.size})" if self.size else name
+
+
+B8, I64, F64 = Scalar(np.bool_), Scalar(np.int64), Scalar(np.float64)
+
+PACKINGS = ("strided", "rows", "dense")
+"""How closely elements lie: anyhow, adjacent along the fastest axis, or with no gaps at all."""
+
+
+@dataclass(frozen=True)
+class Array(Type):
+    """A plain `ndarray`. Its `order` lists the axes from the slowest in memory to the fastest."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[Extent, ...]
+    order: tuple[int, ...] = ()
+    packing: str = "dense"
+    writable: bool = True
+    device: str = "cpu"
+    shared: bool = False
+    """On an input: it may overlap other inputs that are marked so."""
+
+    def __post_init__(self) -> None:
+        # An axis of length 1 has no place in memory, so it stays where C order has it.
+        moving = iter(axis for axis in self.order or range(self.rank) if self.shape[axis] != 1)
+        order = tuple(axis if extent == 1 else next(moving) for axis, extent in enumerate(self.shape))
+        object.__setattr__(self, "order", order)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def long_axes(self) -> list[int]:
+        """The axes that may be longer than 1, slowest first."""
+        return [axis for axis in self.order if self.shape[axis] != 1]
+
+    @property
+    def in_c_order(self) -> bool:
+        return self.order == tuple(range(self.rank))
+
+    def __str__(self) -> str:
+        notes = [
+            *([] if self.in_c_order else [f"order={self.order}"]),
+            *([] if self.packing == "dense" else [self.packing]),
+            *([] if self.writable else ["readonly"]),
+            *(["shared"] if self.shared else []),
+            *([] if self.device == "cpu" else [f"device={self.device}"]),
+        ]
+        extents = ", ".join("?" if extent is None else str(extent) for extent in self.shape)
+        return f"{dtype_name(self.dtype)}[{extents}]" + (f"{{{', '.join(notes)}}}" if notes else "")
+
+
+RECORDS: dict[str, type] = {cls.__name__: cls for cls in (tuple, list, slice, range, zip, enumerate, reversed)}
+
+
+@dataclass(frozen=True)
+class Record(Type):
+    """One of `RECORDS`: a built-in object that is no more than its fields."""
+
+    cls: type
+    fields: tuple[Type, ...]
+
+    @property
+    def depth(self) -> int:
+        inner = (member for field in self.fields for member in alternatives(field))
+        return 1 + max((member.depth for member in inner if isinstance(member, Record)), default=0)
+
+    def __str__(self) -> str:
+        return f"{self.cls.__name__}({', '.join(map(str, self.fields))})"
+
+
+@dataclass(frozen=True)
+class Union(Type):
+    """One of a few types, as the path taken decides."""
+
+    members: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return " | ".join(map(str, self.members))
+
+
+@dataclass(frozen=True)
+class Object(Type):
+    """An instance of a class that native code cannot hold."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"Object[{spell(self.name)}]"
+
+
+def alternatives(type_: Type) -> tuple[Type, ...]:
+    return type_.members if isinstance(type_, Union) else () if type_ == NEVER else (type_,)
+
+
+def widen(type_: Type) -> Type:
+    """Forget which number a literal is."""
+    if isinstance(type_, Literal):
+        cls = type(type_.value)
+        if cls is tuple:
+            return Record(tuple, tuple(map(Literal, type_.value)))
+        if cls is int and not -(2**63) <= type_.value < 2**63:
+            return Object("int")
+        if cls in PYTHON_SCALARS or cls in NUMPY_SCALARS:
+            return Scalar(cls)
+    return type_
+
+
+def join(left: Type, right: Type) -> Type:
+    """The least type that holds both. Every rising chain of joins is short, so loops reach a fixed point."""
+    if left == right:
+        return left
+    if ANY in (left, right):
+        return ANY
+    members = list(alternatives(left))
+    for new in alternatives(right):
+        for position, old in enumerate(members):
+            if (merged := _merge(old, new)) is not None:
+                members[position] = merged
+                break
+        else:
+            members.append(new)
+    too_deep = any(isinstance(member, Record) and member.depth > DEEPEST_RECORD for member in members)
+    if len(members) > MOST_ALTERNATIVES or too_deep:
+        return ANY
+    return members[0] if len(members) == 1 else Union(tuple(sorted(map(widen, members), key=str)))
+
+
+def join_all(types: list[Type]) -> Type:
+    return reduce(join, types, NEVER)
+
+
+def includes(wide: Type, narrow: Type) -> bool:
+    return join(wide, narrow) == wide
+
+
+def _merge(left: Type, right: Type) -> Type | None:
+    """One type for two of the same make, or None if only a union holds both."""
+    if left == right:
+        return left
+    match widen(left), widen(right):
+        case Scalar() as a, Scalar() as b if a.cls is b.cls:
+            return Scalar(a.cls)
+        case Record() as a, Record() as b if a.cls is b.cls and len(a.fields) == len(b.fields):
+            return Record(a.cls, tuple(map(join, a.fields, b.fields)))
+        case Array() as a, Array() as b if (a.dtype, a.rank, a.device) == (b.dtype, b.rank, b.device):
+            shape = tuple(m if m == n else None for m, n in zip(a.shape, b.shape))
+            packing = min(a.packing, b.packing, key=PACKINGS.index)
+            for order in (a.order, b.order):
+                if all(replace(side, order=order) == side for side in (a, b)):
+                    same_fastest = a.long_axes[-1:] == b.long_axes[-1:]
+                    packing = packing if same_fastest or packing == "dense" else "strided"
+                    writable = a.writable and b.writable
+                    return Array(a.dtype, shape, order, packing, writable, a.device, a.shared or b.shared)
+    return None

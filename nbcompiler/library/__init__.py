@@ -1,0 +1,22 @@
+"""Python's operators, its built-ins, `math` and NumPy, each decomposed into primitives. A file holds one family.
+
+A decomposition is also its own type rule: inference runs it on a scratch graph and reads the type of the result.
+"""
+
+from nbcompiler.library import (
+    builtins,
+    creation,
+    indexing,
+    math,
+    operators,
+    products,
+    rearrange,
+    reductions,
+    sequences,
+    ufuncs,
+)
+
+__all__ = [
+    *("builtins", "creation", "indexing", "math", "operators"),
+    *("products", "rearrange", "reductions", "sequences", "ufuncs"),
+]

@@ -1,0 +1,94 @@
+"""Arithmetic on machine scalars that takes more than one instruction. Python's numbers and NumPy's share it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.builder import Builder
+
+
+def is_float(x: Value) -> bool:
+    return dtype_of(x).kind == "f"
+
+
+def is_nan(b: Builder, x: Value) -> Value:
+    return b.op("ne", x, x)
+
+
+def is_finite(b: Builder, x: Value) -> Value:
+    return b.op("lt", b.op("abs", x), math.inf) if is_float(x) else b.flag(True)
+
+
+def is_infinite(b: Builder, x: Value) -> Value:
+    return b.op("eq", b.op("abs", x), math.inf) if is_float(x) else b.flag(False)
+
+
+def truth(b: Builder, x: Value) -> Value:
+    return b.cast(x, np.dtype(bool))
+
+
+def absolute(b: Builder, x: Value) -> Value:
+    return x if dtype_of(x).kind in "bu" else b.op("abs", x)
+
+
+def _signs_differ(b: Builder, rest: Value, divisor: Value) -> Value:
+    return b.op("and", b.op("ne", rest, 0), b.op("xor", b.op("lt", divisor, 0), b.op("lt", rest, 0)))
+
+
+def remainder(b: Builder, x: Value, divisor: Value) -> Value:
+    """The remainder that has the divisor's sign."""
+    if not is_float(x):
+        return b.op("mod", x, divisor)
+    rest = b.op("fmod", x, divisor)
+    rest = b.select(_signs_differ(b, rest, divisor), b.op("add", rest, divisor), rest)
+    return b.select(b.op("eq", rest, 0), b.op("copysign", 0, divisor), rest)
+
+
+def floor_divide(b: Builder, x: Value, divisor: Value) -> Value:
+    """The quotient that agrees with `remainder`. That is not always the floor of `x / divisor`: 1 // 0.1 is 9."""
+    if not is_float(x):
+        return b.op("floordiv", x, divisor)
+    rest, plain = b.op("fmod", x, divisor), b.op("div", x, divisor)
+    near = b.op("div", b.op("sub", x, rest), divisor)
+    near = b.select(_signs_differ(b, rest, divisor), b.op("sub", near, 1), near)
+    whole = b.op("floor", near)
+    whole = b.select(b.op("lt", 0.5, b.op("sub", near, whole)), b.op("add", whole, 1), whole)
+    whole = b.select(b.op("eq", near, 0), b.op("copysign", 0, plain), whole)
+    return b.select(b.op("eq", divisor, 0), plain, whole)
+
+
+def float_power(b: Builder, x: Value, exponent: Value) -> Value:
+    """Small constant powers become at most four roundings, in an order that overflows only if the result does."""
+    if not exponent.is_constant or not (-3 <= exponent.constant <= 4 and exponent.constant * 2 % 1 == 0):
+        return b.op("power", x, exponent)
+    whole, half = divmod(abs(float(exponent.constant)), 1)
+    factors = [b.op("abs", x) if half else x] * int(whole)
+    if half:  # unlike `sqrt`, `pow` gives +0 for -0 and +inf for -inf
+        factors.append(b.select(b.op("eq", x, -math.inf), math.inf, b.op("sqrt", b.op("add", x, 0))))
+    if whole + 4 * half > 4:
+        return b.op("power", x, exponent)
+    step = "mul" if exponent.constant > 0 else "div"
+    result = factors.pop(0) if step == "mul" else b.constant(1, dtype_of(x))
+    for factor in factors:
+        result = b.op(step, result, factor)
+    return result
+
+
+def integer_power(b: Builder, x: Value, exponent: Value, bits: int = 64) -> Value:
+    """A wrapping power by repeated squaring, for an exponent that is not negative and has at most `bits` bits."""
+
+    def step(bit: Value, result: Value, square: Value) -> list[Value]:
+        is_set = truth(b, b.op("and", b.op("shr", exponent, b.cast(bit, dtype_of(exponent))), 1))
+        return [b.select(is_set, b.op("mul", result, square), result), b.op("mul", square, square)]
+
+    state = [b.constant(1, dtype_of(x)), x]
+    bits = int(exponent.constant).bit_length() if exponent.is_constant else min(bits, 8 * dtype_of(x).itemsize)
+    if bits > 8:
+        return b.fold_over(0, bits, state, step)[0]
+    for bit in range(bits):
+        state = step(b.index(bit), *state)
+    return state[0]

@@ -1,0 +1,221 @@
+"""Reading and writing `array[index]`: integers, slices, `None`, `...`, index arrays and masks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import I64
+from nbcompiler.library import broadcast
+from nbcompiler.library.arithmetic import truth
+from nbcompiler.library.broadcast import Axis, array_argument, check_writable, element, pointwise, rank, stored
+from nbcompiler.library.creation import as_array
+from nbcompiler.library.registry import implements, lowers, method
+from nbcompiler.library.sequences import checked_index, pick, wrapped
+from nbcompiler.library.traced import Choice, Traced, Tracer, Unsupported, as_index, is_array, python_class
+from nbcompiler.library.ufuncs import holds_everywhere
+from nbcompiler.ops.arrays import array_type, dtype_of
+from nbcompiler.ops.builder import Indices
+
+
+class Selection(NamedTuple):
+    """The elements that index arrays pick: the shape of the result, and where each of them lies in `array`."""
+
+    array: Value
+    sizes: list[Value]
+    locate: Callable[[Indices], Indices]
+
+
+def _is_mask(item: Traced) -> bool:
+    return is_array(item) and dtype_of(item).kind == "b"
+
+
+def _items(b: Tracer, array: Value, index: Traced) -> list[Traced]:
+    items = [as_array(b, x) if type(x) in (list, tuple) else x for x in (index if type(index) is tuple else [index])]
+    options = [option for x in items for option in ([o for _, o in x.options] if isinstance(x, Choice) else [x])]
+    if any(python_class(x) is bool or (is_array(x) and not rank(x)) for x in options):
+        raise Unsupported("a bool or a 0-d array as an index has no native form")
+    used = sum(rank(x) if _is_mask(x) else x is not None and x is not ... for x in items)
+    dots = [place for place, item in enumerate(items) if item is ...]
+    if used > rank(array) or len(dots) > 1:
+        raise Unsupported("there are too many indices")
+    place = dots[0] if dots else len(items)
+    return [*items[:place], *[slice(None)] * (rank(array) - used), *items[place:]]
+
+
+def slice_axis(b: Tracer, part: slice, size: Value, along: int) -> tuple[Value, Axis]:
+    """Where a slice starts, and the axis that it makes. The start of an empty slice may lie outside the array."""
+    step = b.index(1) if part.step is None else as_index(b, part.step)
+    is_falling = step.is_constant and step.constant < 0
+    stride = b.sub(0, step) if is_falling else step
+    b.guard(b.op("lt", 0, stride), b.op("lt", stride, 2**62))
+
+    def bound(given: Traced, default: Value, is_low: bool) -> Value:
+        """A constant bound is clamped on one side only, so that `[2:]`, `[1:-1]` and `[:-2]` get one length."""
+        if given is None:
+            return default
+        at = as_index(b, given)
+        least, most = (-1, b.sub(size, 1)) if is_falling else (0, size)
+        if at.is_constant and abs(int(at.constant)) > 2**61:
+            at = b.index(2**61 if at.constant > 0 else -(2**61))
+        from_end = b.add(at, size)
+        if is_low or not at.is_constant:
+            from_end = b.op("max", from_end, least)
+        return b.select(b.op("lt", at, 0), from_end, at if is_low and at.is_constant else b.op("min", at, most))
+
+    if is_falling:
+        start = high = bound(part.start, b.sub(size, 1), is_low=False)
+        low = bound(part.stop, b.index(-1), is_low=True)
+    else:
+        start = low = bound(part.start, b.index(0), is_low=True)
+        high = bound(part.stop, size, is_low=False)
+    is_whole = part.start is None and part.stop is None
+    span = size if is_whole else b.op("max", b.sub(high, low), 0)
+    return start, Axis(b.ceil_div(span, stride), along, step)
+
+
+def _basic(b: Tracer, array: Value, items: Sequence[Traced]) -> tuple[list[Value], list[Axis]]:
+    sizes, starts, axes = b.shape(array), list[Value](), []
+    for item in items:
+        along = len(starts)
+        if item is None:
+            axes.append(Axis(b.index(1), None))
+        elif type(item) is slice:
+            start, axis = slice_axis(b, item, sizes[along], along)
+            starts.append(start)
+            axes.append(axis)
+        elif item is not ...:
+            starts.append(checked_index(b, as_index(b, item), sizes[along]))
+    return starts, axes
+
+
+def true_positions(b: Tracer, mask: Value) -> list[Value]:
+    """For each axis, the indices of the elements that are not zero, in C order."""
+    sizes = b.shape(mask)
+    count = b.reduce("add", sizes, lambda indices: b.cast(truth(b, b.load(mask, indices)), I64.dtype))
+    lists = [b.empty([b.add(count, 1)], I64.dtype) for _ in sizes]  # one spare, so that the loop needs no branch
+
+    def scan(found: Value, indices: Indices) -> Value:
+        if len(indices) < len(sizes):
+            return b.fold_over(0, sizes[len(indices)], [found], lambda i, so_far: [scan(so_far, [*indices, i])])[0]
+        for positions, index in zip(lists, indices):
+            b.store(positions, [found], index)
+        return b.op("min", b.add(found, b.cast(truth(b, b.load(mask, indices)), I64.dtype)), count)
+
+    scan(b.index(0), [])
+    return [broadcast.view(b, positions, [Axis(count, 0)]) for positions in lists]
+
+
+def _checked_positions(b: Tracer, given: Value, size: Value) -> Value:
+    if dtype_of(given).kind not in "iu":
+        raise Unsupported("an index array must hold integers")
+    positions = pointwise(b, lambda index: wrapped(b, b.cast(index, I64.dtype), size), given)
+    b.guard(holds_everywhere(b, lambda index: b.op("index::within", index, size), positions))
+    return positions
+
+
+def _select(b: Tracer, array: Value, items: Sequence[Traced]) -> Selection:
+    """Slice first, keeping the indexed axes whole; then pick along those."""
+    plain: list[Traced] = []
+    picks: dict[int, Value] = {}
+    places = []
+    for place, item in enumerate(items):
+        if item is None or type(item) is slice:
+            plain.append(item)
+        elif item is not ...:
+            sizes = b.shape(array)[sum(part is not None for part in plain) :]
+            if _is_mask(item):
+                b.guard(*(b.op("eq", own, size) for own, size in zip(b.shape(item), sizes)))
+                found = true_positions(b, item)
+            elif is_array(item):
+                found = [_checked_positions(b, item, sizes[0])]
+            else:
+                found = [checked_index(b, as_index(b, item), sizes[0])]
+            picks.update(enumerate(found, len(plain)))
+            plain += [slice(None)] * len(found)
+            places.append(place)
+    starts, axes = _basic(b, array, plain)
+    picked = broadcast.broadcast_shape(b, list(picks.values()))
+    others = [axis.size for k, axis in enumerate(axes) if k not in picks]
+    first = min(picks) if places[-1] - places[0] < len(places) else 0  # scattered index arrays put their axes first
+
+    def locate(indices: Indices) -> Indices:
+        inner = indices[first : first + len(picked)]
+        rest = iter([*indices[:first], *indices[first + len(picked) :]])
+        return [element(b, picks[k], inner) if k in picks else next(rest) for k in range(len(axes))]
+
+    return Selection(broadcast.view(b, array, axes, starts), [*others[:first], *picked, *others[first:]], locate)
+
+
+@lowers("py::getitem")
+def getitem(b: Tracer, container: Traced, index: Traced) -> Traced:
+    if not is_array(container):
+        return pick(b, container, index)
+    items = _items(b, container, index)
+    if any(map(is_array, items)):
+        array, sizes, locate = _select(b, container, items)
+        return b.map(sizes, lambda indices: b.load(array, locate(indices)))
+    starts, axes = _basic(b, container, items)
+    is_element = not axes and all(item is not ... for item in items)
+    return b.load(container, starts) if is_element else broadcast.view(b, container, axes, starts)
+
+
+@lowers("py::setitem")
+def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
+    target = check_writable(array_argument(container))
+    items, dtype = _items(b, target, index), dtype_of(target)
+    if type(value) in (tuple, list):
+        value = as_array(b, value, dtype)
+        if rank(value) > sum(type(item) is slice for item in items):
+            raise Unsupported("the sequence has more axes than the slice that takes it")
+    if _is_mask(index) and rank(index) == rank(target) and not rank(value):
+        b.guard(*(b.op("eq", own, size) for own, size in zip(b.shape(index), b.shape(target))))
+        new, order = element(b, stored(b, value, dtype), []), array_type(target).order
+        updated = b.map(b.shape(target), lambda at: b.select(b.load(index, at), new, b.load(target, at)), order)
+        broadcast.assign(b, target, updated)
+    elif any(map(is_array, items)):
+        if _is_mask(index) and rank(index) == rank(target) and rank(value) > 1:
+            raise Unsupported("a mask takes values of at most one axis")
+        _scatter(b, _select(b, target, items), stored(b, value, dtype))
+    else:
+        starts, axes = _basic(b, target, items)
+        if axes or any(item is ... for item in items):
+            broadcast.assign(b, broadcast.view(b, target, axes, starts), value)
+        elif rank(value):
+            raise Unsupported("an array cannot be stored in one element")
+        else:
+            b.store(target, starts, element(b, stored(b, value, dtype), []))
+            b.did_write()
+
+
+def _scatter(b: Tracer, selection: Selection, value: Value) -> None:
+    """In order, since the last write to a repeated index wins."""
+    array, sizes, locate = selection
+    values = broadcast.stretched(b, value, sizes)
+
+    def write(indices: Indices) -> list[Value]:
+        if len(indices) < len(sizes):
+            return b.fold_over(0, sizes[len(indices)], [], lambda i: write([*indices, i]))
+        b.store(array, locate(indices), b.load(values, indices))
+        return []
+
+    write([])
+    b.did_write()
+
+
+@implements(np.nonzero)
+@method("nonzero")
+def nonzero(b: Tracer, a: Traced) -> Traced:
+    if rank(a) != 1:
+        raise Unsupported("only one axis is searched natively")
+    return tuple(true_positions(b, a))
+
+
+@method("fill")
+def fill(b: Tracer, a: Traced, value: Traced, /) -> None:
+    if rank(value):
+        raise Unsupported("an array is filled with a scalar")
+    broadcast.assign(b, array_argument(a), value)

@@ -1,0 +1,54 @@
+"""The `math` module: the same functions as NumPy's, but they give Python floats, and raise outside their domain."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import F64
+from nbcompiler.library.arithmetic import is_finite, is_float, is_nan
+from nbcompiler.library.builtins import int_, scalar
+from nbcompiler.library.registry import implements
+from nbcompiler.library.traced import Number, Traced, Tracer, Unsupported, python_class
+from nbcompiler.library.ufuncs import ELEMENTS
+
+SAME_NAME = ["sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh", "fabs", "hypot", "copysign", "fmod", "radians", "degrees", "isnan", "isinf", "isfinite"]
+RENAMED = {"pow": "power", **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]}}
+NEVER_RAISE = frozenset(["cbrt", "tanh", "fabs", "copysign", "radians", "degrees", "isnan", "isinf", "isfinite", "atan", "atan2", "asinh"])
+
+
+def _register(name: str, ufunc: np.ufunc) -> None:
+    def call(b: Tracer, *operands: Traced) -> Number:
+        values = [b.cast(scalar(b, x), F64.dtype) for x in operands]
+        result = ELEMENTS[ufunc](b, *values)
+        if name not in NEVER_RAISE:  # Python decides whenever a result is not finite, unless a NaN just passes through
+            b.guard(b.op("or", is_finite(b, result), is_nan(b, values[0])))
+        return Number(result)
+
+    def unary(b: Tracer, x: Traced, /) -> Number:
+        return call(b, x)
+
+    def binary(b: Tracer, x: Traced, y: Traced, /) -> Number:
+        return call(b, x, y)
+
+    decompose: Callable[..., Number] = unary if ufunc.nin == 1 else binary
+    implements(getattr(math, name), choices="scalars")(decompose)
+
+
+def _register_rounding(function: Callable[[Any], int]) -> None:
+    @implements(function, choices="scalars")
+    def rounded(b: Tracer, x: Traced, /) -> Number:
+        value: Value = scalar(b, x)
+        if not python_class(x) and (value.type != F64 if function is math.trunc else not is_float(value)):
+            raise Unsupported("NumPy decides how this scalar is rounded")
+        return int_(b, b.op(function.__name__, value) if is_float(value) else value)
+
+
+for _name in (*SAME_NAME, *RENAMED):
+    _register(_name, getattr(np, RENAMED.get(_name, _name)))
+for _function in (math.floor, math.ceil, math.trunc):
+    _register_rounding(_function)

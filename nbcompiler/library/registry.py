@@ -1,0 +1,145 @@
+"""The tables that say which decomposition belongs to which op, function, method and attribute."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from nbcompiler.ir.graph import Node
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.schema import Effect, Level, bind, declare, split_arguments
+from nbcompiler.library.traced import Choice, Traced, Tracer, Unsupported, is_array, merge
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A decomposition: a function of a `Tracer` and then the arguments that the user wrote.
+
+    `choices` says what happens to an operand whose type depends on the path:
+    - "narrow": None is guarded against, and the rule gets what is left;
+    - "scalars": as "narrow" if there are arrays; otherwise the rule is traced once for each option;
+    - "split": the rule is always traced once for each option, so it must not touch memory;
+    - "keep": the rule gets the `Choice` itself.
+    """
+
+    decompose: Callable[..., Traced]
+    choices: str = "narrow"
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.Signature(list(inspect.signature(self.decompose).parameters.values())[1:])
+
+
+RULES: dict[str, Rule] = {}
+METHODS: dict[str, Rule] = {}
+ATTRIBUTES: dict[str, Rule] = {}
+FUNCTIONS: dict[int, str] = {}
+"""The op that a call to a function becomes, by the function's id."""
+
+
+def _into(table: dict[str, Rule], names: Sequence[str], choices: str = "narrow") -> Callable[[F], F]:
+    def register(decompose: F) -> F:
+        table.update(dict.fromkeys(names, Rule(decompose, choices)))
+        return decompose
+
+    return register
+
+
+def lowers(*kinds: str, choices: str = "narrow") -> Callable[[F], F]:
+    """The decomposition of generic ops."""
+    return _into(RULES, kinds, choices)
+
+
+def method(*names: str) -> Callable[[F], F]:
+    """The decomposition of a method of arrays."""
+    return _into(METHODS, names)
+
+
+def attribute(*names: str) -> Callable[[F], F]:
+    """The decomposition of an attribute of arrays."""
+    return _into(ATTRIBUTES, names)
+
+
+def implements(*functions: Callable[..., Any], choices: str = "narrow") -> Callable[[F], F]:
+    """The decomposition of some functions. Each becomes an op, whose schema is the decomposition's signature."""
+
+    def register(decompose: F) -> F:
+        rule = Rule(decompose, choices)
+        for function in functions:
+            family, _, submodule = getattr(function, "__module__", "numpy").partition(".")
+            prefix = {"numpy": "np"}.get(family, family) + "::" + (f"{submodule}." if submodule else "")
+            kind = FUNCTIONS[id(function)] = prefix + function.__name__
+            RULES[kind] = rule
+            facts = {"effects": Effect.UNKNOWN, "attributes": {"keywords": tuple}, "evaluate": _caller(function)}
+            declare(kind, rule.signature, Level.PYTHON, **facts)
+        return decompose
+
+    return register
+
+
+def _caller(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*operands: Any, keywords: tuple[str, ...] = ()) -> Any:
+        positional, named = split_arguments(operands, keywords)
+        return function(*positional, **named)
+
+    return call
+
+
+def rule_for(node: Node) -> Rule | None:
+    table = {"py::method": METHODS, "py::getattr": ATTRIBUTES}.get(node.kind)
+    return RULES.get(node.kind) if table is None else table.get(node.attrs["name"])
+
+
+def trace(b: Tracer, node: Node, operands: Sequence[Traced]) -> list[Traced]:
+    """Write the native form of a generic node, and give its outputs. Raises `Unsupported` if it has none."""
+    rule = rule_for(node)
+    assert rule is not None
+    result = apply(b, rule, operands, node.attrs.get("keywords", ()))
+    if not node.schema.variadic_results:
+        return [result][: len(node.outputs)]
+    return list(result(len(node.outputs)))
+
+
+def apply(b: Tracer, rule: Rule, operands: Sequence[Traced], keywords: Sequence[str] = ()) -> Traced:
+    undecided = [slot for slot, operand in enumerate(operands) if isinstance(operand, Choice)]
+    if undecided and rule.choices != "keep":
+        if rule.choices == "split" or (rule.choices == "scalars" and not any(map(_has_array, operands))):
+            return _split(b, rule, operands, keywords, undecided[0])
+        operands = [narrow(b, operand, None, UNBOUND) for operand in operands]
+    try:
+        bound = bind(rule.signature, operands, keywords)
+    except TypeError as error:
+        raise Unsupported(f"these arguments have no native form ({error})") from None
+    return rule.decompose(b, *bound.args, **bound.kwargs)
+
+
+def narrow(b: Tracer, x: Traced, *ruled_out: object) -> Traced:
+    """Guard against some constants among the options of a `Choice`, and give what is left."""
+    if not isinstance(x, Choice):
+        return x
+    left = [(test, option) for test, option in x.options if all(option is not value for value in ruled_out)]
+    b.guard(*(b.op("not", test) for test, option in x.options if any(option is value for value in ruled_out)))
+    return x if not left else left[0][1] if len(left) == 1 else Choice(tuple(left))
+
+
+def _has_array(x: Traced) -> bool:
+    return any(_has_array(option) for _, option in x.options) if isinstance(x, Choice) else is_array(x)
+
+
+def _split(b: Tracer, rule: Rule, operands: Sequence[Traced], keywords: Sequence[str], slot: int) -> Traced:
+    """Compute every option and select one. Scalar ops cannot trap, and options that agree share their code."""
+    choice, results = operands[slot], []
+    for test, option in choice.options:
+        decided = [option if operand is choice else operand for operand in operands]
+        try:
+            results.append((test, b.under(test, lambda decided=decided: apply(b, rule, decided, keywords))))  # type: ignore[misc]
+        except Unsupported:
+            if option is not None:
+                raise
+            b.guard(b.op("not", test))
+    return merge(b, results)

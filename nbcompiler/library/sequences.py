@@ -1,0 +1,172 @@
+"""Tuples, short-lived lists, slices, and all that a native `for` loop can run over."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.library.broadcast import Axis, rank, same_size, view
+from nbcompiler.library.numbers import checked
+from nbcompiler.library.registry import implements, lowers
+from nbcompiler.library.traced import (
+    Lazy,
+    Number,
+    Traced,
+    Tracer,
+    Unsupported,
+    as_index,
+    constant,
+    describe,
+    is_array,
+    merge,
+)
+from nbcompiler.ops.typeof import fields_of
+
+
+class Items(NamedTuple):
+    """A sequence as a length, and the item at each position below it."""
+
+    length: Value
+    at: Callable[[Value], Traced]
+
+
+def range_fields(b: Tracer, x: Traced) -> list[Value] | None:
+    if type(x) is range or (isinstance(x, Lazy) and x.cls is range):
+        return [as_index(b, field) for field in (x.fields if isinstance(x, Lazy) else fields_of(x))]
+    return None
+
+
+def range_length(b: Tracer, start: Value, stop: Value, step: Value) -> Value:
+    is_rising = b.op("lt", 0, step)
+    distance = checked(b, "sub", b.select(is_rising, stop, start), b.select(is_rising, start, stop))
+    stride = b.select(is_rising, step, checked(b, "sub", 0, step))
+    return b.add(b.op("floordiv", b.sub(b.op("max", distance, 0), 1), stride), 1)
+
+
+def row(b: Tracer, array: Value, index: Value) -> Value:
+    _, *sizes = b.shape(array)
+    if not sizes:
+        return b.load(array, [index])
+    return view(b, array, [Axis(size, k + 1) for k, size in enumerate(sizes)], [index, *[b.index(0)] * len(sizes)])
+
+
+def items_of(b: Tracer, x: Traced) -> Items:
+    if fields := range_fields(b, x):
+        return Items(range_length(b, *fields), lambda i: Number(b.add(b.mul(i, fields[2]), fields[0])))
+    if rank(x):
+        return Items(b.shape(x)[0], lambda i: row(b, x, i))
+    if type(x) in (tuple, list) and x:
+        return Items(b.index(len(x)), lambda i: merge(b, [(b.op("eq", i, k), item) for k, item in enumerate(x)]))
+    if isinstance(x, Lazy) and x.cls is zip and x.fields:
+        parts = [items_of(b, part) for part in x.fields]
+        count = parts[0].length
+        for part in parts:
+            count = b.op("min", count, part.length)
+        return Items(count, lambda i: tuple(part.at(i) for part in parts))
+    if isinstance(x, Lazy) and x.cls is enumerate:
+        inner, first = items_of(b, x.fields[0]), as_index(b, x.fields[1])
+        checked(b, "add", inner.length, first)
+        return Items(inner.length, lambda i: (Number(b.add(i, first)), inner.at(i)))
+    if isinstance(x, Lazy) and x.cls is reversed:
+        inner = items_of(b, x.fields[0])
+        return Items(inner.length, lambda i: inner.at(b.sub(b.sub(inner.length, 1), i)))
+    raise Unsupported(f"a loop over {describe(x)} has no native form")
+
+
+def is_iterator(x: Traced) -> bool:
+    return isinstance(x, Lazy) and x.cls is not range
+
+
+def pick(b: Tracer, sequence: Traced, index: Traced) -> Traced:
+    """`sequence[index]` for a tuple, a list or a range."""
+    if type(index) is slice and type(sequence) is tuple:
+        bounds = constant(fields_of(index), "a slice of a tuple")
+        if bounds[2] == 0 or not all(bound is None or type(bound) is int for bound in bounds):
+            raise Unsupported("that is not a valid slice")
+        return sequence[slice(*bounds)]
+    if is_iterator(sequence):
+        raise Unsupported("an iterator has no items by position")
+    items = items_of(b, sequence)
+    position = checked_index(b, as_index(b, index), items.length)
+    if type(sequence) in (tuple, list) and position.is_constant:
+        return sequence[position.constant % len(sequence)]
+    return items.at(position)
+
+
+def wrapped(b: Tracer, index: Value, size: Value) -> Value:
+    """A negative index counts from the end."""
+    return b.select(b.op("lt", index, 0), b.add(index, size), index)
+
+
+def checked_index(b: Tracer, index: Value, size: Value) -> Value:
+    index = wrapped(b, index, size)
+    b.guard(b.op("index::within", index, size))
+    return index
+
+
+@lowers("prim::TupleConstruct", choices="keep")
+def make_tuple(b: Tracer, *items: Traced) -> Traced:
+    return items
+
+
+@lowers("prim::ListConstruct", choices="keep")
+def make_list(b: Tracer, *items: Traced) -> Traced:
+    return list(items)
+
+
+@lowers("py::slice")
+def make_slice(b: Tracer, start: Traced, stop: Traced, step: Traced) -> Traced:
+    return slice(start, stop, step)
+
+
+@lowers("prim::TupleUnpack")
+def unpack(b: Tracer, x: Traced) -> Callable[[int], list[Traced]]:
+    def take(count: int) -> list[Traced]:
+        if type(x) in (tuple, list):
+            b.guard(b.flag(len(x) == count))
+            return [*x, *[None] * count][:count]
+        items = items_of(b, x)
+        same_size(b, [items.length, b.index(count)])
+        return [items.at(b.index(position)) for position in range(count)]
+
+    return take
+
+
+@lowers("py::iterable")
+def iterable(b: Tracer, x: Traced) -> Traced:
+    items_of(Tracer(b.anchor), x)
+    return x
+
+
+@implements(range)
+def range_(b: Tracer, first: Traced, second: Traced = ..., step: Traced = 1, /) -> Lazy:
+    fields = [as_index(b, x) for x in ((0, first, step) if second is ... else (first, second, step))]
+    b.guard(b.op("ne", fields[2], 0))
+    return Lazy(range, tuple(map(Number, fields)))
+
+
+@implements(zip)
+def zip_(b: Tracer, *iterables: Traced) -> Traced:
+    return iterable(b, Lazy(zip, iterables))
+
+
+@implements(enumerate)
+def enumerate_(b: Tracer, sequence: Traced, /, start: Traced = 0) -> Traced:
+    return iterable(b, Lazy(enumerate, (sequence, Number(as_index(b, start)))))
+
+
+@implements(reversed)
+def reversed_(b: Tracer, sequence: Traced, /) -> Traced:
+    if is_iterator(sequence):
+        raise Unsupported("an iterator cannot be reversed")
+    return iterable(b, Lazy(reversed, (sequence,)))
+
+
+@implements(len)
+def len_(b: Tracer, x: Traced, /) -> Traced:
+    if type(x) in (tuple, list, str):
+        return len(x)
+    if not (is_array(x) or range_fields(b, x)):
+        raise Unsupported(f"the length of {describe(x)} has no native form")
+    return Number(items_of(b, x).length)

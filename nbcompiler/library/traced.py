@@ -1,0 +1,296 @@
+"""What decompositions work on: stand-ins for Python values, made of native IR values.
+
+| Python value              | Stand-in                    |
+| ------------------------- | --------------------------- |
+| a constant                | itself                      |
+| a Python number           | `Number`                    |
+| a NumPy scalar, an array  | an IR `Value`               |
+| a tuple, list or slice    | the same, holding stand-ins |
+| a range, zip and the like | `Lazy`                      |
+| one of several types      | `Choice`                    |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.literals import NUMPY_SCALARS
+from nbcompiler.ir.types import (
+    NEVER,
+    PYTHON_SCALARS,
+    Array,
+    Literal,
+    Record,
+    Scalar,
+    Type,
+    Union,
+    includes,
+    join_all,
+    widen,
+)
+from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.slots import is_native, slot_types, union_layout
+from nbcompiler.ops.typeof import fields_of
+
+Traced = Any
+
+
+class Unsupported(Exception):
+    """There is no native form for these operands. The message completes "not compiled: ..."."""
+
+
+class NeedsConstant(Unsupported):
+    """There would be a native form if `operand` were known at compile time."""
+
+    def __init__(self, message: str, operand: Traced) -> None:
+        super().__init__(message)
+        self.operand = operand
+
+
+@dataclass(frozen=True)
+class Number:
+    """A Python bool, int or float in a machine register."""
+
+    value: Value
+
+
+@dataclass(frozen=True)
+class Lazy:
+    cls: type
+    fields: tuple[Traced, ...]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Exactly one option's test is true."""
+
+    options: tuple[tuple[Value, Traced], ...]
+
+
+UNDEFINED = object()
+"""The stand-in for a value of type `Never`."""
+
+_PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
+
+
+class Tracer(Builder):
+    """A builder that can also say what it takes for granted, and what it changes."""
+
+    def __init__(self, anchor: Node) -> None:
+        super().__init__(anchor)
+        self.path: Value | None = None
+        """Set while one option of a `Choice` is traced: guards then matter only if it is the one."""
+
+    def guard(self, *tests: Value) -> None:
+        """Leave the region to Python unless all tests hold. An op's guards come before its visible write."""
+        for test in tests:
+            test = test if self.path is None else self.select(self.path, test, self.flag(True))
+            if not test.constant:
+                self.leave_unless(test)
+
+    def leave_unless(self, test: Value) -> None:
+        """A scratch trace is never run, so it has nowhere to leave to."""
+
+    def did_write(self) -> None:
+        """Note a write that the program can see, which Python must not repeat."""
+
+    def under(self, test: Value, trace: Callable[[], Traced]) -> Traced:
+        outer, self.path = self.path, test if self.path is None else self.op("and", self.path, test)
+        try:
+            return trace()
+        finally:
+            self.path = outer
+
+
+def is_array(x: Traced) -> TypeGuard[Value]:
+    return isinstance(x, Value) and isinstance(x.type, Array)
+
+
+def python_class(x: Traced) -> type | None:
+    """bool, int or float, if `x` is one of Python's own numbers."""
+    if isinstance(x, Number):
+        return _PYTHON_CLASSES[dtype_of(x.value)]
+    return type(x) if type(x) in PYTHON_SCALARS else None
+
+
+def known(x: Traced) -> Traced:
+    """The constant that `x` is, if it is one, and otherwise `x`."""
+    if isinstance(x, Number) and x.value.is_constant:
+        return x.value.constant.item()
+    return x.constant if isinstance(x, Value) and x.is_constant else x
+
+
+def constant(x: Traced, what: str) -> Any:
+    """An argument that decides the type of the result."""
+    if type(x) in (tuple, list):
+        return tuple(constant(item, what) for item in x)
+    if isinstance(x := known(x), Number | Value | Choice | Lazy):
+        raise NeedsConstant(f"{what} is not a constant", x)
+    return x
+
+
+def type_of_traced(x: Traced) -> Type:
+    x = known(x)
+    match x:
+        case Number():
+            return Scalar(python_class(x) or object)
+        case Value():
+            return x.type
+        case Choice(options):
+            return join_all([type_of_traced(option) for _, option in options])
+        case Lazy(cls, fields):
+            return Record(cls, tuple(map(type_of_traced, fields)))
+    if type(x) in (tuple, list, slice, range):
+        return Record(type(x), tuple(map(type_of_traced, fields_of(x))))
+    return NEVER if x is UNDEFINED else Literal(x)
+
+
+def describe(x: Traced) -> str:
+    type_ = widen(type_of_traced(x))
+    return type(type_.value).__name__ if isinstance(type_, Literal) else str(type_)
+
+
+def machine_value(b: Builder, x: Traced) -> Value:
+    """The IR value of a scalar or an array, in its own machine type."""
+    if isinstance(x, Value | Number):
+        return x if isinstance(x, Value) else x.value
+    if type(x) in NUMPY_SCALARS:
+        return b.graph.constant(x)
+    if type(x) in PYTHON_SCALARS and is_native(Literal(x)):
+        return b.constant(x, PYTHON_SCALARS[type(x)])
+    raise Unsupported(f"a number or an array is needed here, not {describe(x)}")
+
+
+def from_slots(b: Builder, type_: Type, slots: Iterator[Value]) -> Traced:
+    match type_:
+        case Literal(value=value):
+            return value
+        case Scalar(is_python=True):
+            return Number(next(slots))
+        case Scalar() | Array():
+            return next(slots)
+        case Record(cls=cls, fields=fields):
+            parts = tuple(from_slots(b, field, slots) for field in fields)
+            return slice(*parts) if cls is slice else cls(parts) if cls in (tuple, list) else Lazy(cls, parts)
+        case Union(members=members):
+            layout = union_layout(type_)
+            own = list(islice(slots, len(layout.slots)))
+            options = (from_slots(b, m, (own[p] for p in places)) for m, places in zip(members, layout.places))
+            return Choice(tuple((b.op("eq", own[0], tag), option) for tag, option in enumerate(options)))
+    return UNDEFINED
+
+
+def to_slots(b: Builder, x: Traced, type_: Type) -> list[Value]:
+    """The slots that hold `x` as a value of `type_`, which must include it."""
+    if x is UNDEFINED:
+        return [_placeholder(b, slot) for slot in slot_types(type_)]
+    if isinstance(x, Choice):
+        return _select_slots(b, [(test, to_slots(b, option, type_)) for test, option in x.options])
+    own = type_of_traced(x)
+    if isinstance(type_, Union):
+        layout = union_layout(type_)
+        for tag, member in enumerate(type_.members):
+            if _holds(member, own):
+                slots = [b.index(tag), *(_placeholder(b, slot) for slot in layout.slots[1:])]
+                for place, slot in zip(layout.places[tag], to_slots(b, x, member)):
+                    slots[place] = slot
+                return slots
+    elif _holds(type_, own):
+        if isinstance(type_, Record):
+            fields = x.fields if isinstance(x, Lazy) else fields_of(x)
+            return [slot for field, part in zip(type_.fields, fields) for slot in to_slots(b, part, field)]
+        return [] if isinstance(type_, Literal) else [machine_value(b, x)]
+    raise Unsupported(f"{own} arrives where {type_} was expected")
+
+
+def _holds(wide: Type, narrow: Type) -> bool:
+    """Inclusion, leaving aside the names of sizes, which are only for the reader."""
+    return includes(without_symbols(wide), without_symbols(narrow))
+
+
+def without_symbols(type_: Type) -> Type:
+    match type_:
+        case Scalar(cls=cls):
+            return Scalar(cls)
+        case Array():
+            shape = tuple(extent if isinstance(extent, int) else None for extent in type_.shape)
+            return Array(type_.dtype, shape, type_.order, type_.packing, type_.writable, type_.device)
+        case Record(cls=cls, fields=fields):
+            return Record(cls, tuple(map(without_symbols, fields)))
+        case Union(members=members):
+            return join_all([without_symbols(member) for member in members])
+    return type_
+
+
+def _placeholder(b: Builder, slot: Type) -> Value:
+    return b.constant(0, slot.dtype) if isinstance(slot, Scalar) else b.uninitialized(slot)
+
+
+def _select_slots(b: Builder, options: Sequence[tuple[Value, list[Value]]]) -> list[Value]:
+    *earlier, (_, slots) = options
+    for test, own in reversed(earlier):
+        slots = [_select(b, test, yes, no) for yes, no in zip(own, slots)]
+    return slots
+
+
+def _select(b: Builder, test: Value, yes: Value, no: Value) -> Value:
+    if not isinstance(yes.type, Array):
+        return b.select(test, yes, no)
+    if yes is no or "prim::Uninitialized" in (yes.node.kind, no.node.kind):
+        return no if yes.node.kind == "prim::Uninitialized" else yes
+    branch = b.branch(test)
+    for arm, array in zip(branch.blocks, (yes, no)):
+        arm.end.add_input(array)
+    return branch.add_output(join_all([yes.type, no.type]))
+
+
+def merge(b: Builder, options: Sequence[tuple[Value, Traced]]) -> Traced:
+    """One stand-in for the first option whose test holds. The last needs no test."""
+    if len(options) == 1:
+        return options[0][1]
+    type_ = join_all([type_of_traced(option) for _, option in options])
+    if not is_native(type_):
+        raise Unsupported("the result may have too many types")
+    return from_slots(b, type_, iter(_select_slots(b, [(t, to_slots(b, option, type_)) for t, option in options])))
+
+
+def each_option(b: Tracer, x: Traced, convert: Callable[[Traced], Value]) -> Value:
+    """Convert a scalar to one machine type, whichever type it has now."""
+    if not isinstance(x, Choice):
+        return convert(x)
+    if any(is_array(option) for _, option in x.options):
+        raise Unsupported(f"the type of an operand depends on the path taken ({describe(x)})")
+    converted = [(test, [b.under(test, lambda option=option: convert(option))]) for test, option in x.options]  # type: ignore[misc]
+    return _select_slots(b, converted)[0]
+
+
+def as_index(b: Tracer, x: Traced) -> Value:
+    """What `operator.index` gives."""
+
+    def convert(option: Traced) -> Value:
+        value = machine_value(b, option)
+        if is_array(value) or (dtype_of(value).kind not in "iu" and python_class(option) is not bool):
+            raise Unsupported(f"an integer is needed here, not {describe(option)}")
+        return checked_cast(b, value, np.dtype(np.int64))
+
+    return each_option(b, x, convert)
+
+
+def checked_cast(b: Tracer, value: Value, dtype: np.dtype[Any]) -> Value:
+    """Convert a scalar as Python's numbers are converted: an integer that does not fit is not wrapped."""
+    source = dtype_of(value)
+    if dtype.kind in "iu" and source.kind == "f":
+        limits, value = np.iinfo(dtype), b.cast(value, np.dtype(np.float64))
+        b.guard(b.op("lt", float(limits.min - 1), value), b.op("lt", value, float(limits.max + 1)))
+    elif dtype.kind in "iu" and source.kind in "iu":
+        limits, own = np.iinfo(dtype), np.iinfo(source)
+        b.guard(*([b.op("le", limits.min, value)] if limits.min > own.min else []))
+        b.guard(*([b.op("le", value, limits.max)] if limits.max < own.max else []))
+    return b.cast(value, dtype)

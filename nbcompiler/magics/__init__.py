@@ -1,0 +1,110 @@
+"""`%%script`: the only part of nbcompiler that knows IPython."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from IPython.core import magic_arguments
+from IPython.core.error import UsageError
+from IPython.core.magics.script import ScriptMagics
+from IPython.utils.process import arg_split
+
+from nbcompiler.cell import Cell, source_file
+from nbcompiler.dispatch import Context, python_ops
+from nbcompiler.explore.explain import stays_in_python
+from nbcompiler.function import DEVICES, check_device
+from nbcompiler.ir.graph import Graph
+
+FLAGS = magic_arguments.MagicArgumentParser(prog="%%script", allow_abbrev=False)
+FLAGS.add_argument("--strict", action="store_true")
+FLAGS.add_argument("--device", choices=DEVICES, default="cpu")
+
+
+class ScriptMagic:
+    """Compile a cell of ordinary Python and NumPy.
+
+        %%script [--strict] [--device cpu]
+
+    The cell's functions are compiled when they are called, and its other statements as they run. The answers are
+    Python's. What cannot be compiled runs as Python: `f.explain(...)` says which lines and why, and `--strict` makes
+    each of them an error.
+
+    With the name of a program, as in `%%script bash`, this is IPython's own magic.
+    """
+
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        self.original: Callable[[str, str], Any] = shell.find_cell_magic("script")
+        self.__name__ = "script"
+
+    def __call__(self, line: str, cell: str) -> Any:
+        if _names_a_program(line):
+            return self.original(line, cell)
+        try:
+            flags = FLAGS.parse_args(shlex.split(line, comments=True))
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        try:
+            check_device(flags.device)
+            return self.cell(line, cell, flags.strict).run()
+        except (Exception, KeyboardInterrupt) as error:
+            self.shorten(error)
+            raise
+
+    def cell(self, line: str, text: str, strict: bool) -> Cell:
+        shell = self.shell
+        # A comment stands in for the magic's line, so that lines have the numbers that the notebook shows.
+        source = f"# %%script {line}".rstrip() + "\n" + "".join(source_file("", text).lines)
+        source = shell.input_transformer_manager.do_token_transforms(source.splitlines(keepends=True))
+        source = "".join(source).rstrip("\n") + "\n"
+        running = shell.displayhook.exec_result
+        name = shell.compile.cache(source, (running and running.execution_count) or 0, raw_code=source)
+        return Cell(source_file(name, source), Context(shell.user_ns, strict, _Notices()), shell.compile)
+
+    def shorten(self, error: BaseException) -> None:
+        """Have IPython show the cell's own frames, and not those of the machinery that ran the magic."""
+        if not hasattr(error, "_render_traceback_") and error.__traceback__:
+            error.__traceback__ = error.__traceback__.tb_next
+            lines = self.shell.InteractiveTB.structured_traceback(type(error), error, error.__traceback__, tb_offset=0)
+            vars(error)["_render_traceback_"] = lines.copy
+
+
+def _names_a_program(line: str) -> bool:
+    first = next(iter(line.split()), "#")
+    if first.startswith("#") or first.partition("=")[0] in FLAGS._option_string_actions:
+        return False
+    _, rest = ScriptMagics.shebang.parser.parse_known_args(arg_split(line, posix=sys.platform != "win32"))
+    return any(not word.startswith("-") for word in rest)
+
+
+class _Notices:
+    """Says, once for each, that a loop stays in Python."""
+
+    def __init__(self) -> None:
+        self.given: set[object] = set()
+
+    def __call__(self, graph: Graph) -> None:
+        for loop in graph.walk():
+            if loop.kind == "prim::Loop" and loop.source and stays_in_python(loop):
+                cause = next((node for node in python_ops(graph) if node.is_inside(loop) and node.source), None)
+                why = f"line {cause.source.line}: {cause.attrs['reason']}" if cause and cause.source else None
+                if (place := (loop.source.file, loop.source.line)) not in self.given:
+                    self.given.add(place)
+                    why = why or "what it runs over, or a variable that it changes, is a Python object"
+                    print(f"%%script: the loop on line {loop.source.line} runs in Python ({why})", file=sys.stderr)
+                return
+
+
+def load(shell: Any) -> None:
+    unload(shell)
+    shell.register_magic_function(ScriptMagic(shell), "cell", "script")
+
+
+def unload(shell: Any) -> None:
+    """Put IPython's magic back, unless another extension has replaced ours. A reload makes a new class of that name."""
+    table = shell.magics_manager.magics["cell"]
+    if type(table.get("script")).__module__ == __name__:
+        table["script"] = table["script"].original

@@ -1,0 +1,194 @@
+"""Writes native IR. It folds and shares pure ops as it goes, so what it writes is small from the start."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.graph import Block, Node, Value
+from nbcompiler.ir.rewrite import Cursor, Renaming
+from nbcompiler.ir.schema import Effect
+from nbcompiler.ir.types import B8, I64, SPAN, Array, Scalar, Type
+from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
+from nbcompiler.ops.folding import fold
+from nbcompiler.ops.scalars import SCALAR_OPS
+
+Operand = Value | int | float | np.generic
+"""A plain number stands for a constant of the other operand's type."""
+Indices = Sequence[Value]
+
+SMALL = 16
+
+
+def is_pure(node: Node) -> bool:
+    """Whether a node gives one value that depends on its inputs alone, and may be computed anywhere."""
+    return node.schema.effects == Effect.NONE and not node.blocks and bool(node.inputs) and len(node.outputs) == 1
+
+
+class Builder(Cursor):
+    def __init__(self, anchor: Node) -> None:
+        super().__init__(anchor)
+        self._built: dict[Hashable, Value] = {}
+
+    def pure(self, kind: str, inputs: Sequence[Value], type_: Type, **attrs: Any) -> Value:
+        if folded := fold(self, kind, inputs, type_, attrs):
+            return folded
+        key = kind, *inputs, type_, *attrs.items()
+        known = self._built.get(key)
+        if known is None or not known.is_visible_at(self.anchor):
+            known = self._built[key] = self.value(kind, inputs, type_, **attrs)
+        return known
+
+    def constant(self, number: Operand, dtype: np.dtype[Any]) -> Value:
+        if isinstance(number, Value):
+            return number
+        with np.errstate(all="ignore"):
+            return self.graph.constant(dtype.type(number))
+
+    def index(self, number: Operand) -> Value:
+        return self.constant(number, I64.dtype)
+
+    def flag(self, truth: bool) -> Value:
+        return self.constant(truth, B8.dtype)
+
+    def op(self, name: str, *operands: Operand) -> Value:
+        """A row of the scalar table. A bare name is in the `scalar::` family."""
+        kind = name if "::" in name else f"scalar::{name}"
+        inputs = self._alike(operands)
+        return self.pure(kind, inputs, B8 if SCALAR_OPS[kind].is_test else inputs[0].type)
+
+    def _alike(self, operands: Sequence[Operand]) -> list[Value]:
+        dtype = next((dtype_of(operand) for operand in operands if isinstance(operand, Value)), I64.dtype)
+        return [self.constant(operand, dtype) for operand in operands]
+
+    def add(self, left: Operand, right: Operand) -> Value:
+        return self.op("index::add", left, right)
+
+    def sub(self, left: Operand, right: Operand) -> Value:
+        return self.op("index::sub", left, right)
+
+    def mul(self, left: Operand, right: Operand) -> Value:
+        return self.op("index::mul", left, right)
+
+    def product(self, sizes: Sequence[Value]) -> Value:
+        return reduce(self.mul, sizes, self.index(1))
+
+    def ceil_div(self, count: Operand, block: Operand) -> Value:
+        return self.op("floordiv", self.add(count, self.sub(block, 1)), block)
+
+    def all(self, *tests: Value) -> Value:
+        return reduce(lambda left, right: self.op("and", left, right), tests, self.flag(True))
+
+    def select(self, test: Value, yes: Operand, no: Operand) -> Value:
+        yes, no = self._alike([yes, no])
+        return self.pure("scalar::select", [test, yes, no], yes.type)
+
+    def cast(self, value: Value, dtype: np.dtype[Any]) -> Value:
+        return self.pure("scalar::cast", [value], Scalar(dtype.type))
+
+    def shape(self, array: Value) -> list[Value]:
+        return [self.pure("array::size", [array], I64, axis=axis) for axis in range(array_type(array).rank)]
+
+    def empty(self, sizes: Indices, dtype: np.dtype[Any], order: tuple[int, ...] = (), **attrs: bool) -> Value:
+        return self.value("array::empty", sizes, fresh_type(sizes, dtype, order), **attrs)
+
+    def resolve(self, array: Value, indices: Indices) -> tuple[Value, Indices]:
+        """The same element as an index into the array beneath all views."""
+        while array.node.kind == "array::view":
+            starts, steps, _, axes = ViewParts.of(array.node)
+            inner = list(starts)
+            for index, step, moved in zip(indices, steps, axes):
+                for axis in moved:
+                    inner[axis] = self.add(self.mul(index, step), inner[axis])
+            array, indices = array.node.inputs[0], inner
+        return array, indices
+
+    def load(self, array: Value, indices: Indices) -> Value:
+        array, indices = self.resolve(array, indices)
+        return self.value("array::load", [array, *indices], Scalar(dtype_of(array).type))
+
+    def store(self, array: Value, indices: Indices, value: Value) -> None:
+        array, indices = self.resolve(array, indices)
+        self.insert("array::store", [array, value, *indices])
+
+    def _indexed(self, kind: str, sizes: Indices, element: Callable[[Indices], Value], **attrs: Any) -> Node:
+        node = self.insert(kind, sizes, **attrs)
+        body = node.add_block()
+        params = [body.head.add_output(I64, "k" if kind == "array::reduce" else "i") for _ in sizes]
+        with self.before(body.end):
+            body.end.add_input(element([self.index(0) if n.constant == 1 else i for i, n in zip(params, sizes)]))
+        return node
+
+    def map(
+        self, sizes: Indices, element: Callable[[Indices], Value], order: tuple[int, ...] = (), **attrs: bool
+    ) -> Value:
+        """A new array, with `element(indices)` at each index."""
+        node = self._indexed("array::map", sizes, element, **attrs)
+        return node.add_output(fresh_type(sizes, dtype_of(node.blocks[0].results[0]), order))
+
+    def reduce(self, op: str, sizes: Indices, element: Callable[[Indices], Value]) -> Value:
+        node = self._indexed("array::reduce", sizes, element, op=op)
+        return node.add_output(I64 if op.startswith("arg") else node.blocks[0].results[0].type)
+
+    def open_loop(self, start: Operand, stop: Operand, enter: Value, initial: Sequence[Value], **attrs: str) -> Node:
+        """A loop whose body is still to be written."""
+        span = self.pure("prim::Span", [self.index(start), self.index(stop)], SPAN)
+        node = self.insert("prim::Loop", [span, enter, *initial], **attrs)
+        body = node.add_block()
+        body.head.add_output(I64, "k" if attrs.get("role") == "fold" else "i")
+        for value in initial:
+            body.head.add_output(value.type)
+            node.add_output(value.type)
+        return node
+
+    def for_each(self, start: Operand, stop: Operand, turn: Callable[[Value], object]) -> Node:
+        """A loop whose turns are independent."""
+        node = self.open_loop(start, stop, self.flag(True), [], role="map")
+        with self.before(node.blocks[0].end):
+            turn(node.blocks[0].params[0])
+        node.blocks[0].end.add_input(self.flag(True))
+        return node
+
+    def fold_over(
+        self, start: Operand, stop: Operand, initial: Sequence[Value], turn: Callable[..., Sequence[Value]]
+    ) -> list[Value]:
+        """A loop that runs in order: `turn(counter, *carried)` gives the next carried values."""
+        node = self.open_loop(start, stop, self.flag(True), initial, role="fold")
+        (body,) = node.blocks
+        with self.before(body.end):
+            body.end.set_inputs([self.flag(True), *turn(*body.params)])
+        return node.outputs
+
+    def instantiate(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
+        """Write a copy of a block for these arguments, and give its results."""
+        return self.clone_block(block, dict(zip(block.params, arguments, strict=True)))
+
+    def clone_block(self, block: Block, renaming: Renaming) -> list[Value]:
+        credit = self.source, self.origins
+        for node in block:
+            if is_pure(node):
+                self.credit(node)
+                old = node.output
+                renaming[old] = self.pure(node.kind, self.renamed(node.inputs, renaming), old.type, **node.attrs)
+                renaming[old].suggest_name(old.hint)
+            elif node.kind != "prim::Constant":
+                self.clone(node, renaming)
+        self.source, self.origins = credit
+        return self.renamed(block.results, renaming)
+
+
+def is_small(sizes: Indices) -> bool:
+    """Whether an array is known to be so small that its elements are best kept as separate scalars."""
+    return all(size.is_constant for size in sizes) and math.prod(int(size.constant) for size in sizes) <= SMALL
+
+
+def extent_of(size: Value) -> int | None:
+    return int(size.constant) if size.is_constant else None
+
+
+def fresh_type(sizes: Indices, dtype: np.dtype[Any], order: tuple[int, ...] = ()) -> Array:
+    return Array(dtype, tuple(map(extent_of, sizes)), order)

@@ -1,0 +1,143 @@
+"""The reference interpreter. It runs a graph from any stage, slowly and plainly, so that a wrong pass can be named."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.schema import SCHEMAS
+from nbcompiler.ir.types import SPAN
+from nbcompiler.ops.arrays import allocate, array_type, dtype_of
+from nbcompiler.ops.regions import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
+from nbcompiler.ops.slots import flatten_all, placeholder, rebuild
+from nbcompiler.ops.typeof import fits
+
+
+def interpret(graph: Graph, arguments: Sequence[Any]) -> list[Any]:
+    """The outputs of a graph for these inputs."""
+    return _Frame().call(graph, arguments)
+
+
+class _Leave(BaseException):
+    """A jump, or a failed guard, on its way out to whatever handles it."""
+
+    def __init__(self, node: Node, values: Sequence[Any]) -> None:
+        self.node, self.values = node, list(values)
+
+
+class _Frame:
+    def __init__(self, fallback: Graph | None = None) -> None:
+        self.values: dict[Value, Any] = {}
+        self.variables: dict[str, Any] = {}
+        self.fallback = fallback
+
+    def call(self, graph: Graph, arguments: Sequence[Any]) -> list[Any]:
+        try:
+            return self.block(graph.block, arguments)
+        except _Leave as leave:
+            if leave.node.kind != "prim::ReturnStmt":
+                raise
+            return leave.values
+
+    def block(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+        values = self.values
+        values.update(zip(block.params, arguments, strict=True))
+        for node in block:
+            values.update(zip(node.outputs, self.node(node, [values[value] for value in node.inputs])))
+        return [values[value] for value in block.results]
+
+    def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        if evaluate := node.schema.evaluate:
+            result = evaluate(*inputs, **node.attrs)
+            return result if SCHEMAS[node.attrs.get("op", node.kind)].variadic_results else [result]  # type: ignore[no-any-return]
+        match node.kind:
+            case "prim::Constant":
+                return [node.attrs["value"]]
+            case "prim::Uninitialized":
+                return [placeholder(node.output.type)]
+            case "prim::If":
+                return self.block(node.blocks[0 if inputs[0] else 1])
+            case "prim::Loop":
+                return self.loop(node, *inputs)
+            case "prim::Load":
+                check, name = SCHEMAS["py::bound"].evaluate, node.attrs["name"]
+                value = self.variables.get(name, UNBOUND)
+                return [value if node.attrs.get("unsure") or not check else check(value, name=name, local=True)]
+            case "prim::Store":
+                self.variables[node.attrs["name"]] = inputs[0]
+            case "prim::BreakStmt" | "prim::ContinueStmt" | "prim::ReturnStmt":
+                raise _Leave(node, inputs)
+            case "prim::Region":
+                return _run_region(node, inputs)
+            case "prim::FusionGroup":
+                return _Frame().call(node.subgraph, inputs)
+            case "prim::Checkpoint":
+                return [_Leave(node, inputs)]
+            case "prim::Guard":
+                if not inputs[0]:
+                    raise inputs[1]
+            case "prim::Publish":
+                assert self.fallback is not None
+                site = published(self.fallback, node.attrs["point"])
+                site.attrs["variable"].set(rebuild(site.inputs[0].type, iter(inputs)))
+            case "scalar::cast":
+                return [inputs[0].astype(dtype_of(node.output))]
+            case "array::empty":
+                return [allocate(array_type(node.output), inputs)]
+            case "array::map":
+                array = allocate(array_type(node.output), inputs)
+                array.flat = self.elements(node, inputs)
+                return [array]
+            case "array::reduce":
+                op, elements = node.attrs["op"], self.elements(node, inputs)
+                function = {"add": np.sum, "mul": np.prod}.get(op) or getattr(np, op)
+                return [function(elements).astype(dtype_of(node.output))]
+            case _:
+                raise NotImplementedError(f"{node.kind} has no meaning")
+        return []
+
+    def elements(self, node: Node, sizes: Sequence[int]) -> np.ndarray[Any, Any]:
+        (body,) = node.blocks
+        indices = itertools.product(*map(np.arange, sizes))
+        return np.array([self.block(body, index)[0] for index in indices], dtype_of(body.results[0]))
+
+    def loop(self, node: Node, iterable: Iterable[Any], again: bool, *initial: Any) -> list[Any]:
+        carried = list(initial)
+        if is_endless(node.inputs[0]):
+            iterable = itertools.repeat(None)
+        elif node.inputs[0].type == SPAN:
+            iterable = map(np.int64, iterable)
+        for item in iterable if again else ():
+            try:
+                again, *carried = self.block(node.blocks[0], [item, *carried])
+            except _Leave as leave:
+                if leave.node.kind not in ("prim::BreakStmt", "prim::ContinueStmt"):
+                    raise
+                again, carried = leave.node.kind == "prim::ContinueStmt", leave.values
+            if not again:
+                break
+        return carried
+
+
+def _run_region(region: Node, inputs: list[Any]) -> list[Any]:
+    fallback = region.attrs.get("fallback")
+    if fallback is None:
+        return interpret(region.subgraph, inputs)
+    types = [value.type for value in fallback.inputs]
+    if not numpy_is_quiet() or not all(map(fits, inputs, types)):
+        return interpret(fallback, inputs)
+    slots = flatten_all(types, inputs)
+    if any(np.may_share_memory(slots[first], slots[second]) for first, second in pairs_kept_apart(region)):
+        return interpret(fallback, inputs)
+    try:
+        with np.errstate(all="ignore"):
+            results = iter(_Frame(fallback).call(region.subgraph, slots))
+    except _Leave as stop:
+        rest = Continuation(fallback, stop.node)
+        return interpret(rest.graph, rest.arguments(inputs, stop.values))
+    return [rebuild(value.type, results) for value in fallback.outputs]

@@ -1,0 +1,131 @@
+"""Generic Python ops. Each means just what Python means by it, whatever the types of its operands turn out to be."""
+
+import ast
+import itertools
+import operator
+from collections.abc import Callable, Iterable
+from types import CellType
+from typing import Any, NamedTuple
+
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.schema import Effect, Level, declare, split_arguments
+from nbcompiler.ops.variables import Variable, read_cell, write_cell
+
+
+class Operator(NamedTuple):
+    name: str
+    symbol: str
+    ufunc: str | None
+
+
+BINARY: dict[type[ast.AST], Operator] = {
+    ast.Add: Operator("add", "+", "add"),
+    ast.Sub: Operator("sub", "-", "subtract"),
+    ast.Mult: Operator("mul", "*", "multiply"),
+    ast.Div: Operator("truediv", "/", "divide"),
+    ast.FloorDiv: Operator("floordiv", "//", "floor_divide"),
+    ast.Mod: Operator("mod", "%", "remainder"),
+    ast.Pow: Operator("pow", "**", "power"),
+    ast.MatMult: Operator("matmul", "@", "matmul"),
+    ast.LShift: Operator("lshift", "<<", "left_shift"),
+    ast.RShift: Operator("rshift", ">>", "right_shift"),
+    ast.BitAnd: Operator("and", "&", "bitwise_and"),
+    ast.BitOr: Operator("or", "|", "bitwise_or"),
+    ast.BitXor: Operator("xor", "^", "bitwise_xor"),
+}
+COMPARISONS: dict[type[ast.AST], Operator] = {
+    ast.Lt: Operator("lt", "<", "less"),
+    ast.LtE: Operator("le", "<=", "less_equal"),
+    ast.Gt: Operator("gt", ">", "greater"),
+    ast.GtE: Operator("ge", ">=", "greater_equal"),
+    ast.Eq: Operator("eq", "==", "equal"),
+    ast.NotEq: Operator("ne", "!=", "not_equal"),
+}
+UNARY: dict[type[ast.AST], Operator] = {
+    ast.USub: Operator("neg", "-", "negative"),
+    ast.UAdd: Operator("pos", "+", "positive"),
+    ast.Invert: Operator("invert", "~", "invert"),
+}
+
+
+def _op(kind: str, inputs: str, evaluate: Callable[..., Any], python: str | None = None, **facts: Any) -> None:
+    facts.setdefault("effects", Effect.UNKNOWN)
+    declare(kind, inputs, Level.GENERIC, evaluate=evaluate, python=python, **facts)
+
+
+def _call(callee: Callable[..., Any], *operands: Any, keywords: tuple[str, ...] = ()) -> Any:
+    positional, named = split_arguments(operands, keywords)
+    return callee(*positional, **named)
+
+
+def _call_method(receiver: Any, *operands: Any, name: str, keywords: tuple[str, ...] = ()) -> Any:
+    return _call(getattr(receiver, name), *operands, keywords=keywords)
+
+
+def _bound(value: Any, *, name: str, local: bool) -> Any:
+    if value is not UNBOUND:
+        return value
+    if local:
+        raise UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+    raise NameError(f"name '{name}' is not defined", name=name)
+
+
+def _unpack(iterable: Iterable[Any], *, count: int) -> list[Any]:
+    try:
+        iterator = iter(iterable)
+    except TypeError:
+        raise TypeError(f"cannot unpack non-iterable {type(iterable).__name__} object") from None
+    items = list(itertools.islice(iterator, count + 1))
+    if len(items) > count:
+        raise ValueError(f"too many values to unpack (expected {count})")
+    if len(items) < count:
+        raise ValueError(f"not enough values to unpack (expected {count}, got {len(items)})")
+    return items
+
+
+def _iterable(value: Any) -> Any:
+    """A loop over None is a `while` loop in the IR, so None must not reach a `for` loop."""
+    return iter(value) if value is None else value
+
+
+def _rest(iterable: Iterable[Any], taken: int) -> Iterable[Any]:
+    return iterable[taken:] if isinstance(iterable, range) else itertools.islice(iterable, taken, None)
+
+
+for _name, _symbol, _ in (*BINARY.values(), *COMPARISONS.values()):
+    _op(f"py::{_name}", "left, right", getattr(operator, f"__{_name}__"), f"{{0}} {_symbol} {{1}}")
+for _name, _symbol, _ in BINARY.values():
+    _op(f"py::i{_name}", "target, value", getattr(operator, f"i{_name}"))
+for _name, _symbol, _ in UNARY.values():
+    _op(f"py::{_name}", "value", getattr(operator, _name), f"{_symbol}{{0}}")
+
+_op("py::truth", "value", operator.truth, "True if {0} else False")
+_op("py::not", "flag", operator.not_, "not {0}", effects=Effect.NONE)  # its operand is always a bool
+_op("py::is", "left, right", operator.is_, effects=Effect.NONE)
+_op("py::contains", "container, item", operator.contains, "{1} in {0}")
+_op("py::getitem", "container, index", operator.getitem, "{0}[{1}]")
+_op("py::setitem", "container, index, value", operator.setitem)
+_op("py::getattr", "owner", lambda owner, name: getattr(owner, name), attributes={"name": str})
+_op("py::setattr", "owner, value", lambda owner, value, name: setattr(owner, name, value), attributes={"name": str})
+_op("py::call", "callee, *arguments, **named", _call, attributes={"keywords": tuple})
+_op("py::method", "receiver, *arguments, **named", _call_method, attributes={"name": str, "keywords": tuple})
+_op("py::slice", "start, stop, step", slice, effects=Effect.NONE)
+_op("py::iterable", "value", _iterable, effects=Effect.RAISES)
+_op("py::rest", "iterable, taken", _rest)
+_op("prim::TupleConstruct", "*items", lambda *items: items, effects=Effect.NONE)
+_op("prim::ListConstruct", "*items", lambda *items: list(items), effects=Effect.ALLOCATES)
+_op("prim::TupleUnpack", "iterable", _unpack, attributes={"count": int}, variadic_results=True)
+
+# Reading a variable never raises: it gives `unbound`, and `py::bound` raises on that.
+_VARIABLE = {"variable": Variable}
+_op("py::peek", "", lambda variable: variable.get(), attributes=_VARIABLE, effects=Effect.READS)
+_op("py::publish", "value", lambda value, variable: variable.set(value), attributes=_VARIABLE, effects=Effect.WRITES)
+_op("py::bound", "value", _bound, attributes={"name": str, "local": bool}, effects=Effect.RAISES)
+_op("py::new_cell", "", CellType, effects=Effect.ALLOCATES)
+_op("py::read_cell", "cell", read_cell, effects=Effect.READS)
+_op("py::write_cell", "cell, value", write_cell, effects=Effect.WRITES)
+
+# Syntax that the emitter has no ops for, compiled by Python as a function of the variables that it mentions.
+_op(
+    "py::snippet", "*variables", lambda *values, code: code(*values), attributes={"code": object}, variadic_results=True
+)

@@ -1,0 +1,109 @@
+"""The contract of a region: when it may be entered, and how Python finishes it when a guard fails.
+
+Native code covers the usual case only. An index out of range, an integer past 64 bits and a `raise` all look the same
+to it: a guard fails, and it hands back a checkpoint. Nothing visible has happened since that checkpoint, so the generic
+graph can carry on from there. Python then raises its own exception, or computes its own answer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.control import enclosing_loops
+from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.rewrite import Cursor, Renaming
+from nbcompiler.ir.types import Array, Scalar, Type
+from nbcompiler.ops.slots import rebuild
+
+_errors_in_force = np._core.umath._extobj_contextvar.get  # type: ignore[attr-defined]
+_last_quiet_state = [None]
+
+
+def numpy_is_quiet() -> bool:
+    """Whether `np.errstate` asks for no more than warnings. It is asked on every call, and `np.geterr` is slow."""
+    state = _errors_in_force()
+    if state is not _last_quiet_state[0]:
+        if not set(np.geterr().values()) <= {"ignore", "warn"}:
+            return False
+        _last_quiet_state[0] = state
+    return True
+
+
+def pairs_kept_apart(region: Node) -> list[tuple[int, int]]:
+    """The pairs of array slots that the region takes to be disjoint, and of which it writes at least one."""
+    arrays = [(slot, v.type) for slot, v in enumerate(region.subgraph.inputs) if isinstance(v.type, Array)]
+    return [
+        (first, second)
+        for (first, a), (second, b) in combinations(arrays, 2)
+        if not (a.shared and b.shared) and {first, second} & set(region.attrs["writes"])
+    ]
+
+
+def resume_points(block: Block) -> Iterator[Node]:
+    """Each node and each end of a block, in the order of the text. A checkpoint names one by its number."""
+    for node in block:
+        yield node
+        for inner in node.blocks:
+            yield from resume_points(inner)
+    yield block.end
+
+
+def counted_loops(point: Node) -> list[Node]:
+    """The `for` loops around a point. A checkpoint ends with how many items each has taken."""
+    return [loop.node for loop in enclosing_loops(point) if not is_endless(loop.iterable)]
+
+
+def is_endless(iterable: Value) -> bool:
+    return iterable.is_constant and iterable.constant is None
+
+
+class Continuation:
+    """The rest of a generic graph from a checkpoint on, as a graph of its own."""
+
+    def __init__(self, fallback: Graph, checkpoint: Node) -> None:
+        point = list(resume_points(fallback.block))[checkpoint.attrs["resume"]]
+        inner = [value for node in fallback.walk() for block in node.blocks for value in block.params]
+        by_name = {v.name: v for v in (*fallback.inputs, *inner, *(v for n in fallback.walk() for v in n.outputs))}
+        saved = [by_name[name] for name in checkpoint.attrs["values"]]
+        loops = counted_loops(point)
+
+        self.graph = Graph()
+        self._types: list[Type] = [*(value.type for value in saved), *(Scalar(int) for _ in loops)]
+        renaming = {v: self.graph.block.head.add_output(hint=v.hint) for v in (*fallback.inputs, *saved)}
+        taken = {loop: self.graph.block.head.add_output(hint="taken") for loop in loops}
+        self.graph.block.end.set_inputs(_finish(Cursor(self.graph.block.end), point, renaming, taken))
+
+    def arguments(self, region_inputs: Sequence[Any], slots: Sequence[Any]) -> list[Any]:
+        remaining = iter(slots)
+        return [*region_inputs, *(rebuild(type_, remaining) for type_ in self._types)]
+
+
+def _finish(cursor: Cursor, node: Node, renaming: Renaming, taken: dict[Node, Value]) -> list[Value]:
+    """Write the rest of the block from `node` on, then the rest of each enclosing block."""
+    while True:
+        block = node.block
+        while node is not block.end:
+            if node.kind != "prim::Constant":
+                cursor.clone(node, renaming)
+            node = node.next
+        results, owner = cursor.renamed(block.results, renaming), block.owner
+        if owner is None:
+            return results
+        if owner.kind == "prim::If":
+            renaming.update(zip(owner.outputs, results))
+        else:
+            cursor.credit(owner)
+            (iterable,) = cursor.renamed(owner.inputs[:1], renaming)
+            if owner in taken:
+                iterable = cursor.value("py::rest", [iterable, taken[owner]])
+            cursor.clone(owner, renaming).set_inputs([iterable, *results])
+        node = owner.next
+
+
+def published(fallback: Graph, point: int) -> Node:
+    """The `py::publish` that a `prim::Publish` stands for."""
+    return list(resume_points(fallback.block))[point]

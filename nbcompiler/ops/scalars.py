@@ -1,0 +1,119 @@
+"""The scalar table: every machine operation, with its meaning and its spelling in each back end.
+
+Operands have one machine type, and nothing here traps or raises. Promotion and Python's checks are the library's
+business. `scalar::` ops on integers wrap. `index::` ops are exact: whoever emits one knows that it cannot overflow,
+which lets range analysis treat it as algebra.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.graph import Node
+from nbcompiler.ir.schema import Level, declare
+from nbcompiler.ir.types import B8, Scalar, Type
+
+
+@dataclass(frozen=True)
+class ScalarOp:
+    arity: int
+    evaluate: Callable[..., Any]
+    cpu: dict[str, str]
+    """Numba source, for each group of dtype kinds (`b`, `i`, `u`, `f`) that the op accepts."""
+    cost: int = 1
+    """Roughly the time for one element of a vector loop, in adds."""
+    is_test: bool = False
+
+    def spelling(self, kind: str) -> str | None:
+        return next((text for kinds, text in self.cpu.items() if kind in kinds), None)
+
+
+def _overflows(exact: Callable[[int, int], int]) -> Callable[..., Any]:
+    return lambda a, b: np.bool_(not -(2**63) <= exact(int(a), int(b)) < 2**63)
+
+
+def _function(ufunc: np.ufunc, cost: int) -> ScalarOp:
+    return ScalarOp(ufunc.nin, ufunc, {"f": f"{ufunc.__name__}({', '.join(['{}'] * ufunc.nin)})"}, cost)
+
+
+ANY_KIND = "biuf"
+VECTOR_MATH = (np.exp, np.log, np.tanh, np.sin, np.cos)
+"""The functions that have an inline vector form. The others call the C library, an element at a time."""
+C_MATH = (
+    *(np.tan, np.arcsin, np.arccos, np.arctan, np.sinh, np.cosh, np.arcsinh, np.arccosh, np.arctanh),
+    *(np.exp2, np.expm1, np.log2, np.log10, np.log1p, np.cbrt, np.arctan2, np.hypot, np.power, np.fmod),
+)
+
+SCALAR_OPS: dict[str, ScalarOp] = {
+    "scalar::add": ScalarOp(2, np.add, {"f": "{} + {}", "iu": "wrapping_add({}, {})", "b": "{} | {}"}),
+    "scalar::sub": ScalarOp(2, np.subtract, {"f": "{} - {}", "iu": "wrapping_sub({}, {})"}),
+    "scalar::mul": ScalarOp(2, np.multiply, {"f": "{} * {}", "iu": "wrapping_mul({}, {})", "b": "{} & {}"}),
+    "scalar::div": ScalarOp(2, np.divide, {"f": "{} / {}"}, cost=4),
+    "scalar::neg": ScalarOp(1, np.negative, {"iuf": "negative({})"}),
+    "scalar::abs": ScalarOp(1, np.absolute, {"if": "absolute({})"}),
+    "scalar::floordiv": ScalarOp(2, np.floor_divide, {"iu": "floor_divide({}, {})"}, cost=20),
+    "scalar::mod": ScalarOp(2, np.remainder, {"iu": "remainder({}, {})"}, cost=20),
+    "scalar::and": ScalarOp(2, np.bitwise_and, {"biu": "{} & {}"}),
+    "scalar::or": ScalarOp(2, np.bitwise_or, {"biu": "{} | {}"}),
+    "scalar::xor": ScalarOp(2, np.bitwise_xor, {"biu": "{} ^ {}"}),
+    "scalar::not": ScalarOp(1, np.invert, {"biu": "invert({})"}),
+    "scalar::shl": ScalarOp(2, np.left_shift, {"iu": "left_shift({}, {})"}),
+    "scalar::shr": ScalarOp(2, np.right_shift, {"iu": "right_shift({}, {})"}),
+    "scalar::min": ScalarOp(2, np.minimum, {ANY_KIND: "minimum({}, {})"}),
+    "scalar::max": ScalarOp(2, np.maximum, {ANY_KIND: "maximum({}, {})"}),
+    "scalar::lt": ScalarOp(2, np.less, {ANY_KIND: "{} < {}"}, is_test=True),
+    "scalar::le": ScalarOp(2, np.less_equal, {ANY_KIND: "{} <= {}"}, is_test=True),
+    "scalar::eq": ScalarOp(2, np.equal, {ANY_KIND: "{} == {}"}, is_test=True),
+    "scalar::ne": ScalarOp(2, np.not_equal, {ANY_KIND: "{} != {}"}, is_test=True),
+    # The steps of a reduction, which may be taken in any order and so in vector lanes.
+    "scalar::gather_sum": ScalarOp(2, np.add, {"f": "gather_sum({}, {})"}),
+    "scalar::gather_min": ScalarOp(2, np.minimum, {"f": "gather_min({}, {})"}),
+    "scalar::gather_max": ScalarOp(2, np.maximum, {"f": "gather_max({}, {})"}),
+    "scalar::sqrt": _function(np.sqrt, cost=6),
+    **{f"scalar::{f.__name__}": _function(f, cost=1) for f in (np.floor, np.ceil, np.trunc, np.rint, np.copysign)},
+    **{f"scalar::{f.__name__}": _function(f, cost=24) for f in VECTOR_MATH},
+    **{f"scalar::{f.__name__}": _function(f, cost=120) for f in C_MATH},
+    "index::add": ScalarOp(2, np.add, {"i": "{} + {}"}, cost=0),
+    "index::sub": ScalarOp(2, np.subtract, {"i": "{} - {}"}, cost=0),
+    "index::mul": ScalarOp(2, np.multiply, {"i": "{} * {}"}, cost=0),
+    "index::add_overflows": ScalarOp(2, _overflows(int.__add__), {"i": "add_overflows({}, {})"}, is_test=True),
+    "index::sub_overflows": ScalarOp(2, _overflows(int.__sub__), {"i": "sub_overflows({}, {})"}, is_test=True),
+    "index::mul_overflows": ScalarOp(2, _overflows(int.__mul__), {"i": "mul_overflows({}, {})"}, is_test=True),
+    "index::within": ScalarOp(2, lambda i, n: np.bool_(0 <= i < n), {"i": "within({}, {})"}, is_test=True),
+    # An index that is less than a whole turn outside 0..n, brought back in.
+    "index::wrap": ScalarOp(2, lambda i, n: i + n if i < 0 else i - n if i >= n else i, {"i": "wrap({}, {})"}),
+}
+
+
+def is_machine_scalar(type_: Type) -> bool:
+    return isinstance(type_, Scalar) and not type_.is_python
+
+
+def _check(node: Node) -> str | None:
+    op, type_ = SCALAR_OPS[node.kind], node.inputs[0].type
+    if not isinstance(type_, Scalar) or type_.is_python or op.spelling(type_.dtype.kind) is None:
+        return f"it is not defined on {type_}"
+    if any(value.type != type_ for value in node.inputs):
+        return "its operands differ in type"
+    result = B8 if op.is_test else type_
+    return None if node.output.type == result else f"it gives {result}"
+
+
+def _check_select(node: Node) -> str | None:
+    types = [value.type for value in node.inputs]
+    return None if types == [B8, node.output.type, node.output.type] else "it needs a b8 and two values of its type"
+
+
+def _check_cast(node: Node) -> str | None:
+    return None if all(is_machine_scalar(v.type) for v in (*node.inputs, node.output)) else "it needs machine scalars"
+
+
+for _kind, _op in SCALAR_OPS.items():
+    declare(_kind, "a, b" if _op.arity == 2 else "a", Level.NATIVE, evaluate=_op.evaluate, check=_check)
+
+declare("scalar::select", "test, a, b", Level.NATIVE, evaluate=lambda test, a, b: a if test else b, check=_check_select)
+declare("scalar::cast", "value", Level.NATIVE, check=_check_cast)  # to the type of its output, as `astype` does

@@ -1,0 +1,109 @@
+"""How native code holds a Python value: as a flat list of slots, each a machine scalar or an array.
+
+A literal needs no slot, and a record has those of its fields. A union has a tag and then the slots of its members,
+among which numbers of one machine type share a slot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbcompiler.ir.types import I64, NEVER, Array, Literal, Record, Scalar, Type, Union, widen
+from nbcompiler.ops.typeof import fields_of, fits
+
+
+def is_native(type_: Type) -> bool:
+    """Whether slots can hold every value of this type."""
+    match type_:
+        case Record(fields=parts) | Union(members=parts):
+            return all(map(is_native, parts))
+        case Literal(value=value) if type(value) is int:
+            return isinstance(widen(type_), Scalar)
+    return isinstance(type_, Scalar | Array | Literal) or type_ == NEVER
+
+
+def slot_types(type_: Type) -> list[Type]:
+    match type_:
+        case Scalar():
+            return [Scalar(type_.dtype.type)]
+        case Array():
+            return [type_]
+        case Record(fields=fields):
+            return [slot for field in fields for slot in slot_types(field)]
+        case Union():
+            return union_layout(type_).slots
+    return []
+
+
+class UnionLayout(NamedTuple):
+    slots: list[Type]
+    places: list[list[int]]
+    """For each member, which of the slots are its own."""
+
+
+@lru_cache(maxsize=1024)
+def union_layout(union: Union) -> UnionLayout:
+    slots: list[Type] = [I64]
+    places, shared = [], dict[Type, int]()
+    for member in union.members:
+        own = slot_types(member)
+        first = shared.setdefault(own[0], len(slots)) if isinstance(member, Scalar) else len(slots)
+        slots += own if first == len(slots) else []
+        places.append(list(range(first, first + len(own))))
+    return UnionLayout(slots, places)
+
+
+def placeholder(slot: Type) -> Any:
+    """Something of the right make for a slot that is never read."""
+    if isinstance(slot, Array):
+        return np.zeros((0,) * slot.rank, slot.dtype)
+    return slot.dtype.type(0) if isinstance(slot, Scalar) else None
+
+
+def flatten(type_: Type, value: Any) -> list[Any]:
+    """The slots of a value that fits `type_`."""
+    match type_:
+        case Scalar():
+            return [type_.dtype.type(value)]
+        case Array():
+            return [value]
+        case Record(fields=fields):
+            return flatten_all(fields, fields_of(value))
+        case Union(members=members):
+            tag = next(tag for tag, member in enumerate(members) if fits(value, member))
+            layout = union_layout(type_)
+            slots = [np.int64(tag), *map(placeholder, layout.slots[1:])]
+            for place, slot in zip(layout.places[tag], flatten(members[tag], value)):
+                slots[place] = slot
+            return slots
+    return []
+
+
+def flatten_all(types: Sequence[Type], values: Sequence[Any]) -> list[Any]:
+    return [slot for type_, value in zip(types, values) for slot in flatten(type_, value)]
+
+
+def rebuild(type_: Type, slots: Iterator[Any]) -> Any:
+    """The value whose slots come next."""
+    match type_:
+        case Literal(value=value):
+            return value
+        case Scalar(cls=cls):
+            return cls(next(slots))
+        case Array():
+            return next(slots)
+        case Record(cls=cls, fields=fields):
+            parts = [rebuild(field, slots) for field in fields]
+            if cls is range and parts[2] == 0:
+                return None  # only placeholders make such a range
+            return cls(parts) if cls in (tuple, list) else cls(*parts)
+        case Union(members=members):
+            layout = union_layout(type_)
+            own = list(islice(slots, len(layout.slots)))
+            return rebuild(members[own[0]], (own[place] for place in layout.places[own[0]]))
+    return None

@@ -1,0 +1,103 @@
+"""From run-time values to types: what a call is specialised on, and whether a value fits a type."""
+
+from collections.abc import Sequence
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND
+from nbcompiler.ir.types import ANY, PACKINGS, Array, Literal, Object, Record, Scalar, Type, Union, widen
+
+LONGEST_TUPLE = 32
+SHORT_AXIS, MANY_ELEMENTS = 8, 1024
+"""A short last axis of a large array (x, y, z; red, green, blue) is part of its type, so that it can be unrolled."""
+
+NUMPY_OBJECT = Object("numpy")
+"""A plain array or scalar of NumPy's whose dtype or layout native code does not cover."""
+
+
+class Scripted:
+    """A compiled function, as far as the compiler needs to know one when it meets it in a call."""
+
+    py_func: FunctionType
+
+
+def is_definition(value: Any) -> bool:
+    """Whether a value is part of the program, and not data."""
+    kinds = ModuleType, FunctionType, np.ufunc, type, np.dtype, Scripted, type(np.sum)
+    if issubclass(type(value), kinds):
+        return True
+    return type(value) is BuiltinFunctionType and isinstance(value.__self__, ModuleType | None)
+
+
+def type_of(value: Any, depth: int = 0) -> Type:
+    cls = type(value)
+    if cls is np.ndarray:
+        return _array_type(value)
+    if cls is tuple and len(value) <= LONGEST_TUPLE and depth < 4:
+        return Record(tuple, tuple(type_of(item, depth + 1) for item in value))
+    if cls in (slice, range):
+        return Record(cls, tuple(type_of(field, depth + 1) for field in fields_of(value)))
+    if cls in (int, float, bool) or cls in NUMPY_SCALARS:
+        return widen(Literal(value))
+    if value is None or value is ... or value is UNBOUND or cls is str or is_definition(value):
+        return Literal(value)
+    return NUMPY_OBJECT if issubclass(cls, np.generic | np.random.Generator) else Object(cls.__name__)
+
+
+def fields_of(record: Any) -> Sequence[Any]:
+    fields: Sequence[Any] = (record.start, record.stop, record.step) if type(record) in (slice, range) else record
+    return fields
+
+
+def _array_type(array: np.ndarray[Any, Any]) -> Type:
+    dtype = array.dtype
+    if dtype.type not in NUMPY_SCALARS or not dtype.isnative or dtype.metadata or not array.flags.aligned:
+        return Object("ndarray") if dtype.hasobject else NUMPY_OBJECT
+    shape: list[int | None] = [1 if size == 1 else None for size in array.shape]
+    if array.ndim > 1 and array.shape[-1] <= SHORT_AXIS and array.size >= MANY_ELEMENTS:
+        shape[-1] = array.shape[-1]
+    if array.flags.c_contiguous:
+        return Array(np.dtype(dtype.type), tuple(shape), writable=array.flags.writeable)
+
+    order = tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
+    fastest_first = [(array.shape[axis], array.strides[axis]) for axis in reversed(order) if shape[axis] != 1]
+    if len(fastest_first) > 1 and len({abs(stride) for _, stride in fastest_first} - {0}) < len(fastest_first):
+        return NUMPY_OBJECT  # its axes have no order, so the layout of a result would be a guess
+    extent, dense, distinct = array.itemsize, True, True
+    for size, stride in fastest_first:
+        dense, distinct = dense and stride == extent, distinct and abs(stride) >= extent
+        extent += (size - 1) * abs(stride)
+    packing = "dense" if dense else "rows" if fastest_first[0][1] == array.itemsize else "strided"
+    return Array(np.dtype(dtype.type), tuple(shape), order, packing, array.flags.writeable and distinct)
+
+
+def fits(value: Any, type_: Type) -> bool:
+    """Whether code that was compiled for `type_` is right for `value`."""
+    match type_:
+        case Array():
+            return type(value) is np.ndarray and _array_fits(value, type_)
+        case Scalar(cls=cls):
+            return type(value) is cls and (cls is not int or -(2**63) <= value < 2**63)
+        case Literal():
+            return Literal(value) == type_
+        case Record(cls=cls, fields=fields):
+            if type(value) is not cls or cls not in (tuple, list, slice, range):
+                return False
+            return len(fields_of(value)) == len(fields) and all(map(fits, fields_of(value), fields))
+        case Union(members=members):
+            return any(fits(value, member) for member in members)
+    return type_ == ANY or type_of(value) == type_
+
+
+def _array_fits(array: np.ndarray[Any, Any], wanted: Array) -> bool:
+    seen = _array_type(array)
+    if not isinstance(seen, Array) or (seen.dtype, seen.rank) != (wanted.dtype, wanted.rank):
+        return False
+    return (
+        all(size == want if isinstance(want, int) else size != 1 for size, want in zip(array.shape, wanted.shape))
+        and seen.order == wanted.order
+        and PACKINGS.index(seen.packing) >= PACKINGS.index(wanted.packing)
+        and seen.writable >= wanted.writable
+    )

@@ -1,0 +1,61 @@
+"""Variables that outlive a call: a module's globals and a closure's cells."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Hashable
+from types import CellType
+from typing import Any
+
+from nbcompiler.ir.literals import UNBOUND, Labelled
+
+
+class Variable(Labelled):
+    """A name in a namespace, looked up as Python looks up a global."""
+
+    def __init__(self, namespace: dict[str, Any], name: str) -> None:
+        self.namespace, self.name, self.label = namespace, name, f"global {name}"
+
+    @property
+    def key(self) -> Hashable:
+        return id(self.namespace), self.name
+
+    def get(self) -> Any:
+        value = self.namespace.get(self.name, UNBOUND)
+        return vars(builtins).get(self.name, UNBOUND) if value is UNBOUND else value
+
+    def set(self, value: Any) -> None:
+        if value is UNBOUND:
+            self.namespace.pop(self.name, None)
+        else:
+            self.namespace[self.name] = value
+
+
+class CellVariable(Variable):
+    """A variable of an enclosing function."""
+
+    def __init__(self, cell: CellType, name: str) -> None:
+        self.cell, self.name, self.label = cell, name, f"nonlocal {name}"
+
+    @property
+    def key(self) -> Hashable:
+        return id(self.cell)
+
+    def get(self) -> Any:
+        return read_cell(self.cell)
+
+    def set(self, value: Any) -> None:
+        write_cell(self.cell, value)
+
+
+def read_cell(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return UNBOUND
+
+
+def write_cell(cell: CellType, value: Any) -> None:
+    cell.cell_contents = value
+    if value is UNBOUND:
+        del cell.cell_contents

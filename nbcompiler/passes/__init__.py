@@ -1,0 +1,1 @@
+"""The passes, a file for each. `nbcompiler.pipeline` puts them in order."""

@@ -1,0 +1,24 @@
+"""What the passes that specialise a graph know about the call, and what they take for granted about the world."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+from nbcompiler.ir.graph import Graph
+from nbcompiler.ir.types import Type
+
+Assumption = tuple[Callable[[], Any], Any]
+"""A way to look something up, and the very object that it must still give."""
+
+
+@dataclass
+class Call:
+    types: Sequence[Type]
+    arguments: Sequence[Any]
+    front_end: Callable[[FunctionType], Graph]
+    function: FunctionType | None = None
+    """None for a cell's statements, and for a region that is compiled again."""
+    assumptions: dict[Hashable, Assumption] = field(default_factory=dict)

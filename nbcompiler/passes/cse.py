@@ -1,0 +1,65 @@
+"""Compute each thing once.
+
+Two nodes are the same if their ops, inputs and blocks are, and no write between them can reach what they read. A load
+after a store to the same element is the value that was stored. Two arrays are merged only if both are just read.
+
+    %a = array::load(%x, %i)            %a = array::load(%x, %i)
+    %b = array::load(%x, %i)      ->    %c = scalar::mul(%a, %a)
+    %c = scalar::mul(%a, %b)
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Hashable
+
+from nbcompiler.analysis.aliases import Aliases, is_only_read, read_arrays, written_arrays
+from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.types import Array
+from nbcompiler.ops.builder import is_pure
+
+
+def eliminate_common_subexpressions(graph: Graph) -> None:
+    _Numbering().block(graph.block, ChainMap())
+
+
+def _shape_of(node: Node, local: dict[Value, int]) -> Hashable:
+    """A node's structure, with the values that it defines numbered in order."""
+    parts: list[Hashable] = [node.kind, *node.attrs.items(), *(local.get(value, value) for value in node.inputs)]
+    for block in node.blocks:
+        local.update({param: len(local) + k for k, param in enumerate(block.params)})
+        parts += [_shape_of(inner, local) for inner in (*block, block.end)]
+    local.update({output: len(local) + k for k, output in enumerate(node.outputs)})
+    return *parts, *(output.type for output in node.outputs if not isinstance(output.type, Array))
+
+
+class _Numbering:
+    def __init__(self) -> None:
+        self.aliases = Aliases()
+        self.versions: Counter[Value | None] = Counter()
+        """How often each root has been written. A read is known by the versions that it saw."""
+
+    def seen(self, arrays: list[Value]) -> Hashable:
+        return frozenset((root, self.versions[root]) for array in arrays for root in self.aliases.roots(array))
+
+    def write(self, node: Node) -> None:
+        self.versions.update(root for array in written_arrays(node) for root in self.aliases.roots(array))
+
+    def block(self, block: Block, available: ChainMap[Hashable, Value]) -> None:
+        for node in block:
+            if node.kind == "prim::Loop" or not node.blocks:
+                self.write(node)  # on a later turn, all of a loop's writes come before all of its reads
+            for inner in node.blocks:
+                self.block(inner, available.new_child())
+            if node.kind == "array::store":
+                array, value, *indices = node.inputs
+                available[array, *indices, self.seen([array])] = value
+            elif (key := self.key(node)) is not None and available.setdefault(key, node.output) is not node.output:
+                node.replace_with([available[key]])
+
+    def key(self, node: Node) -> Hashable:
+        if node.kind == "array::load":
+            return *node.inputs, self.seen(node.inputs[:1])
+        if node.kind == "array::reduce" or (node.kind == "array::map" and is_only_read(node.output)):
+            return _shape_of(node, {}), getattr(node.output.type, "order", ()), self.seen(read_arrays(node))
+        return _shape_of(node, {}) if is_pure(node) else None

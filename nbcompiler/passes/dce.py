@@ -1,0 +1,59 @@
+"""Remove what nothing needs.
+
+A node is needed if it writes, may raise, or gives a value that a needed node uses. That is marked from the outputs
+backwards, so a loop variable that only feeds itself goes too. A loop that the user wrote stays: it may never end.
+
+    %a = scalar::exp(%x)
+    %b = scalar::mul(%x, %x)    ->    %b = scalar::mul(%x, %x)
+    return (%b)                       return (%b)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from nbcompiler.ir.control import Loop, drop_outputs
+from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.schema import KEPT
+
+
+def remove_dead_code(graph: Graph) -> None:
+    nodes = list(graph.walk())
+    roots = [n for n in nodes if n.schema.effects & KEPT or (n.kind == "prim::Loop" and not Loop(n).is_generated)]
+    needed = _closure([*roots, *graph.outputs])
+    for node in reversed(nodes):
+        if node not in needed:
+            node.destroy()
+        elif node.kind in ("prim::If", "prim::Loop"):
+            drop_outputs(node, set(node.outputs) - needed)
+
+
+def _closure(roots: Iterable[Node | Value]) -> set[Node | Value]:
+    needed: set[Node | Value] = set()
+    pending = list(roots)
+    while pending:
+        if (item := pending.pop()) not in needed:
+            needed.add(item)
+            pending += _needs_of_node(item) if isinstance(item, Node) else _needs_of_value(item)
+    return needed
+
+
+def _needs_of_node(node: Node) -> list[Node | Value]:
+    parent = [node.parent] if node.parent else []
+    if node.kind == "prim::Loop":
+        return [*parent, *node.inputs[:2], Loop(node).again]
+    results = [] if node.kind == "prim::If" else [value for block in node.blocks for value in block.results]
+    return [*parent, *node.inputs, *results]
+
+
+def _needs_of_value(value: Value) -> list[Node | Value]:
+    node = value.node
+    owner = node.parent if node.kind == "prim::Param" else node
+    if owner is None or owner.kind not in ("prim::If", "prim::Loop"):
+        return [owner] if owner else []
+    slot = node.outputs.index(value)
+    if owner.kind == "prim::If":
+        return [owner, *(arm.results[slot] for arm in owner.blocks)]
+    slot -= owner is not node
+    body = owner.blocks[0]
+    return [owner, owner.inputs[2 + slot], body.results[1 + slot], owner.outputs[slot]] if slot >= 0 else [owner]

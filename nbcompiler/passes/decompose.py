@@ -1,0 +1,212 @@
+"""Rewrite a region's generic ops as machine scalars and array primitives, for the usual case only.
+
+Each op's decomposition is traced. Whatever it takes for granted becomes a guard. The generic graph stays with the
+region as its fallback, and a checkpoint says where to resume it. There is one at the start of each turn of a loop and
+after each visible write, so that Python never repeats a write, nor much work.
+
+    %y : f64[n] = py::add(%a, %b)    ->    prim::Guard(%sizes_agree, %checkpoint)
+                                           %y : f64[n] = array::map(%n)
+                                             block0(%i): -> (%a[%i] + %b[%i])
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from nbcompiler.analysis.aliases import Aliases, written_arrays
+from nbcompiler.analysis.liveness import Lifetimes
+from nbcompiler.ir.control import Loop
+from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.schema import Level
+from nbcompiler.ir.types import CHECKPOINT, Array, Type
+from nbcompiler.library.registry import narrow, trace
+from nbcompiler.library.sequences import items_of, range_fields
+from nbcompiler.library.traced import (
+    UNDEFINED,
+    Number,
+    Traced,
+    Tracer,
+    Unsupported,
+    from_slots,
+    machine_value,
+    to_slots,
+    without_symbols,
+)
+from nbcompiler.ops.regions import is_endless
+from nbcompiler.ops.slots import slot_types
+from nbcompiler.passes.place import warm_blocks
+
+FOREVER = 2**63 - 1
+
+
+def decompose(graph: Graph) -> None:
+    for region in graph.block.walk():
+        if region.kind == "prim::Region" and not region.attrs.get("deferred"):
+            native = _Decomposer(region.subgraph).graph
+            aliases = Aliases()
+            written = {root for node in native.block for array in written_arrays(node) for root in aliases.roots(array)}
+            arrays = [(slot, value) for slot, value in enumerate(native.inputs) if isinstance(value.type, Array)]
+            writes = tuple(slot for slot, value in arrays if aliases.roots(value) & written)
+            region.attrs = {"subgraph": native, "fallback": region.subgraph, "writes": writes}
+
+
+@dataclass
+class _Mark:
+    """A place for a checkpoint, which is written only if some guard needs it."""
+
+    after: Node
+    resume: Node
+    live: list[Value]
+    loops: list[tuple[Value, Value]]
+    """The counter and the start of each `for` loop around it, innermost first."""
+    checkpoint: Value | None = None
+
+
+class _Decomposer(Tracer):
+    def __init__(self, generic: Graph) -> None:
+        super().__init__(Graph(Level.ARRAYS).block.end)
+        self.lifetimes = Lifetimes(generic)
+        self.traced: dict[Value, Traced] = {}
+        self.live: list[Value] = []
+        self.loops: list[tuple[Value, Value]] = []
+        self.needs_mark = False
+        for param in generic.inputs:
+            self.traced[param] = self.receive(self.graph.block.head, param)
+        self.set_mark(generic.block.head.next)
+        self.block(generic.block)
+        self.graph.block.end.set_inputs(self.slots(generic.outputs, generic.outputs))
+
+    def operand(self, value: Value) -> Traced:
+        return value.constant if value.is_constant else self.traced[value]
+
+    def define(self, value: Value, traced: Traced) -> None:
+        self.traced[value] = traced
+        self.live.append(value)
+
+    def receive(self, node: Node, value: Value) -> Traced:
+        """Give a node an output for each slot of a generic value."""
+        return from_slots(
+            self, value.type, iter([node.add_output(slot, value.hint) for slot in slot_types(value.type)])
+        )
+
+    def slots(self, values: list[Value], targets: list[Value]) -> list[Value]:
+        """The slots of some values as they flow into others, whose types may be wider."""
+        pairs = ((value, target) for value, target in zip(values, targets) if slot_types(target.type))
+        return [slot for value, target in pairs for slot in self.coerce(self.operand(value), target.type)]
+
+    def coerce(self, traced: Traced, type_: Type) -> list[Value]:
+        try:
+            return to_slots(self, traced, type_)
+        except Unsupported:  # more is known now than inference knew, and it shows the prediction to be wrong
+            self.guard(self.flag(False))
+            return to_slots(self, UNDEFINED, type_)
+
+    def set_mark(self, resume: Node) -> None:
+        self.live = [value for value in self.live if self.lifetimes.is_needed_from(value, resume)]
+        self.mark = _Mark(self.anchor.previous, resume, list(self.live), self.loops[::-1])
+        self.needs_mark = False
+
+    def did_write(self) -> None:
+        self.needs_mark = True
+
+    def leave_unless(self, test: Value) -> None:
+        mark = self.mark
+        if mark.checkpoint is None:
+            with self.before(mark.after.next):
+                slots = [slot for value in mark.live for slot in to_slots(self, self.traced[value], value.type)]
+                slots += [self.add(self.sub(counter, start), 1) for counter, start in mark.loops]
+                names, point = tuple(value.name for value in mark.live), self.lifetimes.point[mark.resume]
+                mark.checkpoint = self.value("prim::Checkpoint", slots, CHECKPOINT, resume=point, values=names)
+        self.insert("prim::Guard", [test, mark.checkpoint])
+
+    def test(self, value: Value) -> Value:
+        return self.flag(False) if self.operand(value) is UNDEFINED else machine_value(self, self.operand(value))
+
+    def block(self, block: Block) -> None:
+        for node in block:
+            self.credit(node)
+            match node.kind:
+                case "prim::Constant":
+                    pass
+                case "prim::Uninitialized":
+                    self.define(node.output, UNDEFINED)
+                case "prim::If":
+                    self.conditional(node)
+                case "prim::Loop":
+                    self.loop(Loop(node))
+                case "py::publish":
+                    self.insert("prim::Publish", self.slots(node.inputs, node.inputs), point=self.lifetimes.point[node])
+                case _:
+                    self.operation(node)
+            if self.needs_mark:
+                self.set_mark(node.next)
+
+    def operation(self, node: Node) -> None:
+        operands = [self.operand(value) for value in node.inputs]
+        try:
+            if node.kind == "prim::Raise" or any(operand is UNDEFINED for operand in operands):
+                raise Unsupported("Python raises here")
+            results = trace(self, node, operands)
+        except Unsupported:
+            self.guard(self.flag(False))
+            results = [UNDEFINED] * len(node.outputs)
+        for output, result in zip(node.outputs, results):
+            self.settle(output, result)
+
+    def settle(self, output: Value, result: Traced) -> None:
+        """Bring a result to the type that was predicted, which is the one that checkpoints go by."""
+        slots = self.coerce(result, output.type)
+        for slot, type_ in zip(slots, slot_types(output.type)):
+            slot.suggest_name(output.hint)
+            if slot.node.origins == self.origins and without_symbols(slot.type) == without_symbols(type_):
+                slot.type = type_
+        self.define(output, from_slots(self, output.type, iter(slots)))
+
+    def conditional(self, node: Node) -> None:
+        test, arms = self.test(node.inputs[0]), warm_blocks(node)
+        if len(arms) < 2:
+            self.guard(self.flag(False) if not arms else test if arms[0] is node.blocks[0] else self.op("not", test))
+            for arm in arms:
+                self.block(arm)
+            for slot, output in enumerate(node.outputs):
+                self.settle(output, self.operand(arms[0].results[slot]) if arms else UNDEFINED)
+            return
+        branch, before, live = self.branch(test), self.mark, list(self.live)
+        moved_on = False
+        for arm, native in zip(arms, branch.blocks):
+            with self.before(native.end):
+                self.block(arm)
+                native.end.set_inputs(self.slots(arm.results, node.outputs))
+            moved_on |= self.mark is not before
+            self.mark, self.live = before, list(live)
+        for output in node.outputs:
+            self.define(output, self.receive(branch, output))
+        self.needs_mark = moved_on
+
+    def loop(self, loop: Loop) -> None:
+        iterable, endless = narrow(self, self.operand(loop.iterable), None), is_endless(loop.iterable)
+        fields = range_fields(self, iterable)
+        if endless or iterable is UNDEFINED:
+            self.guard(self.flag(endless))
+            start, stop, item_at = self.index(0), self.index(FOREVER), lambda _: iterable
+        elif fields and fields[2].constant == 1:
+            start, stop, item_at = fields[0], fields[1], Number
+        else:
+            start, (stop, item_at) = self.index(0), items_of(self, iterable)
+        params = loop.body.params[1:]
+        initial = self.slots(loop.node.inputs[2:], params)
+        native = self.open_loop(start, stop, self.test(loop.enter), [])
+        native.set_inputs([*native.inputs, *initial])
+        (body,) = native.blocks
+        self.loops += [] if endless else [(body.params[0], start)]
+        with self.before(body.end):
+            for param in params:
+                self.define(param, self.receive(body.head, param))
+            self.settle(loop.item, item_at(body.params[0]))
+            self.set_mark(loop.body.head.next)
+            self.block(loop.body)
+            body.end.set_inputs([self.test(loop.again), *self.slots(loop.body.results[1:], params)])
+        del self.loops[len(self.loops) - (not endless) :]
+        for output in loop.node.outputs:
+            self.define(output, self.receive(native, output))
+        self.needs_mark = True

@@ -1,0 +1,139 @@
+"""Fuse array ops by substitution: where an element of an array is loaded, compute it instead.
+
+An array is fused away when it is only ever loaded from, nothing that it reads is written in between, and recomputing
+is no dearer than storing. The last array is tried first, so each sees its final readers, and is copied just once.
+
+    %t = array::map(%n): -> (%a[%i] * %b[%i])
+    %y = array::map(%n): -> (%t[%i] + %c[%i])    ->    %y = array::map(%n): -> (%a[%i] * %b[%i] + %c[%i])
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+
+from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
+from nbcompiler.analysis.costs import block_cost, has_expensive_op
+from nbcompiler.analysis.linear import Forms
+from nbcompiler.ir.control import Loop
+from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ops.builder import Builder, is_small
+
+CHEAP = 3
+"""An element that costs no more than this, as `a[i] * b[i]` does, is recomputed wherever it is wanted."""
+TOLERATED = 8
+"""The most work that is repeated for each element, to save storing it."""
+
+
+def fuse_arrays(graph: Graph) -> None:
+    fuser = _Fuser(graph)
+    for node in reversed(fuser.maps):
+        if not node.output.uses:
+            node.destroy()
+        elif refusal := fuser.refusal(node):
+            if refusal is not _IS_A_RESULT:
+                node.remark(f"not fused: {refusal}")
+        else:
+            fuser.substitute(node)
+
+
+_IS_A_RESULT = "the array itself is needed"
+
+
+def _counters(site: Node, outermost: Block) -> list[tuple[Value, Value | None]]:
+    """The counters of the loops between a block and a node inside it, each with its length if that is at hand."""
+    counters: list[tuple[Value, Value | None]] = []
+    while site.block is not outermost and site.parent is not None:
+        site = site.parent
+        if site.kind == "prim::Loop":
+            counters.append((Loop(site).item, None))
+        elif site.kind != "prim::If":
+            counters += [(i, n) for i, n in zip(site.blocks[0].params, site.inputs) if n.constant != 1]
+    return counters
+
+
+class _Fuser:
+    def __init__(self, graph: Graph) -> None:
+        self.b, self.aliases, self.form = Builder(graph.block.end), Aliases(), Forms()
+        self.maps = graph.find("array::map")
+        self.writers: dict[Block, list[tuple[Node, list[Value]]]] = {}
+        self.costs: dict[Value, float] = {}
+        """What an element costs if all that can fuse into it does."""
+        for node in self.maps:
+            fused = [array for array in read_arrays(node) if array in self.costs and self.is_as_large(array.node, node)]
+            own = block_cost(node.blocks[0]) + sum(self.costs[array] - 1 for array in fused)
+            if all(user.kind == "array::load" for user in node.output.users) and not node.attrs.get("sweep"):
+                self.costs[node.output] = own
+
+    @staticmethod
+    def is_as_large(source: Node, reader: Node) -> bool:
+        return sum(n.constant != 1 for n in source.inputs) >= sum(n.constant != 1 for n in reader.inputs)
+
+    def sites(self, node: Node) -> list[list[Node]]:
+        """The loads from an array, with those of one element in one block together."""
+        groups: dict[Hashable, list[Node]] = {}
+        for load in node.output.users:
+            where = None if self.is_fixed_element(node, load) else load.block
+            groups.setdefault((where, *map(self.form, load.inputs[1:])), []).append(load)
+        return list(groups.values())
+
+    @staticmethod
+    def is_fixed_element(node: Node, load: Node) -> bool:
+        """Whether a load names an element that certainly exists, which can be computed where the array would be."""
+        pairs = zip(load.inputs[1:], node.inputs)
+        return all(
+            index.is_constant and size.is_constant and 0 <= index.constant < size.constant for index, size in pairs
+        )
+
+    def refusal(self, node: Node) -> str | None:
+        if any(user.kind != "array::load" for user in node.output.users):
+            return _IS_A_RESULT
+        if node.attrs.get("sweep"):
+            return "it reduces along a slow axis, which is done a row at a time"
+        sites = [group[0] for group in self.sites(node) if not self.is_fixed_element(node, group[0])]
+        if blocker := self.writer_between(
+            node, [load for load in node.output.users if not self.is_fixed_element(node, load)]
+        ):
+            return f"line {blocker.source.line if blocker.source else '?'} writes an array that it reads"
+        cost = self.costs.get(node.output, math.inf)
+        if cost <= CHEAP or not sites:
+            return None
+        counters = [_counters(site, node.block) for site in sites]
+        if (
+            is_small(node.inputs)
+            and cost < math.inf
+            and all(n is not None and is_small([n]) for c in counters for _, n in c)
+        ):
+            return None if len(sites) <= 4 else "it is small, and read in many places"
+        if not all(map(self.visits_once, sites, counters)):
+            return "each element would be computed many times"
+        if len(sites) > 1 and cost * (len(sites) - 1) > TOLERATED:
+            return f"it is read in {len(sites)} places"
+        if block_cost(node.blocks[0]) == math.inf and any(has_expensive_op(site.block) for site in sites):
+            return "its inner loop would keep the reader from being vectorised"
+        return None
+
+    def visits_once(self, load: Node, counters: list[tuple[Value, Value | None]]) -> bool:
+        """Whether every turn of the loops around a load reads another element."""
+        moving = {counter for counter, _ in counters}
+        used = [[atom for atom, _ in self.form(index).terms if atom in moving] for index in load.inputs[1:]]
+        return {atoms[0] for atoms in used if len(atoms) == 1} == moving
+
+    def writer_between(self, node: Node, loads: list[Node]) -> Node | None:
+        if node.block not in self.writers:
+            self.writers[node.block] = [(n, arrays) for n in node.block if (arrays := written_arrays(n))]
+        last = max((outer.position for load in loads if (outer := load.ancestor_in(node.block))), default=0)
+        between = [entry for entry in self.writers[node.block] if node.position < entry[0].position <= last]
+        reads = read_arrays(node) if between else []
+        return next((writer for writer, arrays in between if self.aliases.any_overlap(arrays, reads)), None)
+
+    def substitute(self, node: Node) -> None:
+        for group in self.sites(node):
+            is_fixed = self.is_fixed_element(node, group[0])
+            first = group[0] if is_fixed else min(group, key=lambda load: load.position)
+            with self.b.before(node if is_fixed else first):
+                (element,) = self.b.instantiate(node.blocks[0], first.inputs[1:])
+            element.suggest_name(node.output.hint)
+            for load in group:
+                load.replace_with([element])
+        node.destroy()

@@ -1,0 +1,78 @@
+"""Move work that is the same on every turn out of its loop.
+
+Scalar ops cannot trap, so they move freely. A load moves only out of a loop that an array op made, where it is always
+in range, and only if the loop writes nothing that it may read. A whole array op leaves a user's loop under an `If`,
+which skips it unless the loop will run and the guards before it will hold.
+
+    for j in range(m):                       scale = load(s, i)
+        y[i, j] = x[i, j] * load(s, i)  ->   for j in range(m):
+                                                 y[i, j] = x[i, j] * scale
+"""
+
+from __future__ import annotations
+
+from nbcompiler.analysis.aliases import Aliases, is_only_read, read_arrays, written_arrays
+from nbcompiler.analysis.costs import EXPENSIVE, own_cost
+from nbcompiler.ir.control import Loop
+from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ops.builder import Builder, is_pure
+
+
+def hoist_invariants(graph: Graph) -> None:
+    aliases = Aliases()
+    for node in reversed(list(graph.walk())):  # inner loops first
+        if node.kind == "prim::Loop":
+            _hoist_from(Loop(node), aliases)
+        elif node.kind in ("array::map", "array::reduce"):
+            _hoist_scalars(node, node.blocks[0], is_certain=True)
+
+
+def _is_invariant(values: list[Value], outer: Node) -> bool:
+    return not any(value.node.is_inside(outer) for value in values)
+
+
+def _can_move(node: Node, outer: Node) -> bool:
+    return is_pure(node) and node.kind != "array::reshape" and _is_invariant(node.inputs, outer)
+
+
+def _hoist_scalars(outer: Node, block: Block, is_certain: bool) -> None:
+    for node in block:
+        if _can_move(node, outer) and (is_certain or own_cost(node) < EXPENSIVE):
+            node.move_before(outer)
+        elif node.kind == "prim::If":
+            for arm in node.blocks:
+                _hoist_scalars(outer, arm, is_certain=False)
+
+
+def _hoist_from(loop: Loop, aliases: Aliases) -> None:
+    written, guards = written_arrays(loop.node), list[Value]()
+    for node in loop.body:
+        if node.kind == "prim::Guard":
+            guards.append(node.inputs[0])
+        elif node.kind == "prim::If":
+            for arm in node.blocks:
+                _hoist_scalars(loop.node, arm, is_certain=False)
+        elif _can_move(node, loop.node):
+            node.move_before(loop.node)
+        elif node.kind in ("array::load", "array::reduce", "array::map") and _is_invariant(node.captures(), loop.node):
+            if aliases.any_overlap(read_arrays(node), written):
+                if node.blocks:
+                    node.remark("not hoisted: the loop writes an array that it reads")
+            elif node.kind == "array::load":
+                if loop.is_generated:
+                    node.move_before(loop.node)
+            elif not loop.is_generated and _is_invariant(guards, loop.node):
+                if node.kind == "array::reduce" or is_only_read(node.output):
+                    _hoist_array_op(node, loop, guards)
+
+
+def _hoist_array_op(node: Node, loop: Loop, guards: list[Value]) -> None:
+    b = Builder(loop.node)
+    b.credit(node)
+    branch = b.branch(b.all(loop.enter, b.op("lt", loop.start, loop.stop), *guards))
+    node.output.replace_with(branch.add_output(node.output.type, node.output.hint))
+    computed, skipped = branch.blocks
+    computed.end.add_input(node.move_before(computed.end).output)
+    with b.before(skipped.end):
+        skipped.end.add_input(b.uninitialized(node.output.type))
+    node.remark("hoisted: it is the same on every turn of the loop")

@@ -1,0 +1,47 @@
+"""Split a reduction over a whole array into chunks, so that threads can share it.
+
+The chunks depend on the shape alone, so the result is the same with any number of threads.
+
+    %s = array::reduce(%n): ...    ->    %partial = array::map(%chunks): -> (array::reduce(%chunk_length): ...)
+                                         %s = array::reduce(%chunks): -> (%partial[%k])
+"""
+
+from nbcompiler.analysis.costs import is_in_hot_loop
+from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.builder import Builder, Indices, is_small
+
+ELEMENTS_IN_A_CHUNK = 8192
+
+
+def split_reductions(graph: Graph) -> None:
+    for node in graph.find("array::reduce"):
+        is_outermost = not any(outer.kind.startswith("array::") or "role" in outer.attrs for outer in node.ancestors())
+        op = node.attrs["op"]
+        keeps_order = op.startswith("arg") or (op == "mul" and dtype_of(node.output).kind == "f")
+        if (
+            is_outermost
+            and not keeps_order
+            and not is_small(node.inputs)
+            and not is_in_hot_loop(node, len(node.inputs))
+        ):
+            _split(node)
+
+
+def _split(node: Node) -> None:
+    b, op = Builder(node), node.attrs["op"]
+    along = next(k for k, size in enumerate(node.inputs) if size.constant != 1)
+    outer, length, inner = node.inputs[:along], node.inputs[along], node.inputs[along + 1 :]
+    rows = b.op("max", b.op("floordiv", ELEMENTS_IN_A_CHUNK, b.product(inner)), 1)
+
+    def chunk(at: Indices) -> Value:
+        first = b.mul(at[0], rows)
+
+        def element(k: Indices) -> Value:
+            return b.instantiate(node.blocks[0], [*(b.index(0) for _ in outer), b.add(first, k[0]), *k[1:]])[0]
+
+        return b.reduce(op, [b.op("min", b.sub(length, first), rows), *inner], element)
+
+    partial = b.map([b.ceil_div(length, rows)], chunk)
+    partial.suggest_name("partial")
+    node.replace_with([b.reduce(op, b.shape(partial), lambda k: b.load(partial, k))])

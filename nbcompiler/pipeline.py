@@ -1,0 +1,166 @@
+"""The passes in order, and the one driver that runs them, times them and takes snapshots."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+import nbcompiler.library  # noqa: F401  (declares the library's ops)
+from nbcompiler.frontend.branches import merge_branches
+from nbcompiler.frontend.emit import emit
+from nbcompiler.frontend.exits import remove_exits
+from nbcompiler.frontend.loops import canonicalise_loops
+from nbcompiler.frontend.ssa import convert_to_ssa
+from nbcompiler.frontend.tuples import lower_tuples
+from nbcompiler.frontend.unit import Unit, unit_of
+from nbcompiler.ir.graph import Graph, Remark
+from nbcompiler.ops.interpreter import interpret
+from nbcompiler.passes.call import Call
+from nbcompiler.passes.checks import remove_checks
+from nbcompiler.passes.contract import contract_arrays
+from nbcompiler.passes.cse import eliminate_common_subexpressions
+from nbcompiler.passes.dce import remove_dead_code
+from nbcompiler.passes.decompose import decompose
+from nbcompiler.passes.edges import peel_edges
+from nbcompiler.passes.fold import fold_constants
+from nbcompiler.passes.fuse import fuse_arrays
+from nbcompiler.passes.hoist import hoist_invariants
+from nbcompiler.passes.infer import infer_types
+from nbcompiler.passes.inline import inline_calls
+from nbcompiler.passes.kernels import form_kernels
+from nbcompiler.passes.lower import lower_to_loops
+from nbcompiler.passes.merge import merge_loops
+from nbcompiler.passes.place import form_regions
+from nbcompiler.passes.specialise import specialise
+from nbcompiler.passes.split import split_reductions
+
+
+def whole(graph: Graph) -> list[Graph]:
+    return [graph]
+
+
+def regions(graph: Graph) -> list[Graph]:
+    return [node.subgraph for node in graph.walk() if "fallback" in node.attrs]
+
+
+def regions_and_kernels(graph: Graph) -> list[Graph]:
+    return [*regions(graph), *(node.subgraph for node in graph.find("prim::FusionGroup"))]
+
+
+@dataclass(frozen=True)
+class Pass:
+    phase: str
+    run: Callable[..., object]
+    """Takes a graph, and the `Call` too if `needs_call`."""
+    parts: Callable[[Graph], list[Graph]] = whole
+    needs_call: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.run.__name__.replace("_", " ")
+
+    @property
+    def doc(self) -> str:
+        return inspect.getdoc(self.run) or inspect.getdoc(sys.modules[self.run.__module__]) or ""
+
+
+EMIT = Pass("front end", emit)
+
+FRONT_END = (
+    Pass("front end", convert_to_ssa),
+    Pass("front end", remove_exits),  # after SSA, which tells each jump what it carries
+    Pass("front end", merge_branches),
+    Pass("front end", lower_tuples),  # after exits, which bring the returned tuples together
+    Pass("front end", fold_constants),
+    Pass("front end", remove_dead_code),  # before loops, so that a dead variable does not hide a plain `while`
+    Pass("front end", canonicalise_loops),
+)
+
+SPECIALISE = Pass("types", specialise, needs_call=True)
+INLINE = Pass("types", inline_calls, needs_call=True)
+
+MIDDLE = (
+    Pass("types", lower_tuples),  # again, now that a helper's tuple meets its caller's unpacking
+    Pass("types", fold_constants),
+    Pass("types", remove_dead_code),  # before inference, so that dead variables need no type
+    Pass("types", infer_types, needs_call=True),
+    Pass("arrays", form_regions),
+    Pass("arrays", decompose),
+    Pass("arrays", fold_constants, regions),
+    Pass("arrays", remove_checks, regions),
+    Pass("arrays", remove_dead_code, regions),  # an unused checkpoint would keep its arrays from being fused
+    Pass("arrays", eliminate_common_subexpressions, regions),
+    Pass("arrays", fuse_arrays, regions),
+    Pass("arrays", remove_dead_code, regions),
+    Pass("arrays", eliminate_common_subexpressions, regions),  # fusion has brought equal loads together
+    Pass("arrays", hoist_invariants, regions),  # after fusion, so that only what is stored anyway leaves a loop
+    Pass("arrays", split_reductions, regions),
+    Pass("loops", lower_to_loops, regions),
+    Pass("loops", hoist_invariants, regions),  # merging compares the bounds of inner loops, so they must be shared
+    Pass("loops", eliminate_common_subexpressions, regions),
+    Pass("loops", merge_loops, regions),
+    Pass("loops", eliminate_common_subexpressions, regions),  # forwards each store to the loads that now follow it
+    Pass("loops", contract_arrays, regions),
+    Pass("loops", fold_constants, regions),
+    Pass("loops", remove_dead_code, regions),
+    Pass("loops", form_kernels, regions),
+    Pass("loops", peel_edges, regions_and_kernels),  # after kernels, since each thread's range has its own edges
+    Pass("loops", remove_dead_code, regions_and_kernels),
+)
+
+
+@dataclass
+class Stage:
+    """The graph as one pass left it."""
+
+    name: str
+    phase: str
+    doc: str = field(repr=False)
+    graph: Graph = field(repr=False)
+    seconds: float
+    remarks: list[Remark] = field(repr=False)
+    bind: Callable[..., Sequence[Any]] = field(default=lambda *arguments: arguments, repr=False)
+
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        """Call this stage, on the reference interpreter."""
+        return interpret(self.graph, self.bind(*args, **kwargs))[0]
+
+
+def run_passes(graph: Graph, passes: Sequence[Pass], call: Call | None = None) -> Iterator[tuple[Pass, float]]:
+    """Change a graph in place, pausing after each pass to say how long it took."""
+    for step in passes:
+        start = time.perf_counter()
+        for part in step.parts(graph):
+            step.run(part, call) if step.needs_call else step.run(part)
+            if part is not graph:
+                graph.remarks += part.remarks
+                part.remarks.clear()
+        yield step, time.perf_counter() - start
+
+
+def run_all(graph: Graph, passes: Sequence[Pass], call: Call | None = None) -> Graph:
+    for _ in run_passes(graph, passes, call):
+        pass
+    return graph
+
+
+def front_end(source: FunctionType | Unit) -> Graph:
+    """The untyped graph of a function or a cell. Raises `Uncompilable` if there is none."""
+    return run_all(emit(source if isinstance(source, Unit) else unit_of(source)), FRONT_END)
+
+
+def record_stages(unit: Unit, call: Call | None, passes: Sequence[Pass] | None = None) -> Iterator[Stage]:
+    """Compile afresh, with a snapshot after each pass. With no call, that is the front end alone."""
+    start = time.perf_counter()
+    graph = emit(unit)
+    yield Stage(EMIT.name, EMIT.phase, EMIT.doc, graph.copy(), time.perf_counter() - start, [])
+    if passes is None:
+        passes = (*FRONT_END, SPECIALISE, INLINE, *MIDDLE) if call else FRONT_END
+    for step, seconds in run_passes(graph, passes, call):
+        remarks, graph.remarks = graph.remarks, []
+        yield Stage(step.name, step.phase, step.doc, graph.copy(), seconds, remarks)

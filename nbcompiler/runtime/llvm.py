@@ -1,0 +1,88 @@
+"""The small kit with which the runtime's intrinsics write LLVM instructions."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+VOID, DOUBLE, BYTES = ir.VoidType(), ir.DoubleType(), I8.as_pointer()
+
+LLVM = Any
+"""An llvmlite value, type or builder. Numba types are `Any` too: neither library has annotations."""
+
+INTRINSICS: dict[str, Any] = {}
+"""What generated source may call."""
+
+
+class Site:
+    """One call of an intrinsic, while its instructions are being written."""
+
+    def __init__(self, context: Any, builder: LLVM, signature: Any) -> None:
+        self.context, self.b, self.types, self.result = context, builder, signature.args, signature.return_type
+
+    def call(self, name: str, result: LLVM, *arguments: LLVM, pure: bool = False) -> LLVM:
+        """Call a function of the C library, of CPython or of LLVM."""
+        type_ = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.b.module, type_, name)
+        for attribute in ("readnone", "nounwind") if pure else ():
+            function.attributes.add(attribute)
+        return self.b.call(function, arguments)
+
+    def builtin(self, name: str, *arguments: LLVM) -> LLVM:
+        """One of LLVM's own functions whose result is of its first argument's type."""
+        return self.call(f"llvm.{name}.{arguments[0].type.intrinsic_name}", arguments[0].type, *arguments)
+
+    def call_address(self, address: LLVM, result: LLVM, *arguments: LLVM) -> LLVM:
+        type_ = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.b.call(self.b.inttoptr(address, type_.as_pointer()), arguments)
+
+    def call_numba(self, address: LLVM, *arguments: LLVM) -> LLVM:
+        """Call a compiled function that gives an int64 and never raises, in Numba's convention."""
+        result = cgutils.alloca_once(self.b, I64)
+        self.call_address(address, I32, result, BYTES(None), *arguments)
+        return self.b.load(result)
+
+    def word(self, words: LLVM, index: LLVM | int) -> LLVM:
+        return self.b.gep(words, [I64(index) if isinstance(index, int) else index])
+
+    def leave(self, status: LLVM) -> None:
+        """Return from the function that the call is in. Nothing there holds a reference, so that is safe anywhere."""
+        self.context.call_conv.return_value(self.b, status)
+
+    def unpack(self, position: int, values: LLVM) -> list[tuple[LLVM, Any]]:
+        """The items of a tuple argument, each with its Numba type."""
+        item_types = self.types[position]
+        return list(zip(cgutils.unpack_tuple(self.b, values, len(item_types)), item_types))
+
+
+Rule = Callable[[Sequence[Any]], Any]
+
+
+def first(arguments: Sequence[Any]) -> Any:
+    return arguments[0]
+
+
+def defines(result: Rule | Any = types.none, name: str | None = None) -> Callable[[Callable[..., LLVM]], Any]:
+    """Make `write(site, *values)` an intrinsic. Its `result` is a Numba type, or a rule on the arguments' types."""
+
+    def register(write: Callable[..., LLVM]) -> Any:
+        def codegen(context: Any, builder: LLVM, signature: Any, values: Sequence[LLVM]) -> LLVM:
+            value = write(Site(context, builder, signature), *values)
+            return context.get_dummy_value() if value is None else value
+
+        def typer(context: Any, *arguments: Any) -> Any:
+            plain = [types.unliteral(argument) for argument in arguments]
+            return (result if isinstance(result, types.Type) else result(plain))(*plain), codegen
+
+        typer.__signature__ = inspect.signature(write)  # type: ignore[attr-defined]
+        typer.__name__ = name or write.__name__
+        INTRINSICS[typer.__name__] = intrinsic(typer)
+        return INTRINSICS[typer.__name__]
+
+    return register

@@ -1,0 +1,181 @@
+"""The scalar table's functions, as LLVM instructions. Each has NumPy's meaning, and none can trap."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+
+from nbcompiler.ops.scalars import C_MATH, VECTOR_MATH
+from nbcompiler.runtime.llvm import DOUBLE, I1, I32, I64, LLVM, Site, defines, first
+
+with np.errstate(invalid="ignore"):
+    SATURATES = np.array([np.inf]).astype(np.int64)[0] > 0
+"""What this processor makes of a float that no integer holds: the nearest one (Arm), or the least (x86)."""
+
+
+def _is_float(x: LLVM) -> bool:
+    return not isinstance(x.type, ir.IntType)
+
+
+def _is_signed(site: Site) -> bool:
+    return bool(getattr(site.types[0], "signed", False))
+
+
+def _less(site: Site, x: LLVM, y: LLVM) -> LLVM:
+    compare = site.b.fcmp_ordered if _is_float(x) else site.b.icmp_signed if _is_signed(site) else site.b.icmp_unsigned
+    return compare("<", x, y)
+
+
+def _register_integer_op(name: str, instruction: str) -> None:
+    @defines(first, f"wrapping_{name}")
+    def wrapping(site: Site, x: LLVM, y: LLVM) -> LLVM:
+        return getattr(site.b, name)(x, y)  # Numba's own operators promise LLVM that nothing wraps
+
+    @defines(types.boolean, f"{name}_overflows")
+    def overflows(site: Site, x: LLVM, y: LLVM) -> LLVM:
+        return site.b.extract_value(getattr(site.b, instruction)(x, y), 1)
+
+
+for _name in ("add", "sub", "mul"):
+    _register_integer_op(_name, f"s{_name}_with_overflow")
+
+
+@defines(lambda arguments: arguments[1])
+def select(site: Site, test: LLVM, yes: LLVM, no: LLVM) -> LLVM:
+    return site.b.select(test, yes, no)
+
+
+@defines(types.boolean)
+def within(site: Site, index: LLVM, size: LLVM) -> LLVM:
+    return site.b.icmp_unsigned("<", index, size)
+
+
+@defines(first)
+def wrap(site: Site, index: LLVM, size: LLVM) -> LLVM:
+    b = site.b
+    lowered = b.select(b.icmp_signed("<", index, size), index, b.sub(index, size))
+    return b.select(b.icmp_signed("<", index, I64(0)), b.add(index, size), lowered)
+
+
+@defines(first)
+def negative(site: Site, x: LLVM) -> LLVM:
+    return site.b.fneg(x) if _is_float(x) else site.b.neg(x)
+
+
+@defines(first)
+def invert(site: Site, x: LLVM) -> LLVM:
+    return site.b.not_(x)
+
+
+@defines(first)
+def absolute(site: Site, x: LLVM) -> LLVM:
+    return site.builtin("fabs", x) if _is_float(x) else site.builtin("abs", x, I1(0))
+
+
+def _keeping_nan(site: Site, wins: LLVM, x: LLVM, y: LLVM) -> LLVM:
+    return site.b.select(site.b.or_(wins, site.b.fcmp_unordered("uno", x, x)) if _is_float(x) else wins, x, y)
+
+
+@defines(first)
+def minimum(site: Site, x: LLVM, y: LLVM) -> LLVM:
+    return _keeping_nan(site, _less(site, x, y), x, y)
+
+
+@defines(first)
+def maximum(site: Site, x: LLVM, y: LLVM) -> LLVM:
+    return _keeping_nan(site, _less(site, y, x), x, y)
+
+
+def _divide(site: Site, x: LLVM, y: LLVM) -> tuple[LLVM, LLVM]:
+    """Floor division and its remainder. The processor traps on 0, and may on -1, so those never reach it."""
+    b, zero, one = site.b, x.type(0), x.type(1)
+    by_zero = b.icmp_unsigned("==", y, zero)
+    if not _is_signed(site):
+        safe = b.select(by_zero, one, y)
+        return b.select(by_zero, zero, b.udiv(x, safe)), b.urem(x, safe)
+    by_minus_one = b.icmp_signed("==", y, x.type(-1))
+    safe = b.select(b.or_(by_zero, by_minus_one), one, y)
+    quotient, rest = b.sdiv(x, safe), b.srem(x, safe)
+    rounded_up = b.and_(b.icmp_signed("!=", rest, zero), b.icmp_signed("<", b.xor(rest, y), zero))
+    quotient = b.select(by_minus_one, b.neg(x), b.select(rounded_up, b.sub(quotient, one), quotient))
+    return b.select(by_zero, zero, quotient), b.select(rounded_up, b.add(rest, y), rest)
+
+
+@defines(first)
+def floor_divide(site: Site, x: LLVM, y: LLVM) -> LLVM:
+    return _divide(site, x, y)[0]
+
+
+@defines(first)
+def remainder(site: Site, x: LLVM, y: LLVM) -> LLVM:
+    return _divide(site, x, y)[1]
+
+
+def _shifted(site: Site, shift: Callable[..., LLVM], x: LLVM, count: LLVM, beyond: LLVM) -> LLVM:
+    return site.b.select(site.b.icmp_unsigned("<", count, x.type(x.type.width)), shift(x, count), beyond)
+
+
+@defines(first)
+def left_shift(site: Site, x: LLVM, count: LLVM) -> LLVM:
+    return _shifted(site, site.b.shl, x, count, x.type(0))
+
+
+@defines(first)
+def right_shift(site: Site, x: LLVM, count: LLVM) -> LLVM:
+    if _is_signed(site):
+        return _shifted(site, site.b.ashr, x, count, site.b.ashr(x, x.type(x.type.width - 1)))
+    return _shifted(site, site.b.lshr, x, count, x.type(0))
+
+
+@defines(lambda arguments: arguments[1].instance_type)
+def cast(site: Site, x: LLVM, target: LLVM) -> LLVM:
+    if not _is_float(x) or not isinstance(site.result, types.Integer):
+        return site.context.cast(site.b, x, site.types[0], site.result)
+    b, type_ = site.b, site.context.get_value_type(site.result)
+    via = I32 if type_.width < 32 or site.result == types.int32 else I64
+    if SATURATES:
+        name = f"llvm.fpto{'s' if site.result.signed or type_.width < 32 else 'u'}i.sat"
+        via = I32 if type_.width <= 32 else I64
+        return b.trunc(site.call(f"{name}.{via.intrinsic_name}.{x.type.intrinsic_name}", via, x), type_)
+
+    def truncated(value: LLVM) -> LLVM:
+        fits = b.fcmp_ordered("<", site.builtin("fabs", value), x.type(2.0 ** (via.width - 1)))
+        return b.select(fits, b.fptosi(value, via), via(-(2 ** (via.width - 1))))
+
+    if site.result != types.uint64:
+        return b.trunc(truncated(x), type_)
+    upper_half = b.xor(truncated(b.fsub(x, x.type(2.0**63))), I64(-(2**63)))
+    return b.select(b.fcmp_ordered(">=", x, x.type(2.0**63)), upper_half, truncated(x))
+
+
+@defines(first)
+def gather_sum(site: Site, total: LLVM, x: LLVM) -> LLVM:
+    return site.b.fadd(total, x, flags=("reassoc",))
+
+
+def _register_function(name: str, arity: int, write: Callable[..., LLVM]) -> None:
+    defines(first, name)((lambda site, x: write(site, x)) if arity == 1 else (lambda site, x, y: write(site, x, y)))
+
+
+def _builtin(name: str) -> Callable[..., LLVM]:
+    return lambda site, *operands: site.builtin(name, *operands)
+
+
+def _from_c(name: str) -> Callable[..., LLVM]:
+    def write(site: Site, *operands: LLVM) -> LLVM:
+        type_ = operands[0].type
+        return site.call(name if type_ == DOUBLE else f"{name}f", type_, *operands, pure=True)
+
+    return write
+
+
+for _ufunc in (np.sqrt, np.floor, np.ceil, np.trunc, np.rint, np.copysign):
+    _register_function(_ufunc.__name__, _ufunc.nin, _builtin(_ufunc.__name__))
+_register_function("gather_min", 2, _builtin("minimum"))
+_register_function("gather_max", 2, _builtin("maximum"))
+for _ufunc in (*C_MATH, *VECTOR_MATH):
+    _name = _ufunc.__name__
+    _register_function(_name, _ufunc.nin, _from_c(_name.replace("arc", "a").replace("power", "pow")))

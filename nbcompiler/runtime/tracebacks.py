@@ -1,0 +1,71 @@
+"""Tracebacks that show the user's lines, inlined helpers included, and nothing of ours."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import os
+from types import CodeType, TracebackType
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+from nbcompiler.ir.graph import Node
+from nbcompiler.ir.source import SourceRange
+
+E = TypeVar("E", bound=BaseException)
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+HOST_NODES: WeakKeyDictionary[CodeType, list[Node | None]] = WeakKeyDictionary()
+"""For each host program, the node of each generated line."""
+
+
+def locate(tree: ast.AST, nodes: list[Node | None]) -> None:
+    """Put generated code on the user's lines, for warnings. How many lines it seems to span says which line it was."""
+    for syntax in ast.walk(tree):
+        if isinstance(syntax, ast.stmt | ast.expr | ast.arg | ast.keyword):
+            number, node = syntax.lineno - 1, nodes[syntax.lineno - 1]
+            syntax.lineno = node.source.stack()[0].line if node and node.source else 1
+            syntax.end_lineno, syntax.col_offset, syntax.end_col_offset = syntax.lineno + number, 0, 0
+
+
+def _frame_at(source: SourceRange) -> TracebackType:
+    statement = ast.Raise(ast.Name("stop", ast.Load()))
+    for syntax in ast.walk(statement):
+        vars(syntax).update(
+            lineno=source.line, col_offset=source.column, end_lineno=source.end_line, end_col_offset=source.end_column
+        )
+    code = compile(ast.Module([statement], []), source.file.name, "exec").replace(co_name=source.function)
+    try:
+        exec(code, {"stop": StopIteration, "__name__": "__main__"})
+    except StopIteration as stop:
+        assert stop.__traceback__ is not None and stop.__traceback__.tb_next is not None
+        return stop.__traceback__.tb_next
+    raise AssertionError("unreachable")
+
+
+def _linked(entries: list[TracebackType]) -> TracebackType | None:
+    head = None
+    for entry in reversed(entries):
+        head = TracebackType(head, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return head
+
+
+def raised_at(error: E, source: SourceRange | None) -> E:
+    return error.with_traceback(_linked([_frame_at(frame) for frame in source.stack()] if source else []))
+
+
+def tidy(error: BaseException) -> None:
+    """Replace the host's frames with the user's, and drop the compiler's."""
+    entries, entry = [], error.__traceback__
+    while entry is not None:
+        code = entry.tb_frame.f_code
+        if code in HOST_NODES:
+            line, end, _, _ = next(itertools.islice(code.co_positions(), entry.tb_lasti // 2, None))
+            node = HOST_NODES[code][(end or 0) - (line or 0)]
+            if node and node.source and node.kind != "prim::Region":  # a region names its own line, as a snippet does
+                entries += map(_frame_at, node.source.stack()[: -1 if "code" in node.attrs else None])
+        elif not code.co_filename.startswith(PACKAGE):
+            entries.append(entry)
+        entry = entry.tb_next
+    error.__traceback__ = _linked(entries)

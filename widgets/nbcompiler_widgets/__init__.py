@@ -1,0 +1,1 @@
+"""Notebook widgets that draw plain data. They import nothing of the compiler."""
