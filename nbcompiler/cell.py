@@ -34,7 +34,7 @@ def source_file(name: str, text: str) -> SourceFile:
 class Cell:
     file: SourceFile
     context: Context
-    compile: Callable[..., CodeType] = field(default_factory=codeop.Compile)  # type: ignore[assignment]
+    compile: Callable[..., CodeType] = field(default_factory=codeop.Compile)
     """Python's compiler, with a memory for `from __future__`."""
 
     def run(self) -> Any:
@@ -43,7 +43,8 @@ class Cell:
             statements, value = self.parse(), None
             for part in _parts(statements):
                 if isinstance(part[0], DEFINITIONS):
-                    value = self.define(part[0])
+                    self.define(part[0])
+                    value = None
                 else:
                     value = self.execute(part, is_shown=part[-1] is statements[-1] and isinstance(part[-1], ast.Expr))
             return value

@@ -29,8 +29,8 @@ class ScriptFunction(Scripted):
     def __init__(
         self, function: FunctionType, strict: bool = False, on_compile: Callable[[Graph], None] = lambda graph: None
     ) -> None:
-        functools.update_wrapper(self, function)
-        self.py_func = function
+        functools.update_wrapper(self, function, updated=())
+        super().__init__(function)
         self._context = Context(function.__globals__, strict, on_compile)
         self._read_source()
 

@@ -12,18 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from nbcompiler.backends.text import Writer
-from nbcompiler.ir.control import Loop
+from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.types import B8, F64, I64, Array
 from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
 from nbcompiler.ops.builder import is_small
-from nbcompiler.ops.scalars import SCALAR_OPS
+from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_MATH
 
 LONGEST_EXPRESSION = 80
+VECTOR_KINDS = {f"scalar::{function.__name__}" for function in VECTOR_MATH}
 
 
 class Memory(NamedTuple):
-    """An array. Strides count elements. `owner` says what keeps the memory alive, and `view` is 0 for the owner itself."""
+    """An array. Strides count elements. `owner` keeps the memory alive, and `view` is 0 for the owner itself."""
 
     data: str
     owner: str
@@ -134,7 +135,10 @@ class LoopWriter(Writer):
 
     @staticmethod
     def spelling(node: Node) -> str:
-        return SCALAR_OPS[node.kind].spelling(dtype_of(node.inputs[0]).kind) or ""
+        """In the user's own loops the C library is used, which gives the very bits that `math` does."""
+        text = SCALAR_OPS[node.kind].spelling(dtype_of(node.inputs[0]).kind) or ""
+        is_vector = node.kind in VECTOR_KINDS and any(loop.is_generated for loop in enclosing_loops(node))
+        return f"vector_{text}" if is_vector else text
 
     def write_select(self, node: Node) -> None:
         self.define(node.output, f"select({', '.join(map(self.text, node.inputs))})")

@@ -68,7 +68,7 @@ class NameEmitter(Cursor):
             return self.value("prim::Load", name=name)
         return self.insert("py::bound", [value], name=name, local=name in self.cells).add_output(hint=name)
 
-    def store(self, name: str, value: Value, **unsure: bool) -> None:
+    def store(self, name: str, value: Value, **unsure: Any) -> None:
         value.suggest_name(name)
         if name in self.cells:
             self.insert("py::write_cell", [self.cells[name], value])

@@ -99,7 +99,9 @@ def _definitions(file: SourceFile) -> dict[tuple[Any, ...], ast.FunctionDef | as
     by_line: dict[tuple[str, int], list[ast.FunctionDef | ast.Lambda]] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            by_line.setdefault((node.name, min(n.lineno for n in (node, *node.decorator_list))), []).append(node)
+            by_line.setdefault((node.name, min([node.lineno, *(d.lineno for d in node.decorator_list)])), []).append(
+                node
+            )
         elif isinstance(node, ast.Lambda):
             by_line.setdefault(("<lambda>", node.lineno), []).append(node)
     found: dict[tuple[Any, ...], ast.FunctionDef | ast.Lambda] = {}

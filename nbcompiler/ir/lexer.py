@@ -14,8 +14,8 @@ from nbcompiler.ir.types import RECORDS
 
 class GraphLexer(RegexLexer):
     name = "nbcompiler IR"
-    aliases: ClassVar[list[str]] = ["nbir"]  # type: ignore[misc]
-    filenames: ClassVar[list[str]] = ["*.nbir"]  # type: ignore[misc]
+    aliases: ClassVar[list[str]] = ["nbir"]
+    filenames: ClassVar[list[str]] = ["*.nbir"]
     tokens: ClassVar[dict[str, Any]] = {
         "root": [
             (r"\s+", Whitespace),

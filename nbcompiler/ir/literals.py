@@ -17,7 +17,10 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
     return f"{dtype.kind}{dtype.itemsize * 8}"
 
 
-DTYPES = {dtype_name(dtype): dtype for dtype in map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"])}
+DTYPES = {
+    dtype_name(dtype): dtype
+    for dtype in map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"])
+}
 """The element types of native code, by their names in IR text."""
 
 NUMPY_SCALARS = frozenset(dtype.type for dtype in DTYPES.values())
@@ -52,7 +55,7 @@ KEYWORDS = {"None": None, "True": True, "False": False, "Ellipsis": ..., "unboun
 
 def identity(value: Any) -> Hashable:
     """A key that two constants share only if no program can tell them apart: 0.0 is neither -0.0 nor 0."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in (int, bool, str, bytes, Opaque):
         return kind, value
     if kind in (float, complex) or kind in NUMPY_SCALARS:

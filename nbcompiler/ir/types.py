@@ -30,8 +30,8 @@ class Special(Type):
         return self.name
 
 
-ANY = Special("Any")
-NEVER = Special("Never")
+ANY: Type = Special("Any")
+NEVER: Type = Special("Never")
 """The type of a value that is never read: it follows a `raise`, or belongs to a path that has left."""
 CHECKPOINT = Special("Checkpoint")
 SPAN = Special("Span")

@@ -3,7 +3,7 @@
 A decomposition is also its own type rule: inference runs it on a scratch graph and reads the type of the result.
 """
 
-from nbcompiler.library import (
+from nbcompiler.library import (  # noqa: F401  (importing a family registers it)
     builtins,
     creation,
     indexing,
@@ -15,8 +15,3 @@ from nbcompiler.library import (
     sequences,
     ufuncs,
 )
-
-__all__ = [
-    *("builtins", "creation", "indexing", "math", "operators"),
-    *("products", "rearrange", "reductions", "sequences", "ufuncs"),
-]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.literals import NUMPY_SCALARS
+from nbcompiler.ir.literals import DTYPES, NUMPY_SCALARS, dtype_name
 from nbcompiler.ir.types import F64, Array
 from nbcompiler.library.traced import (
     Choice,
@@ -37,7 +37,7 @@ def native_dtype(spec: Traced) -> DType:
         raise Unsupported(str(error)) from None
     if dtype.type not in NUMPY_SCALARS or not dtype.isnative or dtype.metadata:
         raise Unsupported(f"native code has no {dtype}")
-    return np.dtype(dtype.type)
+    return DTYPES[dtype_name(dtype)]
 
 
 def array_argument(x: Traced) -> Value:

@@ -16,9 +16,39 @@ from nbcompiler.library.registry import implements
 from nbcompiler.library.traced import Number, Traced, Tracer, Unsupported, python_class
 from nbcompiler.library.ufuncs import ELEMENTS
 
-SAME_NAME = ["sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh", "fabs", "hypot", "copysign", "fmod", "radians", "degrees", "isnan", "isinf", "isfinite"]
-RENAMED = {"pow": "power", **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]}}
-NEVER_RAISE = frozenset(["cbrt", "tanh", "fabs", "copysign", "radians", "degrees", "isnan", "isinf", "isfinite", "atan", "atan2", "asinh"])
+SAME_NAME = [
+    "sqrt",
+    "cbrt",
+    "exp",
+    "exp2",
+    "expm1",
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "fabs",
+    "hypot",
+    "copysign",
+    "fmod",
+    "radians",
+    "degrees",
+    "isnan",
+    "isinf",
+    "isfinite",
+]
+RENAMED = {
+    "pow": "power",
+    **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
+}
+NEVER_RAISE = frozenset(
+    ["cbrt", "tanh", "fabs", "copysign", "radians", "degrees", "isnan", "isinf", "isfinite", "atan", "atan2", "asinh"]
+)
 
 
 def _register(name: str, ufunc: np.ufunc) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from IPython.core import magic_arguments
 from IPython.core.error import UsageError
 from IPython.core.magics.script import ScriptMagics
-from IPython.utils.process import arg_split
+from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from nbcompiler.cell import Cell, source_file
 from nbcompiler.dispatch import Context, python_ops
@@ -18,7 +18,7 @@ from nbcompiler.explore.explain import stays_in_python
 from nbcompiler.function import DEVICES, check_device
 from nbcompiler.ir.graph import Graph
 
-FLAGS = magic_arguments.MagicArgumentParser(prog="%%script", allow_abbrev=False)
+FLAGS = magic_arguments.MagicArgumentParser(prog="%%script")
 FLAGS.add_argument("--strict", action="store_true")
 FLAGS.add_argument("--device", choices=DEVICES, default="cpu")
 

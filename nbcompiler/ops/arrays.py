@@ -66,9 +66,9 @@ def allocate(type_: Array, sizes: Sequence[int]) -> np.ndarray[Any, Any]:
 
 def _view(base: np.ndarray[Any, Any], *operands: int, axes: tuple[tuple[int, ...], ...]) -> np.ndarray[Any, Any]:
     starts, steps, sizes, _ = ViewParts.split(operands, axes)
-    corner = base[(*(slice(max(start, 0), None) for start in starts), ...)]
+    corner: Any = (*(slice(max(start, 0), None) for start in starts), ...)
     strides = [step * sum(base.strides[axis] for axis in moved) for step, moved in zip(steps, axes)]
-    return np.lib.stride_tricks.as_strided(corner, sizes, strides)
+    return np.lib.stride_tricks.as_strided(base[corner], sizes, strides)
 
 
 def _element(array: np.ndarray[Any, Any], indices: tuple[int, ...]) -> tuple[int, ...]:

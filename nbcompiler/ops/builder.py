@@ -134,7 +134,7 @@ class Builder(Cursor):
         node = self._indexed("array::reduce", sizes, element, op=op)
         return node.add_output(I64 if op.startswith("arg") else node.blocks[0].results[0].type)
 
-    def open_loop(self, start: Operand, stop: Operand, enter: Value, initial: Sequence[Value], **attrs: str) -> Node:
+    def open_loop(self, start: Operand, stop: Operand, enter: Value, initial: Sequence[Value], **attrs: Any) -> Node:
         """A loop whose body is still to be written."""
         span = self.pure("prim::Span", [self.index(start), self.index(stop)], SPAN)
         node = self.insert("prim::Loop", [span, enter, *initial], **attrs)

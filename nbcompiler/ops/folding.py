@@ -35,16 +35,19 @@ def fold(b: Builder, kind: str, inputs: Sequence[Value], type_: Type, attrs: dic
             return b.graph.constant(evaluate(*constants) if evaluate else constants[0].astype(type_.dtype))
     if len(inputs) == 2:
         return _fold_binary(b, kind, *inputs) if dtype_of(inputs[0]).kind != "f" else _fold_float(b, kind, *inputs)
-    match kind, *inputs:
-        case "scalar::cast", value if value.type == type_:
-            return value
-        case "scalar::not", value if value.node.kind == "scalar::not":
-            return value.node.inputs[0]
-        case "scalar::select", test, yes, no:
-            if test.is_constant or yes is no:
-                return yes if test.constant else no
-            if type_.dtype.kind == "b" and yes.is_constant and no.is_constant:
-                return test if yes.constant else b.op("not", test)
+    if kind == "scalar::select":
+        return _fold_select(b, *inputs)
+    (value,) = inputs
+    if kind == "scalar::cast" and value.type == type_:
+        return value
+    return value.node.inputs[0] if kind == value.node.kind == "scalar::not" else None
+
+
+def _fold_select(b: Builder, test: Value, yes: Value, no: Value) -> Value | None:
+    if test.is_constant or yes is no:
+        return yes if test.constant else no
+    if dtype_of(yes).kind == "b" and yes.is_constant and no.is_constant:
+        return test if yes.constant else b.op("not", test)
     return None
 
 

@@ -54,7 +54,7 @@ class _Frame:
     def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
         if evaluate := node.schema.evaluate:
             result = evaluate(*inputs, **node.attrs)
-            return result if SCHEMAS[node.attrs.get("op", node.kind)].variadic_results else [result]  # type: ignore[no-any-return]
+            return result if SCHEMAS[node.attrs.get("op", node.kind)].variadic_results else [result]
         match node.kind:
             case "prim::Constant":
                 return [node.attrs["value"]]
@@ -91,11 +91,11 @@ class _Frame:
                 return [allocate(array_type(node.output), inputs)]
             case "array::map":
                 array = allocate(array_type(node.output), inputs)
-                array.flat = self.elements(node, inputs)
+                array[...] = self.elements(node, inputs).reshape(array.shape)
                 return [array]
             case "array::reduce":
                 op, elements = node.attrs["op"], self.elements(node, inputs)
-                function = {"add": np.sum, "mul": np.prod}.get(op) or getattr(np, op)
+                function: Any = {"add": np.sum, "mul": np.prod}.get(op) or getattr(np, op)
                 return [function(elements).astype(dtype_of(node.output))]
             case _:
                 raise NotImplementedError(f"{node.kind} has no meaning")

@@ -85,7 +85,9 @@ def _unpack(iterable: Iterable[Any], *, count: int) -> list[Any]:
 
 def _iterable(value: Any) -> Any:
     """A loop over None is a `while` loop in the IR, so None must not reach a `for` loop."""
-    return iter(value) if value is None else value
+    if value is None:
+        raise TypeError("'NoneType' object is not iterable")
+    return value
 
 
 def _rest(iterable: Iterable[Any], taken: int) -> Iterable[Any]:

@@ -41,10 +41,11 @@ def _function(ufunc: np.ufunc, cost: int) -> ScalarOp:
 
 
 ANY_KIND = "biuf"
-VECTOR_MATH = (np.exp, np.log, np.tanh, np.sin, np.cos)
-"""The functions that have an inline vector form. The others call the C library, an element at a time."""
-C_MATH = (
-    *(np.tan, np.arcsin, np.arccos, np.arctan, np.sinh, np.cosh, np.arcsinh, np.arccosh, np.arctanh),
+VECTOR_MATH: tuple[np.ufunc, ...] = (np.exp, np.log, np.tanh, np.sin, np.cos, np.arcsin, np.arccos)
+"""These have an inline vector form, for the loops that array ops make. Anything else calls the C library."""
+INSTRUCTIONS: tuple[np.ufunc, ...] = (np.floor, np.ceil, np.trunc, np.rint, np.copysign)
+C_MATH: tuple[np.ufunc, ...] = (
+    *(np.tan, np.arctan, np.sinh, np.cosh, np.arcsinh, np.arccosh, np.arctanh),
     *(np.exp2, np.expm1, np.log2, np.log10, np.log1p, np.cbrt, np.arctan2, np.hypot, np.power, np.fmod),
 )
 
@@ -74,7 +75,7 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     "scalar::gather_min": ScalarOp(2, np.minimum, {"f": "gather_min({}, {})"}),
     "scalar::gather_max": ScalarOp(2, np.maximum, {"f": "gather_max({}, {})"}),
     "scalar::sqrt": _function(np.sqrt, cost=6),
-    **{f"scalar::{f.__name__}": _function(f, cost=1) for f in (np.floor, np.ceil, np.trunc, np.rint, np.copysign)},
+    **{f"scalar::{f.__name__}": _function(f, cost=1) for f in INSTRUCTIONS},
     **{f"scalar::{f.__name__}": _function(f, cost=24) for f in VECTOR_MATH},
     **{f"scalar::{f.__name__}": _function(f, cost=120) for f in C_MATH},
     "index::add": ScalarOp(2, np.add, {"i": "{} + {}"}, cost=0),

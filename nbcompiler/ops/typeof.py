@@ -20,7 +20,8 @@ NUMPY_OBJECT = Object("numpy")
 class Scripted:
     """A compiled function, as far as the compiler needs to know one when it meets it in a call."""
 
-    py_func: FunctionType
+    def __init__(self, function: FunctionType) -> None:
+        self.py_func = function
 
 
 def is_definition(value: Any) -> bool:
@@ -79,7 +80,7 @@ def fits(value: Any, type_: Type) -> bool:
         case Array():
             return type(value) is np.ndarray and _array_fits(value, type_)
         case Scalar(cls=cls):
-            return type(value) is cls and (cls is not int or -(2**63) <= value < 2**63)
+            return type(value) is cls and widen(Literal(value)) == Scalar(cls)
         case Literal():
             return Literal(value) == type_
         case Record(cls=cls, fields=fields):

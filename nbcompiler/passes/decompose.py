@@ -11,6 +11,7 @@ after each visible write, so that Python never repeats a write, nor much work.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from nbcompiler.analysis.aliases import Aliases, written_arrays
@@ -186,6 +187,7 @@ class _Decomposer(Tracer):
     def loop(self, loop: Loop) -> None:
         iterable, endless = narrow(self, self.operand(loop.iterable), None), is_endless(loop.iterable)
         fields = range_fields(self, iterable)
+        item_at: Callable[[Value], Traced]
         if endless or iterable is UNDEFINED:
             self.guard(self.flag(endless))
             start, stop, item_at = self.index(0), self.index(FOREVER), lambda _: iterable

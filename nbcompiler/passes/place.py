@@ -26,9 +26,8 @@ from nbcompiler.ops.typeof import NUMPY_OBJECT, Scripted
 from nbcompiler.passes.infer import is_pinned_read, live_arms
 from nbcompiler.passes.predict import predict, type_at_use
 
-GLUE = frozenset(
-    ["prim::Constant", "prim::Uninitialized", "prim::TupleConstruct", "py::slice", "py::peek", "py::bound", "py::publish", "py::iterable"]
-)
+GLUE = {"prim::Constant", "prim::Uninitialized", "prim::TupleConstruct", "py::slice", "py::iterable"}
+GLUE |= {"py::peek", "py::bound", "py::publish"}
 """Ops that only pass values about. They run wherever their neighbours do, and have no placement of their own."""
 
 

@@ -15,7 +15,7 @@ from numba.core.compiler_machinery import PassManager
 
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.ir.types import Array, Scalar, Type
-from nbcompiler.runtime import frames, scalars  # noqa: F401  (they define the intrinsics)
+from nbcompiler.runtime import frames, scalars, vector_math  # noqa: F401  (they define the intrinsics)
 from nbcompiler.runtime.llvm import INTRINSICS
 
 WORDS = types.CPointer(types.int64)

@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from nbcompiler.ops.scalars import C_MATH, VECTOR_MATH
+from nbcompiler.ops.scalars import C_MATH, INSTRUCTIONS, VECTOR_MATH
 from nbcompiler.runtime.llvm import DOUBLE, I1, I32, I64, LLVM, Site, defines, first
 
 with np.errstate(invalid="ignore"):
@@ -172,7 +172,7 @@ def _from_c(name: str) -> Callable[..., LLVM]:
     return write
 
 
-for _ufunc in (np.sqrt, np.floor, np.ceil, np.trunc, np.rint, np.copysign):
+for _ufunc in (*INSTRUCTIONS, np.sqrt):
     _register_function(_ufunc.__name__, _ufunc.nin, _builtin(_ufunc.__name__))
 _register_function("gather_min", 2, _builtin("minimum"))
 _register_function("gather_max", 2, _builtin("maximum"))

@@ -57,7 +57,7 @@ def raised_at(error: E, source: SourceRange | None) -> E:
 
 def tidy(error: BaseException) -> None:
     """Replace the host's frames with the user's, and drop the compiler's."""
-    entries, entry = [], error.__traceback__
+    entries, entry = list[TracebackType](), error.__traceback__
     while entry is not None:
         code = entry.tb_frame.f_code
         if code in HOST_NODES:
