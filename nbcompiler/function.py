@@ -31,7 +31,7 @@ class ScriptFunction(Scripted):
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         super().__init__(function)
-        self._context = Context(function.__globals__, strict, on_compile)
+        self.context = Context(function.__globals__, strict, on_compile)
         self._read_source()
 
     def _read_source(self) -> None:
@@ -39,17 +39,17 @@ class ScriptFunction(Scripted):
         self._code, self._binder = function.__code__, _make_binder(function)
         is_positional = self._code.co_argcount == len(signature_of(function).parameters)
         self._arity = self._code.co_argcount if is_positional else -1
-        self._dispatcher: Dispatcher | None = None
+        self.dispatcher: Dispatcher | None = None
         try:
-            self._unit = unit_of(function)
+            self.unit = unit_of(function)
             with compiling(Graph()):
-                graph = pipeline.front_end(self._unit)
+                graph = pipeline.front_end(self.unit)
         except Uncompilable as error:
-            self._obstacle = str(error)
+            self.obstacle = str(error)
         else:
-            self._dispatcher = Dispatcher(graph, self._context, function=function)
+            self.dispatcher = Dispatcher(graph, self.context, function=function)
 
-    def _bind(self, *args: Any, **kwargs: Any) -> Sequence[Any]:
+    def bind(self, *args: Any, **kwargs: Any) -> Sequence[Any]:
         """A value for each parameter."""
         if self._code is not self.py_func.__code__:
             self._read_source()
@@ -60,12 +60,12 @@ class ScriptFunction(Scripted):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             is_plain = len(args) == self._arity and not kwargs and self._code is self.py_func.__code__
-            arguments = args if is_plain else self._bind(*args, **kwargs)
-            if self._dispatcher is None:
-                if self._context.strict:
-                    raise refusal(self._obstacle, self._header)
+            arguments = args if is_plain else self.bind(*args, **kwargs)
+            if self.dispatcher is None:
+                if self.context.strict:
+                    raise refusal(self.obstacle, self._header)
                 return self.py_func(*args, **kwargs)
-            variant = self._dispatcher.variant_for(arguments)
+            variant = self.dispatcher.variant_for(arguments)
             return variant.run(*arguments)[0] if variant.has_native_code else self.py_func(*args, **kwargs)
         except BaseException as error:
             if not isinstance(error, RecursionError):  # there is no stack left to tidy with
@@ -82,9 +82,9 @@ class ScriptFunction(Scripted):
         return SourceRange(file, self._code.co_name, line, len(text) - len(text.lstrip()), line, len(text.encode()))
 
     def _compiled(self) -> Dispatcher:
-        if self._dispatcher is None:
-            raise CompileError(f"this function has no graph: {self._obstacle}", self._header, "It runs as Python.")
-        return self._dispatcher
+        if self.dispatcher is None:
+            raise CompileError(f"this function has no graph: {self.obstacle}", self._header, "It runs as Python.")
+        return self.dispatcher
 
     @property
     def graph(self) -> Graph:
@@ -93,29 +93,39 @@ class ScriptFunction(Scripted):
 
     def stages(self, /, *args: Any, **kwargs: Any) -> list[pipeline.Stage]:
         """The graph after each pass, for these arguments. Nothing is run."""
-        arguments, dispatcher = self._bind(*args, **kwargs), self._compiled()
+        arguments, dispatcher = self.bind(*args, **kwargs), self._compiled()
         with compiling(dispatcher.graph):
-            stages = list(pipeline.record_stages(self._unit, dispatcher.describe(arguments)))
+            stages = list(pipeline.record_stages(self.unit, dispatcher.describe(arguments)))
         for stage in stages:
-            stage.bind = self._bind
+            stage.bind = self.bind
         return stages
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Where each line runs for these arguments, and why. Nothing is run."""
-        arguments = self._bind(*args, **kwargs)
-        if self._dispatcher is not None:
-            return explain(self._unit, self._dispatcher.variant_for(arguments))
+        arguments = self.bind(*args, **kwargs)
+        if self.dispatcher is not None:
+            return explain(self.unit, self.dispatcher.variant_for(arguments))
         numbers = sorted({line for _, _, line in self._code.co_lines() if line})
-        return explain_uncompiled(self._code.co_name, file_of(self.py_func), numbers, self._obstacle)
+        return explain_uncompiled(self._code.co_name, file_of(self.py_func), numbers, self.obstacle)
+
+    def explore(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A widget that steps through the passes for these arguments. Nothing is run."""
+        from nbcompiler.explore.session import explore_function
+
+        return explore_function(self, args, kwargs)
+
+    def to_mlir(self, /, *args: Any, **kwargs: Any) -> str:
+        """This function as an MLIR module, for these arguments. Nothing is run."""
+        from nbcompiler.export import function_to_mlir
+
+        return function_to_mlir(self, args, kwargs)
 
     def __repr__(self) -> str:
         return f"<compiled function {self.py_func.__qualname__}{inspect.signature(self.py_func)}>"
 
     def _repr_html_(self) -> str:
         title = html.escape(f"{self.py_func.__name__}{inspect.signature(self.py_func)}")
-        body = (
-            to_html(str(self.graph)) if self._dispatcher else f"<p>Runs as Python: {html.escape(self._obstacle)}.</p>"
-        )
+        body = to_html(str(self.graph)) if self.dispatcher else f"<p>Runs as Python: {html.escape(self.obstacle)}.</p>"
         return f"<p><b>compiled function</b> <code>{title}</code></p>{body}"
 
 

@@ -122,6 +122,8 @@ class _Placer:
                 return Place.DEFERRED
             return Place.PYTHON if node.kind == "prim::Loop" and predict(node).refusal else Place.NATIVE
         prediction = predict(node)
+        if prediction.refusal is None and "array::library" in prediction.primitives:
+            return Place.LIBRARY
         if prediction.refusal is None:
             # Outside loops NumPy's own BLAS is used: a second one would fight it for the cores.
             return (

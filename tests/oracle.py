@@ -1,0 +1,158 @@
+"""CPython with NumPy is the oracle: run the same text both ways, and compare all that a caller can see."""
+
+import contextlib
+import copy
+import enum
+import io
+import linecache
+import numbers
+import textwrap
+import traceback
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import nbcompiler
+
+TOLERANCE = {2: 2e-3, 4: 1e-6, 8: 2e-13}  # relative, by bytes per real number
+PRELUDE = "import math; import numpy as np\n"
+
+
+def plain(source):
+    """The namespace that Python itself makes of some text."""
+    source = textwrap.dedent(source)
+    linecache.cache["<cell>"] = (len(source), None, source.splitlines(True), "<cell>")
+    namespace = {"__name__": "__main__"}
+    exec(compile(source, "<cell>", "exec"), namespace)
+    return namespace
+
+
+def compiled(source, strict=False):
+    """The function `f` of some text, in which `np` and `math` are imported on line 1."""
+    return nbcompiler.define(PRELUDE + textwrap.dedent(source).lstrip("\n"), strict=strict).f
+
+
+def check(source, *calls, placement="native", stages=False, slack=1):
+    """Assert that `f` in `source` does what Python does for each call, and that its worst line has `placement`.
+
+    A call is a tuple of arguments, which are copied, or a function that makes one. With `stages`, every stage must
+    also lint, round-trip through text and give the same outcome. Gives the compiled function.
+    """
+    ours, theirs = compiled(source), plain(PRELUDE + textwrap.dedent(source).lstrip("\n"))["f"]
+    for call in calls:
+        arguments = call if callable(call) else lambda call=call: copy.deepcopy(call)
+        want = observe(theirs, arguments())
+        assert difference(want, observe(ours, arguments()), slack) is None
+        explanation = ours.explain(*arguments())
+        worst = max((line.placement for line in explanation.lines), key=["native", "library", "python"].index)
+        assert placement in (worst, None), explanation
+        for stage in ours.stages(*arguments()) if stages else ():
+            stage.graph.lint()
+            assert str(nbcompiler.ir.parse(str(stage.graph))) == str(stage.graph), stage.name
+            assert difference(want, observe(stage.run, arguments()), slack) is None, stage.name
+    return ours
+
+
+@dataclass
+class Outcome:
+    """Everything that a caller can see of one call."""
+
+    result: Any
+    raised: list[str]  # the exception's class and its bases, by name
+    message: str
+    own_message: bool  # whether the program's own `raise` or `assert` worded it
+    arguments: Any
+    shared: list[bool]  # for each returned array, whether it overlaps each other array
+    printed: str
+
+
+def observe(function: Any, arguments: tuple) -> Outcome:
+    """Make one call and record it as plain data."""
+    result, raised, message, own = None, [], "", False
+    with contextlib.redirect_stdout(io.StringIO()) as out, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            result = function(*arguments)
+        except Exception as error:
+            raised, message = [kind.__name__ for kind in type(error).__mro__], str(error)
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            own = frame.filename == "<cell>" and (frame.line or "").startswith(("raise", "assert"))
+    returned, given = _arrays(result), _arrays(arguments)
+    shared = [np.shares_memory(a, b) for i, a in enumerate(returned) for b in given + returned[:i]]
+    return Outcome(_plain(result), raised, message, own, _plain(arguments), shared, out.getvalue())
+
+
+def difference(want: Outcome, got: Outcome, slack: float = 1) -> str | None:
+    """The first visible difference between two outcomes, or None. Long computations need `slack`."""
+    same_class = want.raised[0] in got.raised if want.raised else not got.raised
+    if not same_class or (want.own_message and want.message != got.message):
+        return f"wanted {_ending(want)}, got {_ending(got)}"
+    return (
+        _differ(want.result, got.result, "result", slack)
+        or _differ(want.arguments, got.arguments, "arguments", slack)
+        or ("the result shares memory differently" if want.shared != got.shared else None)
+        or (f"printed {got.printed!r}, not {want.printed!r}" if want.printed != got.printed else None)
+    )
+
+
+def _ending(outcome: Outcome) -> str:
+    if not outcome.raised:
+        return "a value"
+    return f"{outcome.raised[0]}: {' '.join(outcome.message.split())[:90]}"
+
+
+def _arrays(value: Any) -> list[np.ndarray]:
+    if isinstance(value, np.ndarray):
+        return [value]
+    if isinstance(value, dict):
+        value = list(value.values())
+    return [a for item in value for a in _arrays(item)] if isinstance(value, list | tuple) else []
+
+
+def _plain(value: Any) -> Any:
+    """A copy that can cross to a process which lacks the cell's classes."""
+    if isinstance(value, enum.Enum):
+        return (type(value).__name__, value.name)
+    if isinstance(value, dict):
+        return (type(value).__name__, [(_plain(k), _plain(v)) for k, v in value.items()])
+    if isinstance(value, list | tuple):
+        return (type(value).__name__, [_plain(item) for item in value])
+    if isinstance(value, np.random.Generator):
+        return _plain(value.bit_generator.state)
+    if isinstance(value, np.ndarray | np.generic | numbers.Number | str | bytes | set | range | None):
+        return copy.deepcopy(value)
+    if callable(value):
+        return "a callable"
+    return (type(value).__name__, _plain(vars(value)) if hasattr(value, "__dict__") else repr(value))
+
+
+def _differ(want: Any, got: Any, where: str, slack: float) -> str | None:
+    if type(want) is not type(got):
+        return f"{where} is {type(got).__name__} {got!r:.40}, not {type(want).__name__} {want!r:.40}"
+    if isinstance(want, list | tuple):
+        if len(want) != len(got):
+            return f"{where} has {len(got)} items, not {len(want)}"
+        return next(filter(None, (_differ(w, g, where, slack) for w, g in zip(want, got))), None)
+    if isinstance(want, np.ma.MaskedArray):
+        parts = ([a.filled(0), np.ma.getmaskarray(a)] for a in (want, got))
+        return _differ(*parts, where, slack)
+    if isinstance(want, np.ndarray | np.generic | float | complex):
+        want, got = np.asarray(want), np.asarray(got)
+        if (want.dtype, want.shape) != (got.dtype, got.shape):
+            return f"{where} is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}"
+        same = _close(want, got, slack) if want.dtype.kind in "fc" else want == got
+        return None if np.all(same) else f"{where} holds {got[~same].flat[0]}, not {want[~same].flat[0]}"
+    return None if want == got else f"{where} is {got!r:.60}, not {want!r:.60}"
+
+
+def _close(want: np.ndarray, got: np.ndarray, slack: float) -> np.ndarray:
+    """Equal up to rounding, judged against each value and against the typical one. Zeros keep their sign."""
+    tolerance = slack * TOLERANCE.get(want.real.dtype.itemsize, TOLERANCE[8])
+    finite = np.abs(want[np.isfinite(want)])
+    typical = float(np.median(finite)) if finite.size > 64 else 0.0
+    with np.errstate(all="ignore"):
+        close = np.isclose(got, want, rtol=tolerance, atol=tolerance * typical, equal_nan=True)
+    flipped = (want == 0) & (got == 0) & (np.signbit(want.real) != np.signbit(got.real))
+    return np.asarray(close & ~flipped)
