@@ -1,0 +1,102 @@
+"""`to_mlir`: a compiled function as an MLIR module. `docs/mlir.md` says what the module holds and how to run it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import FunctionType
+from typing import Any, Protocol
+
+from nbcompiler import pipeline
+from nbcompiler.backends.mlir.closing import as_one_region, check_native, lift_globals, prepare_for_mlir
+from nbcompiler.backends.mlir.program import write_program
+from nbcompiler.backends.mlir.writer import refusal
+from nbcompiler.backends.text import Line, source_of
+from nbcompiler.dispatch import Dispatcher, compiling
+from nbcompiler.frontend.unit import file_of, signature_of
+from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.source import SourceRange
+from nbcompiler.ir.types import Array, Record, Type
+from nbcompiler.ops.slots import flatten
+from nbcompiler.passes.decompose import decompose
+from nbcompiler.passes.place import form_regions
+from nbcompiler.passes.split import split_reductions
+
+LEVELS = ("program", "composite")
+
+
+class Exportable(Protocol):
+    """What the export needs of a compiled function."""
+
+    py_func: FunctionType
+    dispatcher: Dispatcher | None
+
+    def bind(self, *args: Any, **kwargs: Any) -> Sequence[Any]: ...
+
+
+def function_to_mlir(function: Exportable, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    return source_of(mlir_lines(function, args, kwargs))
+
+
+def mlir_lines(function: Exportable, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Line]:
+    """The module, with the node that each line came from. `kwargs` may hold a `level` beside the call's keywords."""
+    keywords, level = dict(kwargs), kwargs.get("level")
+    if isinstance(level, str) and level in LEVELS:
+        del keywords["level"]
+    elif "level" in keywords and "level" not in signature_of(function.py_func).parameters:
+        raise ValueError(f"the level must be one of {', '.join(LEVELS)}, not {level!r}")
+    return _program(function, function.bind(*args, **keywords))
+
+
+def _header(function: FunctionType) -> SourceRange:
+    file, line = file_of(function), function.__code__.co_firstlineno
+    text = file.line(line)
+    return SourceRange(file, function.__code__.co_name, line, len(text) - len(text.lstrip()), line, len(text.encode()))
+
+
+def _passes() -> tuple[list[pipeline.Pass], list[pipeline.Pass]]:
+    """The usual passes up to placement, and those after it up to the array level. Nothing is split for threads."""
+    runs = [step.run for step in pipeline.MIDDLE]
+    typing = [pipeline.SPECIALISE, pipeline.INLINE, *pipeline.MIDDLE[: runs.index(form_regions)]]
+    opening, *later = pipeline.MIDDLE[runs.index(decompose) :]
+    optimising = [step for step in later if step.phase == "arrays" and step.run is not split_reductions]
+    return typing, [opening, pipeline.Pass("arrays", prepare_for_mlir, pipeline.regions), *optimising]
+
+
+def _any_like(type_: Type) -> Type:
+    """The module's caller may pass arrays that overlap, and of any sizes. Only a 1 stays, since it broadcasts."""
+    if isinstance(type_, Record):
+        return Record(type_.cls, tuple(map(_any_like, type_.fields)))
+    if isinstance(type_, Array):
+        return replace(type_, shape=tuple(1 if extent == 1 else None for extent in type_.shape), shared=True)
+    return type_
+
+
+def _program(function: Exportable, arguments: Sequence[Any]) -> list[Line]:
+    header, dispatcher = _header(function.py_func), function.dispatcher
+    if dispatcher is None:
+        raise refusal("the whole function runs as Python, and .explain(...) says why", header)
+    typing, lowering = _passes()
+    with compiling(dispatcher.graph):
+        call = dispatcher.describe(arguments)
+        call.types = [_any_like(type_) for type_ in call.types]
+        graph = pipeline.run_all(dispatcher.graph.copy(), typing, call)
+        check_native(graph, header)
+        reads = lift_globals(graph)
+        (region,) = pipeline.run_all(as_one_region(graph), lowering, call).block
+        names = signature_of(function.py_func).parameters
+        notes = [f"{name} : {value.type}" for name, value in zip(names, graph.inputs)]
+        notes.append(f"return : {graph.outputs[0].type}")
+        return write_program(region.subgraph, header, _frozen_slots(region, graph, reads), notes)
+
+
+def _frozen_slots(region: Node, generic: Graph, reads: Sequence[tuple[Node, Any]]) -> dict[Value, Any]:
+    """The inputs of a region that stand for globals, which come last, with their contents."""
+    slots, frozen = list(enumerate(region.subgraph.inputs)), {}
+    for value, (peek, content) in zip(generic.inputs[::-1], reads[::-1]):
+        for part in flatten(value.type, content)[::-1]:
+            place, slot = slots.pop()
+            if place in region.attrs["writes"]:
+                raise refusal(f"it writes to the global array {peek.attrs['variable'].name}", peek.source)
+            frozen[slot] = part
+    return frozen
