@@ -1,0 +1,69 @@
+"""The quick, seeded run of the fuzzer, and proof that it notices a wrong pass."""
+
+import itertools
+from functools import cache
+
+import pytest
+
+from nbcompiler.analysis.aliases import Aliases
+from nbcompiler.analysis.ranges import Ranges
+from nbcompiler.frontend import branches
+from tests.fuzz.judge import fault_in_machine_code, fault_in_stages, placement, raises
+from tests.fuzz.reduce import reduced
+from tests.fuzz.sample import distinct_programs
+
+QUICK, MOST_TO_FIND_A_FAULT = 30, 200
+
+
+@cache
+def sample():
+    return list(itertools.islice(distinct_programs(0), QUICK))
+
+
+@pytest.mark.parametrize("number", range(QUICK))
+def test_every_stage_and_the_machine_code_do_what_python_does(number):
+    program = sample()[number]
+    assert (fault_in_stages(program) or fault_in_machine_code(program)) is None, program
+
+
+def test_most_programs_are_native_and_run_to_their_end():
+    assert sum(placement(program) == "native" and not raises(program) for program in sample()) > QUICK / 2
+
+
+def overlook_overlaps(patch):
+    patch.setattr(Aliases, "may_overlap", lambda self, first, second: first is second)
+
+
+def prove_one_too_many(patch):
+    is_natural = Ranges.is_natural
+    patch.setattr(Ranges, "is_natural", lambda self, form: is_natural(self, form + 1))
+
+
+def merge_the_wrong_arms(patch):
+    merge = branches._merge
+    patch.setattr(branches, "_merge", lambda first, second, followers: merge(first, second, followers[::-1]))
+
+
+@pytest.mark.parametrize(
+    ("plant", "blamed"),
+    [
+        (overlook_overlaps, ("fuse arrays", "hoist invariants", "lower to loops", "merge loops")),
+        (prove_one_too_many, ("remove checks",)),
+        (merge_the_wrong_arms, ("merge branches",)),
+    ],
+)
+def test_a_planted_fault_is_caught_and_its_pass_is_named(plant, blamed):
+    with pytest.MonkeyPatch.context() as patch:
+        plant(patch)
+        programs = itertools.islice(distinct_programs(0), MOST_TO_FIND_A_FAULT)
+        program, fault = next((program, fault) for program in programs if (fault := fault_in_stages(program)))
+    assert fault.where in blamed
+    assert fault_in_stages(program) is None
+
+
+def test_a_failing_program_is_cut_down(monkeypatch):
+    merge_the_wrong_arms(monkeypatch)
+    program = next(filter(fault_in_stages, sorted(sample(), key=lambda program: len(program.source))))
+    small = reduced(program, fault_in_stages)
+    assert fault_in_stages(small) == fault_in_stages(program)
+    assert len(small.source) < len(program.source) / 2
