@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, Protocol
 
 from nbcompiler import pipeline
 from nbcompiler.backends.mlir.closing import as_one_region, check_native, lift_globals, prepare_for_mlir
+from nbcompiler.backends.mlir.composite.module import IRDL_FILE, write_composites
 from nbcompiler.backends.mlir.program import write_program
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.backends.text import Line, source_of
@@ -17,10 +18,13 @@ from nbcompiler.frontend.unit import file_of, signature_of
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Array, Record, Type
+from nbcompiler.library.composite import composite_of
 from nbcompiler.ops.slots import flatten
 from nbcompiler.passes.decompose import decompose
 from nbcompiler.passes.place import form_regions
 from nbcompiler.passes.split import split_reductions
+
+__all__ = ["IRDL_FILE", "composites_to_mlir", "function_to_mlir", "mlir_lines"]
 
 LEVELS = ("program", "composite")
 
@@ -45,7 +49,23 @@ def mlir_lines(function: Exportable, args: Sequence[Any], kwargs: Mapping[str, A
         del keywords["level"]
     elif "level" in keywords and "level" not in signature_of(function.py_func).parameters:
         raise ValueError(f"the level must be one of {', '.join(LEVELS)}, not {level!r}")
+    if isinstance(level, str) and level == "composite":
+        return _composites([function.py_func], with_callees=True)
     return _program(function, function.bind(*args, **keywords))
+
+
+def composites_to_mlir(source: ModuleType | Mapping[str, Any], prefix: str = "") -> str:
+    """The composite ops of a Python module or a namespace whose names start with `prefix`, each before its users."""
+    members = (vars(source) if isinstance(source, ModuleType) else source).values()
+    chosen = [member for member in members if (op := composite_of(member)) and op.name.startswith(prefix)]
+    if not chosen:
+        raise ValueError(f"there is no composite op here{f' whose name starts with {prefix!r}' if prefix else ''}")
+    return source_of(_composites(chosen, with_callees=False))
+
+
+def _composites(functions: Sequence[FunctionType], with_callees: bool) -> list[Line]:
+    with compiling(Graph()):
+        return write_composites(functions, with_callees, pipeline.front_end, _header)
 
 
 def _header(function: FunctionType) -> SourceRange:

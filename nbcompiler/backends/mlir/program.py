@@ -12,11 +12,14 @@ from nbcompiler.backends.mlir.memory import Memory
 from nbcompiler.backends.mlir.scalars import C_FUNCTIONS, MATH, Number
 from nbcompiler.backends.mlir.syntax import comment, listed, symbol
 from nbcompiler.backends.mlir.values import GraphWriter, Held
+from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.backends.text import Line
 from nbcompiler.ir.graph import Graph, Value
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.ir.types import Array
+from nbcompiler.ir.types import CHECKPOINT, SPAN, Array, Scalar
 from nbcompiler.ops.arrays import dtype_of
+
+ELEMENTS = {"bool", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
 
 LINKED_NAMES = {
     *(
@@ -35,6 +38,7 @@ def entry_name(name: str) -> str:
 
 def write_program(graph: Graph, header: SourceRange, frozen: Mapping[Value, Any], notes: Sequence[str]) -> list[Line]:
     """The inputs in `frozen` become constants, and the others parameters. `notes` go first, as comments."""
+    _check_types(graph, header)
     w = GraphWriter(header)
     with w.function() as signature:
         for value in graph.inputs:
@@ -47,6 +51,14 @@ def write_program(graph: Graph, header: SourceRange, frozen: Mapping[Value, Any]
         signature.append(f"func.func {symbol(entry_name(header.function))}({listed(f'{p}: {p.type}' for p in params)})")
         signature.append(f"-> ({listed(types)}) attributes {{llvm.emit_c_interface}}")
     return w.module([comment(note) for note in notes])
+
+
+def _check_types(graph: Graph, header: SourceRange) -> None:
+    for node in (*graph.walk(), graph.block.head):
+        for value in (*node.inputs, *node.outputs):
+            is_real = isinstance(value.type, Array | Scalar) and value.type.dtype.name in ELEMENTS
+            if not is_real and value.type not in (SPAN, CHECKPOINT) and node.kind != "prim::Constant":
+                raise refusal(f"a module cannot hold {value.type}", node.source or header)
 
 
 def _freeze(w: GraphWriter, value: Value, content: Any) -> Held:

@@ -40,7 +40,7 @@ Operand = Number | int | float
 """A plain number stands for a constant of the first operand's type."""
 
 MATH = {
-    **{name: name for name in ("sqrt", "cbrt", "floor", "ceil", "trunc", "copysign")},
+    **{name: name for name in ("sqrt", "cbrt", "floor", "ceil", "trunc")},
     **{name: name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
@@ -74,8 +74,8 @@ COMPARISONS: dict[str, dict[str, str]] = {
     "within": {"iu": "arith.cmpi ult,"},  # read without its sign, a negative index is huge
 }
 
-C_FUNCTIONS = ("hypot",)
-"""The `math` dialect lacks these, so the module declares them and calls the C library."""
+C_FUNCTIONS = ("hypot", "copysign")
+"""The module calls the C library for these. `math` lacks the one, and `--convert-math-to-libm` rejects the other."""
 
 
 class ScalarWriter(ModuleWriter):

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.backends.mlir.memory import Memory, MemoryWriter
 from nbcompiler.backends.mlir.scalars import Number
-from nbcompiler.backends.mlir.syntax import quoted
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.source import SourceRange
@@ -64,10 +63,3 @@ class GraphWriter(MemoryWriter):
             else:
                 raise refusal(f"{node.kind} has no form in the standard dialects", self.source)
         self.node = owner
-
-    def require(self, holds: Number, problem: str) -> None:
-        """Stop the program, with the user's line, unless something holds."""
-        source = self.source
-        place = f"{source.file.name}, line {source.line}, in {source.function}"
-        message = f"{place}: {problem}\n    {source.file.line(source.line).strip()}"
-        self.op(f"cf.assert {holds}, {quoted(message)}")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from nbcompiler.backends.mlir.syntax import listed, location
+from nbcompiler.backends.mlir.syntax import listed, location, quoted
 from nbcompiler.backends.text import Line, Writer
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.source import SourceRange
@@ -18,13 +18,14 @@ def refusal(reason: str, source: SourceRange | None) -> CompileError:
 
 
 class ModuleWriter(Writer):
-    def __init__(self, header: SourceRange) -> None:
+    def __init__(self, header: SourceRange, locations: dict[str, str] | None = None) -> None:
         super().__init__()
         self.header = header
         """The `def` line, which stands for whatever has no line of its own."""
         self.declarations: dict[str, None] = {}
         """What the module holds beside the functions that are written here."""
-        self._locations: dict[str, str] = {}
+        self._locations = {} if locations is None else locations
+        """The alias of each location. The writers of one module share them."""
         self._in_scope: ChainMap[str, str] = ChainMap()
         self._constants: dict[str, Line] = {}
 
@@ -34,16 +35,15 @@ class ModuleWriter(Writer):
 
     def located(self, text: str, source: SourceRange | None = None) -> str:
         source = source or self.source
-        return (
-            f"{text} loc({self._locations.setdefault(location(source), f'#line{source.line}_{len(self._locations)}')})"
-        )
+        alias = self._locations.setdefault(location(source), f"#line{source.line}_{len(self._locations)}")
+        return f"{text} loc({alias})"
 
     def name(self, hint: str = "") -> str:
         return "%" + self.fresh(hint)
 
-    def op(self, text: str) -> None:
-        """An op that has no result."""
-        self.line(self.located(text))
+    def op(self, text: str, results: Sequence[object] = ()) -> None:
+        """An op that has an effect."""
+        self.line(self.located(f"{listed(results)} = {text}" if results else text))
 
     def value(self, text: str, hint: str = "") -> str:
         """The result of an op, which is dropped if nothing reads it."""
@@ -66,14 +66,34 @@ class ModuleWriter(Writer):
             self._constants[attribute] = Line(text, None, name)
         return f"%{self._constants[attribute].defines}"
 
+    def require(self, holds: object, problem: str) -> None:
+        """Stop the program, with the user's line, unless an i1 holds."""
+        source = self.source
+        place = f"{source.file.name}, line {source.line}, in {source.function}"
+        message = f"{place}: {problem}\n    {source.file.line(source.line).strip()}"
+        self.op(f"cf.assert {holds}, {quoted(message)}")
+
+    @contextmanager
+    def _nested(self) -> Iterator[None]:
+        outer = self.node, self._indent, self._in_scope
+        self._indent, self._in_scope = self._indent + "  ", self._in_scope.new_child()
+        yield
+        self.node, self._indent, self._in_scope = outer
+
+    @contextmanager
+    def draft(self) -> Iterator[list[Line]]:
+        """Write the inside of a region aside, for an op whose types depend on it."""
+        outer, self.lines = self.lines, []
+        with self._nested():
+            yield self.lines
+        self.lines = outer
+
     @contextmanager
     def region(self, opening: str, results: Sequence[str] = (), closing: str | None = "}") -> Iterator[None]:
         """The inside of an op. With no `closing`, another region follows, and its opening closes this one."""
-        node, outer_indent = self.node, self._indent
         self.line(f"{listed(results)} = {opening}" if results else opening)
-        self._indent, self._in_scope = outer_indent + "  ", self._in_scope.new_child()
-        yield
-        self.node, self._indent, self._in_scope = node, outer_indent, self._in_scope.parents
+        with self._nested():
+            yield
         if closing is not None:
             self.op(closing)
 
@@ -92,10 +112,14 @@ class ModuleWriter(Writer):
     def module(self, preface: Sequence[str] = ()) -> list[Line]:
         """All that was written, as the text of a module."""
         body = [*(Line(text, None) for text in self.declarations), *self.finish()]
-        used = {word for line in body for word in line.text.replace("(", " ").replace(")", " ").split()}
-        aliases = [f"{alias} = loc({place})" for place, alias in self._locations.items() if alias in used]
-        return [
-            *(Line(text, None) for text in (*preface, "module {")),
-            *(Line("  " + line.text, line.node) for line in body),
-            *(Line(text, None) for text in ("}", *aliases)),
-        ]
+        return module_of(body, self._locations, preface)
+
+
+def module_of(body: Sequence[Line], locations: Mapping[str, str], preface: Sequence[str]) -> list[Line]:
+    used = {line.text.rpartition("loc(")[2] for line in body}
+    aliases = [f"{alias} = loc({place})" for place, alias in locations.items() if f"{alias})" in used]
+    return [
+        *(Line(text, None) for text in (*preface, "module {")),
+        *(Line("  " + line.text, line.node) for line in body),
+        *(Line(text, None) for text in ("}", *aliases)),
+    ]
