@@ -25,7 +25,7 @@ import scipy  # noqa: F401  (without it Numba refuses products, and would drop o
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from tests.oracle import Outcome, difference, observe, plain
+from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, Outcome, difference, observe, plain
 from tests.program_files import BENCHMARKS, ProgramFile, find
 
 ENGINES = ("nbcompiler", "python", "numba", "numba-parallel")
@@ -107,7 +107,11 @@ def race(file: ProgramFile, engines: tuple[str, ...]) -> dict[str, tuple[float, 
         with tempfile.TemporaryDirectory() as cache:
             runs[engine] = isolated(measure, file, engine, cache, seconds=120)
     want = runs["python"][0]
-    return {engine: (*run[1:], not difference(want, run[0], slack=50)) for engine, run in runs.items() if run}
+    return {
+        engine: (*run[1:], not difference(want, run[0], ROUNDING_OF_A_WHOLE_PROGRAM))
+        for engine, run in runs.items()
+        if run
+    }
 
 
 def main() -> int:

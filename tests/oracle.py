@@ -17,6 +17,8 @@ import numpy as np
 import nbcompiler
 
 TOLERANCE = {2: 2e-3, 4: 1e-6, 8: 2e-13}  # relative, by bytes per real number
+ROUNDING_OF_A_WHOLE_PROGRAM = 50
+"""The slack for a benchmark: programs that iterate or subtract magnify the few ulp that one op may differ by."""
 PRELUDE = "import math; import numpy as np\n"
 
 

@@ -10,10 +10,7 @@ import pytest
 import nbcompiler
 from tests.graphs import assert_sound, machine_code, worst_placement
 from tests.kernels import KERNELS
-from tests.oracle import difference, observe, plain
-
-ROUNDING_OF_A_WHOLE_PROGRAM = 50
-"""The slack of the race: programs that iterate or subtract magnify the few ulp that one op may differ by."""
+from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
 
 every_kernel = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 
