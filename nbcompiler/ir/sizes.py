@@ -1,4 +1,4 @@
-"""Symbolic sizes: polynomials such as `n - 2` and `n*m`."""
+"""Symbolic sizes: polynomials such as `n - 2` and `n*m`, and their floored quotients, such as `(n + 1)//2`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Size:
         total = 0
         for symbols, term in self.terms:
             for symbol in symbols:
-                term *= sizes[symbol]
+                term *= symbol.evaluate(sizes) if isinstance(symbol, Quotient) else sizes[symbol]
             total += term
         return total
 
@@ -48,12 +48,52 @@ class Size:
                 product[tuple(sorted(left + right))] += a * b
         return _normal(product)
 
+    def __floordiv__(self, other: Size) -> Size:
+        """The terms that `other` divides are divided, and what is left becomes a `Quotient`."""
+        whole: dict[Monomial, int] = {}
+        rest = dict(self.terms)
+        for common, divisor in other.terms if len(other.terms) == 1 else ():
+            for symbols, factor in self.terms:
+                if Counter(common) <= Counter(symbols) and (factor % divisor == 0 or not symbols):
+                    left = tuple((Counter(symbols) - Counter(common)).elements())
+                    whole[left], rest[symbols] = divmod(factor, divisor)
+        top = _normal(rest)
+        if not top.terms or (top.is_constant and other.is_constant and other.terms):
+            return _normal(whole)
+        (inner, *more), factor = top.terms[0] if top.terms[0][0] else (("",), 0)
+        if isinstance(inner, Quotient) and not more and factor == 1 and other.is_constant:
+            offset = top - Size.of(inner)
+            if offset.is_constant:  # (n//2 + 1)//2 is (n + 2)//4
+                return _normal(whole) + (inner.top + offset * inner.bottom) // (inner.bottom * other)
+        return _normal(whole) + Size.of(Quotient(top, other))
+
     def __str__(self) -> str:
         text = ""
         for symbols, factor in self.terms:
             parts = symbols if abs(factor) == 1 and symbols else (str(abs(factor)), *symbols)
+            if len(parts) > 1 or (factor < 0 and not text):
+                parts = tuple(f"({part})" if isinstance(part, Quotient) else part for part in parts)
             text += (" - " if factor < 0 else " + ") + "*".join(parts)
         return ("-" + text[3:] if text.startswith(" - ") else text[3:]) or "0"
+
+
+class Quotient(str):
+    """A floored quotient that does not simplify. To a polynomial it is one more symbol, named by its text."""
+
+    top: Size
+    bottom: Size
+
+    def __new__(cls, top: Size, bottom: Size) -> Quotient:
+        texts = (text if text.isidentifier() or text.isdigit() else f"({text})" for text in map(str, (top, bottom)))
+        self = super().__new__(cls, "//".join(texts))
+        self.top, self.bottom = top, bottom
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[Size, Size]]:
+        return Quotient, (self.top, self.bottom)
+
+    def evaluate(self, sizes: Mapping[str, int]) -> int:
+        return self.top.evaluate(sizes) // self.bottom.evaluate(sizes)
 
 
 def _normal(terms: Mapping[Monomial, int]) -> Size:

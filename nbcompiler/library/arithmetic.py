@@ -10,6 +10,9 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.builder import Builder
 
+MOST_EUCLID_STEPS = 128
+"""Two 64-bit numbers never need more than 93."""
+
 
 def is_float(x: Value) -> bool:
     return dtype_of(x).kind == "f"
@@ -92,3 +95,49 @@ def integer_power(b: Builder, x: Value, exponent: Value, bits: int = 64) -> Valu
     for bit in range(bits):
         state = step(b.index(bit), *state)
     return state[0]
+
+
+def truncated_remainder(b: Builder, x: Value, divisor: Value) -> Value:
+    """The remainder that has the dividend's sign, as in C."""
+    if is_float(x):
+        return b.op("fmod", x, divisor)
+    rest = b.op("mod", x, divisor)
+    return b.select(_signs_differ(b, rest, x), b.op("sub", rest, divisor), rest)
+
+
+def _magnitude(b: Builder, x: Value) -> Value:
+    """The absolute value as an unsigned integer, which holds even that of the least signed one."""
+    return b.cast(absolute(b, x), np.dtype(f"u{dtype_of(x).itemsize}"))
+
+
+def _euclid(b: Builder, x: Value, y: Value) -> Value:
+    loop = b.open_loop(0, MOST_EUCLID_STEPS, b.op("ne", y, 0), [x, y], role="fold")
+    (body,) = loop.blocks
+    with b.before(body.end):
+        rest = b.op("mod", *body.params[1:])
+        body.end.set_inputs([b.op("ne", rest, 0), body.params[2], rest])
+    return loop.outputs[0]
+
+
+def greatest_divisor(b: Builder, x: Value, y: Value) -> Value:
+    return b.cast(_euclid(b, _magnitude(b, x), _magnitude(b, y)), dtype_of(x))
+
+
+def least_multiple(b: Builder, x: Value, y: Value) -> Value:
+    first, second = _magnitude(b, x), _magnitude(b, y)
+    return b.cast(b.op("mul", b.op("floordiv", first, _euclid(b, first, second)), second), dtype_of(x))
+
+
+def count_bits(b: Builder, x: Value) -> Value:
+    """Sum neighbouring bits, then pairs, then nibbles, and then all bytes at once."""
+    bits = b.cast(_magnitude(b, x), np.dtype(np.uint64))
+    for width, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
+        bits = b.op("add", b.op("and", bits, mask), b.op("and", b.op("shr", bits, width), mask))
+    return b.cast(b.op("shr", b.op("mul", bits, 0x0101010101010101), 56), np.dtype(np.uint8))
+
+
+def log_of_sum(b: Builder, x: Value, y: Value, power: str, unit: float) -> Value:
+    """`log(exp(x) + exp(y))` in some base, where `unit` is the logarithm of e."""
+    extra = b.op("log1p", b.op(power, b.op("neg", b.op("abs", b.op("sub", x, y)))))
+    extra = b.select(b.op("eq", x, y), math.log(2) * unit, b.op("mul", extra, unit))  # equal infinities have no gap
+    return b.op("add", b.op("max", x, y), extra)

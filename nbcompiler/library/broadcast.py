@@ -108,6 +108,15 @@ def view(b: Tracer, base: Value, axes: Sequence[Axis], starts: Indices | None = 
     return b.pure("array::view", inputs, Array(old.dtype, shape, order, packing, old.writable, old.device), axes=moved)
 
 
+def read_only_view(
+    b: Tracer, base: Value, starts: Indices, sizes: Indices, moves: Sequence[tuple[int, ...]], order: Sequence[int] = ()
+) -> Value:
+    """A view whose axis k advances every axis of the base in `moves[k]`, so that it may visit an element twice."""
+    old = array_type(base)
+    type_ = Array(old.dtype, tuple(map(extent_of, sizes)), tuple(order), "strided", False, old.device)
+    return b.pure("array::view", [base, *starts, *[b.index(1)] * len(sizes), *sizes], type_, axes=tuple(moves))
+
+
 def same_size(b: Tracer, sizes: Sequence[Value]) -> Value:
     """Guard that sizes are equal, and give the best known of them."""
     best = min(sizes, key=lambda size: not size.is_constant)
@@ -116,8 +125,12 @@ def same_size(b: Tracer, sizes: Sequence[Value]) -> Value:
 
 
 def broadcast_shape(b: Tracer, operands: Sequence[Traced]) -> list[Value]:
+    return common_shape(b, [b.shape(x) for x in operands if is_array(x)])
+
+
+def common_shape(b: Tracer, shapes: Sequence[Indices]) -> list[Value]:
     """An axis is stretched only where its type says 1. A length that turns out to be 1 is left to Python."""
-    shapes = [b.shape(x)[::-1] for x in operands if is_array(x)]
+    shapes = [shape[::-1] for shape in shapes]
     sizes = []
     for k in range(max(map(len, shapes), default=0)):
         sizes.append(same_size(b, [s[k] for s in shapes if k < len(s) and s[k].constant != 1] or [b.index(1)]))
@@ -132,8 +145,16 @@ def element(b: Tracer, x: Value, indices: Indices) -> Value:
     return b.load(x, [b.index(0) if size.constant == 1 else index for size, index in own][::-1])
 
 
+def may_repeat(type_: Array) -> bool:
+    """Whether an array may be a broadcast or a window, whose strides do not rank its axes as its `order` does."""
+    return not type_.writable and type_.packing == "strided" and len(type_.long_axes) > 1
+
+
 def result_order(operands: Sequence[Traced], ndim: int) -> tuple[int, ...]:
     """NumPy's order "K": the order that the operands agree on, and C order where they disagree."""
+    types = [array_type(x) for x in operands if is_array(x)]
+    if any(map(may_repeat, types)) and len(types) > 1 and not all(type_.in_c_order for type_ in types):
+        raise Unsupported("the layout of the result depends on the strides of a read-only view")
     speeds = [
         {axis + ndim - rank(x): speed for speed, axis in enumerate(array_type(x).long_axes)}
         for x in operands
@@ -222,3 +243,12 @@ def assign(b: Tracer, target: Value, source: Traced) -> None:
     if source is not check_writable(target):
         fill(b, target, stored(b, source, dtype_of(target)))
         b.did_write()
+
+
+def into(b: Tracer, out: Traced, result: Traced) -> Value:
+    """Honour `out=` where it changes nothing else: another dtype would also change how NumPy computes."""
+    if not isinstance(result, Value) or (dtype_of(array_argument(out)), rank(out)) != (dtype_of(result), rank(result)):
+        raise Unsupported("`out` is not of the dtype and rank of the result")
+    b.guard(*(b.op("eq", own, size) for own, size in zip(b.shape(result) if rank(result) else [], b.shape(out))))
+    assign(b, out, result)
+    return array_argument(out)

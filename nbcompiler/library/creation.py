@@ -9,12 +9,19 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import NUMPY_SCALARS
-from nbcompiler.ir.types import B8, F64, I64
+from nbcompiler.ir.types import B8
 from nbcompiler.library import broadcast
 from nbcompiler.library.broadcast import DType, array_argument, converted, native_dtype, operand_types, rank, stored
-from nbcompiler.library.registry import implements, method
-from nbcompiler.library.sequences import range_length
-from nbcompiler.library.traced import Traced, Tracer, Unsupported, as_index, constant, is_array, python_class
+from nbcompiler.library.calls import native
+from nbcompiler.library.traced import (
+    Traced,
+    Tracer,
+    Unsupported,
+    constant,
+    is_array,
+    machine_value,
+    python_class,
+)
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, is_small
 
@@ -38,12 +45,12 @@ def _order(order: Traced, ndim: int, like: Value | None = None) -> tuple[int, ..
             return ()
         case "F":
             return tuple(reversed(range(ndim)))
-        case "K" if like is not None:
+        case "K" if like is not None and not broadcast.may_repeat(array_type(like)):
             return array_type(like).order
     raise Unsupported(f"order {order!r} has no native form")
 
 
-def _strong_dtype(*items: Traced) -> DType:
+def strong_dtype(*items: Traced) -> DType:
     """The dtype that `np.array` finds, where Python's numbers count as int64 and float64."""
     types = [broadcast.agreed([np.dtype(type_) for type_ in operand_types(item)]) for item in items]
     return native_dtype(np.result_type(*types) if types else float)
@@ -56,12 +63,12 @@ def _filled(b: Tracer, sizes: Indices, dtype: DType, order: tuple[int, ...], val
 
 
 def _register(make: Callable[..., Any], make_like: Callable[..., Any], value: int | None) -> None:
-    @implements(make)
+    @native(make)
     def new(b: Tracer, shape: Traced, dtype: Traced = None, order: Traced = "C") -> Value:
         sizes = checked_sizes(b, shape)
         return _filled(b, sizes, native_dtype(dtype), _order(order, len(sizes)), value)
 
-    @implements(make_like)
+    @native(make_like)
     def like(b: Tracer, a: Traced, /, dtype: Traced = None, order: Traced = "K") -> Value:
         return _like(b, array_argument(a), dtype, order, value)
 
@@ -76,13 +83,18 @@ _register(np.zeros, np.zeros_like, 0)
 _register(np.ones, np.ones_like, 1)
 
 
-@implements(np.full)
+@native(np.ndarray)
+def ndarray(b: Tracer, shape: Traced, dtype: Traced = None) -> Value:
+    return b.empty(checked_sizes(b, shape), native_dtype(dtype))
+
+
+@native(np.full)
 def full(b: Tracer, shape: Traced, fill_value: Traced, dtype: Traced = None, order: Traced = "C") -> Value:
-    sizes, own = checked_sizes(b, shape), _strong_dtype(fill_value)
+    sizes, own = checked_sizes(b, shape), strong_dtype(fill_value)
     return _filled(b, sizes, own if dtype is None else native_dtype(dtype), _order(order, len(sizes)), fill_value)
 
 
-@implements(np.full_like)
+@native(np.full_like)
 def full_like(b: Tracer, a: Traced, fill_value: Traced, dtype: Traced = None, order: Traced = "K") -> Value:
     operand_types(fill_value)
     return _like(b, array_argument(a), dtype, order, fill_value)
@@ -101,11 +113,11 @@ def _nested(items: Traced) -> tuple[tuple[int, ...], list[Traced]]:
 def as_array(b: Tracer, x: Traced, dtype: DType | None = None) -> Value:
     """`x` itself if it is an array of that dtype, and otherwise a new array."""
     if is_array(x):
-        return x if dtype is None or dtype == dtype_of(x) else copy(b, x, dtype)
+        return x if dtype is None or dtype == dtype_of(x) else copied(b, x, dtype)
     shape, leaves = _nested(x)
     if len(leaves) > MOST_LISTED:
         raise Unsupported(f"a list of more than {MOST_LISTED} items is left to NumPy")
-    dtype = _strong_dtype(*leaves) if dtype is None else dtype
+    dtype = strong_dtype(*leaves) if dtype is None else dtype
     sizes, values = [b.index(extent) for extent in shape], [stored(b, leaf, dtype) for leaf in leaves]
     if any(map(is_array, leaves)):
         return _stacked(b, shape, values, dtype)
@@ -132,21 +144,22 @@ def _stacked(b: Tracer, shape: tuple[int, ...], parts: list[Value], dtype: DType
     return result
 
 
-def copy(b: Tracer, a: Value, dtype: DType, order: Traced = "K") -> Value:
+def copied(b: Tracer, a: Value, dtype: DType, order: Traced = "K") -> Value:
     return b.map(b.shape(a), lambda indices: b.cast(b.load(a, indices), dtype), _order(order, rank(a), a))
 
 
-@implements(np.array)
-def array(b: Tracer, object: Traced, dtype: Traced = None) -> Value:
-    dtype = None if dtype is None else native_dtype(dtype)
+@native(np.array)
+def array(b: Tracer, object: Traced, dtype: Traced = None, *, copy: Traced = True) -> Value:
+    if constant(copy, "copy") is not True:
+        raise Unsupported("NumPy decides whether to copy")
     return (
-        copy(b, object, dtype_of(object) if dtype is None else dtype)
+        astype(b, object, dtype_of(object) if dtype is None else dtype)
         if is_array(object)
-        else as_array(b, object, dtype)
+        else asarray(b, object, dtype)
     )
 
 
-@implements(np.asarray, np.asanyarray)
+@native(np.asarray, np.asanyarray)
 def asarray(b: Tracer, a: Traced, dtype: Traced = None) -> Value:
     return as_array(b, a, None if dtype is None else native_dtype(dtype))
 
@@ -162,33 +175,42 @@ def is_c_contiguous(b: Tracer, a: Value) -> bool:
     return False
 
 
-@implements(np.ascontiguousarray)
+@native(np.ascontiguousarray)
 def ascontiguousarray(b: Tracer, a: Traced, dtype: Traced = None) -> Value:
     if not rank(a):
         raise Unsupported("an array with an axis is needed here")
     dtype = dtype_of(a) if dtype is None else native_dtype(dtype)
-    return array_argument(a) if dtype == dtype_of(a) and is_c_contiguous(b, a) else copy(b, a, dtype, "C")
+    return array_argument(a) if dtype == dtype_of(a) and is_c_contiguous(b, a) else copied(b, a, dtype, "C")
 
 
-@implements(np.copy)
+@native(np.copy)
 def copy_function(b: Tracer, a: Traced, order: Traced = "K") -> Value:
-    return copy(b, array_argument(a), dtype_of(a), order)
+    return copied(b, array_argument(a), dtype_of(a), order)
 
 
-@method("copy")
+@native("copy")
 def copy_method(b: Tracer, a: Traced, order: Traced = "C") -> Value:
     return copy_function(b, a, order)
 
 
-@method("astype")
-def astype(b: Tracer, a: Traced, dtype: Traced) -> Value:
-    if isinstance(a, Value) and not is_array(a):
-        return b.cast(a, native_dtype(dtype))
-    return copy(b, array_argument(a), native_dtype(dtype))
+@native("astype")
+def astype(b: Tracer, a: Traced, dtype: Traced, order: Traced = "K", *, copy: Traced = True) -> Value:
+    if not is_array(a):
+        return b.cast(machine_value(b, a), native_dtype(dtype))
+    if not constant(copy, "copy") and native_dtype(dtype) == dtype_of(a):
+        if order != "K":
+            raise Unsupported("NumPy decides whether to copy")
+        return a
+    return copied(b, a, native_dtype(dtype), order)
+
+
+@native(np.astype)
+def astype_function(b: Tracer, x: Traced, dtype: Traced, /, *, copy: Traced = True) -> Value:
+    return astype(b, array_argument(x), dtype, copy=copy)
 
 
 def _register_scalar(cls: type) -> None:
-    @implements(cls, choices="scalars")
+    @native(cls, choices="scalars")
     def convert(b: Tracer, x: Traced, /) -> Value:
         if is_array(x):
             raise Unsupported("a scalar is needed here")
@@ -198,54 +220,3 @@ def _register_scalar(cls: type) -> None:
 
 for _cls in NUMPY_SCALARS:
     _register_scalar(_cls)
-
-
-@implements(np.arange)
-def arange(b: Tracer, first: Traced, second: Traced = None, /, step: Traced = 1, *, dtype: Traced = None) -> Value:
-    bounds = (0, first, step) if second is None else (first, second, step)
-    if not all(python_class(bound) in (int, float) or _strong_dtype(bound) == I64.dtype for bound in bounds):
-        raise Unsupported("only Python's numbers and int64 are counted natively")
-    if _strong_dtype(*bounds) == I64.dtype:
-        start, stop, stride = (as_index(b, bound) for bound in bounds)
-        b.guard(b.op("ne", stride, 0), *(b.op("index::within", b.op("abs", v), 2**47) for v in (start, stop)))
-        result = I64.dtype if dtype is None else native_dtype(dtype)
-        if result.kind != "f" and result != I64.dtype:
-            stored(b, start, result), stored(b, b.op("add", start, stride), result)
-        b.guard(*(b.op("le", b.op("abs", v), 2**23) for v in (start, stop, stride) if result.itemsize == 4))
-        if result.kind != "b":
-            count = range_length(b, start, stop, stride)
-            return b.map([count], lambda at: b.cast(b.add(b.mul(at[0], stride), start), result))
-    if dtype is not None:
-        raise Unsupported("this dtype is left to NumPy")
-    start, stop, stride = (converted(b, bound, F64.dtype) for bound in bounds)
-    length, second = b.op("ceil", b.op("div", b.op("sub", stop, start), stride)), b.op("add", start, stride)
-    b.guard(b.op("le", 1, length), b.op("lt", length, 2.0**47), b.op("lt", b.op("abs", stop), 2.0**53))
-
-    def at(indices: Indices) -> Value:
-        later = b.op("add", start, b.op("mul", b.cast(indices[0], F64.dtype), b.op("sub", second, start)))
-        return b.select(b.op("eq", indices[0], 0), start, b.select(b.op("eq", indices[0], 1), second, later))
-
-    return b.map([b.cast(length, I64.dtype)], at)
-
-
-@implements(np.linspace)
-def linspace(b: Tracer, start: Traced, stop: Traced, num: Traced = 50, endpoint: Traced = True) -> Value:
-    if is_array(start) or is_array(stop) or any(_strong_dtype(x).itemsize != 8 for x in (start, stop)):
-        raise Unsupported("only bounds of 64 bits are spaced natively")
-    (count,), is_closed = checked_sizes(b, [num]), bool(constant(endpoint, "endpoint"))
-    first, last = converted(b, start, F64.dtype), converted(b, stop, F64.dtype)
-    gaps = b.sub(count, int(is_closed))
-    step = b.op("div", b.op("sub", last, first), b.cast(gaps, F64.dtype))
-    b.guard(b.op("lt", 0, gaps), b.op("ne", step, 0))
-
-    def at(indices: Indices) -> Value:
-        value = b.op("add", b.op("mul", b.cast(indices[0], F64.dtype), step), first)
-        return b.select(b.op("eq", indices[0], gaps), last, value)
-
-    return b.map([count], at)
-
-
-@implements(np.eye)
-def eye(b: Tracer, N: Traced, M: Traced = None, k: Traced = 0, dtype: Traced = None) -> Value:
-    sizes, offset, dtype = checked_sizes(b, (N, N if M is None else M)), as_index(b, k), native_dtype(dtype)
-    return b.map(sizes, lambda at: b.cast(b.op("eq", b.sub(at[1], at[0]), offset), dtype))

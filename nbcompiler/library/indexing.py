@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
+from nbcompiler.analysis.aliases import base_of
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
 from nbcompiler.library import broadcast
 from nbcompiler.library.arithmetic import truth
 from nbcompiler.library.broadcast import Axis, array_argument, check_writable, element, pointwise, rank, stored
 from nbcompiler.library.creation import as_array
-from nbcompiler.library.registry import implements, lowers, method
+from nbcompiler.library.registry import lowers
 from nbcompiler.library.sequences import checked_index, pick, wrapped
 from nbcompiler.library.traced import Choice, Traced, Tracer, Unsupported, as_index, is_array, python_class
 from nbcompiler.library.ufuncs import holds_everywhere
@@ -31,6 +30,15 @@ class Selection(NamedTuple):
 
 def _is_mask(item: Traced) -> bool:
     return is_array(item) and dtype_of(item).kind == "b"
+
+
+def _is_in_c_order(x: Traced) -> bool:
+    return not is_array(x) or (array_type(x).packing == "dense" and array_type(x).in_c_order)
+
+
+def _is_known_to_overlap(first: Value, second: Value) -> bool:
+    bases = base_of(first), base_of(second)
+    return bases[0] is bases[1] or all(array_type(base).shared for base in bases)
 
 
 def _items(b: Tracer, array: Value, index: Traced) -> list[Traced]:
@@ -93,20 +101,20 @@ def _basic(b: Tracer, array: Value, items: Sequence[Traced]) -> tuple[list[Value
 
 
 def true_positions(b: Tracer, mask: Value) -> list[Value]:
-    """For each axis, the indices of the elements that are not zero, in C order."""
+    """For each axis, the indices of the elements that are not zero, in C order. They are columns of one table."""
     sizes = b.shape(mask)
     count = b.reduce("add", sizes, lambda indices: b.cast(truth(b, b.load(mask, indices)), I64.dtype))
-    lists = [b.empty([b.add(count, 1)], I64.dtype) for _ in sizes]  # one spare, so that the loop needs no branch
+    table = b.empty([b.add(count, 1), b.index(len(sizes))], I64.dtype)  # one spare row, so that no branch is needed
 
     def scan(found: Value, indices: Indices) -> Value:
         if len(indices) < len(sizes):
             return b.fold_over(0, sizes[len(indices)], [found], lambda i, so_far: [scan(so_far, [*indices, i])])[0]
-        for positions, index in zip(lists, indices):
-            b.store(positions, [found], index)
+        for axis, index in enumerate(indices):
+            b.store(table, [found, b.index(axis)], index)
         return b.op("min", b.add(found, b.cast(truth(b, b.load(mask, indices)), I64.dtype)), count)
 
     scan(b.index(0), [])
-    return [broadcast.view(b, positions, [Axis(count, 0)]) for positions in lists]
+    return [broadcast.view(b, table, [Axis(count, 0)], [b.index(0), b.index(axis)]) for axis in range(len(sizes))]
 
 
 def _checked_positions(b: Tracer, given: Value, size: Value) -> Value:
@@ -150,8 +158,27 @@ def _select(b: Tracer, array: Value, items: Sequence[Traced]) -> Selection:
     return Selection(broadcast.view(b, array, axes, starts), [*others[:first], *picked, *others[first:]], locate)
 
 
+def selection(b: Tracer, array: Value, index: Traced) -> Selection:
+    """The elements that any index picks."""
+    items = _items(b, array, index)
+    if any(map(is_array, items)):
+        return _select(b, array, items)
+    starts, axes = _basic(b, array, items)
+    return Selection(broadcast.view(b, array, axes, starts), [axis.size for axis in axes], lambda indices: indices)
+
+
+SUBSCRIPTS: dict[int, Callable[..., Traced]] = {}
+"""The decompositions of `np.mgrid[...]` and its like, by the id of the object."""
+
+
+def subscript(owner: object) -> Callable[[Callable[..., Traced]], Callable[..., Traced]]:
+    return lambda decompose: SUBSCRIPTS.setdefault(id(owner), decompose)
+
+
 @lowers("py::getitem")
 def getitem(b: Tracer, container: Traced, index: Traced) -> Traced:
+    if id(container) in SUBSCRIPTS:
+        return SUBSCRIPTS[id(container)](b, index)
     if not is_array(container):
         return pick(b, container, index)
     items = _items(b, container, index)
@@ -171,6 +198,8 @@ def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
         value = as_array(b, value, dtype)
         if rank(value) > sum(type(item) is slice for item in items):
             raise Unsupported("the sequence has more axes than the slice that takes it")
+    if _is_mask(index) and index is not target and _is_known_to_overlap(index, target):
+        raise Unsupported("NumPy reads the mask while it writes the array")
     if _is_mask(index) and rank(index) == rank(target) and not rank(value):
         b.guard(*(b.op("eq", own, size) for own, size in zip(b.shape(index), b.shape(target))))
         new, order = element(b, stored(b, value, dtype), []), array_type(target).order
@@ -179,7 +208,10 @@ def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
     elif any(map(is_array, items)):
         if _is_mask(index) and rank(index) == rank(target) and rank(value) > 1:
             raise Unsupported("a mask takes values of at most one axis")
-        _scatter(b, _select(b, target, items), stored(b, value, dtype))
+        is_plain = rank(value) >= max(map(rank, items)) and _is_in_c_order(value)
+        if rank(value) and not is_plain and not all(_is_mask(x) or _is_in_c_order(x) for x in items):
+            raise Unsupported("which write to a repeated index comes last depends on the strides")
+        scatter(b, _select(b, target, items), stored(b, value, dtype))
     else:
         starts, axes = _basic(b, target, items)
         if axes or any(item is ... for item in items):
@@ -191,31 +223,17 @@ def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
             b.did_write()
 
 
-def _scatter(b: Tracer, selection: Selection, value: Value) -> None:
-    """In order, since the last write to a repeated index wins."""
-    array, sizes, locate = selection
+def scatter(b: Tracer, picked: Selection, value: Value, combine: Callable[[Value, Value], Value] | None = None) -> None:
+    """Write values, or combine the old elements with them. In order, since an index may be repeated."""
+    array, sizes, locate = picked
     values = broadcast.stretched(b, value, sizes)
 
     def write(indices: Indices) -> list[Value]:
         if len(indices) < len(sizes):
             return b.fold_over(0, sizes[len(indices)], [], lambda i: write([*indices, i]))
-        b.store(array, locate(indices), b.load(values, indices))
+        place, new = locate(indices), b.load(values, indices)
+        b.store(array, place, combine(b.load(array, place), new) if combine else new)
         return []
 
     write([])
     b.did_write()
-
-
-@implements(np.nonzero)
-@method("nonzero")
-def nonzero(b: Tracer, a: Traced) -> Traced:
-    if rank(a) != 1:
-        raise Unsupported("only one axis is searched natively")
-    return tuple(true_positions(b, a))
-
-
-@method("fill")
-def fill(b: Tracer, a: Traced, value: Traced, /) -> None:
-    if rank(value):
-        raise Unsupported("an array is filled with a scalar")
-    broadcast.assign(b, array_argument(a), value)

@@ -7,47 +7,44 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
 from nbcompiler.library.arithmetic import is_finite, is_float, is_nan
 from nbcompiler.library.builtins import int_, scalar
+from nbcompiler.library.operators import operate
 from nbcompiler.library.registry import implements
 from nbcompiler.library.traced import Number, Traced, Tracer, Unsupported, python_class
 from nbcompiler.library.ufuncs import ELEMENTS
 
 SAME_NAME = [
-    "sqrt",
-    "cbrt",
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "fabs",
-    "hypot",
-    "copysign",
-    "fmod",
-    "radians",
-    "degrees",
-    "isnan",
-    "isinf",
-    "isfinite",
+    *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "hypot", "radians", "degrees"),
+    *("fabs", "copysign", "fmod", "isnan", "isinf", "isfinite"),
 ]
 RENAMED = {
-    "pow": "power",
-    **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
+    "pow": np.power,
+    "lgamma": scipy.special.gammaln,
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
 }
 NEVER_RAISE = frozenset(
-    ["cbrt", "tanh", "fabs", "copysign", "radians", "degrees", "isnan", "isinf", "isfinite", "atan", "atan2", "asinh"]
+    [
+        "cbrt",
+        "tanh",
+        "fabs",
+        "copysign",
+        "radians",
+        "degrees",
+        "isnan",
+        "isinf",
+        "isfinite",
+        "atan",
+        "atan2",
+        "asinh",
+        "erf",
+        "erfc",
+    ]
 )
 
 
@@ -65,7 +62,10 @@ def _register(name: str, ufunc: np.ufunc) -> None:
     def binary(b: Tracer, x: Traced, y: Traced, /) -> Number:
         return call(b, x, y)
 
-    decompose: Callable[..., Number] = unary if ufunc.nin == 1 else binary
+    def logarithm(b: Tracer, x: Traced, base: Traced = ..., /) -> Traced:
+        return call(b, x) if base is ... else operate(b, "truediv", call(b, x), call(b, base))
+
+    decompose: Callable[..., Traced] = logarithm if name == "log" else unary if ufunc.nin == 1 else binary
     implements(getattr(math, name), choices="scalars")(decompose)
 
 
@@ -79,6 +79,6 @@ def _register_rounding(function: Callable[[Any], int]) -> None:
 
 
 for _name in (*SAME_NAME, *RENAMED):
-    _register(_name, getattr(np, RENAMED.get(_name, _name)))
+    _register(_name, RENAMED.get(_name) or getattr(np, _name, None) or getattr(scipy.special, _name))
 for _function in (math.floor, math.ceil, math.trunc):
     _register_rounding(_function)

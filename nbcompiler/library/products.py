@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.graph import Value
-from nbcompiler.library.broadcast import array_argument, converted, rank, same_size
-from nbcompiler.library.creation import copy
-from nbcompiler.library.rearrange import expand_dims, ravel, transpose
-from nbcompiler.library.registry import implements, lowers, method
+from nbcompiler.library.broadcast import Axis, array_argument, common_shape, converted, element, rank, same_size, view
+from nbcompiler.library.calls import native
+from nbcompiler.library.creation import copied
+from nbcompiler.library.formulas import axis_number, fixed, formula, require
+from nbcompiler.library.rearrange import expand_dims, squeeze, transpose
+from nbcompiler.library.registry import lowers
 from nbcompiler.library.traced import Traced, Tracer, Unsupported
-from nbcompiler.library.ufuncs import apply_ufunc, common_dtype
-from nbcompiler.ops.arrays import array_type
+from nbcompiler.library.ufuncs import common_dtype
+from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, is_small
 
 ROWS_IN_A_BLOCK = 256
@@ -43,15 +47,53 @@ def _matrix_times_vector(b: Tracer, matrix: Value, vector: Value, count: Value) 
     return b.map([rows], lambda at: b.reduce("add", [blocks], lambda k: b.load(partial, [k[0], at[0]])), sweep=True)
 
 
-@implements(np.matmul, np.dot)
+def _matrix_at(b: Tracer, stack: Value, batch: Indices) -> Value:
+    """One matrix of a stack, which broadcasts over the batch."""
+    *own, rows, columns = b.shape(stack)
+    starts = [b.index(0) if size.constant == 1 else i for size, i in zip(own, batch[len(batch) - len(own) :])]
+    axes = [Axis(rows, len(own)), Axis(columns, len(own) + 1)]
+    return view(b, stack, axes, [*starts, b.index(0), b.index(0)]) if own else stack
+
+
+def _packed(b: Tracer, stack: Value) -> Value:
+    """A stack whose matrices each lie in one block, as BLAS needs them."""
+    type_ = array_type(stack)
+    inner = [axis >= type_.rank - 2 for axis in type_.long_axes]
+    return stack if type_.packing == "dense" and inner == sorted(inner) else copied(b, stack, type_.dtype, "C")
+
+
+def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: bool = False) -> Value:
+    batch = common_shape(b, [b.shape(x)[:-2], b.shape(y)[:-2]])
+    sizes = [*batch, b.shape(x)[-2], b.shape(y)[-1]]
+    if as_loops or dtype_of(x).kind != "f" or is_small([count]):
+
+        def entry(at: Indices) -> Value:
+            *outer, i, j = at
+            return _sum_of_products(b, count, lambda k: (element(b, x, [*outer, i, k]), element(b, y, [*outer, k, j])))
+
+        return b.map(sizes, entry)
+
+    b.guard(*(b.op("lt", size, 2**31) for size in (*sizes[-2:], count)))  # BLAS counts in 32 bits
+    stacks = b.empty(sizes, dtype_of(x)), _packed(b, x), _packed(b, y)
+
+    def multiply(at: Indices) -> list[Value]:
+        if len(at) < len(batch):
+            return b.fold_over(0, batch[len(at)], [], lambda i: multiply([*at, i]))
+        b.insert("array::matmul", [_matrix_at(b, stack, at) for stack in stacks])
+        return []
+
+    multiply([])
+    return stacks[0]
+
+
+@native(np.matmul, takes_out=True)
 @lowers("py::matmul")
-@method("dot")
-def matmul(b: Tracer, x: Traced, y: Traced, /) -> Value:
-    if not {rank(array_argument(x)), rank(array_argument(y))} <= {1, 2}:
-        raise Unsupported("only vectors and matrices are multiplied natively")
-    dtype = common_dtype([x, y])
-    x, y = converted(b, x, dtype), converted(b, y, dtype)
-    count = same_size(b, [b.shape(x)[-1], b.shape(y)[0]])
+def matmul(b: Tracer, x1: Traced, x2: Traced, /) -> Value:
+    if not rank(array_argument(x1)) or not rank(array_argument(x2)):
+        raise Unsupported("a product needs arrays that have an axis")
+    dtype = common_dtype([x1, x2])
+    x, y = converted(b, x1, dtype), converted(b, x2, dtype)
+    count = same_size(b, [b.shape(x)[-1], b.shape(y)[-2:][0]])
     match rank(x), rank(y):
         case 1, 1:
             return _sum_of_products(b, count, lambda k: (b.load(x, [k]), b.load(y, [k])))
@@ -59,19 +101,62 @@ def matmul(b: Tracer, x: Traced, y: Traced, /) -> Value:
             return _matrix_times_vector(b, x, y, count)
         case 1, 2:
             return _matrix_times_vector(b, transpose(b, y), x, count)
-
-    sizes = [b.shape(x)[0], b.shape(y)[1]]
-    if dtype.kind != "f" or is_small([count]):
-        return b.map(
-            sizes, lambda at: _sum_of_products(b, count, lambda k: (b.load(x, [at[0], k]), b.load(y, [k, at[1]])))
-        )
-    b.guard(*(b.op("lt", size, 2**31) for size in (*sizes, count)))  # BLAS counts in 32 bits
-    result = b.empty(sizes, dtype)
-    b.insert("array::matmul", [result, *(m if array_type(m).packing == "dense" else copy(b, m, dtype) for m in (x, y))])
-    return result
+        case _, 1:
+            return squeeze(b, _matrix_times_matrix(b, x, expand_dims(b, y, 1), count, as_loops=True), -1)
+        case 1, _:
+            return squeeze(b, _matrix_times_matrix(b, expand_dims(b, x, 0), y, count, as_loops=True), -2)
+    return _matrix_times_matrix(b, x, y, count)
 
 
-@implements(np.outer)
-def outer(b: Tracer, x: Traced, y: Traced, /) -> Value:
-    x, y = (v if rank(v) == 1 else ravel(b, v) for v in (x, y))
-    return apply_ufunc(b, np.multiply, expand_dims(b, x, 1), y)
+@formula(np.dot, "dot")
+def dot(a: Any, b: Any) -> Any:
+    return a @ b if b.ndim <= 2 else np.tensordot(a, b, (-1, -2))
+
+
+@formula(np.inner)
+def inner(a: Any, b: Any, /) -> Any:
+    return a @ b.T if b.ndim <= 2 else np.tensordot(a, b, (-1, -1))
+
+
+@formula(np.vdot)
+def vdot(a: Any, b: Any, /) -> Any:
+    return a.ravel() @ b.ravel()
+
+
+@formula(np.vecdot)
+def vecdot(x1: Any, x2: Any, /) -> Any:
+    require(x1.shape[-1] == x2.shape[-1])
+    return np.einsum("...i,...i->...", x1, x2)
+
+
+@formula(np.outer, takes_out=True)
+def outer(a: Any, b: Any) -> Any:
+    first, second = (x if np.asarray(x).ndim == 1 else np.ravel(x) for x in (a, b))
+    return np.asarray(first)[:, None] * np.asarray(second)
+
+
+@formula(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    sides = axes if isinstance(axes, (tuple, list)) else ([*range(-fixed(axes), 0)], [*range(axes)])
+    left, right = (
+        [axis_number(axis, x.ndim) for axis in (side if isinstance(side, (tuple, list)) else [side])]
+        for x, side in zip((a, b), sides, strict=True)
+    )
+    require(*(a.shape[j] == b.shape[k] for j, k in zip(left, right, strict=True)))
+    rows, columns = [k for k in range(a.ndim) if k not in left], [k for k in range(b.ndim) if k not in right]
+    depth, tall, wide = math.prod(a.shape[k] for k in left), [a.shape[k] for k in rows], [b.shape[k] for k in columns]
+    first = a.transpose(rows + left).copy().reshape(math.prod(tall), depth)
+    second = b.transpose(right + columns).copy().reshape(depth, math.prod(wide))
+    return (first @ second).reshape(tall + wide)
+
+
+@formula(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    shape = [m * n for m, n in zip(a.shape, b.shape, strict=True)]
+    return (a[(slice(None), None) * a.ndim] * b[(None, slice(None)) * b.ndim]).copy().reshape(shape)
+
+
+@formula(np.cross)
+def cross(a: Any, b: Any) -> Any:
+    require(a.shape[-1] == 3, b.shape[-1] == 3)
+    return np.stack([a[..., j] * b[..., k] - a[..., k] * b[..., j] for j, k in ((1, 2), (2, 0), (0, 1))], -1)

@@ -58,6 +58,8 @@ class Recorder:
 
     def __init__(self, b: Tracer) -> None:
         self.b = b
+        self.twins: dict[int, Callable[..., Any]] = {}
+        """One stand-in for each function, so that `is` still works."""
         self.refusal: Unsupported | None = None
         """Kept here too, since the function may catch it."""
 
@@ -91,9 +93,9 @@ class Recorder:
         if isinstance(value, np.dtype) or (isinstance(value, type) and _is_plain_class(value)):
             return value
         if is_helper(value):
-            return partial(self.call, value)
+            return self.twins.setdefault(id(value), partial(self.call, value))
         if id(value) in FUNCTIONS or any(value is harmless for harmless in HARMLESS):
-            return _Function(self, value)
+            return self.twins.setdefault(id(value), _Function(self, value))
         if is_fixed and (value is None or type(value) in (bool, int, float)):
             return value
         self.refuse(Unsupported(f"it uses {name}, which is neither an argument nor a function that can be traced"))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, I64
@@ -24,12 +26,13 @@ from nbcompiler.library.broadcast import (
     pointwise,
     rank,
 )
+from nbcompiler.library.calls import native
+from nbcompiler.library.creation import as_array
 from nbcompiler.library.numbers import TESTS
-from nbcompiler.library.registry import implements, method
-from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, is_array, known, python_class
+from nbcompiler.library.traced import Traced, Tracer, Unsupported, is_array, known, python_class
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.python import COMPARISONS
-from nbcompiler.ops.scalars import C_MATH, VECTOR_MATH
+from nbcompiler.ops.scalars import C_MATH, SPECIAL, VECTOR_MATH
 
 Element = Callable[..., Value]
 
@@ -69,6 +72,13 @@ def _sign(b: Tracer, x: Value) -> Value:
     return b.select(b.op("lt", 0, x), one, rest)
 
 
+def _logit(b: Tracer, p: Value) -> Value:
+    """Near one half the quotient is close to 1, and its logarithm would lose digits."""
+    near = b.op("mul", b.op("arctanh", b.op("mul", b.op("sub", p, 0.5), 2)), 2)
+    far = b.op("log", b.op("div", p, b.op("sub", 1, p)))
+    return b.select(b.op("lt", b.op("abs", b.op("sub", p, 0.5)), 0.25), near, far)
+
+
 COMPARING = {getattr(np, str(op.ufunc)): _row(*TESTS[op.name]) for op in COMPARISONS.values()}
 
 ELEMENTS: dict[np.ufunc, Element] = {
@@ -82,6 +92,16 @@ ELEMENTS: dict[np.ufunc, Element] = {
     np.floor_divide: arithmetic.floor_divide,
     np.remainder: arithmetic.remainder,
     np.power: lambda b, x, y: (arithmetic.float_power if is_float(x) else arithmetic.integer_power)(b, x, y),
+    np.float_power: arithmetic.float_power,
+    np.fmod: arithmetic.truncated_remainder,
+    np.gcd: arithmetic.greatest_divisor,
+    np.lcm: arithmetic.least_multiple,
+    np.bitwise_count: arithmetic.count_bits,
+    np.logaddexp: lambda b, x, y: arithmetic.log_of_sum(b, x, y, "exp", 1.0),
+    np.logaddexp2: lambda b, x, y: arithmetic.log_of_sum(b, x, y, "exp2", math.log2(math.e)),
+    np.heaviside: lambda b, x, y: b.select(b.op("eq", x, 0), y, b.op("max", _sign(b, x), 0)),
+    np.signbit: lambda b, x: b.op("lt", b.op("copysign", 1, x), 0),
+    np.conjugate: lambda b, x: x,
     np.square: lambda b, x: b.op("mul", x, x),
     np.negative: _row("neg"),
     np.positive: lambda b, x: x,
@@ -107,19 +127,26 @@ ELEMENTS: dict[np.ufunc, Element] = {
     np.isfinite: arithmetic.is_finite,
     **dict.fromkeys((np.radians, np.deg2rad), _scaled(math.pi, 180)),
     **dict.fromkeys((np.degrees, np.rad2deg), _scaled(180, math.pi)),
+    **{f: _row(name) for name, f in SPECIAL.items()},
+    scipy.special.expit: lambda b, x: b.op("div", 1, b.op("add", b.op("exp", b.op("neg", x)), 1)),
+    scipy.special.logit: _logit,
 }
 
 
-def _loop_dtypes(ufunc: np.ufunc, operands: Sequence[Traced], out: DType | None) -> list[DType]:
+def loop_dtypes(
+    ufunc: np.ufunc, operands: Sequence[Traced], out: DType | None = None, dtype: DType | None = None
+) -> list[DType]:
+    signature: Any = {} if dtype is None else {"signature": (*[None] * ufunc.nin, dtype)}
+
     def resolve(types: Sequence[Any]) -> tuple[DType, ...]:
         integers = [type_ for type_ in types if isinstance(type_, np.dtype) and type_.kind in "iu"]
-        if ufunc in COMPARING and integers and any(type_ is int for type_ in types):
+        if ufunc in COMPARING and integers and any(type_ is int for type_ in types) and dtype is None:
             # NumPy compares with any Python int by value, so the int must not be squeezed into the dtype.
             limits, numbers = np.iinfo(integers[0]), [known(x) for x in operands if python_class(x) is int]
             fits = all(type(n) is int and limits.min <= n <= limits.max for n in numbers) and numbers
             return (integers[0] if fits or limits.max >= 2**63 else I64.dtype,) * 2
         try:
-            *inputs, _ = map(native_dtype, ufunc.resolve_dtypes((*types, out)))
+            inputs = [*map(native_dtype, ufunc.resolve_dtypes((*types, *[out] * ufunc.nout), **signature))][: ufunc.nin]
         except (TypeError, ValueError) as error:
             raise Unsupported(f"NumPy refuses these dtypes ({error})") from None
         if len(set(inputs)) > 1:
@@ -129,35 +156,59 @@ def _loop_dtypes(ufunc: np.ufunc, operands: Sequence[Traced], out: DType | None)
     return list(agreed([resolve(types) for types in itertools.product(*map(operand_types, operands))]))
 
 
-def apply_ufunc(b: Tracer, ufunc: np.ufunc, *operands: Traced, out: Traced = None) -> Value:
-    dtypes = _loop_dtypes(ufunc, operands, None if out is None else dtype_of(array_argument(out)))
+def apply_ufunc(
+    b: Tracer, ufunc: np.ufunc, *operands: Traced, out: Traced = None, where: Traced = True, dtype: Traced = None
+) -> Value:
+    operands = tuple(as_array(b, x) if type(x) in (tuple, list) else x for x in operands)
+    wanted = None if out is None else dtype_of(array_argument(out)), None if dtype is None else native_dtype(dtype)
+    dtypes = loop_dtypes(ufunc, operands, *wanted)
     values = [converted(b, x, dtype) for x, dtype in zip(operands, dtypes)]
     if ufunc is np.power and dtypes[0].kind == "i":
         b.guard(holds_everywhere(b, lambda exponent: b.op("le", 0, exponent), values[1]))
-    if ufunc is np.power and dtypes[0].kind == "f" and rank(values[0]) and values[1].constant == 0.5:
-        ufunc, values = np.sqrt, values[:1]  # as NumPy does, though the two differ on -0 and -inf
-    result = pointwise(b, lambda *items: ELEMENTS[ufunc](b, *items), *values)
-    if out is None:
+    if ufunc is np.power and dtypes[0].kind == "f" and rank(values[0]) and not rank(values[1]):
+        if not values[1].is_constant:  # NumPy takes a root for 0.5, and the two differ on -0 and -inf
+            return _finish(b, pointwise(b, partial(_power_or_root, b), *values), out, where)
+        ufunc, values = (np.sqrt, values[:1]) if values[1].constant == 0.5 else (ufunc, values)
+    return _finish(b, pointwise(b, partial(ELEMENTS[ufunc], b), *values), out, where)
+
+
+def _power_or_root(b: Tracer, x: Value, exponent: Value) -> Value:
+    return b.select(b.op("eq", exponent, 0.5), b.op("sqrt", x), b.op("power", x, exponent))
+
+
+def _finish(b: Tracer, result: Value, out: Traced, where: Traced) -> Value:
+    if out is None and where is True:
         return result
+    result = converted(b, result, dtype_of(array_argument(out)))
+    if where is not True:
+        result = pointwise(b, b.select, mask_argument(b, where), result, out)
     if rank(result) > rank(out):
         raise Unsupported("the result has more axes than the array that takes it")
-    assign(b, out, converted(b, result, dtype_of(out)))
+    assign(b, out, result)
     return array_argument(out)
 
 
+def mask_argument(b: Tracer, where: Traced) -> Value:
+    if operand_types(where) != [B8.dtype]:
+        raise Unsupported("a mask must hold bools")
+    return converted(b, where, B8.dtype)
+
+
 def holds_everywhere(b: Tracer, test: Callable[[Value], Value], x: Value) -> Value:
-    return b.reduce("min", b.shape(x), lambda indices: test(b.load(x, indices))) if is_array(x) else test(x)
+    return b.reduce("mul", b.shape(x), lambda indices: test(b.load(x, indices))) if is_array(x) else test(x)
 
 
 def _register(ufunc: np.ufunc) -> None:
-    def unary(b: Tracer, x: Traced, /, out: Traced = None) -> Value:
-        return apply_ufunc(b, ufunc, x, out=out)
+    def unary(b: Tracer, x: Traced, /, out: Traced = None, *, where: Traced = True, dtype: Traced = None) -> Value:
+        return apply_ufunc(b, ufunc, x, out=out, where=where, dtype=dtype)
 
-    def binary(b: Tracer, x1: Traced, x2: Traced, /, out: Traced = None) -> Value:
-        return apply_ufunc(b, ufunc, x1, x2, out=out)
+    def binary(
+        b: Tracer, x1: Traced, x2: Traced, /, out: Traced = None, *, where: Traced = True, dtype: Traced = None
+    ) -> Value:
+        return apply_ufunc(b, ufunc, x1, x2, out=out, where=where, dtype=dtype)
 
     decompose: Callable[..., Value] = unary if ufunc.nin == 1 else binary
-    implements(ufunc, choices="scalars")(decompose)
+    native(ufunc, choices="scalars")(decompose)
 
 
 for _ufunc in ELEMENTS:
@@ -168,44 +219,3 @@ def common_dtype(operands: Sequence[Traced]) -> DType:
     weak: dict[Any, Any] = {int: 0, float: 0.0}
     combinations = itertools.product(*map(operand_types, operands))
     return native_dtype(agreed([np.result_type(*(weak.get(t, t) for t in types)) for types in combinations]))
-
-
-@implements(np.where)
-def where(b: Tracer, condition: Traced, x: Traced, y: Traced, /) -> Value:
-    dtype = common_dtype([x, y])
-    operands = converted(b, condition, B8.dtype), converted(b, x, dtype), converted(b, y, dtype)
-    return pointwise(b, b.select, *operands, keep_array=True)
-
-
-@implements(np.clip)
-def clip(b: Tracer, a: Traced, a_min: Traced, a_max: Traced) -> Value:
-    if python_class(a) is not None:
-        a = converted(b, a, common_dtype([a]))
-    (own,) = operand_types(a)[:1]
-    if isinstance(own, np.dtype) and own.kind in "iu":  # NumPy drops a Python int that lies outside the dtype
-        a_min = None if type(known(a_min)) is int and known(a_min) <= np.iinfo(own).min else a_min
-        a_max = None if type(known(a_max)) is int and known(a_max) >= np.iinfo(own).max else a_max
-    if a_min is None and a_max is None:
-        return apply_ufunc(b, np.positive, a)
-    if a_min is None or a_max is None:
-        return apply_ufunc(b, *((np.minimum, a, a_max) if a_min is None else (np.maximum, a, a_min)))
-    dtype = common_dtype([a, a_min, a_max])
-    operands = [converted(b, x, dtype) for x in (a, a_min, a_max)]
-    if rank(a_min) or rank(a_max):
-        return pointwise(b, lambda x, low, high: b.op("min", b.op("max", x, low), high), *operands)
-    return pointwise(b, lambda x, low, high: b.op("min", high, b.op("max", low, x)), *operands)  # a tie keeps x
-
-
-@method("clip")
-def clip_method(b: Tracer, a: Traced, min: Traced = None, max: Traced = None) -> Value:
-    return clip(b, array_argument(a), min, max)
-
-
-@implements(np.round, np.around)
-@method("round")
-def round_(b: Tracer, a: Traced, decimals: Traced = 0) -> Value:
-    digits = constant(decimals, "the number of decimals")
-    if not isinstance(a, Value) or not is_float(a) or type(digits) is not int or abs(digits) > 15 or rank(a) > 1:
-        raise Unsupported("only floats of at most one axis are rounded natively")
-    scale, (there, back) = 10.0 ** abs(digits), ("mul", "div") if digits >= 0 else ("div", "mul")
-    return pointwise(b, lambda x: b.op(back, b.op("rint", b.op(there, x, scale)), scale), a)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.schema import Level, declare
@@ -47,7 +48,10 @@ INSTRUCTIONS: tuple[np.ufunc, ...] = (np.floor, np.ceil, np.trunc, np.rint, np.c
 C_MATH: tuple[np.ufunc, ...] = (
     *(np.tan, np.arctan, np.sinh, np.cosh, np.arcsinh, np.arccosh, np.arctanh),
     *(np.exp2, np.expm1, np.log2, np.log10, np.log1p, np.cbrt, np.arctan2, np.hypot, np.power, np.fmod),
+    np.nextafter,
 )
+SPECIAL: dict[str, np.ufunc] = {"erf": scipy.special.erf, "erfc": scipy.special.erfc, "lgamma": scipy.special.gammaln}
+"""Functions of the C library that NumPy lacks, by their names there."""
 
 SCALAR_OPS: dict[str, ScalarOp] = {
     "scalar::add": ScalarOp(2, np.add, {"f": "{} + {}", "iu": "wrapping_add({}, {})", "b": "{} | {}"}),
@@ -78,6 +82,7 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     **{f"scalar::{f.__name__}": _function(f, cost=1) for f in INSTRUCTIONS},
     **{f"scalar::{f.__name__}": _function(f, cost=24) for f in VECTOR_MATH},
     **{f"scalar::{f.__name__}": _function(f, cost=120) for f in C_MATH},
+    **{f"scalar::{name}": ScalarOp(1, f, {"f": name + "({})"}, cost=120) for name, f in SPECIAL.items()},
     "index::add": ScalarOp(2, np.add, {"i": "{} + {}"}, cost=0),
     "index::sub": ScalarOp(2, np.subtract, {"i": "{} - {}"}, cost=0),
     "index::mul": ScalarOp(2, np.multiply, {"i": "{} * {}"}, cost=0),

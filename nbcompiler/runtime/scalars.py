@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from nbcompiler.ops.scalars import C_MATH, INSTRUCTIONS, VECTOR_MATH
+from nbcompiler.ops.scalars import C_MATH, INSTRUCTIONS, SPECIAL, VECTOR_MATH
 from nbcompiler.runtime.llvm import DOUBLE, I1, I32, I64, LLVM, Site, defines, first
 
 with np.errstate(invalid="ignore"):
@@ -179,3 +179,5 @@ _register_function("gather_max", 2, _builtin("maximum"))
 for _ufunc in (*C_MATH, *VECTOR_MATH):
     _name = _ufunc.__name__
     _register_function(_name, _ufunc.nin, _from_c(_name.replace("arc", "a").replace("power", "pow")))
+for _name in SPECIAL:
+    _register_function(_name, 1, _from_c(_name))

@@ -1,0 +1,44 @@
+"""Typed library calls: NumPy's own routine is the best there is, or too rare to be worth rewriting.
+
+Everything here is known to change nothing but its own arguments, so its type can be found by example.
+"""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from nbcompiler.library.calls import routines
+
+
+def _named(module: ModuleType, names: str) -> list[Any]:
+    """Those of some functions that this version has."""
+    return [getattr(module, name) for name in names.split() if hasattr(module, name)]
+
+
+routines(
+    *_named(np.linalg, "cholesky cond det eig eigh eigvals eigvalsh inv lstsq pinv qr slogdet solve svd svdvals"),
+    *_named(np.linalg, "matrix_norm matrix_power matrix_rank multi_dot vector_norm"),
+    *_named(np.fft, "fft ifft fft2 ifft2 fftn ifftn rfft irfft rfft2 irfft2 rfftn irfftn hfft ihfft"),
+    *_named(np.fft, "fftfreq rfftfreq fftshift ifftshift"),
+    *_named(np, "sort argsort partition argpartition lexsort searchsorted digitize isin"),
+    *("sort", "argsort", "partition", "argpartition", "searchsorted", "put", "choose", "view"),
+    *_named(np, "histogram histogram2d histogram_bin_edges"),
+    *_named(np, "median percentile quantile nanmedian nanpercentile nanquantile cov corrcoef"),
+    *_named(np, "interp convolve correlate polyval polyfit vander unwrap"),
+    *_named(np, "frexp ldexp spacing matvec vecmat angle imag i0 geomspace"),
+    *_named(np, "bartlett blackman hamming hanning kaiser"),
+    *_named(np, "asfortranarray block choose put place resize rollaxis cumulative_sum cumulative_prod"),
+    *_named(np, "ix_ diag_indices unravel_index ravel_multi_index packbits unpackbits"),
+    *_named(scipy.special, "digamma polygamma gamma beta betaln erfinv erfcinv erfcx ndtr ndtri xlogy"),
+    *_named(scipy.special, "logsumexp softmax log_softmax"),
+)
+routines(
+    *_named(np, "unique union1d intersect1d setdiff1d setxor1d bincount trim_zeros delete insert"),
+    *_named(np, "tril_indices triu_indices"),
+    "compress",
+    is_sized_by_data=True,
+)

@@ -1,0 +1,111 @@
+"""Reductions that are built from others: norms, weighted means, and the forms that skip NaNs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.library.formulas import axis_number, fixed, formula, require, require_same_shape
+
+
+@formula(np.ptp)
+def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return np.subtract(np.max(a, axis, keepdims=keepdims), np.min(a, axis, keepdims=keepdims))
+
+
+@formula(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
+    if weights is None:
+        require(a.size > 0)
+        return a.mean(axis, keepdims=keepdims)
+    weights = np.asarray(weights)
+    if weights.ndim == a.ndim:
+        require_same_shape(weights, a)
+    else:
+        (count,), line = weights.shape, axis_number(axis, a.ndim)
+        require(count == a.shape[line])
+        weights = weights[tuple(slice(None) if k == line else None for k in range(a.ndim))]
+    dtype = np.result_type(a, weights, *([] if a.dtype.kind == "f" else [np.float64]))
+    total = weights.sum(axis, dtype, keepdims=keepdims)
+    require(np.all(total != 0))
+    return np.multiply(a, weights, dtype=dtype).sum(axis, keepdims=keepdims) / total
+
+
+@formula(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    x, ord = np.asarray(x), fixed(ord)
+    x = x if x.dtype.kind == "f" else x.astype(np.float64)
+    count = x.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
+    if (ord is None and (axis is None or count in (1, 2))) or (ord, count) in ((2, 1), ("fro", 2)):
+        return np.sqrt((x * x).sum(axis, keepdims=keepdims))
+    if count != 1:
+        raise NotImplementedError("matrix norms are left to NumPy")
+    if ord in (np.inf, -np.inf):
+        return (np.max if ord > 0 else np.min)(np.abs(x), axis, keepdims=keepdims)
+    if ord in (0, 1):
+        return (np.abs(x) if ord else x != 0).sum(axis, x.dtype, keepdims=keepdims)
+    return (np.abs(x) ** ord).sum(axis, keepdims=keepdims) ** (1 / x.dtype.type(ord))
+
+
+def _without_nan(a: Any, replacement: float) -> Any:
+    return np.where(np.isnan(a), replacement, a) if a.dtype.kind == "f" else a
+
+
+def _register_total(function: Callable[..., Any], plain: Any, running: Callable[..., Any], scan: Any) -> None:
+    @formula(function, takes_out=True)
+    def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+        return plain(_without_nan(a, plain is np.prod), axis, dtype, keepdims=keepdims)
+
+    @formula(running, takes_out=True)
+    def running_total(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+        return scan(_without_nan(a, plain is np.prod), axis, dtype)
+
+
+def _register_extreme(function: Callable[..., Any], plain: Any, position: Callable[..., Any], find: Any) -> None:
+    @formula(function)
+    def extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+        best = plain(_without_nan(a, np.inf if plain is np.min else -np.inf), axis, keepdims=keepdims)
+        return _nan_where(np.isnan(a).all(axis, keepdims=keepdims), best) if a.dtype.kind == "f" else best
+
+    @formula(position)
+    def first_extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+        require(np.all(~np.isnan(a).all(axis)))
+        return find(_without_nan(a, np.inf if plain is np.min else -np.inf), axis, keepdims=keepdims)
+
+
+_register_total(np.nansum, np.sum, np.nancumsum, np.cumsum)
+_register_total(np.nanprod, np.prod, np.nancumprod, np.cumprod)
+_register_extreme(np.nanmin, np.min, np.nanargmin, np.argmin)
+_register_extreme(np.nanmax, np.max, np.nanargmax, np.argmax)
+
+
+def _nan_where(test: Any, x: Any) -> Any:
+    result = np.where(test, np.nan, x)
+    return result if result.ndim else result[()]
+
+
+def _per_count(total: Any, count: Any) -> Any:
+    return (total / count).astype(total.dtype)
+
+
+@formula(np.nanmean)
+def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    if a.dtype.kind != "f":
+        return a.mean(axis, keepdims=keepdims)
+    return _per_count(np.nansum(a, axis, keepdims=keepdims), (~np.isnan(a)).sum(axis, keepdims=keepdims))
+
+
+@formula(np.nanvar)
+def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    if a.dtype.kind != "f":
+        return a.var(axis, ddof=ddof, keepdims=keepdims)
+    deviation = np.where(np.isnan(a), 0, a - nanmean(a, axis, keepdims=True))
+    freedom = (~np.isnan(a)).sum(axis, keepdims=keepdims) - ddof
+    return _nan_where(freedom <= 0, _per_count((deviation * deviation).sum(axis, keepdims=keepdims), freedom))
+
+
+@formula(np.nanstd)
+def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    return np.sqrt(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
