@@ -41,7 +41,7 @@ Operand = Number | int | float
 
 MATH = {
     **{name: name for name in ("sqrt", "cbrt", "floor", "ceil", "trunc")},
-    **{name: name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
+    **{name: name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     "rint": "roundeven",
@@ -74,8 +74,8 @@ COMPARISONS: dict[str, dict[str, str]] = {
     "within": {"iu": "arith.cmpi ult,"},  # read without its sign, a negative index is huge
 }
 
-C_FUNCTIONS = ("hypot", "copysign")
-"""The module calls the C library for these. `math` lacks the one, and `--convert-math-to-libm` rejects the other."""
+C_FUNCTIONS = ("hypot", "nextafter", "lgamma", "erfc", "copysign")
+"""The module calls the C library for these: the `math` dialect lacks them, or `--convert-math-to-libm` does."""
 
 
 class ScalarWriter(ModuleWriter):
