@@ -156,7 +156,8 @@ def test_what_an_argument_type_promises_is_checked():
     ("statement", "reason"),
     [
         ("print(x)", r"print\(\) runs in Python"),
-        ("x = np.linalg.eigvalsh(x)", "cannot be exported"),
+        ("x = np.linalg.eigvalsh(x)", "NumPy's own routines"),
+        ("x = x + np.random.random(3)", "NumPy's own routines"),
         ("global total; total = x.sum()", "sets the variable total"),
         ("STATE[0] = 1", "writes to the global array STATE"),
         ("x = x if x is y else -x", "array::same has no form"),

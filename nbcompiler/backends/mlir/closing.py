@@ -38,8 +38,10 @@ def _obstacle(node: Node) -> str | None:
     if node.kind == "py::call":
         callee = node.inputs[0].constant
         return f"{getattr(callee, '__name__', 'this call')}{'()' if callee else ''} runs in Python"
-    if node.kind not in (*STRUCTURE, "py::peek") and (reason := predict(node).refusal):
-        return reason
+    if node.kind not in (*STRUCTURE, "py::peek"):
+        prediction = predict(node)
+        if prediction.refusal or "array::library" in prediction.primitives:
+            return prediction.refusal or "it calls one of NumPy's own routines"
     if node.kind != "prim::Constant" and not all(is_native(value.type) for value in node.outputs):
         return f"native code cannot hold {', '.join(str(v.type) for v in node.outputs if not is_native(v.type))}"
     return None
