@@ -1,4 +1,4 @@
-"""`%%script`: the only part of nbcompiler that knows IPython."""
+"""`%%script` and `%explore`: the only part of nbcompiler that knows IPython."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 from IPython.core import magic_arguments
 from IPython.core.error import UsageError
 from IPython.core.magics.script import ScriptMagics
+from IPython.display import display
 from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from nbcompiler.cell import Cell, source_file
@@ -17,8 +18,10 @@ from nbcompiler.dispatch import Context, python_ops
 from nbcompiler.explore.explain import stays_in_python
 from nbcompiler.function import DEVICES, check_device
 from nbcompiler.ir.graph import Graph
+from nbcompiler.magics.exploring import ExploreMagic, ExploringCell, release_widgets
 
 FLAGS = magic_arguments.MagicArgumentParser(prog="%%script")
+FLAGS.add_argument("--explore", action="store_true")
 FLAGS.add_argument("--strict", action="store_true")
 FLAGS.add_argument("--device", choices=DEVICES, default="cpu")
 
@@ -26,11 +29,11 @@ FLAGS.add_argument("--device", choices=DEVICES, default="cpu")
 class ScriptMagic:
     """Compile a cell of ordinary Python and NumPy.
 
-        %%script [--strict] [--device cpu]
+        %%script [--explore] [--strict] [--device cpu]
 
     The cell's functions are compiled when they are called, and its other statements as they run. The answers are
     Python's. What cannot be compiled runs as Python: `f.explain(...)` says which lines and why, and `--strict` makes
-    each of them an error.
+    each of them an error. `--explore` opens a widget that steps through the compiler's passes.
 
     With the name of a program, as in `%%script bash`, this is IPython's own magic.
     """
@@ -47,14 +50,18 @@ class ScriptMagic:
             flags = FLAGS.parse_args(shlex.split(line, comments=True))
         except ValueError as error:
             raise UsageError(str(error)) from None
+        runner = self.cell(ExploringCell if flags.explore else Cell, line, cell, flags.strict)
         try:
             check_device(flags.device)
-            return self.cell(line, cell, flags.strict).run()
+            return runner.run()
         except (Exception, KeyboardInterrupt) as error:
             self.shorten(error)
             raise
+        finally:  # a cell that failed is the one most worth exploring
+            if isinstance(runner, ExploringCell) and (explorer := runner.explorer()):
+                display(explorer)
 
-    def cell(self, line: str, text: str, strict: bool) -> Cell:
+    def cell(self, kind: type[Cell], line: str, text: str, strict: bool) -> Cell:
         shell = self.shell
         # A comment stands in for the magic's line, so that lines have the numbers that the notebook shows.
         source = f"# %%script {line}".rstrip() + "\n" + "".join(source_file("", text).lines)
@@ -62,7 +69,7 @@ class ScriptMagic:
         source = "".join(source).rstrip("\n") + "\n"
         running = shell.displayhook.exec_result
         name = shell.compile.cache(source, (running and running.execution_count) or 0, raw_code=source)
-        return Cell(source_file(name, source), Context(shell.user_ns, strict, _Notices()), shell.compile)
+        return kind(source_file(name, source), Context(shell.user_ns, strict, _Notices()), shell.compile)
 
     def shorten(self, error: BaseException) -> None:
         """Have IPython show the cell's own frames, and not those of the machinery that ran the magic."""
@@ -101,6 +108,8 @@ class _Notices:
 def load(shell: Any) -> None:
     unload(shell)
     shell.register_magic_function(ScriptMagic(shell), "cell", "script")
+    shell.register_magic_function(ExploreMagic(shell), "line_cell", "explore")
+    shell.events.register("pre_run_cell", release_widgets)
 
 
 def unload(shell: Any) -> None:
@@ -108,3 +117,9 @@ def unload(shell: Any) -> None:
     table = shell.magics_manager.magics["cell"]
     if type(table.get("script")).__module__ == __name__:
         table["script"] = table["script"].original
+    for magics in shell.magics_manager.magics.values():
+        if type(magics.get("explore")).__module__ == ExploreMagic.__module__:
+            del magics["explore"]
+    for callback in list(shell.events.callbacks["pre_run_cell"]):
+        if getattr(callback, "__module__", None) == release_widgets.__module__:
+            shell.events.unregister("pre_run_cell", callback)

@@ -1,0 +1,145 @@
+"""What is being explored, and the record of compiling it once."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from nbcompiler import pipeline
+from nbcompiler.backends.text import Line
+from nbcompiler.dispatch import Context, Dispatcher, Variant, compiling
+from nbcompiler.explore.sandbox import holding
+from nbcompiler.frontend.unit import Uncompilable, Unit
+from nbcompiler.ir.diff import Part, diff, parts_of
+from nbcompiler.ir.errors import CompileError
+from nbcompiler.ir.graph import Graph
+from nbcompiler.ir.source import SourceRange
+from nbcompiler.ops.variables import Variable
+from nbcompiler.pipeline import Pass, Stage
+
+OPTIONAL = frozenset(
+    {
+        *("contract arrays", "eliminate common subexpressions", "form kernels", "fuse arrays", "hoist invariants"),
+        *("merge loops", "peel edges", "remove checks", "split reductions"),
+    }
+)
+"""The passes that only make code faster. No later pass counts on them."""
+
+
+@dataclass
+class Subject:
+    """A call of a function, a function with no call yet, or a run of a cell's statements."""
+
+    title: str
+    unit: Unit
+    dispatcher: Dispatcher
+    arguments: Sequence[Any] | None
+    run_plain: Callable[..., Any]
+    """Takes a value for each parameter, and lets Python do the work."""
+    export: Callable[[], list[Line]] | None = None
+    """Gives the call as MLIR."""
+    variables: dict[Hashable, tuple[Variable, Any]] = field(default_factory=dict)
+    """The globals that it reads or writes, with the objects that they held when it was first compiled."""
+
+    @property
+    def passes(self) -> list[Pass]:
+        return [*pipeline.FRONT_END, *(() if self.arguments is None else self.dispatcher.passes)]
+
+
+@dataclass(frozen=True)
+class Failure:
+    name: str
+    """The pass that did not finish."""
+    message: str
+    source: SourceRange | None = None
+
+
+@dataclass
+class Compilation:
+    """The stages of a subject; or, with no subject, graphs that were given."""
+
+    title: str
+    stages: list[Stage]
+    subject: Subject | None = None
+    failure: Failure | None = None
+    disabled: Collection[str] = ()
+    is_usual: bool = True
+    """Whether the passes are those of an ordinary call."""
+
+    @cached_property
+    def parts(self) -> list[dict[str, Part]]:
+        return [parts_of(stage.graph) for stage in self.stages]
+
+    @cached_property
+    def marks(self) -> list[dict[str, str]]:
+        """What each stage changed. The first has nothing to differ from."""
+        return [diff(before, after) for before, after in zip([*self.parts[:1], *self.parts], self.parts)]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the last stage is ready for a back end."""
+        return self.subject is not None and self.subject.arguments is not None and self.failure is None
+
+    def variant(self) -> Variant:
+        """A fresh copy of the last stage, ready to run. It is never strict, and gives no notices."""
+        assert self.subject is not None
+        graph = self.stages[-1].graph.copy()
+        graph.remarks = [remark for stage in self.stages for remark in stage.remarks]
+        return Variant(graph, lambda *arguments: True, Context(self.subject.dispatcher.context.namespace))
+
+
+def record(subject: Subject, passes: Sequence[Pass], disabled: Collection[str] = ()) -> Compilation:
+    """Compile afresh. None of the subject's code runs, and a pass that fails ends the record."""
+    result = Compilation(subject.title, [], subject, None, disabled, not disabled and list(passes) == subject.passes)
+    steps = [_switched_off(step) if step.name in disabled else step for step in passes]
+    with compiling(subject.dispatcher.graph), holding(subject.variables.values()):
+        try:
+            call = None if subject.arguments is None else subject.dispatcher.describe(subject.arguments)
+            for stage in pipeline.record_stages(subject.unit, call, steps):
+                result.stages.append(stage)
+        except Exception as error:
+            if not result.stages:
+                raise
+            result.failure = failure_of(steps[len(result.stages) - 1].name, error)
+        for part in (part for parts in result.parts for part in parts.values()):
+            if isinstance(variable := part.node.attrs.get("variable"), Variable):
+                subject.variables.setdefault(variable.key, (variable, variable.get()))
+    return result
+
+
+def failure_of(name: str, error: Exception) -> Failure:
+    if isinstance(error, CompileError):
+        return Failure(name, f"{error.problem}. {error.advice}".strip(), error.source)
+    return Failure(name, str(error) if isinstance(error, Uncompilable) else f"{type(error).__name__}: {error}")
+
+
+def _switched_off(step: Pass) -> Pass:
+    """It keeps its place, so that stages keep their numbers."""
+    return replace(step, run=functools.wraps(step.run)(lambda *arguments: None))
+
+
+def with_pass(passes: Sequence[Pass], function: Callable[[Graph], object], after: str) -> list[Pass]:
+    """Put a user's pass after the first one named `after`. It replaces an earlier version of itself."""
+    function = getattr(function, "py_func", function)
+    if not callable(function):
+        raise TypeError(f"a pass is a function that takes a graph, not {type(function).__name__}")
+
+    def run(graph: Graph) -> None:
+        function(graph)
+        graph.lint()  # later passes trust the invariants, and would take the blame
+        for inner in {part.node.graph: None for part in parts_of(graph).values() if part.node.graph is not graph}:
+            graph.remarks += inner.remarks
+            inner.remarks.clear()
+
+    run.__name__ = getattr(function, "__name__", type(function).__name__)
+    run.__doc__ = inspect.getdoc(function) or "A pass of your own."
+    kept = [step for step in passes if (step.run.__module__, step.run.__name__) != (__name__, run.__name__)]
+    names = [step.name for step in kept]
+    if (after := after.replace("_", " ")) not in names:
+        raise ValueError(f"there is no pass named {after!r}; choose from {', '.join(dict.fromkeys(names))}")
+    place = names.index(after) + 1
+    return [*kept[:place], Pass(kept[place - 1].phase, run), *kept[place:]]

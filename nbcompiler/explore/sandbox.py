@@ -1,0 +1,108 @@
+"""Runs the user's code without leaving a trace: on copies, with globals and random state put back afterwards."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import ctypes
+import io
+import random
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ops.typeof import Scripted, is_definition
+from nbcompiler.ops.variables import Variable
+
+Bindings = Iterable[tuple[Variable, Any]]
+
+
+class CannotRun(Exception):
+    """Check or Profile has nothing that it may run. The message says what to do."""
+
+
+class OutOfTime(BaseException):
+    """Not an `Exception`, so that the program which is cut short cannot catch it."""
+
+
+@dataclass
+class Sandbox:
+    arguments: list[Any]
+    printed: io.StringIO
+
+
+@contextlib.contextmanager
+def holding(bindings: Bindings) -> Iterator[None]:
+    """Give variables other values for a while."""
+    with contextlib.ExitStack() as undo:
+        for variable, value in bindings:
+            undo.callback(_assign, variable, variable.get())
+            _assign(variable, value)
+        yield
+
+
+def _assign(variable: Variable, value: Any) -> None:
+    if variable.get() is not value:
+        variable.set(UNBOUND)  # a built-in shows through again, and needs no global of its name
+        if variable.get() is not value:
+            variable.set(value)
+
+
+def uncompiled(namespace: dict[str, Any]) -> list[tuple[Variable, Any]]:
+    """Bindings under which a function's helpers run as plain Python too."""
+    return [(Variable(namespace, name), x.py_func) for name, x in namespace.items() if issubclass(type(x), Scripted)]
+
+
+@contextlib.contextmanager
+def sandbox(arguments: Sequence[Any], bindings: Bindings) -> Iterator[Sandbox]:
+    variables = dict(bindings)
+    copies = faithful_copies([*arguments, *variables.values()])
+    with contextlib.ExitStack() as undo:
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state(legacy=False))
+        undo.enter_context(holding(zip(variables, copies[len(arguments) :])))
+        undo.enter_context(warnings.catch_warnings(action="ignore"))
+        yield Sandbox(copies[: len(arguments)], undo.enter_context(contextlib.redirect_stdout(io.StringIO())))
+
+
+def faithful_copies(values: Sequence[Any]) -> list[Any]:
+    """Deep copies in which arrays keep their strides and their overlaps, since the compiled code depends on both."""
+    memo: dict[int, Any] = {id(value): value for value in values if is_definition(value)}
+    roots: dict[int, np.ndarray[Any, Any]] = {}
+    for array in arrays_in(values):
+        root = array.base if type(array.base) is np.ndarray else array
+        if type(array) is np.ndarray and array.size and root.flags.forc and not root.dtype.hasobject:
+            if id(root) not in roots:
+                roots[id(root)] = root.copy(order="K")
+            offset = array.ctypes.data - root.ctypes.data
+            memo[id(array)] = twin = np.ndarray(array.shape, array.dtype, roots[id(root)], offset, array.strides)
+            twin.flags.writeable = array.flags.writeable
+    try:
+        return copy.deepcopy(list(values), memo)
+    except Exception as error:
+        raise CannotRun(f"This runs on copies, and an argument or a global cannot be copied ({error}).") from error
+
+
+def arrays_in(value: Any, depth: int = 4) -> list[np.ndarray[Any, Any]]:
+    if isinstance(value, np.ndarray):
+        return [value]
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return [array for item in items for array in arrays_in(item, depth - 1)] if depth else []
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raise `OutOfTime` in this thread when time is up. A widget's messages may arrive on a thread with no signals."""
+    thread = ctypes.c_ulong(threading.get_ident())
+    timer = threading.Timer(seconds, ctypes.pythonapi.PyThreadState_SetAsyncExc, (thread, ctypes.py_object(OutOfTime)))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()

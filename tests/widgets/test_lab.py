@@ -1,0 +1,158 @@
+"""The explorer in a real JupyterLab. One notebook serves every test, since opening it is most of the cost."""
+
+import re
+
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+from tests.widgets.browser import command, jupyterlab, run_cell, watched_page
+
+CELLS = {
+    "load": "%load_ext nbcompiler\nimport ipywidgets, numpy as np\nx = np.arange(12.0).reshape(3, 4)",
+    "script": """%%script --explore
+def decay(x, steps):
+    for _ in range(steps):
+        x = x * 0.5 + 1
+    return x - 3
+
+y = decay(x, 3)""",
+    "wrong pass": '''def swap_operands(graph):
+    """Wrong on purpose."""
+    for node in graph.find("py::sub"):
+        node.set_inputs(node.inputs[::-1])
+
+decay.explore(x, 3).add_pass(swap_operands, after="infer types")''',
+    "linked": """explorer, slider = decay.explore(x, 3), ipywidgets.IntSlider(max=30)
+ipywidgets.link((explorer, "stage"), (slider, "value"))
+label = ipywidgets.Label()
+explorer.observe(lambda change: setattr(label, "value", f"line {change.new}"), "line")
+ipywidgets.VBox([slider, label, explorer])""",
+    "move slider": "slider.value = explorer.stage_names.index('infer types')",
+    "effects": "def noisy(x):\n    print('hello')\n    return x + 1\n\n%explore noisy(x)",
+    "count": "len(ipywidgets.widgets.widget._instances)",
+}
+
+
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
+    with jupyterlab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def page(browser, lab):
+    with watched_page(browser) as page:
+        lab.open(page, "explorer.ipynb", CELLS.values())
+        run(page, "load")
+        run(page, "script")
+        yield page
+
+
+def run(page, name):
+    return run_cell(page, list(CELLS).index(name))
+
+
+def explorer_of(page, name):
+    explorer = run(page, name).locator(".nbx")
+    explorer.scroll_into_view_if_needed()
+    expect(explorer.locator(".nbx-card").first).to_be_visible()
+    return explorer
+
+
+def go_to(explorer, name):
+    explorer.locator(".nbx-pass-name", has_text=name).first.click()
+    expect(explorer.locator(".nbx-stage-name b")).to_have_text(name)
+
+
+def test_keys_step_and_do_not_reach_the_notebook(page):
+    explorer = explorer_of(page, "script")
+    expect(explorer.locator(".nbx-title")).to_have_text("decay(x: f64[n=3, m=4], steps: int=3)")
+    explorer.locator(".nbx-title").click()
+    page.keyboard.press("ArrowRight")
+    expect(explorer.locator(".nbx-stage-name b")).to_have_text("convert to ssa")
+    active = page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex")
+    for key in "a", "b", "d", "d", "x", "m", "ArrowDown", "Enter", "Escape", "ArrowLeft":
+        page.keyboard.press(key)
+    expect(explorer.locator(".nbx-stage-name b")).to_have_text("emit")
+    expect(page.locator(".jp-Notebook .jp-CodeCell")).to_have_count(len(CELLS))
+    assert page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex") == active
+
+
+def test_a_node_shows_its_line_and_a_loop_folds(page):
+    explorer = explorer_of(page, "script")
+    go_to(explorer, "infer types")
+    product = explorer.locator(".nbx-card", has_text="py::mul")
+    product.click()
+    expect(explorer.locator(".nbx-source-line.is-selected")).to_have_attribute("data-line", "4")
+    expect(explorer.locator(".nbx-source-line mark")).to_have_text("x * 0.5")
+    explorer.locator(".nbx-card.is-loop .nbx-fold").click()
+    expect(product).to_have_count(0)
+    expect(explorer.locator(".nbx-card.is-loop")).to_contain_text("2 nodes")
+
+
+def test_check_names_a_wrong_pass(page):
+    explorer = explorer_of(page, "wrong pass")
+    expect(explorer.locator(".nbx-stage-summary")).to_have_text("Wrong on purpose.")
+    go_to(explorer, "emit")
+    explorer.get_by_role("button", name="Check", exact=True).click()
+    expect(explorer.locator(".nbx-report.is-bad")).to_contain_text("“swap operands” is the first pass that differs")
+    expect(explorer.locator(".nbx-stage-name b")).to_have_text("swap operands")
+
+
+def test_profile_and_a_pass_switched_off(page):
+    explorer = explorer_of(page, "script")
+    explorer.get_by_role("button", name="Profile").click()
+    expect(explorer.locator(".nbx-profile")).to_contain_text(re.compile("plain NumPy.*all passes.*region, line 3"))
+    explorer.get_by_role("switch", name="fuse arrays").click()
+    expect(explorer.locator(".nbx-pass.is-off.is-idle")).to_have_text("fuse arrays")
+    explorer.get_by_role("button", name="Profile").click()
+    expect(explorer.locator(".nbx-profile")).to_contain_text(re.compile("all passes.*no fuse arrays"))
+
+
+def test_generated_code_follows_the_selection(page):
+    explorer = explorer_of(page, "script")
+    go_to(explorer, "infer types")
+    explorer.locator(".nbx-card", has_text="py::mul").click()
+    explorer.get_by_role("button", name="Was it vectorised?").click()
+    expect(explorer.locator(".nbx-details")).to_contain_text(re.compile("LLVM.*vectorised"))
+    for tab, text in ("Numba", "0.5"), ("MLIR", "arith.mulf"):
+        explorer.get_by_role("tab", name=tab).click()
+        expect(explorer.locator(".nbx-code :is(.is-related, .is-selected)", has_text=text).first).to_be_visible()
+    explorer.get_by_role("tab", name="Assembly").click()
+    expect(explorer.locator(".nbx-code")).to_contain_text("# the kernel at line 4")
+
+
+def test_unknown_effects_need_consent(page):
+    explorer = explorer_of(page, "effects")
+    explorer.get_by_role("button", name="Check", exact=True).click()
+    expect(explorer.locator(".nbx-report.is-warning")).to_contain_text("Line 2 calls Python")
+    explorer.get_by_role("button", name="Run anyway").click()
+    expect(explorer.locator(".nbx-report.is-good")).to_contain_text("agree with Python")
+
+
+def test_traits_link_both_ways(page):
+    explorer = explorer_of(page, "linked")
+    run(page, "move slider")
+    expect(explorer.locator(".nbx-stage-name b")).to_have_text("infer types")
+    explorer.locator(".nbx-card", has_text="py::mul").click()
+    expect(page.locator(".widget-label", has_text="line 4")).to_be_visible()
+    page.keyboard.press("Home")
+    expect(page.locator(".widget-readout")).to_have_text("0")
+
+
+def test_a_cell_that_runs_again_closes_its_explorer(page):
+    explorer_of(page, "wrong pass")
+    before = run(page, "count").inner_text().split()[-1]
+    for _ in range(3):
+        explorer_of(page, "wrong pass")
+    assert run(page, "count").inner_text().split()[-1] == before
+
+
+def test_the_summary_is_an_output_of_its_own(page, lab):
+    explorer_of(page, "script")
+    expect(page.locator(".nbx-summary").first).to_be_hidden()
+    command(page, "docmanager:save")
+    widget, summary = nbformat.read(lab.folder / "explorer.ipynb", 4).cells[1].outputs
+    assert "application/vnd.jupyter.widget-view+json" in widget.data
+    assert "x = x * 0.5 + 1" in summary.data["text/html"]

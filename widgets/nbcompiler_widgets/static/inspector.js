@@ -1,0 +1,164 @@
+// All that is known of the selection: a node's values, why it ended up as it did, and its history. With nothing
+// selected, the account that the current pass gives of itself.
+import { runsOf } from "./cards.js";
+import { changeDetector, fill, h, spans } from "./dom.js";
+import { SIGNS, facts, plural, prose } from "./format.js";
+import { KEYS } from "./keys.js";
+import { PLACEMENTS } from "./source.js";
+
+const MOST_LISTED = 8;
+const MEANINGS = {
+  added: "new in this pass",
+  removed: "gone, and shown as a ghost",
+  changed: "another op, attribute or operand",
+  moved: "the same node in another place",
+  retyped: "more is known of its type",
+};
+
+function section(title, ...children) {
+  return children.flat().some(Boolean) && [h("h4", null, title), children];
+}
+
+function entry(onclick, ...children) {
+  return h("button.nbx-entry", { onclick }, children);
+}
+
+/** A docstring sets before and after side by side, with an arrow between. This pane is narrow, so they are stacked. */
+function example(text) {
+  const lines = text.split("\n").map((line) => line.slice(4));
+  const arrow = lines.map((line) => line.search(/(?<=  )->  /)).find((column) => column > 8 && lines.every((line) => /^(->)?$/.test(line.substr(column - 1, 4).trim())));
+  if (!arrow) return h("pre", null, lines.join("\n"));
+  const side = (start, stop) => {
+    const kept = lines.map((line) => line.slice(start, stop).trimEnd()).filter(Boolean);
+    const indent = Math.min(...kept.map((line) => line.search(/\S/)));
+    return h("pre", null, kept.map((line) => line.slice(indent)).join("\n"));
+  };
+  return [h("h4", null, "Before"), side(0, arrow), h("h4", null, "After"), side(arrow + 2)];
+}
+
+export class Inspector {
+  #differs = changeDetector();
+
+  constructor(store) {
+    this.store = store;
+    this.heading = h(".nbx-heading");
+    this.pane = h(".nbx-scroll.nbx-details", { tabindex: -1 });
+    this.element = h("section.nbx-inspector", { "aria-label": "Details" }, this.heading, this.pane);
+  }
+
+  update() {
+    const { compilation, comparison, selection, row, stage, showsHelp, attachment, busy } = this.store;
+    if (!this.#differs(comparison, selection, row, showsHelp, attachment, busy)) return;
+    const part = comparison.after.get(selection) ?? comparison.before.get(selection) ?? compilation.part(selection, stage);
+    const [title, contents] = showsHelp ? this.#help() : part ? this.#part(part) : row !== null ? this.#line(row) : this.#pass();
+    fill(this.heading, title);
+    fill(this.pane, contents);
+  }
+
+  #help() {
+    const marks = Object.entries(MEANINGS).map(([mark, meaning]) => [
+      h("dt", null, h(`span.nbx-count.is-${mark}`, null, `${SIGNS[mark]} ${mark}`)),
+      h("dd", null, meaning),
+    ]);
+    const broadcast = [h("dt.nbx-broadcast", null, "⇉ broadcast"), h("dd", null, "repeated to fill a larger shape")];
+    const keys = KEYS.map(({ label, help }) => [h("dt", null, h("kbd", null, label)), h("dd", null, help)]);
+    return ["Marks and keys", [h("dl.nbx-facts", null, marks, broadcast), h("h4", null, "Keys"), h("dl.nbx-facts", null, keys)]];
+  }
+
+  #pass() {
+    const { doc, summary, remarks } = this.store.compilation.stages[this.store.stage];
+    const paragraphs = doc
+      .split("\n\n")
+      .filter((text, at, all) => text !== summary || all.length === 1)
+      .map((text) => (text.startsWith("  ") ? example(text) : h("p", null, prose(text))));
+    const said = remarks.slice(0, 40).map(([key, text]) => entry(() => this.store.select(key), h("b", null, this.#where(key)), text));
+    return ["This pass", [paragraphs, section("What it decided", said)]];
+  }
+
+  #line(row) {
+    const { compilation, comparison, related } = this.store;
+    const { number, placement } = compilation.source[row];
+    const nodes = [...comparison.after.values()].filter(({ key, role }) => related.has(key) && (role === "op" || role === "box"));
+    const listed = section(`${plural(nodes.length, "node")} at this stage`, this.#links(nodes));
+    return [`Line ${number}`, [placement && h("p", null, PLACEMENTS[placement]), this.#reasons(related), listed]];
+  }
+
+  #part(part) {
+    const { compilation, comparison, stage, related } = this.store;
+    const warnings = [part.misfit && h("p.nbx-misfit", null, `${part.misfit}.`)];
+    for (const { broadcast } of part.inputs) if (broadcast) warnings.push(h("p.nbx-broadcast", null, `⇉ ${broadcast}.`));
+    const outputs = part.outputs.map(({ name, type }) => {
+      const { text, facts: known } = compilation.types[type];
+      const summary = [known.strides && `strides ${known.strides}`, known.bytes && `${known.bytes} bytes`, known.device];
+      const spelled = h("code", null, spans(["value", name, "quiet", " : ", "type", text]));
+      return h(".nbx-output", null, spelled, h("small", null, summary.filter(Boolean).join(" · ")));
+    });
+    const known = (keys) => keys.map((key) => compilation.part(key, stage)).filter(Boolean);
+    const around = compilation.ancestors(part.key, stage);
+    const contents = [
+      h("code.nbx-statement", null, this.#spell(part)),
+      !comparison.after.has(part.key) && h("p.nbx-quiet", null, "It is not in the graph at this stage."),
+      warnings,
+      outputs,
+      this.#reasons(new Set([...related, ...around]), part),
+      section("History", compilation.history(part.key).map((event) => this.#event(event))),
+      section("Made from", this.#links(known(compilation.origins(part.key)))),
+      section("Became", this.#links(known(compilation.heirs(part.key)))),
+      section("Attributes", Object.keys(part.attributes).length > 0 && facts(part.attributes)),
+    ];
+    return [[part.role === "parameter" ? "Parameter" : "Node", h("span.nbx-legend", null, this.#where(part.key))], contents];
+  }
+
+  /** What any pass said of these parts, and what LLVM did with the loops among them. */
+  #reasons(keys, part) {
+    const { store } = this;
+    const { stages, code } = store.compilation;
+    const reasons = new Map();
+    stages.forEach(({ name, remarks }, at) => {
+      for (const [key, text] of remarks) if (keys.has(key)) reasons.set(text, entry(() => store.goTo(at), h("b", null, name), text));
+    });
+    const last = stages.length - 1;
+    const loops = [...keys].flatMap((key) => [key, ...store.compilation.ancestors(key, last)]);
+    for (const text of loops.map((key) => store.attachment?.vectors?.[key]).filter(Boolean)) {
+      reasons.set(text, entry(() => store.show("llvm"), h("b", null, "LLVM"), text));
+    }
+    const isInLoop = loops.some((key) => store.compilation.snapshot(last).get(key)?.kind === "prim::Loop");
+    const mayAsk = store.isLive && !store.attachment?.vectors && code.numba?.length > 0 && isInLoop;
+    const ask = { "aria-busy": String(store.busy === "machine"), onclick: () => store.request("machine") };
+    const reason = part?.attributes.reason && h("p", null, `${JSON.parse(part.attributes.reason)}.`);
+    return section("Why", reason, [...reasons.values()], mayAsk && h("button.nbx-button", ask, "Was it vectorised?"));
+  }
+
+  #event({ stage, mark, before, after }) {
+    const { compilation } = this.store;
+    const types = (part) => part.outputs.map(({ type }) => compilation.types[type].text).join(", ");
+    const home = () => (after.parent === before.parent ? "within its block" : `to ${compilation.part(after.parent, stage)?.kind ?? "the top"}`);
+    const detail = { retyped: () => `to ${types(after)}`, moved: home, changed: () => ["to ", h("code", null, this.#spell(after))] }[mark];
+    const sign = h(`span.nbx-count.is-${mark}`, null, SIGNS[mark]);
+    return entry(() => this.store.goTo(stage), sign, h("b", null, compilation.stages[stage].name), mark, " ", detail?.());
+  }
+
+  #links(parts) {
+    const work = parts.toSorted((a, b) => (a.tone === "quiet") - (b.tone === "quiet"));
+    const links = work.slice(0, MOST_LISTED).map((part) => entry(() => this.#visit(part.key), h("code", null, this.#spell(part))));
+    return [...links, parts.length > MOST_LISTED && h("p.nbx-quiet", null, `and ${parts.length - MOST_LISTED} more`)];
+  }
+
+  /** Selects a part, and goes to the stage that made it if this one lacks it. */
+  #visit(key) {
+    const { store } = this;
+    if (!store.comparison.after.has(key)) store.goTo(store.compilation.history(key)[0].stage);
+    store.select(key);
+  }
+
+  #spell(part) {
+    const isBare = part.role === "result" && !part.inputs.length;
+    return isBare ? "the end of a block" : spans(runsOf(part, this.store.compilation.part(part.parent, this.store.stage)));
+  }
+
+  #where(key) {
+    const { compilation, stage } = this.store;
+    const line = compilation.source[compilation.part(key, stage)?.place?.row];
+    return line ? `line ${line.number}` : "";
+  }
+}

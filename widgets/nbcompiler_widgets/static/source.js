@@ -1,0 +1,65 @@
+// The user's source, shaded by where each line runs, with the passes' remarks and the profile beside it.
+import { changeDetector, cut, fill, h, reveal, spans } from "./dom.js";
+import { bytes, duration } from "./format.js";
+
+export const PLACEMENTS = {
+  native: "Runs as generated machine code.",
+  library: "Runs as a call into NumPy or BLAS.",
+  python: "Runs in the Python interpreter.",
+};
+
+export class SourceView {
+  #sourceDiffers = changeDetector();
+  #selectionDiffers = changeDetector();
+
+  constructor(store) {
+    this.store = store;
+    this.pane = h(".nbx-scroll", { tabindex: -1 });
+    this.legend = h(".nbx-legend");
+    this.element = h("section.nbx-source", { "aria-label": "Source" }, h(".nbx-heading", null, "Source", this.legend), this.pane);
+  }
+
+  update() {
+    const { compilation, reports, selection, row, stage } = this.store;
+    this.element.hidden = !compilation.source.length;
+    const isNew = this.#sourceDiffers(compilation, reports.profile);
+    if (!this.#selectionDiffers(selection, row) && !isNew) return;
+    const used = Object.keys(PLACEMENTS).filter((name) => compilation.source.some((line) => line.placement === name));
+    fill(this.legend, used.map((name) => h(`span.nbx-key.is-${name}`, { title: PLACEMENTS[name] }, name)));
+    const [place, costs] = [compilation.part(selection, stage)?.place, this.#costsByRow()];
+    fill(this.pane, h(".nbx-listing", null, compilation.source.map((line, at) => this.#drawLine(line, at, place, costs.get(at)))));
+    if (row !== null) reveal(this.pane, this.pane.querySelector(".is-selected"), 4);
+  }
+
+  /** A region's cost goes beside its first line. */
+  #costsByRow() {
+    const { compilation, reports } = this.store;
+    const totals = new Map();
+    for (const { node, seconds, allocated } of reports.profile?.costs ?? []) {
+      const row = compilation.part(node, compilation.stages.length - 1)?.place?.row;
+      const sum = totals.get(row) ?? { seconds: 0, allocated: 0 };
+      totals.set(row, { seconds: sum.seconds + seconds, allocated: sum.allocated + allocated });
+    }
+    return totals;
+  }
+
+  #drawLine({ number, runs, placement, remarks, followsGap }, at, place, cost) {
+    const { store } = this;
+    const states = [placement, followsGap && "apart", at === store.row && "selected", place?.callers.includes(at) && "related"];
+    const { start, stop } = place?.row === at ? place : {};
+    const code = stop ? [spans(cut(runs, 0, start)), h("mark", null, spans(cut(runs, start, stop))), spans(cut(runs, stop))] : spans(runs);
+    const indent = runs[1]?.match(/^\s*/)[0].length ?? 0;
+    return h(
+      [".nbx-source-line", ...states.filter(Boolean)].join(".is-"),
+      { "data-line": number, title: PLACEMENTS[placement], onclick: () => store.selectRow(at === store.row && !store.selection ? null : at) },
+      h("span.nbx-gutter.is-number", null, String(number)),
+      h(
+        ".nbx-source-text",
+        { style: `--indent:${indent}ch` },
+        h(".nbx-source-code", null, code),
+        cost && h(".nbx-remark.is-cost", null, `${duration(cost.seconds)}, ${bytes(cost.allocated)} allocated`),
+        remarks.map((remark) => h(".nbx-remark", null, remark)),
+      ),
+    );
+  }
+}

@@ -1,0 +1,182 @@
+// The explorer's state, and every action on it. Views read it and draw; they never talk to each other.
+import { Compilation, unpack } from "./compilation.js";
+import { compare } from "./diff.js";
+import { changeDetector } from "./dom.js";
+
+/** The state that is shared with Python. */
+const TRAITS = ["stage", "baseline", "selection", "line", "view", "disabled", "subjects", "subject", "reports"];
+/** The views whose code the kernel makes only when asked, with the request for each. */
+const ON_REQUEST = { llvm: "machine", assembly: "machine", mlir: "mlir" };
+const PLAY_MILLISECONDS = 1400;
+
+export class Store {
+  folds = new Map();
+  showsGhosts = true;
+  isSplit = false;
+  showsHelp = false;
+  query = "";
+  /** The selected row of source. `line` is its number, which helpers from other cells may share. */
+  row = null;
+  attachment = null;
+  /** The action that the kernel is busy with, and the last reply that needs the user's eye. */
+  busy = null;
+  reply = null;
+  dismissed = new Set();
+  player = null;
+  views = [];
+  #stagesDiffer = changeDetector();
+  #selectionDiffers = changeDetector();
+  #packed = {};
+  #aroundSelection = [];
+
+  constructor(model) {
+    this.model = model;
+    this.isLive = Boolean(model.send);
+  }
+
+  /** Takes the model's state. Unpacking takes a moment, in which that state may change again. */
+  async pull() {
+    for (const name of ["_document", "_attachment"]) {
+      const packed = this.model.get(name);
+      if (packed === this.#packed[name]) continue;
+      const data = packed ? await unpack(packed) : null;
+      if (packed !== this.model.get(name)) return;
+      this.#packed[name] = packed;
+      if (name === "_attachment") this.attachment = data;
+      else Object.assign(this, { compilation: new Compilation(data), folds: new Map(), row: null, busy: null, reply: null });
+    }
+    const changed = TRAITS.filter((name) => this.model.get(name) !== this[name]);
+    for (const name of changed) this[name] = this.model.get(name);
+    const { source } = this.compilation;
+    if (this.selection && (changed.includes("selection") || this.row === null)) return this.select(this.selection);
+    if (source[this.row]?.number !== this.line) {
+      const row = source.findIndex(({ number }) => number === this.line);
+      return this.set({ row: row < 0 ? null : row, selection: this.line ? "" : this.selection });
+    }
+    this.set({});
+  }
+
+  set(changes) {
+    Object.assign(this, changes);
+    this.#derive();
+    for (const view of this.views) view.update();
+    const unsent = TRAITS.filter((name) => name in changes && this.model.get(name) !== this[name]);
+    this.isSending = true;
+    for (const name of unsent) this.model.set(name, this[name]);
+    this.isSending = false;
+    if (unsent.length) this.model.save_changes();
+  }
+
+  #derive() {
+    const { compilation, selection, row } = this;
+    this.stage = Math.min(this.stage, compilation.stages.length - 1);
+    this.base = this.baseline ?? Math.max(this.stage - 1, 0);
+    if (this.#stagesDiffer(compilation, this.stage, this.base)) {
+      this.comparison = compare(compilation.snapshot(this.base), compilation.snapshot(this.stage));
+      this.#aroundSelection = compilation.ancestors(selection, this.base);
+    }
+    if (this.#selectionDiffers(compilation, selection, row)) {
+      const isOnRow = ({ place, role }) => role !== "constant" && (place?.row === row || place?.callers.includes(row));
+      const onRow = selection || row === null ? [] : compilation.parts.filter(isOnRow);
+      this.related = selection ? compilation.lineage(selection) : new Set(onRow.map((part) => part.key));
+    }
+  }
+
+  goTo(stage) {
+    this.set({ stage });
+  }
+
+  /** Moves to the nearest pass in that direction that changed something. Gives false at the end. */
+  step(direction) {
+    for (let stage = this.stage + direction; stage in this.compilation.stages; stage += direction) {
+      if (this.compilation.isActive(stage)) return this.goTo(stage), true;
+    }
+    return false;
+  }
+
+  togglePlay() {
+    clearInterval(this.player);
+    if (this.player) return this.set({ player: null });
+    if (!this.step(1)) this.goTo(0);
+    this.set({ player: setInterval(() => this.step(1) || this.togglePlay(), PLAY_MILLISECONDS) });
+  }
+
+  pin(stage) {
+    this.set({ baseline: stage === this.baseline ? null : stage });
+  }
+
+  select(key) {
+    const row = this.compilation.part(key, this.stage)?.place?.row ?? null;
+    this.set({ selection: key, row, line: this.compilation.source[row]?.number ?? 0, showsHelp: false });
+  }
+
+  selectRow(row) {
+    this.set({ selection: "", row, line: this.compilation.source[row]?.number ?? 0, showsHelp: false });
+  }
+
+  /** The parts on show, ghosts and all, in program order. */
+  *shownParts(parent = "") {
+    for (let block = 0, parts; (parts = this.comparison.blocks.get(`${parent}/${block}`)); block++) {
+      for (const part of parts.filter((each) => this.isDrawn(each))) {
+        yield part;
+        if (part.role === "box") yield* this.shownParts(part.key);
+      }
+    }
+  }
+
+  /** Results that say nothing are left out: none at all, or a loop's bare "go on". */
+  isDrawn(part) {
+    if (!this.showsGhosts && this.comparison.marks.get(part.key) === "removed") return false;
+    if (part.role !== "result") return true;
+    const owner = this.compilation.part(part.parent, this.stage);
+    return part.inputs.length > (owner?.kind === "prim::Loop" && part.inputs[0]?.text === "True" ? 1 : 0);
+  }
+
+  /** Selects the next part in a direction that passes a test, going round at the end. */
+  selectNext(direction, isWanted = () => true) {
+    const parts = [...this.shownParts()];
+    if (direction < 0) parts.reverse();
+    const here = parts.findIndex((part) => part.key === this.selection) + 1;
+    const found = [...parts.slice(here), ...parts.slice(0, here)].find(isWanted);
+    if (found) this.select(found.key);
+  }
+
+  matches(part) {
+    const words = [part.kind, part.detail, ...part.outputs.map((output) => output.name)];
+    const constants = part.inputs.filter((input) => !input.from).map((input) => input.text);
+    return Boolean(this.query) && [...words, ...constants].join(" ").toLowerCase().includes(this.query.toLowerCase());
+  }
+
+  /** A removed box starts out folded, unless the selection is in it: that it is gone matters more than what it held. */
+  isFolded(key) {
+    return this.folds.get(key) ?? (this.comparison.marks.get(key) === "removed" && !this.#aroundSelection.includes(key));
+  }
+
+  fold(key, isFolded = !this.isFolded(key)) {
+    this.set({ folds: new Map(this.folds).set(key, isFolded) });
+  }
+
+  show(view) {
+    this.set({ view });
+    if (view in ON_REQUEST && !this.attachment?.[view]) this.request(ON_REQUEST[view]);
+  }
+
+  toggleOptional(name) {
+    const others = this.disabled.filter((each) => each !== name);
+    this.set({ disabled: this.disabled.includes(name) ? others : [...others, name].sort() });
+  }
+
+  request(action, allowEffects = false) {
+    if (this.busy || !this.isLive) return;
+    this.set({ busy: action, reply: null });
+    this.model.send({ action, allowEffects });
+  }
+
+  receive(reply) {
+    this.set({ busy: null, reply: reply.error || reply.warning ? reply : null });
+  }
+
+  dismiss(report) {
+    this.set({ dismissed: new Set(this.dismissed).add(report) });
+  }
+}
