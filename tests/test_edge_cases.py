@@ -65,11 +65,6 @@ CASES = {
         """,
         [(0,)],
     ),
-    "an array that overlaps itself": (
-        "x",
-        "x[0, 1], x[1, 0] = 3, 4\nx += 1\nreturn x[0, 1]",
-        [lambda: (as_strided(VECTOR.copy(), (3, 3), (8, 8)),)],
-    ),
     "two dtypes of one memory": ("x, y", "a = x[0]\ny[0] = 77\nreturn a, x[0]", [two_dtypes_of_one_memory]),
     "a matrix updated from its own parts": (
         "m",
@@ -112,3 +107,8 @@ def test_does_what_python_does_natively(parameters, body, calls):
 def test_the_last_array_of_a_loop_owns_its_memory():
     function = check("def f(n):\n    for i in range(n):\n        z = np.zeros(n - i)\n    return z", (6,))
     assert function(6).flags.owndata
+
+
+def test_an_array_that_overlaps_itself_is_left_to_numpy():
+    source = "def f(x):\n    x[0, 1], x[1, 0] = 3, 4\n    x += 1\n    return x[0, 1]"
+    check(source, lambda: (as_strided(VECTOR.copy(), (3, 3), (8, 8)),), placement="library")

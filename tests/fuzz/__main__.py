@@ -1,6 +1,6 @@
 """A long run of the fuzzer. It goes on after a fault, and prints each one with a program that has been cut down.
 
-python -m tests.fuzz --programs 20000 --native-every 10
+python -m tests.fuzz --programs 20000 --stages 1 --native 10
 """
 
 import argparse
@@ -9,35 +9,38 @@ import sys
 import time
 from collections import Counter
 
-from tests.fuzz.judge import fault_in_machine_code, fault_in_stages, raises
+from tests.fuzz.judge import fault_at_top_level, fault_in_machine_code, fault_in_stages, raises
 from tests.fuzz.reduce import reduced
 from tests.fuzz.sample import distinct_programs
+
+JUDGES = {"stages": (fault_in_stages, 1), "native": (fault_in_machine_code, 10), "cell": (fault_at_top_level, 30)}
+"""Each way to check a program, and by default on one program in how many."""
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--programs", type=int, default=1000, help="how many to try")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop sooner, after this long")
-    parser.add_argument("--native-every", type=int, default=10, metavar="N", help="run each Nth as machine code too")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--objects", action="store_true", help="use classes, closures, containers, with and try too")
+    for name, (_, period) in JUDGES.items():
+        parser.add_argument(f"--{name}", type=int, default=period, metavar="N", help="check each Nth so, or none if 0")
     options = parser.parse_args()
     counts, deadline = Counter(), time.monotonic() + 60 * options.minutes
     with contextlib.suppress(KeyboardInterrupt):
-        for number, program in zip(range(options.programs), distinct_programs(options.seed)):
+        for number, program in zip(range(options.programs), distinct_programs(options.seed, options.objects)):
             if time.monotonic() > deadline:
                 break
-            judges = {"on the stages": fault_in_stages, "as machine code": fault_in_machine_code}
-            for label, judge in list(judges.items())[: 2 if number % options.native_every == 0 else 1]:
-                counts[label] += 1
-                if judge(program):
-                    counts["faults"] += 1
-                    fault = judge(small := reduced(program, judge))
-                    print(f"\n# program {number}, {fault.where}: {fault.problem}\n{small}", flush=True)
-                    break
-            counts["that raise"] += raises(program)
-    print(
-        ", ".join(f"{counts[label]} {label}" for label in ("on the stages", "as machine code", "that raise", "faults"))
-    )
+            counts.update(programs=1, raising=raises(program))
+            for name, (judge, _) in JUDGES.items():
+                if (period := getattr(options, name)) and number % period == 0:
+                    counts[name] += 1
+                    if judge(program):
+                        counts["faults"] += 1
+                        fault = judge(small := reduced(program, judge))
+                        print(f"\n# program {number}, {fault.where}: {fault.problem}\n{small}", flush=True)
+                        break
+    print(", ".join(f"{name}: {counts[name]}" for name in ("programs", "raising", *JUDGES, "faults")))
     return int(counts["faults"] > 0)
 
 

@@ -7,6 +7,8 @@ from tests.fuzz.expressions import BIG, INT_TYPES
 VECTOR_LAYOUTS = ("numbers(n)", "numbers(n)", "numbers(2 * n)[::2]", "numbers(n)[::-1]")
 MATRIX_LAYOUTS = ("numbers(r, n)", "numbers(r, n)", "numbers(n, r).T", "numbers(r + 1, n + 2)[1:, 1:-1]")
 OVERLAPS = ("y = x", "y = x[::-1]", "y = m[0]", "z = m[:, -1]", "x = numbers(n + 1); x, y = x[1:], x[:-1]", "p = q[-1]")
+EXTREMES = ("np.nan, -0.0", "-np.inf, np.nan", "-0.0, np.inf", "1e-40, 3e38")
+PARAMETERS = "xyzmpqask"
 SMALL_SIZES = ((3, 4), (5, 3), (2, 5), (4, 4), (2, 2))
 LARGE_SIZES = ((150, 601), (20_011, 3), (3, 30_001))
 """Enough for threads, tiles, chunks and a short last axis."""
@@ -15,7 +17,7 @@ LARGE_SIZES = ((150, 601), (20_011, 3), (3, 30_001))
 def arguments_from(text):
     namespace = {"np": np}
     exec(text, namespace)
-    return tuple(namespace[name] for name in "xyzmpqask")
+    return tuple(namespace[name] for name in PARAMETERS)
 
 
 def write_calls(choose, sizes):
@@ -33,6 +35,7 @@ def write_calls(choose, sizes):
         f"p, q = {p}, {q}\n"
         f"numbers = lambda *shape: (rng.integers(-12, 20, shape) / 4).astype({real})\n"
         f"x, y, z, m = {x}, {y}, numbers(r), {m}\n"
+        f"x[-1], m[0, 0] = {choose.weighted((6, 'x[-1], m[0, 0]'), (1, lambda: choose.one_of(*EXTREMES)))}\n"
         f"a = {int_type}({choose.one_of(*BIG) if int_type == 'int' and choose.one_in(4) else choose.number(0, 9)})\n"
         f"s = {real_type}({choose.one_of(1.5, -2.0, 0.0, 0.1, 7.0)})\n"
         f"{overlap}"

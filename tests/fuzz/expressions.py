@@ -1,4 +1,4 @@
-"""Random expressions over the variables of `programs.HEADER`.
+"""Random expressions over the variables that `Statements.function` sets up.
 
 Every answer is fixed to the bit, so outcomes are compared exactly: there are no transcendental functions, floats are
 summed only where every order gives the same total, and no float is cast to an integer dtype that might not hold it.

@@ -1,11 +1,15 @@
 """Compares what a program does under CPython with what each stage and its machine code do."""
 
+import ast
+import linecache
 from dataclasses import dataclass, field
 
 import numpy as np
 
 import nbcompiler
-from tests.fuzz.arguments import arguments_from
+from nbcompiler.cell import Cell, source_file
+from nbcompiler.dispatch import Context
+from tests.fuzz.arguments import PARAMETERS, arguments_from
 from tests.graphs import assert_sound, worst_placement
 from tests.oracle import PRELUDE, compiled, difference, observe, plain
 
@@ -13,7 +17,7 @@ from tests.oracle import PRELUDE, compiled, difference, observe, plain
 @dataclass(frozen=True)
 class Fault:
     where: str
-    """The first stage that is wrong, or `machine code`, or `compiler` if that failed."""
+    """The first stage that is wrong, `machine code`, `top level`, or `compiler` if that failed."""
     problem: str = field(compare=False)
     call: str = field(compare=False)
 
@@ -49,6 +53,36 @@ def fault_in_machine_code(program):
         if problem := _wrong(program, function, call):
             return Fault("machine code", problem, call)
     return None
+
+
+class _AsCell(ast.NodeTransformer):
+    def visit_FunctionDef(self, node):
+        node.body = [ast.Global(line.names) if isinstance(line, ast.Nonlocal) else line for line in node.body]
+        return node
+
+    def visit_Return(self, node):
+        return ast.parse(f"raise StopIteration({ast.unparse(node.value) if node.value else ''})").body
+
+
+def fault_at_top_level(program):
+    """The body of `f` as a cell's own statements, which must leave the same variables however they end."""
+    *_, function = ast.parse(program.source).body
+    body = function.body[:-1] if isinstance(function.body[-1], ast.Return) else function.body
+    text, call = ast.unparse(_AsCell().visit(ast.Module(body, []))), program.calls[0]
+
+    def outcomes(run):
+        namespace = plain(PRELUDE + program.source)
+        given = set(namespace)
+        namespace.update(zip(PARAMETERS, arguments := arguments_from(call)))
+        ending = observe(lambda *_: run(namespace) and None, arguments)
+        return ending, observe(lambda *_: {name: namespace[name] for name in sorted(set(namespace) - given)}, arguments)
+
+    linecache.cache["<top level>"] = len(text), None, text.splitlines(True), "<top level>"
+    with np.errstate(all="ignore"):
+        want = outcomes(lambda namespace: exec(text, namespace))
+        got = outcomes(lambda namespace: Cell(source_file("<top level>", text), Context(namespace)).run())
+        problem = difference(want[0], got[0], slack=0) or difference(want[1], got[1], slack=0)
+    return Fault("top level", problem, call) if problem else None
 
 
 def raises(program):

@@ -9,18 +9,18 @@ from tests.fuzz.programs import programs
 BATCH = 50
 
 
-def distinct_programs(number):
+def distinct_programs(number, has_objects=False):
     """Hypothesis often varies its last example only a little, and a compilation costs far more than an example."""
     for batch in itertools.count(number * 10**6):
         seen = set()
-        for program in _examples(batch):
+        for program in _examples(programs(has_objects), batch):
             lines = set(program.source.splitlines())
             if seen and len(lines - seen) >= max(len(lines) / 4, 2):
                 yield program
             seen |= lines
 
 
-def _examples(number):
+def _examples(strategy, number):
     examples = []
 
     @seed(number)
@@ -31,7 +31,7 @@ def _examples(number):
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    @given(programs())
+    @given(strategy)
     def collect(program):
         examples.append(program)
 

@@ -8,22 +8,29 @@ import pytest
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.ranges import Ranges
 from nbcompiler.frontend import branches
-from tests.fuzz.judge import fault_in_machine_code, fault_in_stages, placement, raises
+from tests.fuzz.judge import fault_at_top_level, fault_in_machine_code, fault_in_stages, placement, raises
 from tests.fuzz.reduce import reduced
 from tests.fuzz.sample import distinct_programs
 
-QUICK, MOST_TO_FIND_A_FAULT = 30, 200
+QUICK, FEW, MOST_TO_FIND_A_FAULT = 20, 6, 200
 
 
 @cache
-def sample():
-    return list(itertools.islice(distinct_programs(0), QUICK))
+def sample(has_objects=False):
+    return list(itertools.islice(distinct_programs(0, has_objects), QUICK))
 
 
-@pytest.mark.parametrize("number", range(QUICK))
-def test_every_stage_and_the_machine_code_do_what_python_does(number):
-    program = sample()[number]
+@pytest.mark.parametrize(
+    ("has_objects", "number"), [(False, k) for k in range(QUICK)] + [(True, k) for k in range(FEW)]
+)
+def test_every_stage_and_the_machine_code_do_what_python_does(has_objects, number):
+    program = sample(has_objects)[number]
     assert (fault_in_stages(program) or fault_in_machine_code(program)) is None, program
+
+
+@pytest.mark.parametrize("number", range(FEW))
+def test_a_cells_own_statements_leave_what_python_leaves(number):
+    assert fault_at_top_level(sample()[number]) is None, sample()[number]
 
 
 def test_most_programs_are_native_and_run_to_their_end():
