@@ -153,7 +153,7 @@ def may_repeat(type_: Array) -> bool:
 def result_order(operands: Sequence[Traced], ndim: int) -> tuple[int, ...]:
     """NumPy's order "K": the order that the operands agree on, and C order where they disagree."""
     types = [array_type(x) for x in operands if is_array(x)]
-    if any(map(may_repeat, types)) and len(types) > 1 and not all(type_.in_c_order for type_ in types):
+    if any(may_repeat(type_) and type_.in_c_order for type_ in types) and not all(t.in_c_order for t in types):
         raise Unsupported("the layout of the result depends on the strides of a read-only view")
     speeds = [
         {axis + ndim - rank(x): speed for speed, axis in enumerate(array_type(x).long_axes)}

@@ -19,6 +19,7 @@ from nbcompiler.ir.schema import SCHEMAS
 from nbcompiler.library.proxies import LIBRARIES, Recorder, global_names, is_helper
 from nbcompiler.library.registry import FUNCTIONS, implements
 from nbcompiler.library.traced import NeedsConstant, Number, Traced, Tracer, Unsupported, known, python_class
+from nbcompiler.ops.typeof import Scripted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -194,8 +195,8 @@ def definitions_read(function: FunctionType) -> dict[tuple[int, str], tuple[Call
             visit_namespace(vars(value), names)
         elif op := composite_of(value):
             visit(op.function)
-        elif is_helper(value):
-            visit(value)
+        elif is_helper(helper := value.py_func if isinstance(value, Scripted) else value):
+            visit(helper)
 
     def visit_namespace(namespace: dict[str, Any], names: set[str]) -> None:
         for name in names & namespace.keys():

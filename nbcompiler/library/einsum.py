@@ -14,7 +14,7 @@ from nbcompiler.library.calls import native
 from nbcompiler.library.traced import Traced, Tracer, Unsupported
 from nbcompiler.library.ufuncs import common_dtype
 from nbcompiler.ops.arrays import array_type
-from nbcompiler.ops.builder import Indices
+from nbcompiler.ops.builder import Indices, is_small
 
 Label = str | int
 """A letter, or the place of a broadcast axis counted from the end."""
@@ -73,4 +73,9 @@ def einsum(b: Tracer, subscripts: Traced, first: Traced, /, *others: Traced) -> 
     def total(outer: Indices) -> Value:
         return b.reduce("add", [size[label] for label in summed], partial(term, outer))
 
-    return b.map([size[label] for label in output], total) if output else total([])
+    if not output:
+        return total([])
+    # Where memory runs across the sum, as in "ij,jk", whole rows of the result are accumulated at once.
+    fastest = {labels[axis] for x, labels in zip(arrays, inputs) for axis in array_type(x).long_axes[-1:]}
+    sweep = {"sweep": True} if output[-1] in fastest and not is_small([size[label] for label in summed]) else {}
+    return b.map([size[label] for label in output], total, (), **sweep)

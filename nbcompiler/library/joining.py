@@ -139,7 +139,7 @@ def tile(b: Tracer, A: Traced, reps: Traced) -> Value:
     return reshaped(b, b.map(sizes, lambda at: broadcast.element(b, a, at[1::2])), [b.mul(*pair) for pair in pairs])
 
 
-@native(np.repeat, "repeat", is_sized_by_data=True)
+@native(np.repeat, is_sized_by_data=True)
 def repeat(b: Tracer, a: Traced, repeats: Traced, axis: Traced = None) -> Value:
     a, count = as_array(b, a), as_index(b, repeats)
     own, after = b.shape(a), rank(a) if axis is None else one_axis(axis, rank(a)) + 1
@@ -147,6 +147,11 @@ def repeat(b: Tracer, a: Traced, repeats: Traced, axis: Traced = None) -> Value:
     repeated = b.map(sizes, lambda at: b.load(a, [*at[:after], *at[after + 1 :]]))
     merged = [b.product(sizes)] if axis is None else replaced(own, after - 1, b.mul(own[after - 1], count))
     return reshaped(b, repeated, merged)
+
+
+@native("repeat", is_sized_by_data=True)
+def repeat_method(b: Tracer, a: Traced, repeats: Traced, /, axis: Traced = None) -> Value:
+    return repeat(b, a, repeats, axis)
 
 
 def _margins(b: Tracer, widths: Traced, ndim: int) -> list[list[Value]]:

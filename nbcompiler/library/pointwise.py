@@ -9,7 +9,7 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8
 from nbcompiler.library.arithmetic import is_float
-from nbcompiler.library.broadcast import converted, operand_types, pointwise, rank
+from nbcompiler.library.broadcast import converted, native_dtype, operand_types, pointwise, rank
 from nbcompiler.library.calls import native
 from nbcompiler.library.formulas import formula, require_same_shape
 from nbcompiler.library.taking import nonzero
@@ -123,12 +123,9 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 @native(np.result_type)
 def result_type(b: Tracer, *arrays_and_dtypes: Traced) -> Any:
-    def example(x: Traced) -> Traced:
-        return np.dtype(x).type(0) if isinstance(x, np.dtype | type) else x
-
-    if not arrays_and_dtypes or any(isinstance(x, type) and not issubclass(x, np.number) for x in arrays_and_dtypes):
-        raise Unsupported("only NumPy's numbers are promoted natively")
-    return common_dtype([example(x) for x in arrays_and_dtypes])
+    if not arrays_and_dtypes:
+        raise Unsupported("there is nothing to promote")
+    return common_dtype([native_dtype(x).type(0) if isinstance(x, np.dtype | type) else x for x in arrays_and_dtypes])
 
 
 @formula(np.isclose)

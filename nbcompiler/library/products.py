@@ -109,7 +109,7 @@ def matmul(b: Tracer, x1: Traced, x2: Traced, /) -> Value:
 
 
 @formula(np.dot, "dot")
-def dot(a: Any, b: Any) -> Any:
+def dot(a: Any, b: Any, /) -> Any:
     return a @ b if b.ndim <= 2 else np.tensordot(a, b, (-1, -2))
 
 

@@ -7,19 +7,19 @@ functions lead to their decompositions. Whatever might have an effect, or change
 from __future__ import annotations
 
 import builtins
+import dis
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
-from types import CellType, CodeType, FunctionType, ModuleType
+from functools import cache, partial
+from types import CellType, CodeType, FunctionType, GenericAlias, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import Literal
 from nbcompiler.library.registry import ATTRIBUTES, FUNCTIONS, METHODS, RULES, Rule, apply
 from nbcompiler.library.traced import (
-    Choice,
-    Lazy,
     NeedsConstant,
     Number,
     Traced,
@@ -29,9 +29,11 @@ from nbcompiler.library.traced import (
     is_array,
     known,
     python_class,
+    type_of_traced,
 )
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
+from nbcompiler.ops.typeof import Scripted
 
 LIBRARIES = ("math", "numpy", "scipy")
 HARMLESS = (
@@ -45,6 +47,15 @@ def global_names(code: CodeType) -> set[str]:
     """A superset of the globals that a function reads, in its comprehensions too."""
     inner = (global_names(item) for item in code.co_consts if isinstance(item, CodeType))
     return set(code.co_names).union(*inner)
+
+
+@cache
+def _sets_outer_variable(code: CodeType) -> bool:
+    return any(
+        step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")
+        or (step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars)
+        for step in dis.get_instructions(code)
+    ) or any(_sets_outer_variable(item) for item in code.co_consts if isinstance(item, CodeType))
 
 
 def is_helper(value: Any) -> bool:
@@ -78,20 +89,30 @@ class Recorder:
 
     def call(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
         code = function.__code__
+        if _sets_outer_variable(code):
+            self.refuse(Unsupported(f"{code.co_name} sets a variable outside itself"))
         cells = tuple(
             CellType(self.admit(name, cell.cell_contents))
             for name, cell in zip(code.co_freevars, function.__closure__ or ())
         )
         twin = FunctionType(code, _Globals(self, function.__globals__), None, function.__defaults__, cells)
         twin.__kwdefaults__ = function.__kwdefaults__
+        defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        if not all(map(_is_immutable, defaults)):
+            self.refuse(Unsupported(f"a default value of {code.co_name} may change"))
         return twin(*args, **kwargs)
 
     def admit(self, name: str, value: Any, is_fixed: bool = False) -> Any:
         """What the function sees in place of a global, or of an attribute of a module."""
         if isinstance(value, ModuleType):
             return _Module(self, value)
-        if isinstance(value, np.dtype) or (isinstance(value, type) and _is_plain_class(value)):
+        if (
+            value is Any
+            or isinstance(value, np.dtype | GenericAlias)
+            or (isinstance(value, type) and _is_plain_class(value))
+        ):
             return value
+        value = value.py_func if isinstance(value, Scripted) else value
         if is_helper(value):
             return self.twins.setdefault(id(value), partial(self.call, value))
         if id(value) in FUNCTIONS or any(value is harmless for harmless in HARMLESS):
@@ -107,9 +128,11 @@ class Recorder:
             self.refuse(refusal)
 
     def wrap(self, x: Traced) -> Any:
-        if isinstance(x := known(x), Choice | Lazy):
+        if isinstance(x := known(x), Value | Number):
+            return Proxy(self, x)
+        if type(x) not in (tuple, list, slice) and not isinstance(type_of_traced(x), Literal):
             self.refuse(Unsupported(f"it cannot be traced on {describe(x)}"))
-        return Proxy(self, x) if isinstance(x, Value | Number) else _each(self.wrap, x)
+        return _each(self.wrap, x)
 
     def unwrap(self, x: Any) -> Traced:
         return x.traced if type(x) is Proxy else _each(self.unwrap, x)
@@ -119,6 +142,12 @@ def _each(convert: Callable[[Any], Any], x: Any) -> Any:
     if type(x) is slice:
         return slice(convert(x.start), convert(x.stop), convert(x.step))
     return type(x)(map(convert, x)) if type(x) in (tuple, list) else x
+
+
+def _is_immutable(x: Any) -> bool:
+    if type(x) is tuple:
+        return all(map(_is_immutable, x))
+    return x is None or x is ... or isinstance(x, int | float | str | type | np.generic | np.dtype)
 
 
 def _is_plain_class(cls: type) -> bool:

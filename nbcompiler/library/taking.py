@@ -34,7 +34,7 @@ def argwhere(a: Any) -> Any:
 
 
 @formula(np.take, "take", takes_out=True)
-def take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
+def take(a: Any, indices: Any, /, axis: Any = None, *, mode: Any = "raise") -> Any:
     a, axis = (a.ravel(), 0) if axis is None else (a, axis_number(axis, a.ndim))
     indices = np.asarray(indices) if isinstance(indices, (tuple, list)) else indices
     if np.result_type(indices).kind != "i":

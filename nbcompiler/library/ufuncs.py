@@ -32,7 +32,7 @@ from nbcompiler.library.numbers import TESTS
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, is_array, known, python_class
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.python import COMPARISONS
-from nbcompiler.ops.scalars import C_MATH, SPECIAL, VECTOR_MATH
+from nbcompiler.ops.scalars import C_MATH, VECTOR_MATH
 
 Element = Callable[..., Value]
 
@@ -127,8 +127,10 @@ ELEMENTS: dict[np.ufunc, Element] = {
     np.isfinite: arithmetic.is_finite,
     **dict.fromkeys((np.radians, np.deg2rad), _scaled(math.pi, 180)),
     **dict.fromkeys((np.degrees, np.rad2deg), _scaled(180, math.pi)),
-    **{f: _row(name) for name, f in SPECIAL.items()},
+    scipy.special.erf: _row("erf"),
+    scipy.special.erfc: _row("erfc"),
     scipy.special.expit: lambda b, x: b.op("div", 1, b.op("add", b.op("exp", b.op("neg", x)), 1)),
+    scipy.special.gammaln: lambda b, x: b.select(arithmetic.is_finite(b, x), b.op("lgamma", x), x),
     scipy.special.logit: _logit,
 }
 

@@ -1,0 +1,119 @@
+"""Writes docs/numpy.md from the op table. Run it after adding or changing a NumPy function."""
+
+import inspect
+import math
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import scipy.special
+
+from nbcompiler.library.calls import TABLE, Entry
+from nbcompiler.library.registry import ATTRIBUTES, FUNCTIONS
+
+PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
+MODULES = {
+    "np": np,
+    "np.linalg": np.linalg,
+    "np.fft": np.fft,
+    "np.random": np.random,
+    "np.lib.stride_tricks": np.lib.stride_tricks,
+    "scipy.special": scipy.special,
+}
+SECTIONS = {
+    "np": "Functions",
+    "ndarray": "Methods of arrays",
+    "ufunc": "Methods of binary ufuncs",
+    "np.linalg": "Linear algebra",
+    "np.fft": "Fourier transforms",
+    "np.lib.stride_tricks": "Stride tricks",
+    "np.random": "Random numbers",
+    "Generator": "Methods of `np.random.Generator`",
+    "scipy.special": "Special functions",
+}
+
+INTRODUCTION = """\
+# NumPy in compiled code
+
+<!-- Written by scripts/numpy_doc.py. Edit that, and run it. -->
+
+Any NumPy call works in compiled code, and gives NumPy's answer. This page says how each one runs. It lists {total}
+functions and methods, of which {native} are native and {library} are library calls.
+
+| Placement | What runs | Type of the result |
+| --- | --- | --- |
+| native | Generated loops, which fuse with their neighbours. | Known before anything runs. |
+| library | NumPy's own routine. A loop around it runs on the host. | Predicted, and checked at run time. |
+| not listed | NumPy's own routine. | Seen at run time. The code after it is compiled then. |
+
+A native function called with arguments other than those shown becomes a library call. `f.explain(...)` gives the
+placement of each line.
+
+Also native are the operators and their in-place forms; indexing, read and written, with integers, slices, `None`,
+`...`, index arrays and masks; `np.mgrid` and `np.ogrid` with integer slices; and the attributes {attributes}.
+From `math`: {math}.
+
+## Limits
+
+- Native code holds `bool`, the eight integer dtypes, `float32` and `float64`. An operation on any other dtype, such as
+  complex or `float16`, is a library call whose type is seen at run time. So is a forward FFT.
+- `axis`, `keepdims`, `dtype` and the like must be constants, arguments or globals. Each value compiles separately.
+- A product of float matrices is NumPy's own BLAS call outside loops. Inside a loop native code calls BLAS.
+- Where the layout of a result, or whether it is a view, depends on strides that the types do not hold, the call is a
+  library call. Examples are `reshape` of a slice with gaps, and `concatenate` of arrays that are not in C order.
+- Native code covers the usual case, and Python finishes the others with NumPy itself: an error, a `max` over nothing,
+  a `"reflect"` padding as wide as the array, a length that turns out to be 1 and broadcasts.
+
+## Adding a function
+
+A function is declared once, in the file of its family under `nbcompiler/library`, and gets a row in
+`tests/library/table.py`.
+
+| Declaration | Use |
+| --- | --- |
+| `@formula(np.f)` | The function written in NumPy, as a [composite op](composites.md) is. |
+| `@native(np.f, "method")` | The function written with the primitives. |
+| a row of `ELEMENTS` | A ufunc, by what it does to one element. |
+| `routines(np.f)` | A library call with no side effects. Its type is found by running it on small stand-ins. |
+"""
+
+
+def name_of(entry: Entry) -> str:
+    if isinstance(subject := entry.subject, str):
+        return subject
+    found = [(prefix, name) for prefix, m in MODULES.items() for name, value in vars(m).items() if value is subject]
+    # Of several names for one function, its own wins, and then that in the outermost module.
+    return ".".join(min(found, key=lambda place: place[1] != subject.__name__))
+
+
+def arguments_of(entry: Entry) -> str:
+    if entry.native is None:
+        return ""
+    is_method = isinstance(entry.subject, str)
+    parameters = list(entry.native.parameters.values())[is_method:]
+    names = [("*" if p.kind is inspect.Parameter.VAR_POSITIONAL else "") + p.name for p in parameters]
+    return f"`{', '.join(names + ['out'] * entry.takes_out)}`" if names else ""
+
+
+def page() -> str:
+    native = sum(entry.native is not None for entry in TABLE)
+    text = INTRODUCTION.format(
+        total=len(TABLE),
+        native=native,
+        library=len(TABLE) - native,
+        attributes=", ".join(f"`{name}`" for name in sorted(ATTRIBUTES) if hasattr(np.ndarray, name)),
+        math=", ".join(f"`{name}`" for name, value in sorted(vars(math).items()) if id(value) in FUNCTIONS),
+    )
+    rows = defaultdict(list)
+    for entry in sorted(TABLE, key=name_of):
+        name, placement = name_of(entry), "library" if entry.native is None else "native"
+        rows[name.rpartition(".")[0]].append(f"| `{name}` | {placement} | {arguments_of(entry)} |\n")
+    for prefix, title in SECTIONS.items():
+        text += f"\n## {title}\n\n| Name | Placement | Native arguments |\n| --- | --- | --- |\n"
+        text += "".join(rows.pop(prefix))
+    assert not rows, f"no section holds {list(rows)}"
+    return text
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
