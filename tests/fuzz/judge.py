@@ -2,6 +2,8 @@
 
 import ast
 import linecache
+import signal
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +15,8 @@ from tests.fuzz.arguments import PARAMETERS, arguments_from
 from tests.graphs import assert_sound, worst_placement
 from tests.oracle import PRELUDE, compiled, difference, observe, plain
 
+SECONDS_TO_INTERPRET, SECONDS_TO_COMPILE_AND_RUN = 20, 120
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -22,8 +26,25 @@ class Fault:
     call: str = field(compare=False)
 
 
-def _wrong(program, function, call):
-    with np.errstate(all="ignore"):
+@contextmanager
+def _watched(seconds):
+    """Turns a loop that a fault has made endless into an error. Only this process's own CPU time counts."""
+
+    def give_up(*_):
+        raise TimeoutError("it never ends")
+
+    before = signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def _wrong(program, function, call, seconds):
+    with _watched(seconds):
         want = observe(plain(PRELUDE + program.source)["f"], arguments_from(call))
         got = observe(function, arguments_from(call))
         return difference(want, got, slack=0)
@@ -42,7 +63,7 @@ def fault_in_stages(program):
             assert_sound(stage.graph) if stage is stages[-1] else stage.graph.lint()
         except (AssertionError, nbcompiler.ir.LintError, nbcompiler.ir.ParseError) as error:
             return Fault(f"lint after {stage.name}", str(error), call)
-        if problem := _wrong(program, stage.run, call):
+        if problem := _wrong(program, stage.run, call, SECONDS_TO_INTERPRET):
             return Fault(stage.name, problem, call)
     return None
 
@@ -50,7 +71,7 @@ def fault_in_stages(program):
 def fault_in_machine_code(program):
     function = compiled(program.source)
     for call in (*program.calls, *program.large_calls):
-        if problem := _wrong(program, function, call):
+        if problem := _wrong(program, function, call, SECONDS_TO_COMPILE_AND_RUN):
             return Fault("machine code", problem, call)
     return None
 
@@ -78,7 +99,7 @@ def fault_at_top_level(program):
         return ending, observe(lambda *_: {name: namespace[name] for name in sorted(set(namespace) - given)}, arguments)
 
     linecache.cache["<top level>"] = len(text), None, text.splitlines(True), "<top level>"
-    with np.errstate(all="ignore"):
+    with _watched(SECONDS_TO_COMPILE_AND_RUN):
         want = outcomes(lambda namespace: exec(text, namespace))
         got = outcomes(lambda namespace: Cell(source_file("<top level>", text), Context(namespace)).run())
         problem = difference(want[0], got[0], slack=0) or difference(want[1], got[1], slack=0)

@@ -8,7 +8,8 @@ import pytest
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.ranges import Ranges
 from nbcompiler.frontend import branches
-from tests.fuzz.judge import fault_at_top_level, fault_in_machine_code, fault_in_stages, placement, raises
+from tests.fuzz.judge import Fault, fault_at_top_level, fault_in_machine_code, fault_in_stages, placement, raises
+from tests.fuzz.programs import Program
 from tests.fuzz.reduce import reduced
 from tests.fuzz.sample import distinct_programs
 
@@ -68,9 +69,11 @@ def test_a_planted_fault_is_caught_and_its_pass_is_named(plant, blamed):
     assert fault_in_stages(program) is None
 
 
-def test_a_failing_program_is_cut_down(monkeypatch):
-    merge_the_wrong_arms(monkeypatch)
-    program = next(filter(fault_in_stages, sorted(sample(), key=lambda program: len(program.source))))
-    small = reduced(program, fault_in_stages)
-    assert fault_in_stages(small) == fault_in_stages(program)
-    assert len(small.source) < len(program.source) / 2
+def test_a_failing_program_is_cut_down():
+    def judge(program):
+        return Fault("a pass", "it is wrong", "second") if "x[::-1]" in program.source else None
+
+    source = "def f(x, s):\n    for i in range(3):\n        s += 1\n        s = abs(x[::-1] * 2)\n    return s\n"
+    assert reduced(Program(source, ("first", "second")), judge) == Program(
+        "def f(x, s):\n    s = x[::-1]\n", ("second",)
+    )
