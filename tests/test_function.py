@@ -2,6 +2,7 @@
 
 import inspect
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -29,6 +30,19 @@ def test_script_keeps_the_face_of_the_function():
 )
 def test_defaults_and_keywords(args, kwargs):
     assert nbcompiler.script(strict=True)(weigh)(*args, **kwargs) == weigh(*args, **kwargs)
+
+
+def test_defaults_can_be_read_and_replaced():
+    function = compiled("def f(x=3):\n    return x * 2", strict=True)
+    assert (function(), function.__defaults__) == (6, (3,))
+    function.__defaults__ = (5,)
+    assert function() == 10
+
+
+def test_a_function_that_has_run_can_be_sent_with_cloudpickle():
+    function = check("def f(x):\n    return np.sqrt(x) * 2", (np.ones(3),))
+    twin = cloudpickle.loads(cloudpickle.dumps(function))
+    assert (twin(np.full(3, 4.0)).tolist(), worst_placement(twin, np.ones(3))) == ([4.0] * 3, "native")
 
 
 def test_a_changed_global_is_seen_without_compiling_again(monkeypatch):

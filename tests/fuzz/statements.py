@@ -102,6 +102,8 @@ class Statements(Expressions):
     def oddity(self):
         return self.one_of(
             lambda: [f"assert {self.test()} or k, 'wrong'"],
+            lambda: [f"label = {self.one_of('None', repr('text'), 'np.float32', '(1, 2.5)')}"],
+            lambda: ["spare = u * 2", "u = spare + 1", "del spare"],
             lambda: [f"print({self.scalar('real', 1)})"],
             lambda: [f"if {self.test()}:", "    unsure = s", "if k > 2:", "    t = unsure"],
             lambda: [f"maybe = None if {self.test()} else t", "if maybe is not None:", "    s = maybe"],

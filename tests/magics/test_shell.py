@@ -62,6 +62,8 @@ TOP_LEVEL = {
     "a loop": "total = 0\nfor i in range(len(x)):\n    total += x[i]\ntotal",
     "a loop that never runs": "for i in range(0):\n    never = 1",
     "arrays": "y = x * 2\nz = y\nview = y[1:]\nview[0] = -1\nz is y",
+    "constants that are not numbers": "y = x * 2\nlabel, dtype = 'abc', np.float32\nz = 1j\ntitle = 'a'\nnothing = None",
+    "a deletion": "y = x * 2\ndel x",
     "a write in place": "x += 1\nx[::2] = 0",
     "a variable that changes type": "v = 0\nfor i in range(3):\n    v = v + 0.5 if i else v",
     "a big integer": "k = 1\nfor i in range(50):\n    k *= 7",
@@ -144,6 +146,7 @@ SPELLINGS = {
     "CRLF": "def f(x):\r\n    y = x + \\\r\n        1\r\n    return y\r\n",
     "blank lines first": "\n\n  \ndef f(x):\n    return x + 1",
     "non-ASCII": "def f(größe):\n    '数\u2028'; 长度 = größe + 1\n    return 长度",
+    "indented as a whole": "  def f(x):\n    return x + 1",
     "a form feed": "\x0c\ndef f(x):\n    return x + 1",
     "names of generated code": "def f(frame):\n    int64 = wrap = v1 = frame\n    return int64 + wrap // v1",
 }
@@ -186,6 +189,11 @@ def test_an_error_at_run_time_shows_the_cells_lines_alone(shell, capsys, in_the_
     assert re.search(r"-> +4 +return y\[i\]", message)
     assert "index 7 is out of bounds for axis 0 with size 3" in message
     assert not re.search(r"nbcompiler|numba|interactiveshell", message)
+
+
+def test_a_function_can_be_pickled_by_name_as_multiprocessing_does(shell):
+    run(shell, "%%script --strict\ndef f(x):\n    return x * 2\nf(1)")
+    assert run(shell, "import pickle\npickle.loads(pickle.dumps(f)) is f")
 
 
 def test_a_cell_can_be_read_back(shell):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.graphs import worst_placement
-from tests.oracle import PRELUDE, compiled, plain
+from tests.oracle import PRELUDE, check, compiled, plain
 
 HELPERS = """
 def inner(x, i):
@@ -50,6 +50,19 @@ def test_the_error_and_its_frames_are_pythons(body):
     assert (type(got), got.__context__) == (type(want), None)
     assert str(got) == str(want) or isinstance(want, MemoryError)
     assert [frame for frame in frames if frame[0] != "__call__"] == wanted_frames
+
+
+def test_an_exception_that_forbids_new_attributes_keeps_its_class():
+    source = """
+        class Frozen(Exception):
+            def __setattr__(self, name, value):
+                raise TypeError("frozen")
+        def f(x):
+            x *= 2
+            if x[0]:
+                raise Frozen(1)
+    """
+    check(source, (np.ones(3),))
 
 
 def test_a_wrong_call_is_worded_by_python():
