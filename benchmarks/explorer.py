@@ -2,7 +2,8 @@
 
     python benchmarks/explorer.py
 
-A step is timed in Chromium from the key press until the browser has laid the page out again.
+Each step is timed twice in Chromium: by the clock, from the key press until the page is laid out again; and as the
+processor time of the page's thread, painting included, which other work on the machine does not disturb.
 """
 
 import shutil
@@ -17,7 +18,7 @@ from playwright.sync_api import Browser, sync_playwright
 
 import nbcompiler
 
-MOST_RATIO = 10
+MOST_RATIO, ROUNDS = 10, 3
 
 STEP_THROUGH = """async () => {
   const root = document.querySelector(".nbx");
@@ -44,7 +45,7 @@ def program(statements: int) -> str:
 
 
 def measure(browser: Browser, statements: int, folder: Path) -> dict[str, float]:
-    """Prints a row for each view, and gives each view's mean time for a step."""
+    """Prints a row for each view, and gives each view's mean processor time for a step."""
     function, start = nbcompiler.define(program(statements)).f, time.perf_counter()
     explorer = function.explore(np.ones((64, 128)), np.ones((64, 128)))
     seconds = time.perf_counter() - start
@@ -53,11 +54,19 @@ def measure(browser: Browser, statements: int, folder: Path) -> dict[str, float]
     print(f"up to {max(nodes)} nodes: opens in {seconds:.1f} s, and its page is {path.stat().st_size // 1000} kB")
     page, means = browser.new_page(viewport={"width": 1400, "height": 800}), {}
     page.goto(path.as_uri())
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def busy_milliseconds() -> float:
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        return next(1000 * metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+
     for view in "Graph", "IR":
         page.get_by_role("tab", name=view, exact=True).click()
-        steps = [statistics.median(runs) for runs in zip(*(page.evaluate(STEP_THROUGH) for _ in range(5)))]
-        means[view] = statistics.mean(steps)
-        print(f"  {view:<6} {means[view]:5.1f} ms a step, {max(steps):5.1f} ms at worst")
+        before = busy_milliseconds()
+        steps = [step for _ in range(ROUNDS) for step in page.evaluate(STEP_THROUGH)]
+        means[view] = (busy_milliseconds() - before) / (len(steps) + ROUNDS)  # going back to the start is a step too
+        print(f"  {view:<6}{means[view]:5.1f} ms of processor a step, {statistics.median(steps):5.1f} ms by the clock")
     page.close()
     return means
 

@@ -94,7 +94,7 @@ class Shapes:
     def broadcasts(self, node: Node) -> dict[Value, str]:
         """The array operands that are repeated to fill the result."""
         result = node.outputs[0].type if node.outputs else None
-        if _op(node) not in ELEMENTWISE or not isinstance(result, Array):
+        if _op(node) not in ELEMENTWISE or not isinstance(result, Array) or self.misfit(node):
             return {}
         return {
             value: f"%{value.name} is broadcast from {self.spell(array)} to {self.spell(result)}"

@@ -15,7 +15,19 @@ import { Tooltip } from "./tooltip.js";
 export class App {
   constructor(model) {
     const store = (this.store = new Store(model));
-    const kinds = [TitleBar, Reports, PassList, StageBar, Tabs, GraphView, TextView, CodeView, SourceView, Inspector, Tooltip];
+    const kinds = [
+      TitleBar,
+      Reports,
+      PassList,
+      StageBar,
+      Tabs,
+      GraphView,
+      TextView,
+      CodeView,
+      SourceView,
+      Inspector,
+      Tooltip,
+    ];
     store.views = kinds.map((View) => new View(store));
     const [title, reports, passes, stage, tabs, graph, text, code, source, inspector, tooltip] = store.views;
     Object.assign(this, { tabs, graph, passes });
@@ -24,7 +36,12 @@ export class App {
     const centre = h(".nbx-centre", null, elements(stage, tabs), this.panes);
     const body = h(".nbx-body", null, passes.element, centre, h(".nbx-side", null, elements(source, inspector)));
     // JupyterLab runs its own shortcuts unless it finds this attribute.
-    const attributes = { tabindex: 0, role: "application", "aria-label": "Compiler explorer", "data-lm-suppress-shortcuts": "true" };
+    const attributes = {
+      tabindex: 0,
+      role: "application",
+      "aria-label": "Compiler explorer",
+      "data-lm-suppress-shortcuts": "true",
+    };
     this.element = h(".nbx", attributes, elements(title, reports), body, tooltip.element);
     this.element.onkeydown = (event) => this.#keepingFocus(() => handleKey(this, event));
     this.element.onpointermove = this.element.onpointerleave = (event) => tooltip.follow(event);

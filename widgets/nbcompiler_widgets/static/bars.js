@@ -11,12 +11,17 @@ export class TitleBar {
     this.title = h(".nbx-title");
     this.subjects = h("select.nbx-button", { "aria-label": "What to explore" });
     this.subjects.onchange = () => store.set({ subject: this.subjects.selectedIndex });
-    const action = (name, label, title) => h("button.nbx-button", { "data-action": name, title, onclick: () => store.request(name) }, label);
+    const action = (name, label, title) =>
+      h("button.nbx-button", { "data-action": name, title, onclick: () => store.request(name) }, label);
     this.actions = [
       action("check", "Check", "Run every stage on copies of the arguments, and compare with plain Python"),
       action("profile", "Profile", "Measure each region on copies of the arguments, beside plain NumPy"),
     ];
-    const help = h("button.nbx-button", { "aria-label": "Keys and marks", onclick: () => store.set({ showsHelp: !store.showsHelp }) }, "?");
+    const help = h(
+      "button.nbx-button",
+      { "aria-label": "Keys and marks", onclick: () => store.set({ showsHelp: !store.showsHelp }) },
+      "?",
+    );
     this.element = h("header.nbx-titlebar", null, this.title, this.subjects, this.actions, help);
   }
 
@@ -28,9 +33,16 @@ export class TitleBar {
     }
     if (!this.#titleDiffers(compilation)) return;
     const parameter = ([name, type], at) => [at ? ", " : "", name, type && [": ", h("span.nbx-type", null, type)]];
-    fill(this.title, h("b", null, compilation.title), compilation.parameters && ["(", compilation.parameters.map(parameter), ")"]);
+    fill(
+      this.title,
+      h("b", null, compilation.title),
+      compilation.parameters && ["(", compilation.parameters.map(parameter), ")"],
+    );
     this.title.title = this.title.textContent;
-    fill(this.subjects, subjects.map((name, at) => h("option", { selected: at === subject }, name)));
+    fill(
+      this.subjects,
+      subjects.map((name, at) => h("option", { selected: at === subject }, name)),
+    );
     this.subjects.hidden = !isLive || subjects.length < 2;
   }
 }
@@ -48,7 +60,13 @@ export class StageBar {
     this.slider.oninput = () => store.goTo(this.stops[this.slider.valueAsNumber]);
     const previous = iconButton("previous", "Previous pass (←)", () => store.step(-1));
     const next = iconButton("next", "Next pass (→)", () => store.step(1));
-    this.element = h(".nbx-stagebar", null, this.name, h(".nbx-transport", null, previous, this.play, next, this.slider), this.summary);
+    this.element = h(
+      ".nbx-stagebar",
+      null,
+      this.name,
+      h(".nbx-transport", null, previous, this.play, next, this.slider),
+      this.summary,
+    );
   }
 
   update() {
@@ -65,7 +83,12 @@ export class StageBar {
     const idle = stage > 0 && !marks.length && h("span.nbx-count", null, pass.isOff ? "switched off" : "no change");
     fill(this.name, h("b", null, pass.name), marks, idle);
     const unpin = iconButton("close", "Compare with the stage before", () => store.pin(baseline));
-    fill(this.summary, baseline === null ? prose(pass.summary) : ["Compared with ", h("b", null, compilation.stages[baseline].name), unpin]);
+    fill(
+      this.summary,
+      baseline === null
+        ? prose(pass.summary)
+        : ["Compared with ", h("b", null, compilation.stages[baseline].name), unpin],
+    );
   }
 }
 
@@ -75,17 +98,29 @@ export class Tabs {
   constructor(store) {
     this.store = store;
     this.tabs = h(".nbx-tabs", { role: "tablist" });
-    const option = (label, title, name) => h("button.nbx-option", { title, onclick: () => store.set({ [name]: !store[name] }) }, label);
+    const option = (label, title, name) =>
+      h("button.nbx-option", { title, onclick: () => store.set({ [name]: !store[name] }) }, label);
     this.ghosts = option("ghosts", "Show removed nodes (g)", "showsGhosts");
     this.split = option("side by side", "Before and after, side by side (s)", "isSplit");
     this.found = h("span.nbx-found-count");
-    this.search = h("input.nbx-search", { type: "search", placeholder: "Find", "aria-label": "Find an op or a value (/)" });
+    this.search = h("input.nbx-search", {
+      type: "search",
+      placeholder: "Find",
+      "aria-label": "Find an op or a value (/)",
+    });
     this.search.oninput = () => {
       store.set({ query: this.search.value.trim() });
       const selected = store.compilation.part(store.selection, store.stage);
       if (!selected || !store.matches(selected)) store.selectNext(1, (part) => store.matches(part));
     };
-    this.element = h(".nbx-tabbar", null, this.tabs, this.ghosts, this.split, h("label.nbx-find", null, this.search, this.found));
+    this.element = h(
+      ".nbx-tabbar",
+      null,
+      this.tabs,
+      this.ghosts,
+      this.split,
+      h("label.nbx-find", null, this.search, this.found),
+    );
   }
 
   update() {
@@ -95,7 +130,8 @@ export class Tabs {
       const canMake = (name) => isLive && (name === "mlir" ? compilation.canExport : compilation.code.numba?.length);
       const isOffered = ([name]) => name in compilation.code || attachment?.[name] || canMake(name);
       const views = [["graph", "Graph"], ["ir", "IR"], ...Object.entries(CODE_VIEWS).filter(isOffered)];
-      const tab = ([name, label]) => h("button.nbx-tab", { role: "tab", "data-view": name, onclick: () => store.show(name) }, label);
+      const tab = ([name, label]) =>
+        h("button.nbx-tab", { role: "tab", "data-view": name, onclick: () => store.show(name) }, label);
       fill(this.tabs, views.map(tab));
     }
     for (const tab of this.tabs.children) tab.ariaSelected = String(tab.dataset.view === view);

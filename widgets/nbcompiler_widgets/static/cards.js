@@ -27,7 +27,8 @@ function resultRuns(part, owner) {
     return ["keyword", !owner ? "return " : part.inputs[0].label ? "" : "yield ", ...operands(part.inputs)];
   }
   const [again, ...carried] = part.inputs;
-  const condition = again.text === "True" ? [] : ["keyword", "if ", ...operands([again]), "quiet", carried.length ? ": " : ""];
+  const condition =
+    again.text === "True" ? [] : ["keyword", "if ", ...operands([again]), "quiet", carried.length ? ": " : ""];
   return ["keyword", "↺ ", ...condition, ...operands(carried)];
 }
 
@@ -58,21 +59,28 @@ export function describeCard(part, store, inside) {
     return { ...compilation.types[type], index: type, label, was: was === type ? null : compilation.types[was].text };
   });
   const chips = types.filter((type) => type.isArray).slice(0, 3);
-  const [plain] = types.length === 1 && !chips.length && types[0].text !== "Any" && !part.kind.endsWith(types[0].text) ? types : [];
+  const [plain] =
+    types.length === 1 && !chips.length && types[0].text !== "Any" && !part.kind.endsWith(types[0].text) ? types : [];
   const cost = store.reports.profile?.costs.find(({ node }) => node === part.key);
   const card = {
     mark: comparison.marks.get(part.key),
     runs: shortened(runsOf(part, compilation.part(part.parent, store.stage)), LONGEST[part.role]),
-    suffix: plain && { ...plain, text: plain.text.length > 14 ? `${plain.text.split(/[([]/)[0].slice(0, 12)}…` : plain.text },
+    suffix: plain && {
+      ...plain,
+      text: plain.text.length > 14 ? `${plain.text.split(/[([]/)[0].slice(0, 12)}…` : plain.text,
+    },
     chips: chips.map((chip) => ({ ...chip, was: chip.was && (chip.was.length > 8 ? "…" : chip.was) })),
-    badge: [BADGES[part.tone], cost && `${duration(cost.seconds)} · ${bytes(cost.allocated)}`].filter(Boolean).join(" · "),
+    badge: [BADGES[part.tone], cost && `${duration(cost.seconds)} · ${bytes(cost.allocated)}`]
+      .filter(Boolean)
+      .join(" · "),
     hidesChanges: inside?.marked > 0,
     folded: inside && plural(inside.size, "node") + (inside.marked ? `, ${inside.marked} marked` : ""),
   };
   const small = [card.suffix?.text, card.badge, card.folded].filter(Boolean);
   const chipTexts = card.chips.map(({ label, text, was }) => label + text + (was ? `${was} → ` : ""));
   const widthOf = (texts, gap) => texts.reduce((sum, text) => sum + text.length * CHIP_CHARACTER + gap, 0);
-  const own = textOf(card.runs).length * CHARACTER + widthOf(small, 8) + (card.badge ? 10 : 0) + (part.role === "box" ? 38 : 22);
+  const own =
+    textOf(card.runs).length * CHARACTER + widthOf(small, 8) + (card.badge ? 10 : 0) + (part.role === "box" ? 38 : 22);
   return { ...card, width: Math.ceil(Math.max(own, widthOf(chipTexts, 14) + 8)) };
 }
 
@@ -91,7 +99,11 @@ export function cardContents({ part, card, arms }) {
       card.folded && h("span.nbx-suffix", null, card.folded),
     ),
     card.mark && h("span.nbx-sign", { title: card.mark }, SIGNS[card.mark]),
-    h(".nbx-chips", null, card.chips.map((chip) => typed("span.nbx-chip", chip, chip.label, chip.was && [h("s", null, chip.was), " → "]))),
+    h(
+      ".nbx-chips",
+      null,
+      card.chips.map((chip) => typed("span.nbx-chip", chip, chip.label, chip.was && [h("s", null, chip.was), " → "])),
+    ),
     arms.map(({ title, x, y, width, height }) =>
       h(".nbx-arm", { style: `left:${x}px;top:${y}px;width:${width}px;height:${height}px` }, title),
     ),

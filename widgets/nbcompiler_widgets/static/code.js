@@ -28,7 +28,8 @@ export class CodeView {
       const around = [...related].flatMap((key) => compilation.ancestors(key, last));
       const kernels = around.filter((key) => compilation.part(key, last).tone === "kernel");
       const choices = [new Set([selection]), related, new Set(kernels), new Set(around)];
-      if (!choices.some((keys) => list.reveal((row) => row.keys.some((key) => keys.has(key)))) && isNew) this.element.scrollTop = 0;
+      if (!choices.some((keys) => list.reveal((row) => row.keys.some((key) => keys.has(key)))) && isNew)
+        this.element.scrollTop = 0;
     }
     list.paint();
   }
@@ -41,6 +42,10 @@ export class CodeView {
   #drawRow({ runs, keys }, at) {
     const onclick = () => keys.length && this.store.select(keys[0]);
     const number = h("span.nbx-gutter.is-number", null, String(at + 1));
-    return h(".nbx-row", null, h(`.nbx-line${lineStates(this.store, keys)}`, { onclick }, number, h("span", null, spans(runs))));
+    return h(
+      ".nbx-row",
+      null,
+      h(`.nbx-line${lineStates(this.store, keys)}`, { onclick }, number, h("span", null, spans(runs))),
+    );
   }
 }

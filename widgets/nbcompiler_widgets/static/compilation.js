@@ -31,7 +31,9 @@ export class Compilation {
       if (role !== "op" && role !== "box") continue;
       const spot = JSON.stringify(place);
       // An origin that came and went within one pass is in no stage. The node first written for that source stands in.
-      const known = origins.map((origin) => (this.#latest.has(origin) ? origin : place && firstAt.get(spot))).filter(Boolean);
+      const known = origins
+        .map((origin) => (this.#latest.has(origin) ? origin : place && firstAt.get(spot)))
+        .filter(Boolean);
       if (!firstAt.has(spot) || !origins.length) firstAt.set(spot, key);
       this.#origins.set(key, known);
       for (const origin of known) append(this.#heirs, origin, key);

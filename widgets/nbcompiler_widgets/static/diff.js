@@ -91,7 +91,8 @@ export function alignLines(old, now, { before, after, marks }) {
   const rows = [];
   let taken = 0;
   const dropUpTo = (stop) => {
-    for (; taken < stop; taken++) rows.push({ before: old[taken], mark: present.has(old[taken].id) ? "moved" : "removed" });
+    for (; taken < stop; taken++)
+      rows.push({ before: old[taken], mark: present.has(old[taken].id) ? "moved" : "removed" });
   };
   const anchors = [...still].reverse();
   let reached = 0;
@@ -104,7 +105,11 @@ export function alignLines(old, now, { before, after, marks }) {
     const twin = old[taken];
     [taken, reached] = [taken + 1, reached + 1];
     const own = line.keys.map((key) => marks.get(key) ?? markOf(before.get(key), after.get(key))).find(Boolean);
-    rows.push({ before: twin, after: line, mark: own === "added" || twin.keys.length !== line.keys.length ? "changed" : own });
+    rows.push({
+      before: twin,
+      after: line,
+      mark: own === "added" || twin.keys.length !== line.keys.length ? "changed" : own,
+    });
   }
   dropUpTo(old.length);
   return rows;

@@ -7,7 +7,9 @@ export const SIGNS = { added: "+", removed: "−", changed: "~", moved: "↕", r
 export function counts(tally) {
   return Object.entries(SIGNS)
     .filter(([mark]) => tally[mark])
-    .map(([mark, sign]) => h(`span.nbx-count.is-${mark}`, { title: `${tally[mark]} ${mark}`, "data-mark": mark }, sign + tally[mark]));
+    .map(([mark, sign]) =>
+      h(`span.nbx-count.is-${mark}`, { title: `${tally[mark]} ${mark}`, "data-mark": mark }, sign + tally[mark]),
+    );
 }
 
 function scaled(amount, units) {
@@ -16,11 +18,20 @@ function scaled(amount, units) {
 }
 
 export function duration(seconds) {
-  return scaled(seconds, [[1, "s"], [1e-3, "ms"], [1e-6, "µs"]]);
+  return scaled(seconds, [
+    [1, "s"],
+    [1e-3, "ms"],
+    [1e-6, "µs"],
+  ]);
 }
 
 export function bytes(count) {
-  return scaled(count, [[1e9, "GB"], [1e6, "MB"], [1e3, "kB"], [1, "B"]]);
+  return scaled(count, [
+    [1e9, "GB"],
+    [1e6, "MB"],
+    [1e3, "kB"],
+    [1, "B"],
+  ]);
 }
 
 export function plural(count, noun) {
@@ -33,5 +44,9 @@ export function prose(text) {
 }
 
 export function facts(table) {
-  return h("dl.nbx-facts", null, Object.entries(table).map((pair) => [h("dt", null, pair[0]), h("dd", null, pair[1])]));
+  return h(
+    "dl.nbx-facts",
+    null,
+    Object.entries(table).map((pair) => [h("dt", null, pair[0]), h("dd", null, pair[1])]),
+  );
 }

@@ -5,7 +5,7 @@ import { changeDetector, fill, h, iconButton, svg } from "./dom.js";
 import { layOut } from "./layout.js";
 import { bend } from "./routes.js";
 
-const SLACK = 240;
+const SLACK = 120;
 const SMALLEST_READABLE = 0.72;
 const MOST_LINKS = 60;
 
@@ -19,6 +19,7 @@ export class GraphView {
     this.store = store;
     this.wires = svg("svg", { class: "nbx-wires" });
     this.world = h(".nbx-world", null, this.wires);
+    this.trail = h(".nbx-trail");
     const tools = h(
       ".nbx-zoom",
       null,
@@ -26,7 +27,7 @@ export class GraphView {
       iconButton("minus", "Zoom out (-)", () => this.camera.zoom(0.8)),
       iconButton("fit", "Fit (f)", () => this.fit()),
     );
-    this.element = h(".nbx-graph", { onclick: (event) => this.#click(event) }, this.world, tools);
+    this.element = h(".nbx-graph", { onclick: (event) => this.#click(event) }, this.world, this.trail, tools);
     this.element.ondblclick = ({ target }) => {
       const box = !target.dataset.fold && target.closest(".is-box");
       if (box) store.fold(box.dataset.key);
@@ -52,10 +53,12 @@ export class GraphView {
       const old = this.layout;
       this.layout = layOut(store, widest);
       this.#holdStill(old, isStep);
-      this.wires.getAnimations().forEach((animation) => animation.cancel());
-      if (old) this.wires.animate({ opacity: [0, 0, 1] }, 380);
+      // Edges cannot glide with their cards, so they wait until the cards have arrived.
+      this.fade?.cancel();
+      if (old && !matchMedia("(prefers-reduced-motion: reduce)").matches)
+        this.fade = this.wires.animate({ opacity: [0, 0, 1] }, 380);
     }
-    if (isNewSelection) this.#bringIntoView(this.#selected());
+    if (isNewSelection) this.#bringIntoView(this.#selected(), isFirst ? 0.6 : 1);
     else if (isStep && !this.#selected().length) this.#bringIntoView(this.#changes(), 0.6);
     this.#paint(!isFirst);
   }
@@ -103,7 +106,8 @@ export class GraphView {
     const from = pinned ?? old?.items.find((item) => layout.byKey.has(item.part.key) && isInView(item));
     const to = from && (layout.byKey.get(from.part.key) ?? this.#selected()[0]);
     this.clicked = null;
-    if (!camera.isZoomed && !pinned) Object.assign(camera, { x: 0, scale: Math.max(SMALLEST_READABLE, camera.scaleToFit(layout.width)) });
+    if (!camera.isZoomed && !pinned)
+      Object.assign(camera, { x: 0, scale: Math.max(SMALLEST_READABLE, camera.scaleToFit(layout.width)) });
     if (to) camera.y += from.y * oldScale - to.y * camera.scale;
     if (to && pinned) camera.x += (from.x + from.width / 2 - to.x - to.width / 2) * camera.scale;
     else if (isStep || !to) this.#stayOnDrawing();
@@ -117,10 +121,12 @@ export class GraphView {
   /** Pans to the first of some items, unless one is in view already, within `depth` of the way down. */
   #bringIntoView(items, depth = 1) {
     const { camera } = this;
-    const isInView = (item) => camera.sees({ ...item, height: CARD_HEIGHT }, -MARGIN) && camera.y + item.y * camera.scale < depth * camera.height;
+    const isInView = (item) =>
+      camera.sees({ ...item, height: CARD_HEIGHT }, -MARGIN) &&
+      camera.y + item.y * camera.scale < depth * camera.height;
     if (!items.length || items.some(isInView)) return;
     const [{ x, y, width }] = items;
-    camera.y = camera.height / 5 - y * camera.scale;
+    camera.y = camera.height / 4 - y * camera.scale;
     camera.x = camera.scaleToFit(this.layout.width) >= camera.scale ? 0 : -(x + width / 2) * camera.scale;
     this.#stayOnDrawing();
     this.#paint(true);
@@ -139,7 +145,29 @@ export class GraphView {
     }
     for (const item of shown.values()) this.#paintCard(item);
     const isSeen = ({ source, target }) => camera.sees({ ...source, height: target.y - source.y }, camera.width);
-    fill(this.wires, layout.edges.filter(isSeen).map((edge) => this.#wire(edge)), this.#links());
+    fill(
+      this.wires,
+      layout.edges.filter(isSeen).map((edge) => this.#wire(edge)),
+      this.#links(),
+    );
+    this.#paintTrail([...shown.values()]);
+  }
+
+  /** Names the boxes whose titles have gone off the top. */
+  #paintTrail(items) {
+    const { camera, store } = this;
+    const top = -camera.y / camera.scale;
+    const around = items.filter(({ y, height }) => y + CARD_HEIGHT < top && y + height > top + 2 * CARD_HEIGHT);
+    const crumb = ({ part }) => {
+      const line = store.compilation.source[part.place?.row]?.number;
+      return h(
+        "button",
+        { tabindex: -1, onclick: () => store.select(part.key) },
+        part.kind.split("::").at(-1),
+        line && `, line ${line}`,
+      );
+    };
+    fill(this.trail, around.map(crumb));
   }
 
   #paintCard(item) {
@@ -163,7 +191,9 @@ export class GraphView {
     const { x, y, width, height, depth } = item;
     const layer = states.open ? depth : 200;
     drawn.element.style.cssText = `translate:${Math.round(x)}px ${y}px;width:${width}px;height:${height}px;z-index:${layer}`;
-    fill(drawn.element, cardContents(item));
+    const contents = JSON.stringify([item.card, item.arms]);
+    if (contents !== drawn.contents) fill(drawn.element, cardContents(item));
+    drawn.contents = contents;
   }
 
   #wire({ source, target, type, isArray, broadcast, path, arrow, x, y }) {
@@ -175,8 +205,18 @@ export class GraphView {
       selected: [source, target].some((item) => item.part.key === this.store.selection),
     };
     const name = ["nbx-wire", ...Object.keys(states).filter((state) => states[state])].join(" is-");
-    const group = svg("g", { class: name, transform: `translate(${x} ${y})`, "data-type": type, "data-note": broadcast ?? "" });
-    return fill(group, svg("path", { d: path, class: "nbx-reach" }), svg("path", { d: path }), svg("path", { d: arrow, class: "nbx-arrow" }));
+    const group = svg("g", {
+      class: name,
+      transform: `translate(${x} ${y})`,
+      "data-type": type,
+      "data-note": broadcast ?? "",
+    });
+    return fill(
+      group,
+      svg("path", { d: path, class: "nbx-reach" }),
+      svg("path", { d: path }),
+      svg("path", { d: arrow, class: "nbx-arrow" }),
+    );
   }
 
   /** Dotted lines to the selected part's operands and users that no edge joins it to: those far off, or in other blocks. */
@@ -184,7 +224,9 @@ export class GraphView {
     const { byKey, items, edges } = this.layout;
     const own = byKey.get(this.store.selection);
     if (!own) return [];
-    const joined = new Set(edges.flatMap(({ source, target }) => (source === own ? [target] : target === own ? [source] : [])));
+    const joined = new Set(
+      edges.flatMap(({ source, target }) => (source === own ? [target] : target === own ? [source] : [])),
+    );
     const users = items.filter((item) => item.part.inputs.some((input) => input.from?.[0] === own.part.key));
     const sources = own.part.inputs.map((input) => byKey.get(input.from?.[0])).filter(Boolean);
     const pairs = [...sources.map((source) => [source, own]), ...users.map((user) => [own, user])];

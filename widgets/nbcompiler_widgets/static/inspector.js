@@ -26,7 +26,9 @@ function entry(onclick, ...children) {
 /** A docstring sets before and after side by side, with an arrow between. This pane is narrow, so they are stacked. */
 function example(text) {
   const lines = text.split("\n").map((line) => line.slice(4));
-  const arrow = lines.map((line) => line.search(/(?<=  )->  /)).find((column) => column > 8 && lines.every((line) => /^(->)?$/.test(line.substr(column - 1, 4).trim())));
+  const arrow = lines
+    .map((line) => line.search(/(?<=  )->  /))
+    .find((column) => column > 8 && lines.every((line) => /^(->)?$/.test(line.substr(column - 1, 4).trim())));
   if (!arrow) return h("pre", null, lines.join("\n"));
   const side = (start, stop) => {
     const kept = lines.map((line) => line.slice(start, stop).trimEnd()).filter(Boolean);
@@ -49,8 +51,15 @@ export class Inspector {
   update() {
     const { compilation, comparison, selection, row, stage, showsHelp, attachment, busy } = this.store;
     if (!this.#differs(comparison, selection, row, showsHelp, attachment, busy)) return;
-    const part = comparison.after.get(selection) ?? comparison.before.get(selection) ?? compilation.part(selection, stage);
-    const [title, contents] = showsHelp ? this.#help() : part ? this.#part(part) : row !== null ? this.#line(row) : this.#pass();
+    const part =
+      comparison.after.get(selection) ?? comparison.before.get(selection) ?? compilation.part(selection, stage);
+    const [title, contents] = showsHelp
+      ? this.#help()
+      : part
+        ? this.#part(part)
+        : row !== null
+          ? this.#line(row)
+          : this.#pass();
     fill(this.heading, title);
     fill(this.pane, contents);
   }
@@ -62,7 +71,10 @@ export class Inspector {
     ]);
     const broadcast = [h("dt.nbx-broadcast", null, "⇉ broadcast"), h("dd", null, "repeated to fill a larger shape")];
     const keys = KEYS.map(({ label, help }) => [h("dt", null, h("kbd", null, label)), h("dd", null, help)]);
-    return ["Marks and keys", [h("dl.nbx-facts", null, marks, broadcast), h("h4", null, "Keys"), h("dl.nbx-facts", null, keys)]];
+    return [
+      "Marks and keys",
+      [h("dl.nbx-facts", null, marks, broadcast), h("h4", null, "Keys"), h("dl.nbx-facts", null, keys)],
+    ];
   }
 
   #pass() {
@@ -71,14 +83,18 @@ export class Inspector {
       .split("\n\n")
       .filter((text, at, all) => text !== summary || all.length === 1)
       .map((text) => (text.startsWith("  ") ? example(text) : h("p", null, prose(text))));
-    const said = remarks.slice(0, 40).map(([key, text]) => entry(() => this.store.select(key), h("b", null, this.#where(key)), text));
+    const said = remarks
+      .slice(0, 40)
+      .map(([key, text]) => entry(() => this.store.select(key), h("b", null, this.#where(key)), text));
     return ["This pass", [paragraphs, section("What it decided", said)]];
   }
 
   #line(row) {
     const { compilation, comparison, related } = this.store;
     const { number, placement } = compilation.source[row];
-    const nodes = [...comparison.after.values()].filter(({ key, role }) => related.has(key) && (role === "op" || role === "box"));
+    const nodes = [...comparison.after.values()].filter(
+      ({ key, role }) => related.has(key) && (role === "op" || role === "box"),
+    );
     const listed = section(`${plural(nodes.length, "node")} at this stage`, this.#links(nodes));
     return [`Line ${number}`, [placement && h("p", null, PLACEMENTS[placement]), this.#reasons(related), listed]];
   }
@@ -86,10 +102,15 @@ export class Inspector {
   #part(part) {
     const { compilation, comparison, stage, related } = this.store;
     const warnings = [part.misfit && h("p.nbx-misfit", null, `${part.misfit}.`)];
-    for (const { broadcast } of part.inputs) if (broadcast) warnings.push(h("p.nbx-broadcast", null, `⇉ ${broadcast}.`));
+    for (const { broadcast } of part.inputs)
+      if (broadcast) warnings.push(h("p.nbx-broadcast", null, `⇉ ${broadcast}.`));
     const outputs = part.outputs.map(({ name, type }) => {
       const { text, facts: known } = compilation.types[type];
-      const summary = [known.strides && `strides ${known.strides}`, known.bytes && `${known.bytes} bytes`, known.device];
+      const summary = [
+        known.strides && `strides ${known.strides}`,
+        known.bytes && `${known.bytes} bytes`,
+        known.device,
+      ];
       const spelled = h("code", null, spans(["value", name, "quiet", " : ", "type", text]));
       return h(".nbx-output", null, spelled, h("small", null, summary.filter(Boolean).join(" · ")));
     });
@@ -101,12 +122,18 @@ export class Inspector {
       warnings,
       outputs,
       this.#reasons(new Set([...related, ...around]), part),
-      section("History", compilation.history(part.key).map((event) => this.#event(event))),
+      section(
+        "History",
+        compilation.history(part.key).map((event) => this.#event(event)),
+      ),
       section("Made from", this.#links(known(compilation.origins(part.key)))),
       section("Became", this.#links(known(compilation.heirs(part.key)))),
       section("Attributes", Object.keys(part.attributes).length > 0 && facts(part.attributes)),
     ];
-    return [[part.role === "parameter" ? "Parameter" : "Node", h("span.nbx-legend", null, this.#where(part.key))], contents];
+    return [
+      [part.role === "parameter" ? "Parameter" : "Node", h("span.nbx-legend", null, this.#where(part.key))],
+      contents,
+    ];
   }
 
   /** What any pass said of these parts, and what LLVM did with the loops among them. */
@@ -115,12 +142,20 @@ export class Inspector {
     const { stages, code } = store.compilation;
     const reasons = new Map();
     stages.forEach(({ name, remarks }, at) => {
-      for (const [key, text] of remarks) if (keys.has(key)) reasons.set(text, entry(() => store.goTo(at), h("b", null, name), text));
+      for (const [key, text] of remarks)
+        if (keys.has(key))
+          reasons.set(
+            text,
+            entry(() => store.goTo(at), h("b", null, name), text),
+          );
     });
     const last = stages.length - 1;
     const loops = [...keys].flatMap((key) => [key, ...store.compilation.ancestors(key, last)]);
     for (const text of loops.map((key) => store.attachment?.vectors?.[key]).filter(Boolean)) {
-      reasons.set(text, entry(() => store.show("llvm"), h("b", null, "LLVM"), text));
+      reasons.set(
+        text,
+        entry(() => store.show("llvm"), h("b", null, "LLVM"), text),
+      );
     }
     const isInLoop = loops.some((key) => store.compilation.snapshot(last).get(key)?.kind === "prim::Loop");
     const mayAsk = store.isLive && !store.attachment?.vectors && code.numba?.length > 0 && isInLoop;
@@ -132,15 +167,31 @@ export class Inspector {
   #event({ stage, mark, before, after }) {
     const { compilation } = this.store;
     const types = (part) => part.outputs.map(({ type }) => compilation.types[type].text).join(", ");
-    const home = () => (after.parent === before.parent ? "within its block" : `to ${compilation.part(after.parent, stage)?.kind ?? "the top"}`);
-    const detail = { retyped: () => `to ${types(after)}`, moved: home, changed: () => ["to ", h("code", null, this.#spell(after))] }[mark];
+    const home = () =>
+      after.parent === before.parent
+        ? "within its block"
+        : `to ${compilation.part(after.parent, stage)?.kind ?? "the top"}`;
+    const detail = {
+      retyped: () => `to ${types(after)}`,
+      moved: home,
+      changed: () => ["to ", h("code", null, this.#spell(after))],
+    }[mark];
     const sign = h(`span.nbx-count.is-${mark}`, null, SIGNS[mark]);
-    return entry(() => this.store.goTo(stage), sign, h("b", null, compilation.stages[stage].name), mark, " ", detail?.());
+    return entry(
+      () => this.store.goTo(stage),
+      sign,
+      h("b", null, compilation.stages[stage].name),
+      mark,
+      " ",
+      detail?.(),
+    );
   }
 
   #links(parts) {
     const work = parts.toSorted((a, b) => (a.tone === "quiet") - (b.tone === "quiet"));
-    const links = work.slice(0, MOST_LISTED).map((part) => entry(() => this.#visit(part.key), h("code", null, this.#spell(part))));
+    const links = work
+      .slice(0, MOST_LISTED)
+      .map((part) => entry(() => this.#visit(part.key), h("code", null, this.#spell(part))));
     return [...links, parts.length > MOST_LISTED && h("p.nbx-quiet", null, `and ${parts.length - MOST_LISTED} more`)];
   }
 
@@ -153,7 +204,9 @@ export class Inspector {
 
   #spell(part) {
     const isBare = part.role === "result" && !part.inputs.length;
-    return isBare ? "the end of a block" : spans(runsOf(part, this.store.compilation.part(part.parent, this.store.stage)));
+    return isBare
+      ? "the end of a block"
+      : spans(runsOf(part, this.store.compilation.part(part.parent, this.store.stage)));
   }
 
   #where(key) {

@@ -18,7 +18,8 @@ function foldSelection({ store }) {
 
 function moveLine({ store }, key) {
   const last = store.compilation.source.length - 1;
-  if (last >= 0) store.selectRow(store.row === null ? 0 : Math.max(0, Math.min(last, store.row + (key === "]" ? 1 : -1))));
+  if (last >= 0)
+    store.selectRow(store.row === null ? 0 : Math.max(0, Math.min(last, store.row + (key === "]" ? 1 : -1))));
 }
 
 function toggleOptional({ store }) {
@@ -31,12 +32,16 @@ function binding(keys, label, help, act) {
 }
 
 export const KEYS = [
-  binding(["ArrowLeft", "ArrowRight"], "← →", "step to a pass that changed something", ({ store }, key) => store.step(key === "ArrowLeft" ? -1 : 1)),
+  binding(["ArrowLeft", "ArrowRight"], "← →", "step to a pass that changed something", ({ store }, key) =>
+    store.step(key === "ArrowLeft" ? -1 : 1),
+  ),
   binding([",", "."], ", .", "step to the very next pass", ({ store }, key) => {
     const stage = store.stage + (key === "," ? -1 : 1);
     if (stage in store.compilation.stages) store.goTo(stage);
   }),
-  binding(["Home", "End"], "Home End", "first or last stage", ({ store }, key) => store.goTo(key === "Home" ? 0 : store.compilation.stages.length - 1)),
+  binding(["Home", "End"], "Home End", "first or last stage", ({ store }, key) =>
+    store.goTo(key === "Home" ? 0 : store.compilation.stages.length - 1),
+  ),
   binding([" "], "Space", "play or pause", ({ store }) => store.togglePlay()),
   binding(["ArrowUp", "ArrowDown"], "↑ ↓", "select a node", ({ store }, key) =>
     store.selectNext(key === "ArrowUp" ? -1 : 1, (part) => isOnShow(store, part)),
@@ -55,11 +60,16 @@ export const KEYS = [
   binding(["/"], "/", "find; Enter goes to the next", ({ tabs }) => tabs.search.focus()),
   binding(["+", "=", "-"], "+ −", "zoom", ({ graph }, key) => graph.camera.zoom(key === "-" ? 0.8 : 1.25)),
   binding(["f"], "f", "fit the graph", ({ graph }) => graph.fit()),
-  binding(Object.keys(PAN).map((key) => `Shift+${key}`), "Shift+arrows", "pan or scroll", ({ store, graph, element }, key) => {
-    const [dx, dy] = PAN[key.slice("Shift+".length)];
-    if (store.view === "graph") graph.camera.pan(dx, dy, true);
-    else element.querySelector(".nbx-rows:not([hidden])").scrollBy(-dx, -dy);
-  }),
+  binding(
+    Object.keys(PAN).map((key) => `Shift+${key}`),
+    "Shift+arrows",
+    "pan or scroll",
+    ({ store, graph, element }, key) => {
+      const [dx, dy] = PAN[key.slice("Shift+".length)];
+      if (store.view === "graph") graph.camera.pan(dx, dy, true);
+      else element.querySelector(".nbx-rows:not([hidden])").scrollBy(-dx, -dy);
+    },
+  ),
   binding(["?"], "?", "this help", ({ store }) => store.set({ showsHelp: !store.showsHelp })),
 ];
 

@@ -86,7 +86,8 @@ class Layout {
   open(item) {
     const { key, kind } = item.part;
     const all = [];
-    while (this.store.comparison.blocks.has(`${key}/${all.length}`)) all.push(this.block(key, all.length, item.depth + 1));
+    while (this.store.comparison.blocks.has(`${key}/${all.length}`))
+      all.push(this.block(key, all.length, item.depth + 1));
     all.forEach((block, at) => (block.title = kind === "prim::If" ? ["then", "else"][at] : `block ${at}`));
     const blocks = (item.blocks = all.filter((block) => !block.isEmpty));
     const [title, margin] = all.length > 1 ? [ARM_TITLE, 8] : [0, 0];
@@ -94,7 +95,11 @@ class Layout {
     const across = blocks.reduce((sum, block) => sum + outer(block).width + margin, margin);
     const isAbreast = across <= this.widest;
     const tallest = Math.max(0, ...blocks.map((block) => outer(block).height));
-    item.width = Math.max(item.width, isAbreast ? across : 0, ...blocks.map((block) => outer(block).width + 2 * margin));
+    item.width = Math.max(
+      item.width,
+      isAbreast ? across : 0,
+      ...blocks.map((block) => outer(block).width + 2 * margin),
+    );
     let [x, y] = [margin, CARD_HEIGHT + 4];
     for (const block of blocks) {
       const width = isAbreast ? outer(block).width + (item.width - across) / blocks.length : item.width - 2 * margin;
@@ -123,12 +128,17 @@ function assignRows(items, widest) {
     for (const { source } of item.links) row = Math.max(row, source.row + 1);
     while (!fits(item, row)) row++;
     occupy(item, row);
-    item.isLoose = item.part.tone !== "quiet" && role === "op" && !isBarrier(item.part) && item.links.every(({ source }) => source.row < floor);
+    item.isLoose =
+      item.part.tone !== "quiet" &&
+      role === "op" &&
+      !isBarrier(item.part) &&
+      item.links.every(({ source }) => source.row < floor);
     if (role === "parameter" || isBarrier(item.part)) floor = row + 1;
     else if (kind === "prim::Guard") floor = row;
   }
   // What needs nothing from nearby sinks to just above its first user, where its edge is shortest.
-  for (const item of items) for (const { source } of item.links) source.firstUse = Math.min(source.firstUse ?? Infinity, item.row);
+  for (const item of items)
+    for (const { source } of item.links) source.firstUse = Math.min(source.firstUse ?? Infinity, item.row);
   const barriers = new Set(items.filter((item) => isBarrier(item.part)).map((item) => item.row));
   for (const item of items.filter((each) => each.isLoose && each.firstUse)) {
     let row = item.row;

@@ -2,7 +2,11 @@
 import { changeDetector, fill, h, icon, reveal } from "./dom.js";
 import { counts, duration } from "./format.js";
 
-const VERDICTS = { same: ["✓", "Agrees with Python"], differs: ["✗", "Differs from Python"], slow: ["…", "Too slow to check"] };
+const VERDICTS = {
+  same: ["✓", "Agrees with Python"],
+  differs: ["✗", "Differs from Python"],
+  slow: ["…", "Too slow to check"],
+};
 
 export class PassList {
   #listDiffers = changeDetector();
@@ -19,7 +23,10 @@ export class PassList {
     if (isNew) {
       this.rows = compilation.stages.map((pass, at) => this.#drawRow(pass, at));
       const heading = ({ phase }, at) => phase !== compilation.stages[at - 1]?.phase && h(".nbx-phase", null, phase);
-      fill(this.element, compilation.stages.map((pass, at) => [heading(pass, at), this.rows[at]]));
+      fill(
+        this.element,
+        compilation.stages.map((pass, at) => [heading(pass, at), this.rows[at]]),
+      );
     }
     if (!this.#placeDiffers(stage, baseline) && !isNew) return;
     this.rows.forEach((row, at) => {
@@ -39,7 +46,12 @@ export class PassList {
       action();
     };
     const time = pass.phase !== "graphs" && h("span.nbx-time", null, duration(pass.seconds));
-    const toggle = { role: "switch", "aria-checked": String(!isOff), "aria-label": pass.name, title: "Switch this pass on or off (o)" };
+    const toggle = {
+      role: "switch",
+      "aria-checked": String(!isOff),
+      "aria-label": pass.name,
+      title: "Switch this pass on or off (o)",
+    };
     return h(
       `.nbx-pass${isActive ? "" : ".is-idle"}${isOff ? ".is-off" : ""}`,
       {
@@ -49,8 +61,14 @@ export class PassList {
       },
       h(`span.nbx-dot.is-${verdict ?? "unchecked"}`, { title: VERDICTS[verdict]?.[1] }, VERDICTS[verdict]?.[0]),
       h("span.nbx-pass-name", null, pass.name),
-      h("button.nbx-pin", { tabindex: -1, title: "Compare with this stage (b)", onclick: apart(() => store.pin(at)) }, icon("pin")),
-      pass.isOptional && store.isLive && h("button.nbx-switch", { ...toggle, tabindex: -1, onclick: apart(() => store.toggleOptional(pass.name)) }),
+      h(
+        "button.nbx-pin",
+        { tabindex: -1, title: "Compare with this stage (b)", onclick: apart(() => store.pin(at)) },
+        icon("pin"),
+      ),
+      pass.isOptional &&
+        store.isLive &&
+        h("button.nbx-switch", { ...toggle, tabindex: -1, onclick: apart(() => store.toggleOptional(pass.name)) }),
       isActive && h(".nbx-pass-counts", null, at ? counts(pass.counts) : h("span.nbx-count", null, "start"), time),
     );
   }

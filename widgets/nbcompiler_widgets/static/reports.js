@@ -20,7 +20,12 @@ export class Reports {
     const { check, profile } = reports;
     const strip = (report, tone, ...children) =>
       !dismissed.has(report) &&
-      h(`.nbx-report.is-${tone}`, null, h("div", null, children), iconButton("close", "Dismiss", () => this.store.dismiss(report)));
+      h(
+        `.nbx-report.is-${tone}`,
+        null,
+        h("div", null, children),
+        iconButton("close", "Dismiss", () => this.store.dismiss(report)),
+      );
     const anyway = h("button.nbx-button", { onclick: () => this.store.request(reply.action, true) }, "Run anyway");
     fill(
       this.element,
@@ -42,9 +47,12 @@ export class Reports {
         h("b", null, duration(amount)),
         h("span", null, note),
       );
-    const speed = (time) => (time <= plain ? `${(plain / time).toFixed(1)}× faster` : `${(time / plain).toFixed(1)}× slower`);
+    const speed = (time) =>
+      time <= plain ? `${(plain / time).toFixed(1)}× faster` : `${(time / plain).toFixed(1)}× slower`;
     const longest = Math.max(plain, ...Object.values(timings ?? {}));
-    const totals = Object.entries(timings ?? {}).map(([label, time]) => bar(time === seconds ? "native" : "earlier", label, time, longest, speed(time)));
+    const totals = Object.entries(timings ?? {}).map(([label, time]) =>
+      bar(time === seconds ? "native" : "earlier", label, time, longest, speed(time)),
+    );
     const dearest = costs.toSorted((a, b) => b.seconds - a.seconds);
     const parts = dearest.slice(0, MOST_COSTS).map((cost) => {
       const { tone, place, key } = compilation.part(cost.node, compilation.stages.length - 1);
@@ -52,6 +60,11 @@ export class Reports {
       const note = bytes(cost.allocated) + (cost.calls > 1 ? `, ${plural(cost.calls, "call")}` : "");
       return bar(tone, label, cost.seconds, dearest[0].seconds, note, () => this.store.select(key));
     });
-    return h(".nbx-profile", null, h(".nbx-bars", null, bar("plain", "plain NumPy", plain, longest, ""), totals), h(".nbx-bars", null, parts));
+    return h(
+      ".nbx-profile",
+      null,
+      h(".nbx-bars", null, bar("plain", "plain NumPy", plain, longest, ""), totals),
+      h(".nbx-bars", null, parts),
+    );
   }
 }

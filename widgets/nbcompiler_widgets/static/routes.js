@@ -49,7 +49,9 @@ export function routeEdges(rows, width, types) {
 
 /** The free x through some rows that is nearest to the way from `start` to `target`. */
 function claimLane(rows, start, target) {
-  const taken = rows.flatMap((row) => (row.taken ??= row.items.map(({ x, width }) => [x - CLEARANCE, x + width + CLEARANCE])));
+  const taken = rows.flatMap(
+    (row) => (row.taken ??= row.items.map(({ x, width }) => [x - CLEARANCE, x + width + CLEARANCE])),
+  );
   const end = target.x + target.width / 2;
   const detour = (x) => Math.abs(x - start) + 0.9 * Math.abs(x - end);
   const choices = [start, end, ...taken.flat()].sort((a, b) => detour(a) - detour(b));

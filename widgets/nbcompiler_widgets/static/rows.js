@@ -19,11 +19,16 @@ export class Rows {
   }
 
   paint() {
-    const { scrollTop, clientHeight } = this.element;
+    const { scrollTop, scrollLeft, clientWidth, clientHeight } = this.element;
+    this.sheet.style.setProperty("--pane", `${clientWidth}px`);
+    this.sheet.style.setProperty("--slid", `${scrollLeft}px`);
     const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE);
     const shown = this.rows.slice(first, first + Math.ceil(clientHeight / ROW_HEIGHT) + 2 * SPARE);
     this.sheet.style.paddingTop = `${first * ROW_HEIGHT + 6}px`;
-    fill(this.sheet, shown.map((row, at) => this.drawRow(row, first + at)));
+    fill(
+      this.sheet,
+      shown.map((row, at) => this.drawRow(row, first + at)),
+    );
   }
 
   /** How far below the top of the pane the first row that passes a test is, or null. */
@@ -45,6 +50,10 @@ export class Rows {
 /** The classes of a line that shows the parts with these keys. */
 export function lineStates(store, keys) {
   const parts = store.query ? keys.map((key) => store.compilation.part(key, store.stage)) : [];
-  const selected = keys.includes(store.selection) ? ".is-selected" : keys.some((key) => store.related.has(key)) ? ".is-related" : "";
+  const selected = keys.includes(store.selection)
+    ? ".is-selected"
+    : keys.some((key) => store.related.has(key))
+      ? ".is-related"
+      : "";
   return selected + (parts.some((part) => part && store.matches(part)) ? ".is-found" : "");
 }

@@ -16,7 +16,12 @@ export class SourceView {
     this.store = store;
     this.pane = h(".nbx-scroll", { tabindex: -1 });
     this.legend = h(".nbx-legend");
-    this.element = h("section.nbx-source", { "aria-label": "Source" }, h(".nbx-heading", null, "Source", this.legend), this.pane);
+    this.element = h(
+      "section.nbx-source",
+      { "aria-label": "Source" },
+      h(".nbx-heading", null, "Source", this.legend),
+      this.pane,
+    );
   }
 
   update() {
@@ -25,9 +30,19 @@ export class SourceView {
     const isNew = this.#sourceDiffers(compilation, reports.profile);
     if (!this.#selectionDiffers(selection, row) && !isNew) return;
     const used = Object.keys(PLACEMENTS).filter((name) => compilation.source.some((line) => line.placement === name));
-    fill(this.legend, used.map((name) => h(`span.nbx-key.is-${name}`, { title: PLACEMENTS[name] }, name)));
+    fill(
+      this.legend,
+      used.map((name) => h(`span.nbx-key.is-${name}`, { title: PLACEMENTS[name] }, name)),
+    );
     const [place, costs] = [compilation.part(selection, stage)?.place, this.#costsByRow()];
-    fill(this.pane, h(".nbx-listing", null, compilation.source.map((line, at) => this.#drawLine(line, at, place, costs.get(at)))));
+    fill(
+      this.pane,
+      h(
+        ".nbx-listing",
+        null,
+        compilation.source.map((line, at) => this.#drawLine(line, at, place, costs.get(at))),
+      ),
+    );
     if (row !== null) reveal(this.pane, this.pane.querySelector(".is-selected"), 4);
   }
 
@@ -45,20 +60,31 @@ export class SourceView {
 
   #drawLine({ number, runs, placement, remarks, followsGap }, at, place, cost) {
     const { store } = this;
-    const states = [placement, followsGap && "apart", at === store.row && "selected", place?.callers.includes(at) && "related"];
+    const states = [
+      placement,
+      followsGap && "apart",
+      at === store.row && "selected",
+      place?.callers.includes(at) && "related",
+    ];
     const { start, stop } = place?.row === at ? place : {};
-    const code = stop ? [spans(cut(runs, 0, start)), h("mark", null, spans(cut(runs, start, stop))), spans(cut(runs, stop))] : spans(runs);
+    const code = stop
+      ? [spans(cut(runs, 0, start)), h("mark", null, spans(cut(runs, start, stop))), spans(cut(runs, stop))]
+      : spans(runs);
     const indent = runs[1]?.match(/^\s*/)[0].length ?? 0;
     return h(
       [".nbx-source-line", ...states.filter(Boolean)].join(".is-"),
-      { "data-line": number, title: PLACEMENTS[placement], onclick: () => store.selectRow(at === store.row && !store.selection ? null : at) },
+      {
+        "data-line": number,
+        title: PLACEMENTS[placement],
+        onclick: () => store.selectRow(at === store.row && !store.selection ? null : at),
+      },
       h("span.nbx-gutter.is-number", null, String(number)),
       h(
         ".nbx-source-text",
         { style: `--indent:${indent}ch` },
         h(".nbx-source-code", null, code),
         cost && h(".nbx-remark.is-cost", null, `${duration(cost.seconds)}, ${bytes(cost.allocated)} allocated`),
-        remarks.map((remark) => h(".nbx-remark", null, remark)),
+        remarks.map((remark) => h(".nbx-remark", { title: remark }, remark)),
       ),
     );
   }

@@ -43,7 +43,14 @@ export class Store {
       if (packed !== this.model.get(name)) return;
       this.#packed[name] = packed;
       if (name === "_attachment") this.attachment = data;
-      else Object.assign(this, { compilation: new Compilation(data), folds: new Map(), row: null, busy: null, reply: null });
+      else
+        Object.assign(this, {
+          compilation: new Compilation(data),
+          folds: new Map(),
+          row: null,
+          busy: null,
+          reply: null,
+        });
     }
     const changed = TRAITS.filter((name) => this.model.get(name) !== this[name]);
     for (const name of changed) this[name] = this.model.get(name);
@@ -89,7 +96,7 @@ export class Store {
   /** Moves to the nearest pass in that direction that changed something. Gives false at the end. */
   step(direction) {
     for (let stage = this.stage + direction; stage in this.compilation.stages; stage += direction) {
-      if (this.compilation.isActive(stage)) return this.goTo(stage), true;
+      if (this.compilation.isActive(stage)) return (this.goTo(stage), true);
     }
     return false;
   }
@@ -149,7 +156,9 @@ export class Store {
 
   /** A removed box starts out folded, unless the selection is in it: that it is gone matters more than what it held. */
   isFolded(key) {
-    return this.folds.get(key) ?? (this.comparison.marks.get(key) === "removed" && !this.#aroundSelection.includes(key));
+    return (
+      this.folds.get(key) ?? (this.comparison.marks.get(key) === "removed" && !this.#aroundSelection.includes(key))
+    );
   }
 
   fold(key, isFolded = !this.isFolded(key)) {

@@ -24,6 +24,12 @@ export class TextView {
     if (this.#rowsDiffer(store.comparison, store.isSplit)) {
       const held = list.offsetOf(isSelected);
       list.show(this.#rows());
+      const lengthOf = (row) => textOf((row.after ?? row.before).runs).length;
+      if (store.isSplit)
+        element.style.setProperty(
+          "--longest",
+          `${list.rows.reduce((most, row) => Math.max(most, lengthOf(row)), 0) + 24}ch`,
+        );
       const offset = list.offsetOf(isSelected);
       if (held !== null && offset !== null) element.scrollTop += offset - held;
       else if (!list.reveal(isRelated)) list.reveal((row) => row.mark);
@@ -38,7 +44,12 @@ export class TextView {
     const [old, now] = [base, stage].map((at) => compilation.stages[at].lines.map((index) => compilation.lines[index]));
     return alignLines(old, now, comparison).flatMap((row) => {
       const isRewritten = row.before && row.after && (row.mark === "changed" || row.mark === "retyped");
-      return isRewritten && !isSplit ? [{ before: row.before, mark: row.mark }, { after: row.after, mark: row.mark }] : [row];
+      return isRewritten && !isSplit
+        ? [
+            { before: row.before, mark: row.mark },
+            { after: row.after, mark: row.mark },
+          ]
+        : [row];
     });
   }
 
@@ -51,7 +62,10 @@ export class TextView {
     if (!line) return h(".nbx-line.is-blank");
     const { store } = this;
     const states = (mark ? `.is-${mark}${isOld ? ".is-old" : ""}` : "") + lineStates(store, line.keys);
-    const attributes = { title: store.isSplit && textOf(line.runs).trim(), onclick: () => store.select(line.keys[0] ?? "") };
+    const attributes = {
+      title: store.isSplit && textOf(line.runs).trim(),
+      onclick: () => store.select(line.keys[0] ?? ""),
+    };
     return h(`.nbx-line${states}`, attributes, h("span.nbx-gutter", null, SIGNS[mark]), this.#withShapes(line, isOld));
   }
 
@@ -59,7 +73,9 @@ export class TextView {
   #withShapes(line, isOld) {
     const { comparison, compilation } = this.store;
     const outputs = line.keys.flatMap((key) => (isOld ? comparison.before : comparison.after).get(key)?.outputs ?? []);
-    const arrays = outputs.filter(({ type }) => compilation.types[type].isArray && compilation.types[type].text.includes("="));
+    const arrays = outputs.filter(
+      ({ type }) => compilation.types[type].isArray && compilation.types[type].text.includes("="),
+    );
     const chips = arrays.map(({ type }) => h("span.nbx-chip", { "data-type": type }, compilation.types[type].text));
     return [h("span", null, spans(line.runs)), chips];
   }

@@ -19,7 +19,12 @@ export class Tooltip {
     element.hidden = !described || buttons > 0;
     if (element.hidden) return;
     const title = described.isArray ? described.text : described.exact;
-    fill(element, h("code.nbx-type", null, title), facts(described.facts), note && h("p.nbx-broadcast", null, `${note}.`));
+    fill(
+      element,
+      h("code.nbx-type", null, title),
+      facts(described.facts),
+      note && h("p.nbx-broadcast", null, `${note}.`),
+    );
     const { left, top, width, height } = element.offsetParent.getBoundingClientRect();
     const [x, y] = [clientX - left, clientY - top];
     element.style.left = `${Math.max(4, Math.min(x + 14, width - element.offsetWidth - 8))}px`;
