@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nbcompiler.dispatch import python_ops
 from nbcompiler.explore.compilation import Compilation, Subject
 from nbcompiler.explore.outcome import difference, observe, observe_plain
-from nbcompiler.explore.sandbox import CannotRun, OutOfTime, time_limit
+from nbcompiler.explore.probes import OutOfTime, with_time_limit
+from nbcompiler.explore.sandbox import CannotRun
 from nbcompiler.explore.shapes import ELEMENTWISE
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar
@@ -65,9 +66,9 @@ def check(compilation: Compilation, allow_effects: bool = False, seconds: float 
     want = observe_plain(subject)
     for number, stage in enumerate(compilation.stages):
         try:
-            with time_limit(seconds):
-                is_new = number == 0 or compilation.marks[number]
-                problem = difference(want, observe(subject, stage.run)) if is_new else None
+            is_new = number == 0 or compilation.marks[number]
+            limited = replace(stage, graph=with_time_limit(stage.graph, seconds))
+            problem = difference(want, observe(subject, limited.run)) if is_new else None
         except OutOfTime:
             verdict.stages.append("slow")
             verdict.message = (

@@ -14,22 +14,12 @@ from typing import Any
 
 from nbcompiler.explore.check import runnable
 from nbcompiler.explore.compilation import Compilation, Subject
+from nbcompiler.explore.probes import probe_before
 from nbcompiler.explore.sandbox import CannotRun, holding, sandbox, uncompiled
 from nbcompiler.ir.graph import Graph
-from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ir.schema import Effect, Level, declare
 
 MEASURED = ("prim::Region", "prim::LibraryCall", "prim::PythonOp")
 MOST_RUNS, ENOUGH_SECONDS = 20, 0.4
-
-declare(
-    "prim::profile",
-    "",
-    Level.PYTHON,
-    effects=Effect.UNKNOWN,
-    attributes={"probe": object},
-    evaluate=lambda probe: probe(),
-)
 
 
 @dataclass
@@ -73,8 +63,8 @@ def insert_probes(graph: Graph) -> list[_Probe]:
     probes = []
     for node in [node for node in graph.walk() if node.kind in MEASURED]:
         probes.append(_Probe(str(node.id)))
-        Cursor(node).insert("prim::profile", probe=probes[-1].enter)
-        Cursor(node).insert("prim::profile", probe=probes[-1].leave).move_after(node)
+        probe_before(node, probes[-1].enter)
+        probe_before(node.next, probes[-1].leave)
     return probes
 
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import ctypes
 import io
 import random
-import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,10 +22,6 @@ Bindings = Iterable[tuple[Variable, Any]]
 
 class CannotRun(Exception):
     """Check or Profile has nothing that it may run. The message says what to do."""
-
-
-class OutOfTime(BaseException):
-    """Not an `Exception`, so that the program which is cut short cannot catch it."""
 
 
 @dataclass
@@ -93,16 +87,3 @@ def arrays_in(value: Any, depth: int = 4) -> list[np.ndarray[Any, Any]]:
         return [value]
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
     return [array for item in items for array in arrays_in(item, depth - 1)] if depth else []
-
-
-@contextlib.contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    """Raise `OutOfTime` in this thread when time is up. A widget's messages may arrive on a thread with no signals."""
-    thread = ctypes.c_ulong(threading.get_ident())
-    timer = threading.Timer(seconds, ctypes.pythonapi.PyThreadState_SetAsyncExc, (thread, ctypes.py_object(OutOfTime)))
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        timer.join()

@@ -147,7 +147,7 @@ def test_check_gives_up_on_a_stage_that_never_ends():
 
     f = compiled("def f(n):\n    i = 0\n    while i < n:\n        i += 1\n    return i")
     explorer = f.explore(3).add_pass(count_down, after="infer types")
-    verdict = check(explorer.compilation, seconds=2)
+    verdict = check(explorer.compilation, seconds=1)
     assert verdict.stages[explorer.stage :] == ["slow"]
     assert "machine code" not in verdict.message
 

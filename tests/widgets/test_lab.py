@@ -95,7 +95,9 @@ def test_check_names_a_wrong_pass(page):
     explorer = explorer_of(page, "wrong pass")
     expect(explorer.locator(".nbx-stage-summary")).to_have_text("Wrong on purpose.")
     go_to(explorer, "emit")
-    explorer.get_by_role("button", name="Check", exact=True).click()
+    page.keyboard.press("Tab")
+    expect(explorer.get_by_role("button", name="Check", exact=True)).to_be_focused()
+    page.keyboard.press("Enter")
     expect(explorer.locator(".nbx-report.is-bad")).to_contain_text("“swap operands” is the first pass that differs")
     expect(explorer.locator(".nbx-stage-name b")).to_have_text("swap operands")
 

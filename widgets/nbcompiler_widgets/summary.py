@@ -55,7 +55,7 @@ def _cells(*texts: str) -> str:
 
 
 def _source_row(row: dict[str, Any]) -> str:
-    code = f'<td{LEFT}><pre style="margin: 0; background: none">{escape(_text(row))}</pre></td>'
+    code = f'<td{LEFT}><pre style="margin: 0; background: none; white-space: pre">{escape(_text(row))}</pre></td>'
     notes = _cells(row["placement"] or "", "; ".join(row["remarks"]))
     shade = SHADES.get(row["placement"], "transparent")
     return f'<tr style="background-color: {shade}"><td>{row["number"]}</td>{code}{notes}</tr>'

@@ -27,7 +27,10 @@ export class CodeView {
       const last = compilation.stages.length - 1;
       const around = [...related].flatMap((key) => compilation.ancestors(key, last));
       const kernels = around.filter((key) => compilation.part(key, last).tone === "kernel");
-      const choices = [new Set([selection]), related, new Set(kernels), new Set(around)];
+      const inKernels = [...related].filter((key) =>
+        compilation.ancestors(key, last).some((box) => kernels.includes(box)),
+      );
+      const choices = [new Set([selection]), new Set(inKernels), related, new Set(kernels), new Set(around)];
       if (!choices.some((keys) => list.reveal((row) => row.keys.some((key) => keys.has(key)))) && isNew)
         this.element.scrollTop = 0;
     }

@@ -3,6 +3,7 @@ import { append } from "./compilation.js";
 
 const CLEARANCE = 9;
 const LANE = 6;
+const PORT = 16;
 
 /** How far an edge may reach. A longer one would only be clutter, and is drawn when one of its ends is selected. */
 function mostRows({ source, input }, target, isArray) {
@@ -20,7 +21,7 @@ export function routeEdges(rows, width, types) {
       const isArray = types[type]?.isArray;
       const id = `${source.part.key}:${slot}`;
       const isNear = target.row - source.row <= mostRows(link, target, isArray);
-      if (isNear && uses.get(id)?.at(-1).target !== target) {
+      if (isNear && type !== undefined && uses.get(id)?.at(-1).target !== target) {
         append(uses, id, { source, slot, target, type, isArray, broadcast: input.broadcast });
       }
     }
@@ -32,7 +33,7 @@ export function routeEdges(rows, width, types) {
   // Short lanes go first and so lie innermost, which keeps lanes from crossing.
   for (const edges of [...uses.values()].sort((a, b) => span(a) - span(b))) {
     const { source, slot } = edges[0];
-    const start = source.x + (source.width * (slot + 1)) / (Math.max(source.part.outputs.length, slot + 1) + 1);
+    const start = source.x + source.width / 2 + (slot - (source.part.outputs.length - 1) / 2) * PORT;
     const lane = claimLane(rows.slice(source.row + 1, lastRow(edges)), start, edges.at(-1).target);
     [left, right] = [Math.min(left, lane), Math.max(right, lane)];
     for (const edge of edges) {
@@ -63,7 +64,7 @@ function claimLane(rows, start, target) {
 /** Edges land in the order in which they approach, each as nearly straight down as there is room for. */
 function assignPorts(target, edges) {
   const [low, high] = [target.x + 18, target.x + target.width - 18];
-  const spacing = Math.min(16, (high - low) / edges.length);
+  const spacing = Math.min(PORT, (high - low) / edges.length);
   let previous = -Infinity;
   edges.sort((a, b) => a.approach - b.approach);
   edges.forEach((edge, at) => {
