@@ -5,12 +5,27 @@ In a notebook, `%load_ext nbcompiler` and put `%%script` on top of a cell. Elsew
 
 from typing import Any
 
-from nbcompiler import ir
+from nbcompiler import ir, nn
 from nbcompiler.cell import define
 from nbcompiler.function import ScriptFunction, script
 from nbcompiler.ir.errors import CompileError
+from nbcompiler.library.composite import composite
+from nbcompiler.ops.markers import Array, annotate, ignore, interface, is_scripting
 
-__all__ = ["CompileError", "ScriptFunction", "define", "ir", "script"]
+__all__ = [
+    "Array",
+    "CompileError",
+    "ScriptFunction",
+    "annotate",
+    "composite",
+    "define",
+    "ignore",
+    "interface",
+    "ir",
+    "is_scripting",
+    "nn",
+    "script",
+]
 
 
 def load_ipython_extension(shell: Any) -> None:

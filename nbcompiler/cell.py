@@ -21,6 +21,8 @@ from nbcompiler.function import ScriptFunction, check_device
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceFile, SourceRange
+from nbcompiler.ops.classes import is_plain_class
+from nbcompiler.ops.markers import IGNORED
 from nbcompiler.runtime.tracebacks import tidy
 
 DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom
@@ -79,12 +81,22 @@ class Cell:
 
     def define(self, statement: ast.stmt) -> None:
         self.as_python([statement])
-        function = self.context.namespace.get(statement.name) if isinstance(statement, ast.FunctionDef) else None
-        # What a decorator has replaced is the decorator's business, and a generator must still look like one.
-        is_own = isinstance(function, FunctionType) and function.__code__.co_filename == self.file.name
-        if is_own and isinstance(function, FunctionType) and not inspect.isgeneratorfunction(function):
-            compiled = ScriptFunction(function, self.context.strict, self.context.on_compile)
-            self.context.namespace[statement.name] = compiled  # type: ignore[attr-defined]
+        namespace, name = self.context.namespace, getattr(statement, "name", "")
+        if isinstance(statement, ast.FunctionDef):
+            namespace[name] = self.compiled(namespace[name])
+        elif isinstance(statement, ast.ClassDef) and isinstance(cls := namespace[name], type) and is_plain_class(cls):
+            # A small method is inlined where compiled code calls it. Called from Python, it is quickest as it is.
+            for method in (node for node in statement.body if isinstance(node, ast.FunctionDef) and _does_much(node)):
+                if method.name in vars(cls):
+                    setattr(cls, method.name, self.compiled(vars(cls)[method.name]))
+
+    def compiled(self, function: Any) -> Any:
+        """What a decorator has replaced is the decorator's business, and a generator must still look like one."""
+        if not isinstance(function, FunctionType) or function.__code__.co_filename != self.file.name:
+            return function
+        if inspect.isgeneratorfunction(function) or function in IGNORED:
+            return function
+        return ScriptFunction(function, self.context.strict, self.context.on_compile)
 
     def execute(self, statements: list[ast.stmt], is_shown: bool) -> Any:
         body, last = list(statements), statements[-1]
@@ -101,6 +113,14 @@ class Cell:
             if (variant := Dispatcher(graph, self.context).variant_for(())).has_native_code:
                 return variant.run()[0]
         return self.as_python(statements, is_shown)
+
+
+def _does_much(method: ast.FunctionDef) -> bool:
+    """Whether a method has a loop, a slice or a call to NumPy. A constructor is left alone: it runs once."""
+    nodes = list(ast.walk(method))
+    names = {node.id for node in nodes if isinstance(node, ast.Name)}
+    has_loop = any(isinstance(node, ast.For | ast.While | ast.comprehension | ast.Slice) for node in nodes)
+    return (has_loop or bool(names & {"np", "numpy"})) and method.name not in ("__init__", "__repr__", "__str__")
 
 
 def _stands_alone(statement: ast.stmt) -> bool:

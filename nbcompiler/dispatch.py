@@ -5,13 +5,14 @@ Functions, a cell's statements and regions that meet unforeseen types all go thr
 
 from __future__ import annotations
 
+import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -19,21 +20,33 @@ from nbcompiler import pipeline
 from nbcompiler.frontend.unit import Uncompilable
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.ir.types import Array, Literal, Record, Scalar, Type
+from nbcompiler.ir.types import Array, Literal, Record, Ref, Scalar, Type, leaves
 from nbcompiler.ops.regions import Continuation, numpy_is_quiet, pairs_kept_apart
 from nbcompiler.ops.slots import flatten_all, rebuild
 from nbcompiler.ops.typeof import fits, type_of
 from nbcompiler.passes.call import Call
+from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL
 from nbcompiler.runtime.guards import ANYTHING_ELSE, make_guard
 from nbcompiler.runtime.host import Program, load_host
+from nbcompiler.runtime.native import NativeRegion
 
-if TYPE_CHECKING:
-    from nbcompiler.runtime.native import NativeRegion
+T = TypeVar("T")
 
 MOST_VARIANTS = 32
 """Beyond this many, the oldest is dropped, and strings and functions stop counting as constants."""
 
 _lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that no thread of its own is running
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+class cached_property(functools.cached_property[T]):
+    """Without the lock that Python 3.11's shares among all instances, which a forked child could inherit held."""
+
+    if not TYPE_CHECKING:
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 @dataclass(frozen=True)
@@ -64,10 +77,20 @@ def compiling(graph: Graph) -> Iterator[None]:
 
 
 def python_ops(graph: Graph) -> list[Node]:
-    """The nodes that the interpreter runs. An import has no placement."""
-    return [
+    """The nodes that the interpreter runs, the causes before those that only stand beside them.
+
+    An import has no placement. An `except` clause is Python's wherever it is.
+    """
+    graphs = [graph, *(node.attrs.get("fallback", node.subgraph) for node in graph.find("prim::Region"))]
+    handlers = [n for part in graphs for n in part.walk() if getattr(n.attrs.get("code"), "is_handler", False)]
+    hosted = [
         n for n in graph.walk() if n.kind == "prim::PythonOp" and not getattr(n.attrs.get("code"), "is_import", False)
     ]
+    return sorted([*hosted, *handlers], key=lambda node: reason_for(node) == TOO_SMALL)
+
+
+def reason_for(node: Node) -> str:
+    return str(node.attrs.get("reason") or f"{node.attrs['code'].label} is not compiled")
 
 
 def refusal(reason: str, source: Any) -> CompileError:
@@ -80,15 +103,17 @@ class Variant:
     graph: Graph
     accepts: Callable[..., bool]
     context: Context
+    must_compile: bool = False
     regions: dict[Node, RegionRunner] = field(default_factory=dict)
 
     @cached_property
     def has_native_code(self) -> bool:
         """If not, the user's own code is the quickest host program. Asked once, before the first run."""
-        for node in python_ops(self.graph) if self.context.strict else ():
-            raise refusal(node.attrs["reason"], node.source)
+        slow = python_ops(self.graph) if self.context.strict else []
+        if refused := [node for node in slow if reason_for(node) not in (ON_PURPOSE, TOO_SMALL)]:
+            raise refusal(reason_for(refused[0]), refused[0].source)
         self.context.on_compile(self.graph)
-        return bool(self.graph.find("prim::Region"))
+        return self.must_compile or bool(self.graph.find("prim::Region"))
 
     @cached_property
     def run(self) -> Program:
@@ -106,7 +131,7 @@ class Dispatcher:
         self,
         graph: Graph,
         context: Context,
-        passes: Sequence[pipeline.Pass] = (pipeline.SPECIALISE, pipeline.INLINE, *pipeline.MIDDLE),
+        passes: Sequence[pipeline.Pass] = pipeline.AFTER_FRONT_END,
         function: FunctionType | None = None,
         shared: bool = False,
     ) -> None:
@@ -125,8 +150,8 @@ class Dispatcher:
         with compiling(self.graph):
             call = self.describe(arguments)
             graph = pipeline.run_all(self.graph.copy(), self.passes, call)
-            accepts = make_guard([value.type for value in graph.inputs], call.assumptions.values())
-            variant = Variant(graph, accepts, self.context)
+            accepts = make_guard(call.types, call.assumptions.values())
+            variant = Variant(graph, accepts, self.context, call.must_compile)
             self.variants = [variant, *self.variants[: MOST_VARIANTS - 1]]
             self.compilations += 1
         return variant
@@ -134,12 +159,16 @@ class Dispatcher:
     def describe(self, arguments: Sequence[Any]) -> Call:
         types = [_shared(type_of(value)) if self.shared else type_of(value) for value in arguments]
         if self.compilations >= MOST_VARIANTS:
-            types = [ANYTHING_ELSE if isinstance(t, Literal) and _is_open_ended(t.value) else t for t in types]
+            types = [ANYTHING_ELSE if _is_open_ended(type_) else type_ for type_ in types]
         return Call(types, arguments, pipeline.front_end, self.function)
 
 
-def _is_open_ended(value: Any) -> bool:
-    return isinstance(value, str | FunctionType | type)
+def _is_open_ended(type_: Type) -> bool:
+    if isinstance(type_, Ref):
+        return any(_is_open_ended(field) for _, field in type_.fields)
+    return any(
+        isinstance(leaf, Literal) and isinstance(leaf.value, str | FunctionType | type) for leaf in leaves(type_)
+    )
 
 
 def _shared(type_: Type) -> Type:
@@ -155,9 +184,8 @@ class RegionRunner:
     def __init__(self, region: Node, context: Context) -> None:
         self.region, self.context = region, context
         self.fallback: Graph = region.attrs.get("fallback", region.subgraph)
-        passes = (pipeline.SPECIALISE, *pipeline.MIDDLE)
-        self.others = Dispatcher(self.fallback, context, passes)
-        self.overlapping = Dispatcher(self.fallback, context, passes, shared=True)
+        self.others = Dispatcher(self.fallback, context)
+        self.overlapping = Dispatcher(self.fallback, context, shared=True)
         self.continuations: dict[Node, tuple[Continuation, Program]] = {}
         if region.attrs.get("deferred"):
             self.run: Program = self.others
@@ -174,8 +202,6 @@ class RegionRunner:
 
     @cached_property
     def native(self) -> NativeRegion:
-        from nbcompiler.runtime.native import NativeRegion  # Numba is slow to import, and only this needs it
-
         with compiling(self.fallback):
             return NativeRegion(self.region)
 
@@ -191,17 +217,18 @@ class RegionRunner:
             return self.in_python(*inputs)
         if self.accepts and not self.accepts(*inputs) and not all(map(fits, inputs, self.inputs)):
             return self.others(*inputs)
-        slots = inputs if self.is_flat else flatten_all(self.inputs, inputs)
+        heap = self.native.begin()
+        slots = inputs if self.is_flat else flatten_all(self.inputs, inputs, heap)
         for first, second in self.apart:
             if np.may_share_memory(slots[first], slots[second]):
                 return self.overlapping(*inputs)
-        checkpoint, results = self.native(slots)
+        checkpoint, results = self.native.run(heap, slots)
         if checkpoint is None:
             remaining = iter(results)
-            return [rebuild(type_, remaining) for type_ in self.outputs]
+            return [rebuild(type_, remaining, heap) for type_ in self.outputs]
         if checkpoint not in self.continuations:
             with compiling(self.fallback):
                 rest = Continuation(self.fallback, checkpoint)
                 self.continuations[checkpoint] = rest, self.host(rest.graph)
         rest, finish = self.continuations[checkpoint]
-        return finish(*rest.arguments(inputs, results))
+        return finish(*rest.arguments(inputs, results, heap))

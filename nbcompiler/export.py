@@ -14,11 +14,11 @@ from nbcompiler.backends.mlir.program import write_program
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.backends.text import Line, source_of
 from nbcompiler.dispatch import Dispatcher, compiling
-from nbcompiler.frontend.unit import file_of, signature_of
+from nbcompiler.frontend.unit import header_of, signature_of
 from nbcompiler.ir.graph import Graph, Node, Value
-from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Array, Record, Type
 from nbcompiler.library.composite import composite_of
+from nbcompiler.ops.heap import ListMemory, Marshal
 from nbcompiler.ops.slots import flatten
 from nbcompiler.passes.decompose import decompose
 from nbcompiler.passes.place import form_regions
@@ -65,13 +65,7 @@ def composites_to_mlir(source: ModuleType | Mapping[str, Any], prefix: str = "")
 
 def _composites(functions: Sequence[FunctionType], with_callees: bool) -> list[Line]:
     with compiling(Graph()):
-        return write_composites(functions, with_callees, pipeline.front_end, _header)
-
-
-def _header(function: FunctionType) -> SourceRange:
-    file, line = file_of(function), function.__code__.co_firstlineno
-    text = file.line(line)
-    return SourceRange(file, function.__code__.co_name, line, len(text) - len(text.lstrip()), line, len(text.encode()))
+        return write_composites(functions, with_callees, pipeline.front_end, header_of)
 
 
 def _passes() -> tuple[list[pipeline.Pass], list[pipeline.Pass]]:
@@ -93,7 +87,7 @@ def _any_like(type_: Type) -> Type:
 
 
 def _program(function: Exportable, arguments: Sequence[Any]) -> list[Line]:
-    header, dispatcher = _header(function.py_func), function.dispatcher
+    header, dispatcher = header_of(function.py_func), function.dispatcher
     if dispatcher is None:
         raise refusal("the whole function runs as Python, and .explain(...) says why", header)
     typing, lowering = _passes()
@@ -114,7 +108,7 @@ def _frozen_slots(region: Node, generic: Graph, reads: Sequence[tuple[Node, Any]
     """The inputs of a region that stand for globals, which come last, with their contents."""
     slots, frozen = list(enumerate(region.subgraph.inputs)), {}
     for value, (peek, content) in zip(generic.inputs[::-1], reads[::-1]):
-        for part in flatten(value.type, content)[::-1]:
+        for part in flatten(value.type, content, Marshal(ListMemory()))[::-1]:
             place, slot = slots.pop()
             if place in region.attrs["writes"]:
                 raise refusal(f"it writes to the global array {peek.attrs['variable'].name}", peek.source)

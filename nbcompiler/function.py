@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import html
 import inspect
+import linecache
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any, overload
@@ -12,11 +13,11 @@ from typing import Any, overload
 from nbcompiler import pipeline
 from nbcompiler.dispatch import Context, Dispatcher, compiling, refusal
 from nbcompiler.explore.explain import Explanation, explain, explain_uncompiled
-from nbcompiler.frontend.unit import Uncompilable, file_of, signature_of, unit_of
+from nbcompiler.frontend.unit import Uncompilable, file_of, header_of, renamed, signature_of, unit_of
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.lexer import to_html
-from nbcompiler.ir.source import SourceRange
+from nbcompiler.ir.source import SourceFile
 from nbcompiler.ops.typeof import Scripted
 from nbcompiler.runtime.tracebacks import tidy
 
@@ -63,7 +64,7 @@ class ScriptFunction(Scripted):
             arguments = args if is_plain else self.bind(*args, **kwargs)
             if self.dispatcher is None:
                 if self.context.strict:
-                    raise refusal(self.obstacle, self._header)
+                    raise refusal(self.obstacle, header_of(self.py_func))
                 return self.py_func(*args, **kwargs)
             variant = self.dispatcher.variant_for(arguments)
             return variant.run(*arguments)[0] if variant.has_native_code else self.py_func(*args, **kwargs)
@@ -72,18 +73,23 @@ class ScriptFunction(Scripted):
                 tidy(error)
             raise
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Machine code does not travel. The function and its source do, and are compiled again where they land."""
+        return _restore, (self._portable, self.py_func.__qualname__, file_of(self.py_func), self.context.strict)
+
+    @functools.cached_property
+    def _portable(self) -> FunctionType:
+        """`pickle` stores a function by name, and the original's name now means this object. A copy has its own."""
+        return renamed(self.py_func, f"{self.py_func.__qualname__}._portable")
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    @property
-    def _header(self) -> SourceRange:
-        file, line = file_of(self.py_func), self._code.co_firstlineno
-        text = file.line(line)
-        return SourceRange(file, self._code.co_name, line, len(text) - len(text.lstrip()), line, len(text.encode()))
-
     def _compiled(self) -> Dispatcher:
         if self.dispatcher is None:
-            raise CompileError(f"this function has no graph: {self.obstacle}", self._header, "It runs as Python.")
+            raise CompileError(
+                f"this function has no graph: {self.obstacle}", header_of(self.py_func), "It runs as Python."
+            )
         return self.dispatcher
 
     @property
@@ -127,6 +133,14 @@ class ScriptFunction(Scripted):
         title = html.escape(f"{self.py_func.__name__}{inspect.signature(self.py_func)}")
         body = to_html(str(self.graph)) if self.dispatcher else f"<p>Runs as Python: {html.escape(self.obstacle)}.</p>"
         return f"<p><b>compiled function</b> <code>{title}</code></p>{body}"
+
+
+def _restore(function: FunctionType, qualname: str, file: SourceFile, strict: bool) -> ScriptFunction:
+    if not linecache.getlines(file.name):
+        linecache.cache[file.name] = sum(map(len, file.lines)), None, list(file.lines), file.name
+    function = renamed(function, qualname)
+    function.__code__ = function.__code__.replace(co_filename=file.name)  # cloudpickle does not keep it
+    return ScriptFunction(function, strict)
 
 
 def _make_binder(function: FunctionType) -> FunctionType:

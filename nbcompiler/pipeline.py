@@ -20,6 +20,7 @@ from nbcompiler.frontend.tuples import lower_tuples
 from nbcompiler.frontend.unit import Unit, unit_of
 from nbcompiler.ir.graph import Graph, Remark
 from nbcompiler.ops.interpreter import interpret
+from nbcompiler.passes.annotations import check_annotations
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.checks import remove_checks
 from nbcompiler.passes.contract import contract_arrays
@@ -27,15 +28,17 @@ from nbcompiler.passes.cse import eliminate_common_subexpressions
 from nbcompiler.passes.dce import remove_dead_code
 from nbcompiler.passes.decompose import decompose
 from nbcompiler.passes.edges import peel_edges
+from nbcompiler.passes.flatten import flatten_branches
 from nbcompiler.passes.fold import fold_constants
 from nbcompiler.passes.fuse import fuse_arrays
 from nbcompiler.passes.hoist import hoist_invariants
 from nbcompiler.passes.infer import infer_types
-from nbcompiler.passes.inline import inline_calls
+from nbcompiler.passes.inline import inline_calls, lift_closures
 from nbcompiler.passes.kernels import form_kernels
 from nbcompiler.passes.lower import lower_to_loops
 from nbcompiler.passes.merge import merge_loops
 from nbcompiler.passes.place import form_regions
+from nbcompiler.passes.predicate import hoist_guards
 from nbcompiler.passes.specialise import specialise
 from nbcompiler.passes.split import split_reductions
 
@@ -85,10 +88,12 @@ SPECIALISE = Pass("types", specialise, needs_call=True)
 INLINE = Pass("types", inline_calls, needs_call=True)
 
 MIDDLE = (
+    Pass("types", lift_closures, needs_call=True),
     Pass("types", lower_tuples),  # again, now that a helper's tuple meets its caller's unpacking
     Pass("types", fold_constants),
     Pass("types", remove_dead_code),  # before inference, so that dead variables need no type
     Pass("types", infer_types, needs_call=True),
+    Pass("types", check_annotations),
     Pass("arrays", form_regions),
     Pass("arrays", decompose),
     Pass("arrays", fold_constants, regions),
@@ -99,6 +104,9 @@ MIDDLE = (
     Pass("arrays", remove_dead_code, regions),
     Pass("arrays", eliminate_common_subexpressions, regions),  # fusion has brought equal loads together
     Pass("arrays", hoist_invariants, regions),  # after fusion, so that only what is stored anyway leaves a loop
+    Pass("arrays", hoist_guards, regions),  # after hoisting, which shows what does not change in a loop
+    Pass("arrays", flatten_branches, regions),
+    Pass("arrays", remove_dead_code, regions),  # a checkpoint that has lost its guards would keep values carried
     Pass("arrays", split_reductions, regions),
     Pass("loops", lower_to_loops, regions),
     Pass("loops", hoist_invariants, regions),  # merging compares the bounds of inner loops, so they must be shared
@@ -112,6 +120,8 @@ MIDDLE = (
     Pass("loops", peel_edges, regions_and_kernels),  # after kernels, since each thread's range has its own edges
     Pass("loops", remove_dead_code, regions_and_kernels),
 )
+
+AFTER_FRONT_END = (SPECIALISE, INLINE, *MIDDLE)
 
 
 @dataclass
@@ -160,7 +170,7 @@ def record_stages(unit: Unit, call: Call | None, passes: Sequence[Pass] | None =
     graph = emit(unit)
     yield Stage(EMIT.name, EMIT.phase, EMIT.doc, graph.copy(), time.perf_counter() - start, [])
     if passes is None:
-        passes = (*FRONT_END, SPECIALISE, INLINE, *MIDDLE) if call else FRONT_END
+        passes = (*FRONT_END, *AFTER_FRONT_END) if call else FRONT_END
     for step, seconds in run_passes(graph, passes, call):
         remarks, graph.remarks = graph.remarks, []
         yield Stage(step.name, step.phase, step.doc, graph.copy(), seconds, remarks)

@@ -8,8 +8,7 @@ another, unless both are marked `shared`, in which case they count as one root.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
+from nbcompiler.ir.control import flows_into
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import Array
@@ -18,7 +17,7 @@ ALLOCATIONS = ("array::empty", "array::map")
 VIEWS = ("array::view", "array::reshape")
 
 Roots = frozenset[Value | None]
-"""None stands for all shared inputs."""
+"""None stands for all shared inputs, and for the arrays inside the caller's objects."""
 
 
 def base_of(array: Value) -> Value:
@@ -48,17 +47,11 @@ def is_only_read(array: Value) -> bool:
     )
 
 
-def _sources(array: Value) -> Iterator[Value]:
-    node, slot = array.node, array.node.outputs.index(array)
-    owner = node.block.owner if node.kind == "prim::Param" else None
-    if node.kind in VIEWS:
-        yield node.inputs[0]
-    elif node.kind == "prim::If":
-        yield from (arm.results[slot] for arm in node.blocks)
-    elif node.kind == "prim::Loop":
-        yield node.blocks[0].params[slot + 1]
-    elif owner is not None:
-        yield from (owner.inputs[slot + 1], owner.blocks[0].results[slot])
+def _sources(array: Value) -> list[Value]:
+    node = array.node
+    if node.kind == "heap::get":
+        return [other.inputs[1] for other in node.graph.find("heap::set") if isinstance(other.inputs[1].type, Array)]
+    return node.inputs[:1] if node.kind in VIEWS else flows_into(array)
 
 
 class Aliases:
@@ -72,6 +65,8 @@ class Aliases:
                 value = pending.pop()
                 if value.node.kind in ALLOCATIONS or value.node is value.node.graph.block.head:
                     roots.add(None if isinstance(value.type, Array) and value.type.shared else value)
+                if value.node.kind == "heap::get":
+                    roots.add(None)
                 fresh = set(_sources(value)) - seen
                 seen |= fresh
                 pending += fresh

@@ -12,13 +12,14 @@ from contextlib import contextmanager
 import numpy as np
 
 from nbcompiler.analysis.linear import Forms, Linear
-from nbcompiler.ir.control import Loop
+from nbcompiler.ir.control import Loop, flows_into
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.types import I64
 from nbcompiler.ops.arrays import dtype_of
 
 LEAST, MOST = -(2**63), 2**63 - 1
 LONGEST_AXIS = 2**60
+SMALL_STEP = 4
 STEPS_PER_PROOF = 60
 
 Cases = list[Linear]
@@ -31,6 +32,7 @@ class Ranges:
         self._facts: dict[tuple[Value, bool], list[Linear]] = {}
         self._truths: dict[Value, bool] = {}
         self._trail: list[list[Linear] | Value] = []
+        self._counters: dict[Value, bool] = {}
         self._steps = 0
 
     @contextmanager
@@ -148,7 +150,30 @@ class Ranges:
             case "scalar::cast" if (source := dtype_of(node.inputs[0])).kind != "f" and source.itemsize < 8:
                 limits = (0, 1) if source.kind == "b" else (np.iinfo(source).min, np.iinfo(source).max)
                 yield [Linear(limits[not below])]
+        if node.kind in ("prim::Param", "prim::If", "prim::Loop") and self._is_counter(atom):
+            yield [Linear(-LONGEST_AXIS if below else LONGEST_AXIS)]
         yield [Linear(LEAST if below else MOST)]
+
+    def _is_counter(self, value: Value) -> bool:
+        """Whether a variable starts small and moves in small steps. It would take years to come near overflowing."""
+        if value not in self._counters:
+            seen, pending = {value}, [value]
+            while pending and (sources := _counted_from(pending[-1])) is not None:
+                pending = [*pending[:-1], *(source for source in sources if source not in seen)]
+                seen.update(sources)
+            self._counters[value] = not pending
+        return self._counters[value]
+
+
+def _counted_from(value: Value) -> list[Value] | None:
+    node = value.node
+    if value.is_constant:
+        return [] if abs(int(value.constant)) <= 2**32 else None
+    if node.kind == "index::add" and node.inputs[1].is_constant and abs(int(node.inputs[1].constant)) <= SMALL_STEP:
+        return node.inputs[:1]
+    owner = node.parent if node.kind == "prim::Param" else node
+    is_carried = owner is not None and owner.kind == "prim::Loop" and value is not Loop(owner).item
+    return list(flows_into(value)) if is_carried or node.kind == "prim::If" else None
 
 
 def _fits(form: Linear) -> list[Linear]:

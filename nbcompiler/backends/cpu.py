@@ -15,23 +15,28 @@ from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
 from nbcompiler.analysis.costs import own_cost
+from nbcompiler.analysis.dependence import ACCESSES, indices_of
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.analysis.liveness import Lifetimes
-from nbcompiler.backends.loops import LoopWriter, Memory, element_name, times
+from nbcompiler.backends.loops import LoopWriter, Memory, element_name, plus, scalar_name
 from nbcompiler.backends.text import Line, as_tuple
-from nbcompiler.ir.control import Loop, enclosing_loops, has_loop
+from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.types import I64, Array, Scalar, Type
+from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.ops.arrays import array_type, dtype_of
+from nbcompiler.ops.heap import words_in
+from nbcompiler.passes.accumulate import BLOCK
 
 # The words that every frame starts with.
-STATUS, HEAP, ERROR, LAUNCHER, POOL, FIRST_INPUT = 0, 1, 2, 5, 6, 7
+STATUS, HEAP, ERROR, LAUNCHER, POOL = 0, 1, 2, 5, 6
+NEXT_FREE, FREE_END, WANTS_COLLECTING, STOPPED, FIRST_INPUT = 7, 8, 9, 10, 11
+CHECK_FAILED, RAISED = 1, 2
+"""Why the kernels of a call must stop."""
 
 
 class Kernel(NamedTuple):
     lines: list[Line]
-    parameters: list[Type]
-    """An array stands for a pointer to its elements."""
+    parameters: tuple[str, ...]
     is_disjoint: bool
     """Whether nothing that it writes can be reached through another of its pointers."""
 
@@ -40,6 +45,8 @@ class Allocation(NamedTuple):
     node: Node
     live_owners: int | None
     """Outside loops: how many owners are listed in the exchange area. All other buffers can be freed."""
+    is_kept: bool = False
+    """Whether the array may be stored in an object. Then it is always new, and the collector frees it."""
 
 
 @dataclass
@@ -62,23 +69,37 @@ class RegionProgram:
     size: int = 0
 
 
-def words_in(type_: Type) -> int:
-    return 3 + 2 * type_.rank if isinstance(type_, Array) else 1
-
-
 def generate_region(graph: Graph, variable_of: dict[Node, object]) -> RegionProgram:
     """`variable_of` says which `prim::Publish` nodes write the same variable."""
     return _RegionWriter(graph, variable_of).write()
 
 
-class _KernelWriter(LoopWriter):
+class _PollingWriter(LoopWriter):
+    """Lets an interrupt end any loop. A loop that is sure to end soon is only counted, so that it can be vectorised."""
+
+    def tick(self, node: Node, work: str) -> None:
+        raise NotImplementedError
+
+    def before_loop(self, loop: Loop) -> None:
+        outer = enclosing_loops(loop.node)
+        is_counted = bool(outer) and (not outer[0].is_generated or len(outer) == 2)
+        if is_counted and _is_brief(loop) and loop.stop.constant != FOREVER:
+            turns, cost = f"{self.operand(loop.stop)} - {self.operand(loop.start)}", _cost(loop.body)
+            self.tick(loop.node, f"minimum({turns}, {2**30}) * {cost * (BLOCK if has_loop(loop.body) else 1)}")
+
+    def start_turn(self, loop: Loop) -> None:
+        if not _is_brief(loop):
+            self.tick(loop.node, str(_cost(loop.body)))
+
+
+class _KernelWriter(_PollingWriter):
     def __init__(self) -> None:
         super().__init__()
         self.scratch: list[str] = []
 
     def write(self, graph: Graph) -> tuple[Kernel, list[tuple[int, int]]]:
-        """Also gives, for each parameter after `start` and `stop`, which part of which input it is."""
-        names, types, places = [], list[Type](), []
+        """Also gives, for each parameter after `start`, `stop` and `frame`, which part of which input it is."""
+        names, types, places = [], [], []
         variables = [self.variables(value) for value in graph.inputs]
         with self.suite(""):
             for value, own in zip(graph.inputs, variables):
@@ -94,15 +115,25 @@ class _KernelWriter(LoopWriter):
             for place, name in own.items():
                 if name in used or slot < 2:
                     names.append(name)
-                    types.append(I64 if place else value.type)
+                    types.append("int64" if place else _parameter_type(value))
                     places.append((slot, place))
-        lines[0] = Line(f"def kernel({', '.join(names)}):", None)
-        return Kernel(lines, types, True), places[2:]
+        lines[0] = Line(f"def kernel({', '.join([*names[:2], 'frame', *names[2:]])}):", None)
+        return Kernel(lines, (*types[:2], "int64*", *types[2:]), True), places[2:]
+
+    def tick(self, node: Node, work: str) -> None:
+        self.line(f"tick(frame, {work}, 0)")
+
+    def write_require(self, node: Node) -> None:
+        self.line(f"require({self.text(node.inputs[0])}, frame)")
 
     def allocate(self, node: Node, name: str, element: str, count: str) -> str:
-        self.line(f"{name} = scratch({count}, {element})")
+        self.line(f"{name} = scratch(frame, {count}, {element})")
         self.scratch.append(name)
         return "0"
+
+
+def _parameter_type(value: Value) -> str:
+    return f"{element_name(dtype_of(value))}*" if isinstance(value.type, Array) else scalar_name(dtype_of(value))
 
 
 _SEPARATORS = str.maketrans("()[],:-", " " * 7)
@@ -110,7 +141,7 @@ _SEPARATORS = str.maketrans("()[],:-", " " * 7)
 
 def _needs(node: Node) -> list[Value]:
     """A guard needs what its checkpoint holds, and a view needs its base."""
-    values = node.inputs[1].node.inputs if node.kind == "prim::Guard" else node.inputs
+    values = node.inputs[-1].node.inputs if node.kind in ("prim::Guard", "heap::collect") else node.inputs
     return [base_of(value) for value in values]
 
 
@@ -122,18 +153,20 @@ def _is_brief(loop: Loop) -> bool:
     """Whether a loop walks along an array and holds no other, so that it ends soon enough without polling."""
     if loop.is_generated or has_loop(loop.body):
         return loop.is_generated
-    accesses = (node for node in loop.body if node.kind in ("array::load", "array::store"))
-    indices = (value for node in accesses for value in node.inputs[1 + (node.kind == "array::store") :])
+    accesses = (node for node in loop.body if node.kind in ACCESSES)
+    indices = (value for node in accesses for value in indices_of(node))
     walks = any(Forms()(index).factor_of(loop.item) for index in indices)
     return walks and not any(node.kind in ("prim::FusionGroup", "array::matmul") for node in loop.body.walk())
 
 
-class _RegionWriter(LoopWriter):
+class _RegionWriter(_PollingWriter):
     def __init__(self, graph: Graph, variable_of: dict[Node, object]) -> None:
         super().__init__()
         self.graph, self.aliases, self.lifetimes = graph, Aliases(), Lifetimes(graph, _needs)
         self.program = RegionProgram(size=FIRST_INPUT + len(graph.inputs))
         self.checkpoints: dict[Value, str] = {}
+        stored = (node.inputs[1] for node in graph.find("heap::set") if isinstance(node.inputs[1].type, Array))
+        self.kept = {root for array in stored for root in self.aliases.roots(array)}
 
         latest = {variable: self.reserve(1) for variable in dict.fromkeys(variable_of.values())}
         self.program.latest = list(latest.values())
@@ -156,6 +189,8 @@ class _RegionWriter(LoopWriter):
 
     def write(self) -> RegionProgram:
         with self.suite("def region(frame):"):
+            if any(Loop(n).runs_to_end and Loop(n).stop.is_constant for n in self.graph.find("prim::Loop")):
+                self.line(f"if frame[{STATUS}] != 0: return 0")  # never, but Numba must find a way to return
             for word, value in enumerate(self.graph.inputs, FIRST_INPUT):
                 self.receive(value, word)
             self.block(self.graph.block)
@@ -169,9 +204,7 @@ class _RegionWriter(LoopWriter):
         """An array arrives as the address of its `ndarray`, which is its owner."""
         name, dtype = self.fresh(value.hint), dtype_of(value)
         if isinstance(value.type, Scalar):
-            self.scalars[value] = self.let(
-                name, f"take(frame, {word}, {'boolean' if dtype.kind == 'b' else dtype.name})"
-            )
+            self.scalars[value] = self.let(name, f"take(frame, {word}, {scalar_name(dtype)})")
             return
         owner, axes = self.let(f"{name}_owner", f"frame[{word}]"), range(array_type(value).rank)
         data = self.let(name, f"array_data({owner}, {element_name(dtype)})")
@@ -202,17 +235,6 @@ class _RegionWriter(LoopWriter):
     def tick(self, node: Node, work: str) -> None:
         self.line(f"tick(frame, {work}, {self.failure(node)})")
 
-    def before_loop(self, loop: Loop) -> None:
-        outer = enclosing_loops(loop.node)
-        if outer and not outer[0].is_generated and _is_brief(loop):
-            self.tick(
-                loop.node, times(f"({self.operand(loop.stop)} - {self.operand(loop.start)})", str(_cost(loop.body)))
-            )
-
-    def start_turn(self, loop: Loop) -> None:
-        if not _is_brief(loop):
-            self.tick(loop.node, str(_cost(loop.body)))
-
     def allocate(self, node: Node, name: str, element: str, count: str) -> str:
         live = [
             v
@@ -221,7 +243,10 @@ class _RegionWriter(LoopWriter):
         ]
         owners = [(value, self.arrays[value].owner) for value in live]
         owners += [(value, f"frame[{word}]") for value, word in self.published_owners]
-        if enclosing_loops(node):
+        if node.output in self.kept:
+            owner = str(self.reserve(3))  # the third word is the new array's owner
+            self.program.allocations.append(Allocation(node, None, is_kept=True))
+        elif enclosing_loops(node):
             held = [owner for value, owner in owners if node.output in self.aliases.roots(value)]
             first = self.reserve(2 * (len(held) + 1))  # a buffer is two words, its address and its capacity
             owner = self.let(f"{name}_owner", f"free_buffer({first}, {as_tuple(held)})" if held else str(first))
@@ -235,7 +260,30 @@ class _RegionWriter(LoopWriter):
         site = len(self.program.allocations) - 1
         function = "allocate_zeros" if node.attrs.get("zeroed") else "allocate"
         self.line(f"{name} = {function}(frame, {site}, {owner}, {count}, {element}, {self.failure(node)})")
-        return owner
+        return self.let(f"{name}_owner", f"frame[{int(owner) + 2}]") if node.output in self.kept else owner
+
+    def write_new(self, node: Node) -> None:
+        self.scalars[node.output] = name = self.fresh(node.output.hint)
+        self.line(f"{name} = new_block(frame, {self.text(node.inputs[0])}, {self.failure(node)})")
+
+    def write_get(self, node: Node) -> None:
+        variables, address = self.variables(node.output), self.named(node.inputs[0])
+        dtype = dtype_of(node.output)
+        for place, name in variables.items():
+            is_data = place == 0 and isinstance(node.output.type, Array)
+            held = "int64" if place or is_data else scalar_name(dtype)
+            word = f"get({plus([address, str(place)])}, {held})"
+            variables[place] = self.let(name, f"pointer({word}, {element_name(dtype)})" if is_data else word)
+        self.bind(node.output, variables)
+
+    def write_set(self, node: Node) -> None:
+        self.line(f"set_words({self.text(node.inputs[0])}, {self.words(node.inputs[1:])})")
+
+    def write_copy(self, node: Node) -> None:
+        self.line(f"move_words({', '.join(map(self.text, node.inputs))})")
+
+    def write_collect(self, node: Node) -> None:
+        self.line(f"collect({self.failure(node)}, {self.checkpoints[node.inputs[0]]})")
 
     def write_fusiongroup(self, node: Node) -> None:
         kernel, places = _KernelWriter().write(node.subgraph)
@@ -248,9 +296,11 @@ class _RegionWriter(LoopWriter):
         start, stop, work = map(self.named, node.inputs[:3])
         arguments = as_tuple([self.parts(node.inputs[slot])[place] for slot, place in places])
         exchange = self.program.exchange
-        self.line(f"launch(frame, {word}, {start}, {stop}, {work}, {exchange}, {arguments}, {self.failure(node)})")
+        launch = f"launch(frame, {word}, {start}, {stop}, {work}, {exchange}, {arguments}, {self.failure(node)})"
+        self.scalars.update({value: self.fresh(value.hint) for value in node.outputs})
+        self.line(" = ".join([*map(self.text, node.outputs), launch]))
         if enclosing_loops(node):
-            self.tick(node, times(stop, work))
+            self.tick(node, f"({stop} - {start}) * {work}")
 
     def write_matmul(self, node: Node) -> None:
         out, left, right = (self.arrays[value] for value in node.inputs)

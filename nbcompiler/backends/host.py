@@ -66,7 +66,7 @@ class _HostWriter(Writer):
                 case "prim::Uninitialized":
                     self.names[node.output] = "None"
                     continue
-                case "prim::If":
+                case "prim::If" | "prim::Try":
                     self.branch(node)
                 case "prim::Loop":
                     self.loop(Loop(node))
@@ -81,6 +81,8 @@ class _HostWriter(Writer):
     def operation(self, node: Node) -> None:
         attrs = {name: value for name, value in node.attrs.items() if name not in ("op", "reason")}
         schema, operands = SCHEMAS[node.attrs.get("op", node.kind)], self.use(node.inputs)
+        if schema.kind == "prim::Raise" and not operands:
+            return self.line("raise")
         if schema.python:
             expression = schema.python.format(*operands)
         elif schema.kind == "py::call":  # made from here, so that the callee sees a frame with the user's globals
@@ -96,7 +98,11 @@ class _HostWriter(Writer):
 
     def branch(self, node: Node) -> None:
         outputs = self.declare(node.outputs)
-        for header, arm in zip((f"if {self.names[node.inputs[0]]}:", "else:"), node.blocks):
+        if node.kind == "prim::If":
+            headers = f"if {self.names[node.inputs[0]]}:", "else:"
+        else:
+            headers = "try:", f"except {self.object(BaseException, 'anything')}:"
+        for header, arm in zip(headers, node.blocks):
             with self.suite(header):
                 self.block(arm)
                 self.node = node

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbcompiler.backends.text import Writer
-from nbcompiler.ir.control import Loop, enclosing_loops
+from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.types import B8, F64, I64, Array
 from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
@@ -39,6 +39,10 @@ class Memory(NamedTuple):
 def element_name(dtype: np.dtype[np.generic]) -> str:
     """How elements lie in memory. A bool is a byte."""
     return "uint8" if dtype.kind == "b" else dtype.name
+
+
+def scalar_name(dtype: np.dtype[np.generic]) -> str:
+    return "boolean" if dtype.kind == "b" else dtype.name
 
 
 def literal(number: np.generic) -> str:
@@ -82,7 +86,12 @@ class LoopWriter(Writer):
         """A value that is used once, nearby, is written where it is used. Numba compiles that faster."""
         user = next(iter(value.uses)).node if len(value.uses) == 1 else None
         is_near = user is not None and user.block is value.node.block and not user.blocks
-        is_inline = is_near and user is not None and user.kind != "prim::Span" and len(expression) < LONGEST_EXPRESSION
+        is_inline = (
+            is_near
+            and user is not None
+            and user.kind not in ("prim::Span", "prim::FusionGroup")
+            and len(expression) < LONGEST_EXPRESSION
+        )
         self.scalars[value] = expression if is_inline else self.let(self.fresh(value.hint), expression)
 
     def complete(self, name: str, type_: Array, given: Memory) -> Memory:
@@ -145,7 +154,7 @@ class LoopWriter(Writer):
 
     def write_cast(self, node: Node) -> None:
         dtype = dtype_of(node.output)
-        self.define(node.output, f"cast({self.text(node.inputs[0])}, {'boolean' if dtype.kind == 'b' else dtype.name})")
+        self.define(node.output, f"cast({self.text(node.inputs[0])}, {scalar_name(dtype)})")
 
     def write_uninitialized(self, node: Node) -> None:
         dtype = dtype_of(node.output)
@@ -168,7 +177,7 @@ class LoopWriter(Writer):
     def write_loop(self, node: Node) -> None:
         loop = Loop(node)
         counter, carried = self.fresh(loop.item.hint), [self.variables(value) for value in loop.body.params[1:]]
-        is_counted = bool(loop.item.uses or loop.stop.constant != np.iinfo(np.int64).max)
+        is_counted = bool(loop.item.uses or loop.stop.constant != FOREVER)
         again = [] if loop.runs_to_end else [{0: self.fresh("again")}]
         self.flow([*node.inputs[2 - len(again) :], loop.start], [*again, *carried, *[{0: counter}] * is_counted])
         tests = [*(flag[0] for flag in again), *[f"{counter} < {self.operand(loop.stop)}"] * is_counted]

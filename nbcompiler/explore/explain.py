@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 
-from nbcompiler.dispatch import Variant, python_ops
+from nbcompiler.dispatch import Variant, python_ops, reason_for
 from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceFile, SourceRange
@@ -60,12 +60,14 @@ class _Notes:
                 line.remarks.append(remark)
 
     def variant(self, variant: Variant) -> None:
-        graph, slow = variant.graph, python_ops(variant.graph)
+        graph = variant.graph
+        for node in python_ops(graph):
+            self.add(node.source, "python", reason_for(node))
         for node in graph.walk():
             if node.kind == "prim::Region":
                 self.region(node, variant)
-            elif node.kind == "prim::LibraryCall" or node in slow:
-                self.add(node.source, "python" if node in slow else "library", node.attrs["reason"])
+            elif node.kind == "prim::LibraryCall":
+                self.add(node.source, "library", node.attrs["reason"])
             elif node.kind == "prim::Loop" and _is_reached(node):
                 if stays_in_python(node):
                     self.add(node.source, "python", "the loop runs in Python, since part of it must")
@@ -114,8 +116,10 @@ def _statements(body: list[ast.stmt]) -> list[ast.stmt]:
     for statement in body:
         is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
         found += [] if is_docstring or isinstance(statement, DEFINITIONS) else [statement]
-        if isinstance(statement, ast.If | ast.For | ast.While):
-            found += _statements(statement.body) + _statements(statement.orelse)
+        if isinstance(statement, ast.If | ast.For | ast.While | ast.With | ast.Try):
+            found += [
+                inner for part in ("body", "orelse", "finalbody") for inner in _statements(getattr(statement, part, []))
+            ]
     return found
 
 

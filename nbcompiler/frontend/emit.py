@@ -13,10 +13,12 @@ import ast
 from collections.abc import Sequence
 
 from nbcompiler.frontend import snippets
-from nbcompiler.frontend.expressions import ExpressionEmitter, has_star
-from nbcompiler.frontend.unit import Unit, check_compilable
+from nbcompiler.frontend.expressions import has_star, is_inlinable
+from nbcompiler.frontend.unit import LONGEST_NESTED_CHAIN, Unit, check_compilable, elif_chain
+from nbcompiler.frontend.unwinding import UnwindingEmitter
 from nbcompiler.ir.graph import Block, Graph, Value
 from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY
 from nbcompiler.ops.python import BINARY
 
@@ -24,9 +26,17 @@ from nbcompiler.ops.python import BINARY
 def emit(unit: Unit) -> Graph:
     check_compilable(unit.body)
     emitter = _StatementEmitter(unit)
+    for parameter in ast.walk(unit.definition.args) if unit.definition else ():
+        if isinstance(parameter, ast.arg) and parameter.annotation and parameter not in _starred(unit):
+            emitter.expect(emitter.load(parameter.arg), parameter.annotation, parameter.arg)
     emitter.statements(unit.body)
     emitter.graph.block.end.add_input(emitter.graph.constant(None))
     return emitter.graph
+
+
+def _starred(unit: Unit) -> list[ast.arg | None]:
+    """Their annotations describe their items."""
+    return [unit.definition.args.vararg, unit.definition.args.kwarg] if unit.definition else []
 
 
 def _is_plain_target(target: ast.expr) -> bool:
@@ -35,12 +45,7 @@ def _is_plain_target(target: ast.expr) -> bool:
     return True
 
 
-class _StatementEmitter(ExpressionEmitter):
-    def __init__(self, unit: Unit) -> None:
-        super().__init__(unit)
-        self.else_flags: list[str | None] = []
-        """For each open loop with an `else`, the hidden variable that a `break` clears."""
-
+class _StatementEmitter(UnwindingEmitter):
     def statements(self, body: Sequence[ast.stmt]) -> None:
         for statement in body:
             with self.at(statement):
@@ -60,8 +65,19 @@ class _StatementEmitter(ExpressionEmitter):
                 result = self.expression(value)
                 for target in targets:
                     self.assign(target, result)
-            case ast.AnnAssign(target=target, value=annotated):
-                self.assign(target, self.expression(annotated))
+            case ast.AnnAssign(target, annotation, annotated):
+                self.expect(result := self.expression(annotated), annotation, ast.unparse(target))
+                self.assign(target, result)
+            case ast.FunctionDef(name) if is_inlinable(syntax) and name in self.locals and not self.unit.is_top_level:
+                self.store(name, self.closure(syntax))
+            case ast.With(items) if all(_is_plain_target(item.optional_vars) for item in items if item.optional_vars):
+                self.with_statement(syntax, items)
+            case ast.Try():
+                self.try_statement(syntax)
+            case ast.Delete([ast.Subscript(container, index)]):
+                self.insert("py::delitem", [self.expression(container), self.expression(index)])
+            case ast.If() if len(arms := elif_chain(syntax)) > LONGEST_NESTED_CHAIN:
+                self.long_chain(arms)
             case ast.AugAssign(target, op, value):
                 self.update(target, f"py::i{BINARY[type(op)].name}", value)
             case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
@@ -80,7 +96,10 @@ class _StatementEmitter(ExpressionEmitter):
             case ast.Continue():
                 self.jump(snippets.CONTINUE)
             case ast.Return(returned):
-                self.insert("prim::ReturnStmt", [self.expression(returned)])
+                self.expect(
+                    result := self.expression(returned), getattr(self.unit.definition, "returns", None), "the result"
+                )
+                self.give(result)
             case ast.Raise(error, cause):
                 self.insert("prim::Raise", [self.expression(part) for part in (error, cause) if part])
             case ast.Assert(test, message):
@@ -121,7 +140,7 @@ class _StatementEmitter(ExpressionEmitter):
 
     def loop(self, syntax: ast.For | ast.While, iterable: Value) -> None:
         true = self.graph.constant(True)
-        flag = f"$completed{len(self.else_flags)}" if syntax.orelse else None
+        flag = f"$completed{len(self.open)}" if syntax.orelse else ""
         if flag:
             self.insert("prim::Store", [true], name=flag)
         body = self.insert("prim::Loop", [iterable, true]).add_block()
@@ -133,14 +152,28 @@ class _StatementEmitter(ExpressionEmitter):
             else:
                 with self.before(self.branch(self.condition(syntax.test)).blocks[1].end):
                     self.insert("prim::BreakStmt")
-            self.else_flags.append(flag)
+            self.open = [*self.open, flag]
             self.statements(syntax.body)
-            self.else_flags.pop()
+            self.open = self.open[:-1]
         if flag:
             self.fill(self.branch(self.value("prim::Load", name=flag)).blocks[0], syntax.orelse)
 
+    def long_chain(self, arms: list[ast.If]) -> None:
+        undecided, constant = f"$undecided{arms[0].lineno}", self.graph.constant
+        self.insert("prim::Store", [constant(True)], name=undecided)
+        for arm in arms:
+            with self.at(arm.test), self.before(self.branch(self.value("prim::Load", name=undecided)).blocks[0].end):
+                taken, passed = self.branch(self.condition(arm.test)).blocks
+                Cursor(taken.end).insert("prim::Store", [constant(False)], name=undecided)
+                self.fill(taken, arm.body)
+                self.fill(passed, arm.orelse if arm is arms[-1] else [])
+
+    def give(self, result: Value) -> None:
+        self.unwind(to_loop=False)
+        self.insert("prim::ReturnStmt", [result])
+
     def jump(self, way: int) -> None:
-        if way == snippets.BREAK and (flag := self.else_flags[-1]):
+        if (flag := self.unwind(to_loop=True)) and way == snippets.BREAK:
             self.insert("prim::Store", [self.graph.constant(False)], name=flag)
         self.insert("prim::BreakStmt" if way == snippets.BREAK else "prim::ContinueStmt")
 
@@ -150,6 +183,6 @@ class _StatementEmitter(ExpressionEmitter):
             test = self.value("py::is", [ended, self.graph.constant(way)])
             with self.before(self.branch(test).blocks[0].end):
                 if way == snippets.RETURN:
-                    self.insert("prim::ReturnStmt", [value])
+                    self.give(value)
                 else:
                     self.jump(way)

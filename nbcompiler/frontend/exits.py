@@ -1,6 +1,6 @@
 """Remove `break`, `continue` and `return`, so that every block runs from its start to its end.
 
-First each jump becomes a `prim::Exit` that holds the results of the loop body or function that it leaves; a `return`
+First each jump becomes a `prim::Leave` that holds the results of the loop body or function that it leaves; a `return`
 inside a loop is carried out of it, and repeated after it. Then each exit becomes data: a flag, and those results.
 What follows a possible exit is guarded by the flag, and what follows a certain one is dropped. The guards are siblings,
 so that five hundred early returns are no deeper than one.
@@ -19,6 +19,7 @@ import enum
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from nbcompiler.ir.control import BRANCHES
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Level
@@ -43,7 +44,7 @@ def remove_exits(graph: Graph) -> None:
     for loop in reversed([node for node in graph.walk() if node.kind == "prim::Loop"]):
         _unify_jumps(loop)
     for jump in _jumps(graph.block):
-        jump.kind = "prim::Exit"
+        jump.kind = "prim::Leave"
     _lower_target(graph.block)
     graph.level = Level.PYTHON
 
@@ -52,7 +53,7 @@ def _jumps(block: Block) -> Iterator[Node]:
     for node in block:
         if node.kind in ("prim::BreakStmt", "prim::ContinueStmt", "prim::ReturnStmt"):
             yield node
-        elif node.kind == "prim::If":
+        elif node.kind in BRANCHES:
             for arm in node.blocks:
                 yield from _jumps(arm)
 
@@ -62,27 +63,28 @@ def _unify_jumps(loop: Node) -> None:
     jumps, carried = list(_jumps(body)), len(loop.outputs)
     no_return: list[Value] = []
     if any(jump.kind == "prim::ReturnStmt" for jump in jumps):
-        no_return = [constant(False), Cursor(loop).uninitialized()]
-        for hint, initial in zip(("returned", "result"), no_return):
+        no_return = [constant(False), *[Cursor(loop).uninitialized()] * len(loop.graph.outputs)]
+        for initial in no_return:
+            hint = "returned" if initial.is_constant else "result"
             loop.add_input(initial)
             body.head.add_output(hint=hint)
             body.end.add_input(initial)
             loop.add_output(hint=hint)
         after = Cursor(loop.next)
         after.credit(loop)
-        with after.before(after.branch(loop.outputs[-2]).blocks[0].end):
-            after.insert("prim::ReturnStmt", loop.outputs[-1:])
+        with after.before(after.branch(loop.outputs[carried]).blocks[0].end):
+            after.insert("prim::ReturnStmt", loop.outputs[carried + 1 :])
     for jump in jumps:
         if jump.kind == "prim::ReturnStmt":
             jump.set_inputs([constant(False), *[no_return[1]] * carried, constant(True), *jump.inputs])
         else:
             jump.set_inputs([constant(jump.kind == "prim::ContinueStmt"), *jump.inputs, *no_return])
-        jump.kind = "prim::Exit"
+        jump.kind = "prim::Leave"
 
 
 def _lower_target(block: Block) -> None:
     """Lower a block that exits leave. Reaching its end is one more exit."""
-    Cursor(block.end).insert("prim::Exit", block.results)
+    Cursor(block.end).insert("prim::Leave", block.results)
     ending = _lower_block(block)
     if ending.status is Status.WILL:
         block.end.set_inputs(ending.results)
@@ -107,13 +109,13 @@ def _lower_block(block: Block) -> Exit:
 
 def _lower_node(node: Node) -> Exit:
     match node.kind:
-        case "prim::Exit":
+        case "prim::Leave":
             results = list(node.inputs)
             node.destroy()
             return Exit(Status.WILL, results)
         case "prim::Raise":
             return Exit(Status.THROWS)
-        case "prim::If":
+        case "prim::If" | "prim::Try":
             return _join(node, [_lower_block(arm) for arm in node.blocks])
         case "prim::Loop":
             _lower_target(node.blocks[0])

@@ -4,14 +4,31 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from typing import Any
 
+from nbcompiler.frontend.comprehensions import HIDDEN, can_expand, consumer_of, expand
 from nbcompiler.frontend.names import NameEmitter
+from nbcompiler.frontend.scopes import Comprehension, written
 from nbcompiler.ir.graph import Value
+from nbcompiler.ops import markers
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
+from nbcompiler.ops.typeof import is_definition
 
 
 def has_star(items: Sequence[ast.expr]) -> bool:
     return any(isinstance(item, ast.Starred) for item in items)
+
+
+def is_inlinable(syntax: ast.Lambda | ast.FunctionDef) -> bool:
+    """Whether defining an inner function does nothing else, and calling it just runs its body."""
+    defaults = [default for default in (*syntax.args.defaults, *syntax.args.kw_defaults) if default]
+    is_plain = all(isinstance(default, ast.Constant) for default in defaults) and not syntax.args.kwarg
+    suspends = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(syntax))
+    return is_plain and not suspends and not getattr(syntax, "decorator_list", None)
+
+
+def _is_for_typing(value: object) -> bool:
+    return is_definition(value) or type(value).__module__ in ("typing", "types", markers.__name__)
 
 
 class ExpressionEmitter(NameEmitter):
@@ -53,6 +70,22 @@ class ExpressionEmitter(NameEmitter):
                 return self.value("prim::TupleConstruct", [emit(item) for item in items])
             case ast.List(items) if not has_star(items):
                 return self.value("prim::ListConstruct", [emit(item) for item in items])
+            case ast.Dict(keys, values) if all(keys):
+                return self.value("prim::DictConstruct", [emit(part) for pair in zip(keys, values) for part in pair])
+            case ast.Lambda() if is_inlinable(syntax):
+                return self.closure(syntax)
+            case ast.ListComp() | ast.DictComp() if can_expand(syntax):
+                return self._comprehension(syntax, list if isinstance(syntax, ast.ListComp) else dict)
+            case ast.Call(callee, [ast.GeneratorExp() as items, *start]) if consumer_of(syntax) and can_expand(items):
+                is_builtin = self.value("py::is", [emit(callee), self.graph.constant(consumer := consumer_of(syntax))])
+                return self.choose(
+                    is_builtin, lambda: self._comprehension(items, consumer, *start), lambda: self.snippet(syntax)[1]
+                )
+            case ast.Call(ast.Name("super"), [], []) if "__class__" in self.unit.cells and self.unit.parameters:
+                return self.value("py::super", [self.load("__class__"), self.load(self.unit.parameters[0])])
+            case ast.Call(callee, [annotation, operand], []) if self._is_annotate(callee):
+                self.expect(result := emit(operand), annotation, "this value")
+                return result
             case ast.Call(callee, arguments, named) if not has_star(arguments) and all(item.arg for item in named):
                 inputs = [emit(item) for item in (callee, *arguments, *(item.value for item in named))]
                 call = self.insert("py::call", inputs)
@@ -60,6 +93,43 @@ class ExpressionEmitter(NameEmitter):
                     call.attrs["keywords"] = tuple(item.arg for item in named)
                 return call.add_output()
         return self.snippet(syntax)[1]
+
+    def statements(self, body: Sequence[ast.stmt]) -> None:
+        raise NotImplementedError
+
+    def _comprehension(self, syntax: Comprehension, consumer: object, start: ast.expr | None = None) -> Value:
+        first = self.expression(syntax.generators[0].iter)
+        initial = self.expression(start) if start else self.graph.constant(0)
+        prefix = f"${len(self.private)}"
+        with self.hiding([*written(loop.target for loop in syntax.generators), *(prefix + name for name in HIDDEN)]):
+            for name, value in (("first", first), ("start", initial), ("result", self.uninitialized())):
+                self.store(prefix + name, value)
+            self.statements(expand(syntax, consumer, prefix))
+            return self.load(prefix + "result")
+
+    def _is_annotate(self, callee: ast.expr) -> bool:
+        name = getattr(callee, "id", None) or getattr(callee, "attr", None)
+        return name == "annotate" and self.evaluated(callee) is markers.annotate
+
+    def evaluated(self, syntax: ast.expr) -> object:
+        """What an annotation, or a dotted name, means among the globals. `Any` if that cannot be told without harm."""
+        try:
+            if isinstance(syntax, ast.Constant) and isinstance(syntax.value, str):
+                syntax = ast.parse(syntax.value, mode="eval").body
+            names = {node.id for node in ast.walk(syntax) if isinstance(node, ast.Name)}
+            is_data = not all(_is_for_typing(self.unit.namespace.get(name, int)) for name in names)
+            if is_data or names & {*self.locals, *self.cells, *self.unit.cells}:
+                return Any
+            if any(isinstance(node, ast.Call | ast.NamedExpr) for node in ast.walk(syntax)):
+                return Any
+            return eval(compile(ast.Expression(syntax), self.unit.file.name, "eval"), self.unit.namespace)
+        except Exception:  # Python itself never evaluates most annotations, so a broken one does no harm
+            return Any
+
+    def expect(self, value: Value, annotation: ast.expr | None, name: str) -> None:
+        if annotation is not None and (meaning := self.evaluated(annotation)) is not Any:
+            with self.at(annotation):
+                self.insert("py::expect", [value], name=name, annotation=meaning)
 
     def condition(self, syntax: ast.expr) -> Value:
         """A bool. Python asks each operand for its truth just once, so tests are not built from values."""

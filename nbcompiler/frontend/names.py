@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import dis
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -24,25 +24,31 @@ from nbcompiler.ops.variables import CellVariable, Variable
 class NameEmitter(Cursor):
     """A local is loaded and stored, unless an inner function shares it through a cell. Other names are `Variable`s.
 
-    A cell's top-level variables are both: locals, so that loops over them compile, and published on each assignment.
+    Some locals must also be found after an exception, so each assignment leaves a copy: a cell's top-level variables
+    are published, and those assigned inside `try` or `with` are written to a shadow cell.
     """
 
     def __init__(self, unit: Unit) -> None:
         super().__init__(Graph(Level.EMITTED).block.end)
         self.unit = unit
         self.source = unit.range_of(unit.body[0])
+        self.shadows: dict[str, Value] = {}
+        self.private: dict[str, str] = {}
+        """The variables of comprehensions, and our own, with the names that keep them apart from all others."""
         assigned = scopes.written(unit.body) | set(unit.parameters)
         if unit.is_top_level:
             self.locals, shared = assigned - rebound_by_functions(unit.namespace), set[str]()
         else:
-            own = assigned - scopes.declared(unit.body, ast.Global) - set(unit.cells)
+            own = assigned - scopes.declared(unit.body, ast.Global) - {*unit.cells, *unit.captured_cells}
             shared = scopes.captured_by_reference(unit.body) & own
-            self.locals = own - shared
+            self.locals = own - shared | set(unit.captured_values)
         self.cells = {name: self.value("py::new_cell") for name in sorted(shared)}
+        for name in unit.captured_values:
+            self.store(name, self.graph.block.head.add_output(hint=name), unsure=True)
+        self.cells |= {name: self.graph.block.head.add_output(hint=name) for name in unit.captured_cells}
         for name in unit.parameters:
             self.store(name, self.graph.block.head.add_output(hint=name))
-        for name in sorted(self.locals) if unit.is_top_level else []:
-            self._reload(name)
+        self.reload(self.locals if unit.is_top_level else ())
 
     @contextmanager
     def at(self, syntax: ast.stmt | ast.expr) -> Iterator[None]:
@@ -50,50 +56,94 @@ class NameEmitter(Cursor):
         yield
         self.source = outer
 
+    @contextmanager
+    def hiding(self, names: Iterable[str]) -> Iterator[None]:
+        outer = self.private
+        self.private = outer | {name: f"{name}${len(outer)}" for name in names}
+        yield
+        self.private = outer
+
+    @contextmanager
+    def shadowing(self, names: set[str]) -> Iterator[None]:
+        outer = self.shadows
+        fresh = [] if self.unit.is_top_level else sorted(names & self.locals - set(outer))
+        self.shadows = outer | {name: self.value("py::new_cell") for name in fresh}
+        for name in fresh:
+            self.insert("py::write_cell", [self.shadows[name], self._current(name)])
+        yield
+        self.shadows = outer
+
+    def reload(self, names: Iterable[str]) -> None:
+        """Set locals from their copies."""
+        for name in sorted(self.locals.intersection(names)):
+            if self.unit.is_top_level:
+                copy = self.value("py::peek", variable=self._variable(name))
+            else:
+                copy = self.value("py::read_cell", [self.shadows[name]])
+            self.insert("prim::Store", [copy], name=name, unsure=True)
+
     def _variable(self, name: str) -> Variable:
         cell = self.unit.cells.get(name)
         return Variable(self.unit.namespace, name) if cell is None else CellVariable(cell, name)
 
-    def _reload(self, name: str) -> None:
-        self.insert("prim::Store", [self.value("py::peek", variable=self._variable(name))], name=name, unsure=True)
+    def _current(self, name: str) -> Value:
+        """A local's value, or `unbound`."""
+        return self.value("prim::Load", name=self.private.get(name, name), unsure=True)
 
     def load(self, name: str) -> Value:
+        if name in self.private or (name in self.locals and not self.unit.is_top_level):
+            return self.value("prim::Load", name=self.private.get(name, name))
         if name in self.cells:
             value = self.value("py::read_cell", [self.cells[name]])
-        elif name not in self.locals:
-            value = self.value("py::peek", variable=self._variable(name))
-        elif self.unit.is_top_level:
-            value = self.value("prim::Load", name=name, unsure=True)
         else:
-            return self.value("prim::Load", name=name)
+            value = (
+                self._current(name) if name in self.locals else self.value("py::peek", variable=self._variable(name))
+            )
         return self.insert("py::bound", [value], name=name, local=name in self.cells).add_output(hint=name)
 
     def store(self, name: str, value: Value, **unsure: Any) -> None:
         value.suggest_name(name)
-        if name in self.cells:
-            self.insert("py::write_cell", [self.cells[name], value])
+        if name in self.private or name in self.locals:
+            self.insert("prim::Store", [value], name=self.private.get(name, name), **unsure)
+        if name in self.private:
             return
-        if name in self.locals:
-            self.insert("prim::Store", [value], name=name, **unsure)
-        if name not in self.locals or self.unit.is_top_level:
+        if cell := self.cells.get(name) or self.shadows.get(name):
+            self.insert("py::write_cell", [cell, value])
+        elif name not in self.locals or self.unit.is_top_level:
             self.insert("py::publish", [value], variable=self._variable(name))
+
+    def _captures(self, names: set[str]) -> tuple[list[str], dict[str, Value]]:
+        """Which of some names are handed to Python's code as values, and which as cells."""
+        values = sorted(names & {*self.private, *(() if self.unit.is_top_level else self.locals)})
+        cells = {name: self.graph.constant(cell) for name, cell in self.unit.cells.items() if name in names}
+        cells |= {name: cell for name, cell in self.cells.items() if name in names}
+        return values, {name: cell for name, cell in cells.items() if name not in values}
 
     def snippet(self, syntax: ast.stmt | ast.expr) -> tuple[Value, Value]:
         """Leave some syntax to Python. Gives how it ended, and its value."""
         assigned = scopes.written([syntax])
-        names = sorted(scopes.mentioned(syntax) | assigned)
-        values = [] if self.unit.is_top_level else [name for name in names if name in self.locals]
-        cells = {name: self.graph.constant(self.unit.cells[name]) for name in names if name in self.unit.cells}
-        cells |= {name: self.cells[name] for name in names if name in self.cells}
+        values, cells = self._captures(scopes.mentioned(syntax) | assigned)
+        shadowed = sorted(assigned & set(self.shadows))  # it may raise after it has assigned them
+        values, cells = (
+            [name for name in values if name not in shadowed],
+            cells | {n: self.shadows[n] for n in shadowed},
+        )
         results = [name for name in values if name in assigned]
         code = Snippet(self.unit, syntax, values, list(cells), results, sorted(assigned - {*values, *cells}))
-        inputs = [*(self.value("prim::Load", name=name, unsure=True) for name in values), *cells.values()]
+        inputs = [*map(self._current, values), *cells.values()]
         way, value, *outputs = self.insert("py::snippet", inputs, [ANY] * (2 + len(results)), code=code).outputs
         for name, output in zip(results, outputs):
             self.store(name, output, unsure=True)
-        for name in sorted(assigned & self.locals) if self.unit.is_top_level else []:
-            self._reload(name)
+        self.reload(assigned if self.unit.is_top_level else shadowed)
         return way, value
+
+    def closure(self, syntax: ast.Lambda | ast.FunctionDef) -> Value:
+        """An inner function. Making it has no effect, so it goes if every call to it is inlined."""
+        own = [syntax.name] if isinstance(syntax, ast.FunctionDef) else []
+        values, cells = self._captures(scopes.mentioned(syntax) - set(own))
+        code = Snippet(self.unit, syntax, values, list(cells), own, [])
+        code.inner = self.unit.inner(syntax, values, list(cells))
+        return self.value("py::closure", [*map(self._current, values), *cells.values()], code=code)
 
 
 def rebound_by_functions(namespace: dict[str, Any]) -> set[str]:

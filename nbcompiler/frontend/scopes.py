@@ -62,6 +62,16 @@ def mentioned(node: ast.AST) -> set[str]:
     return names
 
 
+def consumed_generator(call: ast.AST) -> ast.GeneratorExp | None:
+    """The generator expression in `sum(...)` and the like, which is used up before anything else runs."""
+    match call:
+        case ast.Call(ast.Name("sum"), [ast.GeneratorExp() as generator, _], []):
+            return generator
+        case ast.Call(ast.Name("sum" | "min" | "max" | "any" | "all" | "list"), [ast.GeneratorExp() as generator], []):
+            return generator
+    return None
+
+
 def captured_by_reference(body: list[ast.stmt]) -> set[str]:
     """The names that an inner function shares and that may change once it exists. These live in cells.
 
@@ -71,7 +81,8 @@ def captured_by_reference(body: list[ast.stmt]) -> set[str]:
     written_later: set[str] = set()
     for statement in reversed(body):
         written_later |= written([statement])
+        consumed = {consumed_generator(node) for node in ast.walk(statement)}
         for node in in_scope([statement]):
-            if isinstance(node, Function | ast.ClassDef | ast.GeneratorExp):
+            if isinstance(node, Function | ast.ClassDef | ast.GeneratorExp) and node not in consumed:
                 shared |= mentioned(node) & written_later
     return shared

@@ -35,14 +35,13 @@ return OUR_way, None, OUR_locals()
 """
 
 PHRASES: dict[type[ast.AST], str] = {
-    ast.Try: "a try statement",
-    ast.With: "a with statement",
+    ast.Try: "an except clause",
+    ast.TryStar: "an except* clause",
     ast.Match: "a match statement",
     ast.FunctionDef: "an inner function",
     ast.Lambda: "a lambda",
     ast.ClassDef: "a class definition",
     ast.JoinedStr: "an f-string",
-    ast.Dict: "a dict",
     ast.Set: "a set",
     ast.ListComp: "a list comprehension",
     ast.SetComp: "a set comprehension",
@@ -50,8 +49,8 @@ PHRASES: dict[type[ast.AST], str] = {
     ast.GeneratorExp: "a generator expression",
     ast.Import: "an import",
     ast.ImportFrom: "an import",
-    ast.Delete: "deleting an item",
-    **dict.fromkeys((ast.Call, ast.Tuple, ast.List, ast.Assign, ast.For), "unpacking with a star"),
+    ast.Delete: "this kind of del",
+    **dict.fromkeys((ast.Call, ast.Dict, ast.With, ast.Tuple, ast.List, ast.Assign, ast.For), "unpacking with a star"),
 }
 
 
@@ -69,6 +68,13 @@ class Snippet(Labelled):
     ) -> None:
         self.label = PHRASES.get(type(syntax), "this syntax")
         self.is_import = isinstance(syntax, ast.Import | ast.ImportFrom)
+        self.is_handler = isinstance(syntax, ast.Try)
+        self.inner: Unit | None = None
+        """The function that it defines, if that can be inlined."""
+        if any(
+            isinstance(n, ast.Call) and getattr(n.func, "id", "") == "super" and not n.args for n in ast.walk(syntax)
+        ):
+            raise Uncompilable(f"super() is used inside {self.label}")
         self._namespace, self._cells, self._results = unit.namespace, list(cells), list(results)
         self._code = _compile(unit, syntax, values, cells, global_names)
 

@@ -40,7 +40,7 @@ class _Converter:
                     self.load(node, scope.get(node.attrs["name"], self.unbound))
                 case "py::bound" if not self.may_be_unbound(node.inputs[0]):
                     node.replace_with(node.inputs)
-                case "prim::If":
+                case "prim::If" | "prim::Try":
                     reaches_end &= self.branch(node, scope, carried)
                 case "prim::Loop":
                     self.loop(node, scope)
@@ -56,7 +56,7 @@ class _Converter:
 
     def load(self, node: Node, value: Value) -> None:
         if value in self.maybe_unbound and not node.attrs.get("unsure"):
-            name = node.attrs["name"]
+            name = node.attrs["name"].partition("$")[0]
             value = Cursor(node).insert("py::bound", [value], name=name, local=True).add_output(hint=name)
         node.replace_with([value])
 

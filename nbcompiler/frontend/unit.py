@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import dis
 import inspect
 import linecache
@@ -18,7 +19,10 @@ from nbcompiler.ir.source import SourceFile, SourceRange
 DEEPEST_BLOCK, DEEPEST_LOOP, DEEPEST_EXPRESSION = 40, 12, 200
 """Generated code is Python too, and Python refuses 100 levels of indentation or 21 nested loops."""
 
-FRAME_READERS = frozenset({"locals", "vars", "eval", "exec", "dir", "super", "globals", "get_ipython", "_getframe"})
+LONGEST_NESTED_CHAIN = 12
+"""The arms of a longer `elif` chain are written one after another, so that it is no deeper than one."""
+
+FRAME_READERS = frozenset({"locals", "vars", "eval", "exec", "dir", "globals", "get_ipython", "_getframe"})
 MANGLED = re.compile(r"_[^_]\w*__\w*(?<!__)")
 
 
@@ -35,17 +39,51 @@ class Unit:
     namespace: dict[str, Any]
     cells: dict[str, CellType] = field(default_factory=dict)
     is_top_level: bool = False
+    definition: ast.FunctionDef | ast.Lambda | None = None
+    captured_values: list[str] = field(default_factory=list)
+    captured_cells: list[str] = field(default_factory=list)
+    """An inner function takes these, and before them `captured_values`, ahead of its own parameters."""
+
+    def inner(self, syntax: ast.FunctionDef | ast.Lambda, values: list[str], cells: list[str]) -> Unit:
+        name, parameters = getattr(syntax, "name", "<lambda>"), list(plain_signature(syntax.args).parameters)
+        return Unit(name, self.file, parameters, _body_of(syntax), self.namespace, {}, False, syntax, values, cells)
 
     def range_of(self, node: ast.stmt | ast.expr) -> SourceRange:
         end = node.end_lineno or node.lineno, node.end_col_offset or 0
         return SourceRange(self.file, self.name, node.lineno, node.col_offset, *end)
 
 
+def _body_of(syntax: ast.FunctionDef | ast.Lambda) -> list[ast.stmt]:
+    return [ast.copy_location(ast.Return(syntax.body), syntax.body)] if isinstance(syntax, ast.Lambda) else syntax.body
+
+
+def plain_signature(arguments: ast.arguments) -> inspect.Signature:
+    """The signature of a definition whose defaults are all literals."""
+    bare = copy.deepcopy(arguments)
+    for parameter in ast.walk(bare):
+        if isinstance(parameter, ast.arg):
+            parameter.annotation = None
+    tree = ast.fix_missing_locations(ast.Expression(ast.Lambda(bare, ast.Constant(None))))
+    return inspect.signature(eval(compile(tree, "<signature>", "eval"), {}))
+
+
+def renamed(function: FunctionType, qualname: str) -> FunctionType:
+    """A copy that shares a function's code, globals and defaults, and has nothing that a decorator added."""
+    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, qualname
+    return twin
+
+
 def signature_of(function: FunctionType) -> inspect.Signature:
-    """The parameters that a function's own code takes, whatever a decorator says of it."""
-    bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
-    bare.__kwdefaults__ = function.__kwdefaults__
-    return inspect.signature(bare)
+    """The parameters that a function's own code takes."""
+    return inspect.signature(renamed(function, function.__qualname__))
+
+
+def header_of(function: FunctionType) -> SourceRange:
+    """A function's first line, for an error that has no better one."""
+    file, line = file_of(function), function.__code__.co_firstlineno
+    text = file.line(line)
+    return SourceRange(file, function.__code__.co_name, line, len(text) - len(text.lstrip()), line, len(text.encode()))
 
 
 def file_of(function: FunctionType) -> SourceFile:
@@ -65,14 +103,11 @@ def unit_of(function: FunctionType) -> Unit:
     syntax = _definitions(file).get(_fingerprint(code))
     if syntax is None:
         raise Uncompilable("its source cannot be found, or has changed since it was defined")
-    if isinstance(syntax, ast.Lambda):
-        body: list[ast.stmt] = [ast.copy_location(ast.Return(syntax.body), syntax.body)]
-    else:
-        body = syntax.body
     if any(MANGLED.fullmatch(name) for name in (*code.co_names, *code.co_varnames)):
         raise Uncompilable("it uses a class's private names")
     cells = dict(zip(code.co_freevars, function.__closure__ or ()))
-    return Unit(code.co_name, file, list(signature_of(function).parameters), body, function.__globals__, cells)
+    parameters = list(signature_of(function).parameters)
+    return Unit(code.co_name, file, parameters, _body_of(syntax), function.__globals__, cells, definition=syntax)
 
 
 def _fingerprint(code: CodeType) -> tuple[Any, ...]:
@@ -135,13 +170,26 @@ def check_compilable(body: list[ast.stmt]) -> None:
         blocks += isinstance(node, ast.If | ast.IfExp | ast.For | ast.While)
         blocks += len(node.values) if isinstance(node, ast.BoolOp) else 0
         blocks += len(node.ops) - 1 if isinstance(node, ast.Compare) else 0
-        loops += isinstance(node, ast.For | ast.While)
+        loops += isinstance(node, ast.For | ast.While | ast.withitem | ast.comprehension)
+        loops += bool(node.handlers) + bool(node.finalbody) if isinstance(node, ast.Try) else 0
         if blocks > DEEPEST_BLOCK or loops > DEEPEST_LOOP or depth > DEEPEST_EXPRESSION:
             raise Uncompilable(
                 f"it nests more than {DEEPEST_BLOCK} branches, {DEEPEST_LOOP} loops or {DEEPEST_EXPRESSION} operators"
             )
         if isinstance(node, ast.Call):
             name = getattr(node.func, "id", "_getframe" if getattr(node.func, "attr", "") == "_getframe" else "")
-            if name in FRAME_READERS and not (name in ("vars", "dir", "super") and node.args):
+            if name in FRAME_READERS and not (name in ("vars", "dir") and node.args):
                 raise Uncompilable(f"{name}() looks at the running frame")
-        pending += [(child, blocks, loops, depth + 1) for child in ast.iter_child_nodes(node)]
+        arms = elif_chain(node) if isinstance(node, ast.If) else []
+        if len(arms) > LONGEST_NESTED_CHAIN:
+            children = [child for arm in arms for child in (arm.test, *arm.body)] + arms[-1].orelse
+            pending += [(child, blocks + 2, loops, depth + 1) for child in children]
+        else:
+            pending += [(child, blocks, loops, depth + 1) for child in ast.iter_child_nodes(node)]
+
+
+def elif_chain(syntax: ast.If) -> list[ast.If]:
+    arms = [syntax]
+    while len(arms[-1].orelse) == 1 and isinstance(following := arms[-1].orelse[0], ast.If):
+        arms.append(following)
+    return arms

@@ -12,6 +12,11 @@ from typing import NamedTuple
 
 from nbcompiler.ir.graph import Block, Node, Value
 
+FOREVER = 2**63 - 1
+"""Where the span of a native `while` loop stops."""
+BRANCHES = ("prim::If", "prim::Try")
+"""Nodes whose outputs come from one of two blocks. The second block of a `Try` runs if the first raises."""
+
 
 class Carried(NamedTuple):
     """One variable of a loop: before it, at the start and end of a turn, and after it."""
@@ -58,6 +63,11 @@ class Loop:
         return self.iterable.node.inputs[1]
 
     @property
+    def checkpoint(self) -> Value | None:
+        """For a native `for` loop that the user wrote, where Python resumes if it must run the whole loop."""
+        return next(iter(self.iterable.node.inputs[2:]), None)
+
+    @property
     def runs_to_end(self) -> bool:
         return bool(self.enter.constant) and bool(self.again.constant)
 
@@ -79,6 +89,17 @@ def enclosing_loops(node: Node) -> list[Loop]:
 
 def has_loop(block: Block) -> bool:
     return any(node.kind == "prim::Loop" for node in block.walk())
+
+
+def flows_into(value: Value) -> list[Value]:
+    """The values that an output of an `If`, or a variable of a loop, may be. For any other value, none."""
+    node, slot = value.node, value.node.outputs.index(value)
+    if node.kind == "prim::If":
+        return [arm.results[slot] for arm in node.blocks]
+    if node.kind == "prim::Loop":
+        return [node.blocks[0].params[slot + 1]]
+    loop = node.parent if node.kind == "prim::Param" else None
+    return [loop.inputs[slot + 1], loop.blocks[0].results[slot]] if loop and loop.kind == "prim::Loop" and slot else []
 
 
 def drop_outputs(node: Node, dead: Container[Value]) -> None:

@@ -84,5 +84,9 @@ class _Linter:
             if block.owner is not node:
                 _fail(node, "one of its blocks has another owner")
             self.block(block)
-        if schema.check and (problem := schema.check(node)):
+        try:
+            problem = schema.check and schema.check(node)
+        except (LookupError, ValueError, AssertionError):
+            problem = "it lacks an attribute, or has the wrong number of outputs"
+        if problem:
             _fail(node, problem)

@@ -21,7 +21,7 @@ TOKEN = re.compile(
     r"""(?P<place>\#\ \S+:[0-9]{1,9}:[0-9]{1,9}(?=\r?$)) | (?P<skip>[\s\ufeff]+|\#.*)
       | (?P<value>%\w+(?:\.[0-9]{1,9})?) | (?P<reference>@\w+) | (?P<kind>\w+::[\w.]+)
       | (?P<number>0x[0-9a-f]+|[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]+)?) | (?P<word>\w+)
-      | (?P<string>"(?:[^"\\\n]|\\.)*") | (?P<object><[^<>\n]*>) | (?P<sign>->|[-+*?|=:,()\[\]{}]) | (?P<stray>.)""",
+      | (?P<string>"(?:[^"\\\n]|\\.)*") | (?P<object><[^<>\n]*>) | (?P<sign>->|//|[-+*?|=:,()\[\]{}]) | (?P<stray>.)""",
     re.VERBOSE | re.MULTILINE,
 )
 PLAIN_TYPES: dict[str, types.Type] = {str(t): t for t in (types.ANY, types.NEVER, types.CHECKPOINT, types.SPAN)}
@@ -41,7 +41,7 @@ def parse(text: str) -> Graph:
         return parser.module()
     except RecursionError:
         parser.fail("this is nested too deeply")
-    except (ValueError, OverflowError) as error:
+    except (ValueError, ArithmeticError) as error:
         if isinstance(error, ParseError):
             raise
         parser.fail(f"bad constant ({error})", parser.tokens[parser.index - 1])
@@ -194,14 +194,17 @@ class _Parser:
         name = self.take("word", "a type")
         if name in PLAIN_TYPES:
             return PLAIN_TYPES[name]
-        if name in ("Literal", "Object"):
+        if name in ("Literal", "Object", "Record", "Ref"):
             self.expect("[")
             value = self.literal()
             self.expect("]")
-            return types.Literal(value) if name == "Literal" else types.Object(str(value))
-        if name in types.RECORDS:
+            if name in ("Literal", "Object"):
+                return types.Literal(value) if name == "Literal" else types.Object(str(value))
+        if name in (*types.RECORDS, "Record", "Ref"):
             self.expect("(")
-            return types.Record(types.RECORDS[name], tuple(self.items(self.type, ")")))
+            if name == "Ref":
+                return types.Ref(value, tuple(self.items(self.field, ")")))
+            return types.Record(types.RECORDS.get(name) or value, tuple(self.items(self.type, ")")))
         if name in DTYPES and self.accept("["):
             return self.array(name, tuple(self.items(self.extent, "]")))
         if name not in SCALARS:
@@ -211,6 +214,11 @@ class _Parser:
         size = self.size()
         self.expect(")")
         return types.Scalar(SCALARS[name], size)
+
+    def field(self) -> tuple[str, types.Type]:
+        name = self.take("word", "a field's name")
+        self.expect("=")
+        return name, self.type()
 
     def array(self, dtype: str, shape: tuple[Extent, ...]) -> types.Array:
         def note() -> tuple[str, Any]:
@@ -240,14 +248,18 @@ class _Parser:
     def size(self) -> Size:
         total, negative = Size.of(0), self.accept("-")
         while True:
-            term = Size.of(-1 if negative else 1) * self.factor()
-            while self.accept("*"):
-                term *= self.factor()
-            total += term
+            term = self.factor()
+            while (is_product := self.accept("*")) or self.accept("//"):
+                term = term * self.factor() if is_product else term // self.factor()
+            total = total - term if negative else total + term
             if not (negative := self.accept("-")) and not self.accept("+"):
                 return total
 
     def factor(self) -> Size:
+        if self.accept("("):
+            size = self.size()
+            self.expect(")")
+            return size
         if self.token.kind == "number":
             return Size.of(int(self.take("number", "a size")))
         return Size.of(self.take("word", "a size"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -14,7 +15,7 @@ from nbcompiler.ir.sizes import Extent, Size
 PYTHON_SCALARS: dict[type, np.dtype[Any]] = {bool: DTYPES["b8"], int: DTYPES["i64"], float: DTYPES["f64"]}
 """Python's numbers, with the machine type that holds each in the usual case."""
 
-MOST_ALTERNATIVES = 5
+MOST_ALTERNATIVES = 6
 DEEPEST_RECORD = 6
 
 
@@ -129,7 +130,7 @@ RECORDS: dict[str, type] = {cls.__name__: cls for cls in (tuple, list, slice, ra
 
 @dataclass(frozen=True)
 class Record(Type):
-    """One of `RECORDS`: a built-in object that is no more than its fields."""
+    """An object that is no more than its fields: one of `RECORDS`, or a named tuple."""
 
     cls: type
     fields: tuple[Type, ...]
@@ -140,7 +141,27 @@ class Record(Type):
         return 1 + max((member.depth for member in inner if isinstance(member, Record)), default=0)
 
     def __str__(self) -> str:
-        return f"{self.cls.__name__}({', '.join(map(str, self.fields))})"
+        name = self.cls.__name__ if self.cls in RECORDS.values() else f"Record[{spell(self.cls)}]"
+        return f"{name}({', '.join(map(str, self.fields))})"
+
+
+@dataclass(frozen=True)
+class Ref(Type):
+    """A mutable object in a region's own heap: an instance, a closure cell, a list or a dict.
+
+    A field's type holds all that is ever stored in it, by any object from these `sites`. The fields of a list are
+    those of each entry, `item`, and those of a dict are `key` and `value`.
+    """
+
+    cls: type
+    fields: tuple[tuple[str, Type], ...]
+    sites: frozenset[int] = frozenset()
+
+    def field(self, name: str) -> Type:
+        return dict(self.fields).get(name, NEVER)
+
+    def __str__(self) -> str:
+        return f"Ref[{spell(self.cls)}]({', '.join(f'{name}={type_}' for name, type_ in self.fields)})"
 
 
 @dataclass(frozen=True)
@@ -165,6 +186,18 @@ class Object(Type):
 
 def alternatives(type_: Type) -> tuple[Type, ...]:
     return type_.members if isinstance(type_, Union) else () if type_ == NEVER else (type_,)
+
+
+def leaves(type_: Type) -> list[Type]:
+    """The types that records and unions are made of."""
+    parts = type_.fields if isinstance(type_, Record) else type_.members if isinstance(type_, Union) else None
+    return [type_] if parts is None else [leaf for part in parts for leaf in leaves(part)]
+
+
+def map_leaves(type_: Type, change: Callable[[Type], Type]) -> Type:
+    if isinstance(type_, Record):
+        return Record(type_.cls, tuple(map_leaves(field, change) for field in type_.fields))
+    return join_all([map_leaves(m, change) for m in type_.members]) if isinstance(type_, Union) else change(type_)
 
 
 def widen(type_: Type) -> Type:
@@ -197,7 +230,12 @@ def join(left: Type, right: Type) -> Type:
     too_deep = any(isinstance(member, Record) and member.depth > DEEPEST_RECORD for member in members)
     if len(members) > MOST_ALTERNATIVES or too_deep:
         return ANY
-    return members[0] if len(members) == 1 else Union(tuple(sorted(map(widen, members), key=str)))
+    return members[0] if len(members) == 1 else Union(tuple(sorted(map(widen, members), key=_rank)))
+
+
+def _rank(member: Type) -> str:
+    """The order of a union's members, which must not change as the fields of an object grow."""
+    return f"Ref {id(member.cls)}" if isinstance(member, Ref) else str(member)
 
 
 def join_all(types: list[Type]) -> Type:
@@ -217,6 +255,9 @@ def _merge(left: Type, right: Type) -> Type | None:
             return Scalar(a.cls)
         case Record() as a, Record() as b if a.cls is b.cls and len(a.fields) == len(b.fields):
             return Record(a.cls, tuple(map(join, a.fields, b.fields)))
+        case Ref() as a, Ref() as b if a.cls is b.cls:
+            names = dict.fromkeys(name for name, _ in (*a.fields, *b.fields))
+            return Ref(a.cls, tuple((name, join(a.field(name), b.field(name))) for name in names), a.sites | b.sites)
         case Array() as a, Array() as b if (a.dtype, a.rank, a.device) == (b.dtype, b.rank, b.device):
             shape = tuple(m if m == n else None for m, n in zip(a.shape, b.shape))
             packing = min(a.packing, b.packing, key=PACKINGS.index)

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import EnumType
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.types import F64, I64, PYTHON_SCALARS, Array, Literal, Record, Scalar, widen
-from nbcompiler.library import numbers
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.types import F64, I64, NEVER, PYTHON_SCALARS, Literal, Scalar, widen
+from nbcompiler.library import containers, numbers  # noqa: F401  (importing it registers its rules)
 from nbcompiler.library.arithmetic import is_float
+from nbcompiler.library.objects import read_field
 from nbcompiler.library.operators import holds, operate, truth
 from nbcompiler.library.registry import implements, method
 from nbcompiler.library.traced import (
+    Box,
+    Choice,
     Number,
     Traced,
     Tracer,
     Unsupported,
     checked_cast,
+    class_of,
     constant,
     describe,
     is_array,
@@ -29,6 +35,7 @@ from nbcompiler.library.traced import (
 )
 from nbcompiler.library.ufuncs import apply_ufunc
 from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.classes import class_attribute
 
 
 def scalar(b: Tracer, x: Traced) -> Value:
@@ -107,13 +114,25 @@ _register_extreme(max, "gt")
 @implements(isinstance, choices="split")
 def isinstance_(b: Tracer, x: Traced, classes: Traced, /) -> bool:
     classes = constant(classes, "the class")
-    if not all(type(cls) is type for cls in (classes if type(classes) is tuple else [classes])):
+    if not all(type(cls) in (type, EnumType) for cls in (classes if type(classes) is tuple else [classes])):
         raise Unsupported("this class decides for itself what its instances are")
-    match widen(type_of_traced(x)):
-        case Scalar(cls=cls) | Record(cls=cls):
-            return issubclass(cls, classes)
-        case Array():
-            return issubclass(np.ndarray, classes)
-        case Literal(value=value):
-            return isinstance(value, classes)
-    raise Unsupported(f"the class of {describe(x)} is not known")
+    return issubclass(class_of(x), classes)
+
+
+@implements(type, choices="split")
+def type_(b: Tracer, x: Traced, /) -> type:
+    return class_of(x)
+
+
+@implements(hasattr, choices="split")
+def hasattr_(b: Tracer, x: Traced, name: Traced, /) -> Traced:
+    if type(name) is not str or (type_of_traced(x) == Literal(x) and not python_class(x) and x is not None):
+        raise Unsupported("Python must look for this attribute")
+    found = class_attribute(class_of(x), name)
+    if found is UNBOUND and isinstance(x, Box):
+        value = UNBOUND if x.type.field(name) == NEVER else read_field(b, x.type, x.address, name)
+        options = value.options if isinstance(value, Choice) else [(b.flag(True), value)]
+        return merge(b, [(test, option is not UNBOUND) for test, option in options])
+    if isinstance(found, property) or name in ("mT", "ptp", "itemset", "newbyteorder"):  # these may raise
+        raise Unsupported("Python must look for this attribute")
+    return found is not UNBOUND

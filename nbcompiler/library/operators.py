@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import B8
 from nbcompiler.library import arithmetic, numbers
 from nbcompiler.library.broadcast import operand_types
+from nbcompiler.library.objects import is_same_box
 from nbcompiler.library.registry import RULES, apply, lowers, narrow
 from nbcompiler.library.traced import (
     UNDEFINED,
+    Box,
     Choice,
     Lazy,
     Number,
@@ -28,6 +31,7 @@ from nbcompiler.library.traced import (
 )
 from nbcompiler.library.ufuncs import apply_ufunc
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
+from nbcompiler.ops.typeof import is_definition
 
 
 def operate(b: Tracer, name: str, *operands: Traced) -> Traced:
@@ -40,14 +44,20 @@ def holds(b: Tracer, name: str, *operands: Traced) -> Value:
     return machine_value(b, operate(b, "truth", operate(b, name, *operands)))
 
 
+def _is_plain_enum(x: Traced) -> bool:
+    return isinstance(x, Enum) and type(x).__eq__ is object.__eq__
+
+
 def _is_symbol(x: Traced) -> bool:
-    return x is None or type(x) is str or isinstance(x, np.dtype | type)
+    return x is None or type(x) is str or isinstance(x, np.dtype | type) or _is_plain_enum(x)
 
 
 def _on_others(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
     """The few operators on things that are not numbers."""
     if op.name in ("eq", "ne") and _is_symbol(left) and _is_symbol(right):
         return bool(left == right) == (op.name == "eq")
+    if op.name in ("eq", "ne") and any(x is None and python_class(y) for x, y in ((left, right), (right, left))):
+        return op.name == "ne"
     if type(left) is type(right) is tuple and op.name == "add":
         return left + right
     if type(left) is type(right) is tuple and op.name in ("eq", "ne"):
@@ -95,6 +105,8 @@ for _op in UNARY.values():
 def truth(b: Tracer, x: Traced) -> Traced:
     if x is None or type(x) in (str, tuple):
         return bool(x)
+    if isinstance(x, Box) and not hasattr(x.type.cls, "__bool__") and not hasattr(x.type.cls, "__len__"):
+        return True
     if is_array(x):
         b.guard(*(b.op("eq", size, 1) for size in b.shape(x)))
         x = b.load(x, [b.index(0)] * len(b.shape(x)))
@@ -111,9 +123,19 @@ def is_(b: Tracer, left: Traced, right: Traced) -> Traced:
     left, right = known(left), known(right)
     if is_array(left) and is_array(right):
         return left is right or Number(b.pure("array::same", [left, right], B8))
+    if isinstance(left, Box) and isinstance(right, Box):
+        return is_same_box(b, left, right)
     if python_class(left) is python_class(right) is bool:
         return numbers.binary(b, "eq", left, right)
-    if any(x is None or type(x) is bool or isinstance(x, type) or is_array(x) for x in (left, right)):
+    if any(
+        x is None
+        or x is NotImplemented
+        or type(x) is bool
+        or isinstance(x, Box | Enum)
+        or is_definition(x)
+        or is_array(x)
+        for x in (left, right)
+    ):
         return left is right
     raise Unsupported(f"the identity of {describe(left)} is Python's to decide")
 

@@ -6,12 +6,13 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import CellType
 from typing import Any, TypeVar
 
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import Effect, Level, bind, declare, split_arguments
-from nbcompiler.library.traced import Choice, Traced, Tracer, Unsupported, is_array, merge
+from nbcompiler.library.traced import Box, Choice, Traced, Tracer, Unsupported, describe, is_array, merge
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,6 +39,8 @@ class Rule:
 RULES: dict[str, Rule] = {}
 METHODS: dict[str, Rule] = {}
 ATTRIBUTES: dict[str, Rule] = {}
+ON_BOXES: dict[type, dict[str, Rule]] = {list: {}, dict: {}, CellType: {}}
+"""The ops and methods of objects in the native heap, by the class of their first operand."""
 FUNCTIONS: dict[int, str] = {}
 """The op that a call to a function becomes, by the function's id."""
 
@@ -65,6 +68,10 @@ def attribute(*names: str) -> Callable[[F], F]:
     return _into(ATTRIBUTES, names)
 
 
+def on_box(cls: type, *kinds_or_methods: str, choices: str = "narrow") -> Callable[[F], F]:
+    return _into(ON_BOXES[cls], kinds_or_methods, choices)
+
+
 def implements(*functions: Callable[..., Any], choices: str = "narrow") -> Callable[[F], F]:
     """The decomposition of some functions. Each becomes an op, whose schema is the decomposition's signature."""
 
@@ -90,15 +97,30 @@ def _caller(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def rule_for(node: Node) -> Rule | None:
+def rule_for(node: Node, receiver: type | None = None) -> Rule | None:
+    """A node's rule, given the class of its first operand if that is in the native heap."""
+    name = node.attrs["name"] if node.kind == "py::method" else node.kind
+    if receiver in ON_BOXES and name in ON_BOXES[receiver]:
+        return ON_BOXES[receiver][name]
     table = {"py::method": METHODS, "py::getattr": ATTRIBUTES}.get(node.kind)
     return RULES.get(node.kind) if table is None else table.get(node.attrs["name"])
 
 
+def may_be_native(node: Node) -> bool:
+    return any(rule_for(node, receiver) for receiver in ON_BOXES)
+
+
 def trace(b: Tracer, node: Node, operands: Sequence[Traced]) -> list[Traced]:
     """Write the native form of a generic node, and give its outputs. Raises `Unsupported` if it has none."""
-    rule = rule_for(node)
-    assert rule is not None
+    receiver = operands[0] if operands else None
+    boxes = [x for _, x in receiver.options if x is not None] if isinstance(receiver, Choice) else [receiver]
+    cls = boxes[0].type.cls if len(boxes) == 1 and isinstance(boxes[0], Box) else None
+    rule = rule_for(node, cls)
+    if rule is None:
+        raise Unsupported(f"it has no native form on {describe(receiver)}")
+    if rule is not rule_for(node):
+        operands = [narrow(b, receiver, None), *operands[1:]]
+    b.node = node
     result = apply(b, rule, operands, node.attrs.get("keywords", ()))
     if not node.schema.variadic_results:
         return [result][: len(node.outputs)]

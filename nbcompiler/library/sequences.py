@@ -10,12 +10,14 @@ from nbcompiler.library.broadcast import Axis, rank, same_size, view
 from nbcompiler.library.numbers import checked
 from nbcompiler.library.registry import implements, lowers
 from nbcompiler.library.traced import (
+    Box,
     Lazy,
     Number,
     Traced,
     Tracer,
     Unsupported,
     as_index,
+    class_of,
     constant,
     describe,
     is_array,
@@ -29,6 +31,16 @@ class Items(NamedTuple):
 
     length: Value
     at: Callable[[Value], Traced]
+    is_unchanged: Callable[[], list[Value]] = list
+    """Tests that the length still holds, for a sequence that a loop over it may change."""
+
+
+ITEMS_OF_BOXES: dict[type, Callable[[Tracer, Traced], Items]] = {}
+
+
+def as_plain(x: Traced) -> Traced:
+    """A named tuple as a tuple."""
+    return x.fields if isinstance(x, Lazy) and issubclass(x.cls, tuple) else x
 
 
 def range_fields(b: Tracer, x: Traced) -> list[Value] | None:
@@ -52,6 +64,8 @@ def row(b: Tracer, array: Value, index: Value) -> Value:
 
 
 def items_of(b: Tracer, x: Traced) -> Items:
+    if isinstance(x := as_plain(x), Box | Lazy) and class_of(x) in ITEMS_OF_BOXES:
+        return ITEMS_OF_BOXES[class_of(x)](b, x)
     if fields := range_fields(b, x):
         return Items(range_length(b, *fields), lambda i: Number(b.add(b.mul(i, fields[2]), fields[0])))
     if rank(x):
@@ -63,11 +77,13 @@ def items_of(b: Tracer, x: Traced) -> Items:
         count = parts[0].length
         for part in parts:
             count = b.op("min", count, part.length)
-        return Items(count, lambda i: tuple(part.at(i) for part in parts))
+        return Items(
+            count, lambda i: tuple(part.at(i) for part in parts), lambda: [t for p in parts for t in p.is_unchanged()]
+        )
     if isinstance(x, Lazy) and x.cls is enumerate:
         inner, first = items_of(b, x.fields[0]), as_index(b, x.fields[1])
         checked(b, "add", inner.length, first)
-        return Items(inner.length, lambda i: (Number(b.add(i, first)), inner.at(i)))
+        return Items(inner.length, lambda i: (Number(b.add(i, first)), inner.at(i)), inner.is_unchanged)
     if isinstance(x, Lazy) and x.cls is reversed:
         inner = items_of(b, x.fields[0])
         return Items(inner.length, lambda i: inner.at(b.sub(b.sub(inner.length, 1), i)))
@@ -75,11 +91,12 @@ def items_of(b: Tracer, x: Traced) -> Items:
 
 
 def is_iterator(x: Traced) -> bool:
-    return isinstance(x, Lazy) and x.cls is not range
+    return isinstance(x, Lazy) and x.cls is not range and not issubclass(x.cls, tuple)
 
 
 def pick(b: Tracer, sequence: Traced, index: Traced) -> Traced:
     """`sequence[index]` for a tuple, a list or a range."""
+    sequence = as_plain(sequence)
     if type(index) is slice and type(sequence) is tuple:
         bounds = constant(fields_of(index), "a slice of a tuple")
         if bounds[2] == 0 or not all(bound is None or type(bound) is int for bound in bounds):
@@ -110,11 +127,6 @@ def make_tuple(b: Tracer, *items: Traced) -> Traced:
     return items
 
 
-@lowers("prim::ListConstruct", choices="keep")
-def make_list(b: Tracer, *items: Traced) -> Traced:
-    return list(items)
-
-
 @lowers("py::slice")
 def make_slice(b: Tracer, start: Traced, stop: Traced, step: Traced) -> Traced:
     return slice(start, stop, step)
@@ -122,6 +134,8 @@ def make_slice(b: Tracer, start: Traced, stop: Traced, step: Traced) -> Traced:
 
 @lowers("prim::TupleUnpack")
 def unpack(b: Tracer, x: Traced) -> Callable[[int], list[Traced]]:
+    x = as_plain(x)
+
     def take(count: int) -> list[Traced]:
         if type(x) in (tuple, list):
             b.guard(b.flag(len(x) == count))
@@ -146,6 +160,12 @@ def range_(b: Tracer, first: Traced, second: Traced = ..., step: Traced = 1, /) 
     return Lazy(range, tuple(map(Number, fields)))
 
 
+@lowers("py::after")
+def after(b: Tracer, whole: Traced, item: Traced) -> Lazy:
+    _, stop, step = whole.fields
+    return Lazy(range, (Number(checked(b, "add", as_index(b, item), as_index(b, step))), stop, step))
+
+
 @implements(zip)
 def zip_(b: Tracer, *iterables: Traced) -> Traced:
     return iterable(b, Lazy(zip, iterables))
@@ -158,14 +178,14 @@ def enumerate_(b: Tracer, sequence: Traced, /, start: Traced = 0) -> Traced:
 
 @implements(reversed)
 def reversed_(b: Tracer, sequence: Traced, /) -> Traced:
-    if is_iterator(sequence):
-        raise Unsupported("an iterator cannot be reversed")
+    if is_iterator(sequence) or isinstance(sequence, Box):
+        raise Unsupported(f"{describe(sequence)} is not reversed natively")
     return iterable(b, Lazy(reversed, (sequence,)))
 
 
 @implements(len)
 def len_(b: Tracer, x: Traced, /) -> Traced:
-    if type(x) in (tuple, list, str):
+    if type(x := as_plain(x)) in (tuple, list, str):
         return len(x)
     if not (is_array(x) or range_fields(b, x)):
         raise Unsupported(f"the length of {describe(x)} has no native form")

@@ -7,13 +7,14 @@
 | a NumPy scalar, an array  | an IR `Value`               |
 | a tuple, list or slice    | the same, holding stand-ins |
 | a range, zip and the like | `Lazy`                      |
+| an instance, a list, a dict | `Box`                     |
 | one of several types      | `Choice`                    |
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeGuard
 
@@ -22,16 +23,20 @@ import numpy as np
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.literals import NUMPY_SCALARS
 from nbcompiler.ir.types import (
+    ANY,
     NEVER,
     PYTHON_SCALARS,
     Array,
     Literal,
     Record,
+    Ref,
     Scalar,
     Type,
     Union,
     includes,
     join_all,
+    leaves,
+    map_leaves,
     widen,
 )
 from nbcompiler.ops.arrays import dtype_of
@@ -68,6 +73,14 @@ class Lazy:
 
 
 @dataclass(frozen=True)
+class Box:
+    """An object in the native heap."""
+
+    address: Value
+    type: Ref
+
+
+@dataclass(frozen=True)
 class Choice:
     """Exactly one option's test is true."""
 
@@ -85,6 +98,10 @@ class Tracer(Builder):
 
     def __init__(self, anchor: Node) -> None:
         super().__init__(anchor)
+        self.node = anchor
+        self.expected: Type = ANY
+        """The generic node that is being traced; and, if it makes an object, that object's type."""
+        self.widenings: list[Ref] = []
         self.path: Value | None = None
         """Set while one option of a `Choice` is traced: guards then matter only if it is the one."""
 
@@ -100,6 +117,15 @@ class Tracer(Builder):
 
     def did_write(self) -> None:
         """Note a write that the program can see, which Python must not repeat."""
+
+    def widen(self, ref: Ref, field: str, type_: Type) -> None:
+        """Tell inference that a field must also hold this type."""
+        self.widenings.append(Ref(ref.cls, ((field, type_),), ref.sites))
+
+    def allocated_type(self) -> Ref:
+        if not isinstance(self.expected, Ref):
+            raise Unsupported("Python code works on it too")
+        return self.expected
 
     def under(self, test: Value, trace: Callable[[], Traced]) -> Traced:
         outer, self.path = self.path, test if self.path is None else self.op("and", self.path, test)
@@ -131,7 +157,7 @@ def constant(x: Traced, what: str) -> Any:
     """An argument that decides the type of the result."""
     if type(x) in (tuple, list):
         return tuple(constant(item, what) for item in x)
-    if isinstance(x := known(x), Number | Value | Choice | Lazy):
+    if isinstance(x := known(x), Number | Value | Choice | Lazy | Box):
         raise NeedsConstant(f"{what} is not a constant", x)
     return x
 
@@ -141,7 +167,7 @@ def type_of_traced(x: Traced) -> Type:
     match x:
         case Number():
             return Scalar(python_class(x) or object)
-        case Value():
+        case Value() | Box():
             return x.type
         case Choice(options):
             return join_all([type_of_traced(option) for _, option in options])
@@ -152,9 +178,20 @@ def type_of_traced(x: Traced) -> Type:
     return NEVER if x is UNDEFINED else Literal(x)
 
 
+def class_of(x: Traced) -> type:
+    match type_of_traced(x):
+        case Scalar(cls=cls) | Record(cls=cls) | Ref(cls=cls):
+            return cls
+        case Array():
+            return np.ndarray
+        case Literal(value=value):
+            return type(value)
+    raise Unsupported("the class of an operand depends on the path taken")
+
+
 def describe(x: Traced) -> str:
     type_ = widen(type_of_traced(x))
-    return type(type_.value).__name__ if isinstance(type_, Literal) else str(type_)
+    return class_of(x).__name__ if isinstance(type_, Literal | Ref) else str(type_)
 
 
 def machine_value(b: Builder, x: Traced) -> Value:
@@ -176,6 +213,8 @@ def from_slots(b: Builder, type_: Type, slots: Iterator[Value]) -> Traced:
             return Number(next(slots))
         case Scalar() | Array():
             return next(slots)
+        case Ref():
+            return Box(next(slots), type_)
         case Record(cls=cls, fields=fields):
             parts = tuple(from_slots(b, field, slots) for field in fields)
             return slice(*parts) if cls is slice else cls(parts) if cls in (tuple, list) else Lazy(cls, parts)
@@ -197,36 +236,34 @@ def to_slots(b: Builder, x: Traced, type_: Type) -> list[Value]:
     if isinstance(type_, Union):
         layout = union_layout(type_)
         for tag, member in enumerate(type_.members):
-            if _holds(member, own):
+            if holds_type(member, own):
                 slots = [b.index(tag), *(_placeholder(b, slot) for slot in layout.slots[1:])]
                 for place, slot in zip(layout.places[tag], to_slots(b, x, member)):
                     slots[place] = slot
                 return slots
-    elif _holds(type_, own):
+    elif holds_type(type_, own):
         if isinstance(type_, Record):
             fields = x.fields if isinstance(x, Lazy) else fields_of(x)
             return [slot for field, part in zip(type_.fields, fields) for slot in to_slots(b, part, field)]
-        return [] if isinstance(type_, Literal) else [machine_value(b, x)]
+        return [] if isinstance(type_, Literal) else [x.address if isinstance(x, Box) else machine_value(b, x)]
     raise Unsupported(f"{own} arrives where {type_} was expected")
 
 
-def _holds(wide: Type, narrow: Type) -> bool:
-    """Inclusion, leaving aside the names of sizes, which are only for the reader."""
-    return includes(without_symbols(wide), without_symbols(narrow))
+def holds_type(wide: Type, narrow: Type) -> bool:
+    """Inclusion, leaving aside the names of sizes, which are only for the reader. Objects must be laid out alike."""
+    wide, narrow = without_symbols(wide), without_symbols(narrow)
+    return includes(wide, narrow) and all(leaf in leaves(wide) for leaf in leaves(narrow) if isinstance(leaf, Ref))
 
 
 def without_symbols(type_: Type) -> Type:
-    match type_:
-        case Scalar(cls=cls):
-            return Scalar(cls)
-        case Array():
-            shape = tuple(extent if isinstance(extent, int) else None for extent in type_.shape)
-            return Array(type_.dtype, shape, type_.order, type_.packing, type_.writable, type_.device)
-        case Record(cls=cls, fields=fields):
-            return Record(cls, tuple(map(without_symbols, fields)))
-        case Union(members=members):
-            return join_all([without_symbols(member) for member in members])
-    return type_
+    def plain(leaf: Type) -> Type:
+        if isinstance(leaf, Array):
+            return replace(leaf, shape=tuple(n if isinstance(n, int) else None for n in leaf.shape), shared=False)
+        if isinstance(leaf, Ref):
+            return Ref(leaf.cls, tuple((name, without_symbols(field)) for name, field in leaf.fields))
+        return Scalar(leaf.cls) if isinstance(leaf, Scalar) else leaf
+
+    return map_leaves(type_, plain)
 
 
 def _placeholder(b: Builder, slot: Type) -> Value:

@@ -13,6 +13,7 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import SCHEMAS
 from nbcompiler.ir.types import SPAN
 from nbcompiler.ops.arrays import allocate, array_type, dtype_of
+from nbcompiler.ops.heap import ListMemory, Marshal
 from nbcompiler.ops.regions import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
 from nbcompiler.ops.slots import flatten_all, placeholder, rebuild
 from nbcompiler.ops.typeof import fits
@@ -34,7 +35,8 @@ class _Frame:
     def __init__(self, fallback: Graph | None = None) -> None:
         self.values: dict[Value, Any] = {}
         self.variables: dict[str, Any] = {}
-        self.fallback = fallback
+        self.fallback, self.memory = fallback, ListMemory()
+        self.published: dict[object, tuple[Node, list[Any]]] = {}
 
     def call(self, graph: Graph, arguments: Sequence[Any]) -> list[Any]:
         try:
@@ -54,6 +56,8 @@ class _Frame:
     def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
         if evaluate := node.schema.evaluate:
             result = evaluate(*inputs, **node.attrs)
+            if node.kind == "array::view":
+                result.flags.writeable &= array_type(node.output).writable
             return result if SCHEMAS[node.attrs.get("op", node.kind)].variadic_results else [result]
         match node.kind:
             case "prim::Constant":
@@ -62,6 +66,13 @@ class _Frame:
                 return [placeholder(node.output.type)]
             case "prim::If":
                 return self.block(node.blocks[0 if inputs[0] else 1])
+            case "prim::Try":
+                try:
+                    return self.block(node.blocks[0])
+                except _Leave:
+                    raise
+                except BaseException:
+                    return self.block(node.blocks[1])
             case "prim::Loop":
                 return self.loop(node, *inputs)
             case "prim::Load":
@@ -75,7 +86,14 @@ class _Frame:
             case "prim::Region":
                 return _run_region(node, inputs)
             case "prim::FusionGroup":
-                return _Frame().call(node.subgraph, inputs)
+                try:
+                    _Frame().call(node.subgraph, inputs)
+                except _Leave:
+                    return [np.False_]
+                return [np.True_]
+            case "prim::Require":
+                if not inputs[0]:
+                    raise _Leave(node, [])
             case "prim::Checkpoint":
                 return [_Leave(node, inputs)]
             case "prim::Guard":
@@ -84,7 +102,18 @@ class _Frame:
             case "prim::Publish":
                 assert self.fallback is not None
                 site = published(self.fallback, node.attrs["point"])
-                site.attrs["variable"].set(rebuild(site.inputs[0].type, iter(inputs)))
+                self.published[site.attrs["variable"].key] = site, inputs
+            case "heap::new":
+                return [np.int64(self.memory.new(inputs[0]))]
+            case "heap::get":
+                return self.memory.read(inputs[0], node.output.type)
+            case "heap::set":
+                self.memory.write(inputs[0], node.inputs[1].type, inputs[1])
+            case "heap::copy":
+                target, source, count = inputs
+                self.memory.words[target : target + count] = self.memory.words[source : source + count]
+            case "heap::collect":
+                pass
             case "scalar::cast":
                 return [inputs[0].astype(dtype_of(node.output))]
             case "array::empty":
@@ -131,13 +160,21 @@ def _run_region(region: Node, inputs: list[Any]) -> list[Any]:
     types = [value.type for value in fallback.inputs]
     if not numpy_is_quiet() or not all(map(fits, inputs, types)):
         return interpret(fallback, inputs)
-    slots = flatten_all(types, inputs)
+    frame, stopped_at = _Frame(fallback), None
+    heap = Marshal(frame.memory)
+    slots = flatten_all(types, inputs, heap)
     if any(np.may_share_memory(slots[first], slots[second]) for first, second in pairs_kept_apart(region)):
         return interpret(fallback, inputs)
     try:
         with np.errstate(all="ignore"):
-            results = iter(_Frame(fallback).call(region.subgraph, slots))
+            results = frame.call(region.subgraph, slots)
     except _Leave as stop:
-        rest = Continuation(fallback, stop.node)
-        return interpret(rest.graph, rest.arguments(inputs, stop.values))
-    return [rebuild(value.type, results) for value in fallback.outputs]
+        stopped_at, results = stop.node, stop.values
+    heap.write_back()
+    for site, own in frame.published.values():
+        site.attrs["variable"].set(rebuild(site.inputs[0].type, iter(own), heap))
+    if stopped_at is not None:
+        rest = Continuation(fallback, stopped_at)
+        return interpret(rest.graph, rest.arguments(inputs, results, heap))
+    remaining = iter(results)
+    return [rebuild(value.type, remaining, heap) for value in fallback.outputs]

@@ -3,7 +3,8 @@
 import ast
 import itertools
 import operator
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from types import CellType
 from typing import Any, NamedTuple
 
@@ -51,6 +52,42 @@ UNARY: dict[type[ast.AST], Operator] = {
 def _op(kind: str, inputs: str, evaluate: Callable[..., Any], python: str | None = None, **facts: Any) -> None:
     facts.setdefault("effects", Effect.UNKNOWN)
     declare(kind, inputs, Level.GENERIC, evaluate=evaluate, python=python, **facts)
+
+
+class DictWalk:
+    """A loop over a dict that native code began. It raises as the dict's own iterator would have, had that begun it."""
+
+    def __init__(self, table: dict[Any, Any], view: str, size: int) -> None:
+        self.table, self.view, self.size = table, view, size
+
+    def __iter__(self) -> Iterator[Any]:
+        if len(self.table) != self.size:
+            raise RuntimeError("dictionary changed size during iteration")
+        yield from getattr(self.table, self.view)()
+
+
+def _as_length(value: Any) -> int:
+    if (length := operator.index(value)) < 0:
+        raise ValueError("__len__() should return >= 0")
+    return length
+
+
+def _are_tuples(*values: Any, count: int) -> bool:
+    return all(type(value) is tuple and len(value) == count for value in values)
+
+
+def _set_field(owner: Any, value: Any, name: str, of: type) -> None:
+    (object.__setattr__ if type(owner) is of else setattr)(owner, name, value)
+
+
+def _enter(manager: Any) -> Any:
+    if not (hasattr(type(manager), "__enter__") and hasattr(type(manager), "__exit__")):
+        raise TypeError(f"'{type(manager).__name__}' object does not support the context manager protocol")
+    return type(manager).__enter__(manager)
+
+
+def _exit(manager: Any, failed: bool = False) -> Any:
+    return type(manager).__exit__(manager, *(sys.exc_info() if failed else (None, None, None)))
 
 
 def _call(callee: Callable[..., Any], *operands: Any, keywords: tuple[str, ...] = ()) -> Any:
@@ -107,15 +144,41 @@ _op("py::is", "left, right", operator.is_, effects=Effect.NONE)
 _op("py::contains", "container, item", operator.contains, "{1} in {0}")
 _op("py::getitem", "container, index", operator.getitem, "{0}[{1}]")
 _op("py::setitem", "container, index, value", operator.setitem)
+_op("py::delitem", "container, index", operator.delitem)
 _op("py::getattr", "owner", lambda owner, name: getattr(owner, name), attributes={"name": str})
 _op("py::setattr", "owner, value", lambda owner, value, name: setattr(owner, name, value), attributes={"name": str})
+_op("prim::Enter", "manager", _enter)
+_op("prim::Exit", "manager", _exit, attributes={"failed": bool})
+_op("py::super", "cls, instance", super, effects=Effect.NONE)
+_op(
+    "py::expect",
+    "value",
+    lambda value, **_: None,
+    attributes={"name": str, "annotation": object},
+    effects=Effect.RAISES,
+)
+
+# What a call to a class, or a use of an attribute, comes down to once the class `of` the instance is known.
+_OF, _FIELD = {"of": type}, {"of": type, "name": str}
+_op("py::has_class", "value", lambda value, of: type(value) is of, attributes=_OF, effects=Effect.NONE)
+_op("py::as_class", "value", lambda value, of: value, attributes=_OF, effects=Effect.NONE)
+_op("py::other_class", "value", lambda value, of: value, attributes=_OF, effects=Effect.NONE)
+_op("py::as_length", "value", _as_length)
+_op("py::are_tuples", "*values", _are_tuples, attributes={"count": int}, effects=Effect.NONE)
+_op("py::new", "", lambda of: object.__new__(of), attributes=_OF, effects=Effect.ALLOCATES)
+_op("py::record", "*fields", lambda *fields, of: tuple.__new__(of, fields), attributes=_OF, effects=Effect.NONE)
+_op("py::field", "owner", lambda owner, name, **_: getattr(owner, name), attributes={**_FIELD, "default": object})
+_op("py::set_field", "owner, value", _set_field, attributes=_FIELD)
+
 _op("py::call", "callee, *arguments, **named", _call, attributes={"keywords": tuple})
 _op("py::method", "receiver, *arguments, **named", _call_method, attributes={"name": str, "keywords": tuple})
 _op("py::slice", "start, stop, step", slice, effects=Effect.NONE)
 _op("py::iterable", "value", _iterable, effects=Effect.RAISES)
+_op("py::after", "range, item", lambda whole, item: range(item + whole.step, whole.stop, whole.step))
 _op("py::rest", "iterable, taken", _rest)
 _op("prim::TupleConstruct", "*items", lambda *items: items, effects=Effect.NONE)
 _op("prim::ListConstruct", "*items", lambda *items: list(items), effects=Effect.ALLOCATES)
+_op("prim::DictConstruct", "*keys_and_values", lambda *parts: dict(zip(parts[::2], parts[1::2])))
 _op("prim::TupleUnpack", "iterable", _unpack, attributes={"count": int}, variadic_results=True)
 
 # Reading a variable never raises: it gives `unbound`, and `py::bound` raises on that.
@@ -130,4 +193,11 @@ _op("py::write_cell", "cell, value", write_cell, effects=Effect.WRITES)
 # Syntax that the emitter has no ops for, compiled by Python as a function of the variables that it mentions.
 _op(
     "py::snippet", "*variables", lambda *values, code: code(*values), attributes={"code": object}, variadic_results=True
+)
+_op(
+    "py::closure",
+    "*captures",
+    lambda *values, code: code(*values)[-1],
+    attributes={"code": object},
+    effects=Effect.ALLOCATES,
 )

@@ -7,7 +7,7 @@ graph can carry on from there. Python then raises its own exception, or computes
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -17,6 +17,7 @@ from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor, Renaming
 from nbcompiler.ir.types import Array, Scalar, Type
+from nbcompiler.ops.heap import Marshal
 from nbcompiler.ops.slots import rebuild
 
 _errors_in_force = np._core.umath._extobj_contextvar.get  # type: ignore[attr-defined]
@@ -61,29 +62,42 @@ def is_endless(iterable: Value) -> bool:
     return iterable.is_constant and iterable.constant is None
 
 
+def saved_values(fallback: Graph, checkpoint: Node) -> list[Value]:
+    """The generic values whose slots a checkpoint starts with."""
+    definers = (definer for node in fallback.walk() for definer in (node, *(block.head for block in node.blocks)))
+    by_name = {value.name: value for definer in definers for value in definer.outputs}
+    return [by_name[name] for name in checkpoint.attrs["values"]]
+
+
 class Continuation:
     """The rest of a generic graph from a checkpoint on, as a graph of its own."""
 
     def __init__(self, fallback: Graph, checkpoint: Node) -> None:
         point = list(resume_points(fallback.block))[checkpoint.attrs["resume"]]
-        inner = [value for node in fallback.walk() for block in node.blocks for value in block.params]
-        by_name = {v.name: v for v in (*fallback.inputs, *inner, *(v for n in fallback.walk() for v in n.outputs))}
-        saved = [by_name[name] for name in checkpoint.attrs["values"]]
-        loops = counted_loops(point)
-
+        saved, loops = saved_values(fallback, checkpoint), counted_loops(point)
         self.graph = Graph()
         self._types: list[Type] = [*(value.type for value in saved), *(Scalar(int) for _ in loops)]
         renaming = {v: self.graph.block.head.add_output(hint=v.hint) for v in (*fallback.inputs, *saved)}
         taken = {loop: self.graph.block.head.add_output(hint="taken") for loop in loops}
-        self.graph.block.end.set_inputs(_finish(Cursor(self.graph.block.end), point, renaming, taken))
+        cursor = Cursor(self.graph.block.end)
 
-    def arguments(self, region_inputs: Sequence[Any], slots: Sequence[Any]) -> list[Any]:
+        def remaining(loop: Node, iterable: Value) -> Value:
+            return cursor.value("py::rest", [iterable, taken[loop]])
+
+        self.graph.block.end.set_inputs(write_rest(cursor, point, renaming, remaining))
+
+    def arguments(self, region_inputs: Sequence[Any], slots: Sequence[Any], heap: Marshal) -> list[Any]:
         remaining = iter(slots)
-        return [*region_inputs, *(rebuild(type_, remaining) for type_ in self._types)]
+        return [*region_inputs, *(rebuild(type_, remaining, heap) for type_ in self._types)]
 
 
-def _finish(cursor: Cursor, node: Node, renaming: Renaming, taken: dict[Node, Value]) -> list[Value]:
-    """Write the rest of the block from `node` on, then the rest of each enclosing block."""
+def write_rest(
+    cursor: Cursor, node: Node, renaming: Renaming, remaining: Callable[[Node, Value], Value]
+) -> list[Value]:
+    """Write the rest of the block from `node` on, then the rest of each enclosing block. Gives the graph's results.
+
+    `remaining` writes what is left of a `for` loop's iterable.
+    """
     while True:
         block = node.block
         while node is not block.end:
@@ -95,11 +109,20 @@ def _finish(cursor: Cursor, node: Node, renaming: Renaming, taken: dict[Node, Va
             return results
         if owner.kind == "prim::If":
             renaming.update(zip(owner.outputs, results))
+        elif owner.kind == "prim::Try":  # all that is written so far is still inside it
+            inside, twin = [n for n in cursor.graph.block if n.kind != "prim::Constant"], cursor.insert("prim::Try")
+            body, handler = twin.add_block(), twin.add_block()
+            for inner in inside:
+                inner.move_before(body.end)
+            body.end.set_inputs(results)
+            with cursor.before(handler.end):
+                handler.end.set_inputs(cursor.clone_block(owner.blocks[1], renaming))
+            renaming.update({output: twin.add_output(hint=output.hint) for output in owner.outputs})
         else:
             cursor.credit(owner)
             (iterable,) = cursor.renamed(owner.inputs[:1], renaming)
-            if owner in taken:
-                iterable = cursor.value("py::rest", [iterable, taken[owner]])
+            if not is_endless(iterable):
+                iterable = remaining(owner, iterable)
             cursor.clone(owner, renaming).set_inputs([iterable, *results])
         node = owner.next
 

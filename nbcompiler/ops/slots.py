@@ -1,7 +1,7 @@
 """How native code holds a Python value: as a flat list of slots, each a machine scalar or an array.
 
-A literal needs no slot, and a record has those of its fields. A union has a tag and then the slots of its members,
-among which numbers of one machine type share a slot.
+A literal needs no slot, a reference is an address, and a record has the slots of its fields. A union has a tag and then
+the slots of its members, among which numbers of one machine type share a slot.
 """
 
 from __future__ import annotations
@@ -9,12 +9,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.ir.types import I64, NEVER, Array, Literal, Record, Scalar, Type, Union, widen
+from nbcompiler.ir.types import I64, NEVER, Array, Literal, Record, Ref, Scalar, Type, Union, widen
 from nbcompiler.ops.typeof import fields_of, fits
+
+if TYPE_CHECKING:
+    from nbcompiler.ops.heap import Marshal
 
 
 def is_native(type_: Type) -> bool:
@@ -24,7 +27,7 @@ def is_native(type_: Type) -> bool:
             return all(map(is_native, parts))
         case Literal(value=value) if type(value) is int:
             return isinstance(widen(type_), Scalar)
-    return isinstance(type_, Scalar | Array | Literal) or type_ == NEVER
+    return isinstance(type_, Scalar | Array | Literal | Ref) or type_ == NEVER
 
 
 def slot_types(type_: Type) -> list[Type]:
@@ -33,6 +36,8 @@ def slot_types(type_: Type) -> list[Type]:
             return [Scalar(type_.dtype.type)]
         case Array():
             return [type_]
+        case Ref():
+            return [I64]
         case Record(fields=fields):
             return [slot for field in fields for slot in slot_types(field)]
         case Union():
@@ -65,30 +70,32 @@ def placeholder(slot: Type) -> Any:
     return slot.dtype.type(0) if isinstance(slot, Scalar) else None
 
 
-def flatten(type_: Type, value: Any) -> list[Any]:
+def flatten(type_: Type, value: Any, heap: Marshal) -> list[Any]:
     """The slots of a value that fits `type_`."""
     match type_:
         case Scalar():
             return [type_.dtype.type(value)]
         case Array():
             return [value]
+        case Ref():
+            return [np.int64(heap.address_of(type_, value))]
         case Record(fields=fields):
-            return flatten_all(fields, fields_of(value))
+            return flatten_all(fields, fields_of(value), heap)
         case Union(members=members):
             tag = next(tag for tag, member in enumerate(members) if fits(value, member))
             layout = union_layout(type_)
             slots = [np.int64(tag), *map(placeholder, layout.slots[1:])]
-            for place, slot in zip(layout.places[tag], flatten(members[tag], value)):
+            for place, slot in zip(layout.places[tag], flatten(members[tag], value, heap)):
                 slots[place] = slot
             return slots
     return []
 
 
-def flatten_all(types: Sequence[Type], values: Sequence[Any]) -> list[Any]:
-    return [slot for type_, value in zip(types, values) for slot in flatten(type_, value)]
+def flatten_all(types: Sequence[Type], values: Sequence[Any], heap: Marshal) -> list[Any]:
+    return [slot for type_, value in zip(types, values) for slot in flatten(type_, value, heap)]
 
 
-def rebuild(type_: Type, slots: Iterator[Any]) -> Any:
+def rebuild(type_: Type, slots: Iterator[Any], heap: Marshal) -> Any:
     """The value whose slots come next."""
     match type_:
         case Literal(value=value):
@@ -97,13 +104,15 @@ def rebuild(type_: Type, slots: Iterator[Any]) -> Any:
             return cls(next(slots))
         case Array():
             return next(slots)
+        case Ref():
+            return heap.object_at(type_, int(next(slots)))
         case Record(cls=cls, fields=fields):
-            parts = [rebuild(field, slots) for field in fields]
+            parts = [rebuild(field, slots, heap) for field in fields]
             if cls is range and parts[2] == 0:
                 return None  # only placeholders make such a range
             return cls(parts) if cls in (tuple, list) else cls(*parts)
         case Union(members=members):
             layout = union_layout(type_)
             own = list(islice(slots, len(layout.slots)))
-            return rebuild(members[own[0]], (own[place] for place in layout.places[own[0]]))
+            return rebuild(members[own[0]], (own[place] for place in layout.places[own[0]]), heap)
     return None

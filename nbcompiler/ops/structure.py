@@ -33,7 +33,7 @@ def _condition(value: Value) -> str | None:
 
 def _check_if(node: Node) -> str | None:
     problems = (_flow(arm.results, node.outputs, "an arm") for arm in node.blocks)
-    return _condition(node.inputs[0]) or next(filter(None, problems), None)
+    return next(filter(None, (*map(_condition, node.inputs), *problems)), None)
 
 
 def _check_loop(node: Node) -> str | None:
@@ -68,7 +68,7 @@ def _check_guard(node: Node) -> str | None:
 
 
 def _check_span(node: Node) -> str | None:
-    return None if [value.type for value in (*node.inputs, node.output)] == [I64, I64, SPAN] else "it needs two i64"
+    return None if [value.type for value in (*node.inputs[:2], node.output)] == [I64, I64, SPAN] else "it needs two i64"
 
 
 def _check_constant(node: Node) -> str | None:
@@ -95,7 +95,9 @@ def _on_host(*operands: Any, op: str, reason: str, **attrs: Any) -> Any:
 
 declare("prim::Constant", "", Level.ALL, attributes={"value": object}, check=_check_constant)
 declare("prim::Uninitialized", "", Level.ALL)
-declare("prim::If", "condition", Level.ALL, blocks=2, check=_check_if)
+# `usual`: the condition is predicted to hold, so only the first block is compiled.
+declare("prim::If", "condition", Level.ALL, blocks=2, attributes={"usual": bool}, check=_check_if)
+declare("prim::Try", "", Level.GENERIC, blocks=2, check=_check_if)
 declare("prim::Loop", "iterable, enter, *carried", Level.ALL, blocks=1, attributes={"role": str}, check=_check_loop)
 declare("prim::Raise", "*error_and_cause", Level.GENERIC, effects=Effect.RAISES, evaluate=_raise)
 
@@ -106,12 +108,12 @@ declare("prim::Store", "value", Level.EMITTED, effects=Effect.WRITES, attributes
 declare("prim::BreakStmt", "*carried", Level.EMITTED, effects=Effect.RAISES)
 declare("prim::ContinueStmt", "*carried", Level.EMITTED, effects=Effect.RAISES)
 declare("prim::ReturnStmt", "value", Level.EMITTED, effects=Effect.RAISES)
-declare("prim::Exit", "*results", Level.EMITTED, effects=Effect.RAISES)
+declare("prim::Leave", "*results", Level.EMITTED, effects=Effect.RAISES)
 
 # What the host runs itself: the generic op named by `op`, with that op's attributes.
 _HOSTED = {"op": str, "reason": str, "keywords": tuple, "name": str, "count": int, "local": bool}
 for _kind in ("prim::PythonOp", "prim::LibraryCall"):
-    _attributes = {**_HOSTED, "variable": object, "code": object}
+    _attributes = {**_HOSTED, "variable": object, "code": object, "of": type, "failed": bool, "default": object}
     declare(_kind, "*operands", Level.PYTHON, effects=Effect.UNKNOWN, attributes=_attributes, evaluate=_on_host)
 
 # A region is a stretch of the program that runs natively. Once decomposed, its `subgraph` covers the usual case,
@@ -124,7 +126,10 @@ _CHECKPOINT = {"resume": int, "values": tuple}
 declare("prim::Checkpoint", "*slots", Level.NATIVE, effects=Effect.ALLOCATES, attributes=_CHECKPOINT)
 declare("prim::Guard", "holds, checkpoint", Level.NATIVE, effects=Effect.RAISES, check=_check_guard)
 declare("prim::Publish", "*slots", Level.NATIVE, effects=Effect.WRITES, attributes={"point": int})
-declare("prim::Span", "start, stop", Level.NATIVE, evaluate=range, check=_check_span)
+declare("prim::Require", "holds", Level.LOOPS, effects=Effect.RAISES)  # in a kernel, whose output says if all held
+declare(
+    "prim::Span", "start, stop, *checkpoint", Level.NATIVE, evaluate=lambda a, b, *_: range(a, b), check=_check_span
+)
 
 # A kernel: one independent loop from `start` to `stop`, whose turns the launcher spreads over threads.
 # `work` estimates the cost of one turn.

@@ -1,15 +1,18 @@
 """From run-time values to types: what a call is specialised on, and whether a value fits a type."""
 
 from collections.abc import Sequence
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from enum import Enum
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND
-from nbcompiler.ir.types import ANY, PACKINGS, Array, Literal, Object, Record, Scalar, Type, Union, widen
+from nbcompiler.ir.types import ANY, PACKINGS, Array, Literal, Object, Record, Ref, Scalar, Type, Union, widen
+from nbcompiler.ops.classes import is_named_tuple, is_plain_class
+from nbcompiler.ops.variables import Variable, read_cell
 
-LONGEST_TUPLE = 32
+MOST_FIELDS, DEEPEST = 32, 4
 SHORT_AXIS, MANY_ELEMENTS = 8, 1024
 """A short last axis of a large array (x, y, z; red, green, blue) is part of its type, so that it can be unrolled."""
 
@@ -36,15 +39,32 @@ def type_of(value: Any, depth: int = 0) -> Type:
     cls = type(value)
     if cls is np.ndarray:
         return _array_type(value)
-    if cls is tuple and len(value) <= LONGEST_TUPLE and depth < 4:
-        return Record(tuple, tuple(type_of(item, depth + 1) for item in value))
-    if cls in (slice, range):
-        return Record(cls, tuple(type_of(field, depth + 1) for field in fields_of(value)))
     if cls in (int, float, bool) or cls in NUMPY_SCALARS:
         return widen(Literal(value))
-    if value is None or value is ... or value is UNBOUND or cls is str or is_definition(value):
+    if (
+        value is None
+        or value is ...
+        or value is UNBOUND
+        or cls is str
+        or is_definition(value)
+        or isinstance(value, Enum)
+    ):
         return Literal(value)
+    if issubclass(cls, Variable) or cls is CellType:
+        site = id(value) if issubclass(cls, Variable) else id(cls)
+        return Ref(CellType, (("value", type_of(read_cell(value), depth + 1)),), frozenset([site]))
+    if depth < DEEPEST:
+        if cls in (slice, range) or ((cls is tuple or is_named_tuple(cls)) and len(value) <= MOST_FIELDS):
+            return Record(cls, tuple(type_of(field, depth + 1) for field in fields_of(value)))
+        if is_plain_class(cls) and len(attributes := attributes_of(value)) <= MOST_FIELDS:
+            if all(type(name) is str and name.isidentifier() for name in attributes):
+                fields = tuple((name, type_of(item, depth + 1)) for name, item in attributes.items())
+                return Ref(cls, fields, frozenset([id(cls)]))  # any two might be one object, so they share a site
     return NUMPY_OBJECT if issubclass(cls, np.generic | np.random.Generator) else Object(cls.__name__)
+
+
+def attributes_of(instance: Any) -> dict[str, Any]:
+    return {"value": read_cell(instance)} if isinstance(instance, CellType | Variable) else vars(instance)
 
 
 def fields_of(record: Any) -> Sequence[Any]:
@@ -84,12 +104,18 @@ def fits(value: Any, type_: Type) -> bool:
         case Literal():
             return Literal(value) == type_
         case Record(cls=cls, fields=fields):
-            if type(value) is not cls or cls not in (tuple, list, slice, range):
+            if type(value) is not cls or not issubclass(cls, tuple | list | slice | range):
                 return False
             return len(fields_of(value)) == len(fields) and all(map(fits, fields_of(value), fields))
+        case Ref(cls=cls, fields=fields):
+            if (CellType if isinstance(value, Variable) else type(value)) is not cls or cls in (list, dict):
+                return False  # the caller's containers stay where they are
+            attributes = attributes_of(value)
+            is_known = attributes.keys() <= dict(fields).keys()
+            return is_known and all(fits(attributes.get(name, UNBOUND), field) for name, field in fields)
         case Union(members=members):
             return any(fits(value, member) for member in members)
-    return type_ == ANY or type_of(value) == type_
+    return type_ == ANY or type_ in (type_of(value), Object(type(value).__name__))
 
 
 def _array_fits(array: np.ndarray[Any, Any], wanted: Array) -> bool:

@@ -20,6 +20,11 @@ class Variable(Labelled):
     def key(self) -> Hashable:
         return id(self.namespace), self.name
 
+    @property
+    def cell_contents(self) -> Any:
+        """With this, a variable can be read and written as a cell is."""
+        return self.get()
+
     def get(self) -> Any:
         value = self.namespace.get(self.name, UNBOUND)
         return vars(builtins).get(self.name, UNBOUND) if value is UNBOUND else value
@@ -48,14 +53,16 @@ class CellVariable(Variable):
         write_cell(self.cell, value)
 
 
-def read_cell(cell: CellType) -> Any:
+def read_cell(cell: CellType | Variable) -> Any:
     try:
         return cell.cell_contents
     except ValueError:
         return UNBOUND
 
 
-def write_cell(cell: CellType, value: Any) -> None:
+def write_cell(cell: CellType | Variable, value: Any) -> None:
+    if isinstance(cell, Variable):
+        return cell.set(value)
     cell.cell_contents = value
     if value is UNBOUND:
         del cell.cell_contents

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from types import FunctionType
 from typing import Any
 
+from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.types import Type
 
@@ -16,9 +16,11 @@ Assumption = tuple[Callable[[], Any], Any]
 
 @dataclass
 class Call:
-    types: Sequence[Type]
+    types: list[Type]
     arguments: Sequence[Any]
-    front_end: Callable[[FunctionType], Graph]
-    function: FunctionType | None = None
-    """None for a cell's statements, and for a region that is compiled again."""
+    front_end: Callable[[Unit], Graph]
+    function: Any = None
+    """The user's function. None for a cell's statements, and for a region that is compiled again."""
+    must_compile: bool = False
+    """Whether the graph differs on purpose from the user's function, as it does once `is_scripting()` is folded."""
     assumptions: dict[Hashable, Assumption] = field(default_factory=dict)

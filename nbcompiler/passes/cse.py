@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections import ChainMap, Counter
 from collections.abc import Hashable
 
-from nbcompiler.analysis.aliases import Aliases, is_only_read, read_arrays, written_arrays
+from nbcompiler.analysis.aliases import VIEWS, Aliases, is_only_read, read_arrays, written_arrays
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import Array
 from nbcompiler.ops.builder import is_pure
@@ -62,4 +62,4 @@ class _Numbering:
             return *node.inputs, self.seen(node.inputs[:1])
         if node.kind == "array::reduce" or (node.kind == "array::map" and is_only_read(node.output)):
             return _shape_of(node, {}), getattr(node.output.type, "order", ()), self.seen(read_arrays(node))
-        return _shape_of(node, {}) if is_pure(node) else None
+        return _shape_of(node, {}) if is_pure(node) and node.kind not in VIEWS else None

@@ -12,20 +12,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from nbcompiler.ir.control import Loop, drop_outputs
+from nbcompiler.ir.control import BRANCHES, Loop, drop_outputs
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.schema import KEPT
 
 
 def remove_dead_code(graph: Graph) -> None:
     nodes = list(graph.walk())
-    roots = [n for n in nodes if n.schema.effects & KEPT or (n.kind == "prim::Loop" and not Loop(n).is_generated)]
+    roots = [node for node in nodes if _is_root(node)]
     needed = _closure([*roots, *graph.outputs])
     for node in reversed(nodes):
         if node not in needed:
             node.destroy()
-        elif node.kind in ("prim::If", "prim::Loop"):
+        elif node.kind in (*BRANCHES, "prim::Loop"):
             drop_outputs(node, set(node.outputs) - needed)
+
+
+def _is_root(node: Node) -> bool:
+    if node.kind == "py::write_cell" and node.inputs[0].node.kind == "py::new_cell":
+        return False  # it is needed if the cell is
+    return bool(node.schema.effects & KEPT) or (node.kind == "prim::Loop" and not Loop(node).is_generated)
 
 
 def _closure(roots: Iterable[Node | Value]) -> set[Node | Value]:
@@ -42,17 +48,19 @@ def _needs_of_node(node: Node) -> list[Node | Value]:
     parent = [node.parent] if node.parent else []
     if node.kind == "prim::Loop":
         return [*parent, *node.inputs[:2], Loop(node).again]
-    results = [] if node.kind == "prim::If" else [value for block in node.blocks for value in block.results]
+    if node.kind == "py::new_cell":
+        return [*parent, *(user for user in node.output.users if user.kind == "py::write_cell")]
+    results = [] if node.kind in BRANCHES else [value for block in node.blocks for value in block.results]
     return [*parent, *node.inputs, *results]
 
 
 def _needs_of_value(value: Value) -> list[Node | Value]:
     node = value.node
     owner = node.parent if node.kind == "prim::Param" else node
-    if owner is None or owner.kind not in ("prim::If", "prim::Loop"):
+    if owner is None or owner.kind not in (*BRANCHES, "prim::Loop"):
         return [owner] if owner else []
     slot = node.outputs.index(value)
-    if owner.kind == "prim::If":
+    if owner.kind in BRANCHES:
         return [owner, *(arm.results[slot] for arm in owner.blocks)]
     slot -= owner is not node
     body = owner.blocks[0]

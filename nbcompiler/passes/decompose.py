@@ -12,14 +12,15 @@ after each visible write, so that Python never repeats a write, nor much work.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from nbcompiler.analysis.aliases import Aliases, written_arrays
+from nbcompiler.analysis.aliases import ALLOCATIONS, Aliases, written_arrays
 from nbcompiler.analysis.liveness import Lifetimes
-from nbcompiler.ir.control import Loop
+from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Level
-from nbcompiler.ir.types import CHECKPOINT, Array, Type
+from nbcompiler.ir.types import CHECKPOINT, NEVER, SPAN, Array, Ref, Type, leaves
 from nbcompiler.library.registry import narrow, trace
 from nbcompiler.library.sequences import items_of, range_fields
 from nbcompiler.library.traced import (
@@ -36,8 +37,6 @@ from nbcompiler.library.traced import (
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.slots import slot_types
 from nbcompiler.passes.place import warm_blocks
-
-FOREVER = 2**63 - 1
 
 
 def decompose(graph: Graph) -> None:
@@ -63,6 +62,13 @@ class _Mark:
     checkpoint: Value | None = None
 
 
+def _holds_arrays(type_: Type, is_inside: bool = False) -> bool:
+    fields = (field for leaf in leaves(type_) if isinstance(leaf, Ref) for _, field in leaf.fields)
+    return (is_inside and any(isinstance(leaf, Array) for leaf in leaves(type_))) or any(
+        _holds_arrays(f, True) for f in fields
+    )
+
+
 class _Decomposer(Tracer):
     def __init__(self, generic: Graph) -> None:
         super().__init__(Graph(Level.ARRAYS).block.end)
@@ -70,12 +76,17 @@ class _Decomposer(Tracer):
         self.traced: dict[Value, Traced] = {}
         self.live: list[Value] = []
         self.loops: list[tuple[Value, Value]] = []
+        self.turns: list[tuple[Block, _Mark]] = []
         self.needs_mark = False
         for param in generic.inputs:
             self.traced[param] = self.receive(self.graph.block.head, param)
+        if any(_holds_arrays(param.type) for param in generic.inputs):  # those are not checked for overlap
+            for slot in self.graph.inputs:
+                slot.type = replace(slot.type, shared=True) if isinstance(slot.type, Array) else slot.type
         self.set_mark(generic.block.head.next)
         self.block(generic.block)
         self.graph.block.end.set_inputs(self.slots(generic.outputs, generic.outputs))
+        self.collect_garbage()
 
     def operand(self, value: Value) -> Traced:
         return value.constant if value.is_constant else self.traced[value]
@@ -110,15 +121,28 @@ class _Decomposer(Tracer):
     def did_write(self) -> None:
         self.needs_mark = True
 
+    def widen(self, ref: Ref, field: str, type_: Type) -> None:
+        raise Unsupported("inference did not foresee this store")
+
     def leave_unless(self, test: Value) -> None:
-        mark = self.mark
+        self.insert("prim::Guard", [test, self.checkpoint(self.mark)])
+
+    def collect_garbage(self) -> None:
+        """At the start of a turn, the checkpoint holds every reference that is still in use."""
+        keeps_arrays = any(isinstance(node.inputs[1].type, Array) for node in self.graph.find("heap::set"))
+        for body, mark in self.turns:
+            if any(n.kind == "heap::new" or (keeps_arrays and n.kind in ALLOCATIONS) for n in body.walk()):
+                checkpoint = self.checkpoint(mark)
+                Cursor(checkpoint.node.next).insert("heap::collect", [checkpoint]).source = checkpoint.node.source
+
+    def checkpoint(self, mark: _Mark) -> Value:
         if mark.checkpoint is None:
             with self.before(mark.after.next):
                 slots = [slot for value in mark.live for slot in to_slots(self, self.traced[value], value.type)]
                 slots += [self.add(self.sub(counter, start), 1) for counter, start in mark.loops]
                 names, point = tuple(value.name for value in mark.live), self.lifetimes.point[mark.resume]
                 mark.checkpoint = self.value("prim::Checkpoint", slots, CHECKPOINT, resume=point, values=names)
-        self.insert("prim::Guard", [test, mark.checkpoint])
+        return mark.checkpoint
 
     def test(self, value: Value) -> Value:
         return self.flag(False) if self.operand(value) is UNDEFINED else machine_value(self, self.operand(value))
@@ -133,6 +157,10 @@ class _Decomposer(Tracer):
                     self.define(node.output, UNDEFINED)
                 case "prim::If":
                     self.conditional(node)
+                case "prim::Try":  # native code never raises; the handler comes into it only once Python has taken over
+                    self.block(node.blocks[0])
+                    for output, result in zip(node.outputs, node.blocks[0].results):
+                        self.settle(output, self.operand(result))
                 case "prim::Loop":
                     self.loop(Loop(node))
                 case "py::publish":
@@ -145,8 +173,10 @@ class _Decomposer(Tracer):
     def operation(self, node: Node) -> None:
         operands = [self.operand(value) for value in node.inputs]
         try:
-            if node.kind == "prim::Raise" or any(operand is UNDEFINED for operand in operands):
+            is_unreached = node.kind != "prim::TupleConstruct" and any(operand is UNDEFINED for operand in operands)
+            if node.kind == "prim::Raise" or is_unreached:
                 raise Unsupported("Python raises here")
+            self.expected = node.outputs[0].type if node.outputs else NEVER
             results = trace(self, node, operands)
         except Unsupported:
             self.guard(self.flag(False))
@@ -188,17 +218,21 @@ class _Decomposer(Tracer):
         iterable, endless = narrow(self, self.operand(loop.iterable), None), is_endless(loop.iterable)
         fields = range_fields(self, iterable)
         item_at: Callable[[Value], Traced]
+        is_unchanged: Callable[[], list[Value]] = list
         if endless or iterable is UNDEFINED:
             self.guard(self.flag(endless))
             start, stop, item_at = self.index(0), self.index(FOREVER), lambda _: iterable
         elif fields and fields[2].constant == 1:
             start, stop, item_at = fields[0], fields[1], Number
         else:
-            start, (stop, item_at) = self.index(0), items_of(self, iterable)
+            start, (stop, item_at, is_unchanged) = self.index(0), items_of(self, iterable)
         params = loop.body.params[1:]
         initial = self.slots(loop.node.inputs[2:], params)
         native = self.open_loop(start, stop, self.test(loop.enter), [])
-        native.set_inputs([*native.inputs, *initial])
+        span = (
+            native.inputs[0] if endless else self.value("prim::Span", [start, stop, self.checkpoint(self.mark)], SPAN)
+        )
+        native.move_before(self.anchor).set_inputs([span, native.inputs[1], *initial])
         (body,) = native.blocks
         self.loops += [] if endless else [(body.params[0], start)]
         with self.before(body.end):
@@ -206,7 +240,9 @@ class _Decomposer(Tracer):
                 self.define(param, self.receive(body.head, param))
             self.settle(loop.item, item_at(body.params[0]))
             self.set_mark(loop.body.head.next)
+            self.turns.append((body, self.mark))
             self.block(loop.body)
+            self.guard(*is_unchanged())
             body.end.set_inputs([self.test(loop.again), *self.slots(loop.body.results[1:], params)])
         del self.loops[len(self.loops) - (not endless) :]
         for output in loop.node.outputs:

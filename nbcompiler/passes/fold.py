@@ -22,6 +22,7 @@ from nbcompiler.ir.types import ANY, Array, Literal, Scalar
 from nbcompiler.ops.builder import Builder, is_pure
 from nbcompiler.ops.folding import fold
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
+from nbcompiler.ops.typeof import is_definition
 
 OPERATORS = {f"py::{op.name}" for table in (BINARY, COMPARISONS, UNARY) for op in table.values()}
 OPERATORS |= {f"py::i{op.name}" for op in BINARY.values()} | {"py::truth", "py::not"}
@@ -93,11 +94,15 @@ def _fold_generic(node: Node) -> Value | None:
     constants, constant = [value.constant for value in node.inputs], node.graph.constant
     if node.kind == "py::truth" and node.inputs[0].node.kind in GIVE_BOOLS:
         return node.inputs[0]
+    if node.kind == "py::is" and all(v.is_constant for v in node.inputs) and any(map(is_definition, constants)):
+        return constant(constants[0] is constants[1])
     if node.kind == "py::is" and any(value.is_constant and value.constant is None for value in node.inputs):
         # The type of an argument is no prediction: it has been checked.
         other = next((value for value in node.inputs if not value.is_constant), None)
         if other is None:
             return constant(constants[0] is constants[1])
+        if other.node.kind == "py::closure":
+            return constant(False)
         if other.node is node.graph.block.head and other.type != ANY:
             return constant(other.type == Literal(None))
     if node.kind == "builtins::isinstance" and node.inputs[1].is_constant and type(constants[1]) is type:

@@ -1,7 +1,8 @@
 """Work out the type and shape of every value, from the inputs on.
 
 The arms of an `If` are joined, and a loop is run until the types of its variables stop changing. An arm that the types
-rule out is skipped, and its values get the type `Never`.
+rule out is skipped, and its values get the type `Never`. Types tell which methods to inline, and those give more
+types, so the two take turns.
 
 These types are predictions of the usual case: `2 ** k` is taken to be an int. The graph's meaning never rests on them.
 Native code that does rest on them has guards.
@@ -11,37 +12,31 @@ Native code that does rest on them has guards.
 
 from __future__ import annotations
 
-from nbcompiler.ir.control import Loop, enclosing_loops
+from nbcompiler.frontend.tuples import lower_tuples
+from nbcompiler.ir.control import BRANCHES, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import ANY, NEVER, Literal, Scalar, join, join_all
 from nbcompiler.ops.typeof import type_of
 from nbcompiler.passes.call import Call
-from nbcompiler.passes.predict import predict, type_at_use
+from nbcompiler.passes.dce import remove_dead_code
+from nbcompiler.passes.fold import fold_constants
+from nbcompiler.passes.globals import share_variables
+from nbcompiler.passes.methods import MethodResolver, classes_of
+from nbcompiler.passes.place import hosted_sites
+from nbcompiler.passes.predict import is_only_read, live_arms, predict, type_at_use
+from nbcompiler.passes.sites import EMPTY, Sites
 
 
 def infer_types(graph: Graph, call: Call) -> None:
-    inference = _Inference(graph, call)
+    inference, methods = _Inference(graph, call), MethodResolver(graph, call)
     while True:
-        _forget(graph.block)
-        inference.block(graph.block)
-        if not inference.pin_arguments():
+        share_variables(graph)
+        inference.run()
+        if methods.resolve():
+            for clean_up in (lower_tuples, fold_constants, remove_dead_code):
+                clean_up(graph)
+        elif not (inference.give_up_waiting() or inference.pin_arguments() or inference.host_containers()):
             return
-
-
-def live_arms(branch: Node) -> list[Block]:
-    """The arms of an `If` that its condition's type allows."""
-    test = type_at_use(branch.inputs[0])
-    return [branch.blocks[0 if test.value else 1]] if isinstance(test, Literal) else branch.blocks * (test != NEVER)
-
-
-def is_pinned_read(peek: Node, writes: list[Node]) -> bool:
-    """Whether one of the graph's own writes to a variable may come before this read of it."""
-    loops = enclosing_loops(peek)
-    return any(
-        write.attrs["variable"].key == peek.attrs["variable"].key
-        and (write.is_before(peek) or (bool(loops) and write.is_inside(loops[-1].node)))
-        for write in writes
-    )
 
 
 def _forget(block: Block) -> None:
@@ -54,43 +49,79 @@ def _forget(block: Block) -> None:
 
 class _Inference:
     def __init__(self, graph: Graph, call: Call) -> None:
-        self.arguments = dict(zip(graph.inputs, call.arguments))
-        self.writes = graph.find("py::publish")
+        self.graph, self.call = graph, call
+        self.given = {param: param.type for param in graph.inputs}
         self.pinned: set[Value] = set()
         self.wanted: set[Value] = set()
+        self.hosted: set[int] = set()
+        self.waiting: set[Node] = set()
+        self.unresolved: set[Node] = set()
+
+    def run(self) -> None:
+        """A store may widen an object's field, and so change the type of a read that came before it."""
+        self.sites, version = Sites(), -1
+        self.waiting.clear()
+        while version != self.sites.version:
+            version = self.sites.version
+            for param, type_ in self.given.items():
+                param.type = self.sites.current(type_)
+            _forget(self.graph.block)
+            self.block(self.graph.block)
+            if self.sites.types:
+                self.sites.note_all(self.graph)
+
+    def give_up_waiting(self) -> bool:
+        fresh = self.waiting - self.unresolved
+        self.unresolved |= fresh
+        return bool(fresh)
 
     def pin_arguments(self) -> bool:
         """Make constants of the arguments and globals that an op needs as constants, as `axis` is needed."""
         fresh = self.wanted - self.pinned
-        for value in fresh & self.arguments.keys():
-            value.type = Literal(self.arguments[value])
+        for slot, param in enumerate(self.graph.inputs):
+            if param in fresh:
+                self.given[param] = self.call.types[slot] = Literal(self.call.arguments[slot])
         self.pinned |= fresh
+        return bool(fresh)
+
+    def host_containers(self) -> bool:
+        """A list or dict that would have to enter a region from Python is Python's from the start."""
+        fresh = hosted_sites(self.graph) - self.hosted if self.sites.types else set()
+        self.hosted |= fresh
         return bool(fresh)
 
     def block(self, block: Block) -> None:
         for node in block:
-            match node.kind:
-                case "prim::Constant" | "prim::Uninitialized" | "prim::Raise" | "py::publish":
-                    pass
-                case "prim::If":
-                    self.branch(node)
-                case "prim::Loop":
-                    self.loop(Loop(node))
-                case "py::peek":
-                    value = node.attrs["variable"].get()
-                    seen = Literal(value) if node.output in self.pinned else type_of(value)
-                    node.output.type = ANY if is_pinned_read(node, self.writes) else seen
-                case _:
-                    prediction = predict(node)
-                    for output, type_ in zip(node.outputs, prediction.types):
-                        output.type = type_
-                    if prediction.wants_constant is not None:
-                        self.want(node.inputs[prediction.wants_constant])
+            if node.kind in BRANCHES:
+                self.branch(node)
+            elif node.kind == "prim::Loop":
+                self.loop(Loop(node))
+            elif node.kind == "py::peek":
+                value = node.attrs["variable"].get()
+                node.output.type = Literal(value) if node.output in self.pinned else self.sites.current(type_of(value))
+            elif node.kind not in ("prim::Constant", "prim::Uninitialized") and (node.outputs or node.inputs):
+                self.operation(node)
+
+    def operation(self, node: Node) -> None:
+        if node.kind in (*EMPTY, "py::new"):
+            is_display = node.kind == "prim::ListConstruct" and is_only_read(node.output)
+            node.output.type = ANY if is_display or node.id in self.hosted else self.sites.made_by(node)
+        prediction = predict(node)
+        if prediction.refusal and node not in self.unresolved and any(map(classes_of, node.inputs)):
+            # It may be a method to inline. `Any` for now would go round a loop and hide the very class that tells.
+            self.waiting.add(node)
+            prediction = prediction._replace(types=[NEVER] * len(node.outputs))
+        for output, type_ in zip(node.outputs, prediction.types):
+            output.type = type_
+        for wider in prediction.widenings:
+            self.sites.note(wider)
+        if prediction.wants_constant is not None:
+            self.want(node.inputs[prediction.wants_constant])
 
     def want(self, value: Value) -> None:
         value = value.node.inputs[0] if value.node.kind == "py::bound" else value
         is_count = isinstance(value.type, Scalar) and value.type.cls in (int, bool)
-        if is_count and (value in self.arguments or value.node.kind == "py::peek"):
+        if is_count and (value in self.given or value.node.kind == "py::peek"):
             self.wanted.add(value)
 
     def branch(self, node: Node) -> None:

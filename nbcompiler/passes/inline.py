@@ -10,64 +10,146 @@ effect at once. Other globals are read afresh every time.
 
 from __future__ import annotations
 
-import site
-import sysconfig
-from collections.abc import Iterable
+import dataclasses
+import inspect
+from collections.abc import Iterable, Sequence
+from enum import Enum
 from functools import partial
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from nbcompiler.frontend import prelude
 from nbcompiler.frontend.names import rebound_by_functions
-from nbcompiler.frontend.unit import DEEPEST_BLOCK, DEEPEST_LOOP, Uncompilable, signature_of
-from nbcompiler.ir.control import enclosing_loops
+from nbcompiler.frontend.unit import (
+    DEEPEST_BLOCK,
+    DEEPEST_LOOP,
+    Uncompilable,
+    Unit,
+    plain_signature,
+    signature_of,
+    unit_of,
+)
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor, inline_call
 from nbcompiler.ir.schema import SCHEMAS, bind
 from nbcompiler.ir.types import Scalar
+from nbcompiler.library.composite import composite_of, definitions_read
 from nbcompiler.library.registry import FUNCTIONS
+from nbcompiler.ops import markers
+from nbcompiler.ops.classes import INSTALLED, class_attribute, is_named_tuple, is_plain_class
 from nbcompiler.ops.typeof import Scripted, is_definition, type_of
-from nbcompiler.ops.variables import CellVariable, Variable
+from nbcompiler.ops.variables import CellVariable, Variable, read_cell
 from nbcompiler.passes.call import Call
+from nbcompiler.passes.dce import remove_dead_code
+from nbcompiler.passes.fold import fold_constants
+from nbcompiler.passes.recursion import as_loop
 
-MOST_INLINED_NODES = 20_000
+MOST_INLINED_NODES = 50_000
 FIXED_MODULES = ("math", "numpy", "scipy")
 """Their attributes, such as `np.pi`, are constants even when they are not functions."""
-INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), "<frozen")
-NUMPY_METHODS = frozenset(dir(np.ndarray) + dir(np.ufunc) + dir(np.random.Generator))
+KNOWN_METHODS = frozenset(name for cls in (np.ndarray, np.ufunc, np.random.Generator, list, dict) for name in dir(cls))
 
 
 def inline_calls(graph: Graph, call: Call) -> None:
-    _Resolver(graph, call).nodes(graph.block, (call.function.__code__,) if call.function else ())
+    resolver = Resolver(graph, call, lifts_closures=False)
+    if call.function and _is_recursive(call.function):
+        try:
+            loop = resolver.without_recursion(call.function, graph.copy(), signature_of(call.function))
+        except (TypeError, Uncompilable):
+            resolver.unfolding.add(call.function)  # its calls to itself stay calls
+        else:
+            old, results = (
+                list(graph.block),
+                Cursor(graph.block.end).clone_block(loop.block, dict(zip(loop.inputs, graph.inputs))),
+            )
+            graph.block.end.set_inputs(results)
+            for node in (node for node in old if node.kind != "prim::Constant"):
+                node.destroy()
+            resolver.published |= {node.attrs["variable"].key for node in graph.find("py::publish")}
+    resolver.nodes(graph.block)
 
 
-def _depth(graph: Graph) -> tuple[int, int]:
-    """How deeply blocks nest, and how deeply loops do."""
-    depths = [(len([*node.ancestors()]), len(enclosing_loops(node))) for node in graph.walk()]
-    return max((blocks for blocks, _ in depths), default=0), max((loops for _, loops in depths), default=0)
+def lift_closures(graph: Graph, call: Call) -> None:
+    """Inline the calls to inner functions and lambdas, with what they capture as extra arguments.
+
+    A variable that may change after it is captured is shared through a cell, and any other is passed as a value. Once
+    all its calls are inlined, the function object is never made.
+
+        %f = py::closure[code=<a lambda>](%k)
+        %y = py::call(%f, %x)                    ->    %y = py::mul(%k, %x)
+    """
+    Resolver(graph, call).nodes(graph.block)
 
 
-class _Resolver:
-    def __init__(self, graph: Graph, call: Call) -> None:
-        self.graph, self.call, self.budget = graph, call, MOST_INLINED_NODES
+def is_simple_constant(value: Any) -> bool:
+    return value is None or isinstance(value, str | Enum) or is_definition(value) or isinstance(type_of(value), Scalar)
+
+
+def _nesting(node: Node) -> tuple[int, int]:
+    """How many blocks are around a node, and how many of them count against Python's limit on loops."""
+    kinds = [outer.kind for outer in node.ancestors()]
+    return len(kinds), len(kinds) - kinds.count("prim::If")
+
+
+def _original(value: Any) -> Any:
+    return value.py_func if isinstance(value, Scripted) else value
+
+
+def _is_recursive(function: FunctionType) -> bool:
+    """Whether the globals that a function names lead back to it."""
+    pending, seen = [function], set[FunctionType]()
+    while pending:
+        caller = pending.pop()
+        named = [caller.__globals__.get(name) for name in caller.__code__.co_names]
+        named += map(read_cell, caller.__closure__ or ())
+        callees = {
+            f for f in map(_original, named) if isinstance(f, FunctionType) and f.__globals__ is function.__globals__
+        }
+        pending += callees - seen
+        seen |= callees
+    return function in seen
+
+
+def _is_running(unit: Unit, call: Node) -> bool:
+    lines = range(unit.body[0].lineno, (unit.body[-1].end_lineno or 0) + 1)
+    frames = call.source.stack() if call.source else []
+    return any(
+        (frame.file.name, frame.function) == (unit.file.name, unit.name) and frame.line in lines for frame in frames
+    )
+
+
+class Resolver:
+    def __init__(self, graph: Graph, call: Call, lifts_closures: bool = True) -> None:
+        self.graph, self.call, self.lifts_closures = graph, call, lifts_closures
         self.published = {node.attrs["variable"].key for node in graph.find("py::publish")}
         self.rebound: dict[int, set[str]] = {}
-        self.graphs: dict[FunctionType, Graph] = {}
+        self.graphs: dict[object, tuple[Unit, Graph]] = {}
+        self.unfolding: set[FunctionType] = set()
+        """The recursive functions whose bodies this graph is part of. Calls to them stay as they are."""
+        self.budget = MOST_INLINED_NODES - sum(1 for _ in graph.walk())
 
-    def nodes(self, nodes: Iterable[Node], callers: tuple[CodeType, ...]) -> None:
+    def nodes(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             for block in node.blocks:
-                self.nodes(block, callers)
-            if node.kind == "py::peek":
+                self.nodes(block)
+            subject = node.inputs[0].constant if node.inputs else None
+            if node.kind in ("py::read_cell", "py::write_cell") and isinstance(subject, CellType):
+                node.kind = "py::peek" if node.outputs else "py::publish"
+                node.attrs = {"variable": CellVariable(subject, node.outputs[0].hint if node.outputs else "")}
+                node.set_inputs(node.inputs[1:])
+            elif node.kind == "py::peek":
                 self.variable(node, node.attrs["variable"])
-            elif node.kind == "py::bound" and node.inputs[0].is_constant and node.inputs[0].constant is not UNBOUND:
+            elif node.kind == "py::bound" and node.inputs[0].is_constant and subject is not UNBOUND:
                 node.replace_with(node.inputs)
-            elif node.kind == "py::getattr" and isinstance(node.inputs[0].constant, ModuleType):
-                self.module_attribute(node, node.inputs[0].constant, node.attrs["name"])
+            elif node.kind == "py::getattr" and isinstance(subject, ModuleType):
+                self.module_attribute(node, subject, node.attrs["name"])
+            elif node.kind == "py::getattr" and isinstance(subject, type):
+                self.attribute_of_class(node, subject, node.attrs["name"])
             elif node.kind == "py::call":
-                self.called(node, callers)
+                self.called(node)
 
     def may_change(self, variable: Variable) -> bool:
         """Whether a variable may be rebound while the graph runs."""
@@ -84,6 +166,11 @@ class _Resolver:
             if value is not UNBOUND:
                 node.replace_with([self.graph.constant(value)])
 
+    def look_up(self, cls: type, name: str, after: type | None = None) -> Any:
+        found = class_attribute(cls, name, after)
+        self.call.assumptions[id(cls), name, after] = partial(class_attribute, cls, name, after), found
+        return found
+
     def module_attribute(self, node: Node, module: ModuleType, name: str) -> None:
         variable = Variable(vars(module), name)
         if module.__name__.partition(".")[0] in FIXED_MODULES:
@@ -96,66 +183,148 @@ class _Resolver:
             node.set_inputs([])
             self.variable(node, variable)
 
-    def called(self, node: Node, callers: tuple[CodeType, ...]) -> None:
+    def attribute_of_class(self, node: Node, cls: type, name: str) -> None:
+        if issubclass(cls, Enum) and name in cls.__members__:
+            node.replace_with([self.graph.constant(cls[name])])
+        elif is_plain_class(cls) and isinstance(class_attribute(cls, name), FunctionType | Scripted | staticmethod):
+            node.replace_with([self.graph.constant(self.look_up(cls, name).__get__(None, cls))])
+
+    def called(self, node: Node) -> None:
         callee, *arguments = node.inputs
-        target = callee.constant.py_func if isinstance(callee.constant, Scripted) else callee.constant
+        target = _original(callee.constant)
         try:
             if (kind := FUNCTIONS.get(id(target))) is not None:
                 SCHEMAS[kind].match(arguments, node.attrs.get("keywords", ()))
+                if op := composite_of(target):
+                    self.call.assumptions.update(definitions_read(op.function).items())
                 node.kind = kind
                 node.set_inputs(arguments)
+            elif target is markers.is_scripting and not arguments:
+                node.replace_with([self.graph.constant(True)])
+                self.call.must_compile = True
             elif isinstance(target, FunctionType):
-                is_users = target is not callee.constant or not target.__code__.co_filename.startswith(INSTALLED)
-                if is_users:
-                    self.inline(node, target, callers)
-            elif _is_plain_method_call(node):
-                node.kind, node.attrs["name"] = "py::method", callee.node.attrs["name"]
-                node.set_input(0, callee.node.inputs[0])
-                callee.node.destroy()
+                is_ours = target is not callee.constant or target.__module__ == prelude.__name__
+                if target not in markers.IGNORED and (is_ours or not target.__code__.co_filename.startswith(INSTALLED)):
+                    self.inline_function(node, target)
+            elif isinstance(target, type):
+                self.construct(node, target)
+            elif callee.node.kind == "py::closure" and self.lifts_closures:
+                unit = callee.node.attrs["code"].inner
+                self.inline(node, callee.node.attrs["code"], plain_signature(unit.definition.args), callee.node.inputs)
+            elif callee.node.kind == "py::getattr" and callee.node.attrs["name"] in KNOWN_METHODS:
+                if _is_looked_up_just_before(node):
+                    as_method_call(node)
         except (TypeError, Uncompilable) as error:  # Python makes the call, and raises if the arguments are wrong
-            node.remark(f"not inlined: {error}")
+            node.remark(f"not compiled: {error}")
 
-    def inline(self, node: Node, function: FunctionType, callers: tuple[CodeType, ...]) -> None:
-        if function.__code__ in callers:
-            raise Uncompilable(f"{function.__name__} is recursive")
-        if function not in self.graphs:
-            self.graphs[function] = self.call.front_end(function)
-        graph, signature = self.graphs[function], signature_of(function)
-        blocks, loops = _depth(graph)
-        self.budget -= sum(1 for _ in graph.walk())
-        too_deep = (
-            len([*node.ancestors()]) + blocks > DEEPEST_BLOCK or len(enclosing_loops(node)) + loops > DEEPEST_LOOP
-        )
-        if self.budget < 0 or too_deep:
-            raise Uncompilable("the program would grow too large")
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
-            raise Uncompilable(f"{function.__name__} takes **keywords")
-
-        bound = bind(signature, node.inputs[1:], node.attrs.get("keywords", ()))
-        cursor, arguments = Cursor(node), []
-        for name, given in bound.arguments.items():
-            if signature.parameters[name].kind is signature.parameters[name].VAR_POSITIONAL:
-                given = cursor.value("prim::TupleConstruct", given)
-            arguments.append(given if isinstance(given, Value) else self.default(cursor, name, given))
+    def inline_function(self, node: Node, function: FunctionType) -> None:
         for part in ("__code__", "__defaults__", "__kwdefaults__"):
             self.call.assumptions[id(function), part] = partial(getattr, function, part), getattr(function, part)
+        self.inline(node, function, signature_of(function), [])
+
+    def without_recursion(self, function: FunctionType, body: Graph, signature: inspect.Signature) -> Graph:
+        """Other functions in its cycle are inlined first, which leaves only calls to itself."""
+        inner = Resolver(body, self.call)
+        inner.unfolding = self.unfolding | {function}
+        inner.nodes(body.block)
+        for clean_up in (fold_constants, remove_dead_code):
+            clean_up(body)
+        calls = [node for node in body.find("py::call") if _original(node.inputs[0].constant) is function]
+        return as_loop(body, {call: inner.arguments(call, signature) for call in calls}) if calls else body
+
+    def inline(self, node: Node, callee: Any, signature: inspect.Signature, captures: Sequence[Value]) -> None:
+        if callee in self.unfolding:
+            return
+        if callee not in self.graphs:
+            unit = unit_of(callee) if isinstance(callee, FunctionType) else callee.inner
+            self.graphs[callee] = unit, self.call.front_end(unit)
+            if isinstance(callee, FunctionType) and _is_recursive(callee):
+                self.graphs[callee] = unit, self.without_recursion(callee, self.graphs.pop(callee)[1], signature)
+        unit, graph = self.graphs[callee]
+        if _is_running(unit, node) and not (isinstance(callee, FunctionType) and _is_recursive(callee)):
+            raise Uncompilable(f"{unit.name} is recursive")
+        own, around = [_nesting(inner) for inner in graph.walk()], _nesting(node)
+        if len(own) > self.budget or any(b + around[0] > DEEPEST_BLOCK or k + around[1] > DEEPEST_LOOP for b, k in own):
+            raise Uncompilable("the program would grow too large")
+        arguments = self.arguments(node, signature)
+        self.budget -= len(own)
         self.published |= {inner.attrs["variable"].key for inner in graph.find("py::publish")}
-        self.nodes(inline_call(node, graph, arguments), (*callers, function.__code__))
+        source, added = node.source, inline_call(node, graph, [*captures, *arguments])
+        if unit.namespace is vars(prelude):  # to the user, it is all part of the one operation
+            for inner in (inner for outer in added for inner in outer.walk()):
+                inner.source = source
+                if inner.kind == "py::expect":
+                    inner.destroy()
+        self.nodes(inner for inner in added if inner.is_placed)
 
-    def default(self, cursor: Cursor, name: str, value: Any) -> Value:
-        if value is None or type(value) is str or is_definition(value) or isinstance(type_of(value), Scalar):
-            return self.graph.constant(value)
-        return cursor.value("py::peek", variable=Variable({name: value}, name))
+    def arguments(self, node: Node, signature: inspect.Signature) -> list[Value]:
+        """A value for each parameter."""
+        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
+            raise Uncompilable("it takes **keywords")
+        cursor, values = Cursor(node), []
+        for name, given in bind(signature, node.inputs[1:], node.attrs.get("keywords", ())).arguments.items():
+            if signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:
+                given = cursor.value("prim::TupleConstruct", given)
+            elif not isinstance(given, Value) and not is_simple_constant(given):
+                given = cursor.value("py::peek", variable=Variable({name: given}, name))
+            values.append(given if isinstance(given, Value) else self.graph.constant(given))
+        return values
+
+    def construct(self, node: Node, cls: type) -> None:
+        cursor = Cursor(node)
+        if is_named_tuple(cls):
+            node.replace_with([cursor.value("py::record", self.arguments(node, _without_self(cls.__new__)), of=cls)])
+            return
+        if not is_plain_class(cls) or inspect.isabstract(cls):
+            return
+        initialiser = self.look_up(cls, "__init__")
+        if _is_plain_dataclass(cls, initialiser):
+            values = self.arguments(node, _without_self(initialiser))
+            instance = cursor.value("py::new", of=cls)
+            for field, value in zip(dataclasses.fields(cls), values):
+                cursor.insert("py::set_field", [instance, value], name=field.name, of=cls)
+            if hasattr(cls, "__post_init__"):
+                cursor.value("py::method", [instance], name="__post_init__")
+            node.replace_with([instance])
+        elif isinstance(initialiser, FunctionType | Scripted):
+            node.output.replace_with(instance := cursor.value("py::new", of=cls))
+            node.set_inputs([self.graph.constant(initialiser), instance, *node.inputs[1:]])
+            self.called(node)
+        elif initialiser is object.__init__ and len(node.inputs) == 1:
+            node.replace_with([cursor.value("py::new", of=cls)])
 
 
-def _is_plain_method_call(call: Node) -> bool:
-    """Whether a method of NumPy's may be meant, and nothing can change which between the lookup and the call."""
-    lookup = call.inputs[0].node
-    if lookup.kind != "py::getattr" or lookup.attrs["name"] not in NUMPY_METHODS:
+def _without_self(function: Any) -> inspect.Signature:
+    return inspect.Signature(list(signature_of(function).parameters.values())[1:])
+
+
+def _is_plain_dataclass(cls: Any, initialiser: Any) -> bool:
+    """Whether its `__init__` is the generated one, and only stores its arguments."""
+    if not dataclasses.is_dataclass(cls) or not isinstance(initialiser, FunctionType):
         return False
+    fields = dataclasses.fields(cls)
+    return (
+        initialiser.__code__.co_filename == "<string>"
+        and [field.name for field in fields] == list(_without_self(initialiser).parameters)
+        and all(field.default_factory is dataclasses.MISSING for field in fields)
+        and not any(hasattr(class_attribute(cls, field.name), "__set__") for field in fields)  # type: ignore[arg-type]
+        and (cls.__dataclass_params__.frozen or cls.__setattr__ is object.__setattr__)  # type: ignore[union-attr]
+    )
+
+
+def _is_looked_up_just_before(call: Node) -> bool:
+    """Whether nothing between the lookup of a method and its call can change which method that is."""
+    lookup = call.inputs[0].node
     if len(lookup.output.uses) > 1 or lookup.block is not call.block:
         return False
     node = lookup.next
     while node is not call and not {"py::call", "py::snippet", "py::setattr"} & {inner.kind for inner in node.walk()}:
         node = node.next
     return node is call
+
+
+def as_method_call(call: Node) -> None:
+    lookup = call.inputs[0].node
+    call.kind, call.attrs["name"] = "py::method", lookup.attrs["name"]
+    call.set_input(0, lookup.inputs[0])
+    lookup.destroy()

@@ -1,5 +1,6 @@
 """Make a kernel of each outermost independent loop: a function of `(start, stop)` that threads can share.
 
+The loops that array ops make are independent by construction, and the user's own if dependence analysis proves it.
 The launcher is told roughly what one turn costs, and uses threads only when the whole loop is worth it.
 
     prim::Loop[role="map"](0..%n): ...    ->    prim::FusionGroup[subgraph=...](%zero, %n, %work, ...)
@@ -7,71 +8,97 @@ The launcher is told roughly what one turn costs, and uses threads only when the
 
 from __future__ import annotations
 
+from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.costs import is_in_hot_loop, own_cost
-from nbcompiler.ir.control import Loop, enclosing_loops, has_loop
-from nbcompiler.ir.graph import Block, Graph, Value
+from nbcompiler.analysis.dependence import obstacle_to_threads
+from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops, has_loop
+from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import outline
-from nbcompiler.ir.types import I64, SPAN, Array
+from nbcompiler.ir.types import B8, I64, SPAN, Array
 from nbcompiler.ops.builder import Builder
 
-LONG_LOOP = 256
-"""The guess at a length that is not known outside the kernel. Such loops run over blocks and tiles."""
+SHORT_LOOP, LONG_LOOP = 8, 256
+"""Guesses at a length that is not known outside the kernel. The long ones run over blocks and tiles."""
 LEAST_WORK = 4096
 
 
 def form_kernels(graph: Graph) -> None:
+    aliases = Aliases()
     for node in graph.find("prim::Loop"):
         loop = Loop(node)
-        if (
-            node.graph is graph
-            and loop.is_independent
-            and not any(outer.is_generated for outer in enclosing_loops(node))
-        ):
+        if node.graph is not graph or any(outer.is_generated for outer in enclosing_loops(node)):
+            continue
+        if loop.checkpoint is not None and (obstacle := obstacle_to_threads(loop, aliases)):
+            if not enclosing_loops(node):
+                node.remark(f"runs on one thread: {obstacle}")
+        elif loop.checkpoint is not None or loop.is_independent:
             b = Builder(node)
             work = b.op("max", _work(b, loop.body), 1)
-            total = b.mul(work, b.sub(loop.stop, loop.start))
+            total = b.op("mul", work, b.op("sub", loop.stop, loop.start))
             if is_in_hot_loop(node, 1 + has_loop(loop.body)):
                 node.remark("runs on one thread: it is inside two loops, so it is probably short")
             elif not total.is_constant or total.constant > LEAST_WORK:
                 _make_kernel(b, loop, work)
+    for span in graph.find("prim::Span"):  # no more guards will leave their loops
+        span.set_inputs(span.inputs[:2])
 
 
 def _work(b: Builder, block: Block) -> Value:
     total = b.index(sum(own_cost(node) for node in block))
-    for inner in (Loop(node) for node in block if node.kind == "prim::Loop"):
-        total = b.op("add", total, b.op("mul", _length(b, inner.stop), _work(b, inner.body)))
+    for node in block:
+        for inner in node.blocks:
+            turns = _length(b, Loop(node)) if node.kind == "prim::Loop" else 1
+            total = b.op("add", total, b.op("mul", turns, _work(b, inner)))
     return total
 
 
-def _length(b: Builder, stop: Value) -> Value:
+def _length(b: Builder, loop: Loop) -> Value:
     """A guess at a loop's length, from what is known outside the kernel."""
-    if stop.is_visible_at(b.anchor):
-        return stop
+    stop = loop.stop
+    if stop.is_visible_at(b.anchor) and stop.constant != FOREVER:
+        return stop if loop.runs_to_end else b.op("min", stop, LONG_LOOP)
     known = [value for value in stop.node.inputs if value.is_visible_at(b.anchor)]
-    if stop.node.kind == "scalar::min" and known:
+    if stop.node.kind == "scalar::min" and known and loop.is_generated:
         return known[0] if known[0].is_constant else b.op("min", known[0], LONG_LOOP)
-    return b.index(4)
+    return b.index(SHORT_LOOP)
+
+
+def _strip_checkpoints(loop: Loop) -> bool:
+    """A kernel does not say where it failed, only that it did. Gives whether it can."""
+    nodes = list(loop.body.walk())
+    for node in nodes:
+        if node.kind in ("prim::Guard", "prim::Span"):
+            node.set_inputs(node.inputs[: 1 + (node.kind == "prim::Span")])
+            node.kind = "prim::Require" if node.kind == "prim::Guard" else node.kind
+    for node in nodes:
+        if node.kind == "prim::Checkpoint":
+            node.destroy()
+    return any(node.kind == "prim::Require" for node in nodes)
 
 
 def _make_kernel(b: Builder, loop: Loop, work: Value) -> None:
-    start, stop, captured = loop.start, loop.stop, loop.node.captures()
-    scratch = [value.node.move_before(loop.node) for value in captured if value.node.attrs.get("private")]
-    spans = []
-    for span in (value for value in captured if value.type == SPAN):  # only scalars and arrays cross into a kernel
-        spans.append(b.clone(span.node, {}))
-        for user, slot in [use for use in span.uses if use.node.is_inside(loop.node)]:
-            user.set_input(slot, spans[-1].output)
+    start, stop, checkpoint, may_fail = loop.start, loop.stop, loop.checkpoint, _strip_checkpoints(loop)
     own_span = b.insert("prim::Span", [b.index(0)] * 2, [SPAN])
     loop.node.set_input(0, own_span.output)
-    devices = [value.type.device for value in captured if isinstance(value.type, Array)]
-    group = outline(
-        [*scratch, *spans, own_span, loop.node], "prim::FusionGroup", device=devices[0] if devices else "cpu"
-    )
+    captured = [value for value in loop.node.captures() if value is not own_span.output]
+    moved = [value.node.move_before(own_span) for value in captured if value.node.attrs.get("private")]
+    for span in (value for value in captured if value.type == SPAN):  # only scalars and arrays cross into a kernel
+        moved.append(b.insert("prim::Span", span.node.inputs[:2], [SPAN]).move_before(own_span))
+        for user, slot in [use for use in span.uses if use.node.is_inside(loop.node)]:
+            user.set_input(slot, moved[-1].output)
+    device = next((value.type.device for value in captured if isinstance(value.type, Array)), "cpu")
+    group = outline([*moved, own_span, loop.node], "prim::FusionGroup", device=device)
     group.source, group.origins = loop.node.source, (loop.node.id,)
+    _take_range(group, own_span, [start, stop, work])
+    if may_fail and checkpoint is not None:
+        with b.before(group.next):
+            b.insert("prim::Guard", [group.add_output(B8, "held"), checkpoint])
+    group.remark("a kernel: it runs on all cores when there is enough work")
 
+
+def _take_range(group: Node, span: Node, leading: list[Value]) -> None:
     head = group.subgraph.block.head
     others, head.outputs = head.outputs, []
-    own_span.set_inputs([head.add_output(I64, name) for name in ("start", "stop", "work")][:2])
+    span.set_inputs([head.add_output(I64, name) for name in ("start", "stop", "work")][:2])
     head.outputs += others
-    group.set_inputs([start, stop, work, *group.inputs])
-    group.remark("a kernel: it runs on all cores when there is enough work")
+    group.set_inputs([*leading, *group.inputs])

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.analysis.costs import has_expensive_op
+from nbcompiler.analysis.dependence import ACCESSES, indices_of, offset_from_counter
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import Loop, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
@@ -49,8 +50,8 @@ def _merge_in(block: Block, aliases: Aliases) -> None:
 
 def _accesses(loop: Loop) -> list[tuple[Value, list[Value], bool]]:
     """Each array that a loop touches, with the indices and whether it is a write."""
-    nodes = [node for node in loop.body.walk() if node.kind in ("array::load", "array::store")]
-    return [(n.inputs[0], n.inputs[1 + (n.kind == "array::store") :], n.kind == "array::store") for n in nodes]
+    nodes = [node for node in loop.body.walk() if node.kind in ACCESSES]
+    return [(node.inputs[0], indices_of(node), node.kind == "array::store") for node in nodes]
 
 
 def _may_merge(first: Loop, between: list[Node], second: Loop, aliases: Aliases) -> bool:
@@ -66,9 +67,8 @@ def _may_merge(first: Loop, between: list[Node], second: Loop, aliases: Aliases)
         return False
 
     def same_turn(one: Value, other: Value) -> bool:
-        offset = form(one) - form(first.item)
-        is_fixed = not any(atom.node.is_inside(first.node) for atom, _ in offset.terms)
-        return is_fixed and offset == form(other) - form(second.item)
+        offset = offset_from_counter(one, first, form)
+        return offset is not None and offset == offset_from_counter(other, second, form)
 
     for array, indices, writes in earlier:
         for other, other_indices, other_writes in later:

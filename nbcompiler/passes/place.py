@@ -12,23 +12,30 @@ from __future__ import annotations
 
 import enum
 from itertools import groupby
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from nbcompiler.ir.control import enclosing_loops, has_loop
-from nbcompiler.ir.graph import Block, Graph, Node, free_values
+from nbcompiler.ir.control import BRANCHES, enclosing_loops, has_loop
+from nbcompiler.ir.graph import Block, Graph, Node, Value, free_values
 from nbcompiler.ir.rewrite import outline
-from nbcompiler.ir.types import ANY, Array, Literal, Record, Type, Union
-from nbcompiler.library.registry import rule_for
+from nbcompiler.ir.types import ANY, Array, Literal, Record, Ref, Type, leaves
+from nbcompiler.library.registry import may_be_native, rule_for
+from nbcompiler.ops import markers
 from nbcompiler.ops.slots import is_native
 from nbcompiler.ops.typeof import NUMPY_OBJECT, Scripted
-from nbcompiler.passes.infer import is_pinned_read, live_arms
-from nbcompiler.passes.predict import predict, type_at_use
+from nbcompiler.passes.globals import is_in_handler
+from nbcompiler.passes.predict import LIBRARY_FAMILIES, MAKE_OBJECTS, live_arms, predict, type_at_use
 
 GLUE = {"prim::Constant", "prim::Uninitialized", "prim::TupleConstruct", "py::slice", "py::iterable"}
-GLUE |= {"py::peek", "py::bound", "py::publish"}
+GLUE |= {"py::peek", "py::bound", "py::publish", "py::new_cell", "py::read_cell", "py::write_cell"}
+GLUE |= {"py::has_class", "py::as_class", "py::other_class", "py::are_tuples"}
 """Ops that only pass values about. They run wherever their neighbours do, and have no placement of their own."""
+
+
+TOO_SMALL = "it is too little work to leave Python for"
+ON_PURPOSE = "it is marked with `ignore`"
 
 
 class Place(enum.IntEnum):
@@ -46,16 +53,41 @@ def is_cold(arm: Block) -> bool:
 
 
 def warm_blocks(node: Node) -> list[Block]:
-    return [arm for arm in live_arms(node) if not is_cold(arm)] if node.kind == "prim::If" else node.blocks
+    return [arm for arm in live_arms(node) if not is_cold(arm)] if node.kind in BRANCHES else node.blocks
 
 
 def form_regions(graph: Graph) -> None:
     _Placer(graph).block(graph.block)
 
 
-def _leaves(type_: Type) -> list[Type]:
-    parts = type_.fields if isinstance(type_, Record) else type_.members if isinstance(type_, Union) else None
-    return [type_] if parts is None else [leaf for part in parts for leaf in _leaves(part)]
+def hosted_sites(graph: Graph) -> set[int]:
+    """Where the lists and dicts are made that would have to enter a region. Those cannot be in the native heap."""
+    placer, sites = _Placer(graph), set[int]()
+
+    def note(type_: Type) -> None:
+        for ref in leaves(type_):
+            if isinstance(ref, Ref):
+                sites.update(ref.sites if ref.cls in (list, dict) else ())
+                for _, field in ref.fields:
+                    note(field)
+
+    def visit(block: Block) -> None:
+        for may_compile, run in placer.runs(block):
+            if may_compile:
+                read = (
+                    value
+                    for node in placer.warm_nodes(run)
+                    if node.kind != "prim::TupleConstruct"
+                    for value in node.inputs
+                )
+                for value in set(free_values(run)).intersection(read):
+                    note(value.type)
+            else:
+                for inner in (inner for node in run for inner in warm_blocks(node)):
+                    visit(inner)
+
+    visit(graph.block)
+    return sites
 
 
 def _is_from_numpy(value: Any) -> bool:
@@ -66,7 +98,7 @@ def _is_from_numpy(value: Any) -> bool:
 
 def _is_library_call(node: Node) -> bool:
     """Whether NumPy does all the work of a node, and calls no Python back."""
-    types = [leaf for value in node.inputs for leaf in _leaves(type_at_use(value))]
+    types = [leaf for value in node.inputs for leaf in leaves(type_at_use(value))]
     constants = [type_.value for type_ in types if isinstance(type_, Literal)]
     if any(callable(value) and not isinstance(value, type) and not _is_from_numpy(value) for value in constants):
         return False
@@ -74,9 +106,11 @@ def _is_library_call(node: Node) -> bool:
         return _is_from_numpy(node.inputs[0].constant)
     if node.kind.startswith(("builtins::", "math::")) and node.kind != "builtins::abs":
         return False
-    if node.kind.startswith("np::") or (node.kind == "py::method" and _is_from_numpy(node.inputs[0].constant)):
+    if node.kind.startswith(LIBRARY_FAMILIES) or (
+        node.kind == "py::method" and _is_from_numpy(node.inputs[0].constant)
+    ):
         return True
-    numeric = all(is_native(type_) or type_ == NUMPY_OBJECT for type_ in types)
+    numeric = all((is_native(type_) and not isinstance(type_, Ref)) or type_ == NUMPY_OBJECT for type_ in types)
     subjects = types[:1] if node.kind in ("py::method", "py::getattr", "py::getitem", "py::setitem") else types
     is_on_array = any(isinstance(type_, Array) or type_ == NUMPY_OBJECT for type_ in subjects)
     return node.kind.startswith("py::") and node.kind != "py::snippet" and is_on_array and numeric
@@ -84,6 +118,8 @@ def _is_library_call(node: Node) -> bool:
 
 def _reason(node: Node) -> str:
     callee = node.inputs[0].constant if node.kind == "py::call" else None
+    if isinstance(callee, FunctionType) and callee in markers.IGNORED:
+        return ON_PURPOSE
     if node.kind == "py::snippet":
         return f"{node.attrs['code'].label} is not compiled"
     if callee is not None:
@@ -91,18 +127,18 @@ def _reason(node: Node) -> str:
         return f"{name}() is called as it is"
     if node.kind == "py::call":
         return "what it calls is known only at run time"
-    if node.kind.endswith("_cell"):
-        return "an inner function shares this variable"
-    if node.kind in ("py::method", "py::getattr", "py::setattr") and rule_for(node) is None:
+    if node.kind == "py::closure":
+        return "this function is kept or passed on, so Python must make it"
+    if node.kind in ("py::method", "py::getattr", "py::setattr") and not may_be_native(node):
         return f".{node.attrs['name']} has no native form"
-    return predict(node).refusal or "it is too little work to leave Python for"
+    return predict(node).refusal or TOO_SMALL
 
 
 class _Placer:
     def __init__(self, graph: Graph) -> None:
-        self.writes = graph.find("py::publish")
         self.places: dict[Node, Place] = {}
-        self.has_python = any(self.place(node) is Place.PYTHON and node.kind not in GLUE for node in graph.block)
+        nodes = self.warm_nodes(list(graph.block))
+        self.has_python = any(self.place(n) is Place.PYTHON and not n.blocks and n.kind not in GLUE for n in nodes)
 
     def place(self, node: Node) -> Place:
         if node not in self.places:
@@ -111,17 +147,22 @@ class _Placer:
         return self.places[node]
 
     def own_place(self, node: Node) -> Place:
-        types = [leaf for value in node.inputs for leaf in _leaves(type_at_use(value))]
+        types = [leaf for value in node.inputs for leaf in leaves(type_at_use(value))]
         if node.kind == "py::peek":
-            return Place.PYTHON if is_pinned_read(node, self.writes) else Place.NATIVE
+            return Place.NATIVE
+        if node.kind == "prim::Try" and has_loop(node.blocks[0]):
+            return Place.LIBRARY  # an interrupt in a native loop must reach the handler
         if node.blocks or node.kind in ("prim::Constant", "prim::Uninitialized", "prim::Raise", "py::publish"):
-            types += [] if node.kind == "prim::Constant" else [leaf for v in node.outputs for leaf in _leaves(v.type)]
+            types += [] if node.kind == "prim::Constant" else [leaf for v in node.outputs for leaf in leaves(v.type)]
             if not all(is_native(type_) or type_ == ANY for type_ in types):
                 return Place.PYTHON
             if ANY in types:
                 return Place.DEFERRED
             return Place.PYTHON if node.kind == "prim::Loop" and predict(node).refusal else Place.NATIVE
         prediction = predict(node)
+        is_taken_apart = node.kind in ("prim::TupleUnpack", "py::getitem") and isinstance(node.inputs[0].type, Record)
+        if (is_taken_apart or node.kind in ("prim::Enter", "prim::Exit")) and self.is_from_library(node.inputs[0]):
+            return Place.LIBRARY  # NumPy's named tuples, and `np.errstate`, are NumPy's to deal with
         if prediction.refusal is None and "array::library" in prediction.primitives:
             return Place.LIBRARY
         if prediction.refusal is None:
@@ -131,17 +172,31 @@ class _Placer:
                 if "array::matmul" in prediction.primitives and not enclosing_loops(node)
                 else Place.NATIVE
             )
-        may_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr")
-        if may_be_native and ANY in types and all(is_native(type_) or type_ == ANY for type_ in types):
+        could_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr")
+        if (
+            could_be_native
+            and node.kind not in MAKE_OBJECTS
+            and ANY in types
+            and all(is_native(type_) or type_ == ANY for type_ in types)
+        ):
             return Place.DEFERRED if rule_for(node) or hasattr(np.ndarray, node.attrs["name"]) else Place.PYTHON
         return (
             Place.LIBRARY if _is_library_call(node) or (node.kind in GLUE and NUMPY_OBJECT in types) else Place.PYTHON
         )
 
-    def block(self, block: Block) -> None:
+    def is_from_library(self, value: Value) -> bool:
+        node = value.node
+        return node.kind == "prim::LibraryCall" or (
+            bool(node.inputs) and not node.blocks and self.place(node) is Place.LIBRARY
+        )
+
+    def runs(self, block: Block) -> list[tuple[bool, list[Node]]]:
+        """A block in stretches, each with whether it may be compiled."""
         nodes = [node for node in block if node.kind != "prim::Constant"]
-        for may_compile, group in groupby(nodes, lambda node: self.place(node) <= Place.DEFERRED):
-            run = list(group)
+        return [(key, list(run)) for key, run in groupby(nodes, lambda node: self.place(node) <= Place.DEFERRED)]
+
+    def block(self, block: Block) -> None:
+        for may_compile, run in self.runs(block):
             if not may_compile or not self.make_region(run):
                 self.host_all(run, may_compile)
 
@@ -160,13 +215,13 @@ class _Placer:
         is_heavy = any(map(self.is_heavy, work))
         if not work or not (is_heavy or not (self.has_python or enclosing_loops(run[0]))):
             return False
-        peeks = [node for outer in run for node in outer.walk() if node.kind == "py::peek"]
-        waits = any(ANY in _leaves(value.type) for value in (*free_values(run), *(peek.output for peek in peeks)))
+        peeks = [node for outer in run for node in outer.walk() if node.kind == "py::peek" and not is_in_handler(node)]
+        waits = any(ANY in leaves(value.type) for value in (*free_values(run), *(peek.output for peek in peeks)))
         if is_deferred and not waits:
             return False  # compiling it later would learn nothing new
         first = next(node for node in run if node not in peeks)
         shared: dict[object, Node] = {}
-        for peek in (peek for peek in peeks if not is_pinned_read(peek, self.writes)):
+        for peek in peeks:
             twin = shared.setdefault((peek.attrs["variable"].key, peek.output.type), peek.move_before(first))
             if twin is not peek:
                 peek.replace_with(twin.outputs)
@@ -183,7 +238,7 @@ class _Placer:
         if node.blocks or node.kind == "prim::Raise":
             return node.kind == "prim::Loop"
         if self.place(node) is Place.DEFERRED:
-            is_numpy = node.kind.startswith("np::") or any(isinstance(v.type, Array) for v in node.inputs)
+            is_numpy = node.kind.startswith(LIBRARY_FAMILIES) or any(isinstance(v.type, Array) for v in node.inputs)
             return not enclosing_loops(node) or (is_numpy and node.kind not in ("py::getitem", "py::setitem"))
         return bool({"array::map", "array::reduce", "prim::Loop"} & predict(node).primitives)
 

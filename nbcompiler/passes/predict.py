@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from nbcompiler.ir.graph import Graph, Node, Value
+import numpy as np
+
+from nbcompiler.ir.control import BRANCHES, enclosing_loops
+from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.literals import identity
 from nbcompiler.ir.schema import Level
 from nbcompiler.ir.sizes import Extent, Size
-from nbcompiler.ir.types import ANY, I64, NEVER, Array, Literal, Object, Record, Scalar, Type, alternatives
-from nbcompiler.library.registry import narrow, rule_for, trace
+from nbcompiler.ir.types import ANY, I64, NEVER, Array, Literal, Object, Record, Ref, Scalar, Type, alternatives
+from nbcompiler.library.extents import named_extent
+from nbcompiler.library.registry import may_be_native, narrow, trace
 from nbcompiler.library.sequences import items_of
 from nbcompiler.library.traced import (
     NeedsConstant,
@@ -22,7 +27,6 @@ from nbcompiler.library.traced import (
     is_array,
     type_of_traced,
 )
-from nbcompiler.ops.arrays import array_type
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.slots import is_native, slot_types
 
@@ -34,18 +38,14 @@ CERTAIN: dict[str, Type] = {
     "builtins::isinstance": Scalar(bool),
     "builtins::float": Scalar(float),
     "prim::ListConstruct": Object("list"),
+    "prim::DictConstruct": Object("dict"),
     "py::new_cell": Object("cell"),
 }
 """What some ops give even when Python runs them."""
 
-LIST_READERS = (
-    "prim::ListConstruct",
-    "py::iterable",
-    "py::contains",
-    "builtins::len",
-    "builtins::min",
-    "builtins::max",
-)
+LIBRARY_FAMILIES = ("np::", "scipy::", "nn::", "composite::")
+LIST_READERS = ("py::iterable", "builtins::len")
+MAKE_OBJECTS = ("prim::ListConstruct", "prim::DictConstruct", "py::new_cell", "py::new")
 ITERATORS = ("builtins::zip", "builtins::enumerate", "builtins::reversed")
 
 
@@ -56,55 +56,83 @@ class Prediction(NamedTuple):
     primitives: frozenset[str] = frozenset()
     wants_constant: int | None = None
     """The input that stands in the way by not being a constant."""
+    widenings: Sequence[Ref] = ()
+    """What it stores in objects that their types do not hold yet."""
 
 
-_remembered: dict[Hashable, Prediction] = {}
+_remembered: dict[Hashable, tuple[Prediction, object]] = {}
 
 
 def type_at_use(value: Value) -> Type:
     return Literal(value.constant) if value.is_constant else value.type
 
 
+def live_arms(branch: Node) -> list[Block]:
+    """The arms that are predicted to run. A handler is not, nor an arm that the condition's type rules out."""
+    test = type_at_use(branch.inputs[0]) if branch.inputs else Literal(True)
+    if isinstance(test, Literal):
+        return [branch.blocks[0 if test.value else 1]]
+    return [] if test == NEVER else branch.blocks[: 1 if branch.attrs.get("usual") else 2]
+
+
+def live_nodes(block: Block) -> Iterator[Node]:
+    for node in block:
+        yield node
+        for inner in live_arms(node) if node.kind in BRANCHES else node.blocks:
+            yield from live_nodes(inner)
+
+
 def predict(node: Node) -> Prediction:
     """For a loop, the type of its item. For any other node, those of its outputs."""
     types = [type_at_use(value) for value in node.inputs[: 1 if node.kind == "prim::Loop" else None]]
     count = 1 if node.kind == "prim::Loop" else len(node.outputs)
-    if NEVER in types:
+    if NEVER in types and node.kind != "prim::TupleConstruct":
         return Prediction([NEVER] * count)
     if node.kind == "prim::Loop" and is_endless(node.inputs[0]):
         return Prediction([Literal(None)])
     refusal = _refusal(node, types)
     if refusal is None:
-        key = node.kind, *types, *node.attrs.items()
+        key = node.kind, _expected(node), *types, *((name, identity(value)) for name, value in node.attrs.items())
         if key not in _remembered:
             if len(_remembered) >= MOST_REMEMBERED:
                 _remembered.clear()
-            _remembered[key] = _by_tracing(node, types)
-        if _remembered[key].refusal is None:
-            return _remembered[key]
-        return _remembered[key]._replace(types=_when_hosted(node, types, count))
+            _remembered[key] = _by_tracing(node, types), dict(node.attrs)  # the attributes keep their ids from reuse
+        prediction = _remembered[key][0]
+        made = zip(node.outputs, prediction.types)
+        if prediction.refusal is not None:
+            return prediction._replace(types=_when_hosted(node, types, count))
+        if not any(
+            isinstance(type_, Record) and type_.cls is list and not is_only_read(value) for value, type_ in made
+        ):
+            return prediction
+        refusal = "Python code works on this list too"
     return Prediction(_when_hosted(node, types, count), refusal)
+
+
+def _expected(node: Node) -> Type:
+    """Inference gives a node that makes an object the object's type beforehand."""
+    return node.output.type if node.kind in MAKE_OBJECTS and isinstance(node.output.type, Ref) else ANY
 
 
 def _when_hosted(node: Node, types: Sequence[Type], count: int) -> list[Type]:
     if node.kind == "prim::TupleConstruct":
         return [Record(tuple, tuple(types))]
-    if node.kind in ("py::bound", "py::iterable") and len(alternatives(types[0])) == 1:
+    if node.kind in ("py::bound", "py::iterable", "py::as_class") and len(alternatives(types[0])) == 1:
         return [types[0]]
     return [CERTAIN.get(node.kind, ANY)] * count
 
 
 def _refusal(node: Node, types: Sequence[Type]) -> str | None:
-    if node.kind != "prim::Loop" and rule_for(node) is None:
+    if node.kind != "prim::Loop" and not may_be_native(node):
         return "it has no native form"
     for type_ in types:
         if not is_native(type_):
             return "the type of an operand is known only at run time" if type_ == ANY else f"it works on {_name(type_)}"
-    if node.kind == "prim::ListConstruct" and not all(_only_reads(*use) for use in node.output.uses):
-        return "the list may be changed or kept"
-    if node.kind in ITERATORS:
-        users = [user for user, _ in node.output.uses]
-        if len(users) != 1 or users[0].block is not node.block or users[0].kind not in (*ITERATORS, "py::iterable"):
+    is_view = node.kind == "py::method" and node.attrs["name"] in ("keys", "values", "items")
+    if node.kind in ITERATORS or is_view:
+        users = [user for user, _ in node.output.uses if _is_predicted_to_run(user, node)]
+        is_nearby = len(users) == 1 and len(enclosing_loops(users[0])) == len(enclosing_loops(node))
+        if not is_nearby or not _uses_up(users[0]):
             return "the iterator is not used by just one loop"
     return None
 
@@ -113,19 +141,52 @@ def _name(type_: Type) -> str:
     return f"a Python {type_.name}" if isinstance(type_, Object) else str(type_)
 
 
-def _only_reads(user: Node, slot: int) -> bool:
-    is_index = user.kind in ("py::getitem", "py::setitem") and slot == 1
-    return (
-        is_index
-        or user.kind.startswith("np::")
+def _uses_up(user: Node) -> bool:
+    if user.kind == "py::call":
+        return any(user.inputs[0].constant is consumer for consumer in (sum, any, all, list))
+    return user.kind in (*ITERATORS, "py::iterable", "prim::TupleUnpack", "builtins::min", "builtins::max")
+
+
+def _is_predicted_to_run(user: Node, definition: Node) -> bool:
+    """Leaves out the generic twin of a use, which stands in the other arm of a test that is predicted to hold."""
+    around = [user, *user.ancestors()]
+    twins = (
+        node
+        for node in around
+        if node.parent and node.parent.attrs.get("usual") and not definition.is_inside(node.parent)
+    )
+    return not any(node.parent and node.block is node.parent.blocks[1] for node in twins)
+
+
+def is_only_read(display: Value) -> bool:
+    """Whether a list is neither changed nor kept, so that it need be no more than its items."""
+    return all(
+        user.kind.startswith(LIBRARY_FAMILIES)
         or user.kind in LIST_READERS
-        or (user.kind == "py::method" and slot > 0)
+        or (
+            user.kind in ("prim::ListConstruct", "prim::TupleConstruct")
+            and is_only_read(user.output)
+            and _is_never_opened(user)
+        )
+        or (user.kind in ("py::getitem", "py::setitem") and slot == 1)
+        or (user.kind in ("py::getitem", "prim::TupleUnpack") and user.inputs[-1].node.kind != "py::slice")
+        or (user.kind == "py::contains" and slot == 0)
+        or (user.kind == "py::method" and slot > 0 and hasattr(np.ndarray, user.attrs["name"]))
+        for user, slot in display.uses
+    )
+
+
+def _is_never_opened(display: Node) -> bool:
+    return not any(
+        user.kind in ("py::getitem", "prim::TupleUnpack", "py::iterable") and not slot
+        for user, slot in display.output.uses
     )
 
 
 def _by_tracing(node: Node, types: Sequence[Type]) -> Prediction:
     scratch = Graph(Level.ARRAYS)
     b, sizes = Tracer(scratch.block.end), dict[Value, Size]()
+    b.expected = _expected(node)
     operands = [_stand_in(b, type_, sizes) for type_ in types]
     try:
         if node.kind == "prim::Loop":
@@ -137,8 +198,8 @@ def _by_tracing(node: Node, types: Sequence[Type]) -> Prediction:
         return Prediction(
             [], str(error), wants_constant=next((k for k, x in enumerate(operands) if x is blocker), None)
         )
-    predicted = [_named_sizes(b, result, lambda value: _extent(value, sizes)) for result in results]
-    return Prediction(predicted, primitives=frozenset(inner.kind for inner in scratch.walk()))
+    predicted = [_named_sizes(b, result, lambda value: named_extent(value, sizes)) for result in results]
+    return Prediction(predicted, primitives=frozenset(inner.kind for inner in scratch.walk()), widenings=b.widenings)
 
 
 def _stand_in(b: Tracer, type_: Type, sizes: dict[Value, Size]) -> Traced:
@@ -148,23 +209,6 @@ def _stand_in(b: Tracer, type_: Type, sizes: dict[Value, Size]) -> Traced:
     if isinstance(type_, Scalar) and type_.size:
         sizes[traced.value] = type_.size
     return traced
-
-
-def _extent(value: Value, sizes: dict[Value, Size], depth: int = 0) -> Extent:
-    """A size as the reader would name it. Only a constant is relied on: `n - 2` stands for `max(n - 2, 0)`."""
-    node = value.node
-    if value.is_constant or value in sizes:
-        return sizes.get(value) or int(value.constant)
-    if node.kind == "array::size":
-        return array_type(node.inputs[0]).shape[int(node.attrs["axis"])]
-    combine = {"index::add": Size.__add__, "index::sub": Size.__sub__, "index::mul": Size.__mul__}.get(node.kind)
-    if node.kind == "scalar::max" and node.inputs[1].constant == 0:
-        return _extent(node.inputs[0], sizes, depth)
-    if combine is None or depth > 8:
-        return None
-    left, right = (_extent(operand, sizes, depth + 1) for operand in node.inputs)
-    size = None if left is None or right is None else combine(Size.of(left), Size.of(right))
-    return None if size is None or size.is_constant or len(str(size)) > 24 else size
 
 
 def _named_sizes(b: Tracer, x: Traced, extent: Callable[[Value], Extent]) -> Type:

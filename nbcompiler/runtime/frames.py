@@ -10,8 +10,9 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from nbcompiler.backends.cpu import ERROR, HEAP
+from nbcompiler.backends.cpu import CHECK_FAILED, ERROR, FREE_END, HEAP, NEXT_FREE, RAISED, STOPPED, WANTS_COLLECTING
 from nbcompiler.ops.builder import SMALL
+from nbcompiler.runtime.heap import COLLECT, NEW_CHUNK
 from nbcompiler.runtime.llvm import BYTES, DOUBLE, I8, I32, I64, LLVM, VOID, Site, defines, first
 
 WORK_BETWEEN_POLLS = 1 << 26
@@ -117,22 +118,13 @@ def _keep_error(site: Site, frame: LLVM) -> None:
     site.call("PyErr_Fetch", VOID, *(site.word(frame, ERROR + part) for part in range(3)))
 
 
-def _is_interrupted(site: Site, frame: LLVM) -> LLVM:
-    with _in_python(site):
-        raised = site.b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))
-        with site.b.if_then(raised):
-            _keep_error(site, frame)
-    return raised
+def _stop_all(site: Site, frame: LLVM, reason: int) -> None:
+    site.b.atomic_rmw("max", site.word(frame, STOPPED), I64(reason), "seq_cst")
 
 
-@defines(types.boolean)
-def interrupted(site: Site, frame: LLVM) -> LLVM:
-    return _is_interrupted(site, frame)
-
-
-@defines()
-def tick(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
-    """Count work, and now and then let Python handle signals."""
+@contextmanager
+def _now_and_then(site: Site, frame: LLVM, work: LLVM) -> Iterator[None]:
+    """Count work, and when there has been enough, let Python handle signals. It does so only on its main thread."""
     b = site.b
     if not hasattr(b.function, "work_done"):  # one counter for the whole function, which LLVM keeps in a register
         with b.goto_entry_block():
@@ -142,8 +134,32 @@ def tick(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
     b.store(done, b.function.work_done)
     with b.if_then(b.icmp_unsigned(">", done, I64(WORK_BETWEEN_POLLS)), likely=False):
         b.store(I64(0), b.function.work_done)
-        with b.if_then(_is_interrupted(site, frame)):
+        with _in_python(site), b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
+            _keep_error(site, frame)
+            _stop_all(site, frame, RAISED)
+        yield
+
+
+@defines()
+def note_work(site: Site, frame: LLVM, work: LLVM) -> None:
+    with _now_and_then(site, frame, work):
+        pass
+
+
+@defines()
+def tick(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
+    """Note work, and now and then leave if this call has been stopped, here or on another thread."""
+    with _now_and_then(site, frame, work):
+        stopped = site.b.load_atomic(site.word(frame, STOPPED), "seq_cst", 8)
+        with site.b.if_then(site.b.icmp_signed("!=", stopped, I64(0))):
             site.leave(status)
+
+
+@defines()
+def require(site: Site, holds: LLVM, frame: LLVM) -> None:
+    with site.b.if_then(site.b.not_(holds), likely=False):
+        _stop_all(site, frame, CHECK_FAILED)
+        site.leave(I64(0))
 
 
 @defines(types.int64)
@@ -153,6 +169,67 @@ def free_buffer(site: Site, start: LLVM, owners: LLVM) -> LLVM:
     for owner, _ in held * len(held):
         buffer = site.b.select(site.b.icmp_signed("==", owner, buffer), site.b.add(buffer, I64(2)), buffer)
     return buffer
+
+
+def _ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM) -> None:
+    """Call the Python half of the heap with three integers. It answers in the frame. If it raises, leave."""
+    b = site.b
+    with _in_python(site):
+        call = cgutils.get_or_insert_function(
+            b.module, ir.FunctionType(I64, [I64, BYTES], True), "PyObject_CallFunction"
+        )
+        answer = b.call(
+            call, [b.load(site.word(frame, HEAP)), site.context.insert_const_string(b.module, "LLL"), *request]
+        )
+        with b.if_else(failed := b.icmp_unsigned("==", answer, I64(0))) as (refused, given):
+            with refused:
+                _keep_error(site, frame)
+            with given:
+                with b.if_then(b.icmp_signed(">=", request[0], I64(0))):
+                    b.store(_field(site, answer, ARRAY_DATA), site.word(frame, request[1]))
+                site.call("Py_DecRef", VOID, answer)  # the heap holds it
+    with b.if_then(failed):
+        site.leave(status)
+
+
+def _heap_words(site: Site, address: LLVM) -> LLVM:
+    return site.b.inttoptr(site.b.shl(address, I64(3)), I64.as_pointer())
+
+
+@defines(types.int64)
+def new_block(site: Site, frame: LLVM, words: LLVM, status: LLVM) -> LLVM:
+    b, next_free = site.b, site.word(frame, NEXT_FREE)
+    with b.if_then(
+        b.icmp_unsigned(">=", b.add(b.load(next_free), words), b.load(site.word(frame, FREE_END))), likely=False
+    ):
+        _ask_heap(site, frame, status, I64(NEW_CHUNK), I64(0), words)
+    block = b.load(next_free)
+    b.store(b.add(block, words), next_free)
+    return block
+
+
+@defines(lambda arguments: arguments[1].instance_type)
+def get(site: Site, address: LLVM, type_: LLVM) -> LLVM:
+    return from_word(site.b, site.b.load(_heap_words(site, address)), site.context.get_value_type(site.result))
+
+
+@defines()
+def set_words(site: Site, address: LLVM, values: LLVM) -> None:
+    write_words(site, _heap_words(site, address), I64(0), site.unpack(1, values))
+
+
+@defines()
+def move_words(site: Site, target: LLVM, source: LLVM, count: LLVM) -> None:
+    cgutils.raw_memmove(site.b, _heap_words(site, target), _heap_words(site, source), count, 8)
+
+
+@defines()
+def collect(site: Site, status: LLVM, checkpoint: LLVM, frame: LLVM, start: LLVM, values: LLVM) -> None:
+    with site.b.if_then(
+        site.b.icmp_signed("!=", site.b.load(site.word(frame, WANTS_COLLECTING)), I64(0)), likely=False
+    ):
+        write_words(site, frame, start, site.unpack(4, values))
+        _ask_heap(site, frame, status, I64(COLLECT), I64(0), checkpoint)
 
 
 def _register_allocator(name: str, zeroed: bool) -> None:
@@ -166,19 +243,7 @@ def _register_allocator(name: str, zeroed: bool) -> None:
                 if zeroed:
                     cgutils.memset(b, b.inttoptr(b.load(data), BYTES), b.mul(count, _item_size(site)), 0)
             with replaced:
-                with _in_python(site):
-                    call = ir.FunctionType(I64, [I64, BYTES], var_arg=True)
-                    call = cgutils.get_or_insert_function(b.module, call, "PyObject_CallFunction")
-                    three_integers = site.context.insert_const_string(b.module, "LLL")
-                    array = b.call(call, [b.load(site.word(frame, HEAP)), three_integers, number, buffer, count])
-                    with b.if_else(failed := b.icmp_unsigned("==", array, I64(0))) as (refused, given):
-                        with refused:
-                            _keep_error(site, frame)
-                        with given:
-                            b.store(_field(site, array, ARRAY_DATA), data)
-                            site.call("Py_DecRef", VOID, array)  # the heap holds it
-                with b.if_then(failed):
-                    site.leave(status)
+                _ask_heap(site, frame, status, number, buffer, count)
         return _as_result(site, b.load(data))
 
 
@@ -191,11 +256,12 @@ def on_stack(site: Site, element: LLVM) -> LLVM:
     return cgutils.alloca_once(site.b, site.context.get_value_type(site.result.dtype), SMALL)
 
 
-@defines(_pointer_to(1))
-def scratch(site: Site, count: LLVM, element: LLVM) -> LLVM:
+@defines(_pointer_to(2))
+def scratch(site: Site, frame: LLVM, count: LLVM, element: LLVM) -> LLVM:
     memory = site.call("malloc", BYTES, site.b.add(site.b.mul(count, _item_size(site)), I64(1)))
     with site.b.if_then(cgutils.is_null(site.b, memory), likely=False):
-        site.leave(I64(1))
+        _stop_all(site, frame, RAISED)
+        site.leave(I64(0))
     return site.b.bitcast(memory, site.context.get_value_type(site.result))
 
 

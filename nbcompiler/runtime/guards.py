@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.ir.types import Array, Literal, Object, Scalar, Type
+from nbcompiler.ir.types import Array, Literal, Object, Ref, Scalar, Type, leaves
 from nbcompiler.library.traced import without_symbols
 from nbcompiler.ops.typeof import MANY_ELEMENTS, SHORT_AXIS, fits, type_of
 from nbcompiler.passes.call import Assumption
@@ -39,6 +39,8 @@ def make_guard(types: Sequence[Type], assumptions: Iterable[Assumption] = ()) ->
                 return f"type({x}) is {name(cls)}" + (f" and {-(2**63)} <= {x} < {2**63}" if cls is int else "")
             case Literal(value=value):
                 return f"({x} is {name(value)} or fits({x}, {name(type_)}))"
+        if any(isinstance(leaf, Ref) for leaf in leaves(type_)):
+            return f"fits({x}, {name(type_)})"
         return f"{x} is not None" if type_ == ANYTHING_ELSE else f"type_of({x}) == {name(without_symbols(type_))}"
 
     parameters = [f"x{position}" for position in range(len(types))]

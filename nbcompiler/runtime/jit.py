@@ -6,20 +6,18 @@ Generated functions hold only scalars and pointers, so most of Numba's passes ha
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from numba.core import compiler, cpu_options, registry, typed_passes, types, untyped_passes
 from numba.core.compiler_machinery import PassManager
 
 from nbcompiler.ir.literals import DTYPES
-from nbcompiler.ir.types import Array, Scalar, Type
-from nbcompiler.runtime import frames, scalars, vector_math  # noqa: F401  (they define the intrinsics)
+from nbcompiler.runtime import frames, scalars, threads, vector_math  # noqa: F401  (they define the intrinsics)
 from nbcompiler.runtime.llvm import INTRINSICS
 
-WORDS = types.CPointer(types.int64)
 NUMBER_TYPES = {dtype.name: getattr(types, dtype.name) for dtype in DTYPES.values() if dtype.kind != "b"}
+NUMBER_TYPES["boolean"] = types.boolean
 
 
 class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
@@ -39,43 +37,29 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
         return [manager]
 
 
-class MachineCode:
-    """A compiled function that gives an int64. It is called in Numba's convention, without the GIL."""
-
-    def __init__(self, function: Callable[..., Any], parameters: Sequence[Any], is_disjoint: bool = False) -> None:
-        flags = compiler.Flags()
-        flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.nrt, flags.error_model, flags.noalias = False, "numpy", is_disjoint
-        flags.fastmath = cpu_options.FastMathOptions(False)
-        target = registry.cpu_target
-        result = compiler.compile_extra(
-            *(target.typing_context, target.target_context, function, tuple(parameters), types.int64, flags, {}),
-            pipeline_class=_Pipeline,
-        )
-        self._library = result.library
-        self.address: int = self._library.get_pointer_to_function(result.fndesc.llvm_func_name)
-
-    @property
-    def llvm(self) -> str:
-        return str(self._library.get_llvm_str())
-
-    @property
-    def assembly(self) -> str:
-        return str(self._library.get_asm_str())
+class Compiled(NamedTuple):
+    library: Any
+    symbol: str
+    address: int
+    object_file: bytes
 
 
-def numba_type(type_: Type) -> Any:
-    assert isinstance(type_, Array | Scalar)
-    if isinstance(type_, Array):
-        return types.CPointer(NUMBER_TYPES.get(type_.dtype.name, types.uint8))
-    return NUMBER_TYPES.get(type_.dtype.name, types.boolean)
-
-
-@lru_cache(maxsize=4096)
-def compile_source(source: str, parameters: tuple[Any, ...], is_disjoint: bool = False) -> MachineCode:
-    """Compile the one function that `source` defines. The same text is compiled only once."""
-    namespace = {**INTRINSICS, **NUMBER_TYPES, "boolean": types.boolean, "inf": math.inf, "nan": math.nan}
-    defined: dict[str, Any] = {}
-    exec(source, namespace | {"__name__": "nbcompiler_generated"}, defined)
+def compile_function(source: str, parameters: Sequence[str], is_disjoint: bool) -> Compiled:
+    defined = {source: getattr(threads, source)} if source.isidentifier() else {}
+    if not defined:
+        exec(source, {**INTRINSICS, **NUMBER_TYPES, "inf": math.inf, "nan": math.nan, "__name__": "generated"}, defined)
     (function,) = defined.values()
-    return MachineCode(function, parameters, is_disjoint)
+    signature = tuple(types.CPointer(NUMBER_TYPES[p[:-1]]) if p.endswith("*") else NUMBER_TYPES[p] for p in parameters)
+
+    flags = compiler.Flags()
+    flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt, flags.error_model, flags.noalias = False, "numpy", is_disjoint
+    flags.fastmath = cpu_options.FastMathOptions(False)
+    typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context
+    library = target.codegen().create_library(function.__name__)
+    library.enable_object_caching()
+    result = compiler.compile_extra(
+        typing, target, function, signature, types.int64, flags, {}, library, pipeline_class=_Pipeline
+    )
+    symbol = result.fndesc.llvm_func_name
+    return Compiled(library, symbol, library.get_pointer_to_function(symbol), library._get_compiled_object())

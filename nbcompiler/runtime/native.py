@@ -7,21 +7,29 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from numba.extending import get_cython_function_address
-
 from nbcompiler.backends import cpu
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Node, Value
-from nbcompiler.ir.types import Array, Scalar
-from nbcompiler.ops.regions import published
+from nbcompiler.ir.types import Array, Ref, Scalar
+from nbcompiler.ops.heap import Marshal, references, words_in
+from nbcompiler.ops.regions import published, saved_values
 from nbcompiler.ops.slots import rebuild
-from nbcompiler.runtime import threads
+from nbcompiler.runtime.code import machine_code
 from nbcompiler.runtime.heap import Heap
-from nbcompiler.runtime.jit import WORDS, compile_source, numba_type
+from nbcompiler.runtime.pool import pool
 from nbcompiler.runtime.tracebacks import raised_at
 
 _restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)
+
+
+def _blas_address(routine: str) -> int:
+    from scipy.linalg import cython_blas
+
+    capsule, api = cython_blas.__pyx_capi__[routine], ctypes.pythonapi
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))(capsule)
+    pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", api))
+    return int(pointer_in(capsule, name))
 
 
 def _format(value: Value) -> str:
@@ -34,12 +42,12 @@ class _Reader:
 
     def __init__(self, values: Sequence[Value], word: int) -> None:
         self.offset, self.types = 8 * word, [value.type for value in values]
-        self.unpack = struct.Struct("=" + "".join(_format(v) * cpu.words_in(v.type) for v in values)).unpack_from
+        self.unpack = struct.Struct("=" + "".join(_format(v) * words_in(v.type) for v in values)).unpack_from
 
     def __call__(self, heap: Heap) -> list[Any]:
         words, slots, at = self.unpack(heap.frame, self.offset), [], 0
         for type_ in self.types:
-            start, at = at, at + cpu.words_in(type_)
+            start, at = at, at + words_in(type_)
             slots.append(heap.box(type_, words[start:at]) if isinstance(type_, Array) else words[start])
         return slots
 
@@ -55,48 +63,68 @@ class NativeRegion:
     def __init__(self, region: Node) -> None:
         graph, program = region.subgraph, generate(region)
         self.program = program
-        self.code = compile_source(source_of(program.lines), (WORDS,))
+        self.code = machine_code(source_of(program.lines), ("int64*",))
         self.kernels = {
-            word: compile_source(source_of(kernel.lines), tuple(map(numba_type, kernel.parameters)), kernel.is_disjoint)
+            word: machine_code(source_of(kernel.lines), kernel.parameters, kernel.is_disjoint)
             for word, kernel in program.kernels.items()
         }
         self._entry = _Entry(self.code.address)
         self._template = (ctypes.c_int64 * program.size)()
         if self.kernels:
-            self._template[cpu.LAUNCHER] = threads.pool().launcher.address
-            self._template[cpu.POOL] = ctypes.addressof(threads.pool().words)
+            self._template[cpu.LAUNCHER] = pool().launcher.address
+            self._template[cpu.POOL] = ctypes.addressof(pool().words)
         for word, kernel in self.kernels.items():
             self._template[word] = kernel.address
         for word, routine in program.blas.items():
-            self._template[word] = get_cython_function_address("scipy.linalg.cython_blas", routine)
+            self._template[word] = _blas_address(routine)
 
         self._pack = struct.Struct("=" + "".join(map(_format, graph.inputs))).pack_into
-        self._is_array = [isinstance(value.type, Array) for value in graph.inputs]
+        self._arrays = [slot for slot, value in enumerate(graph.inputs) if isinstance(value.type, Array)]
+        self._fallback, self._saved = region.attrs["fallback"], dict[int, list[Value]]()
         self._results = [_Reader(node.inputs, program.exchange) for node in (graph.block.end, *program.checkpoints)]
         self._publications = {
             word: (published(region.attrs["fallback"], node.attrs["point"]), _Reader(node.inputs, word))
             for word, node in program.publications.items()
         }
 
-    def __call__(self, slots: Sequence[Any]) -> tuple[Node | None, list[Any]]:
+    def begin(self) -> Marshal:
+        """A frame and a heap for one call."""
+        heap = Heap(self.program, type(self._template).from_buffer_copy(self._template), self._roots)
+        return Marshal(heap, heap.copied)
+
+    def run(self, objects: Marshal, slots: Sequence[Any]) -> tuple[Node | None, list[Any]]:
         """The output slots; or, if the region stopped early, its checkpoint and the slots of that."""
-        frame = type(self._template).from_buffer_copy(self._template)
-        heap = Heap(self.program, frame, slots)
+        heap: Heap = objects.memory  # type: ignore[assignment]
+        frame, words = heap.frame, list(slots)
         frame[cpu.HEAP] = id(heap)
-        self._pack(
-            frame, 8 * cpu.FIRST_INPUT, *[id(x) if is_array else x for x, is_array in zip(slots, self._is_array)]
-        )
+        for slot in self._arrays:
+            words[slot] = owner = id(slots[slot])
+            heap.given[owner] = slots[slot]
+        self._pack(frame, 8 * cpu.FIRST_INPUT, *words)
         try:
             self._entry(frame, frame, frame)  # the first is where Numba puts the result
         finally:  # a signal that came after the last poll is raised right here
-            for word in self.program.latest:
-                if frame[word]:
-                    site, read = self._publications[frame[word]]
-                    site.attrs["variable"].set(rebuild(site.inputs[0].type, iter(read(heap))))
+            heap.marked = None
+            objects.write_back()
+            for site, own in self._published(heap) if self._publications else ():
+                site.attrs["variable"].set(rebuild(site.inputs[0].type, iter(own), objects))
         status = frame[cpu.STATUS]
         if status < 0:
             raise raised_at(self._error(frame), self.program.failures[-status - 1].source)
         return self.program.checkpoints[status - 1] if status else None, self._results[status](heap)
+
+    def _published(self, heap: Heap) -> list[tuple[Node, list[Any]]]:
+        latest = (self._publications[heap.frame[word]] for word in self.program.latest if heap.frame[word])
+        return [(site, read(heap)) for site, read in latest]
+
+    def _roots(self, heap: Heap, checkpoint: int) -> list[tuple[Ref, int]]:
+        if checkpoint not in self._saved:
+            self._saved[checkpoint] = saved_values(self._fallback, self.program.checkpoints[checkpoint - 1])
+        slots = iter(self._results[checkpoint](heap))
+        roots = [root for value in self._saved[checkpoint] for root in references(value.type, slots)]
+        return roots + [
+            root for site, own in self._published(heap) for root in references(site.inputs[0].type, iter(own))
+        ]
 
     @staticmethod
     def _error(frame: Any) -> BaseException:

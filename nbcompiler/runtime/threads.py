@@ -1,43 +1,51 @@
-"""The thread pool, and the one launcher that spreads a kernel's range over it.
+"""The launcher that spreads a kernel's range over the pool, and the loop of a pool thread.
 
 The range is cut into a share for each thread, so that in a time loop the same rows stay in the same cache. A thread
 takes chunks of its own share, and then of the others'. The caller works too, so it never waits for a thread to wake.
 When the pool is busy with another call, or the process was forked, the caller does it all.
 
-The functions `_work` and `_spread` are compiled. The pool is an array of words that they share.
+`serve` and `spread` are compiled. A kernel that fails says why in the frame, and that stops all the others.
 """
 
 from __future__ import annotations
 
-import ctypes
 import os
-import threading
-from functools import cache
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, config, types
+from numba.core import types
 
-from nbcompiler.backends.cpu import LAUNCHER, POOL
-from nbcompiler.runtime.frames import WORK_BETWEEN_POLLS, advance, from_word, interrupted, pointer, write_words
-from nbcompiler.runtime.jit import WORDS, MachineCode
+from nbcompiler.backends.cpu import CHECK_FAILED, LAUNCHER, POOL, STOPPED
+from nbcompiler.runtime.frames import address, advance, from_word, note_work, pointer, write_words
 from nbcompiler.runtime.llvm import I32, I64, LLVM, VOID, Site, defines
-from nbcompiler.runtime.scalars import maximum, minimum
+from nbcompiler.runtime.pool import (
+    ACTIVE,
+    ARGUMENTS,
+    ASLEEP,
+    BUSY,
+    CHUNK,
+    END,
+    EPOCH,
+    FRAME,
+    KERNEL,
+    LINE,
+    LOCK,
+    NEXT,
+    OPEN,
+    SHARES,
+    THREADS,
+)
+from nbcompiler.runtime.scalars import floor_divide, maximum, minimum, remainder
 
 WORTH_THREADS = 1 << 16
 """The least work, in the units of `analysis.costs`, that is spread: some ten microseconds."""
 LARGEST_CHUNK, CHUNKS_IN_A_SHARE = 1 << 22, 8
 SPINS_BEFORE_SLEEP = 1 << 17
 
-# The pool's words. Those that different threads write are a cache line apart.
-LINE = 16
-THREADS, KERNEL, ARGUMENTS, CHUNK, FAILED, OPEN, EPOCH = range(7)
-BUSY, ACTIVE, SHARES = LINE, 2 * LINE, 3 * LINE
-NEXT, END, ASLEEP, LOCK = range(4)  # within a thread's share
 int64 = types.int64
 
 
-@defines()
+@defines(types.boolean)
 def launch(
     site: Site,
     frame: LLVM,
@@ -48,20 +56,23 @@ def launch(
     area: LLVM,
     arguments: LLVM,
     status: LLVM,
-) -> None:
-    b, values = site.b, site.unpack(6, arguments)
-    address, failed = b.load(site.word(frame, kernel)), cgutils.alloca_once(site.b, I64)
+) -> LLVM:
+    """Gives whether all the kernel's checks held. If it was interrupted, or found no memory, the region is left."""
+    b, values = site.b, [(frame, site.types[0]), *site.unpack(6, arguments)]
+    code = b.load(site.word(frame, kernel))
     total = b.fmul(*(b.sitofp(x, ir.DoubleType()) for x in (b.sub(stop, start), work)))
     with b.if_else(b.fcmp_ordered("<", total, total.type(WORTH_THREADS))) as (little, much):
         with little:
-            b.store(site.call_numba(address, start, stop, *(_as_argument(b, value) for value, _ in values)), failed)
+            site.call_numba(code, start, stop, *(_as_argument(b, value) for value, _ in values))
         with much:
-            write_words(site, frame, area, [(address, types.int64), *values])
+            write_words(site, frame, area, [(code, types.int64), *values])
             entry = b.ptrtoint(_entry_point(site, [value.type for value, _ in values]), I64)
             job = frame, entry, b.ptrtoint(site.word(frame, area), I64), start, stop, work
-            b.store(site.call_numba(b.load(site.word(frame, LAUNCHER)), *job), failed)
-    with b.if_then(b.icmp_signed("!=", b.load(failed), I64(0)), likely=False):
+            site.call_numba(b.load(site.word(frame, LAUNCHER)), *job)
+    stopped = b.load(site.word(frame, STOPPED))
+    with b.if_then(b.icmp_signed(">", stopped, I64(CHECK_FAILED)), likely=False):
         site.leave(status)
+    return b.icmp_signed("==", stopped, I64(0))
 
 
 def _as_argument(b: LLVM, value: LLVM) -> LLVM:
@@ -75,9 +86,9 @@ def _entry_point(site: Site, parameters: list[LLVM]) -> LLVM:
     function.linkage = "internal"
     inner = Site(site.context, ir.IRBuilder(function.append_basic_block()), types.none())
     words, start, stop = function.args
-    address, *values = (inner.b.load(inner.word(words, index)) for index in range(1 + len(parameters)))
+    code, *values = (inner.b.load(inner.word(words, index)) for index in range(1 + len(parameters)))
     arguments = (_as_argument(inner.b, from_word(inner.b, word, type_)) for word, type_ in zip(values, parameters))
-    inner.b.ret(inner.call_numba(address, start, stop, *arguments))
+    inner.b.ret(inner.call_numba(code, start, stop, *arguments))
     return function
 
 
@@ -116,7 +127,7 @@ def give_way(site: Site) -> None:
     site.call("SwitchToThread" if os.name == "nt" else "sched_yield", I32)
 
 
-def _work(pool: Any, thread: int) -> int:
+def serve(pool: Any, thread: int) -> int:
     """The life of a pool thread. It spins a little before it sleeps, since the next kernel often comes at once."""
     own, seen = advance(pool, SHARES + thread * LINE), 0
     while True:
@@ -130,28 +141,28 @@ def _work(pool: Any, thread: int) -> int:
         seen = atomic_read(pool, EPOCH)
         atomic_add(pool, ACTIVE, 1)  # before it looks, so that the job cannot be replaced under it
         turn = 0
-        while atomic_read(pool, OPEN) != 0 and turn < pool[THREADS] and atomic_read(pool, FAILED) == 0:
-            share = advance(pool, SHARES + (thread + turn) % pool[THREADS] * LINE)
+        while atomic_read(pool, OPEN) != 0 and turn < pool[THREADS]:
+            share = advance(pool, SHARES + remainder(thread + turn, pool[THREADS]) * LINE)
             start = atomic_add(share, NEXT, pool[CHUNK])
-            if start >= share[END]:
+            if start >= share[END] or atomic_read(pointer(pool[FRAME], int64), STOPPED) != 0:
                 turn += 1
-            elif call_entry(pool[KERNEL], pool[ARGUMENTS], start, minimum(start + pool[CHUNK], share[END])) != 0:
-                atomic_swap(pool, FAILED, 1)
+            else:
+                call_entry(pool[KERNEL], pool[ARGUMENTS], start, minimum(start + pool[CHUNK], share[END]))
         atomic_add(pool, ACTIVE, -1)
 
 
-def _spread(frame: Any, entry: int, arguments: int, start: int, stop: int, work: int) -> int:
-    """Run a kernel over a range. Gives 0, or 1 if it ran out of memory or Python raised on a signal."""
+def spread(frame: Any, entry: int, arguments: int, start: int, stop: int, work: int) -> int:
     pool = pointer(frame[POOL], int64)
     threads, count = pool[THREADS], stop - start
-    chunk = maximum(minimum(count // (threads * CHUNKS_IN_A_SHARE), LARGEST_CHUNK // work), 1)
+    each = floor_divide(count - 1, threads) + 1
+    chunk = maximum(minimum(floor_divide(each, CHUNKS_IN_A_SHARE), floor_divide(LARGEST_CHUNK, work)), 1)
     is_shared = threads > 1 and count > 1 and atomic_swap(pool, BUSY, 1) == 0
     if is_shared:
-        pool[KERNEL], pool[ARGUMENTS], pool[CHUNK], pool[FAILED] = entry, arguments, chunk, 0
+        pool[KERNEL], pool[ARGUMENTS], pool[CHUNK], pool[FRAME] = entry, arguments, chunk, address(frame)
         thread = 0
         while thread < threads:
-            pool[SHARES + thread * LINE + NEXT] = start + count * thread // threads
-            pool[SHARES + thread * LINE + END] = start + count * (thread + 1) // threads
+            pool[SHARES + thread * LINE + NEXT] = start + each * thread
+            pool[SHARES + thread * LINE + END] = minimum(start + each * (thread + 1), stop)
             thread += 1
         atomic_swap(pool, OPEN, 1)
         atomic_add(pool, EPOCH, 1)
@@ -160,17 +171,16 @@ def _spread(frame: Any, entry: int, arguments: int, start: int, stop: int, work:
             if atomic_swap(pool, SHARES + thread * LINE + ASLEEP, 0) == 1:
                 wake(pool[SHARES + thread * LINE + LOCK])
 
-    failed, turn, done = 0, 0, 0
-    while failed == 0 and turn < (threads if is_shared else 1):
+    turn = 0
+    while atomic_read(frame, STOPPED) == 0 and turn < (threads if is_shared else 1):
         if is_shared:
             start, stop = atomic_add(pool, SHARES + turn * LINE + NEXT, chunk), pool[SHARES + turn * LINE + END]
         if start >= stop:
             turn += 1
         else:
-            failed = call_entry(entry, arguments, start, minimum(start + chunk, stop))
-            start, done = start + chunk, done + chunk * work
-            if done > WORK_BETWEEN_POLLS and failed == 0:
-                failed, done = 1 if interrupted(frame) else 0, 0
+            call_entry(entry, arguments, start, minimum(start + chunk, stop))
+            start += chunk
+            note_work(frame, chunk * work)
 
     if is_shared:
         atomic_swap(pool, OPEN, 0)
@@ -179,34 +189,6 @@ def _spread(frame: Any, entry: int, arguments: int, start: int, stop: int, work:
             spins += 1
             if spins > SPINS_BEFORE_SLEEP:
                 give_way()
-        failed |= pool[FAILED]
+                note_work(frame, 1 << 12)
         atomic_swap(pool, BUSY, 0)
-    return failed
-
-
-class Pool:
-    """As many threads as Numba would use, so `NUMBA_NUM_THREADS` is respected."""
-
-    def __init__(self) -> None:
-        count = config.NUMBA_NUM_THREADS
-        self.words = (ctypes.c_int64 * (SHARES + count * LINE))(count)
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # its threads outlive the interpreter's shutdown
-        self.launcher = MachineCode(_spread, (WORDS, *[int64] * 5))
-        self.worker = MachineCode(_work, (WORDS, int64)) if count > 1 else None
-        new_lock = ctypes.PYFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))
-        for thread in range(1, count):
-            self.words[SHARES + thread * LINE + LOCK] = lock = new_lock()
-            ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
-            threading.Thread(target=self._serve, args=(thread,), name=f"nbcompiler-{thread}", daemon=True).start()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=lambda: self.words.__setitem__(THREADS, 1))
-
-    def _serve(self, thread: int) -> None:
-        assert self.worker is not None
-        work = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3, ctypes.c_int64)(self.worker.address)
-        work(None, None, self.words, thread)
-
-
-@cache
-def pool() -> Pool:
-    return Pool()
+    return 0

@@ -1,0 +1,61 @@
+"""Whether the turns of a loop that the user wrote may run in any order, with just the same result."""
+
+from __future__ import annotations
+
+from nbcompiler.analysis.aliases import Aliases, base_of
+from nbcompiler.analysis.linear import Forms, Linear
+from nbcompiler.ir.control import Loop
+from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.types import Array
+from nbcompiler.ops.builder import is_small
+
+ACCESSES = ("array::load", "array::store")
+
+
+def indices_of(access: Node) -> list[Value]:
+    return access.inputs[1 + (access.kind == "array::store") :]
+
+
+def offset_from_counter(index: Value, loop: Loop, form: Forms) -> Linear | None:
+    """What must be added to the counter to give an index, if that is the same on every turn."""
+    offset = form(index) - form(loop.item)
+    return None if any(atom.node.is_inside(loop.node) for atom, _ in offset.terms) else offset
+
+
+def obstacle_to_threads(loop: Loop, aliases: Aliases) -> str | None:
+    nodes = list(loop.body.walk())
+    if not loop.runs_to_end:
+        return "it may stop early"
+    if loop.carried:
+        return f"each turn needs the {loop.carried[0].param.hint or 'result'} of the one before"
+    for node in nodes:
+        is_local = node.kind == "array::empty" and is_small(node.inputs) and not node.attrs.get("zeroed")
+        if node.kind.startswith("heap::") or node.kind in ("prim::Publish", "array::matmul"):
+            return "it uses objects, sets globals or calls BLAS"
+        if node.kind == "array::empty" and not (is_local and all(user.kind in ACCESSES for user in node.output.users)):
+            return "each turn makes an array"
+
+    accesses = [node for node in nodes if node.kind in ACCESSES and not _is_made_inside(node.inputs[0], loop)]
+    form, may_fail = Forms(), any(node.kind == "prim::Guard" for node in nodes)
+    for array in dict.fromkeys(node.inputs[0] for node in accesses if node.kind == "array::store"):
+        name = array.hint or "an array"
+        own = [node for node in accesses if aliases.may_overlap(node.inputs[0], array)]
+        axes = zip(*([offset_from_counter(index, loop, form) for index in indices_of(node)] for node in own))
+        is_apart = any(len(set(offsets)) == 1 and offsets[0] is not None for offsets in axes)
+        if any(node.inputs[0] is not array for node in own) or array.node.is_inside(loop.node) or not is_apart:
+            return f"two turns may touch the same element of {name}"
+        # After a failed check Python runs the whole loop, so what other turns have written by then must do no harm.
+        if may_fail and (any(node.kind == "array::load" for node in own) or not _is_unseen(array, loop, aliases)):
+            return f"a check may fail after later turns have written to {name}"
+    return None
+
+
+def _is_made_inside(array: Value, loop: Loop) -> bool:
+    return array.node.kind == "array::empty" and array.node.is_inside(loop.node)
+
+
+def _is_unseen(array: Value, loop: Loop, aliases: Aliases) -> bool:
+    """Whether an array is the region's own, and is lost if the region raises."""
+    sharers = (node for node in loop.node.graph.walk() if node.kind in ("prim::Publish", "heap::set"))
+    shared = [value for node in sharers for value in node.inputs if isinstance(value.type, Array)]
+    return base_of(array).node.kind == "array::empty" and not aliases.any_overlap([array], shared)

@@ -1,0 +1,99 @@
+"""Check annotations against the types that inference found, and then drop them.
+
+Annotations are optional and never convert anything. A value passes if `typing` would take it, so an int is a float,
+and NumPy's scalars count as Python's. Only a certain mismatch is refused.
+
+    py::expect[name="n", annotation=<int>](%n : float)    ->    CompileError
+"""
+
+from __future__ import annotations
+
+import inspect
+import numbers
+import types
+import typing
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.errors import CompileError
+from nbcompiler.ir.graph import Graph
+from nbcompiler.ir.types import Array, Literal, Object, Record, Ref, Scalar, Type, alternatives, widen
+from nbcompiler.ops import markers
+from nbcompiler.passes.predict import live_nodes, type_at_use
+
+NUMBERS: dict[Any, Any] = {
+    bool: (bool, np.bool_),
+    int: (numbers.Integral, np.bool_),
+    float: (numbers.Real, np.bool_),
+    complex: (numbers.Complex, np.bool_),
+}
+CONTAINERS = {cls.__name__: cls for cls in (list, dict, set, tuple, str, int, complex)}
+
+
+def check_annotations(graph: Graph) -> None:
+    live = set(live_nodes(graph.block))
+    for node in graph.find("py::expect"):
+        found, annotation = alternatives(widen(type_at_use(node.inputs[0]))), node.attrs["annotation"]
+        problems = [_problem(type_, annotation) for type_ in found]
+        if node in live and problems and all(problems):
+            wanted = annotation.__name__ if isinstance(annotation, type) else str(annotation).replace("typing.", "")
+            advice = "Give it a value of that type, or change the annotation."
+            raise CompileError(f"{node.attrs['name']} is annotated as {wanted}, but {problems[0]}", node.source, advice)
+        node.destroy()
+
+
+def _class_of(type_: Type) -> type | None:
+    match type_:
+        case Scalar(cls=cls) | Record(cls=cls) | Ref(cls=cls):
+            return cls
+        case Literal(value=value):
+            return type(value)
+        case Object(name=name):
+            return CONTAINERS.get(name)
+    return np.ndarray if isinstance(type_, Array) else None
+
+
+def _problem(type_: Type, annotation: Any) -> str | None:
+    cls, origin, parts = _class_of(type_), typing.get_origin(annotation), typing.get_args(annotation)
+    if cls is None or annotation is Any:
+        return None
+    mismatch = f"it is {type_ if isinstance(type_, Array | Record) else cls.__name__}"
+    if origin in (typing.Union, types.UnionType):
+        return mismatch if all(_problem(type_, part) for part in parts) else None
+    if isinstance(annotation, markers.ArraySpec):
+        return None if isinstance(type_, Array) and _is_as_specified(type_, annotation) else mismatch
+    wanted = np.ndarray if annotation is markers.Array else type(None) if annotation is None else origin or annotation
+    if not isinstance(wanted, type) or getattr(wanted, "_is_protocol", False) or origin is typing.Annotated:
+        return None
+    if wanted in markers.INTERFACES:
+        return _missing_method(cls, wanted)
+    if typing.is_typeddict(wanted) or not issubclass(cls, NUMBERS.get(wanted, wanted)):
+        return None if typing.is_typeddict(wanted) else mismatch
+    if origin is tuple and isinstance(type_, Record) and parts:
+        items = [parts[0]] * len(type_.fields) if parts[-1] is ... else parts
+        wrong = (all(_problem(t, item) for t in alternatives(widen(field))) for field, item in zip(type_.fields, items))
+        return mismatch if len(items) != len(type_.fields) or any(wrong) else None
+    return None
+
+
+def _is_as_specified(array: Array, spec: markers.ArraySpec) -> bool:
+    if not np.issubdtype(
+        array.dtype, np.floating if spec.dtype is float else np.integer if spec.dtype is int else spec.dtype
+    ):
+        return False
+    known = [(have, want) for have, want in zip(array.shape, spec.shape or ()) if isinstance(have, int)]
+    return spec.shape is None or (len(spec.shape) == array.rank and all(h == w for h, w in known if isinstance(w, int)))
+
+
+def _missing_method(cls: type, interface: type) -> str | None:
+    for name, declared in vars(interface).items():
+        if callable(declared):
+            if not callable(own := getattr(cls, name, None)):
+                return f"{cls.__name__} has no method {name}"
+            wanted = inspect.signature(declared)
+            try:
+                inspect.signature(own).bind(*wanted.parameters)
+            except TypeError:
+                return f"{cls.__name__}.{name} does not take {wanted}"
+    return None

@@ -1,0 +1,80 @@
+"""What inference knows of the objects in the native heap: for each place that makes one, all that it ever holds."""
+
+from __future__ import annotations
+
+from types import CellType
+
+from nbcompiler.ir.graph import Graph, Node
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.types import ANY, NEVER, Literal, Ref, Type, join, leaves, map_leaves
+from nbcompiler.library.traced import without_symbols
+
+EMPTY: dict[str, Ref] = {
+    "prim::ListConstruct": Ref(list, (("item", NEVER),)),
+    "prim::DictConstruct": Ref(dict, (("key", NEVER), ("value", NEVER))),
+    "py::new_cell": Ref(CellType, (("value", Literal(UNBOUND)),)),
+}
+
+
+class _Cycle(Exception):
+    """An object may hold one from its own site, as the nodes of a tree do. Such a field is left to Python."""
+
+
+class Sites:
+    def __init__(self) -> None:
+        self.types: dict[int, Ref] = {}
+        self.version = 0
+
+    def made_by(self, node: Node) -> Type:
+        """All instances of a class share a site, so that they share a layout."""
+        ref = EMPTY.get(node.kind) or Ref(node.attrs["of"], ())
+        return self.current(Ref(ref.cls, ref.fields, frozenset([id(ref.cls) if node.kind == "py::new" else node.id])))
+
+    def note(self, type_: Type) -> None:
+        """Objects that one value may refer to must be laid out alike, so each learns of the others' fields."""
+        for ref in leaves(type_):
+            if isinstance(ref, Ref):
+                for _, field in ref.fields:
+                    self.note(field)
+                ref = Ref(ref.cls, tuple((name, _shallow(field)) for name, field in ref.fields), ref.sites)
+                for site in ref.sites:
+                    wider = join(self.types.get(site, ref), ref)
+                    assert isinstance(wider, Ref)
+                    self.version += wider != self.types.get(site)
+                    self.types[site] = wider
+
+    def note_all(self, graph: Graph) -> None:
+        for type_ in {
+            v.type for node in graph.walk() for n in (node, *(b.head for b in node.blocks)) for v in n.outputs
+        }:
+            self.note(type_)
+
+    def current(self, type_: Type, within: frozenset[int] = frozenset()) -> Type:
+        """A type with all that is known so far about its objects."""
+
+        def expanded(leaf: Type) -> Type:
+            if not isinstance(leaf, Ref):
+                return leaf
+            if leaf.sites & within:
+                raise _Cycle
+            self.note(leaf)
+            if leaf.cls not in (list, dict, CellType):  # an instance lacks the attributes that it has not been given
+                lacking = (name for name, _ in self.types[min(leaf.sites)].fields if leaf.field(name) == NEVER)
+                self.note(Ref(leaf.cls, tuple((name, Literal(UNBOUND)) for name in lacking), leaf.sites))
+            known, fields = self.types[min(leaf.sites)], []
+            for name, field in known.fields:
+                try:
+                    fields.append((name, self.current(field, within | known.sites)))
+                except _Cycle:
+                    self.note(Ref(known.cls, ((name, ANY),), known.sites))
+                    fields.append((name, ANY))
+            return Ref(known.cls, tuple(fields), known.sites)
+
+        return map_leaves(type_, expanded)
+
+
+def _shallow(type_: Type) -> Type:
+    """In the table an object stands for its sites alone, so that what is known of it is kept in one place."""
+    return map_leaves(
+        type_, lambda leaf: Ref(leaf.cls, (), leaf.sites) if isinstance(leaf, Ref) else without_symbols(leaf)
+    )

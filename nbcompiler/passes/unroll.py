@@ -1,0 +1,56 @@
+"""Write out a loop over a tuple of unlike things, so that each turn has types of its own.
+
+for part in (array, 2.5):    ->    part = array; body
+    body                           if not broke: part = 2.5; body
+"""
+
+from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.rewrite import Cursor
+from nbcompiler.ir.types import ANY, Record, Scalar, Type, alternatives, join_all, widen
+from nbcompiler.passes.predict import type_at_use
+
+MOST_UNROLLED = 16
+
+
+def _items(value: Value) -> tuple[Type, ...]:
+    type_ = widen(type_at_use(value))
+    return type_.fields if isinstance(type_, Record) and type_.cls is tuple else ()
+
+
+def _are_unlike(items: tuple[Type, ...]) -> bool:
+    """A native loop can run over a mixture of numbers, but not of arrays."""
+    joined = join_all(list(items))
+    return (joined == ANY or len(alternatives(joined)) > 1) and not all(isinstance(widen(t), Scalar) for t in items)
+
+
+def unroll(loop: Node) -> bool:
+    if loop.inputs[0].node.kind != "py::iterable":
+        return False
+    source = loop.inputs[0].node.inputs[0]
+    tuples = {"builtins::enumerate": source.node.inputs[:1], "builtins::zip": source.node.inputs}.get(
+        source.node.kind, [source]
+    )
+    count = len(_items(tuples[0])) if tuples else 0
+    if not 0 < count <= MOST_UNROLLED or any(len(_items(part)) != count for part in tuples):
+        return False
+    if not any(_are_unlike(_items(part)) for part in tuples):
+        return False
+
+    cursor, (body,) = Cursor(loop), loop.blocks
+    branch = cursor.branch(cursor.value("py::are_tuples", tuples, count=count))
+    branch.attrs["usual"] = True
+    with cursor.before(branch.blocks[0].end):
+        state = loop.inputs[1:]
+        for item in cursor.insert("prim::TupleUnpack", [source], [ANY] * count, count=count).outputs:
+            turn = cursor.branch(state[0])
+            with cursor.before(turn.blocks[0].end):
+                turn.blocks[0].end.set_inputs(cursor.clone_block(body, dict(zip(body.params, [item, *state[1:]]))))
+            turn.blocks[1].end.set_inputs(state)
+            state = [turn.add_output(hint=value.hint) for value in state]
+        branch.blocks[0].end.set_inputs(state[1:])
+    for node in (loop.inputs[0].node, loop):
+        node.move_before(branch.blocks[1].end)
+    for output in loop.outputs:
+        output.replace_with(branch.add_output(hint=output.hint))
+        branch.blocks[1].end.add_input(output)
+    return True

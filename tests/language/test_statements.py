@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+
+import nbcompiler
+from tests.oracle import check, compiled
+
+SCOPE = """
+class Scope:
+    def __init__(self, log, tag, swallows=False): self.log, self.tag, self.swallows = log, tag, swallows
+    def __enter__(self):
+        self.log.append(self.tag)
+        return self.tag
+    def __exit__(self, kind, error, trace):
+        self.log.append(-self.tag if kind is None else -100)
+        return self.swallows
+"""
+
+
+def test_with_on_a_class_is_native_and_exits_once_on_every_way_out():
+    source = f"""{SCOPE}
+def g(log, how):
+    for i in range(1, 4):
+        with Scope(log, i, how == 4) as tag, Scope(log, 10 * i):
+            last = tag
+            if tag == 2:
+                if how == 0: continue
+                if how == 1: break
+                if how == 2: return tag
+                last = 1 // (how - how)
+            log.append(0)
+        log.append(last)
+    return -1
+def f(how):
+    log = []
+    return g(log, how), log
+"""
+    f = check(source, *((how,) for how in range(5)), stages=True)
+    assert f.graph is not None and f.stages(0)[0].graph.find("py::call")
+
+
+def test_a_handler_sees_the_variables_of_a_native_loop_that_failed():
+    source = """
+    def f(a, n):
+        total = 0.0
+        try:
+            for i in range(n):
+                total += a[i]
+        except IndexError as error:
+            return "stopped", i, total, type(error).__name__
+        else:
+            total *= 2
+        finally:
+            a[0] = -1
+        return total
+    """
+    f = check(source, (np.arange(4.0), 3), (np.arange(4.0), 9), placement="python", stages=True)
+    placements = {line.text.strip(): line.placement for line in f.explain(np.arange(4.0), 3).lines}
+    assert placements["total += a[i]"] == placements["for i in range(n):"] == "native"
+    assert placements["except IndexError as error:"] == "python"
+
+
+def test_jumps_out_of_handlers_and_finally():
+    source = """
+    def f(n):
+        log = 0
+        for i in range(n):
+            try:
+                try:
+                    log = log * 10 + 6 // (i - 1)
+                except ZeroDivisionError:
+                    continue
+                if i == 3:
+                    break
+            finally:
+                log += 1
+        return log
+    """
+    check(source, (1,), (3,), (6,), placement="python")
+
+
+def test_errstate_applies_inside_its_block_only():
+    source = "def f(a):\n    with np.errstate(divide='raise'):\n        r = 1 / a\n    return r / (a - 1)"
+    check(source, (np.array([1.0, 2.0]),), (np.array([0.0]),), placement="library")
+
+
+def test_a_long_elif_chain_is_native():
+    arms = "".join(f"    elif x == {k}:\n        y = {k * k}\n" for k in range(1, 300))
+    check(f"def f(x):\n    if x == 0:\n        y = -1\n{arms}    return y", (0,), (150,), (299,), (300,))
+
+
+@pytest.mark.parametrize(
+    ("annotation", "good", "bad"),
+    [
+        ("int", np.int32(1), 1.5),
+        ("float", 1, None),
+        ("Optional[float]", None, np.ones(2)),
+        ("np.ndarray | None", np.ones(2), 1),
+        ("Array[np.float32, 'n', 'm']", np.ones((2, 2), np.float32), np.ones((2, 2))),
+        ("tuple[int, float]", (1, 2), (1.0, 2)),
+        ("'list[int]'", [1], (1,)),
+    ],
+)
+def test_annotations_are_checked_and_never_convert(annotation, good, bad):
+    f = compiled(f"from typing import Optional\nfrom nbcompiler import Array\ndef f(x: {annotation}): return x")
+    assert type(f(good)) is type(good)
+    with pytest.raises(nbcompiler.CompileError, match="x is annotated as"):
+        f(bad)
+
+
+@pytest.mark.parametrize("body", ["y: int = x; return y", "return annotate(int, x)", "return g(x)"])
+def test_annotations_inside_a_function(body):
+    f = compiled(f"from nbcompiler import annotate\ndef g(x) -> int: return x\ndef f(x): {body}")
+    assert f(2) == 2
+    with pytest.raises(nbcompiler.CompileError, match="annotated as int, but it is float"):
+        f(2.5)
+
+
+def test_an_interface_is_checked():
+    f = compiled("""
+    import nbcompiler
+    @nbcompiler.interface
+    class Solid:
+        def volume(self, scale: float) -> float: ...
+    class Cube:
+        def volume(self, scale): return scale ** 3
+    class Square:
+        def volume(self): return 0
+    def f(s: Solid): return s.volume(2.0)
+    """)
+    classes = f.py_func.__globals__
+    assert f(classes["Cube"]()) == 8
+    with pytest.raises(nbcompiler.CompileError, match=r"Square\.volume does not take"):
+        f(classes["Square"]())
+
+
+def test_is_scripting_prunes_and_ignore_is_allowed_under_strict():
+    source = """
+    import nbcompiler
+    @nbcompiler.ignore
+    def report(x): return repr(x)
+    def f(x):
+        if not nbcompiler.is_scripting():
+            return "plain"
+        return report(x * 2)
+    """
+    f = compiled(source, strict=True)
+    assert (f(2), f.py_func(2)) == ("4", "plain")
