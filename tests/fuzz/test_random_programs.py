@@ -7,7 +7,7 @@ import pytest
 
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.ranges import Ranges
-from nbcompiler.frontend import branches
+from nbcompiler.passes import cse
 from tests.fuzz.judge import Fault, fault_at_top_level, fault_in_machine_code, fault_in_stages, placement, raises
 from tests.fuzz.programs import Program
 from tests.fuzz.reduce import reduced
@@ -47,9 +47,8 @@ def prove_one_too_many(patch):
     patch.setattr(Ranges, "is_natural", lambda self, form: is_natural(self, form + 1))
 
 
-def merge_the_wrong_arms(patch):
-    merge = branches._merge
-    patch.setattr(branches, "_merge", lambda first, second, followers: merge(first, second, followers[::-1]))
+def share_loads_across_writes(patch):
+    patch.setattr(cse, "written_arrays", lambda node: [])
 
 
 @pytest.mark.parametrize(
@@ -57,7 +56,7 @@ def merge_the_wrong_arms(patch):
     [
         (overlook_overlaps, ("fuse arrays", "hoist invariants", "lower to loops", "merge loops")),
         (prove_one_too_many, ("remove checks",)),
-        (merge_the_wrong_arms, ("merge branches",)),
+        (share_loads_across_writes, ("eliminate common subexpressions",)),
     ],
 )
 def test_a_planted_fault_is_caught_and_its_pass_is_named(plant, blamed):

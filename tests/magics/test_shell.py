@@ -62,7 +62,7 @@ TOP_LEVEL = {
     "a loop": "total = 0\nfor i in range(len(x)):\n    total += x[i]\ntotal",
     "a loop that never runs": "for i in range(0):\n    never = 1",
     "arrays": "y = x * 2\nz = y\nview = y[1:]\nview[0] = -1\nz is y",
-    "constants that are not numbers": "y = x * 2\nlabel, dtype = 'abc', np.float32\nz = 1j\ntitle = 'a'\nnothing = None",
+    "constants that are not numbers": "y = x * 2\nlabel, dtype = 'abc', np.float32\nz = 1j\nnothing = None",
     "a deletion": "y = x * 2\ndel x",
     "a write in place": "x += 1\nx[::2] = 0",
     "a variable that changes type": "v = 0\nfor i in range(3):\n    v = v + 0.5 if i else v",
