@@ -66,9 +66,8 @@ class Cell:
             stop = (error.end_offset or 0) - 1 if error.end_lineno == line else 0
             columns = [len(text[:column].encode()) for column in (start, max(stop, start + 1))]
             source = SourceRange(self.file, "the cell", line, columns[0], line, columns[1])
-            raise CompileError(
-                f"{type(error).__name__}: {error.msg}", source, "Mend it, and run the cell again."
-            ) from None
+            advice = "Move it to a plain cell." if "'await'" in error.msg else "Mend it, and run the cell again."
+            raise CompileError(f"{type(error).__name__}: {error.msg}", source, advice) from None
         return tree.body
 
     def as_python(self, statements: list[ast.stmt], is_shown: bool = False) -> Any:

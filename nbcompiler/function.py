@@ -24,8 +24,18 @@ from nbcompiler.runtime.tracebacks import tidy
 DEVICES = ("cpu", "cuda")
 
 
+def _shared(name: str) -> Any:
+    """An attribute of the original function."""
+    return property(
+        lambda self: getattr(self.py_func, f"__{name}__"),
+        lambda self, value: setattr(self.py_func, f"__{name}__", value),
+    )
+
+
 class ScriptFunction(Scripted):
     """A function that is compiled for each kind of arguments that it is called with. `py_func` is the original."""
+
+    __code__, __globals__, __defaults__, __kwdefaults__ = map(_shared, ("code", "globals", "defaults", "kwdefaults"))
 
     def __init__(
         self, function: FunctionType, strict: bool = False, on_compile: Callable[[Graph], None] = lambda graph: None

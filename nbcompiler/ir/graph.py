@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from nbcompiler.ir.literals import identity
 from nbcompiler.ir.schema import SCHEMAS, Effect, Level, Schema
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.ir.types import ANY, Literal, Object, Record, Scalar, Type, widen
+from nbcompiler.ir.types import ANY, Literal, Record, Scalar, Type, widen
 
 SPACING = 1 << 32
 """The gap between the positions of neighbours, which leaves room to insert without renumbering."""
@@ -346,7 +346,7 @@ class Graph:
         if node is None or not node.is_placed or node.graph is not self:
             node = Node(self, "prim::Constant", attrs={"value": value})
             type_ = widen(Literal(value))
-            node.add_output(type_ if isinstance(type_, Scalar | Record) else Object(type(value).__name__))
+            node.add_output(type_ if isinstance(type_, Scalar | Record) else Literal(value))
             self.pool(node)
         return node.output
 

@@ -56,8 +56,8 @@ class _Frame:
     def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
         if evaluate := node.schema.evaluate:
             result = evaluate(*inputs, **node.attrs)
-            if node.kind == "array::view":
-                result.flags.writeable &= array_type(node.output).writable
+            if node.kind == "array::view" and not array_type(node.output).writable:
+                result.flags.writeable = False
             return result if SCHEMAS[node.attrs.get("op", node.kind)].variadic_results else [result]
         match node.kind:
             case "prim::Constant":

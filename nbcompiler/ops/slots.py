@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import I64, NEVER, Array, Literal, Record, Ref, Scalar, Type, Union, widen
 from nbcompiler.ops.typeof import fields_of, fits
 
@@ -115,4 +116,4 @@ def rebuild(type_: Type, slots: Iterator[Any], heap: Marshal) -> Any:
             layout = union_layout(type_)
             own = list(islice(slots, len(layout.slots)))
             return rebuild(members[own[0]], (own[place] for place in layout.places[own[0]]), heap)
-    return None
+    return None if type_ == NEVER else UNBOUND  # a field for Python's objects, which native code never sets

@@ -18,6 +18,8 @@ SHORT_AXIS, MANY_ELEMENTS = 8, 1024
 
 NUMPY_OBJECT = Object("numpy")
 """A plain array or scalar of NumPy's whose dtype or layout native code does not cover."""
+GENERATOR = Object("numpy.random.Generator")
+NUMPY_OBJECTS = (NUMPY_OBJECT, GENERATOR)
 
 
 class Scripted:
@@ -60,7 +62,9 @@ def type_of(value: Any, depth: int = 0) -> Type:
             if all(type(name) is str and name.isidentifier() for name in attributes):
                 fields = tuple((name, type_of(item, depth + 1)) for name, item in attributes.items())
                 return Ref(cls, fields, frozenset([id(cls)]))  # any two might be one object, so they share a site
-    return NUMPY_OBJECT if issubclass(cls, np.generic | np.random.Generator) else Object(cls.__name__)
+    if cls is np.random.Generator:
+        return GENERATOR
+    return NUMPY_OBJECT if issubclass(cls, np.generic) else Object(cls.__name__)
 
 
 def attributes_of(instance: Any) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Hashable
 
+from nbcompiler.analysis.aliases import VIEWS
 from nbcompiler.analysis.ranges import Ranges
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
@@ -52,7 +53,7 @@ class _Prover:
                 fold_node(self.b, node)
             if node.is_placed and node.kind == "prim::Guard":
                 self.learn(node.inputs[0], known)
-            elif node.is_placed and node is not block.end and is_pure(node):
+            elif node.is_placed and node is not block.end and is_pure(node) and node.kind not in VIEWS:
                 if (simpler := self.simpler(node, known)) is not node.output:
                     node.replace_with([simpler])
 

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from nbcompiler.analysis.aliases import ALLOCATIONS, Aliases, written_arrays
+from nbcompiler.analysis.aliases import ALLOCATIONS, VIEWS, Aliases, written_arrays
 from nbcompiler.analysis.liveness import Lifetimes
 from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
@@ -67,6 +67,10 @@ def _holds_arrays(type_: Type, is_inside: bool = False) -> bool:
     return (is_inside and any(isinstance(leaf, Array) for leaf in leaves(type_))) or any(
         _holds_arrays(f, True) for f in fields
     )
+
+
+def _is_kept(value: Value) -> bool:
+    return any(user.kind.startswith("prim::") or user.kind in ("py::is", "py::publish") for user in value.users)
 
 
 class _Decomposer(Tracer):
@@ -182,6 +186,8 @@ class _Decomposer(Tracer):
             self.guard(self.flag(False))
             results = [UNDEFINED] * len(node.outputs)
         for output, result in zip(node.outputs, results):
+            if isinstance(result, Value) and result.node.kind in VIEWS and result not in operands and _is_kept(output):
+                result = self.clone(result.node, {}).output  # equal views are shared, but each is an object of its own
             self.settle(output, result)
 
     def settle(self, output: Value, result: Traced) -> None:

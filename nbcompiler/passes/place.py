@@ -24,9 +24,9 @@ from nbcompiler.ir.types import ANY, Array, Literal, Record, Ref, Type, leaves
 from nbcompiler.library.registry import may_be_native, rule_for
 from nbcompiler.ops import markers
 from nbcompiler.ops.slots import is_native
-from nbcompiler.ops.typeof import NUMPY_OBJECT, Scripted
+from nbcompiler.ops.typeof import NUMPY_OBJECTS, Scripted
 from nbcompiler.passes.globals import is_in_handler
-from nbcompiler.passes.predict import LIBRARY_FAMILIES, MAKE_OBJECTS, live_arms, predict, type_at_use
+from nbcompiler.passes.predict import MAKE_OBJECTS, live_arms, predict, type_at_use
 
 GLUE = {"prim::Constant", "prim::Uninitialized", "prim::TupleConstruct", "py::slice", "py::iterable"}
 GLUE |= {"py::peek", "py::bound", "py::publish", "py::new_cell", "py::read_cell", "py::write_cell"}
@@ -106,13 +106,13 @@ def _is_library_call(node: Node) -> bool:
         return _is_from_numpy(node.inputs[0].constant)
     if node.kind.startswith(("builtins::", "math::")) and node.kind != "builtins::abs":
         return False
-    if node.kind.startswith(LIBRARY_FAMILIES) or (
+    if node.kind.startswith(("np::", "scipy::")) or (
         node.kind == "py::method" and _is_from_numpy(node.inputs[0].constant)
     ):
         return True
-    numeric = all((is_native(type_) and not isinstance(type_, Ref)) or type_ == NUMPY_OBJECT for type_ in types)
+    numeric = all((is_native(type_) and not isinstance(type_, Ref)) or type_ in NUMPY_OBJECTS for type_ in types)
     subjects = types[:1] if node.kind in ("py::method", "py::getattr", "py::getitem", "py::setitem") else types
-    is_on_array = any(isinstance(type_, Array) or type_ == NUMPY_OBJECT for type_ in subjects)
+    is_on_array = any(isinstance(type_, Array) or type_ in NUMPY_OBJECTS for type_ in subjects)
     return node.kind.startswith("py::") and node.kind != "py::snippet" and is_on_array and numeric
 
 
@@ -181,7 +181,9 @@ class _Placer:
         ):
             return Place.DEFERRED if rule_for(node) or hasattr(np.ndarray, node.attrs["name"]) else Place.PYTHON
         return (
-            Place.LIBRARY if _is_library_call(node) or (node.kind in GLUE and NUMPY_OBJECT in types) else Place.PYTHON
+            Place.LIBRARY
+            if _is_library_call(node) or (node.kind in GLUE and bool(set(NUMPY_OBJECTS) & set(types)))
+            else Place.PYTHON
         )
 
     def is_from_library(self, value: Value) -> bool:
@@ -238,7 +240,7 @@ class _Placer:
         if node.blocks or node.kind == "prim::Raise":
             return node.kind == "prim::Loop"
         if self.place(node) is Place.DEFERRED:
-            is_numpy = node.kind.startswith(LIBRARY_FAMILIES) or any(isinstance(v.type, Array) for v in node.inputs)
+            is_numpy = node.kind.startswith(("np::", "scipy::")) or any(isinstance(v.type, Array) for v in node.inputs)
             return not enclosing_loops(node) or (is_numpy and node.kind not in ("py::getitem", "py::setitem"))
         return bool({"array::map", "array::reduce", "prim::Loop"} & predict(node).primitives)
 

@@ -15,6 +15,7 @@ from nbcompiler.ir.schema import Level
 from nbcompiler.ir.sizes import Extent, Size
 from nbcompiler.ir.types import ANY, I64, NEVER, Array, Literal, Object, Record, Ref, Scalar, Type, alternatives
 from nbcompiler.library.extents import named_extent
+from nbcompiler.library.random import EXAMPLE_GENERATOR
 from nbcompiler.library.registry import may_be_native, narrow, trace
 from nbcompiler.library.sequences import items_of
 from nbcompiler.library.traced import (
@@ -29,6 +30,7 @@ from nbcompiler.library.traced import (
 )
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.slots import is_native, slot_types
+from nbcompiler.ops.typeof import GENERATOR
 
 MOST_REMEMBERED = 4096
 
@@ -90,6 +92,8 @@ def predict(node: Node) -> Prediction:
         return Prediction([NEVER] * count)
     if node.kind == "prim::Loop" and is_endless(node.inputs[0]):
         return Prediction([Literal(None)])
+    if node.kind == "py::method" and types[0] == GENERATOR:  # which generator it is makes no difference to the type
+        types[0] = Literal(EXAMPLE_GENERATOR)
     refusal = _refusal(node, types)
     if refusal is None:
         key = node.kind, _expected(node), *types, *((name, identity(value)) for name, value in node.attrs.items())
@@ -169,6 +173,7 @@ def is_only_read(display: Value) -> bool:
             and _is_never_opened(user)
         )
         or (user.kind in ("py::getitem", "py::setitem") and slot == 1)
+        or (user.kind == "py::setitem" and slot == 2 and isinstance(user.inputs[0].type, Array))
         or (user.kind in ("py::getitem", "prim::TupleUnpack") and user.inputs[-1].node.kind != "py::slice")
         or (user.kind == "py::contains" and slot == 0)
         or (user.kind == "py::method" and slot > 0 and hasattr(np.ndarray, user.attrs["name"]))
@@ -217,4 +222,4 @@ def _named_sizes(b: Tracer, x: Traced, extent: Callable[[Value], Extent]) -> Typ
         return replace(type_, shape=tuple(map(extent, b.shape(x))))
     if isinstance(x, Number) and type_ == Scalar(int) and isinstance(size := extent(x.value), Size):
         return Scalar(int, size)
-    return Record(tuple, tuple(_named_sizes(b, item, extent) for item in x)) if type(x) is tuple else type_
+    return Record(type(x), tuple(_named_sizes(b, item, extent) for item in x)) if type(x) in (tuple, list) else type_

@@ -68,4 +68,4 @@ def tidy(error: BaseException) -> None:
         elif not code.co_filename.startswith(PACKAGE):
             entries.append(entry)
         entry = entry.tb_next
-    error.__traceback__ = _linked(entries)
+    BaseException.with_traceback(error, _linked(entries))  # its class may forbid setting attributes
