@@ -65,7 +65,7 @@ def composites_to_mlir(source: ModuleType | Mapping[str, Any], prefix: str = "")
 
 def _composites(functions: Sequence[FunctionType], with_callees: bool) -> list[Line]:
     with compiling(Graph()):
-        return write_composites(functions, with_callees, pipeline.front_end, header_of)
+        return write_composites(functions, with_callees, pipeline.front_end)
 
 
 def _passes() -> tuple[list[pipeline.Pass], list[pipeline.Pass]]:

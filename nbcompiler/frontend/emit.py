@@ -10,7 +10,7 @@ Variables become `prim::Load` and `prim::Store`, and jumps stay as statements. L
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nbcompiler.frontend import snippets
 from nbcompiler.frontend.expressions import has_star, is_inlinable
@@ -26,17 +26,24 @@ from nbcompiler.ops.python import BINARY
 def emit(unit: Unit) -> Graph:
     check_compilable(unit.body)
     emitter = _StatementEmitter(unit)
-    for parameter in ast.walk(unit.definition.args) if unit.definition else ():
-        if isinstance(parameter, ast.arg) and parameter.annotation and parameter not in _starred(unit):
-            emitter.expect(emitter.load(parameter.arg), parameter.annotation, parameter.arg)
+    for name, annotation in _annotated(unit.definition.args) if unit.definition else ():
+        emitter.expect(emitter.load(name), annotation, name)
     emitter.statements(unit.body)
     emitter.graph.block.end.add_input(emitter.graph.constant(None))
     return emitter.graph
 
 
-def _starred(unit: Unit) -> list[ast.arg | None]:
-    """Their annotations describe their items."""
-    return [unit.definition.args.vararg, unit.definition.args.kwarg] if unit.definition else []
+def _annotated(arguments: ast.arguments) -> Iterator[tuple[str, ast.expr]]:
+    """A default of None allows None. The annotations of `*args` and `**keywords` describe their items."""
+    positional = [*arguments.posonlyargs, *arguments.args]
+    defaults = dict(
+        [*zip(positional[::-1], arguments.defaults[::-1]), *zip(arguments.kwonlyargs, arguments.kw_defaults)]
+    )
+    for parameter in (*positional, *arguments.kwonlyargs):
+        if annotation := parameter.annotation:
+            if isinstance(default := defaults.get(parameter), ast.Constant) and default.value is None:
+                annotation = ast.copy_location(ast.BinOp(annotation, ast.BitOr(), default), annotation)
+            yield parameter.arg, annotation
 
 
 def _is_plain_target(target: ast.expr) -> bool:

@@ -17,6 +17,7 @@ import pytest
 from nbcompiler.backends.mlir.program import entry_name
 from nbcompiler.ir import parse
 from nbcompiler.ir.literals import DTYPES
+from nbcompiler.ops.heap import ListMemory, Marshal
 from nbcompiler.ops.slots import flatten_all, rebuild, slot_types
 
 OPT, TRANSLATE = "mlir-opt-22", "mlir-translate-22"
@@ -120,7 +121,9 @@ def as_python(module, name="f", deallocate=True):
     program = Program(module, name, deallocate)
 
     def call(*arguments):
-        return rebuild(result, iter(program(flatten_all(params, arguments), [s.dtype for s in slot_types(result)])))
+        heap = Marshal(ListMemory())
+        slots = program(flatten_all(params, arguments, heap), [slot.dtype for slot in slot_types(result)])
+        return rebuild(result, iter(slots), heap)
 
     return call
 

@@ -96,6 +96,7 @@ def test_a_long_elif_chain_is_native():
         ("Optional[float]", None, np.ones(2)),
         ("np.ndarray | None", np.ones(2), 1),
         ("Array[np.float32, 'n', 'm']", np.ones((2, 2), np.float32), np.ones((2, 2))),
+        ("int = None", None, 1.5),
         ("tuple[int, float]", (1, 2), (1.0, 2)),
         ("'list[int]'", [1], (1,)),
     ],

@@ -125,7 +125,7 @@ class Body:
                 return operators.get_attribute(w, owner, node.attrs["name"])
             case "py::call", [callee, *arguments]:
                 return self.call(callee, *split_arguments(arguments, node.attrs.get("keywords", ())))
-            case "py::snippet", _:
+            case "py::snippet" | "py::closure", _:
                 raise refusal(f"{node.attrs['code'].label} has no form as a composition", w.source)
             case "py::publish" | "py::setattr" | "py::new_cell", _:
                 raise refusal("it changes an object, or a variable that other functions can see", w.source)

@@ -15,7 +15,7 @@ from nbcompiler.backends.mlir.composite.signatures import Op, composite_slot
 from nbcompiler.backends.mlir.composite.values import Ssa, is_none
 from nbcompiler.backends.mlir.writer import module_of, refusal
 from nbcompiler.backends.text import Line
-from nbcompiler.frontend.unit import Uncompilable, Unit, unit_of
+from nbcompiler.frontend.unit import Uncompilable, Unit, header_of, unit_of
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.library.composite import _parameter, composite_of
@@ -34,7 +34,6 @@ class Definition:
 @dataclass
 class _Composer:
     front_end: Callable[[Unit], Graph]
-    header_of: Callable[[FunctionType], SourceRange]
     definitions: dict[FunctionType, Definition] = field(default_factory=dict)
     """In the order in which they were finished, so each comes before its users."""
     started: set[FunctionType] = field(default_factory=set)
@@ -45,9 +44,9 @@ class _Composer:
         try:
             graph = self.front_end(function.unit if isinstance(function, Inner) else desugar(unit_of(function)))
         except Uncompilable as error:
-            raise refusal(
-                str(error), self.header_of(function) if isinstance(function, FunctionType) else call
-            ) from None
+            raise refusal(str(error), header_of(function) if isinstance(function, FunctionType) else call) from None
+        for node in graph.find("py::expect"):  # the signature already says what the annotations do
+            node.destroy()
         for node in graph.walk():
             node.source = node.source and node.source.called_from(call)
         return graph
@@ -63,7 +62,7 @@ class _Composer:
     def define(self, function: FunctionType) -> Definition:
         composite = composite_of(function)
         source = composite.function if composite else function
-        header, graph = self.header_of(source), self.graph_of(source, None)
+        header, graph = header_of(source), self.graph_of(source, None)
         signature = inspect.signature(source, follow_wrapped=False)
         try:
             parameters = composite.parameters if composite else tuple(map(_parameter, signature.parameters.values()))
@@ -99,10 +98,9 @@ def write_composites(
     functions: Sequence[FunctionType],
     with_callees: bool,
     front_end: Callable[[Unit], Graph],
-    header_of: Callable[[FunctionType], SourceRange],
 ) -> list[Line]:
     """The composites that `functions` call are defined too if `with_callees`, and otherwise declared."""
-    composer = _Composer(front_end, header_of)
+    composer = _Composer(front_end)
     for function in functions:
         composer.op_of(function, None)
     shown = [found for function, found in composer.definitions.items() if with_callees or function in functions]
