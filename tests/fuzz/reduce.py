@@ -55,7 +55,7 @@ def _simpler(node):
     parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
     if isinstance(node, ast.Call):
         parts = [*node.args, *([node.func.value] if isinstance(node.func, ast.Attribute) else [])]
-    return [part for part in parts if not isinstance(part, ast.Slice)]
+    return [part for part in parts if not isinstance(part, ast.Slice) and ast.unparse(part) not in ("np", "math")]
 
 
 def _apply(parent, node, simpler):
