@@ -189,8 +189,6 @@ class _RegionWriter(_PollingWriter):
 
     def write(self) -> RegionProgram:
         with self.suite("def region(frame):"):
-            if any(Loop(n).runs_to_end and Loop(n).stop.is_constant for n in self.graph.find("prim::Loop")):
-                self.line(f"if frame[{STATUS}] != 0: return 0")  # never, but Numba must find a way to return
             for word, value in enumerate(self.graph.inputs, FIRST_INPUT):
                 self.receive(value, word)
             self.block(self.graph.block)

@@ -177,12 +177,12 @@ class LoopWriter(Writer):
     def write_loop(self, node: Node) -> None:
         loop = Loop(node)
         counter, carried = self.fresh(loop.item.hint), [self.variables(value) for value in loop.body.params[1:]]
-        is_counted = bool(loop.item.uses or loop.stop.constant != FOREVER)
+        is_counted = bool(loop.item.uses or loop.stop.constant != FOREVER or loop.runs_to_end)  # Numba needs a way out
         again = [] if loop.runs_to_end else [{0: self.fresh("again")}]
         self.flow([*node.inputs[2 - len(again) :], loop.start], [*again, *carried, *[{0: counter}] * is_counted])
         tests = [*(flag[0] for flag in again), *[f"{counter} < {self.operand(loop.stop)}"] * is_counted]
         self.before_loop(loop)
-        with self.suite(f"while {' and '.join(tests) or 'True'}:"):
+        with self.suite(f"while {' and '.join(tests)}:"):
             for value, variables in zip(loop.body.params, [{0: counter}, *carried]):
                 self.bind(value, variables)
             self.start_turn(loop)

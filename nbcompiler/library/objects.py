@@ -98,12 +98,12 @@ def _instance(b: Tracer, x: Traced) -> Traced:
 
 
 @lowers("py::field")
-def field(b: Tracer, owner: Traced) -> Traced:
+def field(b: Tracer, owner: Traced, of_class: Traced = UNDEFINED) -> Traced:
     name = b.node.attrs["name"]
     if isinstance(owner := _instance(b, owner), Lazy):
         return owner.fields[owner.cls._fields.index(name)]  # type: ignore[attr-defined]
     if owner.type.field(name) in (NEVER, Literal(UNBOUND)):
-        return b.node.attrs.get("default", UNDEFINED)
+        return UNDEFINED if of_class is UNBOUND else of_class
     return narrow(b, read_field(b, owner.type, owner.address, name), UNBOUND)
 
 

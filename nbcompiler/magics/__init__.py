@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import shlex
 import sys
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any
 
 from IPython.core import magic_arguments
 from IPython.core.error import UsageError
+from IPython.core.inputtransformer2 import leading_indent
 from IPython.core.magics.script import ScriptMagics
 from IPython.display import display
 from IPython.utils.process import arg_split  # type: ignore[attr-defined]
@@ -53,7 +55,11 @@ class ScriptMagic:
         runner = self.cell(ExploringCell if flags.explore else Cell, line, cell, flags.strict)
         try:
             check_device(flags.device)
-            return runner.run()
+            value = runner.run()
+            is_quiet = value is None or self.shell.displayhook.semicolon_at_end_of_expression(
+                "".join(runner.file.lines)
+            )
+            return None if is_quiet else value
         except (Exception, KeyboardInterrupt) as error:
             self.shorten(error)
             raise
@@ -64,12 +70,14 @@ class ScriptMagic:
     def cell(self, kind: type[Cell], line: str, text: str, strict: bool) -> Cell:
         shell = self.shell
         # A comment stands in for the magic's line, so that lines have the numbers that the notebook shows.
-        source = f"# %%script {line}".rstrip() + "\n" + "".join(source_file("", text).lines)
-        source = shell.input_transformer_manager.do_token_transforms(source.splitlines(keepends=True))
-        source = "".join(source).rstrip("\n") + "\n"
+        lines = [f"# %%script {line}".rstrip() + "\n", *leading_indent(list(source_file("", text).lines))]
+        source = "".join(shell.input_transformer_manager.do_token_transforms(lines)).rstrip("\n") + "\n"
         running = shell.displayhook.exec_result
         name = shell.compile.cache(source, (running and running.execution_count) or 0, raw_code=source)
-        return kind(source_file(name, source), Context(shell.user_ns, strict, _Notices()), shell.compile)
+        file = source_file(name, source)
+        # IPython also breaks lines at a form feed or a U+2028, where Python does not.
+        linecache.cache[name] = len(source), None, list(file.lines), name
+        return kind(file, Context(shell.user_ns, strict, _Notices()), shell.compile)
 
     def shorten(self, error: BaseException) -> None:
         """Have IPython show the cell's own frames, and not those of the machinery that ran the magic."""

@@ -167,7 +167,7 @@ _op("py::as_length", "value", _as_length)
 _op("py::are_tuples", "*values", _are_tuples, attributes={"count": int}, effects=Effect.NONE)
 _op("py::new", "", lambda of: object.__new__(of), attributes=_OF, effects=Effect.ALLOCATES)
 _op("py::record", "*fields", lambda *fields, of: tuple.__new__(of, fields), attributes=_OF, effects=Effect.NONE)
-_op("py::field", "owner", lambda owner, name, **_: getattr(owner, name), attributes={**_FIELD, "default": object})
+_op("py::field", "owner, *of_class", lambda owner, *_, name, of: getattr(owner, name), attributes=_FIELD)
 _op("py::set_field", "owner, value", _set_field, attributes=_FIELD)
 
 _op("py::call", "callee, *arguments, **named", _call, attributes={"keywords": tuple})

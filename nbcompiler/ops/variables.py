@@ -8,6 +8,7 @@ from types import CellType
 from typing import Any
 
 from nbcompiler.ir.literals import UNBOUND, Labelled
+from nbcompiler.ops.classes import class_attribute
 
 
 class Variable(Labelled):
@@ -51,6 +52,20 @@ class CellVariable(Variable):
 
     def set(self, value: Any) -> None:
         write_cell(self.cell, value)
+
+
+class ClassVariable(Variable):
+    """An attribute that a class shares among its instances."""
+
+    def __init__(self, cls: type, name: str) -> None:
+        self.cls, self.name, self.label = cls, name, f"{cls.__name__}.{name}"
+
+    @property
+    def key(self) -> Hashable:
+        return id(self.cls), self.name
+
+    def get(self) -> Any:
+        return class_attribute(self.cls, self.name)
 
 
 def read_cell(cell: CellType | Variable) -> Any:

@@ -35,13 +35,13 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor, inline_call
 from nbcompiler.ir.schema import SCHEMAS, bind
-from nbcompiler.ir.types import Scalar
+from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.library.composite import composite_of, definitions_read
 from nbcompiler.library.registry import FUNCTIONS
 from nbcompiler.ops import markers
 from nbcompiler.ops.classes import INSTALLED, class_attribute, is_named_tuple, is_plain_class
 from nbcompiler.ops.typeof import Scripted, is_definition, type_of
-from nbcompiler.ops.variables import CellVariable, Variable, read_cell
+from nbcompiler.ops.variables import CellVariable, ClassVariable, Variable, read_cell
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.dce import remove_dead_code
 from nbcompiler.passes.fold import fold_constants
@@ -84,7 +84,7 @@ def lift_closures(graph: Graph, call: Call) -> None:
     Resolver(graph, call).nodes(graph.block)
 
 
-def is_simple_constant(value: Any) -> bool:
+def _is_simple_constant(value: Any) -> bool:
     return value is None or isinstance(value, str | Enum) or is_definition(value) or isinstance(type_of(value), Scalar)
 
 
@@ -188,6 +188,9 @@ class Resolver:
             node.replace_with([self.graph.constant(cls[name])])
         elif is_plain_class(cls) and isinstance(class_attribute(cls, name), FunctionType | Scripted | staticmethod):
             node.replace_with([self.graph.constant(self.look_up(cls, name).__get__(None, cls))])
+        elif is_plain_class(cls) and isinstance(type_of(class_attribute(cls, name)), Scalar | Array):
+            node.kind, node.attrs = "py::peek", {"variable": ClassVariable(cls, name)}
+            node.set_inputs([])
 
     def called(self, node: Node) -> None:
         callee, *arguments = node.inputs
@@ -265,7 +268,7 @@ class Resolver:
         for name, given in bind(signature, node.inputs[1:], node.attrs.get("keywords", ())).arguments.items():
             if signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:
                 given = cursor.value("prim::TupleConstruct", given)
-            elif not isinstance(given, Value) and not is_simple_constant(given):
+            elif not isinstance(given, Value) and not _is_simple_constant(given):
                 given = cursor.value("py::peek", variable=Variable({name: given}, name))
             values.append(given if isinstance(given, Value) else self.graph.constant(given))
         return values

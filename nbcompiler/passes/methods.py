@@ -20,11 +20,12 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, Type, alternatives, leaves, widen
 from nbcompiler.library.registry import ON_BOXES
-from nbcompiler.ops.classes import is_named_tuple
+from nbcompiler.ops.classes import class_attribute, is_named_tuple
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
 from nbcompiler.ops.slots import is_native
 from nbcompiler.ops.typeof import Scripted
-from nbcompiler.passes.inline import KNOWN_METHODS, Resolver, as_method_call, is_simple_constant
+from nbcompiler.ops.variables import ClassVariable
+from nbcompiler.passes.inline import KNOWN_METHODS, Resolver, as_method_call
 from nbcompiler.passes.predict import live_nodes, predict, type_at_use
 from nbcompiler.passes.unroll import unroll
 
@@ -119,8 +120,8 @@ class MethodResolver(Resolver):
         if node.kind in ATTRIBUTE_OPS and len(classes) == 1:
             if node.attrs.get("of") is classes[0]:
                 return False
-            if attrs := self.as_field(node, classes[0]):
-                node.kind, node.attrs = "py::field" if node.outputs else "py::set_field", attrs
+            if self.is_field(node, classes[0]):
+                self.as_field(node, classes[0])
                 return True
         if classes and (rewrite := self.rewrite_for(node, classes[0])):
             return self.under_test(node, classes[0], rewrite)
@@ -135,27 +136,39 @@ class MethodResolver(Resolver):
             return True
         return bool(classes_of(owner)) and all(callable(getattr(cls, name, None)) for cls in classes_of(owner))
 
-    def as_field(self, node: Node, cls: type) -> dict[str, Any] | None:
+    def is_field(self, node: Node, cls: type) -> bool:
+        """Whether an attribute is read or written with no code of the class's in the way."""
         name = node.attrs["name"]
         if is_named_tuple(cls):
-            return {"name": name, "of": cls} if name in cls._fields and node.outputs else None  # type: ignore[attr-defined]
-        shared = self.look_up(cls, name)
-        if cls in ON_BOXES or hasattr(type(shared), "__get__"):
-            return None
-        if not node.outputs and self.look_up(cls, "__setattr__") is not object.__setattr__:
-            return None
-        if node.outputs and shared is not UNBOUND:
-            return {"name": name, "of": cls, "default": shared} if is_simple_constant(shared) else None
-        return {"name": name, "of": cls}
+            return name in cls._fields and bool(node.outputs)  # type: ignore[attr-defined]
+        if cls in ON_BOXES or hasattr(type(class_attribute(cls, name)), "__get__"):
+            return False
+        if class_attribute(cls, name) is UNBOUND:
+            self.look_up(cls, name)
+        return bool(node.outputs) or self.look_up(cls, "__setattr__") is object.__setattr__
+
+    def as_field(self, node: Node, cls: type) -> Node:
+        """A read also takes what the class has under that name, for an instance that has nothing."""
+        name = node.attrs["name"]
+        node.kind, node.attrs = "py::field" if node.outputs else "py::set_field", {"name": name, "of": cls}
+        if node.outputs:
+            is_shared = not is_named_tuple(cls) and class_attribute(cls, name) is not UNBOUND
+            shared = [Cursor(node).value("py::peek", variable=ClassVariable(cls, name))] if is_shared else []
+            node.set_inputs([node.inputs[0], *shared])
+        return node
 
     def rewrite_for(self, node: Node, cls: type) -> Rewrite | None:
         name, keywords = node.attrs.get("name", ""), node.attrs.get("keywords", ())
         if cls in ON_BOXES:
             return self.on_container(node, cls, name or node.kind) if not keywords else None
         if node.kind in ATTRIBUTE_OPS:
-            if attrs := self.as_field(node, cls):
-                kind, types = ("py::field", [NEVER]) if node.outputs else ("py::set_field", [])
-                return lambda cursor, inputs: next(iter(cursor.insert(kind, inputs, types, **attrs).outputs), None)
+            if self.is_field(node, cls):
+
+                def access(cursor: Cursor, inputs: list[Value]) -> Value | None:
+                    twin = cursor.insert(node.kind, inputs, [NEVER] * len(node.outputs), name=name)
+                    return next(iter(self.as_field(twin, cls).outputs), None)
+
+                return access
             found = self.look_up(cls, name)
             accessor = type(found) is property and (found.fget if node.outputs else found.fset)
             is_hooked = not node.outputs and self.look_up(cls, "__setattr__") is not object.__setattr__

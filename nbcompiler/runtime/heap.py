@@ -35,20 +35,6 @@ Roots = Callable[["Heap", int], list[tuple[Ref, int]]]
 class Heap:
     """Objects are cut from chunks, one after another. A chunk is freed once nothing in it can be reached."""
 
-    __slots__ = (
-        "boxed",
-        "buffers",
-        "chunks",
-        "copied",
-        "credit",
-        "frame",
-        "given",
-        "kept",
-        "marked",
-        "program",
-        "roots",
-    )
-
     def __init__(self, program: RegionProgram, frame: Any, roots: Roots) -> None:
         self.program, self.frame, self.roots = program, frame, roots
         # Arrays by their owners: the caller's, those in the frame's buffers, and those that objects may hold.
@@ -56,6 +42,8 @@ class Heap:
         self.buffers: dict[int, NDArray] = {}
         self.kept: dict[int, NDArray] = {}
         self.boxed: dict[tuple[int, ...], NDArray] = {}
+        self.shifts: dict[int, int] = {}
+        """For each owner that some result lies in, how far its memory has been moved."""
         self.chunks: dict[int, NDArray] = {}
         self.copied: dict[int, Copied] = {}
         self.credit = LEAST_COLLECTED_BYTES
@@ -135,13 +123,20 @@ class Heap:
         sizes, strides = words[3 : 3 + type_.rank], words[3 + type_.rank :]
         key = (*words[:3], *sizes, *(stride for size, stride in zip(sizes, strides) if size != 1))
         if key not in self.boxed:
-            base = next(table[owner] for table in (self.buffers, self.kept, self.given) if owner in table)
-            is_whole = not view and type_.in_c_order and _take_shape(base, sizes)
-            self.boxed[key] = (
-                base
-                if is_whole
-                else _view(base, address, sizes, [step * base.itemsize for step in strides], type_.writable)
-            )
+            table = next(table for table in (self.buffers, self.kept, self.given) if owner in table)
+            base, count = table[owner], math.prod(sizes)
+            is_whole = not view and type_.in_c_order
+            if is_whole and count < base.size and owner not in self.shifts:  # a buffer that a loop had used for more
+                table[owner] = base[:count].copy()
+                self.shifts[owner], base = table[owner].ctypes.data - base.ctypes.data, table[owner]
+            address += self.shifts.setdefault(owner, 0)
+            if is_whole and count == base.size:
+                base.resize(sizes, refcheck=False)  # the size is the same, so nothing moves
+                self.boxed[key] = base
+            else:
+                self.boxed[key] = _view(
+                    base, address, sizes, [step * base.itemsize for step in strides], type_.writable
+                )
         return self.boxed[key]
 
 
@@ -150,13 +145,6 @@ def _words_at(address: int, count: int) -> NDArray:
 
 
 _ALL_MEMORY = ctypes.c_int64 * (1 << 40)
-
-
-def _take_shape(buffer: NDArray, sizes: tuple[int, ...]) -> bool:
-    """Give a buffer the shape of the array that fills it, if one does, so that the result owns its data."""
-    if is_full := math.prod(sizes) == buffer.size:
-        buffer.resize(sizes, refcheck=False)  # the size is the same, so nothing moves
-    return is_full
 
 
 class _Window:

@@ -1,4 +1,4 @@
-"""Rewrite the syntax that the front end leaves to Python, so that all of a composite's body is in its graph.
+"""Rewrite the syntax that needs a heap or Python, so that all of a composite's body is plain calls and loops.
 
     [f(v) for v in vs]     ->    <inner>(vs), where <inner> appends in a loop
     def g(v): ...; g(x)    ->    <inner>(<the variables that g reads>, x)
@@ -40,7 +40,7 @@ class Inner:
 
 
 def desugar(unit: Unit) -> Unit:
-    return _Scope(replace(unit, body=copy.deepcopy(unit.body)), set(), {}).rewritten()
+    return _Scope(replace(unit, body=copy.deepcopy(unit.body), definition=None), set(), {}).rewritten()
 
 
 def _constant(value: Any) -> ast.expr:
