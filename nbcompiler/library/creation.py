@@ -13,6 +13,7 @@ from nbcompiler.ir.types import B8
 from nbcompiler.library import broadcast
 from nbcompiler.library.broadcast import DType, array_argument, converted, native_dtype, operand_types, rank, stored
 from nbcompiler.library.calls import native
+from nbcompiler.library.sequences import Items, items_of
 from nbcompiler.library.traced import (
     Traced,
     Tracer,
@@ -21,6 +22,7 @@ from nbcompiler.library.traced import (
     is_array,
     machine_value,
     python_class,
+    type_of_traced,
 )
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, is_small
@@ -114,6 +116,8 @@ def as_array(b: Tracer, x: Traced, dtype: DType | None = None) -> Value:
     """`x` itself if it is an array of that dtype, and otherwise a new array."""
     if is_array(x):
         return x if dtype is None or dtype == dtype_of(x) else copied(b, x, dtype)
+    if type(x) not in (tuple, list) and getattr(type_of_traced(x), "cls", None) in (list, range):
+        return _collected(b, items_of(b, x), dtype)
     shape, leaves = _nested(x)
     if len(leaves) > MOST_LISTED:
         raise Unsupported(f"a list of more than {MOST_LISTED} items is left to NumPy")
@@ -131,6 +135,25 @@ def as_array(b: Tracer, x: Traced, dtype: DType | None = None) -> Value:
         return result
 
     return b.map(sizes, at)
+
+
+def _collected(b: Tracer, items: Items, dtype: DType | None) -> Value:
+    """The array of a sequence whose length only a run can tell. Its items are numbers, or tuples of them."""
+    b.guard(b.op("lt", 0, items.length))  # with no items, NumPy would find another dtype and rank
+    shape, leaves = _nested(items.at(b.index(0)))
+    own = strong_dtype(*leaves)
+    dtype = own if dtype is None else dtype
+    if any(map(is_array, leaves)) or not (np.can_cast(own, dtype) or dtype.kind == own.kind == "f"):
+        raise Unsupported("only numbers that the dtype is sure to hold are collected natively")
+    result = b.empty([items.length, *map(b.index, shape)], dtype)
+
+    def collect(position: Value) -> list[Value]:
+        for place, leaf in zip(np.ndindex(shape), _nested(items.at(position))[1]):
+            b.store(result, [position, *map(b.index, place)], stored(b, leaf, dtype))
+        return []
+
+    b.fold_over(0, items.length, [], collect)
+    return result
 
 
 def _stacked(b: Tracer, shape: tuple[int, ...], parts: list[Value], dtype: DType) -> Value:
