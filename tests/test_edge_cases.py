@@ -112,3 +112,53 @@ def test_the_last_array_of_a_loop_owns_its_memory():
 def test_an_array_that_overlaps_itself_is_left_to_numpy():
     source = "def f(x):\n    x[0, 1], x[1, 0] = 3, 4\n    x += 1\n    return x[0, 1]"
     check(source, lambda: (as_strided(VECTOR.copy(), (3, 3), (8, 8)),), placement="library")
+
+
+def test_a_class_attribute_that_changes_during_a_call_is_read_again():
+    source = """
+        class Scaled:
+            factor = 2
+            def __init__(self, value):
+                self.value = value
+        def f(n):
+            total = 0
+            for i in range(n):
+                total += Scaled(i).factor
+            Scaled.factor += 1
+            for i in range(n):
+                total += Scaled(i).factor
+            return total
+    """
+    function = check(source, (3,), (3,), placement="python")
+    assert [line.placement for line in function.explain(3).lines if line.number == 9] == ["native"]
+
+
+def test_attributes_keep_their_order_when_instances_of_unlike_fields_are_swapped():
+    source = """
+        class Pair:
+            def __init__(self, first, second):
+                self.first, self.second = first, second
+        def f(x, s, k):
+            def read():
+                return s
+            pair, other = Pair(s, 1), Pair(x, k)
+            for i in range(k):
+                if i:
+                    pair, other = other, pair
+                else:
+                    s = 0.0
+            return other
+    """
+    check(source, (VECTOR, np.float64(2), 3))
+
+
+def test_an_unbound_variable_that_an_inner_function_shares_is_still_a_local():
+    source = """
+        def f(n):
+            def inner():
+                nonlocal t
+            for i in range(n):
+                t = i
+            return t
+    """
+    check(source, (2,), (0,))

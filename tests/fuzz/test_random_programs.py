@@ -7,7 +7,8 @@ import pytest
 
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.ranges import Ranges
-from nbcompiler.passes import cse
+from nbcompiler.ir.schema import Effect
+from nbcompiler.passes import dce
 from tests.fuzz.judge import Fault, fault_at_top_level, fault_in_machine_code, fault_in_stages, placement, raises
 from tests.fuzz.programs import Program
 from tests.fuzz.reduce import reduced
@@ -47,8 +48,8 @@ def prove_one_too_many(patch):
     patch.setattr(Ranges, "is_natural", lambda self, form: is_natural(self, form + 1))
 
 
-def share_loads_across_writes(patch):
-    patch.setattr(cse, "written_arrays", lambda node: [])
+def take_writes_for_dead(patch):
+    patch.setattr(dce, "KEPT", dce.KEPT & ~Effect.WRITES)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +57,7 @@ def share_loads_across_writes(patch):
     [
         (overlook_overlaps, ("fuse arrays", "hoist invariants", "lower to loops", "merge loops")),
         (prove_one_too_many, ("remove checks",)),
-        (share_loads_across_writes, ("eliminate common subexpressions",)),
+        (take_writes_for_dead, ("remove dead code",)),
     ],
 )
 def test_a_planted_fault_is_caught_and_its_pass_is_named(plant, blamed):
