@@ -1,0 +1,55 @@
+"""The op table agrees with NumPy's signatures, with the test rows and with the manual."""
+
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from nbcompiler.library.calls import TABLE
+from tests.library import table
+
+ROOT = Path(__file__).parents[2]
+MANUAL = runpy.run_path(str(ROOT / "scripts" / "numpy_doc.py"))
+ROWS = "\n".join([*table.NATIVE, *table.MATRIX_PRODUCTS, *table.LIBRARY, *table.COMPLEX])
+
+
+@pytest.mark.skipif(not hasattr(np, "matvec"), reason="the manual lists functions that this NumPy lacks")
+def test_the_manual_is_current():
+    assert (ROOT / "docs" / "numpy.md").read_text() == MANUAL["page"](), "run scripts/numpy_doc.py"
+
+
+def test_every_op_has_a_row():
+    def pattern(name):
+        owner, _, last = name.rpartition(".")
+        owners = {"ndarray": r"\b[a-z]\.", "ufunc": r"np\.\w+\.", "Generator": r"rng\.", "scipy.special": r"special\."}
+        return owners.get(owner, "" if "stride" in owner else re.escape(owner + ".")) + last + r"\("
+
+    assert len(TABLE) >= 250
+    assert [name for name in map(MANUAL["name_of"], TABLE) if not re.search(pattern(name), ROWS)] == []
+
+
+def numpys_signature(subject):
+    owner, _, name = subject.partition(".") if isinstance(subject, str) else (None, "", "")
+    try:
+        return inspect.signature(getattr(getattr(np, owner), name) if owner else subject)
+    except ValueError:  # older versions do not describe their C functions
+        return None
+
+
+@pytest.mark.parametrize("entry", [entry for entry in TABLE if entry.native], ids=MANUAL["name_of"])
+def test_a_keyword_means_what_it_means_to_numpy(entry):
+    """Else a call that NumPy refuses, or reads another way, would compile."""
+    signature = numpys_signature(entry.subject)
+    if signature is None:
+        pytest.skip("NumPy gives no signature")
+    theirs = list(signature.parameters.values())
+    is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in theirs)
+    for place, ours in list(enumerate(entry.native.parameters.values()))[isinstance(entry.subject, str) :]:
+        same = signature.parameters.get(ours.name)
+        if ours.kind is ours.POSITIONAL_OR_KEYWORD:
+            assert same and same.kind is ours.kind and theirs.index(same) == place, f"{ours.name} in {signature}"
+        elif ours.kind is ours.KEYWORD_ONLY:
+            assert same.kind is not same.POSITIONAL_ONLY if same else is_open, f"{ours.name} in {signature}"

@@ -1,0 +1,100 @@
+"""Sizes keep their names through NumPy, and typed library calls keep the code after them compiled."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nbcompiler.ir.sizes import Size
+from tests.library.harness import row
+from tests.library.operands import Variant
+from tests.oracle import check, compiled
+
+expressions = st.recursive(
+    st.sampled_from(["n", "m", "1", "2", "3", "4"]),
+    lambda inner: (
+        st.builds("({} {} {})".format, inner, st.sampled_from("+-*"), inner)
+        | st.builds("({} // {})".format, inner, st.sampled_from(["2", "3", "m", "(2 * m)", "(m + 1)"]))
+    ),
+    max_leaves=8,
+)
+
+
+@given(expressions, st.integers(0, 40), st.integers(1, 9))
+def test_a_size_simplifies_without_changing_its_value(text, n, m):
+    symbolic = "".join(
+        f"of({letter!r})" if letter in "nm" else f"of({letter})" if letter.isdigit() else letter for letter in text
+    )
+    size, values = eval(symbolic, {"of": Size.of}), {"n": n, "m": m}
+    assert size.evaluate(values) == eval(str(size), dict(values)) == eval(text, dict(values))
+
+
+@pytest.mark.parametrize(
+    ("text", "inferred"),
+    [
+        ("x[1:-1, ::2]", "f64[n - 2, (m + 1)//2]{strided}"),
+        ("x.reshape(-1)", "f64[m*n]"),
+        ("t.reshape(t.shape[0], -1)", "f64[n, k*m]"),
+        ("np.concatenate([v, w])", "f64[m + n]"),
+        ("a, b = np.split(v, 2); b", "f64[n//2]"),
+        ("np.pad(x, (1, 2))", "f64[n + 3, m + 3]"),
+        ("sliding_window_view(v, 3).sum(1)", "f64[n - 2]"),
+        ("np.convolve(v, w)", "f64[m + n - 1]"),
+        ("np.linalg.inv(s)", "f64[n, n]"),
+        ("np.fft.irfft(v)", "f64[2*n - 2]"),
+        ("np.median(t, 1)", "f64[n, k]"),
+        ("np.random.rand(n, 1000)", "f64[n, 1000]"),
+        ("np.unique(v)", "f64[?]"),
+    ],
+)
+def test_sizes_are_named(text, inferred):
+    assert str(row(text).compile(Variant())[1][-1]) == inferred
+
+
+def test_code_after_a_library_call_is_native_before_any_run():
+    function = compiled("def f(a):\n    s = np.sort(a)\n    return (s[1:] - s[:-1]).max()", strict=True)
+    assert [line.placement for line in function.explain(np.ones(5)).lines] == ["library", "native"]
+
+
+def test_a_named_tuple_from_the_library_unpacks_under_strict():
+    function = compiled("def f(a):\n    w, v = np.linalg.eigh(a)\n    return (v * w).sum(1)", strict=True)
+    np.testing.assert_allclose(function(np.eye(3) + 1), function.py_func(np.eye(3) + 1))
+
+
+def test_a_dtype_that_the_data_chooses_is_checked_at_run_time():
+    rotation = np.array([[0.0, -1.0], [1.0, 0.0]])
+    check("def f(a): return np.linalg.eigvals(a) * 2 + 1", (np.eye(2) + 1,), (rotation,), placement="library")
+
+
+def test_compiling_leaves_the_random_streams_alone():
+    function = compiled(
+        "def f(rng):\n    np.random.rand(2)\n    return np.random.rand(3) - np.random.rand(3) + rng.random(3)"
+    )
+    results = []
+    for run in (function, function.py_func):
+        np.random.seed(5)
+        results.append((run(rng := np.random.default_rng(1)), np.random.rand(), rng.random()))
+    np.testing.assert_equal(*results)
+
+
+def test_a_split_is_a_real_list():
+    check(
+        "def f(v):\n    parts = np.split(v, 2)\n    kept = (parts, v + 1)\n    parts.append(v)\n    return kept",
+        (np.ones(4),),
+        placement=None,
+    )
+
+
+def test_a_read_only_view_stays_read_only():
+    check("def f(x):\n    d = np.diagonal(x * 2)\n    d[0] = 1\n    return d", (np.eye(3),), placement=None)
+
+
+@pytest.mark.parametrize("item", ["i * 0.5", "(i, i * 2.0)"])
+def test_a_list_built_in_a_loop_becomes_an_array_natively(item):
+    text = f"def f(n):\n    out = []\n    for i in range(n):\n        out.append({item})\n    return np.array(out) * 2"
+    check(text, (3,), (0,))
+
+
+@pytest.mark.parametrize("call", ["erf(a)", "erfc(a)", "lgamma(a)", "log(a, 2)", "log(8, a)"])
+def test_math_raises_where_python_does(call):
+    check(f"def f(a): return math.{call}", (0.3,), (1.0,), (-2.0,), (-np.inf,), (np.nan,))

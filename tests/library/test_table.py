@@ -1,0 +1,79 @@
+"""Every op, over dtypes, layouts, empty arrays and edge values, against NumPy.
+
+All rows run on the decomposed graph, each in a seeded choice of variants, and a seeded sample of rows as machine code.
+NBCOMPILER_WHOLE_TABLE=1 takes every variant, and compiles every row.
+"""
+
+import os
+import random
+
+import pytest
+
+from nbcompiler.ir.types import ANY
+from tests.library import table
+from tests.library.harness import row
+from tests.library.operands import USUAL, VARIANTS
+
+MAY_BE_C = {*table.GATHERS_AND_PRODUCTS, *table.MATRIX_PRODUCTS}
+IS_WHOLE = bool(os.environ.get("NBCOMPILER_WHOLE_TABLE"))
+
+
+def chosen(text, count):
+    return VARIANTS if IS_WHOLE else [*USUAL, *random.Random(text).sample(VARIANTS[2:], count)]
+
+
+def sweep(case, variants, placement):
+    """The usual variant is the first that NumPy accepts. It must have this placement, and its exact type."""
+    usual = None
+    for variant in variants:
+        try:
+            seen = case.check_decomposed(variant, case.text in MAY_BE_C)
+            if seen and usual is None:
+                usual = variant
+                assert variant in USUAL and seen[0] == placement, f"it runs as {seen[0]}"
+                case.check_type(variant)
+        except Exception as error:
+            error.add_note(str(variant))
+            raise
+    assert usual is not None, "NumPy refuses every variant"
+
+
+@pytest.mark.parametrize("text", table.NATIVE)
+def test_a_native_row(text):
+    sweep(row(text), chosen(text, 4), "native")
+
+
+@pytest.mark.parametrize("text", table.MATRIX_PRODUCTS)
+def test_a_matrix_product_is_native_only_in_a_loop(text):
+    sweep(row(text), USUAL, "library")
+    sweep(row(text, in_loop=True), chosen(text, 4), "native")
+
+
+@pytest.mark.parametrize("text", table.LIBRARY)
+def test_a_library_row(text):
+    sweep(row(text), chosen(text, 0), "library")
+
+
+@pytest.mark.parametrize("text", table.ODD)
+def test_an_odd_call_has_numpys_outcome(text):
+    for variant in chosen(text, 1):
+        row(text).check_decomposed(variant)
+
+
+@pytest.mark.parametrize("text", table.COMPLEX)
+def test_a_complex_result_is_right_though_it_has_no_type(text):
+    assert row(text).check_decomposed(USUAL[0]) == ("library", ANY)
+
+
+def compiled_cases():
+    cases = [(text, text in table.MATRIX_PRODUCTS) for text in (*table.NATIVE, *table.MATRIX_PRODUCTS, *table.ODD)]
+    if not IS_WHOLE:
+        return [(*case, [random.Random(case[0]).choice(VARIANTS)]) for case in random.Random(0).sample(cases, 40)]
+    return [(*case, [USUAL[0], *random.Random(case[0]).sample(VARIANTS[1:], 2)]) for case in cases]
+
+
+@pytest.mark.parametrize(("text", "in_loop", "variants"), compiled_cases(), ids=lambda x: x if type(x) is str else "")
+def test_a_row_as_machine_code(text, in_loop, variants):
+    case = row(text, in_loop)
+    for variant in variants:
+        case.check(variant, case.function, text in MAY_BE_C)

@@ -1,0 +1,88 @@
+"""Compiled, each layer does what it does as plain Python; and whole networks compile with every shape known."""
+
+import random
+
+import numpy as np
+import pytest
+
+from nbcompiler import nn
+from nbcompiler.ir.types import Array
+from tests.nn.cases import CASES, label, operands, source
+from tests.oracle import check, compiled
+
+FLAT = [case for case in CASES if case.dims < 3]
+
+
+def test_every_function_has_a_case():
+    assert [name for name in nn.__all__ if not any(f"nn.{name}(" in case.ours for case in CASES)] == []
+
+
+@pytest.mark.parametrize("case", FLAT, ids=label)
+def test_a_layer_is_typed_and_placed(case):
+    (text, names), arrays = source(case), operands(case.dims, np.float32)
+    explanation = compiled(text, strict=True).explain(*(arrays[name] for name in names))
+    assert (
+        max((line.placement for line in explanation.lines), key=["native", "library", "python"].index) == case.placement
+    )
+
+
+@pytest.mark.parametrize("case", random.Random(0).sample(FLAT, 12), ids=label)
+def test_a_layer_as_machine_code(case):
+    (text, names), arrays = source(case), operands(case.dims)
+    check(text, tuple(arrays[name] for name in names), placement=case.placement, slack=16)
+
+
+def test_dropout_draws_from_numpys_stream_each_time():
+    function, x = (
+        compiled("from nbcompiler import nn\ndef f(x): return nn.dropout(x, 0.25) - nn.dropout(x, 0.25)"),
+        np.ones(400),
+    )
+    np.random.seed(1)
+    want = (1.0 * (np.random.random(400) >= 0.25) - (np.random.random(400) >= 0.25)) / 0.75
+    np.random.seed(1)
+    np.testing.assert_array_equal(function(x), want)
+    assert not nn.dropout(np.ones(3), 1.0).any()
+
+
+CONVNET = """
+from nbcompiler import nn
+def f(x, w1, b1, w2, b2, dense):
+    x = nn.max_pool(nn.relu(nn.batch_norm(nn.conv(x, w1, b1, padding=1))), 2)
+    x = nn.avg_pool(nn.relu(nn.conv(x, w2, b2, stride=2)), 2)
+    return nn.log_softmax(nn.linear(x.reshape(x.shape[0], -1), dense))
+"""
+TRANSFORMER = """
+from nbcompiler import nn
+def heads(x):
+    return x.reshape(x.shape[0], x.shape[1], 4, -1).transpose(0, 2, 1, 3)
+def f(x, wq, wk, wv, wo, up, down):
+    h = nn.layer_norm(x)
+    q, k, v = heads(h @ wq), heads(h @ wk), heads(h @ wv)
+    scores = q @ k.swapaxes(-1, -2) / math.sqrt(q.shape[-1])
+    scores = np.where(np.tri(x.shape[1], dtype=bool), scores, -np.inf)
+    x = x + (nn.softmax(scores) @ v).transpose(0, 2, 1, 3).reshape(x.shape) @ wo
+    return x + nn.gelu(nn.layer_norm(x) @ up) @ down
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "item", "weights"),
+    [
+        (CONVNET, (3, 20, 20), [(5, 3, 3, 3), (5,), (6, 5, 3, 3), (6,), (10, 24)]),
+        (TRANSFORMER, (5, 12), [(12, 12)] * 4 + [(12, 20), (20, 12)]),
+    ],
+    ids=["convnet", "transformer"],
+)
+def test_a_network_compiles_strictly_with_no_unknown_shape(text, item, weights):
+    function, normal = compiled(text, strict=True), np.random.default_rng(0).standard_normal
+    weights = [normal(shape) for shape in weights]
+    for batch in (2, 3, 7):
+        x = normal((batch, *item))
+        np.testing.assert_allclose(function(x, *weights), function.py_func(x, *weights), 1e-11, 1e-11)
+    (variant,) = function.dispatcher.variants
+    assert not any(runner.others.variants or runner.continuations for runner in variant.regions.values())
+
+    typed = next(stage.graph for stage in function.stages(x, *weights) if stage.name == "infer types")
+    types = [value.type for node in typed.walk() for value in node.outputs]
+    assert "Any" not in map(str, types)
+    assert all(None not in type_.shape for type_ in types if isinstance(type_, Array)), typed
