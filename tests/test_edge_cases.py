@@ -159,6 +159,6 @@ def test_an_unbound_variable_that_an_inner_function_shares_is_still_a_local():
                 nonlocal t
             for i in range(n):
                 t = i
-            return t
+            return (lambda t=t: t)()
     """
-    check(source, (2,), (0,))
+    check(source, (2,), (0,), placement="python")
