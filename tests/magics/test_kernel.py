@@ -78,7 +78,7 @@ def test_a_syntax_error_is_a_few_lines(kernel):
 @pytest.mark.skipif(os.name != "posix", reason="an interrupt is a signal only on POSIX systems")
 def test_an_interrupt_stops_a_loop_and_the_kernel_carries_on(kernel):
     watch = """
-import math, threading, time
+import threading, time
 progress = np.zeros(1)
 def announce():
     while not progress[0]:
@@ -86,7 +86,7 @@ def announce():
     print("running", flush=True)
 watcher = threading.Thread(target=announce, daemon=True)
 """
-    cell = "%%script\nwatcher.start()\nturns = 0\nwhile True:\n    turns += 1\n    progress[0] = math.sqrt(turns + progress[0])"
+    cell = "%%script\nwatcher.start()\nturns = 0\nwhile True:\n    turns += 1\n    progress[0] = turns"
     kernel.run(watch)
     outputs = kernel.run(cell, on_output=lambda text: "running\n" in text and kernel.manager.interrupt_kernel())
     assert outputs["error"]["ename"] == "KeyboardInterrupt"
