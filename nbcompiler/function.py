@@ -147,7 +147,7 @@ class ScriptFunction(Scripted):
 
 def _restore(function: FunctionType, qualname: str, file: SourceFile, strict: bool) -> ScriptFunction:
     owner = function.__globals__.get(qualname)
-    if isinstance(owner, ScriptFunction) and owner._portable is function:
+    if isinstance(owner, ScriptFunction) and vars(owner).get("_portable") is function:
         return owner  # it was stored by name
     if not linecache.getlines(file.name):
         linecache.cache[file.name] = sum(map(len, file.lines)), None, list(file.lines), file.name

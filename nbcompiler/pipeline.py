@@ -39,6 +39,7 @@ from nbcompiler.passes.lower import lower_to_loops
 from nbcompiler.passes.merge import merge_loops
 from nbcompiler.passes.place import form_regions
 from nbcompiler.passes.predicate import hoist_guards
+from nbcompiler.passes.recurrence import carry_recurrences
 from nbcompiler.passes.specialise import specialise
 from nbcompiler.passes.split import split_reductions
 
@@ -117,6 +118,7 @@ MIDDLE = (
     Pass("loops", fold_constants, regions),
     Pass("loops", remove_dead_code, regions),
     Pass("loops", form_kernels, regions),
+    Pass("loops", carry_recurrences, regions_and_kernels),  # after kernels, since a carried value forbids threads
     Pass("loops", peel_edges, regions_and_kernels),  # after kernels, since each thread's range has its own edges
     Pass("loops", remove_dead_code, regions_and_kernels),
 )

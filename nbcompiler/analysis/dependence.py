@@ -16,6 +16,16 @@ def indices_of(access: Node) -> list[Value]:
     return access.inputs[1 + (access.kind == "array::store") :]
 
 
+def before_wrapping(index: Value) -> tuple[Value, Value] | None:
+    """If an index is `i + n if i < 0 else i`, then `i` and `n`."""
+    if index.node.kind != "scalar::select":
+        return None
+    test, from_end, given = index.node.inputs
+    is_sign_test = test.node.kind == "scalar::lt" and test.node.inputs[0] is given and test.node.inputs[1].constant == 0
+    is_sum = from_end.node.kind == "index::add" and from_end.node.inputs[0] is given
+    return (given, from_end.node.inputs[1]) if is_sign_test and is_sum else None
+
+
 def offset_from_counter(index: Value, loop: Loop, form: Forms) -> Linear | None:
     """What must be added to the counter to give an index, if that is the same on every turn."""
     offset = form(index) - form(loop.item)

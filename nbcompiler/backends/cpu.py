@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
 from nbcompiler.analysis.costs import own_cost
-from nbcompiler.analysis.dependence import ACCESSES, indices_of
+from nbcompiler.analysis.dependence import ACCESSES, before_wrapping, indices_of
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.analysis.liveness import Lifetimes
 from nbcompiler.backends.loops import LoopWriter, Memory, element_name, plus, scalar_name
@@ -155,7 +155,7 @@ def _is_brief(loop: Loop) -> bool:
         return loop.is_generated
     accesses = (node for node in loop.body if node.kind in ACCESSES)
     indices = (value for node in accesses for value in indices_of(node))
-    walks = any(Forms()(index).factor_of(loop.item) for index in indices)
+    walks = any(Forms()((before_wrapping(index) or [index])[0]).factor_of(loop.item) for index in indices)
     return walks and not any(node.kind in ("prim::FusionGroup", "array::matmul") for node in loop.body.walk())
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbcompiler.analysis.dependence import before_wrapping
 from nbcompiler.backends.text import Writer
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
@@ -150,6 +151,13 @@ class LoopWriter(Writer):
         return f"vector_{text}" if is_vector else text
 
     def write_select(self, node: Node) -> None:
+        is_checked = any(user.kind == "index::within" for user in node.output.users)
+        if (
+            (parts := before_wrapping(node.output))
+            and is_checked
+            and not any(k.is_generated for k in enclosing_loops(node))
+        ):
+            return self.define(node.output, f"rarely_negative({', '.join(map(self.named, parts))})")
         self.define(node.output, f"select({', '.join(map(self.text, node.inputs))})")
 
     def write_cast(self, node: Node) -> None:

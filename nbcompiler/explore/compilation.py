@@ -25,6 +25,7 @@ OPTIONAL = frozenset(
     {
         *("contract arrays", "eliminate common subexpressions", "form kernels", "fuse arrays", "hoist invariants"),
         *("merge loops", "peel edges", "remove checks", "split reductions"),
+        *("carry recurrences", "flatten branches", "hoist guards"),
     }
 )
 """The passes that only make code faster. No later pass counts on them."""

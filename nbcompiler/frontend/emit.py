@@ -13,7 +13,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from nbcompiler.frontend import snippets
-from nbcompiler.frontend.expressions import has_star, is_inlinable
+from nbcompiler.frontend.expressions import is_inlinable
 from nbcompiler.frontend.unit import LONGEST_NESTED_CHAIN, Unit, check_compilable, elif_chain
 from nbcompiler.frontend.unwinding import UnwindingEmitter
 from nbcompiler.ir.graph import Block, Graph, Value
@@ -46,12 +46,6 @@ def _annotated(arguments: ast.arguments) -> Iterator[tuple[str, ast.expr]]:
             yield parameter.arg, annotation
 
 
-def _is_plain_target(target: ast.expr) -> bool:
-    if isinstance(target, ast.Tuple | ast.List):
-        return not has_star(target.elts) and all(map(_is_plain_target, target.elts))
-    return True
-
-
 class _StatementEmitter(UnwindingEmitter):
     def statements(self, body: Sequence[ast.stmt]) -> None:
         for statement in body:
@@ -68,7 +62,7 @@ class _StatementEmitter(UnwindingEmitter):
                 pass
             case ast.Expr(value):
                 self.expression(value)
-            case ast.Assign(targets, value) if all(map(_is_plain_target, targets)):
+            case ast.Assign(targets, value):
                 result = self.expression(value)
                 for target in targets:
                     self.assign(target, result)
@@ -77,7 +71,7 @@ class _StatementEmitter(UnwindingEmitter):
                 self.assign(target, result)
             case ast.FunctionDef(name) if is_inlinable(syntax) and name in self.locals and not self.unit.is_top_level:
                 self.store(name, self.closure(syntax))
-            case ast.With(items) if all(_is_plain_target(item.optional_vars) for item in items if item.optional_vars):
+            case ast.With(items):
                 self.with_statement(syntax, items)
             case ast.Try():
                 self.try_statement(syntax)
@@ -96,7 +90,7 @@ class _StatementEmitter(UnwindingEmitter):
                     self.fill(arm, part)
             case ast.While():
                 self.loop(syntax, self.graph.constant(None))
-            case ast.For(target, iterable) if _is_plain_target(target):
+            case ast.For(iter=iterable):
                 self.loop(syntax, self.value("py::iterable", [self.expression(iterable)]))
             case ast.Break():
                 self.jump(snippets.BREAK)
@@ -127,9 +121,12 @@ class _StatementEmitter(UnwindingEmitter):
                 case ast.Attribute(owner, name):
                     self.insert("py::setattr", [self.expression(owner), value], name=name)
                 case ast.Tuple(parts) | ast.List(parts):
-                    items = self.insert("prim::TupleUnpack", [value], [ANY] * len(parts), count=len(parts)).outputs
-                    for part, item in zip(parts, items):
+                    unpack = self.insert("prim::TupleUnpack", [value], [ANY] * len(parts), count=len(parts))
+                    unpack.attrs.update(("star", k) for k, part in enumerate(parts) if isinstance(part, ast.Starred))
+                    for part, item in zip(parts, unpack.outputs):
                         self.assign(part, item)
+                case ast.Starred(rest):
+                    self.assign(rest, self.value("py::call", [self.graph.constant(list), value]))
 
     def update(self, target: ast.expr, kind: str, right: ast.expr) -> None:
         """Augmented assignment, which evaluates the parts of its target once."""

@@ -70,6 +70,10 @@ class ExpressionEmitter(NameEmitter):
                 return self.value("prim::TupleConstruct", [emit(item) for item in items])
             case ast.List(items) if not has_star(items):
                 return self.value("prim::ListConstruct", [emit(item) for item in items])
+            case ast.Tuple(items):
+                return self._spread(items)
+            case ast.Call(callee, arguments, []) if has_star(arguments):
+                return self.value("py::apply", [emit(callee), self._spread(arguments)])
             case ast.Dict(keys, values) if all(keys):
                 return self.value("prim::DictConstruct", [emit(part) for pair in zip(keys, values) for part in pair])
             case ast.Lambda() if is_inlinable(syntax):
@@ -96,6 +100,16 @@ class ExpressionEmitter(NameEmitter):
 
     def statements(self, body: Sequence[ast.stmt]) -> None:
         raise NotImplementedError
+
+    def _spread(self, items: Sequence[ast.expr]) -> Value:
+        """The tuple of some items, of which some have a star."""
+        whole = self.graph.constant(())
+        for item in items:
+            kind, operand = (
+                ("py::spread", item.value) if isinstance(item, ast.Starred) else ("prim::TupleConstruct", item)
+            )
+            whole = self.value("py::add", [whole, self.value(kind, [self.expression(operand)])])
+        return whole
 
     def _comprehension(self, syntax: Comprehension, consumer: object, start: ast.expr | None = None) -> Value:
         first = self.expression(syntax.generators[0].iter)

@@ -22,7 +22,7 @@ def canonicalise_loops(graph: Graph) -> None:
 
 def _arm_results(loop: Loop, branch: Node, arm: int) -> list[Value]:
     """What the loop's body gives when that arm is taken."""
-    given = dict(zip(branch.outputs, branch.blocks[arm].results))
+    given = dict(zip(branch.outputs, branch.blocks[arm].results)) | {branch.inputs[0]: branch.graph.constant(arm == 0)}
     return [given.get(result, result) for result in loop.body.results]
 
 
@@ -34,8 +34,8 @@ def _guarding_branch(loop: Loop) -> Node | None:
     again, *kept = _arm_results(loop, branch, 1)
     leaves_unchanged = again.constant is False and kept == loop.body.params[1:]
     does_nothing = all(node.kind == "prim::Uninitialized" for node in branch.blocks[1])
-    users = [user for node in test for value in node.outputs for user in value.users]
-    private = not any(user.is_inside(branch) or user is loop.body.end for user in users)
+    uses = [use for node in test for value in node.outputs for use in value.uses if use != (loop.body.end, 0)]
+    private = not any(user.is_inside(branch) or user is loop.body.end for user, _ in uses)
     simple = not any(inner.kind == "prim::Loop" for node in test for inner in node.walk())
     return branch if leaves_unchanged and does_nothing and private and simple else None
 

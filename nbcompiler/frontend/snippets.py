@@ -50,7 +50,7 @@ PHRASES: dict[type[ast.AST], str] = {
     ast.Import: "an import",
     ast.ImportFrom: "an import",
     ast.Delete: "this kind of del",
-    **dict.fromkeys((ast.Call, ast.Dict, ast.With, ast.Tuple, ast.List, ast.Assign, ast.For), "unpacking with a star"),
+    **dict.fromkeys((ast.Call, ast.Dict, ast.List), "unpacking with a star"),
 }
 
 

@@ -57,7 +57,10 @@ class _Converter:
     def load(self, node: Node, value: Value) -> None:
         if value in self.maybe_unbound and not node.attrs.get("unsure"):
             name = node.attrs["name"].partition("$")[0]
-            value = Cursor(node).insert("py::bound", [value], name=name, local=True).add_output(hint=name)
+            chooser = value.node.parent if value.node.kind == "prim::Param" else value.node
+            skipped = {"skipped": chooser.source.line} if chooser and chooser.blocks and chooser.source else {}
+            check = Cursor(node).insert("py::bound", [value], (), name=name, local=True, **skipped)
+            value = check.add_output(hint=name)
         node.replace_with([value])
 
     def branch(self, node: Node, scope: Scope, carried: list[str]) -> bool:

@@ -28,9 +28,9 @@ def _lower_in(block: Block) -> None:
             _split_outputs(node)
         elif node.kind in ("prim::TupleUnpack", "py::getitem") and (items := _items(node.inputs[0])) is not None:
             index = node.inputs[-1].constant
-            if node.kind == "prim::TupleUnpack" and len(items) == len(node.outputs):
+            if node.kind == "prim::TupleUnpack" and len(items) == len(node.outputs) and "star" not in node.attrs:
                 node.replace_with(items)
-            elif type(index) is int and -len(items) <= index < len(items):
+            elif node.kind == "py::getitem" and type(index) is int and -len(items) <= index < len(items):
                 node.replace_with([items[index]])
 
 

@@ -91,7 +91,7 @@ def _text(annotation: Any) -> str:
     return annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
 
 
-def _parameter(parameter: inspect.Parameter) -> Parameter:
+def parameter_of(parameter: inspect.Parameter) -> Parameter:
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise TypeError(f"a composite op cannot take {parameter}; take a list[np.ndarray], or name each argument")
     text = _text(parameter.annotation)
@@ -125,7 +125,7 @@ def composite(function: F) -> F:
     family = "nn" if function.__module__.startswith("nbcompiler.nn.") else "composite"
     labels = itertools.chain([name], (f"{name}.{number}" for number in itertools.count(2)))
     label = next(label for label in labels if f"{family}::{label}" not in SCHEMAS)
-    parameters = tuple(map(_parameter, signature.parameters.values()))
+    parameters = tuple(map(parameter_of, signature.parameters.values()))
     op = Composite(name, f"{family}::{label}", function, parameters, _count_outputs(_text(signature.return_annotation)))
 
     def checked(*args: Any, **kwargs: Any) -> Any:

@@ -16,7 +16,14 @@ TESTS = {"lt": ("lt", 1), "le": ("le", 1), "gt": ("lt", -1), "ge": ("le", -1), "
 
 
 def checked(b: Tracer, name: str, left: Operand, right: Operand) -> Value:
-    b.guard(b.op("not", b.op(f"index::{name}_overflows", left, right)))
+    scale, other = sorted((b.index(left), b.index(right)), key=lambda value: not value.is_constant)
+    if (
+        name == "mul" and (scale.constant or 0) > 1
+    ):  # bounds tell range analysis more, and leave LLVM a cheaper multiply
+        reach = 2**63 // int(scale.constant)
+        b.guard(b.all(b.op("le", -reach, other), b.op("le", other, (2**63 - 1) // int(scale.constant))))
+    else:
+        b.guard(b.op("not", b.op(f"index::{name}_overflows", left, right)))
     return b.op(f"index::{name}", left, right)
 
 

@@ -10,6 +10,7 @@ from nbcompiler.library.broadcast import Axis, rank, same_size, view
 from nbcompiler.library.numbers import checked
 from nbcompiler.library.registry import implements, lowers
 from nbcompiler.library.traced import (
+    UNDEFINED,
     Box,
     Lazy,
     Number,
@@ -70,7 +71,9 @@ def items_of(b: Tracer, x: Traced) -> Items:
         return Items(range_length(b, *fields), lambda i: Number(b.add(b.mul(i, fields[2]), fields[0])))
     if rank(x):
         return Items(b.shape(x)[0], lambda i: row(b, x, i))
-    if type(x) in (tuple, list) and x:
+    if type(x) in (tuple, list) and not x:
+        return Items(b.index(0), lambda i: UNDEFINED)
+    if type(x) in (tuple, list):
         return Items(b.index(len(x)), lambda i: merge(b, [(b.op("eq", i, k), item) for k, item in enumerate(x)]))
     if isinstance(x, Lazy) and x.cls is zip and x.fields:
         parts = [items_of(b, part) for part in x.fields]
@@ -106,7 +109,7 @@ def pick(b: Tracer, sequence: Traced, index: Traced) -> Traced:
         raise Unsupported("an iterator has no items by position")
     items = items_of(b, sequence)
     position = checked_index(b, as_index(b, index), items.length)
-    if type(sequence) in (tuple, list) and position.is_constant:
+    if type(sequence) in (tuple, list) and sequence and position.is_constant:
         return sequence[position.constant % len(sequence)]
     return items.at(position)
 
@@ -137,6 +140,11 @@ def unpack(b: Tracer, x: Traced) -> Callable[[int], list[Traced]]:
     x = as_plain(x)
 
     def take(count: int) -> list[Traced]:
+        if (star := b.node.attrs.get("star")) is not None:
+            if len(whole := spread(b, x)) < count - 1:
+                raise Unsupported("there are too few items")
+            after = len(whole) - (count - 1 - star)
+            return [*whole[:star], whole[star:after], *whole[after:]]
         if type(x) in (tuple, list):
             b.guard(b.flag(len(x) == count))
             return [*x, *[None] * count][:count]
@@ -145,6 +153,13 @@ def unpack(b: Tracer, x: Traced) -> Callable[[int], list[Traced]]:
         return [items.at(b.index(position)) for position in range(count)]
 
     return take
+
+
+@lowers("py::spread")
+def spread(b: Tracer, x: Traced) -> Traced:
+    if type(x := as_plain(x)) not in (tuple, list):
+        raise Unsupported(f"the length of {describe(x)} is not part of its type")
+    return tuple(x)
 
 
 @lowers("py::iterable")

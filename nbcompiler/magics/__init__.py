@@ -16,7 +16,7 @@ from IPython.display import display
 from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from nbcompiler.cell import Cell, source_file
-from nbcompiler.dispatch import Context, python_ops
+from nbcompiler.dispatch import Context, python_ops, reason_for
 from nbcompiler.explore.explain import stays_in_python
 from nbcompiler.function import DEVICES, check_device
 from nbcompiler.ir.graph import Graph
@@ -82,7 +82,7 @@ class ScriptMagic:
     def shorten(self, error: BaseException) -> None:
         """Have IPython show the cell's own frames, and not those of the machinery that ran the magic."""
         if not hasattr(error, "_render_traceback_") and error.__traceback__:
-            error.__traceback__ = error.__traceback__.tb_next
+            BaseException.with_traceback(error, error.__traceback__.tb_next)
             lines = self.shell.InteractiveTB.structured_traceback(type(error), error, error.__traceback__, tb_offset=0)
             vars(error)["_render_traceback_"] = lines.copy
 
@@ -105,7 +105,7 @@ class _Notices:
         for loop in graph.walk():
             if loop.kind == "prim::Loop" and loop.source and stays_in_python(loop):
                 cause = next((node for node in python_ops(graph) if node.is_inside(loop) and node.source), None)
-                why = f"line {cause.source.line}: {cause.attrs['reason']}" if cause and cause.source else None
+                why = f"line {cause.source.line}: {reason_for(cause)}" if cause and cause.source else None
                 if (place := (loop.source.file, loop.source.line)) not in self.given:
                     self.given.add(place)
                     why = why or "what it runs over, or a variable that it changes, is a Python object"

@@ -99,20 +99,29 @@ def _call_method(receiver: Any, *operands: Any, name: str, keywords: tuple[str, 
     return _call(getattr(receiver, name), *operands, keywords=keywords)
 
 
-def _bound(value: Any, *, name: str, local: bool) -> Any:
+def _bound(value: Any, *, name: str, local: bool, skipped: int = 0) -> Any:
     if value is not UNBOUND:
         return value
-    if local:
-        raise UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
-    raise NameError(f"name '{name}' is not defined", name=name)
+    if not local:
+        raise NameError(f"name '{name}' is not defined", name=name)
+    error = UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+    if skipped:
+        error.add_note(f"The path taken through the branch or loop on line {skipped} did not assign it.")
+    raise error
 
 
-def _unpack(iterable: Iterable[Any], *, count: int) -> list[Any]:
+def _unpack(iterable: Iterable[Any], *, count: int, star: int | None = None) -> list[Any]:
+    """The target at `star`, if there is one, takes a tuple of whatever is left over."""
     try:
         iterator = iter(iterable)
     except TypeError:
         raise TypeError(f"cannot unpack non-iterable {type(iterable).__name__} object") from None
-    items = list(itertools.islice(iterator, count + 1))
+    items = list(itertools.islice(iterator, count + 1 if star is None else None))
+    if star is not None:
+        if len(items) < count - 1:
+            raise ValueError(f"not enough values to unpack (expected at least {count - 1}, got {len(items)})")
+        after = len(items) - (count - 1 - star)
+        return [*items[:star], tuple(items[star:after]), *items[after:]]
     if len(items) > count:
         raise ValueError(f"too many values to unpack (expected {count})")
     if len(items) < count:
@@ -171,6 +180,8 @@ _op("py::field", "owner, *of_class", lambda owner, *_, name, of: getattr(owner, 
 _op("py::set_field", "owner, value", _set_field, attributes=_FIELD)
 
 _op("py::call", "callee, *arguments, **named", _call, attributes={"keywords": tuple})
+_op("py::spread", "iterable", lambda iterable: (*iterable,))
+_op("py::apply", "callee, arguments", lambda callee, arguments: callee(*arguments))
 _op("py::method", "receiver, *arguments, **named", _call_method, attributes={"name": str, "keywords": tuple})
 _op("py::slice", "start, stop, step", slice, effects=Effect.NONE)
 _op("py::iterable", "value", _iterable, effects=Effect.RAISES)
@@ -179,13 +190,13 @@ _op("py::rest", "iterable, taken", _rest)
 _op("prim::TupleConstruct", "*items", lambda *items: items, effects=Effect.NONE)
 _op("prim::ListConstruct", "*items", lambda *items: list(items), effects=Effect.ALLOCATES)
 _op("prim::DictConstruct", "*keys_and_values", lambda *parts: dict(zip(parts[::2], parts[1::2])))
-_op("prim::TupleUnpack", "iterable", _unpack, attributes={"count": int}, variadic_results=True)
+_op("prim::TupleUnpack", "iterable", _unpack, attributes={"count": int, "star": int}, variadic_results=True)
 
 # Reading a variable never raises: it gives `unbound`, and `py::bound` raises on that.
 _VARIABLE = {"variable": Variable}
 _op("py::peek", "", lambda variable: variable.get(), attributes=_VARIABLE, effects=Effect.READS)
 _op("py::publish", "value", lambda value, variable: variable.set(value), attributes=_VARIABLE, effects=Effect.WRITES)
-_op("py::bound", "value", _bound, attributes={"name": str, "local": bool}, effects=Effect.RAISES)
+_op("py::bound", "value", _bound, attributes={"name": str, "local": bool, "skipped": int}, effects=Effect.RAISES)
 _op("py::new_cell", "", CellType, effects=Effect.ALLOCATES)
 _op("py::read_cell", "cell", read_cell, effects=Effect.READS)
 _op("py::write_cell", "cell, value", write_cell, effects=Effect.WRITES)

@@ -111,7 +111,7 @@ declare("prim::ReturnStmt", "value", Level.EMITTED, effects=Effect.RAISES)
 declare("prim::Leave", "*results", Level.EMITTED, effects=Effect.RAISES)
 
 # What the host runs itself: the generic op named by `op`, with that op's attributes.
-_HOSTED = {"op": str, "reason": str, "keywords": tuple, "name": str, "count": int, "local": bool}
+_HOSTED = {"op": str, "reason": str, "keywords": tuple, "name": str, "count": int, "star": int}
 for _kind in ("prim::PythonOp", "prim::LibraryCall"):
     _attributes = {**_HOSTED, "variable": object, "code": object, "of": type, "failed": bool}
     declare(_kind, "*operands", Level.PYTHON, effects=Effect.UNKNOWN, attributes=_attributes, evaluate=_on_host)

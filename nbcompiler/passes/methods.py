@@ -27,7 +27,7 @@ from nbcompiler.ops.typeof import Scripted
 from nbcompiler.ops.variables import ClassVariable
 from nbcompiler.passes.inline import KNOWN_METHODS, Resolver, as_method_call
 from nbcompiler.passes.predict import live_nodes, predict, type_at_use
-from nbcompiler.passes.unroll import unroll
+from nbcompiler.passes.unroll import as_usual_case, unroll
 
 Rewrite = Callable[[Cursor, list[Value]], Value | None]
 """Writes the usual case of a node, given its inputs, and gives its result."""
@@ -253,10 +253,24 @@ class MethodResolver(Resolver):
                 return lambda cursor, inputs: self.calling(prelude.sliced)(cursor, [inputs[0], *part.inputs[:2]])
         return self.calling(function) if function and all(map(is_native, types)) else None
 
+    def on_spread_arguments(self, node: Node) -> bool:
+        """`f(*arguments)`, once their number is predicted."""
+        callee, arguments = node.inputs
+        if not isinstance(type_ := widen(type_at_use(arguments)), Record):
+            return False
+        cursor, count = Cursor(node), len(type_.fields)
+        with cursor.before(as_usual_case(node, cursor.value("py::are_tuples", [arguments], count=count)).end):
+            items = cursor.insert("prim::TupleUnpack", [arguments], [NEVER] * count, count=count).outputs
+            cursor.anchor.add_input(result := cursor.value("py::call", [callee, *items]))
+        self.called(result.node)
+        return True
+
     def on_iterable(self, node: Node) -> bool:
         """`sum(items)` and the like. The prelude's versions are right for any iterable, so they need no test."""
         if node.kind == "prim::Loop":
             return unroll(node)
+        if node.kind == "py::apply":
+            return self.on_spread_arguments(node)
         is_call = node.kind == "py::call"
         consumer = node.inputs[0].constant if is_call else getattr(builtins, node.kind.removeprefix("builtins::"), None)
         arguments = node.inputs[is_call:]
@@ -265,7 +279,11 @@ class MethodResolver(Resolver):
         if not 1 <= len(arguments) <= 1 + (consumer is sum) or (not is_call and predict(node).refusal is None):
             return False
         items = widen(type_at_use(arguments[0]))
-        if not isinstance(items, Ref | Record | Array) or not is_native(items) or items == Record(tuple, ()):
+        if (
+            not isinstance(items, Ref | Record | Array)
+            or not is_native(items)
+            or (items == Record(tuple, ()) and consumer in (min, max))
+        ):
             return False
         if isinstance(items, Ref) and items.cls not in (list, dict):
             return False

@@ -102,7 +102,7 @@ def _is_library_call(node: Node) -> bool:
     constants = [type_.value for type_ in types if isinstance(type_, Literal)]
     if any(callable(value) and not isinstance(value, type) and not _is_from_numpy(value) for value in constants):
         return False
-    if node.kind == "py::call":
+    if node.kind in ("py::call", "py::apply"):
         return _is_from_numpy(node.inputs[0].constant)
     if node.kind.startswith(("builtins::", "math::")) and node.kind != "builtins::abs":
         return False

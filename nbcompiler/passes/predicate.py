@@ -28,7 +28,7 @@ def hoist_guards(graph: Graph) -> None:
                     b = Builder(node)
                     b.credit(guard)
                     ends = dict.fromkeys(
-                        _at(b, guard.inputs[0], loop, end) for end in (loop.start, b.sub(loop.stop, 1))
+                        on_turn(b, guard.inputs[0], loop, end) for end in (loop.start, b.sub(loop.stop, 1))
                     )
                     test = b.select(b.op("lt", loop.start, loop.stop), b.all(*ends), b.flag(True))
                     guard.move_before(node).set_inputs([test, loop.checkpoint])
@@ -41,16 +41,14 @@ def _holds_between_its_ends(test: Value, loop: Loop) -> bool:
         return True
     if node.kind == "scalar::not":
         overflows = node.inputs[0].node
-        return overflows.kind in ("index::add_overflows", "index::sub_overflows") and _are_linear(
-            overflows.inputs, loop
-        )
+        return overflows.kind in ("index::add_overflows", "index::sub_overflows") and are_linear(overflows.inputs, loop)
     if node.kind in ("scalar::and", "scalar::select"):
         is_fixed = node.kind == "scalar::and" or not node.inputs[0].node.is_inside(loop.node)
         return is_fixed and all(_holds_between_its_ends(part, loop) for part in node.inputs)
-    return node.kind in LINEAR_TESTS and _are_linear(node.inputs, loop)
+    return node.kind in LINEAR_TESTS and are_linear(node.inputs, loop)
 
 
-def _are_linear(values: list[Value], loop: Loop) -> bool:
+def are_linear(values: list[Value], loop: Loop) -> bool:
     def is_rebuilt(value: Value) -> bool:
         if value is loop.item or not value.node.is_inside(loop.node):
             return True
@@ -64,7 +62,8 @@ def _are_linear(values: list[Value], loop: Loop) -> bool:
     )
 
 
-def _at(b: Builder, value: Value, loop: Loop, counter: Value) -> Value:
+def on_turn(b: Builder, value: Value, loop: Loop, counter: Value) -> Value:
+    """Write what a value of the loop's body would be on the turn with this counter."""
     if value is loop.item or not value.node.is_inside(loop.node):
         return counter if value is loop.item else value
-    return b.pure(value.node.kind, [_at(b, part, loop, counter) for part in value.node.inputs], value.type)
+    return b.pure(value.node.kind, [on_turn(b, part, loop, counter) for part in value.node.inputs], value.type)

@@ -46,7 +46,8 @@ CERTAIN: dict[str, Type] = {
 """What some ops give even when Python runs them."""
 
 LIBRARY_FAMILIES = ("np::", "scipy::", "nn::", "composite::")
-LIST_READERS = ("py::iterable", "builtins::len")
+READING_METHODS = {name for cls in (np.ndarray, np.ufunc, np.random.Generator) for name in dir(cls)} - {"shuffle"}
+LIST_READERS = ("py::iterable", "py::spread", "builtins::len")
 MAKE_OBJECTS = ("prim::ListConstruct", "prim::DictConstruct", "py::new_cell", "py::new")
 ITERATORS = ("builtins::zip", "builtins::enumerate", "builtins::reversed")
 
@@ -176,7 +177,7 @@ def is_only_read(display: Value) -> bool:
         or (user.kind == "py::setitem" and slot == 2 and isinstance(user.inputs[0].type, Array))
         or (user.kind in ("py::getitem", "prim::TupleUnpack") and user.inputs[-1].node.kind != "py::slice")
         or (user.kind == "py::contains" and slot == 0)
-        or (user.kind == "py::method" and slot > 0 and hasattr(np.ndarray, user.attrs["name"]))
+        or (user.kind == "py::method" and slot > 0 and user.attrs["name"] in READING_METHODS)
         for user, slot in display.uses
     )
 

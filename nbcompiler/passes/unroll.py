@@ -4,7 +4,7 @@ for part in (array, 2.5):    ->    part = array; body
     body                           if not broke: part = 2.5; body
 """
 
-from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY, Record, Scalar, Type, alternatives, join_all, widen
 from nbcompiler.passes.predict import type_at_use
@@ -23,6 +23,17 @@ def _are_unlike(items: tuple[Type, ...]) -> bool:
     return (joined == ANY or len(alternatives(joined)) > 1) and not all(isinstance(widen(t), Scalar) for t in items)
 
 
+def as_usual_case(node: Node, test: Value) -> Block:
+    """Keep a node only for when a test fails. Gives the empty block that must do its work when the test holds."""
+    branch = Cursor(node).branch(test)
+    branch.attrs["usual"] = True
+    usual, other = branch.blocks
+    for output in node.move_before(other.end).outputs:
+        output.replace_with(branch.add_output(hint=output.hint))
+        other.end.add_input(output)
+    return usual
+
+
 def unroll(loop: Node) -> bool:
     if loop.inputs[0].node.kind != "py::iterable":
         return False
@@ -37,9 +48,9 @@ def unroll(loop: Node) -> bool:
         return False
 
     cursor, (body,) = Cursor(loop), loop.blocks
-    branch = cursor.branch(cursor.value("py::are_tuples", tuples, count=count))
-    branch.attrs["usual"] = True
-    with cursor.before(branch.blocks[0].end):
+    usual = as_usual_case(loop, cursor.value("py::are_tuples", tuples, count=count))
+    loop.inputs[0].node.move_before(loop)
+    with cursor.before(usual.end):
         state = loop.inputs[1:]
         for item in cursor.insert("prim::TupleUnpack", [source], [ANY] * count, count=count).outputs:
             turn = cursor.branch(state[0])
@@ -47,10 +58,5 @@ def unroll(loop: Node) -> bool:
                 turn.blocks[0].end.set_inputs(cursor.clone_block(body, dict(zip(body.params, [item, *state[1:]]))))
             turn.blocks[1].end.set_inputs(state)
             state = [turn.add_output(hint=value.hint) for value in state]
-        branch.blocks[0].end.set_inputs(state[1:])
-    for node in (loop.inputs[0].node, loop):
-        node.move_before(branch.blocks[1].end)
-    for output in loop.outputs:
-        output.replace_with(branch.add_output(hint=output.hint))
-        branch.blocks[1].end.add_input(output)
+    usual.end.set_inputs(state[1:])
     return True

@@ -72,6 +72,16 @@ def leave_unless(site: Site, holds: LLVM, status: LLVM, frame: LLVM, start: LLVM
         site.leave(status)
 
 
+@defines(first)
+def rarely_negative(site: Site, index: LLVM, size: LLVM) -> LLVM:
+    """An index counted from the end if it is negative. One that is in range passes this and its check in one test."""
+    b = site.b
+    result = cgutils.alloca_once_value(b, index)
+    with b.if_then(b.icmp_unsigned(">=", index, size), likely=False):
+        b.store(b.select(b.icmp_signed("<", index, I64(0)), b.add(index, size), index), result)
+    return b.load(result)
+
+
 @defines(_pointer_to(1))
 def pointer(site: Site, address: LLVM, element: LLVM) -> LLVM:
     return _as_result(site, address)

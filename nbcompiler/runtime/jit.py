@@ -9,8 +9,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from numba.core import compiler, cpu_options, registry, typed_passes, types, untyped_passes
-from numba.core.compiler_machinery import PassManager
+from numba.core import compiler, cpu_options, lowering, registry, typed_passes, types, untyped_passes
+from numba.core.compiler_machinery import PassManager, register_pass
 
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.runtime import frames, scalars, threads, vector_math  # noqa: F401  (they define the intrinsics)
@@ -18,6 +18,21 @@ from nbcompiler.runtime.llvm import INTRINSICS
 
 NUMBER_TYPES = {dtype.name: getattr(types, dtype.name) for dtype in DTYPES.values() if dtype.kind != "b"}
 NUMBER_TYPES["boolean"] = types.boolean
+
+
+class _Lower(lowering.Lower):  # type: ignore[misc]
+    def lower_binop(self, result_type: Any, expression: Any, operator: Any) -> Any:
+        """Use the signature that inference found. Numba's own method looks for it all over again."""
+        signature, context = self.fndesc.calltypes[expression], self.context
+        operands = [self._cast_var(v, type_) for v, type_ in zip((expression.lhs, expression.rhs), signature.args)]
+        function = _typing.resolve_value_type(operator)
+        write = context.get_function(function, _typing.resolve_function_type(function, signature.args, {}))
+        return context.cast(self.builder, write(self.builder, operands), signature.return_type, result_type)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.BaseNativeLowering):  # type: ignore[misc]
+    _name, lowering_class = "nbcompiler_lowering", _Lower
 
 
 class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
@@ -29,12 +44,31 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
             untyped_passes.IRProcessing,
             typed_passes.NopythonTypeInference,
             typed_passes.AnnotateTypes,
-            typed_passes.NativeLowering,
+            _Lowering,
             typed_passes.NoPythonBackend,
         ):
             manager.add_pass(step)
         manager.finalize()
         return [manager]
+
+
+class _QuickTyping:
+    """Numba's typing context with a memory. Left to itself, it tries every array overload of `+` for each constant."""
+
+    def __init__(self, context: Any) -> None:
+        self._context, self._signatures = context, dict[Any, Any]()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: Any, arguments: Sequence[Any], keywords: Any) -> Any:
+        key = function, tuple(map(types.unliteral, arguments))
+        if key not in self._signatures:
+            self._signatures[key] = self._context.resolve_function_type(*key, keywords)
+        return self._signatures[key]
+
+
+_typing = _QuickTyping(registry.cpu_target.typing_context)
 
 
 class Compiled(NamedTuple):
@@ -55,11 +89,11 @@ def compile_function(source: str, parameters: Sequence[str], is_disjoint: bool) 
     flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt, flags.error_model, flags.noalias = False, "numpy", is_disjoint
     flags.fastmath = cpu_options.FastMathOptions(False)
-    typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context
+    target = registry.cpu_target.target_context
     library = target.codegen().create_library(function.__name__)
     library.enable_object_caching()
     result = compiler.compile_extra(
-        typing, target, function, signature, types.int64, flags, {}, library, pipeline_class=_Pipeline
+        _typing, target, function, signature, types.int64, flags, {}, library, pipeline_class=_Pipeline
     )
     symbol = result.fndesc.llvm_func_name
     return Compiled(library, symbol, library.get_pointer_to_function(symbol), library._get_compiled_object())

@@ -146,3 +146,24 @@ def test_is_scripting_prunes_and_ignore_is_allowed_under_strict():
     """
     f = compiled(source, strict=True)
     assert (f(2), f.py_func(2)) == ("4", "plain")
+
+
+def test_stars_on_tuples_are_native():
+    source = """
+    def add3(a, b, c): return a + b + c
+    def f(t):
+        (a, b), *middle, last = t
+        return a, middle, add3(*t[0], last), (*t[0], 0)[1:]
+    """
+    check(source, (((1, 2.5), 3, 4, 5),), (((1, 2), 9.0),), stages=True)
+
+
+def test_stars_on_other_things_are_pythons():
+    source = "def f(xs, a):\n    first, *rest = xs\n    return (a * first).sum(), rest, max(*xs), (*'ab', first)"
+    check(source, ([1, 2, 3], np.ones(2)), ([], np.ones(2)), (5, np.ones(2)), placement="python")
+
+
+def test_an_unbound_variable_names_the_branch_that_skipped_it():
+    with pytest.raises(UnboundLocalError) as caught:
+        compiled("def f(x):\n    if x > 0:\n        y = 1\n    return y")(0)
+    assert "line 3" in caught.value.__notes__[0]

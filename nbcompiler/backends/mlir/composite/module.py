@@ -18,7 +18,7 @@ from nbcompiler.backends.text import Line
 from nbcompiler.frontend.unit import Uncompilable, Unit, header_of, unit_of
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.library.composite import _parameter, composite_of
+from nbcompiler.library.composite import composite_of, parameter_of
 
 IRDL_FILE = Path(__file__).with_name("nb.irdl.mlir")
 """The dialect's definition, for `mlir-opt --irdl-file`."""
@@ -65,7 +65,7 @@ class _Composer:
         header, graph = header_of(source), self.graph_of(source, None)
         signature = inspect.signature(source, follow_wrapped=False)
         try:
-            parameters = composite.parameters if composite else tuple(map(_parameter, signature.parameters.values()))
+            parameters = composite.parameters if composite else tuple(map(parameter_of, signature.parameters.values()))
         except TypeError as error:
             raise refusal(str(error), header) from None
         name = composite.name if composite else header.function

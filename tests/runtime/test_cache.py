@@ -1,0 +1,45 @@
+import os
+import subprocess
+import sys
+
+from nbcompiler.runtime import cache
+
+PROGRAM = """
+import sys, numpy as np, nbcompiler
+f = nbcompiler.define("import numpy as np\\ndef f(x): return np.sin(x * 2).sum()", strict=True).f
+x = np.linspace(0, 1, 100_000)
+print(np.isclose(f(x), f.py_func(x)), "numba" in sys.modules)
+"""
+
+
+def run(folder):
+    environment = os.environ | {"NBCOMPILER_CACHE_DIR": str(folder)}
+    done = subprocess.run([sys.executable, "-c", PROGRAM], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_a_new_process_needs_no_numba_unless_an_entry_is_damaged(tmp_path):
+    assert run(tmp_path) == "True True"
+    assert run(tmp_path) == "True False"
+    entry = next(tmp_path.iterdir())
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert run(tmp_path) == "True True"
+
+
+def test_a_folder_that_cannot_be_made_costs_only_a_compilation(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("NBCOMPILER_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    cache.write("key", b"code")
+    assert cache.read("key") is None
+
+
+def test_the_entries_used_longest_ago_go_first(tmp_path, monkeypatch):
+    monkeypatch.setenv("NBCOMPILER_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_BYTES", 2500)
+    for age, key in enumerate("ab"):
+        cache.write(key, bytes(1000))
+        os.utime(cache._path(key), (age, age))
+    assert cache.read("a") == bytes(1000)
+    cache.write("c", bytes(1000))
+    assert [cache.read(key) is not None for key in "abc"] == [True, False, True]
