@@ -37,7 +37,7 @@ def checked_sizes(b: Tracer, shape: Traced) -> list[Value]:
     for size in sizes:
         b.guard(b.op("le", 0, size), b.op("not", b.op("index::mul_overflows", total, size)))
         total = b.mul(total, b.op("max", size, 1))
-    b.guard(b.op("le", total, 2**47))
+    b.guard(b.op("le", total, 2**36))  # an absurd array must raise MemoryError, not be fused away and run for hours
     return sizes
 
 
