@@ -8,7 +8,7 @@ from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
 from tests.program_files import BENCHMARKS, find
 
 PROGRAMS = {program.path.stem: program for program in find(BENCHMARKS / "more")}
-NOT_ALL_NATIVE = {"fft_radix2": "python", "shallow_water": "library", "warp_image": "library"}
+NOT_ALL_NATIVE = {"fft_radix2": "python"}
 """The worst placement that a line of each may have."""
 
 

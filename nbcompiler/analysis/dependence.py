@@ -34,7 +34,7 @@ def offset_from_counter(index: Value, loop: Loop, form: Forms) -> Linear | None:
 
 def obstacle_to_threads(loop: Loop, aliases: Aliases) -> str | None:
     nodes = list(loop.body.walk())
-    if not loop.runs_to_end:
+    if loop.checkpoint is None or not loop.runs_to_end:
         return "it may stop early"
     if loop.carried:
         return f"each turn needs the {loop.carried[0].param.hint or 'result'} of the one before"

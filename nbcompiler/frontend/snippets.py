@@ -19,6 +19,7 @@ from typing import Any
 from nbcompiler.frontend.scopes import Function, in_scope
 from nbcompiler.frontend.unit import Uncompilable, Unit
 from nbcompiler.ir.literals import UNBOUND, Labelled
+from nbcompiler.ops.python import unbound_local
 
 NEXT, BREAK, CONTINUE, RETURN = range(4)
 
@@ -76,15 +77,21 @@ class Snippet(Labelled):
         ):
             raise Uncompilable(f"super() is used inside {self.label}")
         self._namespace, self._cells, self._results = unit.namespace, list(cells), list(results)
+        self._own_cells = set(cells) - {*unit.cells, *unit.captured_cells}
         self._code = _compile(unit, syntax, values, cells, global_names)
 
     def __call__(self, *operands: Any) -> list[Any]:
         split = len(operands) - len(self._cells)
         cells = dict(zip(self._cells, operands[split:]))
         closure = tuple(cells[name] for name in self._code.co_freevars)
-        way, value, variables = FunctionType(self._code, self._namespace, closure=closure)(
-            UNBOUND, locals, *operands[:split]
-        )
+        try:
+            run = FunctionType(self._code, self._namespace, closure=closure)
+            way, value, variables = run(UNBOUND, locals, *operands[:split])
+        except NameError as error:  # to the snippet the function's own cells are free variables, but they are locals
+            own_frame = error.__traceback__ and error.__traceback__.tb_next
+            if error.name in self._own_cells and own_frame and not own_frame.tb_next:
+                raise unbound_local(str(error.name)).with_traceback(own_frame) from None
+            raise
         return [way, value, *(variables.get(name, UNBOUND) for name in self._results)]
 
 

@@ -64,7 +64,7 @@ class Loop:
 
     @property
     def checkpoint(self) -> Value | None:
-        """For a native `for` loop that the user wrote, where Python resumes if it must run the whole loop."""
+        """For a user's `for` loop with no way out: where Python resumes, if it must run the whole loop."""
         return next(iter(self.iterable.node.inputs[2:]), None)
 
     @property

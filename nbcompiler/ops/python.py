@@ -99,12 +99,16 @@ def _call_method(receiver: Any, *operands: Any, name: str, keywords: tuple[str, 
     return _call(getattr(receiver, name), *operands, keywords=keywords)
 
 
+def unbound_local(name: str) -> UnboundLocalError:
+    return UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+
+
 def _bound(value: Any, *, name: str, local: bool, skipped: int = 0) -> Any:
     if value is not UNBOUND:
         return value
     if not local:
         raise NameError(f"name '{name}' is not defined", name=name)
-    error = UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+    error = unbound_local(name)
     if skipped:
         error.add_note(f"The path taken through the branch or loop on line {skipped} did not assign it.")
     raise error

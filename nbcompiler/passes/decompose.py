@@ -235,8 +235,10 @@ class _Decomposer(Tracer):
         params = loop.body.params[1:]
         initial = self.slots(loop.node.inputs[2:], params)
         native = self.open_loop(start, stop, self.test(loop.enter), [])
+        # Only a loop that Python too would run to its end may have its turns checked early, or run out of order.
+        is_whole = loop.runs_to_end and not endless
         span = (
-            native.inputs[0] if endless else self.value("prim::Span", [start, stop, self.checkpoint(self.mark)], SPAN)
+            self.value("prim::Span", [start, stop, self.checkpoint(self.mark)], SPAN) if is_whole else native.inputs[0]
         )
         native.move_before(self.anchor).set_inputs([span, native.inputs[1], *initial])
         (body,) = native.blocks

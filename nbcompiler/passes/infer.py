@@ -15,13 +15,13 @@ from __future__ import annotations
 from nbcompiler.frontend.tuples import lower_tuples
 from nbcompiler.ir.control import BRANCHES, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.types import ANY, NEVER, Literal, Scalar, join, join_all
+from nbcompiler.ir.types import ANY, NEVER, Literal, Ref, Scalar, join, join_all
 from nbcompiler.ops.typeof import type_of
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.dce import remove_dead_code
 from nbcompiler.passes.fold import fold_constants
 from nbcompiler.passes.globals import share_variables
-from nbcompiler.passes.methods import MethodResolver, classes_of
+from nbcompiler.passes.methods import MethodResolver, classes_of, is_array_or_number
 from nbcompiler.passes.place import hosted_sites
 from nbcompiler.passes.predict import is_only_read, live_arms, predict, type_at_use
 from nbcompiler.passes.sites import EMPTY, Sites
@@ -106,8 +106,14 @@ class _Inference:
         if node.kind in (*EMPTY, "py::new"):
             is_display = node.kind == "prim::ListConstruct" and is_only_read(node.output)
             node.output.type = ANY if is_display or node.id in self.hosted else self.sites.made_by(node)
+        if node.kind == "py::set_field" and isinstance(owner := node.inputs[0].type, Ref):
+            self.sites.note(Ref(owner.cls, ((node.attrs["name"], NEVER),), owner.sites))  # fields keep the text's order
         prediction = predict(node)
-        if prediction.refusal and node not in self.unresolved and any(map(classes_of, node.inputs)):
+        if (
+            prediction.refusal
+            and node not in self.unresolved
+            and any(classes_of(value) or is_array_or_number(value) for value in node.inputs)
+        ):
             # It may be a method to inline. `Any` for now would go round a loop and hide the very class that tells.
             self.waiting.add(node)
             prediction = prediction._replace(types=[NEVER] * len(node.outputs))

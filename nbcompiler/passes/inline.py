@@ -125,6 +125,7 @@ class Resolver:
     def __init__(self, graph: Graph, call: Call, lifts_closures: bool = True) -> None:
         self.graph, self.call, self.lifts_closures = graph, call, lifts_closures
         self.published = {node.attrs["variable"].key for node in graph.find("py::publish")}
+        self.assigned = {node.attrs["name"] for node in graph.find("py::setattr")}
         self.rebound: dict[int, set[str]] = {}
         self.graphs: dict[object, tuple[Unit, Graph]] = {}
         self.unfolding: set[FunctionType] = set()
@@ -167,7 +168,10 @@ class Resolver:
                 node.replace_with([self.graph.constant(value)])
 
     def look_up(self, cls: type, name: str, after: type | None = None) -> Any:
+        """What a class has under a name. If the graph itself may replace that, nothing is known of it."""
         found = class_attribute(cls, name, after)
+        if name in self.assigned and callable(found):
+            return None
         self.call.assumptions[id(cls), name, after] = partial(class_attribute, cls, name, after), found
         return found
 
@@ -181,9 +185,12 @@ class Resolver:
         elif name in vars(module):
             node.kind, node.attrs = "py::peek", {"variable": variable}
             node.set_inputs([])
-            self.variable(node, variable)
+            if name not in self.assigned:
+                self.variable(node, variable)
 
     def attribute_of_class(self, node: Node, cls: type, name: str) -> None:
+        if name in self.assigned and callable(class_attribute(cls, name)):
+            return
         if issubclass(cls, Enum) and name in cls.__members__:
             node.replace_with([self.graph.constant(cls[name])])
         elif is_plain_class(cls) and isinstance(class_attribute(cls, name), FunctionType | Scripted | staticmethod):

@@ -28,10 +28,10 @@ def form_kernels(graph: Graph) -> None:
         loop = Loop(node)
         if node.graph is not graph or any(outer.is_generated for outer in enclosing_loops(node)):
             continue
-        if loop.checkpoint is not None and (obstacle := obstacle_to_threads(loop, aliases)):
+        if not loop.is_generated and (obstacle := obstacle_to_threads(loop, aliases)):
             if not enclosing_loops(node):
                 node.remark(f"runs on one thread: {obstacle}")
-        elif loop.checkpoint is not None or loop.is_independent:
+        elif not loop.is_generated or loop.is_independent:
             b = Builder(node)
             work = b.op("max", _work(b, loop.body), 1)
             total = b.op("mul", work, b.op("sub", loop.stop, loop.start))

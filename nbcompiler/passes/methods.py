@@ -14,12 +14,15 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from nbcompiler.frontend import prelude
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
+from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, Type, alternatives, leaves, widen
-from nbcompiler.library.registry import ON_BOXES
+from nbcompiler.library.registry import ON_BOXES, rule_for
 from nbcompiler.ops.classes import class_attribute, is_named_tuple
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
 from nbcompiler.ops.slots import is_native
@@ -65,6 +68,12 @@ def classes_of(value: Value) -> list[type]:
     return known if len(known) == len(members) else []
 
 
+def is_array_or_number(value: Value) -> bool:
+    """As `total` is, after `total = 0` and `total += row`."""
+    kinds = [type(member) for member in alternatives(value.type)]
+    return kinds.count(Array) == 1 and Scalar in kinds
+
+
 def _is_whole_number(type_: Type) -> bool:
     return all(
         isinstance(t := widen(leaf), Scalar) and t.dtype.kind in "biu" for leaf in leaves(type_) if leaf != NEVER
@@ -77,7 +86,7 @@ class MethodResolver(Resolver):
         changed = False
         for node in list(live_nodes(self.graph.block)):
             if node.is_placed and node.inputs and NEVER not in map(type_at_use, node.inputs):
-                changed |= self.on_instance(node) or self.on_iterable(node)
+                changed |= self.on_instance(node) or self.on_iterable(node) or self.on_array_or_number(node)
         return changed
 
     def calling(self, function: Any, keywords: Sequence[str] = (), leading: Sequence[Any] | None = None) -> Rewrite:
@@ -252,6 +261,19 @@ class MethodResolver(Resolver):
             elif (part := node.inputs[1].node).kind == "py::slice" and type_at_use(part.inputs[2]) == Literal(None):
                 return lambda cursor, inputs: self.calling(prelude.sliced)(cursor, [inputs[0], *part.inputs[:2]])
         return self.calling(function) if function and all(map(is_native, types)) else None
+
+    def on_array_or_number(self, node: Node) -> bool:
+        """One copy of the node for the array, and one for the number."""
+        subject = next((slot for slot, value in enumerate(node.inputs) if is_array_or_number(value)), None)
+        if subject is None or node.blocks or node.schema.effects != Effect.UNKNOWN or len(node.outputs) > 1:
+            return False
+        if rule_for(node) is None or predict(node).refusal is None:
+            return False
+
+        def rewrite(cursor: Cursor, inputs: list[Value]) -> Value | None:
+            return next(iter(cursor.insert(node.kind, inputs, [NEVER] * len(node.outputs), **node.attrs).outputs), None)
+
+        return self.under_test(node, np.ndarray, rewrite, subject)
 
     def on_spread_arguments(self, node: Node) -> bool:
         """`f(*arguments)`, once their number is predicted."""

@@ -6,10 +6,13 @@ Generated functions hold only scalars and pointers, so most of Numba's passes ha
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from llvmlite import binding
 from numba.core import compiler, cpu_options, lowering, registry, typed_passes, types, untyped_passes
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager, register_pass
 
 from nbcompiler.ir.literals import DTYPES
@@ -92,8 +95,28 @@ def compile_function(source: str, parameters: Sequence[str], is_disjoint: bool) 
     target = registry.cpu_target.target_context
     library = target.codegen().create_library(function.__name__)
     library.enable_object_caching()
-    result = compiler.compile_extra(
-        _typing, target, function, signature, types.int64, flags, {}, library, pipeline_class=_Pipeline
-    )
-    symbol = result.fndesc.llvm_func_name
-    return Compiled(library, symbol, library.get_pointer_to_function(symbol), library._get_compiled_object())
+    with _selects_kept():
+        result = compiler.compile_extra(
+            _typing, target, function, signature, types.int64, flags, {}, library, pipeline_class=_Pipeline
+        )
+        symbol = result.fndesc.llvm_func_name
+        return Compiled(library, symbol, library.get_pointer_to_function(symbol), library._get_compiled_object())
+
+
+@contextmanager
+def _selects_kept() -> Iterator[None]:
+    """On x86, LLVM turns a select in a recurrence into a branch, which data such as a minimum's makes unpredictable.
+
+    The option is the whole process's, so it is off only while Numba can be compiling nothing of anyone else's.
+    """
+
+    def convert(is_on: bool) -> None:
+        if binding.get_process_triple().startswith("x86"):
+            binding.set_option("nbcompiler", f"--x86-cmov-converter={int(is_on)}")
+
+    with global_compiler_lock:
+        convert(False)
+        try:
+            yield
+        finally:
+            convert(True)

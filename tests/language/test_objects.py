@@ -155,3 +155,23 @@ def test_an_array_in_an_object_may_be_an_argument_too():
     )
     f, a = compiled(source, strict=True), np.ones(3)
     assert f(f.py_func.__globals__["H"](a), a).tolist() == [2, 2, 2]
+
+
+def test_a_total_that_starts_as_a_number_and_becomes_an_array():
+    source = "def f(m):\n    total = 0\n    for row in m:\n        total += row\n    return total * 2"
+    check(source, (np.ones((3, 2), np.float32),), (np.ones((0, 2)),), stages=True)
+
+
+def test_a_method_that_the_function_itself_replaces():
+    source = """
+    class A:
+        def get(self): return 1
+    def other(self): return 10
+    def f(n):
+        a, total = A(), 0
+        for _ in range(n): total += a.get()
+        A.get = other
+        for _ in range(n): total += a.get()
+        return total
+    """
+    assert compiled(source)(3) == 33

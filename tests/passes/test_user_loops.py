@@ -44,3 +44,19 @@ def test_a_recurrence_is_carried_and_its_checks_leave_the_loop():
     (loop,) = f.stages(A, 9)[-1].graph.find("prim::Loop")
     kinds = [node.kind for node in loop.walk()]
     assert (kinds.count("array::load"), kinds.count("prim::Guard")) == (1, 0)
+
+
+def test_a_handler_that_leaves_the_loop_sees_nothing_of_later_turns():
+    source = """
+    def f(a, at):
+        out = np.zeros(len(at))
+        for i in range(len(at)):
+            try:
+                out[i] = a[at[i]]
+            except IndexError:
+                break
+        return out
+    """
+    at = np.zeros(200_000, np.int64)
+    at[90_000] = 99
+    check(source, (A, at), placement="python")
