@@ -125,12 +125,14 @@ class Array(Type):
         return f"{dtype_name(self.dtype)}[{extents}]" + (f"{{{', '.join(notes)}}}" if notes else "")
 
 
-RECORDS: dict[str, type] = {cls.__name__: cls for cls in (tuple, list, slice, range, zip, enumerate, reversed)}
+RECORDS: dict[str, type] = {cls.__name__: cls for cls in (tuple, list, slice, range, zip, enumerate, reversed, complex)}
+COMPLEX = (complex, np.complex128)
+"""A complex scalar is a record of two floats."""
 
 
 @dataclass(frozen=True)
 class Record(Type):
-    """An object that is no more than its fields: one of `RECORDS`, or a named tuple."""
+    """An object that is no more than its fields: one of `RECORDS` or `COMPLEX`, or a named tuple."""
 
     cls: type
     fields: tuple[Type, ...]
@@ -206,6 +208,8 @@ def widen(type_: Type) -> Type:
         cls = type(type_.value)
         if cls is tuple:
             return Record(tuple, tuple(map(Literal, type_.value)))
+        if cls in COMPLEX:
+            return Record(cls, (Literal(float(type_.value.real)), Literal(float(type_.value.imag))))
         if cls is int and not -(2**63) <= type_.value < 2**63:
             return Object("int")
         if cls in PYTHON_SCALARS or cls in NUMPY_SCALARS:

@@ -11,7 +11,7 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import F64, I64, NEVER, PYTHON_SCALARS, Literal, Scalar, widen
-from nbcompiler.library import containers, numbers  # noqa: F401  (importing it registers its rules)
+from nbcompiler.library import complexes, containers, numbers  # noqa: F401  (importing it registers its rules)
 from nbcompiler.library.arithmetic import is_float
 from nbcompiler.library.objects import read_field
 from nbcompiler.library.operators import holds, operate, truth
@@ -28,6 +28,7 @@ from nbcompiler.library.traced import (
     constant,
     describe,
     is_array,
+    is_complex,
     machine_value,
     merge,
     python_class,
@@ -70,6 +71,8 @@ def item(b: Tracer, x: Traced) -> Number:
 
 @implements(abs, choices="scalars")
 def abs_(b: Tracer, x: Traced, /) -> Traced:
+    if is_complex(x):
+        return complexes.unary(b, "abs", x)
     return numbers.unary(b, "abs", x) if python_class(x) else apply_ufunc(b, np.absolute, x)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import B8
-from nbcompiler.library import arithmetic, numbers
+from nbcompiler.library import arithmetic, complexes, numbers
 from nbcompiler.library.broadcast import operand_types
 from nbcompiler.library.objects import is_same_box
 from nbcompiler.library.registry import RULES, apply, lowers, narrow
@@ -25,6 +25,7 @@ from nbcompiler.library.traced import (
     Unsupported,
     describe,
     is_array,
+    is_complex,
     known,
     machine_value,
     python_class,
@@ -74,6 +75,8 @@ def _register_binary(op: Operator) -> None:
     def binary(b: Tracer, left: Traced, right: Traced, out: Traced = None) -> Traced:
         if python_class(left) and python_class(right):
             return numbers.binary(b, op.name, left, right)
+        if is_complex(left) or is_complex(right):
+            return complexes.binary(b, op.name, left, right)
         if any(_is_symbol(x) or type(x) in (tuple, list) for x in (left, right)):
             return _on_others(b, op, left, right)
         if op.name == "pow" and B8.dtype in operand_types(left):
@@ -91,6 +94,8 @@ def _register_binary(op: Operator) -> None:
 def _register_unary(op: Operator) -> None:
     @lowers(f"py::{op.name}", choices="scalars")
     def unary(b: Tracer, x: Traced) -> Traced:
+        if is_complex(x):
+            return complexes.unary(b, op.name, x)
         return numbers.unary(b, op.name, x) if python_class(x) else apply_ufunc(b, getattr(np, str(op.ufunc)), x)
 
 

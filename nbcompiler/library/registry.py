@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import Effect, Level, bind, declare, split_arguments
-from nbcompiler.library.traced import Box, Choice, Traced, Tracer, Unsupported, describe, is_array, merge
+from nbcompiler.library.traced import Box, Choice, Traced, Tracer, Unsupported, describe, is_array, is_complex, merge
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,8 +39,8 @@ class Rule:
 RULES: dict[str, Rule] = {}
 METHODS: dict[str, Rule] = {}
 ATTRIBUTES: dict[str, Rule] = {}
-ON_BOXES: dict[type, dict[str, Rule]] = {list: {}, dict: {}, CellType: {}}
-"""The ops and methods of objects in the native heap, by the class of their first operand."""
+ON_BOXES: dict[type, dict[str, Rule]] = {list: {}, dict: {}, CellType: {}, complex: {}}
+"""The ops and methods of objects in the native heap, and of complex scalars, by the class of their first operand."""
 FUNCTIONS: dict[int, str] = {}
 """The op that a call to a function becomes, by the function's id."""
 
@@ -99,7 +99,8 @@ def _caller(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def rule_for(node: Node, receiver: type | None = None) -> Rule | None:
     """A node's rule, given the class of its first operand if that is in the native heap."""
-    name = node.attrs["name"] if node.kind == "py::method" else node.kind
+    is_named = node.kind == "py::method" or (node.kind == "py::getattr" and receiver is complex)
+    name = node.attrs["name"] if is_named else node.kind
     if receiver in ON_BOXES and name in ON_BOXES[receiver]:
         return ON_BOXES[receiver][name]
     table = {"py::method": METHODS, "py::getattr": ATTRIBUTES}.get(node.kind)
@@ -115,7 +116,7 @@ def trace(b: Tracer, node: Node, operands: Sequence[Traced]) -> list[Traced]:
     receiver = operands[0] if operands else None
     boxes = [x for _, x in receiver.options if x is not None] if isinstance(receiver, Choice) else [receiver]
     cls = boxes[0].type.cls if len(boxes) == 1 and isinstance(boxes[0], Box) else None
-    rule = rule_for(node, cls)
+    rule = rule_for(node, complex if is_complex(receiver) else cls)
     if rule is None:
         raise Unsupported(f"it has no native form on {describe(receiver)}")
     if rule is not rule_for(node):

@@ -24,6 +24,7 @@ from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.literals import NUMPY_SCALARS
 from nbcompiler.ir.types import (
     ANY,
+    COMPLEX,
     NEVER,
     PYTHON_SCALARS,
     Array,
@@ -137,6 +138,10 @@ class Tracer(Builder):
 
 def is_array(x: Traced) -> TypeGuard[Value]:
     return isinstance(x, Value) and isinstance(x.type, Array)
+
+
+def is_complex(x: Traced) -> bool:
+    return (x.cls if isinstance(x, Lazy) else type(x)) in COMPLEX
 
 
 def python_class(x: Traced) -> type | None:

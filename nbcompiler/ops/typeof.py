@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND
-from nbcompiler.ir.types import ANY, PACKINGS, Array, Literal, Object, Record, Ref, Scalar, Type, Union, widen
+from nbcompiler.ir.types import ANY, COMPLEX, PACKINGS, Array, Literal, Object, Record, Ref, Scalar, Type, Union, widen
 from nbcompiler.ops.classes import is_named_tuple, is_plain_class
 from nbcompiler.ops.variables import Variable, read_cell
 
@@ -56,7 +56,7 @@ def type_of(value: Any, depth: int = 0) -> Type:
         site = id(value) if issubclass(cls, Variable) else id(cls)
         return Ref(CellType, (("value", type_of(read_cell(value), depth + 1)),), frozenset([site]))
     if depth < DEEPEST:
-        if cls in (slice, range) or ((cls is tuple or is_named_tuple(cls)) and len(value) <= MOST_FIELDS):
+        if cls in (slice, range, *COMPLEX) or ((cls is tuple or is_named_tuple(cls)) and len(value) <= MOST_FIELDS):
             return Record(cls, tuple(type_of(field, depth + 1) for field in fields_of(value)))
         if is_plain_class(cls) and len(attributes := attributes_of(value)) <= MOST_FIELDS:
             if all(type(name) is str and name.isidentifier() for name in attributes):
@@ -72,6 +72,8 @@ def attributes_of(instance: Any) -> dict[str, Any]:
 
 
 def fields_of(record: Any) -> Sequence[Any]:
+    if type(record) in COMPLEX:
+        return float(record.real), float(record.imag)
     fields: Sequence[Any] = (record.start, record.stop, record.step) if type(record) in (slice, range) else record
     return fields
 
@@ -108,7 +110,7 @@ def fits(value: Any, type_: Type) -> bool:
         case Literal():
             return Literal(value) == type_
         case Record(cls=cls, fields=fields):
-            if type(value) is not cls or not issubclass(cls, tuple | list | slice | range):
+            if type(value) is not cls or not issubclass(cls, tuple | list | slice | range | complex):
                 return False
             return len(fields_of(value)) == len(fields) and all(map(fits, fields_of(value), fields))
         case Ref(cls=cls, fields=fields):
