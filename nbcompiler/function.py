@@ -55,6 +55,7 @@ class ScriptFunction(Scripted):
             self.unit = unit_of(function)
             with compiling(Graph()):
                 graph = pipeline.front_end(self.unit)
+                pipeline.check_declared_shapes(graph, function)
         except Uncompilable as error:
             self.obstacle = str(error)
         else:

@@ -40,6 +40,7 @@ from nbcompiler.passes.merge import merge_loops
 from nbcompiler.passes.place import form_regions
 from nbcompiler.passes.predicate import hoist_guards
 from nbcompiler.passes.recurrence import carry_recurrences
+from nbcompiler.passes.shapes import check_shapes, declared_types, remark_on_broadcasts
 from nbcompiler.passes.specialise import specialise
 from nbcompiler.passes.split import split_reductions
 
@@ -94,6 +95,7 @@ MIDDLE = (
     Pass("types", fold_constants),
     Pass("types", remove_dead_code),  # before inference, so that dead variables need no type
     Pass("types", infer_types, needs_call=True),
+    Pass("types", remark_on_broadcasts),
     Pass("types", check_annotations),
     Pass("arrays", form_regions),
     Pass("arrays", decompose),
@@ -164,6 +166,13 @@ def run_all(graph: Graph, passes: Sequence[Pass], call: Call | None = None) -> G
 def front_end(source: FunctionType | Unit) -> Graph:
     """The untyped graph of a function or a cell. Raises `Uncompilable` if there is none."""
     return run_all(emit(source if isinstance(source, Unit) else unit_of(source)), FRONT_END)
+
+
+def check_declared_shapes(graph: Graph, function: FunctionType) -> None:
+    """If annotations give all of a function's input types, raise `CompileError` for shapes that cannot fit."""
+    if types := declared_types(graph):
+        typing = AFTER_FRONT_END[: [step.run for step in AFTER_FRONT_END].index(infer_types) + 1]
+        check_shapes(run_all(graph.copy(), typing, Call(types, [], front_end, function)))
 
 
 def record_stages(unit: Unit, call: Call | None, passes: Sequence[Pass] | None = None) -> Iterator[Stage]:

@@ -12,7 +12,8 @@ from nbcompiler.analysis.liveness import Lifetimes
 from nbcompiler.backends.text import Line, Writer, as_tuple
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.schema import SCHEMAS, split_arguments
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.schema import SCHEMAS, Schema, split_arguments
 from nbcompiler.ir.types import Array
 from nbcompiler.ops.regions import is_endless
 
@@ -83,18 +84,26 @@ class _HostWriter(Writer):
         schema, operands = SCHEMAS[node.attrs.get("op", node.kind)], self.use(node.inputs)
         if schema.kind == "prim::Raise" and not operands:
             return self.line("raise")
-        if schema.python:
-            expression = schema.python.format(*operands)
-        elif schema.kind == "py::call":  # made from here, so that the callee sees a frame with the user's globals
+        if schema.kind in ("py::call", "py::method"):  # made from here, so that the callee sees the user's globals
             positional, named = split_arguments(operands[1:], attrs.get("keywords", ()))
             pairs = ", ".join(f"{self.object(name, 'keyword')}: {value}" for name, value in named.items())
-            expression = f"{operands[0]}({', '.join([*positional, *([f'**{{{pairs}}}'] if named else [])])})"
+            callee = self.spelled(SCHEMAS["py::getattr"], operands, attrs) if "name" in attrs else operands[0]
+            expression = f"{callee}({', '.join([*positional, *([f'**{{{pairs}}}'] if named else [])])})"
+        elif schema.evaluate is None:
+            expression = f"{self.object(node, 'region')}({', '.join(operands)})"
         else:
-            function = node if schema.evaluate is None else partial(schema.evaluate, **attrs)
-            expression = f"{self.object(function, schema.kind.partition('::')[2])}({', '.join(operands)})"
+            expression = self.spelled(schema, operands, attrs)
         outputs = self.declare(node.outputs)
         is_sequence = schema.variadic_results or node.kind == "prim::Region"
         self.line(f"{as_tuple(outputs) if is_sequence else outputs[0]} = {expression}" if outputs else expression)
+
+    def spelled(self, schema: Schema, operands: list[str], attrs: dict[str, Any]) -> str:
+        assert schema.evaluate is not None
+        evaluate = partial(schema.evaluate, **attrs) if attrs else schema.evaluate
+        objects, template = {**attrs, "evaluate": evaluate, "getattr": getattr, "unbound": UNBOUND}, schema.python
+        template = template or "{evaluate}({all})"
+        names = {name: self.object(value, name) for name, value in objects.items() if f"{{{name}}}" in template}
+        return template.format(*operands, all="".join(f"{operand}, " for operand in operands), **names)
 
     def branch(self, node: Node) -> None:
         outputs = self.declare(node.outputs)

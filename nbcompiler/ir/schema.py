@@ -60,7 +60,7 @@ class Schema:
     evaluate: Callable[..., Any] | None = None
     check: Callable[[Node], str | None] | None = None
     python: str | None = None
-    """How the host spells it, where Python has syntax for it."""
+    """How the host spells it, where that is quicker than calling `evaluate`. It may name operands and attributes."""
     variadic_results: bool = False
     """Whether `evaluate` gives a sequence, with an item for each output."""
 

@@ -91,6 +91,8 @@ def implements(*functions: Callable[..., Any], choices: str = "narrow") -> Calla
 
 def _caller(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*operands: Any, keywords: tuple[str, ...] = ()) -> Any:
+        if not keywords:  # the host makes this call from its loops, so the usual case is kept short
+            return function(*operands)
         positional, named = split_arguments(operands, keywords)
         return function(*positional, **named)
 

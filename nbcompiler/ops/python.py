@@ -151,14 +151,15 @@ for _name, _symbol, _ in BINARY.values():
 for _name, _symbol, _ in UNARY.values():
     _op(f"py::{_name}", "value", getattr(operator, _name), f"{_symbol}{{0}}")
 
+_GETATTR = "{getattr}({0}, {name})"
 _op("py::truth", "value", operator.truth, "True if {0} else False")
 _op("py::not", "flag", operator.not_, "not {0}", effects=Effect.NONE)  # its operand is always a bool
-_op("py::is", "left, right", operator.is_, effects=Effect.NONE)
+_op("py::is", "left, right", operator.is_, "{0} is {1}", effects=Effect.NONE)
 _op("py::contains", "container, item", operator.contains, "{1} in {0}")
 _op("py::getitem", "container, index", operator.getitem, "{0}[{1}]")
 _op("py::setitem", "container, index, value", operator.setitem)
 _op("py::delitem", "container, index", operator.delitem)
-_op("py::getattr", "owner", lambda owner, name: getattr(owner, name), attributes={"name": str})
+_op("py::getattr", "owner", lambda owner, name: getattr(owner, name), _GETATTR, attributes={"name": str})
 _op("py::setattr", "owner, value", lambda owner, value, name: setattr(owner, name, value), attributes={"name": str})
 _op("prim::Enter", "manager", _enter)
 _op("prim::Exit", "manager", _exit, attributes={"failed": bool})
@@ -174,13 +175,13 @@ _op(
 # What a call to a class, or a use of an attribute, comes down to once the class `of` the instance is known.
 _OF, _FIELD = {"of": type}, {"of": type, "name": str}
 _op("py::has_class", "value", lambda value, of: type(value) is of, attributes=_OF, effects=Effect.NONE)
-_op("py::as_class", "value", lambda value, of: value, attributes=_OF, effects=Effect.NONE)
-_op("py::other_class", "value", lambda value, of: value, attributes=_OF, effects=Effect.NONE)
+_op("py::as_class", "value", lambda value, of: value, "{0}", attributes=_OF, effects=Effect.NONE)
+_op("py::other_class", "value", lambda value, of: value, "{0}", attributes=_OF, effects=Effect.NONE)
 _op("py::as_length", "value", _as_length)
 _op("py::are_tuples", "*values", _are_tuples, attributes={"count": int}, effects=Effect.NONE)
 _op("py::new", "", lambda of: object.__new__(of), attributes=_OF, effects=Effect.ALLOCATES)
 _op("py::record", "*fields", lambda *fields, of: tuple.__new__(of, fields), attributes=_OF, effects=Effect.NONE)
-_op("py::field", "owner, *of_class", lambda owner, *_, name, of: getattr(owner, name), attributes=_FIELD)
+_op("py::field", "owner, *of_class", lambda owner, *_, name, of: getattr(owner, name), _GETATTR, attributes=_FIELD)
 _op("py::set_field", "owner, value", _set_field, attributes=_FIELD)
 
 _op("py::call", "callee, *arguments, **named", _call, attributes={"keywords": tuple})
@@ -191,16 +192,23 @@ _op("py::slice", "start, stop, step", slice, effects=Effect.NONE)
 _op("py::iterable", "value", _iterable, effects=Effect.RAISES)
 _op("py::after", "range, item", lambda whole, item: range(item + whole.step, whole.stop, whole.step))
 _op("py::rest", "iterable, taken", _rest)
-_op("prim::TupleConstruct", "*items", lambda *items: items, effects=Effect.NONE)
-_op("prim::ListConstruct", "*items", lambda *items: list(items), effects=Effect.ALLOCATES)
+_op("prim::TupleConstruct", "*items", lambda *items: items, "({all})", effects=Effect.NONE)
+_op("prim::ListConstruct", "*items", lambda *items: list(items), "[{all}]", effects=Effect.ALLOCATES)
 _op("prim::DictConstruct", "*keys_and_values", lambda *parts: dict(zip(parts[::2], parts[1::2])))
 _op("prim::TupleUnpack", "iterable", _unpack, attributes={"count": int, "star": int}, variadic_results=True)
 
 # Reading a variable never raises: it gives `unbound`, and `py::bound` raises on that.
 _VARIABLE = {"variable": Variable}
-_op("py::peek", "", lambda variable: variable.get(), attributes=_VARIABLE, effects=Effect.READS)
+_op("py::peek", "", lambda variable: variable.get(), "{variable}.get()", attributes=_VARIABLE, effects=Effect.READS)
 _op("py::publish", "value", lambda value, variable: variable.set(value), attributes=_VARIABLE, effects=Effect.WRITES)
-_op("py::bound", "value", _bound, attributes={"name": str, "local": bool, "skipped": int}, effects=Effect.RAISES)
+_op(
+    "py::bound",
+    "value",
+    _bound,
+    "{evaluate}({0}) if {0} is {unbound} else {0}",
+    attributes={"name": str, "local": bool, "skipped": int},
+    effects=Effect.RAISES,
+)
 _op("py::new_cell", "", CellType, effects=Effect.ALLOCATES)
 _op("py::read_cell", "cell", read_cell, effects=Effect.READS)
 _op("py::write_cell", "cell, value", write_cell, effects=Effect.WRITES)

@@ -127,7 +127,7 @@ class _Inference:
     def want(self, value: Value) -> None:
         value = value.node.inputs[0] if value.node.kind == "py::bound" else value
         is_count = isinstance(value.type, Scalar) and value.type.cls in (int, bool)
-        if is_count and (value in self.given or value.node.kind == "py::peek"):
+        if is_count and ((value in self.given and self.call.arguments) or value.node.kind == "py::peek"):
             self.wanted.add(value)
 
     def branch(self, node: Node) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,6 +59,8 @@ class Prediction(NamedTuple):
     primitives: frozenset[str] = frozenset()
     wants_constant: int | None = None
     """The input that stands in the way by not being a constant."""
+    equalities: Sequence[tuple[Extent, Extent]] = ()
+    """The sizes that it needs to be equal."""
     widenings: Sequence[Ref] = ()
     """What it stores in objects that their types do not hold yet."""
 
@@ -189,9 +191,27 @@ def _is_never_opened(display: Node) -> bool:
     )
 
 
+class _Scratch(Tracer):
+    """Notes which integers the guards compare."""
+
+    def __init__(self, anchor: Node) -> None:
+        super().__init__(anchor)
+        self.compared: dict[Value, Sequence[Value]] = {}
+        self.required: list[Sequence[Value]] = []
+
+    def pure(self, kind: str, inputs: Sequence[Value], type_: Type, **attrs: Any) -> Value:
+        result = super().pure(kind, inputs, type_, **attrs)
+        if kind == "scalar::eq" and inputs[0].type == I64:
+            self.compared[result] = inputs
+        return result
+
+    def leave_unless(self, test: Value) -> None:
+        self.required += [self.compared.pop(test)] if test in self.compared else []
+
+
 def _by_tracing(node: Node, types: Sequence[Type]) -> Prediction:
     scratch = Graph(Level.ARRAYS)
-    b, sizes = Tracer(scratch.block.end), dict[Value, Size]()
+    b, sizes = _Scratch(scratch.block.end), dict[Value, Size]()
     b.expected = _expected(node)
     operands = [_stand_in(b, type_, sizes) for type_ in types]
     try:
@@ -205,7 +225,9 @@ def _by_tracing(node: Node, types: Sequence[Type]) -> Prediction:
             [], str(error), wants_constant=next((k for k, x in enumerate(operands) if x is blocker), None)
         )
     predicted = [_named_sizes(b, result, lambda value: named_extent(value, sizes)) for result in results]
-    return Prediction(predicted, primitives=frozenset(inner.kind for inner in scratch.walk()), widenings=b.widenings)
+    equalities = [(named_extent(first, sizes), named_extent(second, sizes)) for first, second in b.required]
+    primitives = frozenset(inner.kind for inner in scratch.walk())
+    return Prediction(predicted, primitives=primitives, equalities=equalities, widenings=b.widenings)
 
 
 def _stand_in(b: Tracer, type_: Type, sizes: dict[Value, Size]) -> Traced:
