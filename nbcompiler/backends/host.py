@@ -1,6 +1,6 @@
 """The host program: Python source that runs a generic graph, and calls its regions.
 
-No text of the user's enters the source. Constants, attribute names and callees are all passed in as objects.
+Of the user's text only the names of attributes enter the source. Constants and callees are passed in as objects.
 """
 
 from __future__ import annotations
@@ -99,10 +99,11 @@ class _HostWriter(Writer):
 
     def spelled(self, schema: Schema, operands: list[str], attrs: dict[str, Any]) -> str:
         assert schema.evaluate is not None
-        evaluate = partial(schema.evaluate, **attrs) if attrs else schema.evaluate
-        objects, template = {**attrs, "evaluate": evaluate, "getattr": getattr, "unbound": UNBOUND}, schema.python
+        evaluate = partial(schema.evaluate, **attrs) if attrs else getattr(schema.evaluate, "function", schema.evaluate)
+        objects, template = {**attrs, "evaluate": evaluate, "unbound": UNBOUND}, schema.python
         template = template or "{evaluate}({all})"
         names = {name: self.object(value, name) for name, value in objects.items() if f"{{{name}}}" in template}
+        names["attribute"] = attrs["name"] if attrs.get("name", "").isidentifier() else ""
         return template.format(*operands, all="".join(f"{operand}, " for operand in operands), **names)
 
     def branch(self, node: Node) -> None:

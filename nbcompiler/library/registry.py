@@ -91,11 +91,10 @@ def implements(*functions: Callable[..., Any], choices: str = "narrow") -> Calla
 
 def _caller(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*operands: Any, keywords: tuple[str, ...] = ()) -> Any:
-        if not keywords:  # the host makes this call from its loops, so the usual case is kept short
-            return function(*operands)
         positional, named = split_arguments(operands, keywords)
         return function(*positional, **named)
 
+    vars(call)["function"] = function  # with no keywords, the host calls it directly
     return call
 
 

@@ -151,16 +151,22 @@ for _name, _symbol, _ in BINARY.values():
 for _name, _symbol, _ in UNARY.values():
     _op(f"py::{_name}", "value", getattr(operator, _name), f"{_symbol}{{0}}")
 
-_GETATTR = "{getattr}({0}, {name})"
+_GETATTR = "{0}.{attribute}"
 _op("py::truth", "value", operator.truth, "True if {0} else False")
 _op("py::not", "flag", operator.not_, "not {0}", effects=Effect.NONE)  # its operand is always a bool
 _op("py::is", "left, right", operator.is_, "{0} is {1}", effects=Effect.NONE)
 _op("py::contains", "container, item", operator.contains, "{1} in {0}")
 _op("py::getitem", "container, index", operator.getitem, "{0}[{1}]")
-_op("py::setitem", "container, index, value", operator.setitem)
+_op("py::setitem", "container, index, value", operator.setitem, "{0}[{1}] = {2}")
 _op("py::delitem", "container, index", operator.delitem)
 _op("py::getattr", "owner", lambda owner, name: getattr(owner, name), _GETATTR, attributes={"name": str})
-_op("py::setattr", "owner, value", lambda owner, value, name: setattr(owner, name, value), attributes={"name": str})
+_op(
+    "py::setattr",
+    "owner, value",
+    lambda owner, value, name: setattr(owner, name, value),
+    "{0}.{attribute} = {1}",
+    attributes={"name": str},
+)
 _op("prim::Enter", "manager", _enter)
 _op("prim::Exit", "manager", _exit, attributes={"failed": bool})
 _op("py::super", "cls, instance", super, effects=Effect.NONE)
