@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -109,7 +109,7 @@ class Array(Type):
         """The axes that may be longer than 1, slowest first."""
         return [axis for axis in self.order if self.shape[axis] != 1]
 
-    @property
+    @cached_property
     def in_c_order(self) -> bool:
         return self.order == tuple(range(self.rank))
 

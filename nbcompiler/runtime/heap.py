@@ -43,7 +43,7 @@ class Heap:
         self.kept: dict[int, NDArray] = {}
         self.boxed: dict[tuple[int, ...], NDArray] = {}
         self.shifts: dict[int, int] = {}
-        """For each owner that some result lies in, how far its memory has been moved."""
+        """For each buffer that has been moved, how far. One that has a view may not move."""
         self.chunks: dict[int, NDArray] = {}
         self.copied: dict[int, Copied] = {}
         self.credit = LEAST_COLLECTED_BYTES
@@ -118,26 +118,25 @@ class Heap:
             self.marked.add(owner)
         if self.marked is not None or not owner:
             return None  # the collector only looks, and a placeholder has no owner
-        if not view and owner in self.given:
-            return self.given[owner]
-        sizes, strides = words[3 : 3 + type_.rank], words[3 + type_.rank :]
-        key = (*words[:3], *sizes, *(stride for size, stride in zip(sizes, strides) if size != 1))
+        table = self.buffers if owner in self.buffers else self.kept if owner in self.kept else self.given
+        base, sizes = table[owner], words[3 : 3 + type_.rank]
+        if not view and (table is self.given or (type_.in_c_order and self.make_whole(table, owner, sizes))):
+            return table[owner]
+        strides = [0 if size == 1 else step * base.itemsize for size, step in zip(sizes, words[3 + type_.rank :])]
+        key = (*words[:3], *sizes, *strides)
         if key not in self.boxed:
-            table = next(table for table in (self.buffers, self.kept, self.given) if owner in table)
-            base, count = table[owner], math.prod(sizes)
-            is_whole = not view and type_.in_c_order
-            if is_whole and count < base.size and owner not in self.shifts:  # a buffer that a loop had used for more
-                table[owner] = base[:count].copy()
-                self.shifts[owner], base = table[owner].ctypes.data - base.ctypes.data, table[owner]
-            address += self.shifts.setdefault(owner, 0)
-            if is_whole and count == base.size:
-                base.resize(sizes, refcheck=False)  # the size is the same, so nothing moves
-                self.boxed[key] = base
-            else:
-                self.boxed[key] = _view(
-                    base, address, sizes, [step * base.itemsize for step in strides], type_.writable
-                )
+            self.boxed[key] = _view(base, address + self.shifts.setdefault(owner, 0), sizes, strides, type_.writable)
         return self.boxed[key]
+
+    def make_whole(self, table: dict[int, NDArray], owner: int, sizes: tuple[int, ...]) -> bool:
+        """Give a buffer the shape of the array in it, so that the result owns its data. Gives whether it could."""
+        buffer, count = table[owner], math.prod(sizes)
+        if count < buffer.size and owner not in self.shifts:  # a loop had used it for something larger
+            table[owner] = buffer[:count].copy()
+            self.shifts[owner], buffer = table[owner].ctypes.data - buffer.ctypes.data, table[owner]
+        if count == buffer.size:
+            buffer.resize(sizes, refcheck=False)  # the size is the same, so nothing moves
+        return count == buffer.size
 
 
 def _words_at(address: int, count: int) -> NDArray:

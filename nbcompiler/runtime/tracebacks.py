@@ -21,12 +21,12 @@ HOST_NODES: WeakKeyDictionary[CodeType, list[Node | None]] = WeakKeyDictionary()
 
 
 def locate(tree: ast.AST, nodes: list[Node | None]) -> None:
-    """Put generated code on the user's lines, for warnings. How many lines it seems to span says which line it was."""
+    """Put generated code on the user's lines, for warnings. Its column then says which generated line it was."""
     for syntax in ast.walk(tree):
         if isinstance(syntax, ast.stmt | ast.expr | ast.arg | ast.keyword):
             number, node = syntax.lineno - 1, nodes[syntax.lineno - 1]
             syntax.lineno = node.source.stack()[0].line if node and node.source else 1
-            syntax.end_lineno, syntax.col_offset, syntax.end_col_offset = syntax.lineno + number, 0, 0
+            syntax.end_lineno, syntax.col_offset, syntax.end_col_offset = syntax.lineno, number, number
 
 
 def _frame_at(source: SourceRange) -> TracebackType:
@@ -61,8 +61,8 @@ def tidy(error: BaseException) -> None:
     while entry is not None:
         code = entry.tb_frame.f_code
         if code in HOST_NODES:
-            line, end, _, _ = next(itertools.islice(code.co_positions(), entry.tb_lasti // 2, None))
-            node = HOST_NODES[code][(end or 0) - (line or 0)]
+            _, _, column, _ = next(itertools.islice(code.co_positions(), entry.tb_lasti // 2, None))
+            node = HOST_NODES[code][column or 0]
             if node and node.source and node.kind != "prim::Region":  # a region names its own line, as a snippet does
                 entries += map(_frame_at, node.source.stack()[: -1 if "code" in node.attrs else None])
         elif not code.co_filename.startswith(PACKAGE):

@@ -134,8 +134,8 @@ MATRIX_PRODUCTS = rows("""
 NATIVE = [*UFUNCS, *POINTWISE, *REDUCTIONS, *CREATION, *VIEWS, *INDEXING, *GATHERS_AND_PRODUCTS]
 
 LIBRARY = rows("""
-    np.linalg.cholesky(s)  |  np.linalg.cond(s)  |  np.linalg.det(s)  |  np.linalg.eig(s)  |  np.linalg.eigh(s)
-    np.linalg.eigvals(s)  |  np.linalg.eigvalsh(s)  |  np.linalg.inv(s)  |  np.linalg.lstsq(p, v)[0]
+    np.linalg.cholesky(s)  |  np.linalg.cond(s)  |  np.linalg.det(s)  |  np.linalg.eigh(s)
+    np.linalg.eigvalsh(s)  |  np.linalg.inv(s)  |  np.linalg.lstsq(p, v)[0]
     np.linalg.pinv(x)  |  np.linalg.qr(p)  |  np.linalg.slogdet(s)  |  np.linalg.solve(s, p)  |  np.linalg.svd(x)
     np.linalg.svdvals(x)  |  np.linalg.matrix_norm(t)  |  np.linalg.matrix_power(s, n)  |  np.linalg.matrix_rank(x)
     np.linalg.multi_dot([x, s, p])  |  np.linalg.vector_norm(x, axis=0)  |  np.fft.irfft(v)  |  np.fft.irfft2(x)
@@ -169,6 +169,10 @@ COMPLEX = rows("""
     np.fft.fft(v)  |  np.fft.ifft(v)  |  np.fft.fft2(x)  |  np.fft.ifft2(x)  |  np.fft.fftn(t)  |  np.fft.ifftn(t)
     np.fft.rfft(x)  |  np.fft.rfft2(x)  |  np.fft.rfftn(t)  |  np.fft.ihfft(v)
 """)
+
+# From NumPy 2.5 these are complex even when the eigenvalues are real.
+EIGEN = rows("np.linalg.eig(s)  |  np.linalg.eigvals(s)")
+(COMPLEX if np.iscomplexobj(np.linalg.eigvals(np.eye(2))) else LIBRARY).extend(EIGEN)
 
 DRAWS = rows("""
     random(x.shape)  |  uniform(-1, h, n)  |  normal(v, 2.0)  |  normal()  |  standard_normal((n, 20))
