@@ -25,7 +25,7 @@ from nbcompiler.ops.regions import Continuation, numpy_is_quiet, pairs_kept_apar
 from nbcompiler.ops.slots import flatten_all, rebuild
 from nbcompiler.ops.typeof import fits, type_of
 from nbcompiler.passes.call import Call
-from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL
+from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL, warm_blocks
 from nbcompiler.runtime.guards import ANYTHING_ELSE, make_guard
 from nbcompiler.runtime.host import Program, load_host
 from nbcompiler.runtime.native import NativeRegion
@@ -89,6 +89,16 @@ def python_ops(graph: Graph) -> list[Node]:
     return sorted([*hosted, *handlers], key=lambda node: reason_for(node) == TOO_SMALL)
 
 
+def is_reached(node: Node) -> bool:
+    return node.parent is None or (node.block in warm_blocks(node.parent) and is_reached(node.parent))
+
+
+def stays_in_python(loop: Node) -> bool:
+    """Whether a loop of the host does more than drive library calls."""
+    kinds = {node.kind for node in loop.walk()}
+    return is_reached(loop) and ("prim::PythonOp" in kinds or "prim::LibraryCall" not in kinds)
+
+
 def reason_for(node: Node) -> str:
     return str(node.attrs.get("reason") or f"{node.attrs['code'].label} is not compiled")
 
@@ -112,6 +122,9 @@ class Variant:
         slow = python_ops(self.graph) if self.context.strict else []
         if refused := [node for node in slow if reason_for(node) not in (ON_PURPOSE, TOO_SMALL)]:
             raise refusal(reason_for(refused[0]), refused[0].source)
+        for loop in self.graph.walk() if self.context.strict and not slow else ():
+            if loop.kind == "prim::Loop" and stays_in_python(loop):
+                raise refusal("what the loop runs over, or a variable that it changes, is a Python object", loop.source)
         self.context.on_compile(self.graph)
         return self.must_compile or bool(self.graph.find("prim::Region"))
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 
-from nbcompiler.dispatch import Variant, python_ops, reason_for
+from nbcompiler.dispatch import Variant, is_reached, python_ops, reason_for, stays_in_python
 from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceFile, SourceRange
-from nbcompiler.passes.place import GLUE, warm_blocks
+from nbcompiler.passes.place import GLUE
 
 PLACEMENTS = ("native", "library", "python")
 """From best to worst. A line has the worst placement of anything on it, and of the helpers that it calls."""
@@ -68,7 +68,7 @@ class _Notes:
                 self.region(node, variant)
             elif node.kind == "prim::LibraryCall":
                 self.add(node.source, "library", node.attrs["reason"])
-            elif node.kind == "prim::Loop" and _is_reached(node):
+            elif node.kind == "prim::Loop" and is_reached(node):
                 if stays_in_python(node):
                     self.add(node.source, "python", "the loop runs in Python, since part of it must")
                 else:
@@ -87,16 +87,6 @@ class _Notes:
             elif inner.kind != "prim::Constant":
                 self.add(inner.source)
         return None
-
-
-def _is_reached(node: Node) -> bool:
-    return node.parent is None or (node.block in warm_blocks(node.parent) and _is_reached(node.parent))
-
-
-def stays_in_python(loop: Node) -> bool:
-    """Whether a loop of the host does more than drive library calls."""
-    kinds = {node.kind for node in loop.walk()}
-    return _is_reached(loop) and ("prim::PythonOp" in kinds or "prim::LibraryCall" not in kinds)
 
 
 def explain(unit: Unit, variant: Variant) -> Explanation:

@@ -16,8 +16,7 @@ from IPython.display import display
 from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from nbcompiler.cell import Cell, source_file
-from nbcompiler.dispatch import Context, python_ops, reason_for
-from nbcompiler.explore.explain import stays_in_python
+from nbcompiler.dispatch import Context, python_ops, reason_for, stays_in_python
 from nbcompiler.function import DEVICES, check_device
 from nbcompiler.ir.graph import Graph
 from nbcompiler.magics.exploring import ExploreMagic, ExploringCell, release_widgets

@@ -167,3 +167,9 @@ def test_an_unbound_variable_names_the_branch_that_skipped_it():
     with pytest.raises(UnboundLocalError) as caught:
         compiled("def f(x):\n    if x > 0:\n        y = 1\n    return y")(0)
     assert "line 3" in caught.value.__notes__[0]
+
+
+def test_strict_refuses_a_loop_over_a_python_object_whose_body_is_native():
+    f = compiled("def f(names, a):\n    for _ in names:\n        a *= 2", strict=True)
+    with pytest.raises(nbcompiler.CompileError, match="what the loop runs over"):
+        f(["a"], np.ones(3))
