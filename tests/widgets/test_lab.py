@@ -60,6 +60,13 @@ def explorer_of(page, name):
     return explorer
 
 
+def widgets_alive(page):
+    """The output is drawn a moment after the cell has finished."""
+    output = run(page, "count").locator(".jp-OutputArea-output")
+    expect(output).to_have_text(re.compile(r"^\s*\d+\s*$"))
+    return int(output.inner_text())
+
+
 def go_to(explorer, name):
     explorer.locator(".nbx-pass-name", has_text=name).first.click()
     expect(explorer.locator(".nbx-stage-name b")).to_have_text(name)
@@ -145,10 +152,10 @@ def test_traits_link_both_ways(page):
 
 def test_a_cell_that_runs_again_closes_its_explorer(page):
     explorer_of(page, "wrong pass")
-    before = run(page, "count").inner_text().split()[-1]
+    before = widgets_alive(page)
     for _ in range(3):
         explorer_of(page, "wrong pass")
-    assert run(page, "count").inner_text().split()[-1] == before
+    assert widgets_alive(page) == before
 
 
 def test_the_summary_is_an_output_of_its_own(page, lab):
