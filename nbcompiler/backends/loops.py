@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbcompiler.analysis.dependence import before_wrapping
+from nbcompiler.analysis.dependence import ACCESSES, before_wrapping
 from nbcompiler.backends.text import Writer
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
@@ -267,7 +267,7 @@ class LoopWriter(Writer):
             element_name(dtype_of(node.output)),
             self.count(node.inputs),
         )
-        is_local = all(user.kind in ("array::load", "array::store") for user in node.output.users)
+        is_local = all(user.kind in ACCESSES for user in node.output.users)
         if is_small(node.inputs) and is_local and not node.attrs.get("zeroed"):
             self.line(f"{name} = on_stack({element})")
             self.lay_out(node.output, name, name, "0", "0", node.inputs)

@@ -190,6 +190,16 @@ def alternatives(type_: Type) -> tuple[Type, ...]:
     return type_.members if isinstance(type_, Union) else () if type_ == NEVER else (type_,)
 
 
+def class_in(type_: Type) -> type | None:
+    """The class of every value of a type, if the type holds it."""
+    match type_:
+        case Scalar(cls=cls) | Record(cls=cls) | Ref(cls=cls):
+            return cls
+        case Literal(value=value):
+            return type(value)
+    return np.ndarray if isinstance(type_, Array) else None
+
+
 def leaves(type_: Type) -> list[Type]:
     """The types that records and unions are made of."""
     parts = type_.fields if isinstance(type_, Record) else type_.members if isinstance(type_, Union) else None

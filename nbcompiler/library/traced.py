@@ -34,6 +34,7 @@ from nbcompiler.ir.types import (
     Scalar,
     Type,
     Union,
+    class_in,
     includes,
     join_all,
     leaves,
@@ -184,14 +185,9 @@ def type_of_traced(x: Traced) -> Type:
 
 
 def class_of(x: Traced) -> type:
-    match type_of_traced(x):
-        case Scalar(cls=cls) | Record(cls=cls) | Ref(cls=cls):
-            return cls
-        case Array():
-            return np.ndarray
-        case Literal(value=value):
-            return type(value)
-    raise Unsupported("the class of an operand depends on the path taken")
+    if (cls := class_in(type_of_traced(x))) is None:
+        raise Unsupported("the class of an operand depends on the path taken")
+    return cls
 
 
 def describe(x: Traced) -> str:

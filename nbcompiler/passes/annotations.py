@@ -18,7 +18,7 @@ import numpy as np
 
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
-from nbcompiler.ir.types import Array, Literal, Object, Record, Ref, Scalar, Type, alternatives, widen
+from nbcompiler.ir.types import Array, Object, Record, Type, alternatives, class_in, widen
 from nbcompiler.ops import markers
 from nbcompiler.passes.predict import live_nodes, type_at_use
 
@@ -44,14 +44,7 @@ def check_annotations(graph: Graph) -> None:
 
 
 def _class_of(type_: Type) -> type | None:
-    match type_:
-        case Scalar(cls=cls) | Record(cls=cls) | Ref(cls=cls):
-            return cls
-        case Literal(value=value):
-            return type(value)
-        case Object(name=name):
-            return CONTAINERS.get(name)
-    return np.ndarray if isinstance(type_, Array) else None
+    return CONTAINERS.get(type_.name) if isinstance(type_, Object) else class_in(type_)
 
 
 def _problem(type_: Type, annotation: Any) -> str | None:

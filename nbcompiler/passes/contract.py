@@ -9,6 +9,7 @@ loop's axis, loses the axis: a row of scratch space for each thread takes the pl
 
 from dataclasses import replace
 
+from nbcompiler.analysis.dependence import ACCESSES
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ops.arrays import array_type
@@ -20,7 +21,7 @@ def contract_arrays(graph: Graph) -> None:
         if all(user.kind == "array::store" for user in users):
             for user in users:
                 user.destroy()
-        elif all(user.kind in ("array::load", "array::store") for user in users) and not node.attrs.get("zeroed"):
+        elif all(user.kind in ACCESSES for user in users) and not node.attrs.get("zeroed"):
             _contract(node, users)
 
 
