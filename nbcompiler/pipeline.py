@@ -21,6 +21,7 @@ from nbcompiler.frontend.unit import Unit, unit_of
 from nbcompiler.ir.graph import Graph, Remark
 from nbcompiler.ops.interpreter import interpret
 from nbcompiler.passes.annotations import check_annotations
+from nbcompiler.passes.broadcasts import fold_broadcasts, make_broadcasts_explicit
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.checks import remove_checks
 from nbcompiler.passes.contract import contract_arrays
@@ -37,10 +38,11 @@ from nbcompiler.passes.inline import inline_calls, lift_closures
 from nbcompiler.passes.kernels import form_kernels
 from nbcompiler.passes.lower import lower_to_loops
 from nbcompiler.passes.merge import merge_loops
+from nbcompiler.passes.naming import erase_shapes, name_sizes
 from nbcompiler.passes.place import form_regions
 from nbcompiler.passes.predicate import hoist_guards
 from nbcompiler.passes.recurrence import carry_recurrences
-from nbcompiler.passes.shapes import check_shapes, declared_types, remark_on_broadcasts
+from nbcompiler.passes.shapes import check_shapes, declared_types
 from nbcompiler.passes.specialise import specialise
 from nbcompiler.passes.split import split_reductions
 
@@ -95,7 +97,9 @@ MIDDLE = (
     Pass("types", fold_constants),
     Pass("types", remove_dead_code),  # before inference, so that dead variables need no type
     Pass("types", infer_types, needs_call=True),
-    Pass("types", remark_on_broadcasts),
+    Pass("types", name_sizes),
+    Pass("types", make_broadcasts_explicit),
+    Pass("types", fold_broadcasts),
     Pass("types", check_annotations),
     Pass("arrays", form_regions),
     Pass("arrays", decompose),
@@ -123,6 +127,7 @@ MIDDLE = (
     Pass("loops", carry_recurrences, regions_and_kernels),  # after kernels, since a carried value forbids threads
     Pass("loops", peel_edges, regions_and_kernels),  # after kernels, since each thread's range has its own edges
     Pass("loops", remove_dead_code, regions_and_kernels),
+    Pass("loops", erase_shapes, regions_and_kernels),  # last, so that every other stage shows the names
 )
 
 AFTER_FRONT_END = (SPECIALISE, INLINE, *MIDDLE)

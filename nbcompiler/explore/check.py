@@ -9,9 +9,9 @@ from nbcompiler.explore.compilation import Compilation, Subject
 from nbcompiler.explore.outcome import difference, observe, observe_plain
 from nbcompiler.explore.probes import OutOfTime, with_time_limit
 from nbcompiler.explore.sandbox import CannotRun
-from nbcompiler.explore.shapes import ELEMENTWISE
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar
+from nbcompiler.passes.broadcasts import ELEMENTWISE
 
 SECONDS_FOR_A_STAGE = 10.0
 WRITES_FILES = ("save", "savez", "savez_compressed", "savetxt", "tofile", "dump", "memmap")

@@ -6,20 +6,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from nbcompiler.explore.compilation import Compilation
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.literals import dtype_name
 from nbcompiler.ir.sizes import Extent, Size
 from nbcompiler.ir.torchscript import Tensor
 from nbcompiler.ir.types import Array, Record, Scalar, Type
-from nbcompiler.ops.python import BINARY, COMPARISONS
+from nbcompiler.passes.broadcasts import ELEMENTWISE, IN_PLACE, stretched_axes
 
-OPERATORS = {operator.name for operator in (*BINARY.values(), *COMPARISONS.values())} - {"matmul"}
-ELEMENTWISE = {f"py::{prefix}{name}" for name in OPERATORS for prefix in ("", "i")} | {"np::where", "np::clip"}
-ELEMENTWISE |= {f"np::{name}" for name, x in vars(np).items() if isinstance(x, np.ufunc) and x.signature is None}
-IN_PLACE = {f"py::i{name}" for name in OPERATORS}
 PRODUCTS = ("py::matmul", "np::matmul", "np::dot")
 PACKINGS = {"rows": "adjacent along the fastest axis, with gaps between rows", "strided": "known only at run time"}
 
@@ -99,7 +93,7 @@ class Shapes:
         return {
             value: f"%{value.name} is broadcast from {self.spell(array)} to {self.spell(result)}"
             for value, array in _arrays(node)
-            if array.rank < result.rank or any(a == 1 != b for a, b in zip(array.shape, result.shape))
+            if stretched_axes(array, result)
         }
 
     def misfit(self, node: Node) -> str | None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 Monomial = tuple[str, ...]
 
@@ -24,6 +24,25 @@ class Size:
     @property
     def is_constant(self) -> bool:
         return not any(symbols for symbols, _ in self.terms)
+
+    @property
+    def symbols(self) -> list[str]:
+        """Every mention of a symbol, also inside quotients."""
+        factors = (factor for symbols, _ in self.terms for factor in symbols)
+        inner = ([*f.top.symbols, *f.bottom.symbols] if isinstance(f, Quotient) else [f] for f in factors)
+        return [symbol for symbols in inner for symbol in symbols]
+
+    def substitute(self, sizes: Mapping[str, Size]) -> Size:
+        total = Size.of(0)
+        for symbols, factor in self.terms:
+            term = Size.of(factor)
+            for symbol in symbols:
+                if isinstance(symbol, Quotient):
+                    term *= symbol.top.substitute(sizes) // symbol.bottom.substitute(sizes)
+                else:
+                    term *= sizes.get(symbol, Size.of(symbol))
+            total += term
+        return total
 
     def evaluate(self, sizes: Mapping[str, int]) -> int:
         total = 0
@@ -94,6 +113,31 @@ class Quotient(str):
 
     def evaluate(self, sizes: Mapping[str, int]) -> int:
         return self.top.evaluate(sizes) // self.bottom.evaluate(sizes)
+
+
+@dataclass(frozen=True)
+class Equalities:
+    """What is known of sizes at one point of a program: some symbols, each as a formula in the others."""
+
+    solved: Mapping[str, Size] = field(default_factory=dict)
+
+    def learn(self, first: Size, second: Size, oldest_first: Sequence[str]) -> Equalities:
+        """Solve `first == second` for its youngest symbol that stands alone. If none does, nothing is learnt."""
+        zero = (first - second).substitute(self.solved)
+        for symbol in reversed(oldest_first):
+            sign = dict(zero.terms).get((symbol,), 0)
+            if abs(sign) == 1 and zero.symbols.count(symbol) == 1:
+                solution = {symbol: Size.of(symbol) - zero * Size.of(sign)}
+                return Equalities({name: size.substitute(solution) for name, size in self.solved.items()} | solution)
+        return self
+
+    def holds(self, first: Size | None, second: Size | None) -> bool:
+        return bool(first and second and first.substitute(self.solved) == second.substitute(self.solved))
+
+    def simplify(self, size: Size) -> Size:
+        """Never a constant: code relies on the constants in types, and a name is only a prediction."""
+        simpler = size.substitute(self.solved) if self.solved else size
+        return size if simpler.is_constant else simpler
 
 
 def _normal(terms: Mapping[Monomial, int]) -> Size:

@@ -56,6 +56,8 @@ def by_example(
     trials = _Trials(b, routine, args, kwargs)
     base, result = trials.first_success()
     groups = trials.groups(base)
+    for first, *others in (group for group in groups if set(group) <= set(trials.sizes)):
+        b.guard(*(b.op("eq", first, other) for other in others))
     steps = [[2 * (other is group) for other in groups] for group in groups]
     steps += [list(range(1, len(groups) + 1)), list(range(len(groups), 0, -1))]
     settings = [base, *(_grown(base, dict(zip(groups, step))) for step in steps)]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,9 @@ class Prediction(NamedTuple):
     """The sizes that it needs to be equal."""
     widenings: Sequence[Ref] = ()
     """What it stores in objects that their types do not hold yet."""
+    unknowns: Collection[Size] = ()
+    """A placeholder for each length of a result that has no name. Results that share a length share its placeholder."""
+    types_with_unknowns: Sequence[Type] = ()
 
 
 _remembered: dict[Hashable, tuple[Prediction, object]] = {}
@@ -224,10 +228,19 @@ def _by_tracing(node: Node, types: Sequence[Type]) -> Prediction:
         return Prediction(
             [], str(error), wants_constant=next((k for k, x in enumerate(operands) if x is blocker), None)
         )
-    predicted = [_named_sizes(b, result, lambda value: named_extent(value, sizes)) for result in results]
-    equalities = [(named_extent(first, sizes), named_extent(second, sizes)) for first, second in b.required]
+    name, unknowns = cache(partial(named_extent, names=sizes)), dict[Value, Size]()
+
+    def name_or_placeholder(size: Value) -> Extent:
+        return unknowns.setdefault(size, Size.of(f"?{len(unknowns)}")) if name(size) is None else name(size)
+
+    predicted = [_named_sizes(b, result, name, name) for result in results]
+    placeheld = [_named_sizes(b, result, name_or_placeholder, name) for result in results]
+    equalities = [(name(first), name(second)) for first, second in b.required]
     primitives = frozenset(inner.kind for inner in scratch.walk())
-    return Prediction(predicted, primitives=primitives, equalities=equalities, widenings=b.widenings)
+    prediction = Prediction(predicted, primitives=primitives, equalities=equalities, widenings=b.widenings)
+    return (
+        prediction._replace(unknowns=set(unknowns.values()), types_with_unknowns=placeheld) if unknowns else prediction
+    )
 
 
 def _stand_in(b: Tracer, type_: Type, sizes: dict[Value, Size]) -> Traced:
@@ -239,10 +252,13 @@ def _stand_in(b: Tracer, type_: Type, sizes: dict[Value, Size]) -> Traced:
     return traced
 
 
-def _named_sizes(b: Tracer, x: Traced, extent: Callable[[Value], Extent]) -> Type:
+def _named_sizes(b: Tracer, x: Traced, length: Callable[[Value], Extent], count: Callable[[Value], Extent]) -> Type:
+    """`length` names the axes of arrays, and `count` names ints."""
     type_ = type_of_traced(x)
     if is_array(x) and isinstance(type_, Array):
-        return replace(type_, shape=tuple(map(extent, b.shape(x))))
-    if isinstance(x, Number) and type_ == Scalar(int) and isinstance(size := extent(x.value), Size):
+        return replace(type_, shape=tuple(map(length, b.shape(x))))
+    if isinstance(x, Number) and type_ == Scalar(int) and isinstance(size := count(x.value), Size):
         return Scalar(int, size)
-    return Record(type(x), tuple(_named_sizes(b, item, extent) for item in x)) if type(x) in (tuple, list) else type_
+    if type(x) in (tuple, list):
+        return Record(type(x), tuple(_named_sizes(b, item, length, count) for item in x))
+    return type_

@@ -68,22 +68,4 @@ def _equalities(node: Node) -> Sequence[tuple[Extent, Extent]]:
 
 
 def _symbols(extent: Extent) -> list[str]:
-    return [symbol for symbols, _ in extent.terms for symbol in symbols] if isinstance(extent, Size) else []
-
-
-def remark_on_broadcasts(graph: Graph) -> None:
-    """Point out a column that meets a vector: the result is a whole table, which is seldom meant.
-
-    y - prediction    # f64[n, 1] and f64[n] give f64[n, n]
-    """
-    for node in live_nodes(graph.block):
-        arrays = {value: value.type for value in (*node.inputs, *node.outputs) if isinstance(value.type, Array)}
-        if len(node.inputs) == 2 and len(node.outputs) == 1 and len(arrays) == 3 and arrays[node.output].rank == 2:
-            vector, column = sorted(node.inputs, key=lambda value: arrays[value].rank)
-            is_on_purpose = column.node.kind == "py::getitem"  # as in `x[:, None] - x`
-            is_stretched = arrays[column].shape[1:] == (1,) != arrays[node.output].shape[1:]
-            if arrays[vector].rank == 1 and is_stretched and not is_on_purpose:
-                given = " and ".join(str(value.type) for value in node.inputs)
-                node.remark(
-                    f"{given} broadcast to {node.output.type}; if one value for each row was meant, use ravel()"
-                )
+    return extent.symbols if isinstance(extent, Size) else []

@@ -56,7 +56,7 @@ class Row:
         dispatcher = self.function.dispatcher
         graph, call = dispatcher.graph.copy(), dispatcher.describe(self.arguments(variant))
         for step, _ in pipeline.run_passes(graph, STEPS, call):
-            if step.name == "infer types":
+            if step.name == "name sizes":
                 inferred = [type_at_use(value) for value in (*graph.inputs, *graph.outputs)]
             if step.name == "decompose":
                 return graph, inferred
@@ -121,7 +121,9 @@ def assert_type(value, type_, sizes, is_exact=True):
     if isinstance(type_, types.Array):
         assert (type(value), value.dtype, value.ndim) == (np.ndarray, type_.dtype, type_.rank), f"inferred {type_}"
         for extent, size in zip(type_.shape, value.shape):
-            if isinstance(extent, int) or (is_exact and extent is not None):
+            if isinstance(extent, Size) and str(extent).isidentifier():
+                sizes.setdefault(str(extent), size)  # a new symbol stands for the first length that it is given to
+            if isinstance(extent, int) or (is_exact and extent is not None and set(extent.symbols) <= sizes.keys()):
                 assert Size.of(extent).evaluate(sizes) == size, f"inferred {type_} for {value.shape}"
     elif isinstance(type_, types.Record):
         assert isinstance(value, type_.cls) and len(value) == len(type_.fields), f"inferred {type_}"

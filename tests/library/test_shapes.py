@@ -44,7 +44,13 @@ def test_a_size_simplifies_without_changing_its_value(text, n, m):
         ("np.fft.irfft(v)", "f64[2*n - 2]"),
         ("np.median(t, 1)", "f64[n, k]"),
         ("np.random.rand(n, 1000)", "f64[n, 1000]"),
-        ("np.unique(v)", "f64[?]"),
+        ("np.unique(v)", "f64[u1]"),
+        ("np.nonzero(x)", "tuple(i64[u1]{strided}, i64[u1]{strided})"),
+        ("a = v[v > 0]; np.concatenate([a[1:], a, v])", "f64[n + 2*u1 - 1]"),
+        ("w + v, np.concatenate([v, w])", "tuple(f64[n], f64[2*n])"),
+        ("v[1:] * w, np.pad(w, 1)", "tuple(f64[n - 1], f64[n + 1])"),
+        ("x @ v, v * 2", "tuple(f64[n], f64[m])"),
+        ("np.linalg.solve(s, v), s.T * 2", "tuple(f64[n], f64[n, n]{order=(1, 0)})"),
     ],
 )
 def test_sizes_are_named(text, inferred):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nbcompiler import nn
+from nbcompiler.ir.sizes import Size
 from nbcompiler.ir.types import Array
 from tests.nn.cases import CASES, label, operands, source
 from tests.oracle import check, compiled
@@ -82,7 +83,9 @@ def test_a_network_compiles_strictly_with_no_unknown_shape(text, item, weights):
     (variant,) = function.dispatcher.variants
     assert not any(runner.others.variants or runner.continuations for runner in variant.regions.values())
 
-    typed = next(stage.graph for stage in function.stages(x, *weights) if stage.name == "infer types")
+    typed = next(stage.graph for stage in function.stages(x, *weights) if stage.name == "name sizes")
     types = [value.type for node in typed.walk() for value in node.outputs]
     assert "Any" not in map(str, types)
-    assert all(None not in type_.shape for type_ in types if isinstance(type_, Array)), typed
+    extents = {extent for type_ in types if isinstance(type_, Array) for extent in type_.shape}
+    given = {str(extent) for param in typed.inputs for extent in param.type.shape}
+    assert all(extent is not None and set(Size.of(extent).symbols) <= given for extent in extents), typed
