@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nbcompiler.analysis.aliases import base_of
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
-from nbcompiler.library import broadcast
+from nbcompiler.library import broadcast, parallel
 from nbcompiler.library.arithmetic import truth
 from nbcompiler.library.broadcast import Axis, array_argument, check_writable, element, pointwise, rank, stored
 from nbcompiler.library.creation import as_array
@@ -113,7 +113,10 @@ def true_positions(b: Tracer, mask: Value) -> list[Value]:
             b.store(table, [found, b.index(axis)], index)
         return b.op("min", b.add(found, b.cast(truth(b, b.load(mask, indices)), I64.dtype)), count)
 
-    scan(b.index(0), [])
+    if b.device == "cuda":
+        parallel.list_positions(b, pointwise(b, lambda item: truth(b, item), mask), table)
+    else:
+        scan(b.index(0), [])
     return [broadcast.view(b, table, [Axis(count, 0)], [b.index(0), b.index(axis)]) for axis in range(len(sizes))]
 
 
@@ -223,8 +226,17 @@ def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
             b.did_write()
 
 
-def scatter(b: Tracer, picked: Selection, value: Value, combine: Callable[[Value, Value], Value] | None = None) -> None:
-    """Write values, or combine the old elements with them. In order, since an index may be repeated."""
+def scatter(
+    b: Tracer,
+    picked: Selection,
+    value: Value,
+    combine: Callable[[Value, Value], Value] | None = None,
+    op: str | None = None,
+) -> None:
+    """Write values, or combine the old elements with them. In order, since an index may be repeated.
+
+    `op` names `combine`, if that is a reduction's step.
+    """
     array, sizes, locate = picked
     values = broadcast.stretched(b, value, sizes)
 
@@ -235,5 +247,8 @@ def scatter(b: Tracer, picked: Selection, value: Value, combine: Callable[[Value
         b.store(array, place, combine(b.load(array, place), new) if combine else new)
         return []
 
-    write([])
+    if b.device == "cuda" and (not combine or parallel.is_atomic(op, array, values)):
+        parallel.scatter(b, array, locate, values, op, is_uniform=not rank(value))
+    else:
+        write([])
     b.did_write()

@@ -10,7 +10,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, F64, I64
-from nbcompiler.library import broadcast
+from nbcompiler.library import broadcast, parallel
 from nbcompiler.library.broadcast import DType, axes_of, converted, native_dtype, one_axis, pointwise, rank, replaced
 from nbcompiler.library.calls import native
 from nbcompiler.library.creation import as_array
@@ -80,8 +80,10 @@ def total_dtype(a: Value, dtype: Traced) -> DType:
     return np.zeros(0, dtype_of(a)).sum().dtype if dtype is None else native_dtype(dtype)
 
 
-def scan(b: Tracer, combine: Callable[[Value, Value], Value], a: Value, along: int) -> Value:
-    """Running results along an axis, visiting memory in order."""
+def scan(b: Tracer, combine: Callable[[Value, Value], Value], a: Value, along: int, op: str | None) -> Value:
+    """Running results along an axis, visiting memory in order. `op` names `combine`, if that is a reduction's step."""
+    if b.device == "cuda":
+        return parallel.scan(b, combine, a, along, op)
     type_, sizes = array_type(a), b.shape(a)
     result = b.empty(sizes, type_.dtype, type_.order)
 
@@ -125,7 +127,7 @@ def _register_total(op: str, function: Callable[..., Any], running: Callable[...
     def running_total(b: Tracer, a: Traced, axis: Traced = None, dtype: Traced = None) -> Value:
         a = reducible(b, a)
         a, axis = (a if rank(a) == 1 else ravel(b, a), 0) if axis is None else (a, axis)
-        return scan(b, partial(b.op, op), converted(b, a, total_dtype(a, dtype)), one_axis(axis, rank(a)))
+        return scan(b, partial(b.op, op), converted(b, a, total_dtype(a, dtype)), one_axis(axis, rank(a)), op)
 
 
 def _register_extreme(op: str, *functions: Callable[..., Any]) -> None:
@@ -183,7 +185,8 @@ def _average(b: Tracer, a: Value, axis: Traced, keepdims: Traced, where: Traced,
 
     def divide(x: Value, n: Value, less: Value) -> Value:
         freedom = b.op("max", b.op("sub", b.cast(n, F64.dtype), less), 0)
-        return b.cast(b.op("div", b.cast(x, F64.dtype), freedom), dtype_of(a))
+        wide = dtype_of(a) if b.device == "cuda" else F64.dtype  # the same quotient, for any count up to 2**24
+        return b.cast(b.op("div", b.cast(x, wide), b.cast(freedom, wide)), dtype_of(a))
 
     return pointwise(b, divide, total, count, converted(b, lost, F64.dtype))
 

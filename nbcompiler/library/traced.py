@@ -98,6 +98,8 @@ _PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 class Tracer(Builder):
     """A builder that can also say what it takes for granted, and what it changes."""
 
+    device = "cpu"
+
     def __init__(self, anchor: Node) -> None:
         super().__init__(anchor)
         self.node = anchor

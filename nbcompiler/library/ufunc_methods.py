@@ -99,7 +99,7 @@ def reduce(
 def accumulate(b: Tracer, ufunc: np.ufunc, array: Traced, /, axis: Traced = 0, dtype: Traced = None) -> Value:
     a = reducible(b, array)
     a = converted(b, a, _running_dtype(ufunc, a, dtype))
-    return scan(b, partial(ELEMENTS[ufunc], b), a, one_axis(axis, rank(a)))
+    return scan(b, partial(ELEMENTS[ufunc], b), a, one_axis(axis, rank(a)), REORDERABLE.get(ufunc))
 
 
 @_ufunc_method
@@ -118,4 +118,4 @@ def at(b: Tracer, ufunc: np.ufunc, a: Traced, indices: Traced, values: Traced, /
     def combine(old: Value, new: Value) -> Value:
         return b.cast(ELEMENTS[ufunc](b, b.cast(old, dtype), new), dtype_of(a))
 
-    scatter(b, picked, converted(b, values, dtype), combine)
+    scatter(b, picked, converted(b, values, dtype), combine, REORDERABLE.get(ufunc))

@@ -133,7 +133,8 @@ declare(
 # An array is extents and a block that gives the element at an index. With `sweep`, the block is one reduction along
 # a slow axis, which is best computed a row at a time.
 declare("array::map", "*sizes", Level.ARRAYS, effects=_FRESH, blocks=1, attributes={"sweep": bool}, check=_check_map)
-# One of `REDUCTIONS` over all the values that the block gives. The first index varies slowest.
-declare("array::reduce", "*sizes", Level.ARRAYS, blocks=1, attributes={"op": str}, check=_check_map)
+# One of `REDUCTIONS` over all the values that the block gives. The first index varies slowest. A GPU's kernels keep it
+# among their loops, since the threads that share it must know the op.
+declare("array::reduce", "*sizes", Level.NATIVE, blocks=1, attributes={"op": str, "across": str}, check=_check_map)
 # Reads all of `source` before it writes any of `target`.
 declare("array::assign", "target, source", Level.ARRAYS, effects=_UPDATE, evaluate=np.copyto, check=_check_assign)

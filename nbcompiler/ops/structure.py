@@ -98,7 +98,8 @@ declare("prim::Uninitialized", "", Level.ALL)
 # `usual`: the condition is predicted to hold, so only the first block is compiled.
 declare("prim::If", "condition", Level.ALL, blocks=2, attributes={"usual": bool}, check=_check_if)
 declare("prim::Try", "", Level.GENERIC, blocks=2, check=_check_if)
-declare("prim::Loop", "iterable, enter, *carried", Level.ALL, blocks=1, attributes={"role": str}, check=_check_loop)
+_LOOP = {"role": str, "across": str}  # `across`: how a GPU shares out its turns
+declare("prim::Loop", "iterable, enter, *carried", Level.ALL, blocks=1, attributes=_LOOP, check=_check_loop)
 declare("prim::Raise", "*error_and_cause", Level.GENERIC, effects=Effect.RAISES, evaluate=_raise)
 
 # Variables and jumps, as the emitter writes them. The front end removes them all.
@@ -117,8 +118,9 @@ for _kind in ("prim::PythonOp", "prim::LibraryCall"):
     declare(_kind, "*operands", Level.PYTHON, effects=Effect.UNKNOWN, attributes=_attributes, evaluate=_on_host)
 
 # A region is a stretch of the program that runs natively. Once decomposed, its `subgraph` covers the usual case,
-# and its `fallback` is the generic graph that it came from. `writes` lists the slots of the arrays that it changes.
-_REGION = {"subgraph": Graph, "fallback": Graph, "writes": tuple, "deferred": bool}
+# and its `fallback` is the generic graph that it came from. `writes` lists the slots of the arrays that it changes,
+# and on a GPU `touches` lists those whose elements it needs at all.
+_REGION = {"subgraph": Graph, "fallback": Graph, "writes": tuple, "deferred": bool, "device": str, "touches": tuple}
 declare("prim::Region", "*inputs", Level.PYTHON, effects=Effect.UNKNOWN, attributes=_REGION, check=_check_region)
 
 # A failed guard leaves the region. The fallback then resumes at the checkpoint's point, with the values that it names.

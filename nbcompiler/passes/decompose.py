@@ -42,12 +42,12 @@ from nbcompiler.passes.place import warm_blocks
 def decompose(graph: Graph) -> None:
     for region in graph.block.walk():
         if region.kind == "prim::Region" and not region.attrs.get("deferred"):
-            native = _Decomposer(region.subgraph).graph
+            native = _Decomposer(region.subgraph, region.attrs.get("device", "cpu")).graph
             aliases = Aliases()
             written = {root for node in native.block for array in written_arrays(node) for root in aliases.roots(array)}
             arrays = [(slot, value) for slot, value in enumerate(native.inputs) if isinstance(value.type, Array)]
             writes = tuple(slot for slot, value in arrays if aliases.roots(value) & written)
-            region.attrs = {"subgraph": native, "fallback": region.subgraph, "writes": writes}
+            region.attrs |= {"subgraph": native, "fallback": region.subgraph, "writes": writes}
 
 
 @dataclass
@@ -74,9 +74,9 @@ def _is_kept(value: Value) -> bool:
 
 
 class _Decomposer(Tracer):
-    def __init__(self, generic: Graph) -> None:
+    def __init__(self, generic: Graph, device: str) -> None:
         super().__init__(Graph(Level.ARRAYS).block.end)
-        self.lifetimes = Lifetimes(generic)
+        self.lifetimes, self.device = Lifetimes(generic), device
         self.traced: dict[Value, Traced] = {}
         self.live: list[Value] = []
         self.loops: list[tuple[Value, Value]] = []

@@ -57,12 +57,12 @@ def warm_blocks(node: Node) -> list[Block]:
 
 
 def form_regions(graph: Graph) -> None:
-    _Placer(graph).block(graph.block)
+    Placer(graph).block(graph.block)
 
 
 def hosted_sites(graph: Graph) -> set[int]:
     """Where the lists and dicts are made that would have to enter a region. Those cannot be in the native heap."""
-    placer, sites = _Placer(graph), set[int]()
+    placer, sites = Placer(graph), set[int]()
 
     def note(type_: Type) -> None:
         for ref in leaves(type_):
@@ -134,7 +134,7 @@ def _reason(node: Node) -> str:
     return predict(node).refusal or TOO_SMALL
 
 
-class _Placer:
+class Placer:
     def __init__(self, graph: Graph) -> None:
         self.places: dict[Node, Place] = {}
         nodes = self.warm_nodes(list(graph.block))

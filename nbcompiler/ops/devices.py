@@ -1,0 +1,67 @@
+"""The ops that only a program for a GPU has.
+
+To the host program every array is a NumPy array, wherever its elements are, so identity, views and aliasing keep their
+meaning. A transfer gives the very object that it was given, once the elements are current on the side that needs them.
+With no device in use, as on the reference interpreter, it does nothing.
+"""
+
+from __future__ import annotations
+
+import threading
+from typing import Any, Protocol
+
+import numpy as np
+
+from nbcompiler.ir.schema import Effect, Level, declare
+
+DEVICES = ("cpu", "cuda")
+ATOMIC = {"add": np.add, "min": np.minimum, "max": np.maximum}
+
+
+class Transfers(Protocol):
+    def upload(self, value: Any) -> None: ...
+
+    def download(self, value: Any) -> None:
+        """Bring back every array that code which is given `value` could reach."""
+
+    def download_result(self, value: Any) -> None: ...
+
+    def download_all(self) -> None: ...
+
+
+class _Running(threading.local):
+    transfers: Transfers | None = None
+
+
+RUNNING = _Running()
+"""Who keeps track of the arrays of the call that this thread is in."""
+
+
+def download_all() -> None:
+    if RUNNING.transfers:
+        RUNNING.transfers.download_all()
+
+
+def _declare_transfer(name: str) -> None:
+    def transfer(value: Any) -> Any:
+        if RUNNING.transfers:
+            getattr(RUNNING.transfers, name)(value)
+        return value
+
+    declare(f"device::{name}", "value", Level.PYTHON, effects=Effect.UNKNOWN, evaluate=transfer)
+
+
+def _update(array: np.ndarray[Any, Any], value: Any, *indices: int, op: str) -> None:
+    array[indices] = ATOMIC[op](array[indices], value)
+
+
+for _name in ("upload", "download", "download_result"):  # a result stays if the caller gave device arrays
+    _declare_transfer(_name)
+declare("device::download_all", "", Level.PYTHON, effects=Effect.UNKNOWN, evaluate=download_all)
+
+# Waits for the device, and brings one element to the code that launches the kernels.
+declare("device::fetch", "array, *indices", Level.LOOPS, effects=Effect.READS, evaluate=lambda array, *at: array[at])
+
+# Combines an element with a value in one indivisible step. `op` is one of `ATOMIC`.
+_UPDATE = Effect.READS | Effect.WRITES
+declare("array::update", "array, value, *at", Level.NATIVE, effects=_UPDATE, attributes={"op": str}, evaluate=_update)
