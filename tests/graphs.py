@@ -37,9 +37,9 @@ def worst_placement(function, *arguments):
 def assert_sound(graph):
     """The graph lints, and its text parses to a graph that lints and has the same text."""
     graph.lint()
-    parsed = nbcompiler.ir.parse(str(graph))
+    parsed = nbcompiler.ir.parse(text := str(graph))
     parsed.lint()
-    assert str(parsed) == str(graph)
+    assert str(parsed) == text
 
 
 def machine_code(function):

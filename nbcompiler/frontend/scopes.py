@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_SCOPES = Function | ast.ClassDef
 
 
 def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -14,12 +15,16 @@ def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     pending = list(nodes)
     while pending:
         yield (node := pending.pop())
-        for name, child in ast.iter_fields(node):
-            if name == "body" and isinstance(node, Function | ast.ClassDef):
-                continue
-            if name == "target" and isinstance(node, ast.comprehension):
-                continue
-            pending += [item for item in (child if isinstance(child, list) else [child]) if isinstance(item, ast.AST)]
+        if isinstance(node, (ast.Name, ast.Constant)):
+            continue
+        own_scope = "body" if isinstance(node, _SCOPES) else "target" if isinstance(node, ast.comprehension) else ""
+        for name in node._fields:
+            if name != own_scope:
+                child = getattr(node, name, None)
+                if isinstance(child, ast.AST):
+                    pending.append(child)
+                elif isinstance(child, list):
+                    pending += [item for item in child if isinstance(item, ast.AST)]
 
 
 def bound_by(node: ast.AST) -> str | None:

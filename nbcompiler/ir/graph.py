@@ -66,7 +66,7 @@ class Value:
     @property
     def constant(self) -> Any:
         """The value of a constant, and None for anything else."""
-        return self.node.attrs["value"] if self.is_constant else None
+        return self.node.attrs["value"] if self.node.kind == "prim::Constant" else None
 
     @property
     def users(self) -> list[Node]:
@@ -154,9 +154,9 @@ class Node:
         self.inputs.append(value)
 
     def set_input(self, slot: int, value: Value) -> None:
-        del self.inputs[slot].uses[Use(self, slot)]
+        del self.inputs[slot].uses[use := Use(self, slot)]
         self.inputs[slot] = value
-        value.uses[Use(self, slot)] = None
+        value.uses[use] = None
 
     def set_inputs(self, values: Iterable[Value]) -> None:
         values = list(values)
@@ -327,7 +327,7 @@ class Graph:
 
     def unique_name(self, hint: str) -> str:
         """`x`, then `x.1`, `x.2` and so on; or a number where there is no hint."""
-        hint = re.sub(r"\W|^\d+", "", hint) if hint else ""
+        hint = hint if not hint or (hint.isidentifier() and hint.isascii()) else re.sub(r"\W|^\d+", "", hint)
         count = self._name_counts.get(hint, 0)
         self._name_counts[hint] = count + 1
         return str(count) if not hint else f"{hint}.{count}" if count else hint

@@ -2,27 +2,51 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import NoReturn
 
 from nbcompiler.ir.errors import LintError
-from nbcompiler.ir.graph import Block, Graph, Node, Use, Value
+from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import Opaque
-from nbcompiler.ir.schema import SCHEMAS
+from nbcompiler.ir.schema import SCHEMAS, Level
 
 
-def lint(graph: Graph) -> None:
-    _Linter(graph).block(graph.block)
+def lint(graph: Graph, hidden: tuple[str, ...] = ()) -> None:
+    """Graphs that are attributes are checked too, unless their names are in `hidden`."""
+    linter = _Linter(graph, hidden)
+    linter.block(graph.block)
+    linter.use_lists()
 
 
 def _fail(node: Node, problem: str) -> NoReturn:
     raise LintError(f"{node}: {problem}")
 
 
+@cache
+def _misfits(level: Level) -> Callable[[str, int, tuple[str, ...]], str | None]:
+    """What is wrong, if anything, with an op at this level that has so many inputs and these keywords."""
+
+    @lru_cache(maxsize=4096)
+    def misfit(kind: str, inputs: int, keywords: tuple[str, ...]) -> str | None:
+        schema = SCHEMAS[kind]
+        if not schema.level & level:
+            return f"this op is not legal at level {level.name}"
+        try:
+            schema.match(range(inputs), keywords)
+        except TypeError as error:
+            return f"its inputs do not match {schema.signature}: {error}"
+        return None
+
+    return misfit
+
+
 class _Linter:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, hidden: tuple[str, ...]) -> None:
+        self.graph, self.hidden, self.misfit = graph, hidden, _misfits(graph.level)
         self.in_scope: set[Value] = set()
-        self.names: set[str] = set()
+        self.names: dict[str, Value] = {}
+        self.uses = 0
         self.ids: set[int] = set()
 
     def block(self, block: Block) -> None:
@@ -35,17 +59,19 @@ class _Linter:
                 _fail(node, "its position is out of order")
             nodes.append(node)
         for node in nodes:
-            self.inputs(node)
+            if node.inputs:
+                self.inputs(node)
             if node is not block.head and node is not block.end:
                 self.operation(node)
             self.outputs(node)
-        self.in_scope.difference_update(value for node in nodes for value in node.outputs)
+        self.in_scope.difference_update([value for node in nodes for value in node.outputs])
 
     def inputs(self, node: Node) -> None:
+        self.uses += len(node.inputs)
         for slot, value in enumerate(node.inputs):
             if value not in self.in_scope:
                 _fail(node, f"{value} is not in scope")
-            if Use(node, slot) not in value.uses:
+            if (node, slot) not in value.uses:
                 _fail(node, f"the use list of {value} lacks this node")
 
     def outputs(self, node: Node) -> None:
@@ -54,30 +80,31 @@ class _Linter:
                 _fail(node, f"{value} belongs to another node")
             if value.name in self.names:
                 _fail(node, f"the name {value} is taken")
-            for user, slot in value.uses:
-                if not user.is_placed or user.inputs[slot : slot + 1] != [value]:
-                    _fail(node, f"the use list of {value} has a stale entry")
-            self.names.add(value.name)
+            self.names[value.name] = value
             self.in_scope.add(value)
+
+    def use_lists(self) -> None:
+        """Each input has been found in a use list, so only if the lists are longer than that can an entry be stale."""
+        if sum(len(value.uses) for value in self.names.values()) > self.uses:
+            for value in self.names.values():
+                if any(not user.is_placed or user.inputs[slot : slot + 1] != [value] for user, slot in value.uses):
+                    _fail(value.node, f"the use list of {value} has a stale entry")
 
     def operation(self, node: Node) -> None:
         if node.id in self.ids:
             _fail(node, "its id is taken")
         self.ids.add(node.id)
         schema = SCHEMAS.get(node.kind) or _fail(node, "there is no such op")
-        if not schema.level & self.graph.level:
-            _fail(node, f"this op is not legal at level {self.graph.level.name}")
         for name, value in node.attrs.items():
             if name not in schema.attributes:
                 _fail(node, f"it has no attribute {name}")
-            if not isinstance(value, schema.attributes[name] | Opaque):
+            if not isinstance(value, (schema.attributes[name], Opaque)):
                 _fail(node, f"{name} must be of type {schema.attributes[name].__name__}")
-            if isinstance(value, Graph):
-                lint(value)
-        try:
-            schema.match(node.inputs, () if "op" in node.attrs else node.attrs.get("keywords", ()))
-        except TypeError as error:
-            _fail(node, f"its inputs do not match {schema.signature}: {error}")
+            if isinstance(value, Graph) and name not in self.hidden:
+                lint(value, self.hidden)
+        keywords = () if "op" in node.attrs else node.attrs.get("keywords", ())
+        if problem := self.misfit(node.kind, len(node.inputs), keywords):
+            _fail(node, problem)
         if len(node.blocks) != schema.blocks:
             _fail(node, f"it must have {schema.blocks} blocks")
         for block in node.blocks:

@@ -18,10 +18,10 @@ from nbcompiler.ir.source import SourceFile, SourceRange
 T = TypeVar("T")
 
 TOKEN = re.compile(
-    r"""(?P<place>\#\ \S+:[0-9]{1,9}:[0-9]{1,9}(?=\r?$)) | (?P<skip>[\s\ufeff]+|\#.*)
-      | (?P<value>%\w+(?:\.[0-9]{1,9})?) | (?P<reference>@\w+) | (?P<kind>\w+::[\w.]+)
-      | (?P<number>0x[0-9a-f]+|[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]+)?) | (?P<word>\w+)
-      | (?P<string>"(?:[^"\\\n]|\\.)*") | (?P<object><[^<>\n]*>) | (?P<sign>->|//|[-+*?|=:,()\[\]{}]) | (?P<stray>.)""",
+    r"""[\s\ufeff]* (?: (?P<place>\#\ \S+:[0-9]{1,9}:[0-9]{1,9}(?=\r?$)) | (?P<skip>\#.*|\Z)
+      | (?P<sign>->|//|[-+*?|=:,()\[\]{}]) | (?P<value>%\w+(?:\.[0-9]{1,9})?) | (?P<reference>@\w+)
+      | (?P<kind>\w+::[\w.]+) | (?P<number>0x[0-9a-f]+|[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]+)?) | (?P<word>\w+)
+      | (?P<string>"(?:[^"\\\n]|\\.)*") | (?P<object><[^<>\n]*>) | (?P<stray>.) )""",
     re.VERBOSE | re.MULTILINE,
 )
 PLAIN_TYPES: dict[str, types.Type] = {str(t): t for t in (types.ANY, types.NEVER, types.CHECKPOINT, types.SPAN)}
@@ -50,8 +50,12 @@ def parse(text: str) -> Graph:
 class _Parser:
     def __init__(self, text: str) -> None:
         self.text, self.index = text, 0
-        found = (Token(str(match.lastgroup), match.group(), match.start()) for match in TOKEN.finditer(text))
-        self.tokens = [*(token for token in found if token.kind != "skip"), Token("end", "", len(text))]
+        self.tokens = [
+            Token(kind, match[kind], match.start(kind))
+            for match in TOKEN.finditer(text)
+            if (kind := match.lastgroup) and kind != "skip"
+        ]
+        self.tokens.append(Token("end", "", len(text)))
         self.file = SourceFile("<graph>")
         self.values: dict[str, Value] = {}
         self.awaited: dict[str, tuple[Graph, Token]] = {}
@@ -68,7 +72,7 @@ class _Parser:
         self.fail(f"expected {wanted}, found {repr(self.token.text) if self.token.text else 'the end'}")
 
     def accept(self, text: str) -> bool:
-        found = self.token.text == text
+        found = self.tokens[self.index].text == text
         self.index += found
         return found
 

@@ -14,6 +14,7 @@ from nbcompiler.ir.sizes import Extent, Size
 
 PYTHON_SCALARS: dict[type, np.dtype[Any]] = {bool: DTYPES["b8"], int: DTYPES["i64"], float: DTYPES["f64"]}
 """Python's numbers, with the machine type that holds each in the usual case."""
+_MACHINE_TYPES = PYTHON_SCALARS | {dtype.type: dtype for dtype in DTYPES.values()}
 
 MOST_ALTERNATIVES = 6
 DEEPEST_RECORD = 6
@@ -68,7 +69,7 @@ class Scalar(Type):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return PYTHON_SCALARS[self.cls] if self.is_python else np.dtype(self.cls)
+        return _MACHINE_TYPES[self.cls] if self.cls in _MACHINE_TYPES else np.dtype(self.cls)
 
     def __str__(self) -> str:
         name = self.cls.__name__ if self.is_python else dtype_name(self.dtype)

@@ -5,6 +5,9 @@ python -m tests.fuzz --programs 20000 --stages 1 --native 10
 
 import argparse
 import contextlib
+import gc
+import itertools
+import signal
 import sys
 import time
 from collections import Counter
@@ -16,32 +19,53 @@ from tests.fuzz.sample import distinct_programs
 JUDGES = {"stages": (fault_in_stages, 1), "native": (fault_in_machine_code, 10), "cell": (fault_at_top_level, 30)}
 """Each way to check a program, and by default on one program in how many."""
 
+REPORT_PERIOD = 100
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--programs", type=int, default=1000, help="how many to try")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop sooner, after this long")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--start", type=int, default=0, metavar="N", help="begin with the seed's Nth program")
     parser.add_argument("--objects", action="store_true", help="use classes, closures, containers, with and try too")
     for name, (_, period) in JUDGES.items():
         parser.add_argument(f"--{name}", type=int, default=period, metavar="N", help="check each Nth so, or none if 0")
     options = parser.parse_args()
     counts, deadline = Counter(), time.monotonic() + 60 * options.minutes
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.disable()  # graphs are full of cycles, which die together when their program is done
+    programs = itertools.islice(enumerate(distinct_programs(options.seed, options.objects)), options.start, None)
     with contextlib.suppress(KeyboardInterrupt):
-        for number, program in zip(range(options.programs), distinct_programs(options.seed, options.objects)):
+        for number, program in itertools.islice(programs, options.programs):
             if time.monotonic() > deadline:
                 break
-            counts.update(programs=1, raising=raises(program))
-            for name, (judge, _) in JUDGES.items():
-                if (period := getattr(options, name)) and number % period == 0:
-                    counts[name] += 1
-                    if judge(program):
-                        counts["faults"] += 1
-                        fault = judge(small := reduced(program, judge))
-                        print(f"\n# program {number}, {fault.where}: {fault.problem}\n{small}", flush=True)
-                        break
-    print(", ".join(f"{name}: {counts[name]}" for name in ("programs", "raising", *JUDGES, "faults")))
+            counts += check(number, program, options)
+            gc.collect(0)
+            if counts["programs"] % REPORT_PERIOD == 0:
+                gc.collect()
+                report(counts)
+    report(counts)
     return int(counts["faults"] > 0)
+
+
+def check(number, program, options):
+    """What to add to the counts. A program that is interrupted adds nothing."""
+    counts = Counter(programs=1, raising=raises(program))
+    for name, (judge, _) in JUDGES.items():
+        if (period := getattr(options, name)) and number % period == 0:
+            counts[name] += 1
+            if fault := judge(program):
+                print(f"\n# program {number}, {fault.where}: {fault.problem}", flush=True)
+                gc.enable()
+                print(reduced(program, judge), flush=True)
+                gc.disable()
+                return counts + Counter(faults=1)
+    return counts
+
+
+def report(counts):
+    print(", ".join(f"{name}: {counts[name]}" for name in ("programs", "raising", *JUDGES, "faults")), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Random arguments for a program, as text: odd dtypes and layouts, and arrays that overlap."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from tests.fuzz.expressions import BIG, INT_TYPES
@@ -14,9 +16,12 @@ LARGE_SIZES = ((150, 601), (20_011, 3), (3, 30_001))
 """Enough for threads, tiles, chunks and a short last axis."""
 
 
+_compiled = lru_cache(maxsize=8)(compile)
+
+
 def arguments_from(text):
     namespace = {"np": np}
-    exec(text, namespace)
+    exec(_compiled(text, "<arguments>", "exec"), namespace)
     return tuple(namespace[name] for name in PARAMETERS)
 
 

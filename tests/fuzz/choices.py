@@ -1,20 +1,18 @@
 """The one source of randomness for the writers of programs and arguments."""
 
-from hypothesis import strategies as st
-
 
 class Choices:
-    """Every choice is a Hypothesis draw, and the first option is the simplest, so that examples shrink."""
+    """Hypothesis seeds `random`. A draw for each choice would cost as much as compiling the program does."""
 
-    def __init__(self, draw):
-        self.draw = draw
+    def __init__(self, random):
+        self.random = random
 
     def number(self, low, high):
-        return self.draw(st.integers(low, high))
+        return self.random.randint(low, high)
 
     def one_of(self, *options):
         """An option that is a function is called, so that only the chosen one makes choices of its own."""
-        option = options[self.number(0, len(options) - 1)]
+        option = self.random.choice(options)
         return option() if callable(option) else option
 
     def weighted(self, *pairs):

@@ -24,8 +24,8 @@ COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 
 
 class Expressions(Choices):
-    def __init__(self, draw):
-        super().__init__(draw)
+    def __init__(self, random):
+        super().__init__(random)
         self.counters = []
         self.may_call = False
         self.written = {}

@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import pickle
 import signal
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,8 +10,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import nbcompiler
+from nbcompiler import pipeline
 from nbcompiler.cell import Cell, source_file
-from nbcompiler.dispatch import Context
+from nbcompiler.dispatch import Context, compiling
+from nbcompiler.frontend.emit import emit
+from nbcompiler.frontend.unit import unit_of
+from nbcompiler.ir.graph import Graph
+from nbcompiler.ir.lint import lint
+from nbcompiler.ops.typeof import type_of
+from nbcompiler.passes.call import Call
 from tests.fuzz.arguments import PARAMETERS, arguments_from
 from tests.graphs import assert_sound, worst_placement
 from tests.oracle import PRELUDE, compiled, difference, observe, plain
@@ -43,35 +51,74 @@ def _watched(seconds):
         signal.signal(signal.SIGVTALRM, before)
 
 
-def _wrong(program, function, call, seconds):
+def _original(program):
+    return plain(PRELUDE + program.source)["f"]
+
+
+def _judge_of(original, call, seconds):
+    """Gives a function that says how another function's outcome differs from the original's, if it does."""
     with _watched(seconds):
-        want = observe(plain(PRELUDE + program.source)["f"], arguments_from(call))
-        got = observe(function, arguments_from(call))
-        return difference(want, got, slack=0)
+        want = observe(original, arguments_from(call))
+    identical = pickle.dumps(want)
+
+    def judge(function):
+        with _watched(seconds):
+            got = observe(function, arguments_from(call))
+        return None if pickle.dumps(got) == identical else difference(want, got, slack=0)
+
+    return judge
+
+
+def _note_contents(block, contents):
+    """List all that a block's text would show. A fallback is left out: it is a graph that an earlier stage had."""
+    node = block.head
+    while node is not block.end:
+        contents += node, node.kind, *node.inputs, *node.attrs.items()
+        for value in node.outputs:
+            contents += value, value.name, value.type
+        for inner in node.blocks:
+            _note_contents(inner, contents)
+        if "subgraph" in node.attrs:
+            _note_contents(node.subgraph.block, contents)
+        node = node.next
+    contents += block.results
+    return contents
+
+
+def _changed_stages(function, arguments):
+    """Each stage that differs from the last. All are one graph, changed in place: copies cost more than passes."""
+    with compiling(Graph()):
+        graph = emit(unit_of(function))
+    call = Call([*map(type_of, arguments)], arguments, pipeline.front_end, function)
+    steps = pipeline.run_passes(graph, (*pipeline.FRONT_END, *pipeline.AFTER_FRONT_END), call)
+    step, contents = pipeline.EMIT, None
+    while step:
+        if contents != (contents := _note_contents(graph.block, [])):
+            yield pipeline.Stage(step.name, step.phase, "", graph, 0, [])
+        with compiling(graph):
+            step, _ = next(steps, (None, 0))
 
 
 def fault_in_stages(program):
-    call, text = program.calls[0], None
+    call, function = program.calls[0], _original(program)
+    judge = _judge_of(function, call, SECONDS_TO_INTERPRET)
     try:
-        stages = compiled(program.source).stages(*arguments_from(call))
+        for stage in _changed_stages(function, arguments_from(call)):
+            lint(stage.graph, hidden=("fallback",))
+            if problem := judge(stage.run):
+                return Fault(stage.name, problem, call)
+        assert_sound(stage.graph)
     except nbcompiler.CompileError as error:
         return Fault("compiler", error.problem, call)
-    for stage in stages:
-        if text == (text := str(stage.graph)):
-            continue
-        try:
-            assert_sound(stage.graph) if stage is stages[-1] else stage.graph.lint()
-        except (AssertionError, nbcompiler.ir.LintError, nbcompiler.ir.ParseError) as error:
-            return Fault(f"lint after {stage.name}", str(error), call)
-        if problem := _wrong(program, stage.run, call, SECONDS_TO_INTERPRET):
-            return Fault(stage.name, problem, call)
+    except (AssertionError, nbcompiler.ir.LintError, nbcompiler.ir.ParseError) as error:
+        return Fault(f"lint after {stage.name}", str(error), call)
     return None
 
 
 def fault_in_machine_code(program):
-    function = compiled(program.source)
+    function, original = compiled(program.source), _original(program)
     for call in (*program.calls, *program.large_calls):
-        if problem := _wrong(program, function, call, SECONDS_TO_COMPILE_AND_RUN):
+        if problem := _judge_of(original, call, SECONDS_TO_COMPILE_AND_RUN)(function):
             return Fault("machine code", problem, call)
     return None
 
@@ -107,7 +154,7 @@ def fault_at_top_level(program):
 
 
 def raises(program):
-    return bool(observe(plain(PRELUDE + program.source)["f"], arguments_from(program.calls[0])).raised)
+    return bool(observe(_original(program), arguments_from(program.calls[0])).raised)
 
 
 def placement(program):

@@ -24,12 +24,12 @@ class Program:
 
 @st.composite
 def programs(draw, has_objects=False):
-    writer = (ObjectStatements if has_objects else Statements)(draw, has_large_arrays=draw(st.integers(0, 5)) == 5)
+    writer = (ObjectStatements if has_objects else Statements)(draw(st.randoms(use_true_random=True)))
     lines = [*writer.definitions]
     if writer.one_in(4):
         lines += writer.function("helper", writer.number(1, 2), deepest=1)
         writer.may_call, writer.written = True, {}
-    lines += writer.function("f", writer.number(1, 5), DEEPEST)
+    lines += writer.function("f", writer.number(1, 5) + has_objects, DEEPEST)
     sizes = [writer.one_of(*SMALL_SIZES), writer.weighted((4, (4, 6)), (1, (1, 3)), (1, (3, 1)))]
     calls = write_calls(writer, sizes + ([writer.one_of(*LARGE_SIZES)] if writer.has_large_arrays else []))
     return Program("\n".join(lines) + "\n", calls[:2], calls[2:])

@@ -10,14 +10,13 @@ BATCH = 50
 
 
 def distinct_programs(number, has_objects=False):
-    """Hypothesis often varies its last example only a little, and a compilation costs far more than an example."""
+    """Hypothesis starts each batch with the same example, and favours some seeds."""
+    seen = set()
     for batch in itertools.count(number * 10**6):
-        seen = set()
-        for program in _examples(programs(has_objects), batch):
-            lines = set(program.source.splitlines())
-            if seen and len(lines - seen) >= max(len(lines) / 4, 2):
+        for program in _examples(programs(has_objects), batch)[1:]:
+            if program.source not in seen:
+                seen.add(program.source)
                 yield program
-            seen |= lines
 
 
 def _examples(strategy, number):

@@ -13,9 +13,9 @@ def indented(lines):
 class Statements(Expressions):
     definitions = ()
 
-    def __init__(self, draw, has_large_arrays):
-        super().__init__(draw)
-        self.has_large_arrays = has_large_arrays
+    def __init__(self, random):
+        super().__init__(random)
+        self.has_large_arrays = self.one_in(6)
         self.loops = 0
         self.is_helper = False
 
