@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import os
+import re
 from types import CodeType, TracebackType
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -29,13 +30,21 @@ def locate(tree: ast.AST, nodes: list[Node | None]) -> None:
             syntax.end_lineno, syntax.col_offset, syntax.end_col_offset = syntax.lineno, number, number
 
 
+def _first_line(source: SourceRange) -> int:
+    """Where the function starts. `inspect`, and so IPython, looks there for the lines to show."""
+    if source.function == "<module>":
+        return 1
+    header = re.compile(rf"\s*def\s+{re.escape(source.function)}\b")
+    return next((line for line in range(source.line, 0, -1) if header.match(source.file.line(line))), source.line)
+
+
 def _frame_at(source: SourceRange) -> TracebackType:
-    statement = ast.Raise(ast.Name("stop", ast.Load()))
+    statement, first = ast.Raise(ast.Name("stop", ast.Load())), _first_line(source)
     for syntax in ast.walk(statement):
-        vars(syntax).update(
-            lineno=source.line, col_offset=source.column, end_lineno=source.end_line, end_col_offset=source.end_column
-        )
-    code = compile(ast.Module([statement], []), source.file.name, "exec").replace(co_name=source.function)
+        vars(syntax).update(lineno=source.line - first + 1, end_lineno=source.end_line - first + 1)
+        vars(syntax).update(col_offset=source.column, end_col_offset=source.end_column)
+    code = compile(ast.Module([statement], []), source.file.name, "exec")
+    code = code.replace(co_name=source.function, co_qualname=source.function, co_firstlineno=first)
     try:
         exec(code, {"stop": StopIteration, "__name__": "__main__"})
     except StopIteration as stop:

@@ -1,6 +1,7 @@
 """`%%script` in a real kernel."""
 
 import os
+import re
 import shutil
 import sys
 
@@ -67,6 +68,13 @@ def test_an_error_is_short_and_leaves_the_variables_as_python_would(kernel):
     assert error["ename"] == "IndexError"
     assert not any(word in "".join(error["traceback"]) for word in ("nbcompiler", "numba", "interactiveshell"))
     assert kernel.shown("i, x.tolist()") == "(3, [0.0, 1.0, 2.0])"
+
+
+def test_a_traceback_names_each_function_and_shows_its_line(kernel):
+    kernel.run("%%script\ndef inner(u, v):\n    return u * v\n\ndef outer(u, v):\n    return inner(u, v) + 1")
+    frames = kernel.run("outer(np.ones(3), np.ones(4))")["error"]["traceback"]
+    shown = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(frames))
+    assert re.search(r"in outer.*> 6 +return inner\(u, v\) \+ 1.*in inner.*> 3 +return u \* v", shown, re.DOTALL)
 
 
 def test_a_syntax_error_is_a_few_lines(kernel):
