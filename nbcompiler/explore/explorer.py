@@ -38,6 +38,15 @@ class Explorer(ExplorerWidget):
         """A copy of the graph at the current stage."""
         return self.compilation.stages[self.stage].graph.copy()
 
+    def at(self, name: str) -> Explorer:
+        """Go to the first stage with this name, such as "infer types"."""
+        if (name := name.replace("_", " ")) not in self.stage_names:
+            raise ValueError(
+                f"there is no stage named {name!r}; choose from {', '.join(dict.fromkeys(self.stage_names))}"
+            )
+        self.stage = self.stage_names.index(name)
+        return self
+
     def add_pass(self, function: Callable[[Graph], object], after: str) -> Explorer:
         """Run `function(graph)` after the first pass named `after`, in this explorer only, and go to its stage."""
         if self.compilation.subject is None:

@@ -38,6 +38,14 @@ def swap_operands(graph):
         node.set_inputs(node.inputs[::-1])
 
 
+def test_it_opens_at_a_named_stage_and_its_summary_holds_that_graph(softmax):
+    assert "prim::FusionGroup" in softmax._summary["text/html"]
+    assert softmax.at("infer_types").stage_names[softmax.stage] == "infer types"
+    assert "np::exp" in softmax._summary["text/html"] and "prim::FusionGroup" not in softmax._summary["text/html"]
+    with pytest.raises(ValueError, match="choose from emit, convert to ssa"):
+        softmax.at("fusion")
+
+
 def test_shapes_have_symbols_and_sizes(softmax):
     page = shown(softmax)
     assert page["parameters"] == [["x", "f32[n=3, m=4]"], ["w", "f32[k=4]"]]

@@ -40,7 +40,8 @@ class ExplorerWidget(anywidget.AnyWidget):
     def __init__(self, **traits: Any) -> None:
         self.stage_names: list[str] = []
         self._attached: dict[str, Any] = {}
-        self._title, self._summary = "", {"text/plain": "", "text/html": ""}
+        self._shown: dict[str, Any] = {}
+        self._title = ""
         super().__init__(**traits)
         self.on_msg(self._on_request)
         tie_to_running_cell(self)
@@ -50,13 +51,16 @@ class ExplorerWidget(anywidget.AnyWidget):
     ) -> None:
         """Show another document. Ids mean nothing across documents, so the selection is dropped."""
         self.stage_names = [stage["name"] for stage in document["stages"]]
-        self._title, self._attached = signature(document), {}
-        self._summary = {"text/plain": summary_text(document), "text/html": summary_html(document)}
+        self._shown, self._title, self._attached = document, signature(document), {}
         notice = document["notice"] or {}
         with self.hold_sync():
             self._document, self._attachment, self.reports = pack(document), "", reports or {}
             self.stage = notice.get("stage", min(self.stage, len(self.stage_names) - 1) if keep_place else 0)
             self.baseline, self.selection = None, notice.get("key", "")
+
+    @property
+    def _summary(self) -> dict[str, str]:
+        return {"text/plain": summary_text(self._shown), "text/html": summary_html(self._shown, self.stage)}
 
     def report(self, name: str, result: Any) -> None:
         self.reports = self.reports | {name: result}

@@ -7,6 +7,7 @@ from typing import Any
 
 SIGNS = {"added": "+", "removed": "-", "changed": "~", "moved": "↕", "retyped": "τ"}
 SHADES = {"native": "#2a9d8f22", "library": "#4a7fe022", "python": "#f0952633"}
+MOST_LINES = 200
 LEFT = ' style="text-align: left"'
 
 
@@ -21,20 +22,22 @@ def summary_text(document: dict[str, Any]) -> str:
     return "\n".join([signature(document), *([document["notice"]["text"]] if document["notice"] else []), *rows])
 
 
-def summary_html(document: dict[str, Any]) -> str:
+def summary_html(document: dict[str, Any], stage: int) -> str:
+    """It holds the graph of the stage on show, or the last graph while the explorer is still at its start."""
     notice = f"<p>{escape(document['notice']['text'])}</p>" if document["notice"] else ""
     lines = "".join(map(_source_row, document["source"]))
     passes = "".join(
-        f"<tr>{_cells(stage['phase'], stage['name'], _counts(stage), stage['summary'])}</tr>"
-        for stage in _active(document)
+        f"<tr>{_cells(each['phase'], each['name'], _counts(each), each['summary'])}</tr>" for each in _active(document)
     )
-    last = "\n".join(_text(document["lines"][index]) for index in document["stages"][-1]["lines"][:200])
-    more = "\n…" if len(document["stages"][-1]["lines"]) > 200 else ""
+    chosen = document["stages"][stage or -1]
+    graph = "\n".join(_text(document["lines"][index]) for index in chosen["lines"][:MOST_LINES])
+    more = "\n…" if len(chosen["lines"]) > MOST_LINES else ""
     return (
         f'<div class="nbx-summary"><p><b><code>{escape(signature(document))}</code></b> '
         f"in {len(document['stages'])} stages. Run the cell to step through them.</p>{notice}<table>{lines}</table>"
         f"<details><summary>The passes that changed the graph</summary><table>{passes}</table></details>"
-        f"<details><summary>The last graph</summary><pre>{escape(last)}{more}</pre></details></div>"
+        f"<details><summary>The graph after <i>{escape(chosen['name'])}</i></summary>"
+        f"<pre>{escape(graph)}{more}</pre></details></div>"
     )
 
 
