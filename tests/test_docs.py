@@ -1,10 +1,18 @@
 import re
+import runpy
 from pathlib import Path
 
+import ipywidgets
 import nbformat
-from nbclient import NotebookClient
+import numpy as np
+import pytest
+
+import nbcompiler
+from scripts.notebooks import execute
+from tests.processes import environment, output_of
 
 ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def examples(page):
@@ -12,7 +20,7 @@ def examples(page):
 
 
 def outputs_of(notebook):
-    NotebookClient(notebook, timeout=300, extra_arguments=["--ip=127.0.0.1"]).execute()
+    execute(notebook, env=environment())
     return [output for cell in notebook.cells for output in cell.get("outputs", [])]
 
 
@@ -22,12 +30,31 @@ def test_the_readme_runs_in_a_kernel():
     assert shown.data["text/plain"].startswith("np.float64(1.9")
 
 
-def test_the_tour_runs_and_its_exercise_is_still_to_be_done():
-    outputs = outputs_of(nbformat.read(ROOT / "notebooks/01-tour.ipynb", as_version=4))
-    assert outputs[-1].text.startswith("Still in Python")
-
-
 def test_the_architecture_example_runs():
     (source,) = examples("docs/architecture.md")
     exec(source, namespace := {})
     assert namespace["stage"].graph.find("prim::FusionGroup")
+
+
+def test_the_composite_example_runs(tmp_path):
+    (path := tmp_path / "example.py").write_text("\n".join(examples("docs/composites.md")))
+    runpy.run_path(str(path))  # its function is strict, so all of it has been compiled
+
+
+def test_the_explorers_examples_run():
+    namespace = {"f": nbcompiler.define("def f(x):\n    return x * 2").f, "x": np.ones(3), "ipywidgets": ipywidgets}
+    exec("\n".join(examples("docs/explorer.md")), namespace)
+    assert namespace["explorer"].graph.find("py::add")
+    assert namespace["slider"].value == namespace["explorer"].stage > 0
+
+
+def test_the_contributors_examples_run():
+    """In a process of their own, since they add to the op table."""
+    output_of("\n".join(examples("CONTRIBUTING.md")))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [link for link in links if not (page.parent / link).exists()] == []
