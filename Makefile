@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: lab test lint bench
+.PHONY: lab test lint bench notebooks
 
 lab: $(VENV)/has-lab
 	$(BIN)/jupyter lab --ip=127.0.0.1 notebooks/01-tour.ipynb
@@ -19,6 +19,9 @@ lint: $(VENV)/has-lint
 bench: $(VENV)/has-test
 	$(BIN)/python benchmarks/race.py
 	$(BIN)/python benchmarks/costs.py
+
+notebooks: $(VENV)/has-test
+	$(BIN)/python scripts/notebooks.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
