@@ -6,6 +6,7 @@ Functions, a cell's statements and regions that meet unforeseen types all go thr
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -59,9 +60,21 @@ class Context:
 
 
 @contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A compilation makes many objects that live until it ends, and each collection would visit them all in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextmanager
 def compiling(graph: Graph) -> Iterator[None]:
     """One thread compiles at a time, and a fault of ours is a refusal, never a wrong answer."""
-    with _lock:
+    with _lock, _collector_paused():
         try:
             yield
         except (CompileError, Uncompilable):

@@ -11,7 +11,17 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from llvmlite import binding
-from numba.core import compiler, cpu_options, lowering, registry, typed_passes, types, untyped_passes
+from numba.core import (
+    cgutils,
+    compiler,
+    cpu_options,
+    lowering,
+    registry,
+    transforms,
+    typed_passes,
+    types,
+    untyped_passes,
+)
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager, register_pass
 
@@ -32,6 +42,23 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         write = context.get_function(function, _typing.resolve_function_type(function, signature.args, {}))
         return context.cast(self.builder, write(self.builder, operands), signature.return_type, result_type)
 
+    def alloca_lltype(self, name: str, lltype: Any, datamodel: Any = None) -> Any:
+        """Numba's own method has LLVM parse a module for each variable, to find a size that only a debugger reads."""
+        return cgutils.alloca_once(self.builder, lltype, name=name)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Translate(untyped_passes.TranslateByteCode):  # type: ignore[misc]
+    """Also does the work of `IRProcessing`, less a liveness analysis that is quadratic and serves only references."""
+
+    _name = "nbcompiler_translate"
+
+    def run_pass(self, state: Any) -> bool:
+        state.bc.labels = set(state.bc.labels)  # each instruction is looked up in this
+        super().run_pass(state)
+        state.func_ir.blocks = transforms.canonicalize_cfg(state.func_ir.blocks)
+        return True
+
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(typed_passes.BaseNativeLowering):  # type: ignore[misc]
@@ -42,9 +69,8 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         manager = PassManager("scalar loops")
         for step in (
-            untyped_passes.TranslateByteCode,
+            _Translate,
             untyped_passes.FixupArgs,
-            untyped_passes.IRProcessing,
             typed_passes.NopythonTypeInference,
             typed_passes.AnnotateTypes,
             _Lowering,
