@@ -198,6 +198,11 @@ class _Parser:
         name = self.take("word", "a type")
         if name in PLAIN_TYPES:
             return PLAIN_TYPES[name]
+        if name in types.HOLDERS:
+            self.expect("[")
+            item = self.type()
+            self.expect("]")
+            return types.Holder(types.HOLDERS[name], item)
         if name in ("Literal", "Object", "Record", "Ref"):
             self.expect("[")
             value = self.literal()

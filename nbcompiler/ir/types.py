@@ -187,6 +187,19 @@ class Object(Type):
         return f"Object[{spell(self.name)}]"
 
 
+HOLDERS = {name.capitalize(): name for name in ("Future", "list", "iterator")}
+
+
+@dataclass(frozen=True)
+class Holder(Object):
+    """One of `HOLDERS`: an object that stays on the host, with the type of what it gives."""
+
+    item: Type
+
+    def __str__(self) -> str:
+        return f"{self.name.capitalize()}[{self.item}]"
+
+
 def alternatives(type_: Type) -> tuple[Type, ...]:
     return type_.members if isinstance(type_, Union) else () if type_ == NEVER else (type_,)
 
@@ -248,6 +261,10 @@ def join(left: Type, right: Type) -> Type:
     return members[0] if len(members) == 1 else Union(tuple(sorted(map(widen, members), key=_rank)))
 
 
+def _nesting(type_: Type) -> int:
+    return max((1 + _nesting(leaf.item) for leaf in leaves(type_) if isinstance(leaf, Holder)), default=0)
+
+
 def _rank(member: Type) -> str:
     """The order of a union's members, which must not change as the fields of an object grow."""
     return f"Ref {id(member.cls)}" if isinstance(member, Ref) else str(member)
@@ -270,6 +287,9 @@ def _merge(left: Type, right: Type) -> Type | None:
             return Scalar(a.cls)
         case Record() as a, Record() as b if a.cls is b.cls and len(a.fields) == len(b.fields):
             return Record(a.cls, tuple(map(join, a.fields, b.fields)))
+        case Holder() as a, Holder() as b if a.name == b.name:
+            item = join(a.item, b.item)
+            return Holder(a.name, ANY if _nesting(item) > DEEPEST_RECORD else item)
         case Ref() as a, Ref() as b if a.cls is b.cls:
             names = dict.fromkeys(name for name, _ in (*a.fields, *b.fields))
             return Ref(a.cls, tuple((name, join(a.field(name), b.field(name))) for name in names), a.sites | b.sites)

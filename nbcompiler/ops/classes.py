@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import os
 import site
 import sys
 import sysconfig
@@ -12,6 +13,7 @@ from nbcompiler.ir.literals import UNBOUND
 
 INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), "<frozen")
 """Code that lies here is a library's, and is called as it is."""
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 HOOKS = ("__getattr__", "__getattribute__", "__new__", "__del__")
 HEAP_TYPE = 1 << 9
@@ -35,11 +37,13 @@ def is_plain_class(cls: type) -> bool:
         and bool(bases)
         and all(base.__flags__ & HEAP_TYPE and not vars(base).get("__slots__") for base in bases)
         and not any(hook in vars(base) for base in bases for hook in HOOKS)
-        and not any(
-            _file_of(base).startswith(INSTALLED) or base.__module__ in sys.builtin_module_names for base in bases
-        )
+        and all(map(is_users_class, bases))
         and cls.__dictoffset__ != 0
     )
+
+
+def is_users_class(cls: type) -> bool:
+    return not (_file_of(cls).startswith(INSTALLED) or cls.__module__ in sys.builtin_module_names)
 
 
 def _file_of(cls: type) -> str:

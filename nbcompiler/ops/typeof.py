@@ -121,7 +121,9 @@ def fits(value: Any, type_: Type) -> bool:
             return is_known and all(fits(attributes.get(name, UNBOUND), field) for name, field in fields)
         case Union(members=members):
             return any(fits(value, member) for member in members)
-    return type_ == ANY or type_ in (type_of(value), Object(type(value).__name__))
+        case Object(name=name) if name == type(value).__name__:
+            return True
+    return type_ == ANY or type_ == type_of(value)
 
 
 def _array_fits(array: np.ndarray[Any, Any], wanted: Array) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import itertools
-import os
 import re
 from types import CodeType, TracebackType
 from typing import TypeVar
@@ -12,10 +11,9 @@ from weakref import WeakKeyDictionary
 
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.source import SourceRange
+from nbcompiler.ops.classes import PACKAGE
 
 E = TypeVar("E", bound=BaseException)
-
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 HOST_NODES: WeakKeyDictionary[CodeType, list[Node | None]] = WeakKeyDictionary()
 """For each host program, the node of each generated line."""
