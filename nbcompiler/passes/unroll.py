@@ -23,6 +23,14 @@ def _are_unlike(items: tuple[Type, ...]) -> bool:
     return (joined == ANY or len(alternatives(joined)) > 1) and not all(isinstance(widen(t), Scalar) for t in items)
 
 
+def _is_made_for(iterator: Value, user: Node) -> bool:
+    """Whether it has no other use, and nothing comes between but the empty start of a comprehension."""
+    node = user.previous
+    while node.kind in ("prim::ListConstruct", "prim::DictConstruct", "prim::Uninitialized") and not node.inputs:
+        node = node.previous
+    return node is iterator.node and len(iterator.uses) == 1
+
+
 def as_usual_case(node: Node, test: Value) -> Block:
     """Keep a node only for when a test fails. Gives the empty block that must do its work when the test holds."""
     branch = Cursor(node).branch(test)
@@ -48,9 +56,12 @@ def unroll(loop: Node) -> bool:
         return False
 
     cursor, (body,) = Cursor(loop), loop.blocks
+    is_own_iterator = source not in tuples and _is_made_for(source, loop.inputs[0].node)
     usual = as_usual_case(loop, cursor.value("py::are_tuples", tuples, count=count))
     loop.inputs[0].node.move_before(loop)
     with cursor.before(usual.end):
+        if is_own_iterator:  # each arm makes its own, since an iterator cannot pass from one region to the next
+            source = cursor.clone(source.node.move_before(loop.inputs[0].node), {}).output
         state = loop.inputs[1:]
         for item in cursor.insert("prim::TupleUnpack", [source], [ANY] * count, count=count).outputs:
             turn = cursor.branch(state[0])
