@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import nbcompiler
-from nbcompiler.runtime.pool import thread_count
+from nbcompiler.tasks.threads import thread_count
 
 CHAIN = "def f(a, b, c): return a * b + c"
 FIRST_CALL = f"""

@@ -11,20 +11,26 @@ from nbcompiler.function import ScriptFunction, script
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.library.composite import composite
 from nbcompiler.ops.markers import Array, annotate, ignore, interface, is_scripting
+from nbcompiler.tasks import ClusterError, Future, fork, rpc_async, wait
 
 __all__ = [
     "Array",
+    "ClusterError",
     "CompileError",
+    "Future",
     "ScriptFunction",
     "annotate",
     "composite",
     "define",
+    "fork",
     "ignore",
     "interface",
     "ir",
     "is_scripting",
     "nn",
+    "rpc_async",
     "script",
+    "wait",
 ]
 
 

@@ -19,7 +19,7 @@ from nbcompiler.ops.regions import is_endless
 
 
 class HostProgram(NamedTuple):
-    """The text of `def make(*objects)`, which gives the program. Each region among the objects is its node."""
+    """The text of `def make(*objects)`, which gives the program. Among the objects, a region or a fork is its node."""
 
     lines: list[Line]
     objects: list[Any]
@@ -71,6 +71,8 @@ class _HostWriter(Writer):
                     self.branch(node)
                 case "prim::Loop":
                     self.loop(Loop(node))
+                case "prim::Fork":
+                    self.fork(node)
                 case _:
                     self.operation(node)
             # Python frees a temporary at once. Freeing a named object early could be seen, unless it is an array.
@@ -117,6 +119,16 @@ class _HostWriter(Writer):
                 self.block(arm)
                 self.node = node
                 self.assign_all(outputs, self.use(arm.results))
+
+    def fork(self, node: Node) -> None:
+        """What a task uses is passed to it, since this function's variables move on while it runs."""
+        variables = [v for v in node.captures() if v.node.kind not in ("prim::Constant", "prim::Uninitialized")]
+        task, arguments = self.fresh("task"), ", ".join(dict.fromkeys(self.use(variables)))
+        with self.suite(f"def {task}({arguments}):"):
+            self.block(node.blocks[0])
+            self.node = node
+            self.line(f"return {self.use(node.blocks[0].results)[0]}")
+        self.line(f"{self.declare(node.outputs)[0]} = {self.object(node, 'fork')}({task}, {arguments})")
 
     def loop(self, loop: Loop) -> None:
         item, *carried = self.declare(loop.body.params)

@@ -47,8 +47,9 @@ class Level(enum.Flag):
 class Schema:
     """One kind of node.
 
-    `evaluate` takes the node's inputs by position and its attributes by keyword. The interpreter gives meaning
-    to the few ops that have blocks instead. `check` is the type rule: it says what is wrong with a node, if anything.
+    `evaluate` takes the node's inputs by position and its attributes by keyword. After the inputs it gets each
+    block as a function. The interpreter gives meaning to the few ops that have no `evaluate`. `check` is the type rule:
+    it says what is wrong with a node, if anything.
     """
 
     kind: str

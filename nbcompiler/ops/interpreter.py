@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,9 +53,15 @@ class _Frame:
             values.update(zip(node.outputs, self.node(node, [values[value] for value in node.inputs])))
         return [values[value] for value in block.results]
 
+    def as_function(self, block: Block) -> Callable[[], Any]:
+        """A block that may run later, or on another thread, with the values that there are now."""
+        frame = _Frame()
+        frame.values = dict(self.values)
+        return lambda: frame.block(block)[0]
+
     def node(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
         if evaluate := node.schema.evaluate:
-            result = evaluate(*inputs, **node.attrs)
+            result = evaluate(*inputs, *map(self.as_function, node.blocks), **node.attrs)
             if node.kind == "array::view" and not array_type(node.output).writable:
                 result.flags.writeable = False
             return result if SCHEMAS[node.attrs.get("op", node.kind)].variadic_results else [result]

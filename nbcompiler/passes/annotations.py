@@ -18,9 +18,10 @@ import numpy as np
 
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
-from nbcompiler.ir.types import Array, Object, Record, Type, alternatives, class_in, widen
+from nbcompiler.ir.types import Array, Holder, Object, Record, Type, alternatives, class_in, widen
 from nbcompiler.ops import markers
 from nbcompiler.passes.predict import live_nodes, type_at_use
+from nbcompiler.tasks import Future
 
 NUMBERS: dict[Any, Any] = {
     bool: (bool, np.bool_),
@@ -28,7 +29,7 @@ NUMBERS: dict[Any, Any] = {
     float: (numbers.Real, np.bool_),
     complex: (numbers.Complex, np.bool_),
 }
-CONTAINERS = {cls.__name__: cls for cls in (list, dict, set, tuple, str, int, complex)}
+CONTAINERS = {cls.__name__: cls for cls in (list, dict, set, tuple, str, int, complex, Future)}
 
 
 def check_annotations(graph: Graph) -> None:
@@ -63,6 +64,9 @@ def _problem(type_: Type, annotation: Any) -> str | None:
         return _missing_method(cls, wanted)
     if typing.is_typeddict(wanted) or not issubclass(cls, NUMBERS.get(wanted, wanted)):
         return None if typing.is_typeddict(wanted) else mismatch
+    if origin is Future and isinstance(type_, Holder):
+        problems = [_problem(item, parts[0]) for item in alternatives(widen(type_.item))]
+        return f"it is {type_}" if problems and all(problems) else None
     if origin is tuple and isinstance(type_, Record) and parts:
         items = [parts[0]] * len(type_.fields) if parts[-1] is ... else parts
         wrong = (all(_problem(t, item) for t in alternatives(widen(field))) for field, item in zip(type_.fields, items))

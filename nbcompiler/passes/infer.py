@@ -15,7 +15,7 @@ from __future__ import annotations
 from nbcompiler.frontend.tuples import lower_tuples
 from nbcompiler.ir.control import BRANCHES, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.types import ANY, NEVER, Literal, Ref, Scalar, join, join_all
+from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type, join, join_all
 from nbcompiler.ops.typeof import type_of
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.dce import remove_dead_code
@@ -24,7 +24,9 @@ from nbcompiler.passes.globals import share_variables
 from nbcompiler.passes.methods import MethodResolver, classes_of, is_array_or_number
 from nbcompiler.passes.place import hosted_sites
 from nbcompiler.passes.predict import is_only_read, live_arms, predict, type_at_use
+from nbcompiler.passes.remote import result_of_remote_call
 from nbcompiler.passes.sites import EMPTY, Sites
+from nbcompiler.passes.tasks import future_of, gathered_by, has_holder, item_of, taken_from_holders
 
 
 def infer_types(graph: Graph, call: Call) -> None:
@@ -60,6 +62,8 @@ class _Inference:
     def run(self) -> None:
         """A store may widen an object's field, and so change the type of a read that came before it."""
         self.sites, version = Sites(), -1
+        self.gathered: dict[Node, Type] = {}
+        """The lists of futures or of their results, each with the type of its items."""
         self.waiting.clear()
         while version != self.sites.version:
             version = self.sites.version
@@ -96,11 +100,29 @@ class _Inference:
                 self.branch(node)
             elif node.kind == "prim::Loop":
                 self.loop(Loop(node))
+            elif node.kind == "prim::Fork":
+                self.block(node.blocks[0])
+                node.output.type = future_of(type_at_use(node.blocks[0].results[0]))
+            elif node.kind == "prim::RpcAsync":
+                node.output.type = future_of(result_of_remote_call(node, self.call, infer_types))
             elif node.kind == "py::peek":
                 value = node.attrs["variable"].get()
                 node.output.type = Literal(value) if node.output in self.pinned else self.sites.current(type_of(value))
             elif node.kind not in ("prim::Constant", "prim::Uninitialized") and (node.outputs or node.inputs):
-                self.operation(node)
+                if not self.on_tasks(node):
+                    self.operation(node)
+
+    def on_tasks(self, node: Node) -> bool:
+        """Gives whether a node takes from a future, or makes or reads a list of futures or their results."""
+        if found := gathered_by(node):
+            made, items = found
+            wider = join_all([self.gathered.get(made, NEVER), *map(type_at_use, (*made.inputs, *items))])
+            self.sites.version += wider != self.gathered.get(made)
+            self.gathered[made] = wider
+        taken = [Holder("list", self.gathered[node])] if node in self.gathered else taken_from_holders(node)
+        for output, type_ in zip(node.outputs, taken or ()):
+            output.type = self.sites.current(type_)
+        return taken is not None
 
     def operation(self, node: Node) -> None:
         if node.kind in (*EMPTY, "py::new"):
@@ -139,7 +161,7 @@ class _Inference:
 
     def loop(self, loop: Loop) -> None:
         """Types only grow, also from one visit to the next, so nested loops do not multiply the work."""
-        (loop.item.type,) = predict(loop.node).types
+        (loop.item.type,) = [item_of(loop.iterable.type)] if has_holder(loop.iterable) else predict(loop.node).types
         for carried in loop.carried:
             carried.param.type = join(carried.param.type, type_at_use(carried.initial))
         changed = True

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler import tasks
 from nbcompiler.frontend import prelude
 from nbcompiler.frontend.names import rebound_by_functions
 from nbcompiler.frontend.unit import (
@@ -46,11 +47,16 @@ from nbcompiler.passes.call import Call
 from nbcompiler.passes.dce import remove_dead_code
 from nbcompiler.passes.fold import fold_constants
 from nbcompiler.passes.recursion import as_loop
+from nbcompiler.passes.tasks import as_fork, has_tasks
 
 MOST_INLINED_NODES = 50_000
 FIXED_MODULES = ("math", "numpy", "scipy")
 """Their attributes, such as `np.pi`, are constants even when they are not functions."""
 KNOWN_METHODS = frozenset(name for cls in (np.ndarray, np.ufunc, np.random.Generator, list, dict) for name in dir(cls))
+
+
+class _DividesIntoTasks(Exception):
+    """A recursive function has forks. Their stacks cannot be one loop's, so each call to it stays a call."""
 
 
 def inline_calls(graph: Graph, call: Call) -> None:
@@ -60,6 +66,8 @@ def inline_calls(graph: Graph, call: Call) -> None:
             loop = resolver.without_recursion(call.function, graph.copy(), signature_of(call.function))
         except (TypeError, Uncompilable):
             resolver.unfolding.add(call.function)  # its calls to itself stay calls
+        except _DividesIntoTasks:
+            pass
         else:
             old, results = (
                 list(graph.block),
@@ -76,7 +84,7 @@ def lift_closures(graph: Graph, call: Call) -> None:
     """Inline the calls to inner functions and lambdas, with what they capture as extra arguments.
 
     A variable that may change after it is captured is shared through a cell, and any other is passed as a value. Once
-    all its calls are inlined, the function object is never made.
+    all its calls are inlined, the function object is never made. A forked one is inlined into its fork's block.
 
         %f = py::closure[code=<a lambda>](%k)
         %y = py::call(%f, %x)                    ->    %y = py::mul(%k, %x)
@@ -151,6 +159,8 @@ class Resolver:
                 self.attribute_of_class(node, subject, node.attrs["name"])
             elif node.kind == "py::call":
                 self.called(node)
+            elif node.kind == "py::apply" and subject is tasks.fork:
+                as_fork(node)
 
     def may_change(self, variable: Variable) -> bool:
         """Whether a variable may be rebound while the graph runs."""
@@ -212,6 +222,12 @@ class Resolver:
             elif target is markers.is_scripting and not arguments:
                 node.replace_with([self.graph.constant(True)])
                 self.call.must_compile = True
+            elif target is tasks.fork:
+                if as_fork(node):
+                    self.called(node)
+            elif target is tasks.wait or target is tasks.rpc_async:
+                node.set_inputs(self.arguments(node, inspect.signature(target)))
+                node.kind, node.attrs = "prim::Wait" if target is tasks.wait else "prim::RpcAsync", {}
             elif isinstance(target, FunctionType):
                 is_ours = target is not callee.constant or target.__module__ == prelude.__name__
                 if target not in markers.IGNORED and (is_ours or not target.__code__.co_filename.startswith(INSTALLED)):
@@ -226,6 +242,8 @@ class Resolver:
                     as_method_call(node)
         except (TypeError, Uncompilable) as error:  # Python makes the call, and raises if the arguments are wrong
             node.remark(f"not compiled: {error}")
+        except _DividesIntoTasks:
+            node.kind = "prim::CallFunction" if isinstance(callee.constant, Scripted) else node.kind
 
     def inline_function(self, node: Node, function: FunctionType) -> None:
         for part in ("__code__", "__defaults__", "__kwdefaults__"):
@@ -240,6 +258,8 @@ class Resolver:
         for clean_up in (fold_constants, remove_dead_code):
             clean_up(body)
         calls = [node for node in body.find("py::call") if _original(node.inputs[0].constant) is function]
+        if calls and any(map(has_tasks, body.block)):
+            raise _DividesIntoTasks
         return as_loop(body, {call: inner.arguments(call, signature) for call in calls}) if calls else body
 
     def inline(self, node: Node, callee: Any, signature: inspect.Signature, captures: Sequence[Value]) -> None:

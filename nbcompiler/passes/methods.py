@@ -30,6 +30,7 @@ from nbcompiler.ops.typeof import Scripted
 from nbcompiler.ops.variables import ClassVariable
 from nbcompiler.passes.inline import KNOWN_METHODS, Resolver, as_method_call
 from nbcompiler.passes.predict import live_nodes, predict, type_at_use
+from nbcompiler.passes.tasks import is_host_list
 from nbcompiler.passes.unroll import as_usual_case, unroll
 
 Rewrite = Callable[[Cursor, list[Value]], Value | None]
@@ -72,6 +73,10 @@ def is_array_or_number(value: Value) -> bool:
     """As `total` is, after `total = 0` and `total += row`."""
     kinds = [type(member) for member in alternatives(value.type)]
     return kinds.count(Array) == 1 and Scalar in kinds
+
+
+def _has_own(instance: Value, name: str) -> bool:
+    return any(isinstance(t, Ref) and t.field(name) != NEVER for t in alternatives(instance.type))
 
 
 def _is_whole_number(type_: Type) -> bool:
@@ -139,10 +144,17 @@ class MethodResolver(Resolver):
     def is_method(self, lookup: Node) -> bool:
         """Whether an attribute is only called, and is predicted to be a method, of a class or of a container."""
         uses, owner, name = list(lookup.output.uses), lookup.inputs[0], lookup.attrs["name"]
-        if len(uses) != 1 or uses[0].node.kind != "py::call" or uses[0].slot or uses[0].node.block is not lookup.block:
+        if len(uses) != 1 or uses[0].node.kind != "py::call" or uses[0].slot:
+            return False
+        call = uses[0].node
+        if call.parent and call.parent.kind == "prim::Fork" and not _has_own(owner, name):
+            call = call.parent  # the task looks the method up, and finds what the fork would have found
+        if call.block is not lookup.block:
             return False
         if owner.node.kind == "py::super" or (name in KNOWN_METHODS and isinstance(owner.type, Array)):
             return True
+        if is_host_list(owner):
+            return callable(getattr(list, name, None))
         return bool(classes_of(owner)) and all(callable(getattr(cls, name, None)) for cls in classes_of(owner))
 
     def is_field(self, node: Node, cls: type) -> bool:
@@ -184,8 +196,8 @@ class MethodResolver(Resolver):
             return self.calling(accessor) if accessor and not is_hooked else None
         if node.kind == "py::method":
             found = self.look_up(cls, name)
-            if any(isinstance(t, Ref) and t.field(name) != NEVER for t in alternatives(node.inputs[0].type)):
-                return None  # the instance has its own
+            if _has_own(node.inputs[0], name):
+                return None
             if isinstance(found, staticmethod | classmethod):
                 return self.calling(found.__func__, keywords, [cls] * isinstance(found, classmethod))
             return self.calling(found, keywords) if isinstance(found, FunctionType | Scripted) else None

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.ir.control import BRANCHES, enclosing_loops, has_loop
+from nbcompiler.ir.control import BRANCHES, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value, free_values
 from nbcompiler.ir.rewrite import outline
 from nbcompiler.ir.types import ANY, Array, Literal, Record, Ref, Type, leaves
@@ -27,6 +27,7 @@ from nbcompiler.ops.slots import is_native
 from nbcompiler.ops.typeof import NUMPY_OBJECTS, Scripted
 from nbcompiler.passes.globals import is_in_handler
 from nbcompiler.passes.predict import MAKE_OBJECTS, live_arms, predict, type_at_use
+from nbcompiler.passes.tasks import is_upkeep, loops_in_task
 
 GLUE = {"prim::Constant", "prim::Uninitialized", "prim::TupleConstruct", "py::slice", "py::iterable"}
 GLUE |= {"py::peek", "py::bound", "py::publish", "py::new_cell", "py::read_cell", "py::write_cell"}
@@ -36,6 +37,12 @@ GLUE |= {"py::has_class", "py::as_class", "py::other_class", "py::are_tuples"}
 
 TOO_SMALL = "it is too little work to leave Python for"
 ON_PURPOSE = "it is marked with `ignore`"
+FOR_TASKS = {
+    "prim::Fork": "the host starts the task on a thread",
+    "prim::Wait": "the host waits for the task",
+    "prim::RpcAsync": "Dask takes the call to a worker",
+    "prim::CallFunction": "the function forks and calls itself, so it is compiled on its own",
+}
 
 
 class Place(enum.IntEnum):
@@ -150,6 +157,8 @@ class Placer:
         types = [leaf for value in node.inputs for leaf in leaves(type_at_use(value))]
         if node.kind == "py::peek":
             return Place.NATIVE
+        if node.kind in FOR_TASKS or is_upkeep(node):
+            return Place.LIBRARY
         if node.kind == "prim::Try" and has_loop(node.blocks[0]):
             return Place.LIBRARY  # an interrupt in a native loop must reach the handler
         if node.blocks or node.kind in ("prim::Constant", "prim::Uninitialized", "prim::Raise", "py::publish"):
@@ -168,9 +177,7 @@ class Placer:
         if prediction.refusal is None:
             # Outside loops NumPy's own BLAS is used: a second one would fight it for the cores.
             return (
-                Place.LIBRARY
-                if "array::matmul" in prediction.primitives and not enclosing_loops(node)
-                else Place.NATIVE
+                Place.LIBRARY if "array::matmul" in prediction.primitives and not loops_in_task(node) else Place.NATIVE
             )
         could_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr")
         if (
@@ -215,7 +222,7 @@ class Placer:
         work = [node for node in self.warm_nodes(run) if node.kind not in GLUE]
         is_deferred = any(self.place(node) is Place.DEFERRED for node in run)
         is_heavy = any(map(self.is_heavy, work))
-        if not work or not (is_heavy or not (self.has_python or enclosing_loops(run[0]))):
+        if not work or not (is_heavy or not (self.has_python or loops_in_task(run[0]))):
             return False
         peeks = [node for outer in run for node in outer.walk() if node.kind == "py::peek" and not is_in_handler(node)]
         waits = any(ANY in leaves(value.type) for value in (*free_values(run), *(peek.output for peek in peeks)))
@@ -241,7 +248,7 @@ class Placer:
             return node.kind == "prim::Loop"
         if self.place(node) is Place.DEFERRED:
             is_numpy = node.kind.startswith(("np::", "scipy::")) or any(isinstance(v.type, Array) for v in node.inputs)
-            return not enclosing_loops(node) or (is_numpy and node.kind not in ("py::getitem", "py::setitem"))
+            return not loops_in_task(node) or (is_numpy and node.kind not in ("py::getitem", "py::setitem"))
         return bool({"array::map", "array::reduce", "prim::Loop"} & predict(node).primitives)
 
     def host(self, node: Node) -> None:
@@ -252,7 +259,8 @@ class Placer:
         place = self.place(node)
         is_library = place is Place.LIBRARY or (place < Place.LIBRARY and not self.has_python)
         if place is Place.LIBRARY:
-            reason = "NumPy's own routine does this"
+            usual = "the host keeps track of the tasks" if is_upkeep(node) else "NumPy's own routine does this"
+            reason = FOR_TASKS.get(node.kind, usual)
         else:
             reason = "it only joins library calls" if is_library else _reason(node)
         node.kind, node.attrs = (

@@ -11,7 +11,8 @@ from typing import Any
 from nbcompiler.backends.host import generate_host
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.runtime.tracebacks import HOST_NODES, locate
+from nbcompiler.runtime.tracebacks import HOST_NODES, locate, tidy
+from nbcompiler.tasks import Future, fork
 
 Program = Callable[..., Sequence[Any]]
 """Takes a graph's inputs, and gives a sequence of its outputs."""
@@ -26,8 +27,30 @@ def load_host(graph: Graph, namespace: dict[str, Any], link: Callable[[Node], Pr
     home = next((node.source.stack()[0] for node in nodes if node and node.source), None)
     file, name = (home.file.name, home.function) if home else ("<nbcompiler>", "<region>")
     make = next(c for c in compile(tree, file, "exec", dont_inherit=True).co_consts if isinstance(c, CodeType))
-    program: FunctionType = FunctionType(make, namespace)(*(link(x) if isinstance(x, Node) else x for x in objects))
-    # Code objects compare by their contents, so a serial number keeps two programs of the same shape apart.
-    program.__code__ = program.__code__.replace(co_name=name, co_consts=(*program.__code__.co_consts, next(_serial)))
-    HOST_NODES[program.__code__] = nodes
+    linked = [x if not isinstance(x, Node) else _fork if x.kind == "prim::Fork" else link(x) for x in objects]
+    program: FunctionType = FunctionType(make, namespace)(*linked)
+    program.__code__ = _registered(program.__code__, name, nodes)
     return program
+
+
+def _registered(code: CodeType, name: str, nodes: list[Node | None]) -> CodeType:
+    """A program's code, and that of the tasks in it, with the nodes of their lines on record."""
+    constants = [_registered(c, name, nodes) if isinstance(c, CodeType) else c for c in code.co_consts]
+    # Code objects compare by their contents, so a serial number keeps two programs of the same shape apart.
+    code = code.replace(co_name=name, co_consts=(*constants, next(_serial)))
+    HOST_NODES[code] = nodes
+    return code
+
+
+def _fork(task: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    """The future may outlive the compiled call, so a task tidies its own traceback."""
+
+    def run() -> Any:
+        try:
+            return task(*arguments)
+        except BaseException as error:
+            if not isinstance(error, RecursionError):
+                tidy(error)
+            raise
+
+    return fork(run)

@@ -8,24 +8,20 @@ import threading
 from functools import cache
 
 from nbcompiler.runtime.code import machine_code
+from nbcompiler.tasks.threads import CORES_TAKEN, thread_count
 
 # The pool's words. Those that different threads write are a cache line apart.
 LINE = 16
-THREADS, FRAME, KERNEL, CHUNK, ARGUMENTS, OPEN, EPOCH = range(7)
+THREADS, FRAME, KERNEL, CHUNK, ARGUMENTS, OPEN, EPOCH, SHARERS, TAKEN = range(9)
 BUSY, ACTIVE, SHARES = LINE, 2 * LINE, 3 * LINE
 NEXT, END, ASLEEP, LOCK = range(4)  # within a thread's share
-
-
-def thread_count() -> int:
-    """As many as Numba would use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(int(os.environ.get("NUMBA_NUM_THREADS") or cores), 1)
 
 
 class Pool:
     def __init__(self) -> None:
         count = thread_count()
         self.words = (ctypes.c_int64 * (SHARES + count * LINE))(count)
+        self.words[TAKEN] = ctypes.addressof(CORES_TAKEN)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # its threads outlive the interpreter's shutdown
         self.launcher = machine_code("spread", ("int64*", *["int64"] * 5))
         new_lock = ctypes.PYFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))

@@ -2,7 +2,8 @@
 
 The range is cut into a share for each thread, so that in a time loop the same rows stay in the same cache. A thread
 takes chunks of its own share, and then of the others'. The caller works too, so it never waits for a thread to wake.
-When the pool is busy with another call, or the process was forked, the caller does it all.
+When the pool is busy with another call, or the process was forked, the caller does it all. Cores on which tasks are
+at work get no share.
 
 `serve` and `spread` are compiled. A kernel that fails says why in the frame, and that stops all the others.
 """
@@ -32,7 +33,9 @@ from nbcompiler.runtime.pool import (
     LOCK,
     NEXT,
     OPEN,
+    SHARERS,
     SHARES,
+    TAKEN,
     THREADS,
 )
 from nbcompiler.runtime.scalars import floor_divide, maximum, minimum, remainder
@@ -131,7 +134,7 @@ def serve(pool: Any, thread: int) -> int:
     """The life of a pool thread. It spins a little before it sleeps, since the next kernel often comes at once."""
     own, seen = advance(pool, SHARES + thread * LINE), 0
     while True:
-        spins = 0
+        spins = 0 if thread < pool[SHARERS] else SPINS_BEFORE_SLEEP
         while atomic_read(pool, EPOCH) == seen and spins < SPINS_BEFORE_SLEEP:
             spins += 1
         if spins == SPINS_BEFORE_SLEEP:
@@ -141,8 +144,8 @@ def serve(pool: Any, thread: int) -> int:
         seen = atomic_read(pool, EPOCH)
         atomic_add(pool, ACTIVE, 1)  # before it looks, so that the job cannot be replaced under it
         turn = 0
-        while atomic_read(pool, OPEN) != 0 and turn < pool[THREADS]:
-            share = advance(pool, SHARES + remainder(thread + turn, pool[THREADS]) * LINE)
+        while atomic_read(pool, OPEN) != 0 and maximum(thread, turn) < pool[SHARERS]:
+            share = advance(pool, SHARES + remainder(thread + turn, pool[SHARERS]) * LINE)
             start = atomic_add(share, NEXT, pool[CHUNK])
             if start >= share[END] or atomic_read(pointer(pool[FRAME], int64), STOPPED) != 0:
                 turn += 1
@@ -153,13 +156,13 @@ def serve(pool: Any, thread: int) -> int:
 
 def spread(frame: Any, entry: int, arguments: int, start: int, stop: int, work: int) -> int:
     pool = pointer(frame[POOL], int64)
-    threads, count = pool[THREADS], stop - start
+    threads, count = maximum(pool[THREADS] - atomic_read(pointer(pool[TAKEN], int64), 0), 1), stop - start
     each = floor_divide(count - 1, threads) + 1
     chunk = maximum(minimum(floor_divide(each, CHUNKS_IN_A_SHARE), floor_divide(LARGEST_CHUNK, work)), 1)
     is_shared = threads > 1 and count > 1 and atomic_swap(pool, BUSY, 1) == 0
     if is_shared:
         pool[KERNEL], pool[ARGUMENTS], pool[CHUNK], pool[FRAME] = entry, arguments, chunk, address(frame)
-        thread = 0
+        pool[SHARERS], thread = threads, 0
         while thread < threads:
             pool[SHARES + thread * LINE + NEXT] = start + each * thread
             pool[SHARES + thread * LINE + END] = minimum(start + each * (thread + 1), stop)
