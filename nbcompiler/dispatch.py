@@ -27,6 +27,7 @@ from nbcompiler.ops.slots import flatten_all, rebuild
 from nbcompiler.ops.typeof import fits, type_of
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL, warm_blocks
+from nbcompiler.passes.tasks import serves_tasks
 from nbcompiler.runtime.guards import ANYTHING_ELSE, make_guard
 from nbcompiler.runtime.host import Program, load_host
 from nbcompiler.runtime.native import NativeRegion
@@ -107,9 +108,9 @@ def is_reached(node: Node) -> bool:
 
 
 def stays_in_python(loop: Node) -> bool:
-    """Whether a loop of the host does more than drive library calls."""
+    """Whether a loop of the host does more than drive library calls and tasks."""
     kinds = {node.kind for node in loop.walk()}
-    return is_reached(loop) and ("prim::PythonOp" in kinds or "prim::LibraryCall" not in kinds)
+    return is_reached(loop) and ("prim::PythonOp" in kinds or not ("prim::LibraryCall" in kinds or serves_tasks(loop)))
 
 
 def reason_for(node: Node) -> str:

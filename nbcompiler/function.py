@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import html
 import inspect
-import linecache
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any, overload
@@ -17,9 +16,9 @@ from nbcompiler.frontend.unit import Uncompilable, file_of, header_of, renamed, 
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.lexer import to_html
-from nbcompiler.ir.source import SourceFile
 from nbcompiler.ops.typeof import Scripted
 from nbcompiler.runtime.tracebacks import tidy
+from nbcompiler.tasks.sources import Sources, restore_sources, sources_of
 
 DEVICES = ("cpu", "cuda")
 
@@ -86,7 +85,7 @@ class ScriptFunction(Scripted):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Machine code does not travel. The function and its source do, and are compiled again where they land."""
-        return _restore, (self._portable, self.py_func.__qualname__, file_of(self.py_func), self.context.strict)
+        return _restore, (self._portable, self.py_func.__qualname__, sources_of(self), self.context.strict)
 
     @functools.cached_property
     def _portable(self) -> FunctionType:
@@ -146,15 +145,12 @@ class ScriptFunction(Scripted):
         return f"<p><b>compiled function</b> <code>{title}</code></p>{body}"
 
 
-def _restore(function: FunctionType, qualname: str, file: SourceFile, strict: bool) -> ScriptFunction:
+def _restore(function: FunctionType, qualname: str, sources: Sources, strict: bool) -> ScriptFunction:
     owner = function.__globals__.get(qualname)
     if isinstance(owner, ScriptFunction) and vars(owner).get("_portable") is function:
         return owner  # it was stored by name
-    if not linecache.getlines(file.name):
-        linecache.cache[file.name] = sum(map(len, file.lines)), None, list(file.lines), file.name
-    function = renamed(function, qualname)
-    function.__code__ = function.__code__.replace(co_filename=file.name)  # cloudpickle does not keep it
-    return ScriptFunction(function, strict)
+    restore_sources(sources, function)
+    return ScriptFunction(renamed(function, qualname), strict)
 
 
 def _make_binder(function: FunctionType) -> FunctionType:

@@ -15,6 +15,7 @@ from nbcompiler.passes.broadcasts import ELEMENTWISE
 
 SECONDS_FOR_A_STAGE = 10.0
 WRITES_FILES = ("save", "savez", "savez_compressed", "savetxt", "tofile", "dump", "memmap")
+OUT_OF_SIGHT = ("prim::RpcAsync", "prim::CallFunction")
 
 
 class UnknownEffects(CannotRun):
@@ -43,7 +44,7 @@ def runnable(compilation: Compilation, allow_effects: bool) -> Subject:
     unknown += [node for node in graph.walk() if node.attrs.get("deferred")]
     for node in graph.find("prim::LibraryCall"):
         names = [node.attrs.get("name"), *(getattr(value.constant, "__name__", "") for value in node.inputs)]
-        unknown += [node] if any(name in WRITES_FILES for name in names) else []
+        unknown += [node] if node.attrs["op"] in OUT_OF_SIGHT or any(name in WRITES_FILES for name in names) else []
     if compilation.failure:  # nothing has been placed yet, so any call is suspect
         unknown += graph.find("py::call")
     if unknown and not allow_effects:

@@ -19,7 +19,7 @@ from nbcompiler.ir.printer import text_lines
 
 TONES = {
     **{"prim::Region": "native", "prim::LibraryCall": "library", "prim::PythonOp": "python"},
-    **{"prim::FusionGroup": "kernel", "prim::Loop": "loop", "prim::If": "branch"},
+    **{"prim::FusionGroup": "kernel", "prim::Loop": "loop", "prim::If": "branch", "prim::Fork": "library"},
     **dict.fromkeys(("prim::Guard", "prim::Checkpoint", "prim::Span", "prim::Uninitialized", "array::size"), "quiet"),
 }
 """How a node is coloured. Bookkeeping is quiet, so that real work stands out."""

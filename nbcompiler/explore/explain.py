@@ -9,7 +9,7 @@ from nbcompiler.dispatch import Variant, is_reached, python_ops, reason_for, sta
 from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceFile, SourceRange
-from nbcompiler.passes.place import GLUE
+from nbcompiler.passes.place import FOR_TASKS, GLUE
 
 PLACEMENTS = ("native", "library", "python")
 """From best to worst. A line has the worst placement of anything on it, and of the helpers that it calls."""
@@ -68,6 +68,8 @@ class _Notes:
                 self.region(node, variant)
             elif node.kind == "prim::LibraryCall":
                 self.add(node.source, "library", node.attrs["reason"])
+            elif node.kind == "prim::Fork":
+                self.add(node.source, "library", FOR_TASKS[node.kind])
             elif node.kind == "prim::Loop" and is_reached(node):
                 if stays_in_python(node):
                     self.add(node.source, "python", "the loop runs in Python, since part of it must")
