@@ -22,6 +22,7 @@ from nbcompiler.frontend.unit import Uncompilable
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.types import Array, Literal, Record, Ref, Scalar, Type, leaves
+from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.regions import Continuation, numpy_is_quiet, pairs_kept_apart
 from nbcompiler.ops.slots import flatten_all, rebuild
 from nbcompiler.ops.typeof import fits, type_of
@@ -221,7 +222,7 @@ class RegionRunner:
         self.inputs, self.outputs = (
             [v.type for v in values] for values in (self.fallback.inputs, self.fallback.outputs)
         )
-        self.is_flat = all(isinstance(type_, Array | Scalar) for type_ in self.inputs)
+        self.is_flat = all(isinstance(type_, Array | Scalar) and not has_parts(type_) for type_ in self.inputs)
         self.apart = pairs_kept_apart(region)
         # The caller has checked the graph's own inputs, but Python code that ran since may have reshaped an array.
         is_first = all(node.kind == "prim::Constant" for node in region.graph.walk() if node.is_before(region))

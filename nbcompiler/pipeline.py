@@ -39,6 +39,7 @@ from nbcompiler.passes.kernels import form_kernels
 from nbcompiler.passes.lower import lower_to_loops
 from nbcompiler.passes.merge import merge_loops
 from nbcompiler.passes.naming import erase_shapes, name_sizes
+from nbcompiler.passes.pairs import split_complex
 from nbcompiler.passes.place import form_regions
 from nbcompiler.passes.predicate import hoist_guards
 from nbcompiler.passes.recurrence import carry_recurrences
@@ -108,6 +109,7 @@ MIDDLE = (
     Pass("arrays", remove_dead_code, regions),  # an unused checkpoint would keep its arrays from being fused
     Pass("arrays", eliminate_common_subexpressions, regions),
     Pass("arrays", fuse_arrays, regions),
+    Pass("arrays", split_complex, regions),
     Pass("arrays", remove_dead_code, regions),
     Pass("arrays", eliminate_common_subexpressions, regions),  # fusion has brought equal loads together
     Pass("arrays", hoist_invariants, regions),  # after fusion, so that only what is stored anyway leaves a loop

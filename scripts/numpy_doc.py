@@ -55,14 +55,27 @@ From `math`: {math}.
 
 ## Limits
 
-- Native code holds `bool`, the eight integer dtypes, `float32` and `float64`. An operation on any other dtype, such as
-  complex or `float16`, is a library call whose type is seen at run time. So is a forward FFT.
+- Native code holds `bool`, the eight integer dtypes, `float32`, `float64`, `complex64` and `complex128`. An operation
+  on any other dtype, such as `float16`, is a library call whose type is seen at run time.
 - `axis`, `keepdims`, `dtype` and the like must be constants, arguments or globals. Each value compiles separately.
 - A product of float matrices is NumPy's own BLAS call outside loops. Inside a loop native code calls BLAS.
 - Where the layout of a result, or whether it is a view, depends on strides that the types do not hold, the call is a
   library call. Examples are `reshape` of a slice with gaps, and `concatenate` of arrays that are not in C order.
 - Native code covers the usual case, and Python finishes the others with NumPy itself: an error, a `max` over nothing,
   a `"reflect"` padding as wide as the array, a length that turns out to be 1 and broadcasts.
+
+## Complex arrays
+
+| Placement | Operations |
+| --- | --- |
+| native | `+ - * /`, `** 2`, `==`, `!=`, `abs`, `exp`, `conj`, `real`, `imag`, `isnan`, `isinf`, `isfinite`, `where` |
+| native | Sums, means, variances, norms, `cumsum`, `cumprod`, `einsum`, and products with a vector |
+| native | Constructors, casts to complex, indexing, views, joins and padding |
+| library | Other powers and functions (`sqrt`, `log`, `sin`, `angle`), `prod`, products of matrices |
+| library | Whatever orders its operands (`<`, `max`, `clip`), and casts that drop the imaginary part |
+
+A complex array that native code makes is a view of an array of floats, so it cannot be resized in place. `imag` of a
+real array is a library call.
 
 ## Adding a function
 

@@ -14,7 +14,7 @@ from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import Array
 
 ALLOCATIONS = ("array::empty", "array::map")
-VIEWS = ("array::view", "array::reshape")
+VIEWS = ("array::view", "array::reshape", "complex::join", "complex::split")
 
 Roots = frozenset[Value | None]
 """None stands for all shared inputs, and for the arrays inside the caller's objects."""

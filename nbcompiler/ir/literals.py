@@ -25,6 +25,14 @@ DTYPES = {
 
 NUMPY_SCALARS = frozenset(dtype.type for dtype in DTYPES.values())
 
+ARRAY_DTYPES: dict[str, np.dtype[Any]] = {"c64": np.dtype(np.complex64), "c128": np.dtype(np.complex128), **DTYPES}
+"""Arrays may be complex too, though machine code sees them as pairs of floats."""
+
+
+def is_array_dtype(dtype: np.dtype[Any]) -> bool:
+    is_known = dtype.type in NUMPY_SCALARS or dtype.type in (np.complex64, np.complex128)
+    return is_known and dtype.isnative and not dtype.metadata
+
 
 class Labelled:
     """An object that chooses its own name in IR text."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from nbcompiler.ir import types
 from nbcompiler.ir.errors import ParseError
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.literals import DTYPES, KEYWORDS, look_up
+from nbcompiler.ir.literals import ARRAY_DTYPES, DTYPES, KEYWORDS, look_up
 from nbcompiler.ir.schema import Level
 from nbcompiler.ir.sizes import Extent, Size
 from nbcompiler.ir.source import SourceFile, SourceRange
@@ -25,7 +25,9 @@ TOKEN = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 PLAIN_TYPES: dict[str, types.Type] = {str(t): t for t in (types.ANY, types.NEVER, types.CHECKPOINT, types.SPAN)}
-SCALARS = {cls.__name__: cls for cls in types.PYTHON_SCALARS} | {name: dtype.type for name, dtype in DTYPES.items()}
+SCALARS = {cls.__name__: cls for cls in types.PYTHON_SCALARS} | {
+    name: dtype.type for name, dtype in ARRAY_DTYPES.items()
+}
 
 
 class Token(NamedTuple):
@@ -214,7 +216,7 @@ class _Parser:
             if name == "Ref":
                 return types.Ref(value, tuple(self.items(self.field, ")")))
             return types.Record(types.RECORDS.get(name) or value, tuple(self.items(self.type, ")")))
-        if name in DTYPES and self.accept("["):
+        if name in ARRAY_DTYPES and self.accept("["):
             return self.array(name, tuple(self.items(self.extent, "]")))
         if name not in SCALARS:
             self.fail(f"{name} is not a type", token)
@@ -246,7 +248,7 @@ class _Parser:
                 self.fail("the order must name each axis once", self.tokens[self.index - 1])
             return "order", order
 
-        return types.Array(DTYPES[dtype], shape, **dict(self.items(note, "}") if self.accept("{") else []))
+        return types.Array(ARRAY_DTYPES[dtype], shape, **dict(self.items(note, "}") if self.accept("{") else []))
 
     def extent(self) -> Extent:
         if self.accept("?"):

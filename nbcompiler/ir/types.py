@@ -127,7 +127,7 @@ class Array(Type):
 
 
 RECORDS: dict[str, type] = {cls.__name__: cls for cls in (tuple, list, slice, range, zip, enumerate, reversed, complex)}
-COMPLEX = (complex, np.complex128)
+COMPLEX = (complex, np.complex64, np.complex128)
 """A complex scalar is a record of two floats."""
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.pairs import has_parts
 
 MOST_EUCLID_STEPS = 128
 """Two 64-bit numbers never need more than 93."""
@@ -23,10 +24,14 @@ def is_nan(b: Builder, x: Value) -> Value:
 
 
 def is_finite(b: Builder, x: Value) -> Value:
+    if has_parts(x.type):
+        return b.op("and", *(is_finite(b, part) for part in b.parts(x)))
     return b.op("lt", b.op("abs", x), math.inf) if is_float(x) else b.flag(True)
 
 
 def is_infinite(b: Builder, x: Value) -> Value:
+    if has_parts(x.type):
+        return b.op("or", *(is_infinite(b, part) for part in b.parts(x)))
     return b.op("eq", b.op("abs", x), math.inf) if is_float(x) else b.flag(False)
 
 
@@ -36,6 +41,13 @@ def truth(b: Builder, x: Value) -> Value:
 
 def absolute(b: Builder, x: Value) -> Value:
     return x if dtype_of(x).kind in "bu" else b.op("abs", x)
+
+
+def conjugate(b: Builder, x: Value) -> Value:
+    if not has_parts(x.type):
+        return x
+    real, imaginary = b.parts(x)
+    return b.complex(real, b.op("neg", imaginary))
 
 
 def _signs_differ(b: Builder, rest: Value, divisor: Value) -> Value:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.literals import DTYPES, NUMPY_SCALARS, dtype_name
+from nbcompiler.ir.literals import ARRAY_DTYPES, NUMPY_SCALARS, dtype_name, is_array_dtype
 from nbcompiler.ir.types import F64, Array
 from nbcompiler.library.traced import (
     Choice,
@@ -17,10 +17,12 @@ from nbcompiler.library.traced import (
     Unsupported,
     as_index,
     checked_cast,
+    class_of,
     constant,
     describe,
     each_option,
     is_array,
+    is_complex,
     machine_value,
     python_class,
 )
@@ -35,9 +37,9 @@ def native_dtype(spec: Traced) -> DType:
         dtype = np.dtype(constant(spec, "the dtype"))
     except (TypeError, ValueError) as error:
         raise Unsupported(str(error)) from None
-    if dtype.type not in NUMPY_SCALARS or not dtype.isnative or dtype.metadata:
+    if not is_array_dtype(dtype):
         raise Unsupported(f"native code has no {dtype}")
-    return DTYPES[dtype_name(dtype)]
+    return ARRAY_DTYPES[dtype_name(dtype)]
 
 
 def array_argument(x: Traced) -> Value:
@@ -191,7 +193,7 @@ def converted(b: Tracer, x: Traced, dtype: DType) -> Value:
         value = machine_value(b, option)
         if python_class(option) is None:
             return b.cast(value, dtype)
-        return checked_cast(b, b.cast(value, F64.dtype) if dtype.kind == "f" else value, dtype)
+        return checked_cast(b, b.cast(value, F64.dtype) if dtype.kind in "fc" else value, dtype)
 
     return each_option(b, x, convert)
 
@@ -204,11 +206,13 @@ def stored(b: Tracer, x: Traced, dtype: DType) -> Value:
 
 
 def operand_types(x: Traced) -> list[DType | type]:
-    """What `x` may count as in promotion: a dtype, or one of Python's weak `int` and `float`."""
+    """What `x` may count as in promotion: a dtype, or one of Python's weak `int`, `float` and `complex`."""
     if isinstance(x, Choice):
         return [type_ for _, option in x.options for type_ in operand_types(option)]
     if (cls := python_class(x)) is not None:
         return [np.dtype(bool) if cls is bool else cls]
+    if is_complex(x):
+        return [complex if class_of(x) is complex else np.dtype(class_of(x))]
     if isinstance(x, Value) or type(x) in NUMPY_SCALARS:
         return [dtype_of(x) if isinstance(x, Value) else x.dtype]
     raise Unsupported(f"a number or an array is needed here, not {describe(x)}")

@@ -62,8 +62,8 @@ def float_(b: Tracer, x: Traced, /) -> Number:
 
 @method("item")
 def item(b: Tracer, x: Traced) -> Number:
-    if python_class(x):
-        raise Unsupported("Python's numbers have no method item")
+    if python_class(x) or is_complex(x):
+        raise Unsupported("only NumPy's real scalars give an item natively")
     value = scalar(b, x)
     cls = type(dtype_of(value).type(0).item())
     return Number(checked_cast(b, value, PYTHON_SCALARS[cls]))
@@ -71,7 +71,7 @@ def item(b: Tracer, x: Traced) -> Number:
 
 @implements(abs, choices="scalars")
 def abs_(b: Tracer, x: Traced, /) -> Traced:
-    if is_complex(x):
+    if complexes.covers(x):
         return complexes.unary(b, "abs", x)
     return numbers.unary(b, "abs", x) if python_class(x) else apply_ufunc(b, np.absolute, x)
 

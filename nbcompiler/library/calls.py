@@ -15,6 +15,7 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.schema import Level, declare
 from nbcompiler.library.broadcast import into
+from nbcompiler.library.complexes import is_numpys
 from nbcompiler.library.examples import by_example
 from nbcompiler.library.registry import implements, method
 from nbcompiler.library.traced import NeedsConstant, Traced, Tracer, Unsupported, is_array, known
@@ -57,7 +58,9 @@ def library_rule(routine: Routine, is_sized_by_data: bool = False) -> Callable[.
 def array_method(name: str, rule: Callable[..., Traced]) -> None:
     @method(name)
     def call(b: Tracer, receiver: Traced, /, *args: Traced, **kwargs: Traced) -> Traced:
-        is_scalar = isinstance(known(receiver), Value | np.generic) and hasattr(np.generic, name)
+        is_scalar = (isinstance(known(receiver), Value | np.generic) or is_numpys(receiver)) and hasattr(
+            np.generic, name
+        )
         if not is_array(receiver) and not is_scalar:
             raise Unsupported(f".{name} has a native form only on arrays")
         return rule(b, receiver, *args, **kwargs)

@@ -1,4 +1,4 @@
-"""Complex scalars, Python's and NumPy's `complex128`, each held as a pair of floats. Complex arrays are NumPy's job."""
+"""Complex scalars, Python's and NumPy's, each held as a pair of floats. For arrays, see `ops/pairs.py`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 
-from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
 from nbcompiler.library.numbers import finite_result
 from nbcompiler.library.registry import implements, on_box
@@ -17,6 +16,7 @@ from nbcompiler.library.traced import (
     Tracer,
     Unsupported,
     class_of,
+    complex_fields,
     describe,
     is_array,
     is_complex,
@@ -24,16 +24,30 @@ from nbcompiler.library.traced import (
     machine_value,
     python_class,
 )
+from nbcompiler.ops.complex_math import Parts, is_nonzero, product, scaled_quotient
+from nbcompiler.ops.pairs import has_parts
 
-Parts = tuple[Value, Value]
+WIDE = (bool, int, float, complex, np.int64, np.float64, np.complex128)
+
+
+def covers(*operands: Traced) -> bool:
+    """Whether an operator is one on complex scalars of full width. NumPy's ufuncs decide the others."""
+    if any(map(is_array, operands)) or not any(map(is_complex, operands)):
+        return False
+    return all(class_of(x) in WIDE for x in operands)
+
+
+def is_numpys(x: Traced) -> bool:
+    """Whether `x` is a complex array, or one of NumPy's complex scalars."""
+    return has_parts(x.type) if is_array(x) else is_complex(x) and class_of(x) is not complex
 
 
 def _parts(b: Tracer, x: Traced) -> Parts:
     if is_complex(x):
-        real, imaginary = x.fields if isinstance(x, Lazy) else (float(x.real), float(x.imag))
+        real, imaginary = complex_fields(b, x)
         return machine_value(b, real), machine_value(b, imaginary)
-    # From 3.14 Python no longer gives a real operand an imaginary zero. A float32 would make the result a complex64.
-    if is_array(x) or sys.version_info >= (3, 14) or class_of(x) not in (bool, int, float, np.int64, np.float64):
+    # From 3.14 Python no longer gives a real operand an imaginary zero.
+    if sys.version_info >= (3, 14) or class_of(x) not in WIDE:
         raise Unsupported(f"a complex number and {describe(x)} have no native form")
     return b.cast(machine_value(b, x), F64.dtype), b.constant(0, F64.dtype)
 
@@ -42,27 +56,18 @@ def _made(cls: type, parts: Parts) -> Lazy:
     return Lazy(cls, tuple(map(Number, parts)))
 
 
-def _product(b: Tracer, x: Parts, y: Parts) -> Parts:
-    (a, c), (d, e) = x, y
-    return b.op("sub", b.op("mul", a, d), b.op("mul", c, e)), b.op("add", b.op("mul", a, e), b.op("mul", c, d))
-
-
 def _quotient(b: Tracer, cls: type, x: Parts, y: Parts) -> Parts:
-    """Smith's method, scaled by the divisor's larger part. NumPy multiplies by a reciprocal where Python divides."""
-    is_wide = b.op("le", b.op("abs", y[1]), b.op("abs", y[0]))
-    large, small = b.select(is_wide, *y), b.select(is_wide, *y[::-1])
-    b.guard(b.op("lt", 0, b.op("abs", large)))
-    ratio = b.op("div", small, large)
-    scale = b.op("add", large, b.op("mul", small, ratio))
-    real, imaginary = (b.op("mul", part, ratio) for part in x)
-    tops = (
-        b.select(is_wide, b.op("add", x[0], imaginary), b.op("add", real, x[1])),
-        b.select(is_wide, b.op("sub", x[1], real), b.op("sub", imaginary, x[0])),
-    )
+    """NumPy multiplies by a reciprocal where Python divides. A division by zero is not finite either."""
+    tops, bottom = scaled_quotient(b, x, y)
     first, second = (
-        b.op("div", top, scale) if cls is complex else b.op("mul", top, b.op("div", 1, scale)) for top in tops
+        b.op("div", top, bottom) if cls is complex else b.op("mul", top, b.op("div", 1, bottom)) for top in tops
     )
     return finite_result(b, first), finite_result(b, second)
+
+
+def _is_exact(integer: Traced) -> bool:
+    """Python compares with an int by value, so the int must be one that a float holds."""
+    return type(integer) is int and abs(integer) <= 2**53
 
 
 def binary(b: Tracer, name: str, left: Traced, right: Traced) -> Traced:
@@ -74,15 +79,18 @@ def binary(b: Tracer, name: str, left: Traced, right: Traced) -> Traced:
         case "add" | "sub":
             return _made(cls, (b.op(name, x[0], y[0]), b.op(name, x[1], y[1])))
         case "mul":
-            return _made(cls, _product(b, x, y))
+            return _made(cls, product(b, x, y))
+        case "eq" | "ne" if all(python_class(n) is not int or _is_exact(known(n)) for n in (left, right)):
+            test = b.op(name, b.complex(*x), b.complex(*y))
+            return Number(test) if cls is complex else test
         case "truediv":
             return _made(cls, _quotient(b, cls, x, y))
         case "pow" if type(known(right)) is int and known(right) == 2:
-            square = _product(b, x, x)
+            square = product(b, x, x)
             if cls is complex:
-                square = _product(b, _parts(b, 1 + 0j), square)
+                square = product(b, _parts(b, 1 + 0j), square)
             else:
-                b.guard(b.op("or", b.op("ne", x[0], 0), b.op("ne", x[1], 0)))  # NumPy has a rule of its own for zero
+                b.guard(is_nonzero(b, x))  # NumPy has a rule of its own for zero
             return _made(cls, (finite_result(b, square[0]), finite_result(b, square[1])))
     raise Unsupported(f"complex numbers have no native {name}")
 
@@ -107,7 +115,7 @@ def make_complex(b: Tracer, real: Traced, imag: Traced = 0.0) -> Lazy:
 def _register_part(name: str, place: int) -> None:
     @on_box(complex, name)
     def part(b: Tracer, x: Traced) -> Traced:
-        value = _parts(b, x)[place]
+        value = b.parts(machine_value(b, x))[place]
         return Number(value) if class_of(x) is complex else value
 
 

@@ -18,16 +18,19 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.types import Array, Scalar
+from nbcompiler.ir.types import COMPLEX, F64, Array, Scalar
 from nbcompiler.library.traced import (
+    Lazy,
     NeedsConstant,
     Number,
     Traced,
     Tracer,
     Unsupported,
+    class_of,
     constant,
     describe,
     is_array,
+    is_complex,
     known,
     machine_value,
     python_class,
@@ -80,6 +83,8 @@ def by_example(
         if isinstance(type_, Scalar):
             value = b.uninitialized(Scalar(type_.dtype.type))
             return Number(value) if type_.is_python else value
+        if type(first) in COMPLEX:
+            return Lazy(type(first), tuple(Number(b.uninitialized(F64)) for _ in range(2)))
         if first is not None:
             raise Unsupported(f"native code cannot hold its result ({getattr(first, 'dtype', type(first).__name__)})")
         return None
@@ -113,11 +118,11 @@ def _leaves(x: Traced) -> Iterator[Traced]:
 def _filled(type_: Array, sizes: Sequence[int]) -> np.ndarray[Any, Any]:
     """Data that routines accept: rising vectors, valid indices, and square matrices that are positive definite."""
     array = allocate(type_, sizes)
-    array[...] = np.indices(sizes).sum(0) + (type_.dtype.kind == "f")
+    array[...] = np.indices(sizes).sum(0) + (type_.dtype.kind in "fc")
     if len(sizes) > 1:
         diagonal = np.eye(sizes[-2], sizes[-1])
-        array[...] = 1 + sizes[-1] * diagonal if type_.dtype.kind == "f" else diagonal
-    if type_.dtype.kind == "f":
+        array[...] = 1 + sizes[-1] * diagonal if type_.dtype.kind in "fc" else diagonal
+    if type_.dtype.kind in "fc":
         array /= 2 * max(sizes, default=0) + 1
     return array
 
@@ -139,6 +144,8 @@ class _Trials:
             sizes = self.b.shape(x)
             self.sizes += [size for size in sizes if not size.is_constant or size.constant > LARGEST_KEPT]
             self.kept |= {int(size.constant) for size in sizes if size not in self.sizes}
+        elif is_complex(x):
+            return
         elif isinstance(x, Number | Value | int | np.integer):
             value = machine_value(self.b, x)
             if python_class(x) is bool:
@@ -156,6 +163,8 @@ class _Trials:
             if math.prod(sizes) > MOST_ELEMENTS:
                 raise MemoryError
             return _filled(array_type(x), sizes)
+        if is_complex(x):
+            return class_of(x)(0.5 + 0.25j)
         if not isinstance(x, Number | Value | int | np.integer):
             return x
         value = machine_value(self.b, x)

@@ -9,9 +9,10 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import B8
+from nbcompiler.ir.types import B8, Literal
 from nbcompiler.library import arithmetic, complexes, numbers
 from nbcompiler.library.broadcast import operand_types
+from nbcompiler.library.calls import library_rule
 from nbcompiler.library.objects import is_same_box
 from nbcompiler.library.registry import RULES, apply, lowers, narrow
 from nbcompiler.library.traced import (
@@ -25,12 +26,12 @@ from nbcompiler.library.traced import (
     Unsupported,
     describe,
     is_array,
-    is_complex,
     known,
     machine_value,
     python_class,
 )
 from nbcompiler.library.ufuncs import apply_ufunc
+from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
 from nbcompiler.ops.typeof import is_definition
 
@@ -73,14 +74,24 @@ def _register_binary(op: Operator) -> None:
     ufunc: Any = getattr(np, str(op.ufunc))
 
     def binary(b: Tracer, left: Traced, right: Traced, out: Traced = None) -> Traced:
+        try:
+            return natively(b, left, right, out)
+        except Unsupported:  # complex numbers lack many native ops, and the code after one still needs its type
+            if not any(map(complexes.is_numpys, (left, right))):
+                raise
+            return library_rule(ufunc)(b, left, right, out=out)
+
+    def natively(b: Tracer, left: Traced, right: Traced, out: Traced) -> Traced:
         if python_class(left) and python_class(right):
             return numbers.binary(b, op.name, left, right)
-        if is_complex(left) or is_complex(right):
+        if complexes.covers(left, right):
             return complexes.binary(b, op.name, left, right)
         if any(_is_symbol(x) or type(x) in (tuple, list) for x in (left, right)):
             return _on_others(b, op, left, right)
         if op.name == "pow" and B8.dtype in operand_types(left):
             raise Unsupported("the dtype of a power of bools depends on the exponent")
+        if op.name == "pow" and is_array(left) and has_parts(left.type) and Literal(known(right)) == Literal(2):
+            return apply_ufunc(b, np.square, left, out=out)  # as the operator does, though `np.power` does not
         return apply_ufunc(b, ufunc, left, right, out=out)
 
     def in_place(b: Tracer, target: Traced, value: Traced) -> Traced:
@@ -94,7 +105,7 @@ def _register_binary(op: Operator) -> None:
 def _register_unary(op: Operator) -> None:
     @lowers(f"py::{op.name}", choices="scalars")
     def unary(b: Tracer, x: Traced) -> Traced:
-        if is_complex(x):
+        if complexes.covers(x):
             return complexes.unary(b, op.name, x)
         return numbers.unary(b, op.name, x) if python_class(x) else apply_ufunc(b, getattr(np, str(op.ufunc)), x)
 
@@ -127,7 +138,7 @@ def not_(b: Tracer, flag: Traced) -> Number:
 def is_(b: Tracer, left: Traced, right: Traced) -> Traced:
     left, right = known(left), known(right)
     if is_array(left) and is_array(right):
-        return left is right or Number(b.pure("array::same", [left, right], B8))
+        return left is right or Number(b.pure("array::same", [b.pairs(left), b.pairs(right)], B8))
     if isinstance(left, Box) and isinstance(right, Box):
         return is_same_box(b, left, right)
     if python_class(left) is python_class(right) is bool:

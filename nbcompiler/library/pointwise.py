@@ -91,14 +91,20 @@ def sinc(x: Any) -> Any:
     return np.sin(angle) / angle
 
 
+def _real(x: Any) -> Any:
+    if np.result_type(x).kind == "c":
+        raise TypeError("a complex infinity has no sign")
+    return x
+
+
 @formula(np.isposinf)
 def isposinf(x: Any) -> Any:
-    return np.equal(x, np.inf)
+    return np.equal(_real(x), np.inf)
 
 
 @formula(np.isneginf)
 def isneginf(x: Any) -> Any:
-    return np.equal(x, -np.inf)
+    return np.equal(_real(x), -np.inf)
 
 
 @formula(np.nan_to_num)
@@ -130,7 +136,7 @@ def result_type(b: Tracer, *arrays_and_dtypes: Traced) -> Any:
 
 @formula(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
-    b = b * 1.0
+    b = b if np.result_type(b).kind == "c" else b * 1.0
     is_close = np.less_equal(abs(a - b), atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
     return is_close | (np.isnan(a) & np.isnan(b)) if equal_nan else is_close
 

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.library.arithmetic import is_finite
 from nbcompiler.library.broadcast import Axis, array_argument, common_shape, converted, element, rank, same_size, view
-from nbcompiler.library.calls import native
+from nbcompiler.library.calls import leave_to_library, native
 from nbcompiler.library.creation import copied
 from nbcompiler.library.formulas import axis_number, fixed, formula, require
 from nbcompiler.library.rearrange import expand_dims, squeeze, transpose
 from nbcompiler.library.registry import lowers
 from nbcompiler.library.traced import Traced, Tracer, Unsupported
-from nbcompiler.library.ufuncs import common_dtype
+from nbcompiler.library.ufuncs import common_dtype, holds_everywhere
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, is_small
 
@@ -65,6 +67,9 @@ def _packed(b: Tracer, stack: Value) -> Value:
 def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: bool = False) -> Value:
     batch = common_shape(b, [b.shape(x)[:-2], b.shape(y)[:-2]])
     sizes = [*batch, b.shape(x)[-2], b.shape(y)[-1]]
+    if dtype_of(x).kind == "c" and not (as_loops or is_small([count])):
+        leave_to_library(b)  # native code calls only the real routines of BLAS
+        return b.empty(sizes, dtype_of(x))
     if as_loops or dtype_of(x).kind != "f" or is_small([count]):
 
         def entry(at: Indices) -> Value:
@@ -93,7 +98,13 @@ def matmul(b: Tracer, x1: Traced, x2: Traced, /) -> Value:
         raise Unsupported("a product needs arrays that have an axis")
     dtype = common_dtype([x1, x2])
     x, y = converted(b, x1, dtype), converted(b, x2, dtype)
-    count = same_size(b, [b.shape(x)[-1], b.shape(y)[-2:][0]])
+    result = _product(b, x, y, same_size(b, [b.shape(x)[-1], b.shape(y)[-2:][0]]))
+    if dtype.kind == "c":  # BLAS has its own way with a complex infinity
+        b.guard(holds_everywhere(b, partial(is_finite, b), result))
+    return result
+
+
+def _product(b: Tracer, x: Value, y: Value, count: Value) -> Value:
     match rank(x), rank(y):
         case 1, 1:
             return _sum_of_products(b, count, lambda k: (b.load(x, [k]), b.load(y, [k])))
@@ -120,13 +131,16 @@ def inner(a: Any, b: Any, /) -> Any:
 
 @formula(np.vdot)
 def vdot(a: Any, b: Any, /) -> Any:
-    return a.ravel() @ b.ravel()
+    return a.ravel().conj() @ b.ravel()
 
 
 @formula(np.vecdot)
 def vecdot(x1: Any, x2: Any, /) -> Any:
     require(x1.shape[-1] == x2.shape[-1])
-    return np.einsum("...i,...i->...", x1, x2)
+    result = np.einsum("...i,...i->...", x1.conj(), x2)
+    if result.dtype.kind == "c":
+        require(np.all(np.isfinite(result)))
+    return result
 
 
 @formula(np.outer, takes_out=True)

@@ -20,6 +20,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import Literal
 from nbcompiler.library.registry import ATTRIBUTES, FUNCTIONS, METHODS, RULES, Rule, apply
 from nbcompiler.library.traced import (
+    Lazy,
     NeedsConstant,
     Number,
     Traced,
@@ -28,6 +29,7 @@ from nbcompiler.library.traced import (
     describe,
     is_array,
     known,
+    machine_value,
     python_class,
     type_of_traced,
 )
@@ -128,6 +130,8 @@ class Recorder:
             self.refuse(refusal)
 
     def wrap(self, x: Traced) -> Any:
+        if isinstance(x, Lazy) and issubclass(x.cls, np.complexfloating):
+            x = machine_value(self.b, x)
         if isinstance(x := known(x), Value | Number):
             return Proxy(self, x)
         if type(x) not in (tuple, list, slice) and not isinstance(type_of_traced(x), Literal):
@@ -147,7 +151,7 @@ def _each(convert: Callable[[Any], Any], x: Any) -> Any:
 def _is_immutable(x: Any) -> bool:
     if type(x) is tuple:
         return all(map(_is_immutable, x))
-    return x is None or x is ... or isinstance(x, int | float | str | type | np.generic | np.dtype)
+    return x is None or x is ... or isinstance(x, int | float | complex | str | type | np.generic | np.dtype)
 
 
 def _is_plain_class(cls: type) -> bool:

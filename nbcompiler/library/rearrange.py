@@ -13,14 +13,17 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.library import broadcast
 from nbcompiler.library.broadcast import Axis, array_argument, axes_of, one_axis, rank, view
 from nbcompiler.library.calls import leave_to_library, native
+from nbcompiler.library.complexes import is_numpys
 from nbcompiler.library.creation import copied, is_c_contiguous
 from nbcompiler.library.formulas import axis_number, fixed, formula
 from nbcompiler.library.indexing import getitem
 from nbcompiler.library.numbers import checked
 from nbcompiler.library.registry import attribute
-from nbcompiler.library.traced import Number, Traced, Tracer, Unsupported, as_index
+from nbcompiler.library.traced import Number, Traced, Tracer, Unsupported, as_index, describe, is_array, machine_value
+from nbcompiler.library.ufuncs import apply_ufunc
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, fresh_type
+from nbcompiler.ops.pairs import has_parts
 
 
 @native(np.shape)
@@ -56,10 +59,32 @@ def nbytes(b: Tracer, a: Traced) -> Number:
     return Number(b.mul(size(b, a).value, itemsize(b, a)))
 
 
-@native(np.real, "conj", "conjugate")
+def _part(b: Tracer, z: Traced, part: int) -> Value:
+    """The real or the imaginary parts of a complex array, as a view; or that part of a NumPy scalar."""
+    if not is_numpys(z):
+        raise Unsupported(f"a complex array is needed here, not {describe(z)}")
+    if not is_array(z):
+        return b.parts(machine_value(b, z))[part]
+    axes = [Axis(size, k) for k, size in enumerate(b.shape(z))]
+    return view(b, b.pairs(z), axes, [*[b.index(0)] * rank(z), b.index(part)])
+
+
+@native(np.real)
 @attribute("real")
 def real(b: Tracer, val: Traced) -> Value:
-    return array_argument(val)
+    return val if is_array(val) and not has_parts(val.type) else _part(b, val, 0)
+
+
+@native(np.imag)
+@attribute("imag")
+def imag(b: Tracer, val: Traced) -> Value:
+    return _part(b, val, 1)
+
+
+@native("conj", "conjugate")
+def conjugate(b: Tracer, a: Traced) -> Value:
+    """Unlike the ufunc, this gives a real array itself."""
+    return apply_ufunc(b, np.conjugate, a) if is_numpys(a) else array_argument(a)
 
 
 @native(np.broadcast_shapes)

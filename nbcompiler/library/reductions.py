@@ -19,6 +19,7 @@ from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, des
 from nbcompiler.library.ufuncs import apply_ufunc, mask_argument
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, is_small
+from nbcompiler.ops.pairs import has_parts
 
 
 def reducible(b: Tracer, a: Traced) -> Value:
@@ -170,8 +171,8 @@ _register_test("add", np.any)
 
 def _as_floats(b: Tracer, a: Traced, dtype: Traced) -> Value:
     own = dtype_of(a := reducible(b, a))
-    dtype = native_dtype(dtype) if dtype is not None else own if own.kind == "f" else F64.dtype
-    if dtype.kind != "f":
+    dtype = native_dtype(dtype) if dtype is not None else own if own.kind in "fc" else F64.dtype
+    if dtype.kind not in "fc":
         raise Unsupported("a mean in integers is left to NumPy")
     return converted(b, a, dtype)
 
@@ -185,7 +186,8 @@ def _average(b: Tracer, a: Value, axis: Traced, keepdims: Traced, where: Traced,
 
     def divide(x: Value, n: Value, less: Value) -> Value:
         freedom = b.op("max", b.op("sub", b.cast(n, F64.dtype), less), 0)
-        wide = dtype_of(a) if b.device == "cuda" else F64.dtype  # the same quotient, for any count up to 2**24
+        # On CUDA the narrow quotient is the same, for any count up to 2**24.
+        wide = dtype_of(a) if b.device == "cuda" else np.promote_types(dtype_of(a), F64.dtype)
         return b.cast(b.op("div", b.cast(x, wide), b.cast(freedom, wide)), dtype_of(a))
 
     return pointwise(b, divide, total, count, converted(b, lost, F64.dtype))
@@ -214,7 +216,12 @@ def _register_spread(function: Callable[..., Any], finish: np.ufunc) -> None:
             raise Unsupported("ddof must be a number")
         floats = _as_floats(b, a, dtype)
         deviation = apply_ufunc(b, np.subtract, a, _average(b, floats, axis, axis is not None, where))
-        squares = converted(b, apply_ufunc(b, np.square, deviation), dtype_of(floats))
+        if not has_parts(floats.type):
+            squares = converted(b, apply_ufunc(b, np.square, deviation), dtype_of(floats))
+        elif dtype is None:
+            squares = pointwise(b, lambda z: b.op("add", *(b.op("mul", part, part) for part in b.parts(z))), deviation)
+        else:
+            raise Unsupported("a spread in a complex dtype is left to NumPy")
         return apply_ufunc(b, finish, _average(b, squares, axis, keepdims, where, ddof))
 
 

@@ -29,7 +29,7 @@ routines(
     *_named(np, "histogram histogram2d histogram_bin_edges"),
     *_named(np, "median percentile quantile nanmedian nanpercentile nanquantile cov corrcoef"),
     *_named(np, "interp convolve correlate polyval polyfit vander unwrap"),
-    *_named(np, "frexp ldexp spacing matvec vecmat angle imag i0 geomspace"),
+    *_named(np, "frexp ldexp spacing matvec vecmat angle i0 geomspace"),
     *_named(np, "bartlett blackman hamming hanning kaiser"),
     *_named(np, "asfortranarray block choose put place resize rollaxis cumulative_sum cumulative_prod"),
     *_named(np, "ix_ diag_indices unravel_index ravel_multi_index packbits unpackbits"),

@@ -27,21 +27,26 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = Fa
         (count,), line = weights.shape, axis_number(axis, a.ndim)
         require(count == a.shape[line])
         weights = weights[tuple(slice(None) if k == line else None for k in range(a.ndim))]
-    dtype = np.result_type(a, weights, *([] if a.dtype.kind == "f" else [np.float64]))
+    dtype = np.result_type(a, weights, *([] if a.dtype.kind in "fc" else [np.float64]))
     total = weights.sum(axis, dtype, keepdims=keepdims)
     require(np.all(total != 0))
     return np.multiply(a, weights, dtype=dtype).sum(axis, keepdims=keepdims) / total
 
 
+def _squared_size(x: Any) -> Any:
+    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+
+
 @formula(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x, ord = np.asarray(x), fixed(ord)
-    x = x if x.dtype.kind == "f" else x.astype(np.float64)
+    x = x if x.dtype.kind in "fc" else x.astype(np.float64)
     count = x.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
     if (ord is None and (axis is None or count in (1, 2))) or (ord, count) in ((2, 1), ("fro", 2)):
-        return np.sqrt((x * x).sum(axis, keepdims=keepdims))
+        return np.sqrt(_squared_size(x).sum(axis, keepdims=keepdims))
     if count != 1:
         raise NotImplementedError("matrix norms are left to NumPy")
+    x = np.abs(x) if x.dtype.kind == "c" else x
     if ord in (np.inf, -np.inf):
         return (np.max if ord > 0 else np.min)(np.abs(x), axis, keepdims=keepdims)
     if ord in (0, 1):
@@ -50,7 +55,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
 
 
 def _without_nan(a: Any, replacement: float) -> Any:
-    return np.where(np.isnan(a), replacement, a) if a.dtype.kind == "f" else a
+    return np.where(np.isnan(a), replacement, a) if a.dtype.kind in "fc" else a
 
 
 def _register_total(function: Callable[..., Any], plain: Any, running: Callable[..., Any], scan: Any) -> None:
@@ -92,18 +97,18 @@ def _per_count(total: Any, count: Any) -> Any:
 
 @formula(np.nanmean)
 def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    if a.dtype.kind != "f":
+    if a.dtype.kind not in "fc":
         return a.mean(axis, keepdims=keepdims)
     return _per_count(np.nansum(a, axis, keepdims=keepdims), (~np.isnan(a)).sum(axis, keepdims=keepdims))
 
 
 @formula(np.nanvar)
 def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
-    if a.dtype.kind != "f":
+    if a.dtype.kind not in "fc":
         return a.var(axis, ddof=ddof, keepdims=keepdims)
     deviation = np.where(np.isnan(a), 0, a - nanmean(a, axis, keepdims=True))
     freedom = (~np.isnan(a)).sum(axis, keepdims=keepdims) - ddof
-    return _nan_where(freedom <= 0, _per_count((deviation * deviation).sum(axis, keepdims=keepdims), freedom))
+    return _nan_where(freedom <= 0, _per_count(_squared_size(deviation).sum(axis, keepdims=keepdims), freedom))
 
 
 @formula(np.nanstd)

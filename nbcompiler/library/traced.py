@@ -7,6 +7,7 @@
 | a NumPy scalar, an array  | an IR `Value`               |
 | a tuple, list or slice    | the same, holding stand-ins |
 | a range, zip and the like | `Lazy`                      |
+| a complex number          | `Lazy`; or, fresh from an array, a `Value` |
 | an instance, a list, a dict | `Box`                     |
 | one of several types      | `Choice`                    |
 """
@@ -25,6 +26,7 @@ from nbcompiler.ir.literals import NUMPY_SCALARS
 from nbcompiler.ir.types import (
     ANY,
     COMPLEX,
+    F64,
     NEVER,
     PYTHON_SCALARS,
     Array,
@@ -41,8 +43,10 @@ from nbcompiler.ir.types import (
     map_leaves,
     widen,
 )
+from nbcompiler.ops import complex_math
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.builder import Builder, Indices, Operand
+from nbcompiler.ops.pairs import has_parts, part_dtype
 from nbcompiler.ops.slots import is_native, slot_types, union_layout
 from nbcompiler.ops.typeof import fields_of
 
@@ -109,6 +113,37 @@ class Tracer(Builder):
         self.path: Value | None = None
         """Set while one option of a `Choice` is traced: guards then matter only if it is the one."""
 
+    def pure(self, kind: str, inputs: Sequence[Value], type_: Type, **attrs: Any) -> Value:
+        """A scalar op on complex elements is written out on their parts. One that cannot be is refused right here."""
+        if not kind.startswith("scalar::") or not (has_parts(type_) or has_parts(inputs[0].type)):
+            return super().pure(kind, inputs, type_, **attrs)
+        if kind in complex_math.COMPLEX_OPS:
+            return complex_math.COMPLEX_OPS[kind](self, *inputs)
+        if kind == "scalar::cast" and isinstance(type_, Scalar):
+            if result := complex_math.converted(self, inputs[0], type_.dtype):
+                return result
+        raise Unsupported("this has no native form on complex numbers")
+
+    def reduce(self, op: str, sizes: Indices, element: Callable[[Indices], Value]) -> Value:
+        result = super().reduce(op, sizes, element)
+        if op != "add" and has_parts(result.node.blocks[0].results[0].type):
+            raise Unsupported("the only native reduction of complex numbers is their sum")
+        return result
+
+    def fold_over(
+        self, start: Operand, stop: Operand, initial: Sequence[Value], turn: Callable[..., Sequence[Value]]
+    ) -> list[Value]:
+        """A complex element is carried as its parts."""
+
+        def apart(values: Sequence[Value]) -> list[Value]:
+            return [part for value in values for part in (self.parts(value) if has_parts(value.type) else [value])]
+
+        def whole(parts: Sequence[Value]) -> list[Value]:
+            rest = iter(parts)
+            return [self.complex(*islice(rest, 2)) if has_parts(value.type) else next(rest) for value in initial]
+
+        return whole(super().fold_over(start, stop, apart(initial), lambda i, *parts: apart(turn(i, *whole(parts)))))
+
     def guard(self, *tests: Value) -> None:
         """Leave the region to Python unless all tests hold. An op's guards come before its visible write."""
         for test in tests:
@@ -144,7 +179,17 @@ def is_array(x: Traced) -> TypeGuard[Value]:
 
 
 def is_complex(x: Traced) -> bool:
+    """Whether `x` is a complex scalar."""
+    if isinstance(x, Value):
+        return has_parts(x.type) and not is_array(x)
     return (x.cls if isinstance(x, Lazy) else type(x)) in COMPLEX
+
+
+def complex_fields(b: Builder, x: Traced) -> Sequence[Traced]:
+    """The parts of a complex scalar, as Python floats."""
+    if isinstance(x, Value):
+        return [Number(b.cast(part, F64.dtype)) for part in b.parts(x)]
+    return x.fields if isinstance(x, Lazy) else fields_of(x)
 
 
 def python_class(x: Traced) -> type | None:
@@ -175,6 +220,8 @@ def type_of_traced(x: Traced) -> Type:
     match x:
         case Number():
             return Scalar(python_class(x) or object)
+        case Value() if is_complex(x):
+            return Record(dtype_of(x).type, (Scalar(float), Scalar(float)))
         case Value() | Box():
             return x.type
         case Choice(options):
@@ -205,6 +252,9 @@ def machine_value(b: Builder, x: Traced) -> Value:
         return b.graph.constant(x)
     if type(x) in PYTHON_SCALARS and is_native(Literal(x)):
         return b.constant(x, PYTHON_SCALARS[type(x)])
+    if is_complex(x):
+        dtype = part_dtype(np.dtype(class_of(x)))
+        return b.complex(*(b.cast(machine_value(b, part), dtype) for part in complex_fields(b, x)))
     raise Unsupported(f"a number or an array is needed here, not {describe(x)}")
 
 
@@ -214,6 +264,8 @@ def from_slots(b: Builder, type_: Type, slots: Iterator[Value]) -> Traced:
             return value
         case Scalar(is_python=True):
             return Number(next(slots))
+        case Array() if has_parts(type_):
+            return b.pure("complex::join", [next(slots)], without_symbols(type_))
         case Scalar() | Array():
             return next(slots)
         case Ref():
@@ -246,9 +298,11 @@ def to_slots(b: Builder, x: Traced, type_: Type) -> list[Value]:
                 return slots
     elif holds_type(type_, own):
         if isinstance(type_, Record):
-            fields = x.fields if isinstance(x, Lazy) else fields_of(x)
+            fields = complex_fields(b, x) if is_complex(x) else x.fields if isinstance(x, Lazy) else fields_of(x)
             return [slot for field, part in zip(type_.fields, fields) for slot in to_slots(b, part, field)]
-        return [] if isinstance(type_, Literal) else [x.address if isinstance(x, Box) else machine_value(b, x)]
+        if isinstance(type_, Literal):
+            return []
+        return [x.address if isinstance(x, Box) else b.pairs(machine_value(b, x))]
     raise Unsupported(f"{own} arrives where {type_} was expected")
 
 

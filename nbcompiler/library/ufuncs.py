@@ -51,8 +51,8 @@ def _rounding(name: str) -> Element:
 
 def _floats_only(name: str) -> Element:
     def compute(b: Tracer, *operands: Value) -> Value:
-        if not is_float(operands[0]):
-            raise Unsupported(f"np.{name} on integers has no native form")
+        if dtype_of(operands[0]).kind not in ("fc" if name == "exp" else "f"):
+            raise Unsupported(f"np.{name} on {dtype_of(operands[0])} has no native form")
         return b.op(name, *operands) if name != "reciprocal" else b.op("div", 1, *operands)
 
     return compute
@@ -101,7 +101,7 @@ ELEMENTS: dict[np.ufunc, Element] = {
     np.logaddexp2: lambda b, x, y: arithmetic.log_of_sum(b, x, y, "exp2", math.log2(math.e)),
     np.heaviside: lambda b, x, y: b.select(b.op("eq", x, 0), y, b.op("max", _sign(b, x), 0)),
     np.signbit: lambda b, x: b.op("lt", b.op("copysign", 1, x), 0),
-    np.conjugate: lambda b, x: x,
+    np.conjugate: arithmetic.conjugate,
     np.square: lambda b, x: b.op("mul", x, x),
     np.negative: _row("neg"),
     np.positive: lambda b, x: x,
@@ -218,6 +218,6 @@ for _ufunc in ELEMENTS:
 
 
 def common_dtype(operands: Sequence[Traced]) -> DType:
-    weak: dict[Any, Any] = {int: 0, float: 0.0}
+    weak: dict[Any, Any] = {int: 0, float: 0.0, complex: 0j}
     combinations = itertools.product(*map(operand_types, operands))
     return native_dtype(agreed([np.result_type(*(weak.get(t, t) for t in types)) for types in combinations]))

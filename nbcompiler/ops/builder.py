@@ -15,6 +15,7 @@ from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import B8, I64, SPAN, Array, Scalar, Type
 from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
 from nbcompiler.ops.folding import fold
+from nbcompiler.ops.pairs import PARTS, complex_dtype, has_parts, pairs_type, part_dtype
 from nbcompiler.ops.scalars import SCALAR_OPS
 
 Operand = Value | int | float | np.generic
@@ -46,6 +47,8 @@ class Builder(Cursor):
     def constant(self, number: Operand, dtype: np.dtype[Any]) -> Value:
         if isinstance(number, Value):
             return number
+        if dtype.kind == "c":
+            return self.complex(*(self.constant(part(number), part_dtype(dtype)) for part in (np.real, np.imag)))
         with np.errstate(all="ignore"):
             return self.graph.constant(dtype.type(number))
 
@@ -90,6 +93,18 @@ class Builder(Cursor):
     def cast(self, value: Value, dtype: np.dtype[Any]) -> Value:
         return self.pure("scalar::cast", [value], Scalar(dtype.type))
 
+    def complex(self, *parts: Value) -> Value:
+        return self.pure("complex::make", parts, Scalar(complex_dtype(dtype_of(parts[0])).type))
+
+    def parts(self, element: Value) -> tuple[Value, Value]:
+        real, imaginary = (self.pure(kind, [element], Scalar(part_dtype(dtype_of(element)).type)) for kind in PARTS)
+        return real, imaginary
+
+    def pairs(self, x: Value) -> Value:
+        """A complex array as a real one. Anything else stays as it is."""
+        is_complex_array = isinstance(x.type, Array) and has_parts(x.type)
+        return self.pure("complex::split", [x], pairs_type(array_type(x))) if is_complex_array else x
+
     def shape(self, array: Value) -> list[Value]:
         return [self.pure("array::size", [array], I64, axis=axis) for axis in range(array_type(array).rank)]
 
@@ -109,6 +124,8 @@ class Builder(Cursor):
 
     def load(self, array: Value, indices: Indices) -> Value:
         array, indices = self.resolve(array, indices)
+        if array.node.kind == "complex::split" and indices[-1].is_constant:  # so that `z.real` can fuse with `z`
+            return self.parts(self.load(array.node.inputs[0], indices[:-1]))[indices[-1].constant]
         return self.value("array::load", [array, *indices], Scalar(dtype_of(array).type))
 
     def store(self, array: Value, indices: Indices, value: Value) -> None:

@@ -14,6 +14,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.schema import SCHEMAS
 from nbcompiler.ir.types import Scalar, Type
 from nbcompiler.ops.arrays import array_type, declared_sizes, dtype_of
+from nbcompiler.ops.pairs import PARTS
 
 if TYPE_CHECKING:
     from nbcompiler.ops.builder import Builder
@@ -25,7 +26,13 @@ def fold(b: Builder, kind: str, inputs: Sequence[Value], type_: Type, attrs: dic
         (array,), axis = inputs, attrs["axis"]
         if isinstance(extent := array_type(array).shape[axis], int):
             return b.index(extent)
+        if array.node.kind in ("complex::join", "complex::split"):
+            return b.shape(array.node.inputs[0])[int(axis)]
         return sizes[axis] if (sizes := declared_sizes(array)) else None
+    if kind in PARTS and inputs[0].node.kind == "complex::make":
+        return inputs[0].node.inputs[PARTS.index(kind)]
+    if kind.startswith("complex::") and {kind, inputs[0].node.kind} == {"complex::join", "complex::split"}:
+        return inputs[0].node.inputs[0]
     if not kind.startswith(("scalar::", "index::")):
         return None
     assert isinstance(type_, Scalar)

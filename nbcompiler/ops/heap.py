@@ -98,6 +98,8 @@ class Marshal:
     def __init__(self, memory: Memory, copied: dict[int, Copied] | None = None) -> None:
         self.memory, self.copied = memory, {} if copied is None else copied
         self.objects: dict[int, Any] = {0: None}
+        self.twins: dict[int, Any] = {}
+        """A complex array by the id of its pairs of floats, and the reverse."""
 
     def address_of(self, ref: Ref, value: Any) -> int:
         if id(value) not in self.copied:

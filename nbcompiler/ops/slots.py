@@ -1,12 +1,13 @@
 """How native code holds a Python value: as a flat list of slots, each a machine scalar or an array.
 
 A literal needs no slot, a reference is an address, and a record has the slots of its fields. A union has a tag and then
-the slots of its members, among which numbers of one machine type share a slot.
+the slots of its members, among which numbers of one machine type share a slot. A complex array is held as a real view
+of its memory, with one more axis.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,7 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import I64, NEVER, Array, Literal, Record, Ref, Scalar, Type, Union, widen
+from nbcompiler.ir.types import COMPLEX, I64, NEVER, Array, Literal, Record, Ref, Scalar, Type, Union, widen
+from nbcompiler.ops.pairs import as_complex, as_pairs, has_parts, pairs_type
 from nbcompiler.ops.typeof import fields_of, fits
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ def slot_types(type_: Type) -> list[Type]:
         case Scalar():
             return [Scalar(type_.dtype.type)]
         case Array():
-            return [type_]
+            return [pairs_type(type_) if has_parts(type_) else type_]
         case Ref():
             return [I64]
         case Record(fields=fields):
@@ -71,13 +73,21 @@ def placeholder(slot: Type) -> Any:
     return slot.dtype.type(0) if isinstance(slot, Scalar) else None
 
 
+def _twin(array: Any, convert: Callable[[Any], Any], heap: Marshal) -> Any:
+    """The other form of a complex array. Each has just one, so that an array comes out as the object that went in."""
+    if array is not None and id(array) not in heap.twins:
+        twin = heap.twins[id(array)] = convert(array)
+        heap.twins[id(twin)] = array
+    return heap.twins.get(id(array))
+
+
 def flatten(type_: Type, value: Any, heap: Marshal) -> list[Any]:
     """The slots of a value that fits `type_`."""
     match type_:
         case Scalar():
             return [type_.dtype.type(value)]
         case Array():
-            return [value]
+            return [_twin(value, as_pairs, heap) if has_parts(type_) else value]
         case Ref():
             return [np.int64(heap.address_of(type_, value))]
         case Record(fields=fields):
@@ -104,14 +114,14 @@ def rebuild(type_: Type, slots: Iterator[Any], heap: Marshal) -> Any:
         case Scalar(cls=cls):
             return cls(next(slots))
         case Array():
-            return next(slots)
+            return _twin(next(slots), as_complex, heap) if has_parts(type_) else next(slots)
         case Ref():
             return heap.object_at(type_, int(next(slots)))
         case Record(cls=cls, fields=fields):
             parts = [rebuild(field, slots, heap) for field in fields]
             if cls is range and parts[2] == 0:
                 return None  # only placeholders make such a range
-            return cls(parts) if cls in (tuple, list) else cls(*parts)
+            return cls(parts) if cls in (tuple, list) else cls(complex(*parts)) if cls in COMPLEX else cls(*parts)
         case Union(members=members):
             layout = union_layout(type_)
             own = list(islice(slots, len(layout.slots)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND
+from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND, is_array_dtype
 from nbcompiler.ir.types import ANY, COMPLEX, PACKINGS, Array, Literal, Object, Record, Ref, Scalar, Type, Union, widen
 from nbcompiler.ops.classes import is_named_tuple, is_plain_class
 from nbcompiler.ops.variables import Variable, read_cell
@@ -80,7 +80,7 @@ def fields_of(record: Any) -> Sequence[Any]:
 
 def _array_type(array: np.ndarray[Any, Any]) -> Type:
     dtype = array.dtype
-    if dtype.type not in NUMPY_SCALARS or not dtype.isnative or dtype.metadata or not array.flags.aligned:
+    if not is_array_dtype(dtype) or not array.flags.aligned:
         return Object("ndarray") if dtype.hasobject else NUMPY_OBJECT
     shape: list[int | None] = [1 if size == 1 else None for size in array.shape]
     if array.ndim > 1 and array.shape[-1] <= SHORT_AXIS and array.size >= MANY_ELEMENTS:
@@ -110,7 +110,7 @@ def fits(value: Any, type_: Type) -> bool:
         case Literal():
             return Literal(value) == type_
         case Record(cls=cls, fields=fields):
-            if type(value) is not cls or not issubclass(cls, tuple | list | slice | range | complex):
+            if type(value) is not cls or not issubclass(cls, (tuple, list, slice, range, *COMPLEX)):
                 return False
             return len(fields_of(value)) == len(fields) and all(map(fits, fields_of(value), fields))
         case Ref(cls=cls, fields=fields):

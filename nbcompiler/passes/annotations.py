@@ -30,6 +30,7 @@ NUMBERS: dict[Any, Any] = {
     complex: (numbers.Complex, np.bool_),
 }
 CONTAINERS = {cls.__name__: cls for cls in (list, dict, set, tuple, str, int, complex, Future)}
+DTYPE_FAMILIES: dict[Any, type] = {int: np.integer, float: np.floating, complex: np.complexfloating}
 
 
 def check_annotations(graph: Graph) -> None:
@@ -75,9 +76,7 @@ def _problem(type_: Type, annotation: Any) -> str | None:
 
 
 def _is_as_specified(array: Array, spec: markers.ArraySpec) -> bool:
-    if not np.issubdtype(
-        array.dtype, np.floating if spec.dtype is float else np.integer if spec.dtype is int else spec.dtype
-    ):
+    if not np.issubdtype(array.dtype, DTYPE_FAMILIES.get(spec.dtype, spec.dtype)):
         return False
     known = [(have, want) for have, want in zip(array.shape, spec.shape or ()) if isinstance(have, int)]
     return spec.shape is None or (len(spec.shape) == array.rank and all(h == w for h, w in known if isinstance(w, int)))

@@ -14,7 +14,7 @@ import numpy as np
 
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.ir.literals import DTYPES
+from nbcompiler.ir.literals import ARRAY_DTYPES
 from nbcompiler.ir.sizes import Extent, Size
 from nbcompiler.ir.types import PYTHON_SCALARS, Array, Scalar, Type
 from nbcompiler.ops.markers import ArraySpec
@@ -32,7 +32,7 @@ def declared_types(graph: Graph) -> list[Type] | None:
 
 def _declared(annotation: Any) -> Type | None:
     if isinstance(annotation, ArraySpec) and annotation.shape is not None:
-        dtypes = [dtype for dtype in DTYPES.values() if np.issubdtype(dtype, annotation.dtype)]
+        dtypes = [dtype for dtype in ARRAY_DTYPES.values() if np.issubdtype(dtype, annotation.dtype)]
         return Array(dtypes[-1], _extents(annotation.shape)) if dtypes else None
     return Scalar(annotation) if not typing.get_origin(annotation) and annotation in list(PYTHON_SCALARS) else None
 

@@ -27,5 +27,10 @@ def test_the_mandelbrot_set_is_native():
     check(source, (np.linspace(-1.5, 0.5, 4), 20), stages=True, slack=0)
 
 
-def test_a_complex_number_and_an_array_go_to_numpy():
-    check("def f(z, a): return np.exp(z) * a + z", (1j, np.ones(3)), placement="library")
+def test_a_complex_number_meets_an_array_natively():
+    check("def f(z, a): return np.exp(z) * a + z", (1j, np.ones(3)))
+
+
+def test_a_narrow_scalar_stays_narrow():
+    source = "def f(z, w): return z * w, w / z, -z, abs(z), z.imag, z.conj(), z == w"
+    check(source, (np.complex64(1.5 - 2j), 2j), (1.5 - 2j, np.float32(3)), placement=None)

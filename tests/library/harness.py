@@ -125,6 +125,8 @@ def assert_type(value, type_, sizes, is_exact=True):
                 sizes.setdefault(str(extent), size)  # a new symbol stands for the first length that it is given to
             if isinstance(extent, int) or (is_exact and extent is not None and set(extent.symbols) <= sizes.keys()):
                 assert Size.of(extent).evaluate(sizes) == size, f"inferred {type_} for {value.shape}"
+    elif isinstance(type_, types.Record) and type_.cls in types.COMPLEX:
+        assert type(value) is type_.cls, f"inferred {type_}"
     elif isinstance(type_, types.Record):
         assert isinstance(value, type_.cls) and len(value) == len(type_.fields), f"inferred {type_}"
         for item, field in zip(value, type_.fields):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbcompiler.ir.literals import DTYPES
+from nbcompiler.ir.literals import ARRAY_DTYPES
 
 
 class Variant(NamedTuple):
@@ -17,7 +17,7 @@ class Variant(NamedTuple):
 USUAL = [Variant(), Variant("i64")]
 VARIANTS = [
     *USUAL,
-    *(Variant(dtype, has_edges=True) for dtype in DTYPES),
+    *(Variant(dtype, has_edges=True) for dtype in ARRAY_DTYPES),
     Variant("f32", "F"),
     Variant("i32", "strided"),
     Variant("f64", "reversed"),
@@ -26,6 +26,10 @@ VARIANTS = [
     Variant("i16", sizes=(2, 3, 0)),
     Variant("f64", "F", sizes=(1, 1, 4)),
     Variant("f32", sizes=(2, 3, 1)),
+    Variant("c128"),
+    Variant("c64", "strided"),
+    Variant("c128", "F", sizes=(2, 3, 1)),
+    Variant("c128", sizes=(2, 0, 4)),
 ]
 
 
@@ -33,6 +37,9 @@ def _values(random, shape, dtype, has_edges):
     """Quarters, whose sums and products are exact in any order."""
     if dtype.kind == "b":
         return np.asarray(random.random(shape) < 0.6)
+    if dtype.kind == "c":
+        pairs = _values(random, (*shape, 2), np.finfo(dtype).dtype, has_edges)
+        return pairs.view(dtype)[..., 0].copy()
     numbers = random.integers(0 if dtype.kind == "u" else -9, 10, shape)
     values = np.asarray(numbers / 4 if dtype.kind == "f" else numbers).astype(dtype)
     if has_edges and values.size:
@@ -53,7 +60,7 @@ def _laid_out(array, layout):
 
 
 def operand(name, variant):
-    random, dtype = np.random.default_rng(list(name.encode())), DTYPES[variant.dtype]
+    random, dtype = np.random.default_rng(list(name.encode())), ARRAY_DTYPES[variant.dtype]
     batch, rows, columns = variant.sizes
     shapes = {
         **dict.fromkeys("xyo", (rows, columns)),

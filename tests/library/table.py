@@ -131,7 +131,17 @@ MATRIX_PRODUCTS = rows("""
     np.inner(t, x)  |  np.tensordot(t, x)  |  np.tensordot(t, p, ([2, 1], [0, 1]))  |  np.tensordot(x, p, 1)
 """)
 
-NATIVE = [*UFUNCS, *POINTWISE, *REDUCTIONS, *CREATION, *VIEWS, *INDEXING, *GATHERS_AND_PRODUCTS]
+# Real operands that meet complex numbers. Every other row has complex variants too.
+COMPLEX = rows("""
+    x + 1j * y  |  np.exp(1j * x)  |  x / (y + 2j)  |  abs(x + 1j * y)  |  (x * 1j + y) ** 2  |  (x + 1j).conj()
+    (x + 1j * y).real  |  (x + 1j * y).imag  |  np.imag(x * 1j)  |  x * complex(h, n)
+    (x + 1j * y).sum()  |  (t * 1j + v).mean(1)  |  (x + 1j * y).std(0)  |  np.vdot(v * 1j, w + 1j)
+    (v + 1j * w)[i]  |  (x + 1j)[1, n] * e  |  x.astype(np.complex64) * 2j  |  np.where(mask, x, 1j)  |  x * 1j == 0
+    np.zeros((n, 3), complex)  |  np.full(n, 1j)  |  np.array([1j, h])  |  np.pad(x * 1j, 1, constant_values=2j)
+    a = np.empty(x.shape, complex); a.real[...] = x; a.imag[...] = y; a  |  a = x + 0j; a[1:] *= 1j; a[0, 0] = 2j; a
+""")
+
+NATIVE = [*UFUNCS, *POINTWISE, *REDUCTIONS, *CREATION, *VIEWS, *INDEXING, *GATHERS_AND_PRODUCTS, *COMPLEX]
 
 LIBRARY = rows("""
     np.linalg.cholesky(s)  |  np.linalg.cond(s)  |  np.linalg.det(s)  |  np.linalg.eigh(s)
@@ -162,17 +172,10 @@ LIBRARY = rows("""
     special.softmax(x, axis=0)  |  special.log_softmax(x)  |  np.pad(x, 1, "mean")  |  np.repeat(v, j[0])
     np.linalg.norm(x, 2)  |  np.einsum("ij,jk", x, p, optimize=True)  |  np.round(j, -1)  |  x[:, 1:].reshape(-1)
     np.concatenate([x.T, p])  |  np.linspace(v, w, 3)  |  np.zeros_like(x, shape=(n, 5))
-""")
-
-# Native code has no complex numbers, so what these give has no type until it is seen.
-COMPLEX = rows("""
     np.fft.fft(v)  |  np.fft.ifft(v)  |  np.fft.fft2(x)  |  np.fft.ifft2(x)  |  np.fft.fftn(t)  |  np.fft.ifftn(t)
-    np.fft.rfft(x)  |  np.fft.rfft2(x)  |  np.fft.rfftn(t)  |  np.fft.ihfft(v)
+    np.fft.rfft(x)  |  np.fft.rfft2(x)  |  np.fft.rfftn(t)  |  np.fft.ihfft(v)  |  np.linalg.eig(s)
+    np.linalg.eigvals(s)  |  np.sqrt(x + 1j)  |  (x + 1j) ** 3  |  (x + 1j) @ p  |  (x + 1j).prod()
 """)
-
-# From NumPy 2.5 these are complex even when the eigenvalues are real.
-EIGEN = rows("np.linalg.eig(s)  |  np.linalg.eigvals(s)")
-(COMPLEX if np.iscomplexobj(np.linalg.eigvals(np.eye(2))) else LIBRARY).extend(EIGEN)
 
 DRAWS = rows("""
     random(x.shape)  |  uniform(-1, h, n)  |  normal(v, 2.0)  |  normal()  |  standard_normal((n, 20))

@@ -9,7 +9,6 @@ import random
 
 import pytest
 
-from nbcompiler.ir.types import ANY
 from tests.library import table
 from tests.library.harness import row
 from tests.library.operands import USUAL, VARIANTS
@@ -58,11 +57,6 @@ def test_a_library_row(text):
 def test_an_odd_call_has_numpys_outcome(text):
     for variant in chosen(text, 1):
         row(text).check_decomposed(variant)
-
-
-@pytest.mark.parametrize("text", table.COMPLEX)
-def test_a_complex_result_is_right_though_it_has_no_type(text):
-    assert row(text).check_decomposed(USUAL[0]) == ("library", ANY)
 
 
 def compiled_cases():

@@ -1,0 +1,100 @@
+"""Rows of the scalar table on complex elements, each written out on the parts as NumPy computes it.
+
+Nothing here may need a guard, since it runs inside maps: zeros, infinities and NaNs are chosen by selects.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.pairs import has_parts, part_dtype
+
+Parts = tuple[Value, Value]
+
+
+def product(b: Builder, x: Parts, y: Parts) -> Parts:
+    (a, c), (d, e) = x, y
+    return b.op("sub", b.op("mul", a, d), b.op("mul", c, e)), b.op("add", b.op("mul", a, e), b.op("mul", c, d))
+
+
+def scaled_quotient(b: Builder, x: Parts, y: Parts) -> tuple[Parts, Value]:
+    """Smith's method: the parts of `x / y` over one real denominator, scaled by the larger part of `y`."""
+    is_wide = b.op("le", b.op("abs", y[1]), b.op("abs", y[0]))
+    large, small = b.select(is_wide, *y), b.select(is_wide, *y[::-1])
+    ratio = b.op("div", small, large)
+    real, imaginary = (b.op("mul", part, ratio) for part in x)
+    tops = (
+        b.select(is_wide, b.op("add", x[0], imaginary), b.op("add", real, x[1])),
+        b.select(is_wide, b.op("sub", x[1], real), b.op("sub", imaginary, x[0])),
+    )
+    return tops, b.op("add", large, b.op("mul", small, ratio))
+
+
+def is_nonzero(b: Builder, x: Parts) -> Value:
+    return b.op("or", b.op("ne", x[0], 0), b.op("ne", x[1], 0))
+
+
+def _divide(b: Builder, x: Value, y: Value) -> Value:
+    tops, bottom = scaled_quotient(b, b.parts(x), b.parts(y))
+    is_usual = is_nonzero(b, b.parts(y))
+    scale = b.select(is_usual, b.op("div", 1, bottom), math.inf)
+    return b.complex(*(b.op("mul", b.select(is_usual, *pair), scale) for pair in zip(tops, b.parts(x))))
+
+
+def _magnitude(b: Builder, z: Value) -> Value:
+    """`hypot`, in a form that can be vectorised."""
+    sizes = [b.op("abs", part) for part in b.parts(z)]
+    large, small = b.op("max", *sizes), b.op("min", *sizes)
+    ratio = b.select(b.op("eq", small, 0), small, b.op("div", small, large))
+    usual = b.op("mul", large, b.op("sqrt", b.op("add", b.op("mul", ratio, ratio), 1)))
+    return b.select(b.op("or", *(b.op("eq", size, math.inf) for size in sizes)), math.inf, usual)
+
+
+def _exponential(b: Builder, z: Value) -> Value:
+    power, angle = b.parts(z)
+    # `exp(power)` may overflow where its product with a cosine does not, so a large one is applied in two halves.
+    is_large = b.op("lt", math.floor(math.log(np.finfo(dtype_of(power)).max)), power)
+    first = b.op("exp", b.select(is_large, b.op("mul", power, 0.5), power))
+    second = b.select(is_large, first, 1)
+    real, imaginary = (b.op("mul", b.op("mul", b.op(name, angle), first), second) for name in ("cos", "sin"))
+    # With no direction, the size alone can still make the result infinite or zero.
+    has_direction = b.op("lt", b.op("abs", angle), math.inf)
+    real = b.select(b.op("or", has_direction, b.op("ne", b.op("abs", power), math.inf)), real, first)
+    is_zero = b.op("or", b.op("eq", angle, 0), b.all(b.op("not", has_direction), b.op("eq", power, -math.inf)))
+    return b.complex(real, b.select(is_zero, b.op("copysign", 0, angle), imaginary))
+
+
+def _partwise(name: str, combine: str | None = None) -> Callable[..., Value]:
+    def compute(b: Builder, *operands: Value) -> Value:
+        results = [b.op(name, *parts) for parts in zip(*map(b.parts, operands))]
+        return b.op(combine, *results) if combine else b.complex(*results)
+
+    return compute
+
+
+def converted(b: Builder, x: Value, dtype: np.dtype[np.generic]) -> Value | None:
+    """None for a cast that would lose the imaginary part, of which NumPy warns."""
+    if dtype.kind != "c":
+        return is_nonzero(b, b.parts(x)) if dtype.kind == "b" else None
+    if dtype_of(x) == dtype:
+        return x
+    parts = b.parts(x) if has_parts(x.type) else (x, b.constant(0, part_dtype(dtype)))
+    return b.complex(*(b.cast(part, part_dtype(dtype)) for part in parts))
+
+
+COMPLEX_OPS: dict[str, Callable[..., Value]] = {
+    **{f"scalar::{name}": _partwise(name) for name in ("add", "sub", "neg")},
+    "scalar::eq": _partwise("eq", "and"),
+    "scalar::ne": _partwise("ne", "or"),
+    "scalar::mul": lambda b, x, y: b.complex(*product(b, b.parts(x), b.parts(y))),
+    "scalar::div": _divide,
+    "scalar::abs": _magnitude,
+    "scalar::exp": _exponential,
+    "scalar::select": lambda b, test, x, y: b.complex(*(b.select(test, *pair) for pair in zip(b.parts(x), b.parts(y)))),
+}
