@@ -18,6 +18,7 @@ from nbcompiler.library import (  # noqa: F401  (importing a family registers it
     random,
     rearrange,
     reductions,
+    rounding,
     routines,
     sequences,
     statistics,

@@ -12,7 +12,6 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import F64, I64, NEVER, PYTHON_SCALARS, Literal, Scalar, widen
 from nbcompiler.library import complexes, containers, numbers  # noqa: F401  (importing it registers its rules)
-from nbcompiler.library.arithmetic import is_float
 from nbcompiler.library.objects import read_field
 from nbcompiler.library.operators import holds, operate, truth
 from nbcompiler.library.registry import implements, method
@@ -74,14 +73,6 @@ def abs_(b: Tracer, x: Traced, /) -> Traced:
     if complexes.covers(x):
         return complexes.unary(b, "abs", x)
     return numbers.unary(b, "abs", x) if python_class(x) else apply_ufunc(b, np.absolute, x)
-
-
-@implements(round, choices="scalars")
-def round_(b: Tracer, x: Traced, /) -> Number:
-    value = scalar(b, x)
-    if dtype_of(value).kind == "b" and not python_class(x):
-        raise Unsupported("NumPy's bools cannot be rounded")
-    return int_(b, b.op("rint", value) if is_float(value) else value)
 
 
 @implements(divmod, choices="scalars")
