@@ -17,6 +17,7 @@ import numpy as np
 from nbcompiler.ir.literals import UNBOUND, identity
 from nbcompiler.ir.schema import Effect, Level, declare
 from nbcompiler.ir.types import I64, Array, Record, Ref, Scalar, Type, Union, leaves, widen
+from nbcompiler.ops.classes import set_own_attribute
 from nbcompiler.ops.slots import flatten, rebuild, slot_types, union_layout
 from nbcompiler.ops.typeof import attributes_of
 from nbcompiler.ops.variables import Variable, write_cell
@@ -188,4 +189,4 @@ def _set_attribute(target: Any, name: str, value: Any) -> None:
     if isinstance(target, CellType | Variable):
         write_cell(target, value)
     elif value is not UNBOUND:
-        vars(target)[name] = value
+        set_own_attribute(target, name, value)

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND, is_array_dtype
 from nbcompiler.ir.types import ANY, COMPLEX, PACKINGS, Array, Literal, Object, Record, Ref, Scalar, Type, Union, widen
-from nbcompiler.ops.classes import is_named_tuple, is_plain_class
+from nbcompiler.ops.classes import is_named_tuple, is_plain_class, own_attributes
 from nbcompiler.ops.variables import Variable, read_cell
 
 MOST_FIELDS, DEEPEST = 32, 4
@@ -68,7 +68,7 @@ def type_of(value: Any, depth: int = 0) -> Type:
 
 
 def attributes_of(instance: Any) -> dict[str, Any]:
-    return {"value": read_cell(instance)} if isinstance(instance, CellType | Variable) else vars(instance)
+    return {"value": read_cell(instance)} if isinstance(instance, CellType | Variable) else own_attributes(instance)
 
 
 def fields_of(record: Any) -> Sequence[Any]:

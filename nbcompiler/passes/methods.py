@@ -23,7 +23,7 @@ from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, Type, alternatives, leaves, widen
 from nbcompiler.library.registry import ON_BOXES, rule_for
-from nbcompiler.ops.classes import class_attribute, is_named_tuple
+from nbcompiler.ops.classes import class_attribute, has_room_for, is_named_tuple
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
 from nbcompiler.ops.slots import is_native
 from nbcompiler.ops.typeof import Scripted
@@ -166,7 +166,8 @@ class MethodResolver(Resolver):
             return False
         if class_attribute(cls, name) is UNBOUND:
             self.look_up(cls, name)
-        return bool(node.outputs) or self.look_up(cls, "__setattr__") is object.__setattr__
+        is_stored = not node.outputs and self.look_up(cls, "__setattr__") is object.__setattr__
+        return bool(node.outputs) or (is_stored and has_room_for(cls, name))
 
     def as_field(self, node: Node, cls: type) -> Node:
         """A read also takes what the class has under that name, for an instance that has nothing."""

@@ -101,6 +101,46 @@ def f(tank, same, n):
         assert ours.history is history and ours.notes is notes
 
 
+SLOTTED = """
+from dataclasses import dataclass
+class Point:
+    __slots__ = ("x", "y")
+    def __init__(self, x): self.x = x
+    def step(self): self.y = self.x = self.x * 2
+class Open(Point): pass
+class Hiding(Point):
+    __slots__ = ()
+    y = 7
+@dataclass(slots=True)
+class Pair:
+    a: float
+    b: int = 2
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "placement"),
+    [
+        ("p = Point(x)\n    if x > 0: p.step()\n    return hasattr(p, 'y'), p.x, p.y", "native"),
+        ("p = Open(x); p.step(); p.z = 1; return p.y + p.z, p", "native"),
+        ("p = Pair(x); p.b += 1; return p, Hiding(x).y", "native"),
+        ("p = Point(x); p.z = 1; return p.z", "python"),
+        ("p = Hiding(x); p.step(); return p.y", "python"),
+    ],
+)
+def test_classes_with_slots(body, placement):
+    check(f"{SLOTTED}def f(x):\n    {body}", (2.5,), (-1.0,), placement=placement)
+
+
+def test_the_callers_slots_see_every_change():
+    f = compiled(f"{SLOTTED}def f(p, n):\n    for _ in range(n): p.step()\n    return Point(p.x)", strict=True)
+    for name in ("Point", "Open"):
+        point = f.py_func.__globals__[name](1.5)
+        assert f(point, 0).x == 1.5 and not hasattr(point, "y")
+        assert not hasattr(f(point, 2), "y")
+        assert (point.x, point.y, getattr(point, "__dict__", {})) == (6, 6, {})
+
+
 def test_a_redefined_method_takes_effect():
     f = compiled("class A:\n    def g(self): return 1\ndef f(a): return a.g() + 1", strict=True)
     cls = f.py_func.__globals__["A"]
