@@ -43,6 +43,9 @@ class NameEmitter(Cursor):
             shared = scopes.captured_by_reference(unit.body) & own
             self.locals = own - shared | set(unit.captured_values)
         self.cells = {name: self.value("py::new_cell") for name in sorted(shared)}
+        if unit.names_itself:
+            self.locals.add(unit.name)
+            self.store(unit.name, self.graph.block.head.add_output(hint=unit.name))
         for name in unit.captured_values:
             self.store(name, self.graph.block.head.add_output(hint=name), unsure=True)
         self.cells |= {name: self.graph.block.head.add_output(hint=name) for name in unit.captured_cells}
@@ -140,9 +143,10 @@ class NameEmitter(Cursor):
     def closure(self, syntax: ast.Lambda | ast.FunctionDef) -> Value:
         """An inner function. Making it has no effect, so it goes if every call to it is inlined."""
         own = [syntax.name] if isinstance(syntax, ast.FunctionDef) else []
-        values, cells = self._captures(scopes.mentioned(syntax) - set(own))
+        values, cells = self._captures((mentioned := scopes.mentioned(syntax)) - set(own))
         code = Snippet(self.unit, syntax, values, list(cells), own, [])
         code.inner = self.unit.inner(syntax, values, list(cells))
+        code.inner.names_itself = not mentioned.isdisjoint(own)
         return self.value("py::closure", [*map(self._current, values), *cells.values()], code=code)
 
 

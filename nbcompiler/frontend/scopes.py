@@ -85,9 +85,12 @@ def captured_by_reference(body: list[ast.stmt]) -> set[str]:
     shared = {name for top in body for n in ast.walk(top) if isinstance(n, ast.Nonlocal) for name in n.names}
     written_later: set[str] = set()
     for statement in reversed(body):
+        itself: set[str] = set()
+        if isinstance(statement, ast.FunctionDef) and not statement.decorator_list:
+            itself = {statement.name} - written_later  # the name will always mean this very function
         written_later |= written([statement])
         consumed = {consumed_generator(node) for node in ast.walk(statement)}
         for node in in_scope([statement]):
             if isinstance(node, Function | ast.ClassDef | ast.GeneratorExp) and node not in consumed:
-                shared |= mentioned(node) & written_later
+                shared |= mentioned(node) & written_later - (itself if node is statement else set())
     return shared

@@ -43,6 +43,8 @@ class Unit:
     captured_values: list[str] = field(default_factory=list)
     captured_cells: list[str] = field(default_factory=list)
     """An inner function takes these, and before them `captured_values`, ahead of its own parameters."""
+    names_itself: bool = False
+    """If so, an inner function takes the function object first of all."""
 
     def inner(self, syntax: ast.FunctionDef | ast.Lambda, values: list[str], cells: list[str]) -> Unit:
         name, parameters = getattr(syntax, "name", "<lambda>"), list(plain_signature(syntax.args).parameters)

@@ -168,6 +168,13 @@ def iterable(b: Tracer, x: Traced) -> Traced:
     return x
 
 
+@lowers("py::indexable")
+def indexable(b: Tracer, x: Traced) -> Traced:
+    if class_of(x) not in (list, tuple, range) and not rank(x):
+        raise Unsupported(f"a loop over {describe(x)} has no native form around a recursive call")
+    return x
+
+
 @implements(range)
 def range_(b: Tracer, first: Traced, second: Traced = ..., step: Traced = 1, /) -> Lazy:
     fields = [as_index(b, x) for x in ((0, first, step) if second is ... else (first, second, step))]

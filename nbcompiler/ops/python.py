@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CellType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import Effect, Level, declare, split_arguments
 from nbcompiler.ops.variables import Variable, read_cell, write_cell
@@ -64,6 +66,27 @@ class DictWalk:
         if len(self.table) != self.size:
             raise RuntimeError("dictionary changed size during iteration")
         yield from getattr(self.table, self.view)()
+
+
+class _Cursor:
+    """Any iterable, for a loop that asks its length once before each turn, and then takes the last item."""
+
+    def __init__(self, iterable: Iterable[Any]) -> None:
+        self.iterator, self.length, self.last = iter(iterable), 0, None
+
+    def __len__(self) -> int:
+        for self.last in itertools.islice(self.iterator, 1):  # noqa: B020
+            self.length += 1
+        return self.length
+
+    def __getitem__(self, position: int) -> Any:
+        return self.last
+
+
+def _indexable(iterable: Any) -> Any:
+    """Python's own iterators over these types just compare a position with the length."""
+    is_sequence = type(iterable) in (list, tuple, range) or (type(iterable) is np.ndarray and iterable.ndim > 0)
+    return iterable if is_sequence else _Cursor(iterable)
 
 
 def _as_length(value: Any) -> int:
@@ -196,6 +219,7 @@ _op("py::apply", "callee, arguments", lambda callee, arguments: callee(*argument
 _op("py::method", "receiver, *arguments, **named", _call_method, attributes={"name": str, "keywords": tuple})
 _op("py::slice", "start, stop, step", slice, effects=Effect.NONE)
 _op("py::iterable", "value", _iterable, effects=Effect.RAISES)
+_op("py::indexable", "iterable", _indexable)
 _op("py::after", "range, item", lambda whole, item: range(item + whole.step, whole.stop, whole.step))
 _op("py::rest", "iterable, taken", _rest)
 _op("prim::TupleConstruct", "*items", lambda *items: items, "({all})", effects=Effect.NONE)

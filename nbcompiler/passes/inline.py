@@ -10,6 +10,7 @@ effect at once. Other globals are read afresh every time.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import inspect
 from collections.abc import Iterable, Sequence
@@ -36,14 +37,15 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor, inline_call
 from nbcompiler.ir.schema import SCHEMAS, bind
-from nbcompiler.ir.types import Array, Scalar
+from nbcompiler.ir.types import NEVER, Array, Ref, Scalar, alternatives
 from nbcompiler.library.composite import composite_of, definitions_read
 from nbcompiler.library.registry import FUNCTIONS
 from nbcompiler.ops import markers
 from nbcompiler.ops.classes import INSTALLED, class_attribute, is_named_tuple, is_plain_class
 from nbcompiler.ops.typeof import Scripted, is_definition, type_of
-from nbcompiler.ops.variables import CellVariable, ClassVariable, Variable, read_cell
+from nbcompiler.ops.variables import CellVariable, ClassVariable, Variable
 from nbcompiler.passes.call import Call
+from nbcompiler.passes.cycles import is_recursive, original, times_running
 from nbcompiler.passes.dce import remove_dead_code
 from nbcompiler.passes.fold import fold_constants
 from nbcompiler.passes.recursion import as_loop
@@ -61,7 +63,7 @@ class _DividesIntoTasks(Exception):
 
 def inline_calls(graph: Graph, call: Call) -> None:
     resolver = Resolver(graph, call, lifts_closures=False)
-    if call.function and _is_recursive(call.function):
+    if call.function and is_recursive(call.function):
         try:
             loop = resolver.without_recursion(call.function, graph.copy(), signature_of(call.function))
         except (TypeError, Uncompilable):
@@ -96,37 +98,14 @@ def _is_simple_constant(value: Any) -> bool:
     return value is None or isinstance(value, str | Enum) or is_definition(value) or isinstance(type_of(value), Scalar)
 
 
+def _is_surely_bound(value: Value) -> bool:
+    return value.node.kind == "py::closure" or (value.is_constant and value.constant is not UNBOUND)
+
+
 def _nesting(node: Node) -> tuple[int, int]:
     """How many blocks are around a node, and how many of them count against Python's limit on loops."""
     kinds = [outer.kind for outer in node.ancestors()]
     return len(kinds), len(kinds) - kinds.count("prim::If")
-
-
-def _original(value: Any) -> Any:
-    return value.py_func if isinstance(value, Scripted) else value
-
-
-def _is_recursive(function: FunctionType) -> bool:
-    """Whether the globals that a function names lead back to it."""
-    pending, seen = [function], set[FunctionType]()
-    while pending:
-        caller = pending.pop()
-        named = [caller.__globals__.get(name) for name in caller.__code__.co_names]
-        named += map(read_cell, caller.__closure__ or ())
-        callees = {
-            f for f in map(_original, named) if isinstance(f, FunctionType) and f.__globals__ is function.__globals__
-        }
-        pending += callees - seen
-        seen |= callees
-    return function in seen
-
-
-def _is_running(unit: Unit, call: Node) -> bool:
-    lines = range(unit.body[0].lineno, (unit.body[-1].end_lineno or 0) + 1)
-    frames = call.source.stack() if call.source else []
-    return any(
-        (frame.file.name, frame.function) == (unit.file.name, unit.name) and frame.line in lines for frame in frames
-    )
 
 
 class Resolver:
@@ -138,6 +117,8 @@ class Resolver:
         self.graphs: dict[object, tuple[Unit, Graph]] = {}
         self.unfolding: set[FunctionType] = set()
         """The recursive functions whose bodies this graph is part of. Calls to them stay as they are."""
+        self.receivers: dict[Value, Ref] = {}
+        """In the body of a recursive method, the type of its instance."""
         self.budget = MOST_INLINED_NODES - sum(1 for _ in graph.walk())
 
     def nodes(self, nodes: Iterable[Node]) -> None:
@@ -151,7 +132,7 @@ class Resolver:
                 node.set_inputs(node.inputs[1:])
             elif node.kind == "py::peek":
                 self.variable(node, node.attrs["variable"])
-            elif node.kind == "py::bound" and node.inputs[0].is_constant and subject is not UNBOUND:
+            elif node.kind == "py::bound" and _is_surely_bound(node.inputs[0]):
                 node.replace_with(node.inputs)
             elif node.kind == "py::getattr" and isinstance(subject, ModuleType):
                 self.module_attribute(node, subject, node.attrs["name"])
@@ -211,7 +192,7 @@ class Resolver:
 
     def called(self, node: Node) -> None:
         callee, *arguments = node.inputs
-        target = _original(callee.constant)
+        target = original(callee.constant)
         try:
             if (kind := FUNCTIONS.get(id(target))) is not None:
                 SCHEMAS[kind].match(arguments, node.attrs.get("keywords", ()))
@@ -236,7 +217,13 @@ class Resolver:
                 self.construct(node, target)
             elif callee.node.kind == "py::closure" and self.lifts_closures:
                 unit = callee.node.attrs["code"].inner
-                self.inline(node, callee.node.attrs["code"], plain_signature(unit.definition.args), callee.node.inputs)
+                captures = [callee] * unit.names_itself + callee.node.inputs
+                self.inline(node, callee.node.attrs["code"], plain_signature(unit.definition.args), captures)
+            elif method := self.method_of_receiver(callee.node):
+                node.set_inputs([self.graph.constant(method), callee.node.inputs[0], *arguments])
+                if not callee.uses:
+                    callee.node.destroy()
+                self.called(node)
             elif callee.node.kind == "py::getattr" and callee.node.attrs["name"] in KNOWN_METHODS:
                 if _is_looked_up_just_before(node):
                     as_method_call(node)
@@ -250,28 +237,63 @@ class Resolver:
             self.call.assumptions[id(function), part] = partial(getattr, function, part), getattr(function, part)
         self.inline(node, function, signature_of(function), [])
 
-    def without_recursion(self, function: FunctionType, body: Graph, signature: inspect.Signature) -> Graph:
+    def without_recursion(
+        self, callee: Any, body: Graph, signature: inspect.Signature, receiver: Ref | None = None
+    ) -> Graph:
         """Other functions in its cycle are inlined first, which leaves only calls to itself."""
-        inner = Resolver(body, self.call)
-        inner.unfolding = self.unfolding | {function}
+        inner, first = Resolver(body, self.call), body.inputs[:1]
+        inner.unfolding, inner.assigned = self.unfolding | {callee}, inner.assigned | self.assigned
+        inner.receivers = {first[0]: receiver} if receiver else {}
         inner.nodes(body.block)
         for clean_up in (fold_constants, remove_dead_code):
             clean_up(body)
-        calls = [node for node in body.find("py::call") if _original(node.inputs[0].constant) is function]
+        if isinstance(callee, FunctionType):
+            calls = [node for node in body.find("py::call") if original(node.inputs[0].constant) is callee]
+        else:
+            calls = [node for node in body.find("py::call") if node.inputs[:1] == first]
         if calls and any(map(has_tasks, body.block)):
             raise _DividesIntoTasks
-        return as_loop(body, {call: inner.arguments(call, signature) for call in calls}) if calls else body
+        if receiver and any(call.inputs[1:2] != first for call in calls):
+            raise Uncompilable("it calls itself on another instance")
+        captures = body.inputs[: len(body.inputs) - len(signature.parameters)]
+        return (
+            as_loop(body, {call: [*captures, *inner.arguments(call, signature)] for call in calls}) if calls else body
+        )
+
+    def receiver(self, value: Value) -> Ref | None:
+        """The type of an instance whose class is certain, because it has been tested."""
+        if value.node.kind != "py::as_class":
+            return self.receivers.get(value)
+        tested = alternatives(value.node.inputs[0].type)
+        return next((ref for ref in tested if isinstance(ref, Ref) and ref.cls is value.node.attrs["of"]), None)
+
+    def method_of_receiver(self, lookup: Node) -> FunctionType | Scripted | None:
+        ref = self.receivers.get(lookup.inputs[0]) if lookup.kind == "py::getattr" else None
+        found = (
+            self.look_up(ref.cls, lookup.attrs["name"]) if ref and ref.field(lookup.attrs["name"]) == NEVER else None
+        )
+        return found if isinstance(found, FunctionType | Scripted) else None
+
+    def graph_of(self, callee: Any, signature: inspect.Signature, receiver: Ref | None) -> tuple[Unit, Graph]:
+        unit = unit_of(callee) if isinstance(callee, FunctionType) else callee.inner
+        if receiver:
+            with contextlib.suppress(Uncompilable, _DividesIntoTasks):  # its first level can still be inlined
+                return unit, self.without_recursion(callee, self.call.front_end(unit), signature, receiver)
+        graph = self.call.front_end(unit)
+        calls_itself = is_recursive(callee) if isinstance(callee, FunctionType) else unit.names_itself
+        return unit, self.without_recursion(callee, graph, signature) if calls_itself else graph
 
     def inline(self, node: Node, callee: Any, signature: inspect.Signature, captures: Sequence[Value]) -> None:
         if callee in self.unfolding:
             return
-        if callee not in self.graphs:
-            unit = unit_of(callee) if isinstance(callee, FunctionType) else callee.inner
-            self.graphs[callee] = unit, self.call.front_end(unit)
-            if isinstance(callee, FunctionType) and _is_recursive(callee):
-                self.graphs[callee] = unit, self.without_recursion(callee, self.graphs.pop(callee)[1], signature)
-        unit, graph = self.graphs[callee]
-        if _is_running(unit, node) and not (isinstance(callee, FunctionType) and _is_recursive(callee)):
+        is_function = isinstance(callee, FunctionType)
+        receiver = self.receiver(node.inputs[1]) if is_function and len(node.inputs) > 1 else None
+        receiver = receiver if receiver and is_recursive(callee, receiver.cls) else None
+        if (callee, receiver) not in self.graphs:
+            self.graphs[callee, receiver] = self.graph_of(callee, signature, receiver)
+        unit, graph = self.graphs[callee, receiver]
+        # A method that Python calls is running already when its class becomes known, and may be unfolded in itself.
+        if times_running(unit, node) > bool(receiver or (is_function and is_recursive(callee))):
             raise Uncompilable(f"{unit.name} is recursive")
         own, around = [_nesting(inner) for inner in graph.walk()], _nesting(node)
         if len(own) > self.budget or any(b + around[0] > DEEPEST_BLOCK or k + around[1] > DEEPEST_LOOP for b, k in own):

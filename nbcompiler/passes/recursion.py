@@ -26,6 +26,8 @@ from nbcompiler.ops.regions import counted_loops, write_rest
 from nbcompiler.ops.variables import Variable
 
 MOST_CALLS = 12
+ONE_WAY = ("builtins::zip", "builtins::enumerate", "builtins::reversed", "py::snippet", "prim::DictConstruct")
+"""Native code cannot index these, and Python's own recursion is quicker than this loop run by Python."""
 
 
 class _RecursionLimit(Variable):
@@ -40,9 +42,16 @@ def as_loop(body: Graph, calls: dict[Node, list[Value]]) -> Graph:
     """`calls` are the recursive calls in `body`, each with a value for every parameter. `body` is used up."""
     if len(calls) > MOST_CALLS or any(outer.kind == "prim::Try" for call in calls for outer in call.ancestors()):
         raise Uncompilable(f"it calls itself inside `try` or `with`, or in more than {MOST_CALLS} places")
-    for loop in {loop for call in calls for loop in counted_loops(call)}:
-        _loop_over_range(Loop(loop))
     params, constant = list(body.inputs), body.constant
+    for check in body.find("py::bound"):  # a captured function must not be put on the stack, or Python would make it
+        for user, slot in list(check.output.uses) if check.inputs[0] in params else ():
+            if user.kind == "py::call" and slot == 0:
+                user.set_input(0, check.inputs[0])
+    for call, given in calls.items():  # as inputs, the arguments follow the edits to loops
+        call.set_inputs(given)
+    for loop in dict.fromkeys(loop for call in calls for loop in counted_loops(call)):
+        _make_resumable(Loop(loop))
+    calls = {call: list(call.inputs) for call in calls}
     changing = [slot for slot, param in enumerate(params) if any(given[slot] is not param for given in calls.values())]
     fixed = [param for slot, param in enumerate(params) if slot not in changing]
     lifetimes = Lifetimes(body)
@@ -65,17 +74,34 @@ def as_loop(body: Graph, calls: dict[Node, list[Value]]) -> Graph:
     return _driver(params, changing, pieces, [len(values) for values in saved], next(iter(calls)))
 
 
-def _loop_over_range(loop: Loop) -> None:
-    """Only a range can be put down and taken up again. A loop over a tuple becomes one over its positions."""
+def _make_resumable(loop: Loop) -> None:
+    """An iterator cannot be put on the stack, but a range can, and so can a sequence and a position in it."""
     items = loop.iterable.node.inputs[0] if loop.iterable.node.kind == "py::iterable" else loop.iterable
-    if items.node.kind == "prim::TupleConstruct" or type(items.constant) is tuple:
-        count = items.node.graph.constant(len(items.constant or items.node.inputs))
-        loop.node.set_input(0, Cursor(loop.node).value("builtins::range", [count]))
-        item = Cursor(loop.body.head.next).insert("py::getitem")
-        loop.item.replace_with(item.add_output(hint=loop.item.hint))
-        item.set_inputs([items, loop.item])
-    elif items.node.kind not in ("builtins::range", "py::after"):
-        raise Uncompilable("it calls itself in a loop over something other than a range or a tuple display")
+    if items.node.kind in ("builtins::range", "py::after"):
+        return
+    if items.node.kind in ONE_WAY or (items.node.kind == "py::method" and items.node.attrs["name"] in dir(dict)):
+        raise Uncompilable("it calls itself in a loop over something other than a range, a tuple, a list or an array")
+    constant = loop.node.graph.constant
+    before, start, end = Cursor(loop.node), Cursor(loop.body.head.next), Cursor(loop.body.end)
+    for cursor in (start, end):
+        cursor.credit(loop.node)
+    is_display = items.node.kind == "prim::TupleConstruct" or type(items.constant) is tuple
+    sequence = items if is_display else before.value("py::indexable", [items])
+
+    def has_more(cursor: Cursor, goes_on: Value, position: Value) -> Value:
+        branch = cursor.branch(goes_on)
+        with cursor.before(branch.blocks[0].end):
+            cursor.anchor.add_input(cursor.value("py::lt", [position, cursor.value("builtins::len", [sequence])]))
+        branch.blocks[1].end.add_input(constant(False))
+        return branch.add_output(hint="again")
+
+    position = loop.body.head.add_output(hint="position")
+    loop.item.replace_with(start.value("py::getitem", [sequence, position]))
+    following = end.value("py::add", [position, constant(1)])
+    loop.body.end.set_inputs([has_more(end, loop.again, following), *loop.body.results[1:], following])
+    enter = has_more(before, loop.enter, constant(0))
+    loop.node.set_inputs([constant(None), enter, *loop.node.inputs[2:], constant(0)])
+    loop.node.add_output()
 
 
 def _needed_after(call: Node, lifetimes: Lifetimes) -> list[Value]:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nbcompiler
-from tests.oracle import check, compiled
+from tests.oracle import check, compiled, plain
 
 RECURSIVE = {
     "two calls": ("def f(n): return n if n < 2 else f(n - 1) + f(n - 2)", (0,), (12,)),
@@ -67,6 +67,85 @@ RECURSIVE = {
         """,
         (np.eye(3, dtype=bool), 0, 1),
     ),
+    "on a tuple's item itself": (
+        """
+        def f(n):
+            total = n
+            if n > 5:
+                for part in (n - 4, 3):
+                    total += f(part)
+            return total
+        """,
+        (20,),
+    ),
+    "over a slice of an array": (
+        """
+        def f(starts, edges, seen, v):
+            seen[v], size = True, 1
+            for w in edges[starts[v] : starts[v + 1]]:
+                if w == 3:
+                    break
+                if not seen[w]:
+                    size += f(starts, edges, seen, int(w))
+            return size
+        """,
+        (np.array([0, 2, 5, 5, 5]), np.array([1, 2, 0, 3, 2]), np.zeros(4, bool), 0),
+        (np.array([0, 2, 3, 3]), np.array([1, 9, 2]), np.zeros(3, bool), 0),
+    ),
+    "over a list that grows meanwhile": (
+        """
+        def visit(todo, depth):
+            total = 0
+            for item in todo:
+                if len(todo) < 4:
+                    todo.append(item + depth)
+                total += item + (visit(todo, depth - 1) if depth else 0)
+            return total
+        def f(n): return visit([n], 2)
+        """,
+        (5,),
+    ),
+    "an inner function, with a memo and a counter": (
+        """
+        def f(n, a):
+            memo, calls = {}, 0
+            def weigh(k): return a[k % len(a)]
+            def best(k, scale=1):
+                nonlocal calls
+                calls += 1
+                if k not in memo:
+                    memo[k] = 0.0 if k < 2 else max(best(k - 1), weigh(k) + abs(best(k - 2)))
+                return memo[k] * scale
+            return best(n, scale=2), calls
+        """,
+        (9, np.array([3.0, -1, 4])),
+        (3, np.zeros(0)),
+    ),
+    "an inner function, in a generator": (
+        "def f(n):\n    def ways(k): return 1 + sum(ways(j) for j in range(k))\n    return ways(n)",
+        (5,),
+    ),
+    "a runaway inner function": ("def f(n):\n    def down(k): return down(k + n) + 1\n    return down(0)", (1,)),
+    "methods": (
+        """
+        class Sets:
+            def __init__(self, parent): self.parent, self.steps = parent, 0
+            def find(self, i):
+                self.steps += 1
+                if self.parent[i] != i:
+                    self.parent[i] = self.find(int(self.parent[i]))
+                return int(self.parent[i])
+            def even(self, n): return True if n == 0 else self.odd(n - 1)
+            def odd(self, n): return False if n == 0 else self.even(n - 1)
+        class Lenient(Sets):
+            def odd(self, n): return True
+        def f(parent, i):
+            sets = Sets(parent)
+            return sets.find(i), sets.steps, sets.even(i), Lenient(parent).even(i)
+        """,
+        (np.array([0, 0, 1, 2]), 3),
+        (np.array([0, 7, 1]), 2),
+    ),
     "on arrays, with a function": (
         """
         def fold(op, a):
@@ -103,6 +182,10 @@ CLOSURES = {
         (np.array([1.0, -1, 2]),),
         (np.zeros(0),),
     ),
+    "one calls another": (
+        "def f(x):\n    def g(y): return x * y\n    def h(y): return g(y) + g(1)\n    return h(2)",
+        (0.5,),
+    ),
     "unbound when called": ("def f(x):\n    g = lambda: k\n    if x:\n        k = 1\n    return g()", (1,), (0,)),
     "a global counter": (
         "count = 0\ndef bump():\n    global count\n    count += 1\ndef f(n):\n    for _ in range(n): bump()\n    return count",
@@ -115,6 +198,61 @@ CLOSURES = {
 def test_native(name):
     source, *calls = (RECURSIVE | CLOSURES)[name]
     check(source, *calls, stages=name in ("two calls", "mutual", "nonlocal"))
+
+
+def test_recursion_in_a_loop_over_any_other_iterable_takes_each_item_once_and_in_turn():
+    source = """
+    def items(n):
+        for k in range(n):
+            print("giving", k)
+            yield k
+    def f(make, a, n):
+        total = (a * n).sum()
+        for k in make(n):
+            total += f(make, a, k)
+            if k == 1:
+                break
+        return total
+    """
+    items = plain(source)["items"]
+    calls = ((make, np.ones(2), 3) for make in (items, lambda n: dict.fromkeys(range(n)), lambda n: np.array(n)))
+    check(source, *calls, placement=None, stages=True)
+
+
+def test_a_recursive_method_that_python_calls_is_native():
+    f = compiled(
+        """
+        class Walks:
+            def __init__(self): self.ends = 0
+            def count(self, left):
+                self.ends += left == 0
+                for step in range(1, min(left, 2) + 1):
+                    self.count(left - step)
+        def f(): pass
+        """,
+        strict=True,
+    )
+    (walks := f.py_func.__globals__["Walks"]()).count(10)
+    assert walks.ends == 89
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "def g(k): return k and g(k - 1) + n\n    first = g\n    def g(k): return 100\n    return first(3)",
+        "def g(k): return g if k == 0 else g(k - 1)\n    return g(n) is g",
+        "def g(k): return sum(map(g, range(k)), 1)\n    return g(n)",
+        "def g(k, step=n): return k > 0 and g(k - step) + 1\n    return g(7)",
+        "a, b = A(), A(); b.down = abs; a.other = b; return a.down(n), a.across(n)",
+    ],
+)
+def test_a_name_that_only_looks_recursive_means_what_python_finds(body):
+    methods = """
+class A:
+    def down(self, k): return k and self.down(k - 1) + 2
+    def across(self, k): return A.across(self.other, -k) if k > 0 else self.down(k)
+"""
+    check(f"{methods}def f(n):\n    {body}", (3,), placement=None)
 
 
 def test_a_closure_that_escapes_is_a_real_function():
