@@ -28,6 +28,7 @@ class Expressions(Choices):
         super().__init__(random)
         self.counters = []
         self.may_call = False
+        self.callee, self.last_argument = "helper", "k"
         self.written = {}
 
     def remembered(self, key, write):
@@ -109,6 +110,7 @@ class Expressions(Choices):
                 (3, lambda: inner("int")),
                 (2, lambda: f"{self.one_of('float', 'np.float32', 'np.float64')}({inner()})"),
                 (1, lambda: f"{self.one_of('math', 'np')}.sqrt(1.0 * abs({inner()}))"),
+                (1, lambda: f"round({inner()}, {self.one_of('0', '1', '2')})"),
                 (3 * self.may_call, lambda: self.call(depth)),
             )
         return self.weighted(
@@ -123,7 +125,8 @@ class Expressions(Choices):
 
     def call(self, depth):
         vectors = ", ".join(self.view("real", ("n",)) for _ in range(2))
-        return f"helper({vectors}, z, m, p, q, {self.scalar('int', depth)}, {self.scalar('real', depth)}, k)"
+        scalars = f"{self.scalar('int', depth)}, {self.scalar('real', depth)}, {self.last_argument}"
+        return f"{self.callee}({vectors}, z, m, p, q, {scalars})"
 
     def test(self, depth=1):
         kind = self.one_of("int", "real")

@@ -15,6 +15,7 @@ class Pair:
         self.first += by
         return self
 class Tally:
+    __slots__ = ("counts",)
     def __init__(self, counts):
         self.counts = counts
     def __enter__(self):
@@ -31,7 +32,26 @@ def descend(x, depth, s):
 
 
 class ObjectStatements(Statements):
-    definitions = DEFINITIONS.strip().splitlines()
+    definitions, lengths = DEFINITIONS.strip().splitlines(), (2, 6)
+    calls_wanted = 0
+
+    def program(self):
+        """Now and then the helper calls itself, as a function, an inner function or a method."""
+        if not self.one_in(6):
+            return super().program()
+        form, has_large_arrays = self.one_of("function", "inner", "method"), self.has_large_arrays
+        self.has_large_arrays = True  # that keeps its loops short
+        self.callee = "self.helper" if form == "method" else "helper"
+        self.last_argument, self.calls_wanted = "min(k, 2) - 1", 2
+        header, *body = self.function("helper", self.number(1, 3), deepest=1)
+        helper = [header, *indented(["if k <= 0:", "    return s"]), *body]
+        self.has_large_arrays, self.callee = has_large_arrays, self.callee.replace("self", "Worker()")
+        self.last_argument, self.calls_wanted, self.written = "k", 1, {}
+        header, *body = self.function("f", self.number(1, 2), deepest=1)
+        if form == "method":
+            helper = ["class Worker:", *indented([helper[0].replace("(", "(self, "), *helper[1:]])]
+        lines = [header, *indented(helper), *body] if form == "inner" else [*helper, header, *body]
+        return [*self.definitions, *lines]
 
     def start(self):
         """Each function has some kinds of object, so that one which is not native does not hide the others."""
@@ -47,6 +67,10 @@ class ObjectStatements(Statements):
         return [*super().start(), *(line for kind in self.kinds for line in kinds[kind]())]
 
     def statement(self, depth):
+        if self.calls_wanted and (self.one_in(2) or not self.is_helper):
+            self.calls_wanted -= 1
+            lines = [f"t {self.one_of('=', '+=')} {self.call(0)}"]
+            return self.one_of(lines, lambda: [f"for a in {self.one_of('(1, k)', 'p[:2]', '[b]')}:", *indented(lines)])
         if self.one_in(2):
             return super().statement(depth)
         return self.kinds[self.number(0, len(self.kinds) - 1)](depth)

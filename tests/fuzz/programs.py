@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.fuzz.arguments import LARGE_SIZES, SMALL_SIZES, write_calls
 from tests.fuzz.objects import ObjectStatements
-from tests.fuzz.statements import DEEPEST, Statements
+from tests.fuzz.statements import Statements
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,7 @@ class Program:
 @st.composite
 def programs(draw, has_objects=False):
     writer = (ObjectStatements if has_objects else Statements)(draw(st.randoms(use_true_random=True)))
-    lines = [*writer.definitions]
-    if writer.one_in(4):
-        lines += writer.function("helper", writer.number(1, 2), deepest=1)
-        writer.may_call, writer.written = True, {}
-    lines += writer.function("f", writer.number(1, 5) + has_objects, DEEPEST)
+    lines = writer.program()
     sizes = [writer.one_of(*SMALL_SIZES), writer.weighted((4, (4, 6)), (1, (1, 3)), (1, (3, 1)))]
     calls = write_calls(writer, sizes + ([writer.one_of(*LARGE_SIZES)] if writer.has_large_arrays else []))
     return Program("\n".join(lines) + "\n", calls[:2], calls[2:])

@@ -11,13 +11,18 @@ def indented(lines):
 
 
 class Statements(Expressions):
-    definitions = ()
+    definitions, lengths = (), (1, 5)
 
     def __init__(self, random):
         super().__init__(random)
         self.has_large_arrays = self.one_in(6)
         self.loops = 0
         self.is_helper = False
+
+    def program(self):
+        helper = self.function("helper", self.number(1, 2), deepest=1) if self.one_in(4) else []
+        self.may_call, self.written = bool(helper), {}
+        return [*self.definitions, *helper, *self.function("f", self.number(*self.lengths), DEEPEST)]
 
     def function(self, name, statements, deepest):
         self.is_helper, self.deepest = name != "f", deepest
@@ -119,6 +124,7 @@ class Statements(Expressions):
     def loop(self, depth):
         i = "ijl"[self.loops]
         spans = ["range(k)", "range(3)", "range(k, 0, -1)", "range(-1, k, 2)", f"range({self.counter()})"]
+        spans += [self.one_of("(1, k)", "p[:2] % 3")]
         headers = [f"for {i} in {span}:" for span in spans]
         if not self.has_large_arrays:
             spans = ["range(n)", "range(len(x))", "range(1, n)", "range(n - 1)", "reversed(range(r))"]
