@@ -178,7 +178,7 @@ class Dispatcher:
         with compiling(self.graph):
             call = self.describe(arguments)
             graph = pipeline.run_all(self.graph.copy(), self.passes, call)
-            accepts = make_guard(call.types, call.assumptions.values())
+            accepts = make_guard(call.types, call.assumptions.values(), call.tests)
             variant = Variant(graph, accepts, self.context, call.must_compile)
             self.variants = [variant, *self.variants[: MOST_VARIANTS - 1]]
             self.compilations += 1

@@ -101,7 +101,7 @@ MIDDLE = (
     Pass("types", name_sizes),
     Pass("types", make_broadcasts_explicit),
     Pass("types", fold_broadcasts),
-    Pass("types", check_annotations),
+    Pass("types", check_annotations, needs_call=True),
     Pass("arrays", form_regions),
     Pass("arrays", decompose),
     Pass("arrays", fold_constants, regions),

@@ -12,6 +12,8 @@ from nbcompiler.ir.types import Type
 
 Assumption = tuple[Callable[[], Any], Any]
 """A way to look something up, and the very object that it must still give."""
+ArgumentTest = tuple[int, Callable[[Any], bool]]
+"""The position of an argument, and what must hold of it beyond its type."""
 
 
 @dataclass
@@ -24,3 +26,4 @@ class Call:
     must_compile: bool = False
     """Whether the graph differs on purpose from the user's function, as it does once `is_scripting()` is folded."""
     assumptions: dict[Hashable, Assumption] = field(default_factory=dict)
+    tests: list[ArgumentTest] = field(default_factory=list)

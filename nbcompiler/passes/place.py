@@ -155,7 +155,7 @@ class Placer:
 
     def own_place(self, node: Node) -> Place:
         types = [leaf for value in node.inputs for leaf in leaves(type_at_use(value))]
-        if node.kind == "py::peek":
+        if node.kind in ("py::peek", "py::expect"):  # an annotation is gone before regions are formed
             return Place.NATIVE
         if node.kind in FOR_TASKS or is_upkeep(node):
             return Place.LIBRARY

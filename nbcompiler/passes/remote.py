@@ -50,7 +50,7 @@ def result_of_remote_call(node: Node, call: Call, infer: Callable[[Graph, Call],
         graph, own = call.front_end(unit_of(function)), Call(types, [], call.front_end, function)
         for step in (specialise, inline_calls, lift_closures, infer):
             step(graph, own)
-        check_annotations(graph)
+        check_annotations(graph, own)
     except Uncompilable:
         return ANY
     except CompileError as error:

@@ -10,13 +10,15 @@ import numpy as np
 from nbcompiler.ir.types import Array, Literal, Object, Ref, Scalar, Type, leaves
 from nbcompiler.library.traced import without_symbols
 from nbcompiler.ops.typeof import MANY_ELEMENTS, SHORT_AXIS, fits, type_of
-from nbcompiler.passes.call import Assumption
+from nbcompiler.passes.call import ArgumentTest, Assumption
 
 ANYTHING_ELSE = Object("anything")
 """The type of an argument that has had too many values to compile for each."""
 
 
-def make_guard(types: Sequence[Type], assumptions: Iterable[Assumption] = ()) -> Callable[..., bool]:
+def make_guard(
+    types: Sequence[Type], assumptions: Iterable[Assumption] = (), further: Iterable[ArgumentTest] = ()
+) -> Callable[..., bool]:
     """A test that arguments have just these types, so that others get code of their own."""
     objects: dict[str, Any] = {"ndarray": np.ndarray, "type_of": type_of, "fits": fits}
 
@@ -45,5 +47,6 @@ def make_guard(types: Sequence[Type], assumptions: Iterable[Assumption] = ()) ->
 
     parameters = [f"x{position}" for position in range(len(types))]
     tests = [*map(test, parameters, types), *(f"{name(look_up)}() is {name(value)}" for look_up, value in assumptions)]
+    tests += [f"{name(holds)}({parameters[slot]})" for slot, holds in further]
     guard: Callable[..., bool] = eval(f"lambda {', '.join(parameters)}: {' and '.join(tests) or True}", objects)
     return guard

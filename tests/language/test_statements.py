@@ -99,6 +99,10 @@ def test_a_long_elif_chain_is_native():
         ("int = None", None, 1.5),
         ("tuple[int, float]", (1, 2), (1.0, 2)),
         ("'list[int]'", [1], (1,)),
+        ("list[int]", [1], [1.5]),
+        ("Optional[list[list[float]]]", [[1]], [["a"]]),
+        ("dict[str, np.ndarray]", {"a": np.ones(2)}, {"a": 1}),
+        ("set[str]", set(), {1}),
     ],
 )
 def test_annotations_are_checked_and_never_convert(annotation, good, bad):
@@ -114,6 +118,18 @@ def test_annotations_inside_a_function(body):
     assert f(2) == 2
     with pytest.raises(nbcompiler.CompileError, match="annotated as int, but it is float"):
         f(2.5)
+
+
+@pytest.mark.parametrize("body", ["xs: list[int] = []; xs.append(x)", "xs: dict[int, int] = {0: x}"])
+def test_the_items_of_a_local_container_are_checked(body):
+    f = compiled(f"def f(x): {body}; return len(xs)", strict=True)
+    assert f(2) == 1
+    with pytest.raises(nbcompiler.CompileError, match="but it holds float"):
+        f(2.5)
+
+
+def test_a_list_is_not_judged_by_what_it_held_earlier():
+    check("def f(xs):\n    xs[0] = 1\n    ys: list[int] = xs\n    return ys", (["a"],), placement="python")
 
 
 def test_an_interface_is_checked():
