@@ -61,6 +61,10 @@ From `math`: {math}.
 - A product of float matrices is NumPy's own BLAS call outside loops. Inside a loop native code calls BLAS.
 - Where the layout of a result, or whether it is a view, depends on strides that the types do not hold, the call is a
   library call. Examples are `reshape` of a slice with gaps, and `concatenate` of arrays that are not in C order.
+- `as_strided` is native for one or two axes, with falling positive strides, inside an array in C order with no gaps.
+  A write to an array that may overlap itself is a library call.
+- Assignment to `.shape` is native if an operator, a constructor or a copy has just made the array, and nothing else
+  holds it. Otherwise it is a library call.
 - Native code covers the usual case, and Python finishes the others with NumPy itself: an error, a `max` over nothing,
   a `"reflect"` padding as wide as the array, a length that turns out to be 1 and broadcasts.
 

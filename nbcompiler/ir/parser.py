@@ -237,8 +237,8 @@ class _Parser:
                 return "packing", self.take("word", "a packing")
             if self.accept("readonly"):
                 return "writable", False
-            if self.accept("shared"):
-                return "shared", True
+            if self.token.text in ("shared", "overlaps"):
+                return self.take("word", "a note"), True
             if self.accept("device"):
                 self.expect("=")
                 return "device", self.take("word", "a device")

@@ -94,6 +94,8 @@ class Array(Type):
     device: str = "cpu"
     shared: bool = False
     """On an input: it may overlap other inputs that are marked so."""
+    overlaps: bool = False
+    """It is writable, but two indices may name one element. Only NumPy writes to such an array."""
 
     def __post_init__(self) -> None:
         # An axis of length 1 has no place in memory, so it stays where C order has it.
@@ -119,6 +121,7 @@ class Array(Type):
             *([] if self.in_c_order else [f"order={self.order}"]),
             *([] if self.packing == "dense" else [self.packing]),
             *([] if self.writable else ["readonly"]),
+            *(["overlaps"] if self.overlaps else []),
             *(["shared"] if self.shared else []),
             *([] if self.device == "cpu" else [f"device={self.device}"]),
         ]
@@ -300,6 +303,7 @@ def _merge(left: Type, right: Type) -> Type | None:
                 if all(replace(side, order=order) == side for side in (a, b)):
                     same_fastest = a.long_axes[-1:] == b.long_axes[-1:]
                     packing = packing if same_fastest or packing == "dense" else "strided"
-                    writable = a.writable and b.writable
-                    return Array(a.dtype, shape, order, packing, writable, a.device, a.shared or b.shared)
+                    writable, shared = a.writable and b.writable, a.shared or b.shared
+                    overlaps = writable and (a.overlaps or b.overlaps)
+                    return Array(a.dtype, shape, order, packing, writable, a.device, shared, overlaps)
     return None

@@ -107,7 +107,13 @@ def view(b: Tracer, base: Value, axes: Sequence[Axis], starts: Indices | None = 
 
     inputs = [base, *(starts or [b.index(0)] * old.rank), *steps, *(axis.size for axis in axes)]
     moved = tuple(() if axis.along is None else (axis.along,) for axis in axes)
-    return b.pure("array::view", inputs, Array(old.dtype, shape, order, packing, old.writable, old.device), axes=moved)
+    type_ = Array(old.dtype, shape, order, packing, device=old.device, **access_of(old))
+    return b.pure("array::view", inputs, type_, axes=moved)
+
+
+def access_of(base: Array) -> dict[str, Any]:
+    """What a view inherits about being written."""
+    return {"writable": base.writable, "overlaps": base.overlaps}
 
 
 def read_only_view(
@@ -149,7 +155,7 @@ def element(b: Tracer, x: Value, indices: Indices) -> Value:
 
 def may_repeat(type_: Array) -> bool:
     """Whether an array may be a broadcast or a window, whose strides do not rank its axes as its `order` does."""
-    return not type_.writable and type_.packing == "strided" and len(type_.long_axes) > 1
+    return (type_.overlaps or not type_.writable) and type_.packing == "strided" and len(type_.long_axes) > 1
 
 
 def result_order(operands: Sequence[Traced], ndim: int) -> tuple[int, ...]:
@@ -225,7 +231,7 @@ def agreed(answers: Sequence[Any]) -> Any:
 
 
 def check_writable(target: Value) -> Value:
-    if not array_type(target).writable:
+    if not array_type(target).writable or array_type(target).overlaps:
         raise Unsupported("the array is read-only, or overlaps itself")
     return target
 

@@ -65,11 +65,6 @@ def _quotient(b: Tracer, cls: type, x: Parts, y: Parts) -> Parts:
     return finite_result(b, first), finite_result(b, second)
 
 
-def _is_exact(integer: Traced) -> bool:
-    """Python compares with an int by value, so the int must be one that a float holds."""
-    return type(integer) is int and abs(integer) <= 2**53
-
-
 def binary(b: Tracer, name: str, left: Traced, right: Traced) -> Traced:
     # `np.float64` is a Python float too, so a Python complex on its left keeps the operation to itself.
     is_pythons = all(python_class(x) or class_of(x) is complex for x in (left, right))
@@ -80,7 +75,9 @@ def binary(b: Tracer, name: str, left: Traced, right: Traced) -> Traced:
             return _made(cls, (b.op(name, x[0], y[0]), b.op(name, x[1], y[1])))
         case "mul":
             return _made(cls, product(b, x, y))
-        case "eq" | "ne" if all(python_class(n) is not int or _is_exact(known(n)) for n in (left, right)):
+        case "eq" | "ne":
+            integers = [parts[0] for n, parts in ((left, x), (right, y)) if python_class(n) is int]
+            b.guard(*(b.op("lt", b.op("abs", n), 2.0**53) for n in integers))  # Python compares with an int by value
             test = b.op(name, b.complex(*x), b.complex(*y))
             return Number(test) if cls is complex else test
         case "truediv":

@@ -19,6 +19,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import COMPLEX, F64, Array, Scalar
+from nbcompiler.library.broadcast import access_of
 from nbcompiler.library.traced import (
     Lazy,
     NeedsConstant,
@@ -79,7 +80,7 @@ def by_example(
         if isinstance(type_, Array) and len({np.ndim(result) for result in results}) == 1:
             sizes = [extent(lengths) for lengths in zip(*map(np.shape, results))]
             fresh = fresh_type(sizes, type_.dtype, type_.order)
-            return b.value("array::empty", sizes, replace(fresh, packing=type_.packing, writable=type_.writable))
+            return b.value("array::empty", sizes, replace(fresh, packing=type_.packing, **access_of(type_)))
         if isinstance(type_, Scalar):
             value = b.uninitialized(Scalar(type_.dtype.type))
             return Number(value) if type_.is_python else value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -182,6 +182,35 @@ PADDINGS: dict[str, Callable[[Tracer, Value, Value], Value]] = {
 """For each mode, the index that stands in for one outside the array. All but "edge" reach less than a length out."""
 
 
+def _framed(b: Tracer, a: Value, border: Value, starts: Indices, sizes: Indices, order: tuple[int, ...]) -> Value:
+    """Write each element once. A line along the last padded axis is border, items and border, or all border."""
+    result, own = b.empty(sizes, dtype_of(a), order), b.shape(a)
+    axes = array_type(result).order
+    cut = max((place for place, axis in enumerate(axes) if sizes[axis] is not own[axis]), default=0)
+
+    def nest(over: Sequence[int], at: Indices, turn: Callable[[Indices], object]) -> object:
+        if not over:
+            return turn(at)
+        return b.for_each(0, sizes[over[0]], lambda i: nest(over[1:], replaced(at, over[0], i), turn))
+
+    def copy(at: Indices) -> None:
+        b.store(result, at, b.load(a, [b.sub(i, start) for i, start in zip(at, starts)]))
+
+    def fill(at: Indices) -> None:
+        b.store(result, at, border)
+
+    def line(at: Indices) -> None:
+        along, padded = axes[cut], [k for k in axes[:cut] if sizes[k] is not own[k]]
+        is_inside = b.all(*(b.op("index::within", b.sub(at[k], starts[k]), own[k]) for k in padded))
+        ends = [b.index(0), starts[along], b.add(starts[along], b.select(is_inside, own[along], 0)), sizes[along]]
+        for (start, stop), turn in zip(pairwise(ends), (fill, copy, fill)):
+            if start is not stop:
+                b.for_each(start, stop, lambda i, turn=turn: nest(axes[cut + 1 :], replaced(at, along, i), turn))  # type: ignore[misc]
+
+    nest(axes[:cut], [b.index(0)] * len(sizes), line)
+    return result
+
+
 @native(np.pad)
 def pad(
     b: Tracer, array: Traced, pad_width: Traced, mode: Traced = "constant", *, constant_values: Traced = ...
@@ -195,6 +224,8 @@ def pad(
     sizes = checked_sizes(b, [b.add(b.add(size, before), after) for size, (before, after) in zip(own, margins)])
     if mode == "constant":
         border = broadcast.stored(b, 0 if constant_values is ... else constant_values, dtype_of(array))
+        if b.device == "cpu":
+            return _framed(b, array, broadcast.element(b, border, []), [before for before, _ in margins], sizes, order)
         result, axes = broadcast.stretched(b, border, sizes, order), [Axis(size, k) for k, size in enumerate(own)]
         broadcast.fill(b, view(b, result, axes, [before for before, _ in margins]), array)
         return result

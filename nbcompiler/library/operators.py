@@ -33,7 +33,7 @@ from nbcompiler.library.traced import (
 from nbcompiler.library.ufuncs import apply_ufunc
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
-from nbcompiler.ops.typeof import is_definition
+from nbcompiler.ops.typeof import MOST_FIELDS, is_definition
 
 
 def operate(b: Tracer, name: str, *operands: Traced) -> Traced:
@@ -62,6 +62,9 @@ def _on_others(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
         return op.name == "ne"
     if type(left) is type(right) is tuple and op.name == "add":
         return left + right
+    if type(left) is tuple and type(count := known(right)) is int and op.name == "mul":
+        if len(left) * count <= MOST_FIELDS:
+            return left * count
     if type(left) is type(right) is tuple and op.name in ("eq", "ne"):
         if not all(python_class(item) in (int, bool) for item in (*left, *right)):
             raise Unsupported("only tuples of ints are compared natively")

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.ir.schema import Effect, Level, declare
 from nbcompiler.library import broadcast
-from nbcompiler.library.broadcast import Axis, array_argument, axes_of, one_axis, rank, view
+from nbcompiler.library.broadcast import Axis, access_of, array_argument, axes_of, one_axis, rank, view
 from nbcompiler.library.calls import leave_to_library, native
 from nbcompiler.library.complexes import is_numpys
 from nbcompiler.library.creation import copied, is_c_contiguous
 from nbcompiler.library.formulas import axis_number, fixed, formula
 from nbcompiler.library.indexing import getitem
 from nbcompiler.library.numbers import checked
-from nbcompiler.library.registry import attribute
+from nbcompiler.library.registry import attribute, lowers
 from nbcompiler.library.traced import Number, Traced, Tracer, Unsupported, as_index, describe, is_array, machine_value
 from nbcompiler.library.ufuncs import apply_ufunc
 from nbcompiler.ops.arrays import array_type, dtype_of
@@ -52,6 +53,17 @@ def dtype(b: Tracer, a: Traced) -> Traced:
 @attribute("itemsize")
 def itemsize(b: Tracer, a: Traced) -> int:
     return dtype_of(array_argument(a)).itemsize
+
+
+@attribute("strides")
+def strides(b: Tracer, a: Traced) -> Traced:
+    """The stride of an axis is arbitrary unless it is longer than 1."""
+    type_, sizes = array_type(array_argument(a)), b.shape(a)
+    if type_.packing != "dense" or 1 in type_.shape:
+        raise Unsupported("the type does not tell the strides")
+    b.guard(*(b.op("lt", 1, size) for size in sizes))
+    faster = (type_.order[type_.order.index(axis) + 1 :] for axis in range(type_.rank))
+    return tuple(Number(b.mul(b.product([sizes[k] for k in axes]), itemsize(b, a))) for axes in faster)
 
 
 @attribute("nbytes")
@@ -194,7 +206,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
 
 
 def reshaped(b: Tracer, dense: Value, sizes: Indices) -> Value:
-    type_ = replace(fresh_type(sizes, dtype_of(dense)), writable=array_type(dense).writable)
+    type_ = replace(fresh_type(sizes, dtype_of(dense)), **access_of(array_type(dense)))
     return b.pure("array::reshape", [dense, *sizes], type_)
 
 
@@ -227,7 +239,7 @@ def reshape(b: Tracer, a: Traced, /, shape: Traced) -> Value:
     if len(type_.long_axes) == 1 and (len(long) == 1 or not is_dense):  # a view can fuse
         steps = [b.product(sizes[k + 1 :]) for k in range(len(sizes))]
         if len(long) > 1:
-            strided = replace(fresh_type(sizes, type_.dtype), packing="strided", writable=type_.writable)
+            strided = replace(fresh_type(sizes, type_.dtype), packing="strided", **access_of(type_))
             inputs = [a, *[b.index(0)] * type_.rank, *steps, *sizes]
             return b.pure("array::view", inputs, strided, axes=(tuple(type_.long_axes),) * len(sizes))
         return permuted(b, a, [type_.long_axes[0] if k in long else None for k in range(len(sizes))])
@@ -244,6 +256,31 @@ def reshape(b: Tracer, a: Traced, /, shape: Traced) -> Value:
 @native("reshape")
 def reshape_method(b: Tracer, a: Traced, first: Traced, /, *rest: Traced) -> Value:
     return reshape(b, a, (first, *rest) if rest else first)
+
+
+def _set_shape(array: Any, shape: Any, is_alone: bool) -> Any:
+    array.shape = shape
+    return array
+
+
+declare(
+    "py::set_shape",
+    "array, shape",
+    Level.PYTHON,
+    effects=Effect.UNKNOWN,
+    attributes={"is_alone": bool},
+    evaluate=_set_shape,
+)
+
+
+@lowers("py::set_shape")
+def set_shape(b: Tracer, a: Traced, shape: Traced) -> Value:
+    type_ = array_type(array_argument(a))
+    if type_.packing != "dense" or not type_.in_c_order:
+        raise Unsupported("whether an array can take this shape depends on its strides")
+    if not b.node.attrs["is_alone"]:
+        leave_to_library(b)  # whoever else holds the array must see it change
+    return reshaped(b, a, _target_sizes(b, a, shape))
 
 
 @native("flatten")

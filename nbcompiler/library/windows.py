@@ -1,19 +1,24 @@
-"""Read-only views that step across several axes at once, or visit an element many times."""
+"""Views that step across several axes at once, or visit an element many times."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.broadcast import array_argument, axes_of, one_axis, rank, read_only_view, sizes_of
-from nbcompiler.library.calls import native
+from nbcompiler.library.calls import native, native_only
 from nbcompiler.library.creation import as_array, checked_sizes
 from nbcompiler.library.formulas import formula
-from nbcompiler.library.traced import Traced, Tracer, Unsupported, as_index
+from nbcompiler.library.numbers import checked
+from nbcompiler.library.rearrange import reshaped
+from nbcompiler.library.traced import Traced, Tracer, Unsupported, as_index, constant
 from nbcompiler.ops.arrays import array_type
+from nbcompiler.ops.builder import fresh_type
 
 
 @native(np.broadcast_to)
@@ -39,6 +44,29 @@ def sliding_windows(b: Tracer, x: Traced, window_shape: Traced, axis: Traced = N
     moved = [*range(rank(x)), *axes]
     order = sorted(range(len(moved)), key=lambda k: array_type(x).order.index(moved[k]))
     return read_only_view(b, x, [b.index(0)] * rank(x), [*sizes, *widths], [(k,) for k in moved], order)
+
+
+@native_only(as_strided)
+def strided(b: Tracer, x: Traced, shape: Traced, strides: Traced, *, writeable: Traced = True) -> Value:
+    """Items or frames that lie inside `x`. With more axes, their order in memory would be a poor guess."""
+    old, is_listed = array_type(array_argument(x)), {type(shape), type(strides)} <= {tuple, list}
+    if old.packing != "dense" or not old.in_c_order or not is_listed or not 0 < len(shape) == len(strides) <= 2:
+        raise Unsupported("only one or two axes are laid natively, and over an array with no gaps")
+    sizes, distances, total = checked_sizes(b, shape), sizes_of(b, strides), b.product(b.shape(x))
+    if any(distance.is_constant and distance.constant <= 0 for distance in distances):
+        raise Unsupported("only rising strides are native")
+    steps, last = [b.op("floordiv", distance, old.dtype.itemsize) for distance in distances], b.index(0)
+    for size, step, distance in zip(sizes, steps, distances):
+        b.guard(b.op("lt", 0, size), b.op("lt", 0, step), b.op("eq", b.op("mod", distance, old.dtype.itemsize), 0))
+        last = checked(b, "add", last, checked(b, "mul", b.sub(size, 1), step))
+    b.guard(b.op("lt", last, total))
+    b.guard(*(b.op("le", fast, slow) for slow, fast in pairwise(s for s, n in zip(steps, sizes) if n.constant != 1)))
+    writable = bool(constant(writeable, "writeable")) and old.writable
+    type_ = replace(fresh_type(sizes, old.dtype), packing="strided", writable=writable, device=old.device)
+    inputs = [x if old.rank == 1 else reshaped(b, x, [total]), b.index(0), *steps, *sizes]
+    return b.pure(
+        "array::view", inputs, replace(type_, overlaps=writable and len(sizes) > 1), axes=((0,),) * len(sizes)
+    )
 
 
 @native(np.diagonal, "diagonal")

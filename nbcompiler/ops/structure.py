@@ -114,7 +114,7 @@ declare("prim::Leave", "*results", Level.EMITTED, effects=Effect.RAISES)
 # What the host runs itself: the generic op named by `op`, with that op's attributes.
 _HOSTED = {"op": str, "reason": str, "keywords": tuple, "name": str, "count": int, "star": int}
 for _kind in ("prim::PythonOp", "prim::LibraryCall"):
-    _attributes = {**_HOSTED, "variable": object, "code": object, "of": type, "failed": bool}
+    _attributes = {**_HOSTED, "variable": object, "code": object, "of": type, "failed": bool, "is_alone": bool}
     declare(_kind, "*operands", Level.PYTHON, effects=Effect.UNKNOWN, attributes=_attributes, evaluate=_on_host)
 
 # A region is a stretch of the program that runs natively. Once decomposed, its `subgraph` covers the usual case,

@@ -97,7 +97,8 @@ def _array_type(array: np.ndarray[Any, Any]) -> Type:
         dense, distinct = dense and stride == extent, distinct and abs(stride) >= extent
         extent += (size - 1) * abs(stride)
     packing = "dense" if dense else "rows" if fastest_first[0][1] == array.itemsize else "strided"
-    return Array(np.dtype(dtype.type), tuple(shape), order, packing, array.flags.writeable and distinct)
+    writable = array.flags.writeable
+    return Array(np.dtype(dtype.type), tuple(shape), order, packing, writable, overlaps=writable and not distinct)
 
 
 def fits(value: Any, type_: Type) -> bool:
@@ -135,4 +136,5 @@ def _array_fits(array: np.ndarray[Any, Any], wanted: Array) -> bool:
         and seen.order == wanted.order
         and PACKINGS.index(seen.packing) >= PACKINGS.index(wanted.packing)
         and seen.writable >= wanted.writable
+        and (wanted.overlaps or not (seen.overlaps and wanted.writable))
     )

@@ -25,6 +25,7 @@ from nbcompiler.passes.methods import MethodResolver, classes_of, is_array_or_nu
 from nbcompiler.passes.place import hosted_sites
 from nbcompiler.passes.predict import is_only_read, live_arms, predict, type_at_use
 from nbcompiler.passes.remote import result_of_remote_call
+from nbcompiler.passes.reshapes import rename_reshaped
 from nbcompiler.passes.sites import EMPTY, Sites
 from nbcompiler.passes.tasks import future_of, gathered_by, has_holder, item_of, taken_from_holders
 
@@ -34,7 +35,7 @@ def infer_types(graph: Graph, call: Call) -> None:
     while True:
         share_variables(graph)
         inference.run()
-        if methods.resolve():
+        if methods.resolve() or rename_reshaped(graph):
             for clean_up in (lower_tuples, fold_constants, remove_dead_code):
                 clean_up(graph)
         elif not (inference.give_up_waiting() or inference.pin_arguments() or inference.host_containers()):

@@ -57,6 +57,7 @@ PROGRAMS = {
     "extremes": ("def f(x): return x.argmax(axis=0), x.argmin(), x.min(axis=1)", (X,), (np.where(X > 1, np.nan, X),)),
     "bools": ("def f(m): return m.any(axis=0), m.all(), m.sum(), ~m", (X > 0,)),
     "complex arrays": ("def f(z, v): return z[1:] * np.exp(1j * v), z.sum(), z.sum(0), z.imag", (X + 1j * X[::-1], V)),
+    "padding": ("def f(x): return np.pad(x, ((1, 2), (0, 3)), constant_values=5)", (X,), (X[:2].copy(),)),
     "tuples": ("def f(pair, flag): return pair[0] * pair[1], not flag", ((V, 3), True)),
     "a result of either type": ("def f(n): return n / 2 if n % 2 else None if n else n", (3,), (4,), (0,)),
     "a fixed axis": ("def f(x, axis): return x.max(axis)", (X, 1)),

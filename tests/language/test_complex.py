@@ -12,6 +12,11 @@ def test_arithmetic_keeps_its_types_and_errors(other):
     check(source, *((z, other) for z in (0.5 + 4j, np.complex128(-3 + 1j), 0j, np.complex128(0), 1e200 + 1j)))
 
 
+def test_equality_is_by_value():
+    calls = [(2 + 0j, other) for other in (*NUMBERS, 2.0)] + [(complex(2**60), 2**60 + 1)]
+    check("def f(z, w): return z == w, w != z, bool(z)", *calls)
+
+
 def test_the_mandelbrot_set_is_native():
     source = """
     def f(xs, limit):

@@ -20,7 +20,7 @@ from tests.oracle import difference, observe
 
 PRELUDE = """
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy import special
 """
 STEPS = (pipeline.SPECIALISE, pipeline.INLINE, *pipeline.MIDDLE)

@@ -100,6 +100,11 @@ VIEWS = rows("""
     np.tile(v, n)  |  np.tile(x, (2, 1, n))  |  np.tile(t, 2)  |  np.repeat(x, n)  |  x.repeat(2, 0)  |  np.repeat(e, 3)
     np.pad(x, 1)  |  np.pad(t, ((0, 1), (n, 0), (1, 1)), constant_values=1)  |  np.pad(v, (1, n), "edge")
     np.pad(x, n, mode="reflect")  |  np.pad(x, [(1, n)], "symmetric")  |  np.pad(x, 1, "wrap")
+    np.pad(t, ((n, 0), (0, 1), (0, 0)))  |  np.pad(v, (0, 9))  |  np.pad(x * 2, 0)  |  np.pad(c, (n, 0)) + 1
+    x.strides, t.T.strides  |  as_strided(v, (v.size - 1, 2), v.strides * 2)  |  as_strided(x, [n], [x.strides[0]])
+    as_strided(t, (n, 3), (2 * t.itemsize, t.itemsize), writeable=False).sum(1)
+    as_strided(x, (3, n), (x.itemsize, x.itemsize))[1:] * 2  |  a = x * 2; a.shape = -1; a[1:] + 1
+    a = np.arange(3 * n); a[0] = 7; a.shape = n, -1; a.shape = a.shape[::-1]; a
 """)
 
 INDEXING = rows("""
@@ -260,5 +265,8 @@ ODD = rows("""
     np.tensordot(x, y, ([0, 0], [0, 0]))  |  np.kron(v, x)  |  np.cross(v, w)  |  np.einsum("ij->ji", x)
     np.einsum("ii->i", s)  |  np.einsum("ii", x)  |  np.einsum("ij,ij->i", x, c)  |  np.einsum("...j,j->", x, v)
     np.einsum("i->j", v)  |  np.einsum(",i", z, v)  |  np.einsum("iB,ia", x, y)  |  np.einsum(x, [0, 1], v, [1])
-    np.einsum("ij,j", x, i)
+    np.einsum("ij,j", x, i)  |  a = x * 2; a.shape = 5, -1; a  |  a = b = x * 2; a.shape = -1; a, b[0], a is b
+    a = x * 2; kept = a, 1; a.shape = -1; kept[0] + 1  |  a = x.T; a.shape = -1; a  |  x[:, ::2].strides, c.strides
+    a = as_strided(v, (v.size - 1, 2), v.strides * 2); a += 1; a[0] = 5  |  as_strided(v[:2], v.shape, v.strides) + 1
+    as_strided(v, (2, v.size // 2), (v.strides[0], 2 * v.strides[0])) + 1
 """)

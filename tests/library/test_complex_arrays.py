@@ -50,6 +50,25 @@ def test_an_array_stays_one_object_through_loops_and_writes():
     assert results[0] is z and results[3] is results[4]
 
 
+def test_a_view_of_the_parts_is_seen_to_overlap():
+    check("def f(z, x):\n    z[1:] = x[:-1] * 1j\n    return z", lambda: (z := waves(6), z.real))
+
+
+def test_an_object_holds_a_complex_array():
+    source = """
+    class Wave:
+        def __init__(self, psi):
+            self.psi, self.first = psi, psi
+
+    def f(z):
+        wave = Wave(z)
+        for _ in range(3):
+            wave.psi = wave.psi * np.exp(0.1j * wave.first.real)
+        return wave.psi, wave.first
+    """
+    check(source, (waves(5),))
+
+
 def test_a_long_sum_is_as_accurate_as_numpys():
     z = np.full(300_000, 0.1 + 0.7j, np.complex64)
     check("def f(z): return z.sum(), z.reshape(-1, 1000).sum(0), z.reshape(-1, 1000).mean(1)", (z,))

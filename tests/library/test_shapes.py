@@ -104,3 +104,16 @@ def test_a_list_built_in_a_loop_becomes_an_array_natively(item):
 @pytest.mark.parametrize("call", ["erf(a)", "erfc(a)", "lgamma(a)", "log(a, 2)", "log(8, a)"])
 def test_math_raises_where_python_does(call):
     check(f"def f(a): return math.{call}", (0.3,), (1.0,), (-2.0,), (-np.inf,), (np.nan,))
+
+
+def test_a_view_that_overlaps_itself_is_as_writable_as_numpys():
+    source = "def f(a, v): return a[1:], np.lib.stride_tricks.as_strided(v, (3, 2), (8, 8)), a + v[:2]"
+    frames = np.lib.stride_tricks.as_strided(np.arange(9.0), (3, 2), (16, 8 * 3))
+    function = check(source, lambda: (frames, np.arange(4.0)))
+    assert all(view.flags.writeable for view in function(frames, np.arange(4.0)))
+
+
+def test_the_code_after_a_shape_is_assigned_has_the_new_type():
+    source = "def f(x):\n    x.shape = 2, -1\n    return x.sum(1)"
+    function = check(source, (np.arange(6.0),), (np.arange(5.0),), placement="library", stages=True)
+    assert not any(runner.others.variants for runner in function.dispatcher.variants[0].regions.values())
