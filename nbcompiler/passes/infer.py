@@ -64,7 +64,7 @@ class _Inference:
         """A store may widen an object's field, and so change the type of a read that came before it."""
         self.sites, version = Sites(), -1
         self.gathered: dict[Node, Type] = {}
-        """The lists of futures or of their results, each with the type of its items."""
+        """The lists of futures, or of their arguments or results, each with the type of its items."""
         self.waiting.clear()
         while version != self.sites.version:
             version = self.sites.version
@@ -114,8 +114,8 @@ class _Inference:
                     self.operation(node)
 
     def on_tasks(self, node: Node) -> bool:
-        """Gives whether a node takes from a future, or makes or reads a list of futures or their results."""
-        if found := gathered_by(node):
+        """Gives whether a node takes from a future, or makes or reads a list of tasks."""
+        if found := gathered_by(node, self.hosted):
             made, items = found
             wider = join_all([self.gathered.get(made, NEVER), *map(type_at_use, (*made.inputs, *items))])
             self.sites.version += wider != self.gathered.get(made)

@@ -30,7 +30,7 @@ from nbcompiler.ops.typeof import Scripted
 from nbcompiler.ops.variables import ClassVariable
 from nbcompiler.passes.inline import KNOWN_METHODS, Resolver, as_method_call
 from nbcompiler.passes.predict import live_nodes, predict, type_at_use
-from nbcompiler.passes.tasks import is_host_list
+from nbcompiler.passes.tasks import has_holder, is_host_list
 from nbcompiler.passes.unroll import as_usual_case, unroll
 
 Rewrite = Callable[[Cursor, list[Value]], Value | None]
@@ -146,15 +146,15 @@ class MethodResolver(Resolver):
         uses, owner, name = list(lookup.output.uses), lookup.inputs[0], lookup.attrs["name"]
         if len(uses) != 1 or uses[0].node.kind != "py::call" or uses[0].slot:
             return False
-        call = uses[0].node
-        if call.parent and call.parent.kind == "prim::Fork" and not _has_own(owner, name):
-            call = call.parent  # the task looks the method up, and finds what the fork would have found
-        if call.block is not lookup.block:
+        call, fork = uses[0].node, uses[0].node.parent
+        # A task that looks up a method of the class finds what its fork would have found.
+        is_forked = fork and fork.kind == "prim::Fork" and fork.block is lookup.block and not _has_own(owner, name)
+        if call.block is not lookup.block and not is_forked:
             return False
         if owner.node.kind == "py::super" or (name in KNOWN_METHODS and isinstance(owner.type, Array)):
             return True
-        if is_host_list(owner):
-            return callable(getattr(list, name, None))
+        if (is_host_list(owner) and callable(getattr(list, name, None))) or (has_holder(owner) and name == "done"):
+            return True
         return bool(classes_of(owner)) and all(callable(getattr(cls, name, None)) for cls in classes_of(owner))
 
     def is_field(self, node: Node, cls: type) -> bool:

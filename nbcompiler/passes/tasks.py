@@ -6,13 +6,13 @@ does any block.
     %f = py::call(<fork>, %g, %x)    ->    %f : Future[f64] = prim::Fork()
                                              block0(): -> (py::call(%g, %x))
 
-A future cannot enter native code, so a list of them stays on the host, and so does a list of their results. Such a list
-has about as many items as there are tasks. Its upkeep is therefore counted with the forks, and not as Python.
+A future cannot enter native code, so a list of them stays on the host, and so do lists of their arguments and results.
+These have about as many items as there are tasks. Their upkeep is therefore counted with the forks, not as Python.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import takewhile
 
 from nbcompiler.ir.graph import Graph, Node, Value
@@ -37,8 +37,9 @@ from nbcompiler.passes.predict import ITERATORS, predict, type_at_use
 from nbcompiler.tasks import TASK_OPS
 
 LIST_OPS = {"py::getitem", "py::setitem", "py::add", "py::iadd", "py::truth", "py::is", "builtins::len", *ITERATORS}
-LIST_OPS |= {"prim::TupleUnpack", "append", "extend", "pop", "list", "any", "all", "sum", "min", "max"}
-"""What the host may do to a list of tasks or results: ops, methods and built-ins."""
+LIST_OPS |= {"prim::TupleUnpack", "append", "extend", "pop", "done"}
+LIST_OPS |= {"list", "sorted", "any", "all", "sum", "min", "max"}
+"""What the host may do to a future or a list of tasks: ops, methods and built-ins."""
 
 
 def as_fork(call: Node) -> bool:
@@ -106,13 +107,26 @@ def _is_once_a_task(node: Node) -> bool:
     return any(map(has_tasks, loops_in_task(node)[:1]))
 
 
-def gathered_by(node: Node) -> tuple[Node, Sequence[Value]] | None:
-    """If a node puts futures or their results into a list that the graph made: the list's node, and the items."""
+def _is_dealt_to_tasks(items: Value) -> bool:
+    return any(
+        (user.kind == "prim::Loop" and slot == 0 and has_tasks(user))
+        or (user.kind == "py::getitem" and slot == 0 and _is_once_a_task(user))
+        or (user.kind in ("py::iterable", *ITERATORS) and _is_dealt_to_tasks(user.output))
+        for user, slot in items.uses
+    )
+
+
+def gathered_by(node: Node, hosted: Container[int]) -> tuple[Node, Sequence[Value]] | None:
+    """If a node fills a list of tasks that the graph made: the list's node, and the items.
+
+    A list of arguments counts only if it is among the `hosted`, which cannot be in the native heap.
+    """
     if node.kind == "prim::ListConstruct":
-        return (node, node.inputs) if any(map(has_holder, node.inputs)) else None
+        is_for_tasks = any(map(has_holder, node.inputs)) or (node.id in hosted and _is_dealt_to_tasks(node.output))
+        return (node, node.inputs) if is_for_tasks else None
     action, operands = _action(node)
     if action == "append" and len(operands) == 2 and operands[0].node.kind == "prim::ListConstruct":
-        if has_holder(operands[1]) or operands[1].node.kind == "prim::Wait" or _is_once_a_task(node):
+        if any(map(has_holder, operands)) or operands[1].node.kind == "prim::Wait" or _is_once_a_task(node):
             return operands[0].node, operands[1:]
     return None
 
@@ -167,8 +181,10 @@ def taken_from_holders(node: Node) -> list[Type] | None:
             return [first.fields[int(operands[1].constant)]]
         case "prim::Wait" | "py::getitem" | "pop" | "sum" | "min" | "max":
             return [item_of(first)]
-        case "list" | "py::add" | "py::iadd":
+        case "list" | "sorted" | "py::add" | "py::iadd":
             return [Holder("list", join_all([item_of(type_) for type_ in types]))]
+        case "done" | "any" | "all":
+            return [Scalar(bool)]
         case "builtins::reversed":
             return [Holder("iterator", item_of(first))]
         case "builtins::enumerate":

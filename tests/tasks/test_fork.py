@@ -58,6 +58,22 @@ PROGRAMS = {
         for future in futures:
             wait(future)
         return tally.low, tally.high""",
+    "a list of pieces": """
+        pieces = [x[i::3] for i in range(3)]
+        futures = [fork(total, piece) for piece in pieces] + [fork(total, pieces[i]) for i in range(len(pieces))]
+        return sorted([wait(future) for future in futures]), futures[0].done()""",
+    "a list of instances": """
+        tallies = [Tally() for _ in range(3)]
+        futures = [fork(tally.add_low, x[i:]) for i, tally in enumerate(tallies)]
+        for future in futures:
+            wait(future)
+        return sum(tally.low for tally in tallies)""",
+    "an instance as the result": """
+        def count():
+            tally = Tally()
+            tally.add_low(x)
+            return tally
+        return wait(fork(count)).low""",
     "a comprehension": """
         futures = [fork(total, x, 1.0 * i) for i in range(5)]
         return [wait(future) for future in futures]""",
