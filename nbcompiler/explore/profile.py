@@ -6,6 +6,7 @@ is the code that an ordinary call runs.
 
 from __future__ import annotations
 
+import threading
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -42,16 +43,17 @@ class Profile:
 
 class _Probe:
     def __init__(self, node: str) -> None:
-        self.cost, self.started, self.held = Cost(node), 0.0, 0
+        self.cost, self.own = Cost(node), threading.local()  # several tasks may be in one region at once
 
     def enter(self) -> None:
         tracemalloc.reset_peak()
-        self.held = tracemalloc.get_traced_memory()[0]
-        self.started = time.perf_counter()
+        self.own.held = tracemalloc.get_traced_memory()[0]
+        self.own.started = time.perf_counter()
 
     def leave(self) -> None:
-        self.cost.seconds += time.perf_counter() - self.started
-        self.cost.allocated += tracemalloc.get_traced_memory()[1] - self.held
+        seconds, peak = time.perf_counter() - self.own.started, tracemalloc.get_traced_memory()[1]
+        self.cost.seconds += seconds
+        self.cost.allocated += peak - self.own.held if peak > self.own.held else 0
         self.cost.calls += 1
 
     def take(self) -> Cost:

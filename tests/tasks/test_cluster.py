@@ -1,12 +1,12 @@
 """`rpc_async` on a real cluster: a scheduler here, and two named worker processes, all on 127.0.0.1."""
 
+import linecache
 import os
 import signal
 import sys
 import time
 import traceback
 
-import dask.array
 import distributed
 import joblib
 import numpy as np
@@ -14,9 +14,12 @@ import pytest
 
 import nbcompiler
 from nbcompiler import ClusterError, CompileError, rpc_async, wait
+from nbcompiler.cell import Cell, source_file
+from nbcompiler.dispatch import Context
 from tests.graphs import assert_sound, worst_placement
 from tests.oracle import plain
 from tests.processes import PATIENCE, output_of
+from tests.test_docs import examples
 
 LOCAL = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 X = np.arange(6.0)
@@ -85,8 +88,11 @@ def cell():
 
 @pytest.fixture(scope="module")
 def cluster():
-    workers = {name: {"cls": distributed.Nanny, "options": {"nthreads": 1, **LOCAL}} for name in "ab"}
-    with distributed.SpecCluster(workers, {"cls": distributed.Scheduler, "options": LOCAL}) as cluster:
+    """The one that the manual makes."""
+    (source,) = (source for source in examples("docs/tasks.md") if "SpecCluster" in source)
+    exec(source, made := {})
+    made["client"].close()
+    with made["cluster"] as cluster:
         yield cluster
 
 
@@ -184,12 +190,24 @@ def test_plain_python_matches_them_at_the_call(cell):
         rpc_async("a", cell.total, X)
 
 
-def test_a_compiled_function_works_in_dask_and_joblib(client, cell):
+def test_a_compiled_function_takes_its_helpers_to_dask_and_joblib(client, cell):
     assert client.submit(cell.score, X, shift=1.0).result(PATIENCE) == 130.0
-    double = nbcompiler.define("def double(x): return x * 2", strict=True).double
-    assert dask.array.from_array(X, chunks=3).map_blocks(double).compute().tolist() == (X * 2).tolist()
     with joblib.parallel_config("loky", n_jobs=2, idle_worker_timeout=1):
         assert joblib.Parallel()([joblib.delayed(cell.score)(X)]) == [30.0]
+
+
+def test_the_manuals_examples_agree_with_each_other(client):
+    made = {"__name__": "__main__", "client": client}
+    for number, source in enumerate(examples("docs/tasks.md")):
+        if source.startswith("%%script --strict"):
+            file = source_file(f"<example {number}>", "#" + source)
+            linecache.cache[file.name] = len(source), None, list(file.lines), file.name
+            Cell(file, Context(made, strict=True)).run()
+        elif "SpecCluster" not in source:
+            exec(source, made)
+    assert made["on_threads"].tolist() == made["on_workers"].tolist() == made["jobs"]
+    assert made["first"] == made["submitted"] == made["jobs"][0] == made["mean_of_orbit"].py_func(3.5, 100_000)
+    assert made["doubled"].tolist() == (2 * made["rates"]).tolist()
 
 
 def test_no_client(monkeypatch):

@@ -9,6 +9,8 @@ import pytest
 import nbcompiler
 from nbcompiler import CompileError, Future, wait
 from nbcompiler.dispatch import RegionRunner
+from nbcompiler.explore.document import document
+from nbcompiler.explore.profile import profile
 from tests.graphs import assert_sound, at_end_of, kinds
 from tests.oracle import check, compiled
 
@@ -284,3 +286,14 @@ def test_the_annotation_of_a_future_is_checked():
 def test_mlir_refuses_a_fork_on_its_line():
     with pytest.raises(CompileError, match=r"fork\(total, x\)"):
         compiled(source_of("return wait(fork(total, x))")).to_mlir(X)
+
+
+def test_the_explorer_draws_the_task_inside_its_fork_and_can_check_and_profile_it():
+    explorer = compiled(source_of(PROGRAMS["a comprehension"])).explore(X)
+    shown = document(explorer.compilation)
+    parts = [shown["parts"][number] for number in shown["stages"][-1]["parts"]]
+    (fork,) = (part for part in parts if part["kind"] == "prim::Fork")
+    (region,) = (part for part in parts if part["kind"] == "prim::Region" and part["parent"] == fork["key"])
+    assert (fork["role"], shown["types"][fork["outputs"][0]["type"]]["text"]) == ("box", "Future[f64 | float]")
+    assert explorer.check().culprit is None
+    assert {cost.node: cost.calls for cost in profile(explorer.compilation).costs}[region["key"]] == 5
