@@ -172,10 +172,12 @@ class Dispatcher:
         return self.variant_for(arguments).run(*arguments)
 
     def variant_for(self, arguments: Sequence[Any]) -> Variant:
-        for variant in self.variants:
+        for variant in (tried := self.variants):
             if variant.accepts(*arguments):
                 return variant
         with compiling(self.graph):
+            if self.variants is not tried:  # another thread has compiled meanwhile, perhaps for the same types
+                return self.variant_for(arguments)
             call = self.describe(arguments)
             graph = pipeline.run_all(self.graph.copy(), self.passes, call)
             accepts = make_guard(call.types, call.assumptions.values(), call.tests)

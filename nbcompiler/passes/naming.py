@@ -18,7 +18,7 @@ from dataclasses import replace
 from nbcompiler.ir.control import BRANCHES, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.sizes import Equalities, Size
-from nbcompiler.ir.types import NEVER, Array, Record, Scalar, Type
+from nbcompiler.ir.types import NEVER, Array, Holder, Record, Scalar, Type
 from nbcompiler.passes.predict import live_arms, predict
 
 Place = tuple[int, ...]
@@ -36,6 +36,8 @@ def _renamed(type_: Type, name: Callable[[Place, Size | None, bool], Size | None
     if isinstance(type_, Array):
         shape = (n if isinstance(n, int) else name((*at, axis), n, True) for axis, n in enumerate(type_.shape))
         return replace(type_, shape=tuple(shape))
+    if isinstance(type_, Holder) and type_.name == "Future":
+        return replace(type_, item=_renamed(type_.item, name, at))
     if isinstance(type_, Record):
         return Record(type_.cls, tuple(_renamed(field, name, (*at, k)) for k, field in enumerate(type_.fields)))
     return Scalar(int, name(at, type_.size, False)) if isinstance(type_, Scalar) and type_.cls is int else type_
@@ -75,6 +77,11 @@ class _Namer:
                 known = self.branch(node, known)
             elif node.kind == "prim::Loop":
                 self.loop(Loop(node), known)
+            elif node.kind == "prim::Fork":  # the task may not have run yet, so what it learns stays inside it
+                self.block(node.blocks[0], known)
+                self.give(node.output, names_in(node.blocks[0].results[0].type), known)
+            elif node.kind == "prim::Wait":
+                self.give(node.output, names_in(node.inputs[0].type), known)
             elif node.inputs:
                 known = self.operation(node, known)
         return known

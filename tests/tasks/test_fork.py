@@ -1,6 +1,7 @@
 """Compiled programs that fork and wait, against the same programs in plain Python."""
 
 import textwrap
+import time
 import traceback
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 import nbcompiler
 from nbcompiler import CompileError, Future, wait
-from nbcompiler.dispatch import RegionRunner
+from nbcompiler.dispatch import RegionRunner, compiling
 from nbcompiler.explore.document import document
 from nbcompiler.explore.profile import profile
 from tests.graphs import assert_sound, at_end_of, kinds
@@ -173,6 +174,19 @@ def test_a_fork_owns_its_task_and_gives_a_typed_future():
     assert [kinds(node.blocks[0])[-1] for node in graph.find("prim::Fork")] == ["py::mul", "np::sqrt"]
     assert str(graph.find("prim::Fork")[0].output.type) == "Future[f64[n]]"
     assert str(graph.outputs[0].type) == "List[Future[f64[n]]]"
+
+
+def test_sizes_keep_their_names_through_a_task():
+    graph = at_end_of("types", source_of("return wait(fork(lambda: x[x > 0][1:])), wait(fork(np.diff, x))"), X)
+    assert [str(node.output.type) for node in graph.find("prim::Wait")] == ["f64[u1 - 1]", "f64[n - 1]"]
+
+
+def test_tasks_that_meet_a_function_at_once_compile_it_once():
+    total = nbcompiler.define(HELPERS).total
+    with compiling(total.graph):
+        futures = [nbcompiler.fork(total, X) for _ in range(2)]
+        time.sleep(0.1)
+    assert ([wait(future) for future in futures], total.dispatcher.compilations) == ([66, 66], 1)
 
 
 def test_futures_leave_one_compiled_function_and_enter_another():
