@@ -19,6 +19,7 @@ lint: $(VENV)/has-lint
 bench: $(VENV)/has-test
 	$(BIN)/python benchmarks/race.py
 	$(BIN)/python benchmarks/costs.py
+	$(BIN)/python benchmarks/tasks.py
 
 notebooks: $(VENV)/has-test
 	$(BIN)/python scripts/notebooks.py
