@@ -247,11 +247,12 @@ class RegionRunner:
             return self.in_python(*inputs)
         if self.accepts and not self.accepts(*inputs) and not all(map(fits, inputs, self.inputs)):
             return self.others(*inputs)
-        heap = self.native.begin()
-        slots = inputs if self.is_flat else flatten_all(self.inputs, inputs, heap)
+        heap = None if self.is_flat else self.native.begin()  # that compiles, in vain if the arrays overlap
+        slots = inputs if heap is None else flatten_all(self.inputs, inputs, heap)
         for first, second in self.apart:
             if np.may_share_memory(slots[first], slots[second]):
                 return self.overlapping(*inputs)
+        heap = heap or self.native.begin()
         checkpoint, results = self.native.run(heap, slots)
         if checkpoint is None:
             remaining = iter(results)
