@@ -1,6 +1,7 @@
 """Compares what a program does under CPython with what each stage and its machine code do."""
 
 import ast
+import itertools
 import linecache
 import pickle
 import signal
@@ -12,13 +13,11 @@ import numpy as np
 import nbcompiler
 from nbcompiler import pipeline
 from nbcompiler.cell import Cell, source_file
-from nbcompiler.dispatch import Context, compiling
+from nbcompiler.dispatch import Context, Dispatcher, compiling
 from nbcompiler.frontend.emit import emit
 from nbcompiler.frontend.unit import unit_of
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.lint import lint
-from nbcompiler.ops.typeof import type_of
-from nbcompiler.passes.call import Call
 from tests.fuzz.arguments import PARAMETERS, arguments_from
 from tests.graphs import assert_sound, worst_placement
 from tests.oracle import PRELUDE, compiled, difference, observe, plain
@@ -89,7 +88,10 @@ def _changed_stages(function, arguments):
     """Each stage that differs from the last. All are one graph, changed in place: copies cost more than passes."""
     with compiling(Graph()):
         graph = emit(unit_of(function))
-    call = Call([*map(type_of, arguments)], arguments, pipeline.front_end, function)
+    arrays = [argument for argument in arguments if isinstance(argument, np.ndarray)]
+    overlap = any(itertools.starmap(np.may_share_memory, itertools.combinations(arrays, 2)))
+    # Code for arrays that are apart would leave all the work on these to its fallback.
+    call = Dispatcher(graph, Context({}), function=function, shared=overlap).describe(arguments)
     steps = pipeline.run_passes(graph, (*pipeline.FRONT_END, *pipeline.AFTER_FRONT_END), call)
     step, contents = pipeline.EMIT, None
     while step:
