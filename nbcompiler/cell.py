@@ -15,7 +15,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from nbcompiler import pipeline
-from nbcompiler.dispatch import Context, Dispatcher, compiling, refusal
+from nbcompiler.dispatch import Context, Dispatcher, compiling, has_device_work, refusal
 from nbcompiler.frontend.unit import Uncompilable, Unit, check_compilable
 from nbcompiler.function import ScriptFunction, check_device
 from nbcompiler.ir.errors import CompileError
@@ -23,6 +23,7 @@ from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.ops.classes import is_plain_class
 from nbcompiler.ops.markers import IGNORED
+from nbcompiler.runtime.cuda.residence import call_on_device
 from nbcompiler.runtime.tracebacks import tidy
 
 DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom
@@ -95,7 +96,7 @@ class Cell:
             return function
         if inspect.isgeneratorfunction(function) or function in IGNORED:
             return function
-        return ScriptFunction(function, self.context.strict, self.context.on_compile)
+        return ScriptFunction(function, self.context.strict, self.context.on_compile, self.context.device)
 
     def execute(self, statements: list[ast.stmt], is_shown: bool) -> Any:
         body, last = list(statements), statements[-1]
@@ -110,7 +111,8 @@ class Cell:
                 raise refusal(str(error), unit.range_of(body[0])) from None
         else:
             if (variant := Dispatcher(graph, self.context).variant_for(())).has_native_code:
-                return variant.run()[0]
+                is_on_gpu = self.context.device == "cuda" and has_device_work(variant.graph)
+                return (call_on_device(variant.run, ()) if is_on_gpu else variant.run())[0]
         return self.as_python(statements, is_shown)
 
 
@@ -149,5 +151,5 @@ def define(source: str, device: str = "cpu", strict: bool = False) -> ModuleType
     file = source_file(f"<define-{hashlib.sha256(source.encode()).hexdigest()[:12]}>", source)
     linecache.cache[file.name] = len(source), None, list(file.lines), file.name
     module = ModuleType("__main__")
-    Cell(file, Context(vars(module), strict)).run()
+    Cell(file, Context(vars(module), strict, device=device)).run()
     return module

@@ -22,6 +22,7 @@ from nbcompiler.frontend.unit import Uncompilable
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.types import Array, Literal, Record, Ref, Scalar, Type, leaves
+from nbcompiler.ops.devices import RUNNING, download_all
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.regions import Continuation, numpy_is_quiet, pairs_kept_apart
 from nbcompiler.ops.slots import flatten_all, rebuild
@@ -29,6 +30,8 @@ from nbcompiler.ops.typeof import fits, type_of
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL, warm_blocks
 from nbcompiler.passes.tasks import serves_tasks
+from nbcompiler.runtime.cuda.region import DeviceRegion
+from nbcompiler.runtime.cuda.residence import residing
 from nbcompiler.runtime.guards import ANYTHING_ELSE, make_guard
 from nbcompiler.runtime.host import Program, load_host
 from nbcompiler.runtime.native import NativeRegion
@@ -59,6 +62,7 @@ class Context:
     namespace: dict[str, Any]
     strict: bool = False
     on_compile: Callable[[Graph], None] = lambda graph: None
+    device: str = "cpu"
 
 
 @contextmanager
@@ -102,6 +106,10 @@ def python_ops(graph: Graph) -> list[Node]:
         n for n in graph.walk() if n.kind == "prim::PythonOp" and not getattr(n.attrs.get("code"), "is_import", False)
     ]
     return sorted([*hosted, *handlers], key=lambda node: reason_for(node) == TOO_SMALL)
+
+
+def has_device_work(graph: Graph) -> bool:
+    return any(region.attrs.get("device") == "cuda" for region in graph.find("prim::Region"))
 
 
 def is_reached(node: Node) -> bool:
@@ -159,11 +167,10 @@ class Dispatcher:
         self,
         graph: Graph,
         context: Context,
-        passes: Sequence[pipeline.Pass] = pipeline.AFTER_FRONT_END,
         function: FunctionType | None = None,
         shared: bool = False,
     ) -> None:
-        self.graph, self.context, self.passes = graph, context, passes
+        self.graph, self.context, self.passes = graph, context, pipeline.FOR_DEVICE[context.device]
         self.function, self.shared = function, shared
         self.variants: list[Variant] = []
         self.compilations = 0
@@ -207,6 +214,10 @@ def _shared(type_: Type) -> Type:
     return replace(type_, shared=True) if isinstance(type_, Array) else type_
 
 
+def kind_of(region: Node) -> type[NativeRegion]:
+    return DeviceRegion if region.attrs.get("device") == "cuda" else NativeRegion
+
+
 class RegionRunner:
     """Runs a region natively if it may; compiles it again if its inputs are not as foreseen; and finishes it in Python
     if it stops early."""
@@ -220,27 +231,40 @@ class RegionRunner:
         if region.attrs.get("deferred"):
             self.run: Program = self.others
             return
-        self.run = self.enter
+        self.run = self.enter_device if region.attrs.get("device") == "cuda" else self.enter
         self.inputs, self.outputs = (
             [v.type for v in values] for values in (self.fallback.inputs, self.fallback.outputs)
         )
         self.is_flat = all(isinstance(type_, Array | Scalar) and not has_parts(type_) for type_ in self.inputs)
         self.apart = pairs_kept_apart(region)
         # The caller has checked the graph's own inputs, but Python code that ran since may have reshaped an array.
-        is_first = all(node.kind == "prim::Constant" for node in region.graph.walk() if node.is_before(region))
+        before = (node.kind for node in region.graph.walk() if node.is_before(region))
+        is_first = all(kind in ("prim::Constant", "device::upload") for kind in before)
         self.accepts = None if is_first else make_guard(self.inputs)
 
     @cached_property
     def native(self) -> NativeRegion:
         with compiling(self.fallback):
-            return NativeRegion(self.region)
+            return kind_of(self.region)(self.region)
 
     @cached_property
     def in_python(self) -> Program:
         return self.host(self.fallback)
 
     def host(self, graph: Graph) -> Program:
-        return load_host(graph, self.context.namespace, lambda region: self.run)
+        program = load_host(graph, self.context.namespace, lambda region: self.run)
+
+        def after_download(*arguments: Any) -> Sequence[Any]:
+            download_all()
+            return program(*arguments)
+
+        return program if self.context.device == "cpu" else after_download
+
+    def enter_device(self, *inputs: Any) -> Sequence[Any]:
+        if RUNNING.transfers:
+            return self.enter(*inputs)
+        with residing():
+            return self.enter(*inputs)
 
     def enter(self, *inputs: Any) -> Sequence[Any]:
         if not numpy_is_quiet():

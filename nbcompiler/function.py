@@ -16,11 +16,11 @@ from nbcompiler.frontend.unit import Uncompilable, file_of, header_of, renamed, 
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.lexer import to_html
+from nbcompiler.ops.devices import DEVICES
 from nbcompiler.ops.typeof import Scripted
+from nbcompiler.runtime.cuda.residence import call_on_device, copied_to_host
 from nbcompiler.runtime.tracebacks import tidy
 from nbcompiler.tasks.sources import Sources, restore_sources, sources_of
-
-DEVICES = ("cpu", "cuda")
 
 
 def _shared(name: str) -> Any:
@@ -37,11 +37,15 @@ class ScriptFunction(Scripted):
     __code__, __globals__, __defaults__, __kwdefaults__ = map(_shared, ("code", "globals", "defaults", "kwdefaults"))
 
     def __init__(
-        self, function: FunctionType, strict: bool = False, on_compile: Callable[[Graph], None] = lambda graph: None
+        self,
+        function: FunctionType,
+        strict: bool = False,
+        on_compile: Callable[[Graph], None] = lambda graph: None,
+        device: str = "cpu",
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         super().__init__(function)
-        self.context = Context(function.__globals__, strict, on_compile)
+        self.context = Context(function.__globals__, strict, on_compile, device)
         self._read_source()
 
     def _read_source(self) -> None:
@@ -68,6 +72,11 @@ class ScriptFunction(Scripted):
         binder.__defaults__, binder.__kwdefaults__ = self.py_func.__defaults__, self.py_func.__kwdefaults__
         return tuple(binder(*args, **kwargs))
 
+    def example(self, /, *args: Any, **kwargs: Any) -> Sequence[Any]:
+        """As `bind`, for a call that is only looked at. An array on a GPU is copied to the host."""
+        arguments = tuple(self.bind(*args, **kwargs))
+        return copied_to_host(arguments) if self.context.device == "cuda" else arguments
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             is_plain = len(args) == self._arity and not kwargs and self._code is self.py_func.__code__
@@ -75,7 +84,12 @@ class ScriptFunction(Scripted):
             if self.dispatcher is None:
                 if self.context.strict:
                     raise refusal(self.obstacle, header_of(self.py_func))
+                if self.context.device == "cuda":
+                    problem = f"this function cannot run on the GPU: {self.obstacle}"
+                    raise CompileError(problem, header_of(self.py_func), "Define it without --device cuda.")
                 return self.py_func(*args, **kwargs)
+            if self.context.device == "cuda":
+                return call_on_device(self.dispatcher, tuple(arguments))[0]
             variant = self.dispatcher.variant_for(arguments)
             return variant.run(*arguments)[0] if variant.has_native_code else self.py_func(*args, **kwargs)
         except BaseException as error:
@@ -85,7 +99,8 @@ class ScriptFunction(Scripted):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Machine code does not travel. The function and its source do, and are compiled again where they land."""
-        return _restore, (self._portable, self.py_func.__qualname__, sources_of(self), self.context.strict)
+        options = self.context.strict, self.context.device
+        return _restore, (self._portable, self.py_func.__qualname__, sources_of(self), *options)
 
     @functools.cached_property
     def _portable(self) -> FunctionType:
@@ -109,16 +124,17 @@ class ScriptFunction(Scripted):
 
     def stages(self, /, *args: Any, **kwargs: Any) -> list[pipeline.Stage]:
         """The graph after each pass, for these arguments. Nothing is run."""
-        arguments, dispatcher = self.bind(*args, **kwargs), self._compiled()
+        arguments, dispatcher = self.example(*args, **kwargs), self._compiled()
         with compiling(dispatcher.graph):
-            stages = list(pipeline.record_stages(self.unit, dispatcher.describe(arguments)))
+            passes = (*pipeline.FRONT_END, *dispatcher.passes)
+            stages = list(pipeline.record_stages(self.unit, dispatcher.describe(arguments), passes))
         for stage in stages:
-            stage.bind = self.bind
+            stage.bind = self.example
         return stages
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Where each line runs for these arguments, and why. Nothing is run."""
-        arguments = self.bind(*args, **kwargs)
+        arguments = self.example(*args, **kwargs)
         if self.dispatcher is not None:
             return explain(self.unit, self.dispatcher.variant_for(arguments))
         numbers = sorted({line for _, _, line in self._code.co_lines() if line})
@@ -145,12 +161,12 @@ class ScriptFunction(Scripted):
         return f"<p><b>compiled function</b> <code>{title}</code></p>{body}"
 
 
-def _restore(function: FunctionType, qualname: str, sources: Sources, strict: bool) -> ScriptFunction:
+def _restore(function: FunctionType, qualname: str, sources: Sources, strict: bool, device: str) -> ScriptFunction:
     owner = function.__globals__.get(qualname)
     if isinstance(owner, ScriptFunction) and vars(owner).get("_portable") is function:
         return owner  # it was stored by name
     restore_sources(sources, function)
-    return ScriptFunction(renamed(function, qualname), strict)
+    return ScriptFunction(renamed(function, qualname), strict, device=device)
 
 
 def _make_binder(function: FunctionType) -> FunctionType:
@@ -165,8 +181,6 @@ def _make_binder(function: FunctionType) -> FunctionType:
 def check_device(device: str) -> None:
     if device not in DEVICES:
         raise ValueError(f"the device must be one of {', '.join(DEVICES)}, not {device!r}")
-    if device == "cuda":
-        raise CompileError("this version has no CUDA back end", advice="Leave out --device to run on the CPU.")
 
 
 @overload
@@ -178,6 +192,9 @@ def script(function: Callable[..., Any] | None = None, /, device: str = "cpu", s
 
     The result gives the same answers. Whatever cannot be compiled runs as Python, and `.explain(...)` says which lines
     and why. With `strict`, such a line is a `CompileError` instead.
+
+    With `device="cuda"`, array work runs on an NVIDIA GPU. NumPy arrays give NumPy arrays, and device arrays (CuPy's,
+    PyTorch's) are used in place and give device arrays.
     """
     check_device(device)
     if function is None:
@@ -185,4 +202,4 @@ def script(function: Callable[..., Any] | None = None, /, device: str = "cpu", s
     function = function.py_func if isinstance(function, ScriptFunction) else function
     if not isinstance(function, FunctionType):
         raise TypeError(f"script() takes a function written in Python, not {type(function).__name__}")
-    return ScriptFunction(function, strict)
+    return ScriptFunction(function, strict, device=device)

@@ -24,14 +24,24 @@ from nbcompiler.passes.annotations import check_annotations
 from nbcompiler.passes.broadcasts import fold_broadcasts, make_broadcasts_explicit
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.checks import remove_checks
-from nbcompiler.passes.contract import contract_arrays
+from nbcompiler.passes.contract import contract_arrays, drop_unread_arrays
 from nbcompiler.passes.cse import eliminate_common_subexpressions
+from nbcompiler.passes.cuda.choose import choose_kernels
+from nbcompiler.passes.cuda.kernels import form_device_kernels
+from nbcompiler.passes.cuda.lower import lower_for_threads
+from nbcompiler.passes.cuda.merge import merge_nests
+from nbcompiler.passes.cuda.place import choose_devices
+from nbcompiler.passes.cuda.regions import form_device_regions
+from nbcompiler.passes.cuda.scalars import keep_scalars_on_device
+from nbcompiler.passes.cuda.schedule import schedule_threads
+from nbcompiler.passes.cuda.split import split_columns, split_totals
+from nbcompiler.passes.cuda.transfers import insert_transfers
 from nbcompiler.passes.dce import remove_dead_code
 from nbcompiler.passes.decompose import decompose
 from nbcompiler.passes.edges import peel_edges
 from nbcompiler.passes.flatten import flatten_branches
 from nbcompiler.passes.fold import fold_constants
-from nbcompiler.passes.fuse import fuse_arrays
+from nbcompiler.passes.fuse import fuse_arrays, fuse_for_threads
 from nbcompiler.passes.hoist import hoist_invariants
 from nbcompiler.passes.infer import infer_types
 from nbcompiler.passes.inline import inline_calls, lift_closures
@@ -56,8 +66,18 @@ def regions(graph: Graph) -> list[Graph]:
     return [node.subgraph for node in graph.walk() if "fallback" in node.attrs]
 
 
-def regions_and_kernels(graph: Graph) -> list[Graph]:
-    return [*regions(graph), *(node.subgraph for node in graph.find("prim::FusionGroup"))]
+def on_cpu(graph: Graph) -> list[Graph]:
+    return [node.subgraph for node in graph.walk() if "fallback" in node.attrs and node.attrs.get("device") != "cuda"]
+
+
+def on_gpu(graph: Graph) -> list[Graph]:
+    return [node.subgraph for node in graph.walk() if "fallback" in node.attrs and node.attrs.get("device") == "cuda"]
+
+
+def on_cpu_with_kernels(graph: Graph) -> list[Graph]:
+    return [
+        part for region in on_cpu(graph) for part in (region, *(n.subgraph for n in region.find("prim::FusionGroup")))
+    ]
 
 
 @dataclass(frozen=True)
@@ -92,7 +112,7 @@ FRONT_END = (
 SPECIALISE = Pass("types", specialise, needs_call=True)
 INLINE = Pass("types", inline_calls, needs_call=True)
 
-MIDDLE = (
+TYPES = (
     Pass("types", lift_closures, needs_call=True),
     Pass("types", lower_tuples),  # again, now that a helper's tuple meets its caller's unpacking
     Pass("types", fold_constants),
@@ -102,13 +122,16 @@ MIDDLE = (
     Pass("types", make_broadcasts_explicit),
     Pass("types", fold_broadcasts),
     Pass("types", check_annotations, needs_call=True),
-    Pass("arrays", form_regions),
+)
+
+ARRAYS = (
     Pass("arrays", decompose),
     Pass("arrays", fold_constants, regions),
     Pass("arrays", remove_checks, regions),
     Pass("arrays", remove_dead_code, regions),  # an unused checkpoint would keep its arrays from being fused
     Pass("arrays", eliminate_common_subexpressions, regions),
-    Pass("arrays", fuse_arrays, regions),
+    Pass("arrays", fuse_arrays, on_cpu),
+    Pass("arrays", fuse_for_threads, on_gpu),
     Pass("arrays", split_complex, regions),
     Pass("arrays", remove_dead_code, regions),
     Pass("arrays", eliminate_common_subexpressions, regions),  # fusion has brought equal loads together
@@ -116,23 +139,64 @@ MIDDLE = (
     Pass("arrays", hoist_guards, regions),  # after hoisting, which shows what does not change in a loop
     Pass("arrays", flatten_branches, regions),
     Pass("arrays", remove_dead_code, regions),  # a checkpoint that has lost its guards would keep values carried
-    Pass("arrays", split_reductions, regions),
-    Pass("loops", lower_to_loops, regions),
-    Pass("loops", hoist_invariants, regions),  # merging compares the bounds of inner loops, so they must be shared
-    Pass("loops", eliminate_common_subexpressions, regions),
-    Pass("loops", merge_loops, regions),
-    Pass("loops", eliminate_common_subexpressions, regions),  # forwards each store to the loads that now follow it
-    Pass("loops", contract_arrays, regions),
-    Pass("loops", fold_constants, regions),
-    Pass("loops", remove_dead_code, regions),
-    Pass("loops", form_kernels, regions),
-    Pass("loops", carry_recurrences, regions_and_kernels),  # after kernels, since a carried value forbids threads
-    Pass("loops", peel_edges, regions_and_kernels),  # after kernels, since each thread's range has its own edges
-    Pass("loops", remove_dead_code, regions_and_kernels),
-    Pass("loops", erase_shapes, regions_and_kernels),  # last, so that every other stage shows the names
 )
 
+CPU_LOOPS = (
+    Pass("arrays", split_reductions, on_cpu),
+    Pass("loops", lower_to_loops, on_cpu),
+    Pass("loops", hoist_invariants, on_cpu),  # merging compares the bounds of inner loops, so they must be shared
+    Pass("loops", eliminate_common_subexpressions, on_cpu),
+    Pass("loops", merge_loops, on_cpu),
+    Pass("loops", eliminate_common_subexpressions, on_cpu),  # forwards each store to the loads that now follow it
+    Pass("loops", contract_arrays, on_cpu),
+    Pass("loops", fold_constants, on_cpu),
+    Pass("loops", remove_dead_code, on_cpu),
+    Pass("loops", form_kernels, on_cpu),
+    Pass("loops", carry_recurrences, on_cpu_with_kernels),  # after kernels, since a carried value forbids threads
+    Pass("loops", peel_edges, on_cpu_with_kernels),  # after kernels, since each thread's range has its own edges
+    Pass("loops", remove_dead_code, on_cpu_with_kernels),
+    Pass("loops", erase_shapes, on_cpu_with_kernels),  # last, so that every other stage shows the names
+)
+
+MIDDLE = (*TYPES, Pass("arrays", form_regions), *(step for step in ARRAYS if step.parts is not on_gpu), *CPU_LOOPS)
 AFTER_FRONT_END = (SPECIALISE, INLINE, *MIDDLE)
+
+GPU_LOOPS = (
+    Pass("arrays", split_columns, on_gpu),
+    Pass("threads", lower_for_threads, on_gpu),
+    Pass("threads", eliminate_common_subexpressions, on_gpu),  # merging compares the bounds of loops
+    Pass("threads", merge_nests, on_gpu),
+    Pass("threads", eliminate_common_subexpressions, on_gpu),  # forwards each store to the loads that now follow it
+    Pass("threads", drop_unread_arrays, on_gpu),
+    Pass("threads", fold_constants, on_gpu),
+    Pass("threads", remove_dead_code, on_gpu),
+    Pass("threads", choose_kernels, on_gpu),
+)
+
+GPU_KERNELS = (
+    Pass("threads", split_totals, on_gpu),  # after choosing, which shows the reductions that are in no kernel
+    Pass("threads", remove_dead_code, on_gpu),
+    Pass("threads", keep_scalars_on_device, on_gpu),
+    Pass("threads", schedule_threads, on_gpu),
+    Pass("threads", insert_transfers, needs_call=True),  # before kernels, while all accesses are in sight
+    Pass("threads", form_device_kernels, on_gpu),
+)
+
+
+def place_regions(graph: Graph) -> None:
+    choose_devices(graph, lambda copy: run_all(copy, (*ARRAYS, *GPU_LOOPS)))
+
+
+place_regions.__doc__ = sys.modules[choose_devices.__module__].__doc__
+
+FOR_DEVICE: dict[str, tuple[Pass, ...]] = {
+    "cpu": AFTER_FRONT_END,
+    "cuda": (
+        *(SPECIALISE, INLINE, *TYPES),
+        *(Pass("arrays", form_device_regions), Pass("arrays", place_regions)),
+        *(*ARRAYS, *GPU_LOOPS, *GPU_KERNELS, *CPU_LOOPS),
+    ),
+}
 
 
 @dataclass

@@ -32,7 +32,8 @@ def offset_from_counter(index: Value, loop: Loop, form: Forms) -> Linear | None:
     return None if any(atom.node.is_inside(loop.node) for atom, _ in offset.terms) else offset
 
 
-def obstacle_to_threads(loop: Loop, aliases: Aliases) -> str | None:
+def obstacle_to_threads(loop: Loop, aliases: Aliases, may_leave_writes: bool = False) -> str | None:
+    """With `may_leave_writes`, as on a GPU, an error may leave an array partly written in any order."""
     nodes = list(loop.body.walk())
     if loop.checkpoint is None or not loop.runs_to_end:
         return "it may stop early"
@@ -42,6 +43,8 @@ def obstacle_to_threads(loop: Loop, aliases: Aliases) -> str | None:
         is_local = node.kind == "array::empty" and is_small(node.inputs) and not node.attrs.get("zeroed")
         if node.kind.startswith("heap::") or node.kind in ("prim::Publish", "array::matmul"):
             return "it uses objects, sets globals or calls BLAS"
+        if node.kind == "array::update":
+            return "two turns may update the same element"
         if node.kind == "array::empty" and not (is_local and all(user.kind in ACCESSES for user in node.output.users)):
             return "each turn makes an array"
 
@@ -55,7 +58,8 @@ def obstacle_to_threads(loop: Loop, aliases: Aliases) -> str | None:
         if any(node.inputs[0] is not array for node in own) or array.node.is_inside(loop.node) or not is_apart:
             return f"two turns may touch the same element of {name}"
         # After a failed check Python runs the whole loop, so what other turns have written by then must do no harm.
-        if may_fail and (any(node.kind == "array::load" for node in own) or not _is_unseen(array, loop, aliases)):
+        is_read = any(node.kind == "array::load" for node in own)
+        if may_fail and (is_read or not (may_leave_writes or _is_unseen(array, loop, aliases))):
             return f"a check may fail after later turns have written to {name}"
     return None
 

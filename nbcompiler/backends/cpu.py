@@ -71,7 +71,9 @@ class RegionProgram:
 
 def generate_region(graph: Graph, variable_of: dict[Node, object]) -> RegionProgram:
     """`variable_of` says which `prim::Publish` nodes write the same variable."""
-    return _RegionWriter(graph, variable_of).write()
+    program = RegionProgram()
+    RegionWriter(graph, variable_of, program).write_region()
+    return program
 
 
 class _PollingWriter(LoopWriter):
@@ -83,12 +85,12 @@ class _PollingWriter(LoopWriter):
     def before_loop(self, loop: Loop) -> None:
         outer = enclosing_loops(loop.node)
         is_counted = bool(outer) and (not outer[0].is_generated or len(outer) == 2)
-        if is_counted and _is_brief(loop) and loop.stop.constant != FOREVER:
+        if is_counted and is_brief(loop) and loop.stop.constant != FOREVER:
             turns, cost = f"{self.operand(loop.stop)} - {self.operand(loop.start)}", _cost(loop.body)
             self.tick(loop.node, f"minimum({turns}, {2**30}) * {cost * (BLOCK if has_loop(loop.body) else 1)}")
 
     def start_turn(self, loop: Loop) -> None:
-        if not _is_brief(loop):
+        if not is_brief(loop):
             self.tick(loop.node, str(_cost(loop.body)))
 
 
@@ -97,28 +99,19 @@ class _KernelWriter(_PollingWriter):
         super().__init__()
         self.scratch: list[str] = []
 
-    def write(self, graph: Graph) -> tuple[Kernel, list[tuple[int, int]]]:
+    def write_kernel(self, graph: Graph) -> tuple[Kernel, list[tuple[int, int]]]:
         """Also gives, for each parameter after `start`, `stop` and `frame`, which part of which input it is."""
-        names, types, places = [], [], []
-        variables = [self.variables(value) for value in graph.inputs]
         with self.suite(""):
-            for value, own in zip(graph.inputs, variables):
-                self.bind(value, own)
+            variables = self.bind_all(graph.inputs)
             self.block(graph.block)
             self.node = None
             for name in self.scratch:
                 self.line(f"release({name})")
             self.line("return 0")
         lines = self.finish()
-        used = {word for line in lines for word in line.text.translate(_SEPARATORS).split()}
-        for slot, (value, own) in enumerate(zip(graph.inputs, variables)):
-            for place, name in own.items():
-                if name in used or slot < 2:
-                    names.append(name)
-                    types.append("int64" if place else _parameter_type(value))
-                    places.append((slot, place))
-        lines[0] = Line(f"def kernel({', '.join([*names[:2], 'frame', *names[2:]])}):", None)
-        return Kernel(lines, (*types[:2], "int64*", *types[2:]), True), places[2:]
+        names, types, places = self.parameters(lines, graph.inputs, [{}, {}, *variables[2:]])
+        lines[0] = Line(f"def kernel({', '.join([variables[0][0], variables[1][0], 'frame', *names])}):", None)
+        return Kernel(lines, ("int64", "int64", "int64*", *types), True), places
 
     def tick(self, node: Node, work: str) -> None:
         self.line(f"tick(frame, {work}, 0)")
@@ -132,13 +125,6 @@ class _KernelWriter(_PollingWriter):
         return "0"
 
 
-def _parameter_type(value: Value) -> str:
-    return f"{element_name(dtype_of(value))}*" if isinstance(value.type, Array) else scalar_name(dtype_of(value))
-
-
-_SEPARATORS = str.maketrans("()[],:-", " " * 7)
-
-
 def _needs(node: Node) -> list[Value]:
     """A guard needs what its checkpoint holds, and a view needs its base."""
     values = node.inputs[-1].node.inputs if node.kind in ("prim::Guard", "heap::collect") else node.inputs
@@ -149,7 +135,7 @@ def _cost(block: Block) -> int:
     return 1 + sum(own_cost(node) for node in block.walk())
 
 
-def _is_brief(loop: Loop) -> bool:
+def is_brief(loop: Loop) -> bool:
     """Whether a loop walks along an array and holds no other, so that it ends soon enough without polling."""
     if loop.is_generated or has_loop(loop.body):
         return loop.is_generated
@@ -159,11 +145,11 @@ def _is_brief(loop: Loop) -> bool:
     return walks and not any(node.kind in ("prim::FusionGroup", "array::matmul") for node in loop.body.walk())
 
 
-class _RegionWriter(_PollingWriter):
-    def __init__(self, graph: Graph, variable_of: dict[Node, object]) -> None:
+class RegionWriter(_PollingWriter):
+    def __init__(self, graph: Graph, variable_of: dict[Node, object], program: RegionProgram) -> None:
         super().__init__()
         self.graph, self.aliases, self.lifetimes = graph, Aliases(), Lifetimes(graph, _needs)
-        self.program = RegionProgram(size=FIRST_INPUT + len(graph.inputs))
+        self.program, program.size = program, FIRST_INPUT + len(graph.inputs)
         self.checkpoints: dict[Value, str] = {}
         stored = (node.inputs[1] for node in graph.find("heap::set") if isinstance(node.inputs[1].type, Array))
         self.kept = {root for array in stored for root in self.aliases.roots(array)}
@@ -187,7 +173,7 @@ class _RegionWriter(_PollingWriter):
         self.program.size += words
         return self.program.size - words
 
-    def write(self) -> RegionProgram:
+    def write_region(self) -> None:
         with self.suite("def region(frame):"):
             for word, value in enumerate(self.graph.inputs, FIRST_INPUT):
                 self.receive(value, word)
@@ -196,7 +182,6 @@ class _RegionWriter(_PollingWriter):
             self.line(f"put(frame, {self.program.exchange}, {self.words(self.graph.outputs)})")
             self.line("return 0")
         self.program.lines = self.finish()
-        return self.program
 
     def receive(self, value: Value, word: int) -> None:
         """An array arrives as the address of its `ndarray`, which is its owner."""
@@ -205,10 +190,13 @@ class _RegionWriter(_PollingWriter):
             self.scalars[value] = self.let(name, f"take(frame, {word}, {scalar_name(dtype)})")
             return
         owner, axes = self.let(f"{name}_owner", f"frame[{word}]"), range(array_type(value).rank)
-        data = self.let(name, f"array_data({owner}, {element_name(dtype)})")
+        data = self.let(name, self.data_of(value, owner))
         sizes = tuple(self.let(f"{name}_n{k}", f"array_size({owner}, {k})") for k in axes)
         strides = tuple(self.let(f"{name}_t{k}", f"array_stride({owner}, {k}, {data})") for k in axes)
         self.arrays[value] = self.complete(name, array_type(value), Memory(data, owner, "0", sizes, strides))
+
+    def data_of(self, value: Value, owner: str) -> str:
+        return f"array_data({owner}, {element_name(dtype_of(value))})"
 
     def words(self, values: list[Value]) -> str:
         return as_tuple([part for value in values for part in self.parts(value)])
@@ -255,10 +243,13 @@ class _RegionWriter(_PollingWriter):
             if held:
                 self.line(f"put(frame, {self.program.exchange}, {as_tuple(held)})")
             self.program.allocations.append(Allocation(node, len(held)))
-        site = len(self.program.allocations) - 1
+        site = self.allocation_request(node, len(self.program.allocations) - 1)
         function = "allocate_zeros" if node.attrs.get("zeroed") else "allocate"
         self.line(f"{name} = {function}(frame, {site}, {owner}, {count}, {element}, {self.failure(node)})")
         return self.let(f"{name}_owner", f"frame[{int(owner) + 2}]") if node.output in self.kept else owner
+
+    def allocation_request(self, node: Node, site: int) -> int:
+        return site
 
     def write_new(self, node: Node) -> None:
         self.scalars[node.output] = name = self.fresh(node.output.hint)
@@ -284,7 +275,7 @@ class _RegionWriter(_PollingWriter):
         self.line(f"collect({self.failure(node)}, {self.checkpoints[node.inputs[0]]})")
 
     def write_fusiongroup(self, node: Node) -> None:
-        kernel, places = _KernelWriter().write(node.subgraph)
+        kernel, places = _KernelWriter().write_kernel(node.subgraph)
         outer = dict(zip(node.subgraph.inputs, node.inputs))
         arrays = [value for value in node.inputs if isinstance(value.type, Array)]
         written = [outer[array] for inner in node.subgraph.block for array in written_arrays(inner) if array in outer]

@@ -6,13 +6,14 @@ are ever set. Names such as `within` and `select` are the runtime's intrinsics.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import MutableMapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nbcompiler.analysis.dependence import ACCESSES, before_wrapping
-from nbcompiler.backends.text import Writer
+from nbcompiler.backends.text import Line, Writer
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.types import B8, F64, I64, Array
@@ -35,6 +36,13 @@ class Memory(NamedTuple):
 
     def fields(self) -> list[str]:
         return [self.data, self.owner, self.view, *self.sizes, *self.strides]
+
+
+class Parameters(NamedTuple):
+    names: list[str]
+    types: list[str]
+    places: list[tuple[int, int]]
+    """Which part of which input each one is."""
 
 
 def element_name(dtype: np.dtype[np.generic]) -> str:
@@ -64,7 +72,7 @@ def plus(terms: Sequence[str]) -> str:
 class LoopWriter(Writer):
     def __init__(self) -> None:
         super().__init__()
-        self.scalars: dict[Value, str] = {}
+        self.scalars: MutableMapping[Value, str] = {}
         self.arrays: dict[Value, Memory] = {}
         self.views = 0
 
@@ -125,6 +133,26 @@ class LoopWriter(Writer):
         given = Memory(data, owner, view, tuple(rest[: type_.rank]), tuple(rest[type_.rank :]))
         self.arrays[value] = self.complete(self.fresh(value.hint), type_, given)
 
+    def bind_all(self, inputs: Sequence[Value]) -> list[dict[int, str]]:
+        variables = [self.variables(value) for value in inputs]
+        for value, own in zip(inputs, variables):
+            self.bind(value, own)
+        return variables
+
+    @staticmethod
+    def parameters(lines: Sequence[Line], inputs: Sequence[Value], variables: Sequence[dict[int, str]]) -> Parameters:
+        """Of a kernel: those variables of its inputs that its lines read."""
+        used, found = {word for line in lines for word in re.findall(r"\w+", line.text)}, Parameters([], [], [])
+        for slot, (value, own) in enumerate(zip(inputs, variables)):
+            dtype = dtype_of(value)
+            own_type = f"{element_name(dtype)}*" if isinstance(value.type, Array) else scalar_name(dtype)
+            for place, name in own.items():
+                if name in used:
+                    found.names.append(name)
+                    found.types.append("int64" if place else own_type)
+                    found.places.append((slot, place))
+        return found
+
     def parts(self, value: Value) -> list[str]:
         return self.arrays[value].fields() if isinstance(value.type, Array) else [self.text(value)]
 
@@ -134,21 +162,26 @@ class LoopWriter(Writer):
 
     def block(self, block: Block) -> None:
         for node in block:
-            self.node = node
-            if node.kind in SCALAR_OPS:
-                spelling = self.spelling(node)
-                expression = spelling.format(*map(self.text if "(" in spelling else self.operand, node.inputs))
-                is_widened = "(" not in spelling and dtype_of(node.output).kind in "iu" and node.output.type != I64
-                self.define(node.output, f"{dtype_of(node.output).name}({expression})" if is_widened else expression)
-            elif node.kind not in ("prim::Constant", "prim::Span"):
-                getattr(self, "write_" + node.kind.partition("::")[2].lower())(node)
+            self.write(node)
+
+    def write(self, node: Node) -> None:
+        self.node = node
+        if node.kind in SCALAR_OPS:
+            spelling = self.spelling(node)
+            expression = spelling.format(*map(self.text if "(" in spelling else self.operand, node.inputs))
+            is_widened = "(" not in spelling and dtype_of(node.output).kind in "iu" and node.output.type != I64
+            self.define(node.output, f"{dtype_of(node.output).name}({expression})" if is_widened else expression)
+        elif node.kind not in ("prim::Constant", "prim::Span"):
+            getattr(self, "write_" + node.kind.partition("::")[2].lower())(node)
+
+    def spelling(self, node: Node) -> str:
+        text = SCALAR_OPS[node.kind].spelling(dtype_of(node.inputs[0]).kind) or ""
+        return f"vector_{text}" if self.is_vectorised(node) else text
 
     @staticmethod
-    def spelling(node: Node) -> str:
+    def is_vectorised(node: Node) -> bool:
         """In the user's own loops the C library is used, which gives the very bits that `math` does."""
-        text = SCALAR_OPS[node.kind].spelling(dtype_of(node.inputs[0]).kind) or ""
-        is_vector = node.kind in VECTOR_KINDS and any(loop.is_generated for loop in enclosing_loops(node))
-        return f"vector_{text}" if is_vector else text
+        return node.kind in VECTOR_KINDS and any(loop.is_generated for loop in enclosing_loops(node))
 
     def write_select(self, node: Node) -> None:
         is_checked = any(user.kind == "index::within" for user in node.output.users)
@@ -267,12 +300,15 @@ class LoopWriter(Writer):
             element_name(dtype_of(node.output)),
             self.count(node.inputs),
         )
-        is_local = all(user.kind in ACCESSES for user in node.output.users)
-        if is_small(node.inputs) and is_local and not node.attrs.get("zeroed"):
+        if self.fits_on_stack(node):
             self.line(f"{name} = on_stack({element})")
             self.lay_out(node.output, name, name, "0", "0", node.inputs)
         else:
             self.lay_out(node.output, name, name, self.allocate(node, name, element, count), "0", node.inputs)
+
+    def fits_on_stack(self, node: Node) -> bool:
+        is_local = all(user.kind in ACCESSES for user in node.output.users)
+        return is_small(node.inputs) and is_local and not node.attrs.get("zeroed")
 
     def allocate(self, node: Node, name: str, element: str, count: str) -> str:
         """Set `name` to new memory, and give its owner."""

@@ -26,6 +26,7 @@ OPTIONAL = frozenset(
         *("contract arrays", "eliminate common subexpressions", "form kernels", "fuse arrays", "hoist invariants"),
         *("merge loops", "peel edges", "remove checks", "split reductions"),
         *("carry recurrences", "flatten branches", "hoist guards"),
+        *("drop unread arrays", "fuse for threads", "merge nests", "split columns", "split totals"),
     }
 )
 """The passes that only make code faster. No later pass counts on them."""
@@ -90,7 +91,8 @@ class Compilation:
         assert self.subject is not None
         graph = self.stages[-1].graph.copy()
         graph.remarks = [remark for stage in self.stages for remark in stage.remarks]
-        return Variant(graph, lambda *arguments: True, Context(self.subject.dispatcher.context.namespace))
+        context = self.subject.dispatcher.context
+        return Variant(graph, lambda *arguments: True, Context(context.namespace, device=context.device))
 
 
 def record(subject: Subject, passes: Sequence[Pass], disabled: Collection[str] = ()) -> Compilation:

@@ -5,20 +5,27 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from pygments.lexer import Lexer
 from pygments.lexers.asm import GasLexer, LlvmLexer
+from pygments.lexers.ptx import PtxLexer
 from pygments.lexers.python import PythonLexer
 
 from nbcompiler import pipeline
-from nbcompiler.backends.text import Line
-from nbcompiler.dispatch import compiling
+from nbcompiler.backends.cpu import RegionProgram
+from nbcompiler.backends.cuda.driver import DeviceProgram
+from nbcompiler.backends.cuda.kernel import Kernel
+from nbcompiler.backends.text import Line, source_of
+from nbcompiler.dispatch import compiling, kind_of
 from nbcompiler.explore.compilation import Compilation
 from nbcompiler.explore.highlight import MlirLexer, highlight
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node, Remark
+from nbcompiler.runtime.cuda.device import HOW_TO_INSTALL
+from nbcompiler.runtime.cuda.ptx import ptx_of
 
 UNWRITTEN = ("prim::Constant", "prim::Param")
 VECTOR_ARITHMETIC = re.compile(
@@ -34,16 +41,20 @@ def native_regions(graph: Graph) -> list[Node]:
 
 def numba_lines(graph: Graph) -> list[dict[str, Any]]:
     """Each region's function, and then its kernels."""
-    from nbcompiler.runtime.native import generate  # Numba is slow to import
-
     rows: list[dict[str, Any]] = []
     for region in native_regions(graph):
-        program = generate(region)
+        program = kind_of(region).generate(region)
         functions = [program.lines, *(kernel.lines for kernel in program.kernels.values())]
+        functions += [kernel.lines for kernel in _on_gpu(program)]
         shown_with = partial(_with_inlined, {line.node for lines in functions for line in lines})
         for (owner, title), lines in zip(_functions(region), functions):
             rows += _titled(owner, f"# {title}", _rows(lines, PythonLexer(), shown_with))
     return rows
+
+
+def _on_gpu(program: RegionProgram) -> list[Kernel]:
+    requests = program.requests if isinstance(program, DeviceProgram) else []
+    return [request.kernel for request in requests if request.kernel]
 
 
 def _with_inlined(have_lines: Container[Node | None], node: Node) -> list[str]:
@@ -73,13 +84,14 @@ def _rows(lines: Sequence[Line], lexer: Lexer, keys_of: Callable[[Node], list[st
 
 
 def machine_code(graph: Graph) -> dict[str, Any]:
-    """LLVM IR and assembly, and for each innermost loop whether it was vectorised. This compiles, so it is slow."""
-    from nbcompiler.runtime.native import NativeRegion
-
+    """LLVM IR, assembly and PTX, and whether each innermost loop was vectorised. This compiles, so it is slow."""
     found: dict[str, Any] = {"llvm": [], "assembly": [], "vectors": {}}
     for region in native_regions(graph):
         with compiling(graph):
-            native = NativeRegion(region)
+            native = kind_of(region)(region)
+        for (owner, title), kernel in zip(list(_functions(region))[1:], _on_gpu(native.program)):
+            rows = [{"runs": runs, "keys": []} for runs in highlight(_ptx(kernel), PtxLexer())]
+            found["assembly"] += _titled(owner, f"// {title}, as PTX", rows)
         for (owner, title), code in zip(_functions(region), [native.code, *native.kernels.values()]):
             for view, text, lexer, sign in (
                 ("llvm", code.llvm, LlvmLexer(), ";"),
@@ -89,6 +101,12 @@ def machine_code(graph: Graph) -> dict[str, Any]:
                 found[view] += _titled(owner, f"{sign} {title}", rows)
             found["vectors"] |= dict(_vector_remarks(owner, code.llvm))
     return found
+
+
+def _ptx(kernel: Kernel) -> str:
+    if not find_spec("numba_cuda"):
+        return f"// PTX needs numba-cuda, though no GPU. {HOW_TO_INSTALL}"
+    return ptx_of(source_of(kernel.lines), kernel.parameters).expandtabs().rstrip()
 
 
 def _functions(region: Node) -> Iterator[tuple[Node, str]]:

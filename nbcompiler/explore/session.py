@@ -32,6 +32,8 @@ class Compiled(Protocol):
 
     def bind(self, *args: Any, **kwargs: Any) -> Sequence[Any]: ...
 
+    def example(self, *args: Any, **kwargs: Any) -> Sequence[Any]: ...
+
 
 def open_explorer(compilations: Sequence[Compilation], subject: int = 0) -> Explorer:
     from nbcompiler.explore.explorer import Explorer  # ipywidgets is slow to import
@@ -42,7 +44,7 @@ def open_explorer(compilations: Sequence[Compilation], subject: int = 0) -> Expl
 def explore_function(function: Compiled, args: Sequence[Any], kwargs: dict[str, Any]) -> Explorer:
     """With no arguments, a function that needs some shows its front end."""
     try:
-        arguments = function.bind(*args, **kwargs)
+        arguments = function.example(*args, **kwargs)
     except TypeError:
         if args or kwargs:
             raise

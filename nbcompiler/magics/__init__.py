@@ -17,9 +17,11 @@ from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from nbcompiler.cell import Cell, source_file
 from nbcompiler.dispatch import Context, python_ops, reason_for, stays_in_python
-from nbcompiler.function import DEVICES, check_device
 from nbcompiler.ir.graph import Graph
 from nbcompiler.magics.exploring import ExploreMagic, ExploringCell, release_widgets
+from nbcompiler.ops.devices import DEVICES
+from nbcompiler.passes.cuda.place import ON_THE_CPU
+from nbcompiler.runtime.cuda.device import what_is_missing
 
 FLAGS = magic_arguments.MagicArgumentParser(prog="%%script")
 FLAGS.add_argument("--explore", action="store_true")
@@ -30,7 +32,7 @@ FLAGS.add_argument("--device", choices=DEVICES, default="cpu")
 class ScriptMagic:
     """Compile a cell of ordinary Python and NumPy.
 
-        %%script [--explore] [--strict] [--device cpu]
+        %%script [--explore] [--strict] [--device cpu|cuda]
 
     The cell's functions are compiled when they are called, and its other statements as they run. The answers are
     Python's. What cannot be compiled runs as Python: `f.explain(...)` says which lines and why, and `--strict` makes
@@ -51,9 +53,10 @@ class ScriptMagic:
             flags = FLAGS.parse_args(shlex.split(line, comments=True))
         except ValueError as error:
             raise UsageError(str(error)) from None
-        runner = self.cell(ExploringCell if flags.explore else Cell, line, cell, flags.strict)
+        runner = self.cell(ExploringCell if flags.explore else Cell, line, cell, flags.strict, flags.device)
+        if flags.device == "cuda" and (missing := what_is_missing()):
+            print(f"%%script: there is no GPU to run on, so this can only be explored. {missing}", file=sys.stderr)
         try:
-            check_device(flags.device)
             value = runner.run()
             is_quiet = value is None or self.shell.displayhook.semicolon_at_end_of_expression(
                 "".join(runner.file.lines)
@@ -66,7 +69,7 @@ class ScriptMagic:
             if isinstance(runner, ExploringCell) and (explorer := runner.explorer()):
                 display(explorer)
 
-    def cell(self, kind: type[Cell], line: str, text: str, strict: bool) -> Cell:
+    def cell(self, kind: type[Cell], line: str, text: str, strict: bool, device: str = "cpu") -> Cell:
         shell = self.shell
         # A comment stands in for the magic's line, so that lines have the numbers that the notebook shows.
         lines = [f"# %%script {line}".rstrip() + "\n", *leading_indent(list(source_file("", text).lines))]
@@ -76,7 +79,7 @@ class ScriptMagic:
         file = source_file(name, source)
         # IPython also breaks lines at a form feed or a U+2028, where Python does not.
         linecache.cache[name] = len(source), None, list(file.lines), name
-        return kind(file, Context(shell.user_ns, strict, _Notices()), shell.compile)
+        return kind(file, Context(shell.user_ns, strict, _Notices(), device), shell.compile)
 
     def shorten(self, error: BaseException) -> None:
         """Have IPython show the cell's own frames, and not those of the machinery that ran the magic."""
@@ -95,12 +98,16 @@ def _names_a_program(line: str) -> bool:
 
 
 class _Notices:
-    """Says, once for each, that a loop stays in Python."""
+    """Says, once for each, that a loop stays in Python, or stays off the GPU."""
 
     def __init__(self) -> None:
         self.given: set[object] = set()
 
     def __call__(self, graph: Graph) -> None:
+        for source, text in ((remark.source, remark.text) for remark in graph.remarks):
+            if source and text.startswith(ON_THE_CPU) and (source.file, source.line) not in self.given:
+                self.given.add((source.file, source.line))
+                print(f"%%script: the loop on line {source.line} {text}", file=sys.stderr)
         for loop in graph.walk():
             if loop.kind == "prim::Loop" and loop.source and stays_in_python(loop):
                 cause = next((node for node in python_ops(graph) if node.is_inside(loop) and node.source), None)

@@ -18,6 +18,15 @@ from nbcompiler.ir.types import I64, Array, Scalar
 REDUCTIONS = ("add", "mul", "min", "max", "argmin", "argmax")
 
 
+def identity(op: str, dtype: np.dtype[Any]) -> Any:
+    """What a reduction starts from."""
+    if op in ("add", "mul"):
+        return dtype.type(op == "mul")
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min)
+    return dtype.type((op == "min") if dtype.kind == "b" else np.inf if op == "min" else -np.inf)
+
+
 def array_type(value: Value) -> Array:
     assert isinstance(value.type, Array), f"{value} is {value.type}"
     return value.type

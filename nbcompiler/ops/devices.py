@@ -8,6 +8,7 @@ With no device in use, as on the reference interpreter, it does nothing.
 from __future__ import annotations
 
 import threading
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,6 +18,9 @@ from nbcompiler.ir.schema import Effect, Level, declare
 DEVICES = ("cpu", "cuda")
 ATOMIC = {"add": np.add, "min": np.minimum, "max": np.maximum}
 
+_PLAIN = (bool, int, float, complex, str, bytes, range, np.random.Generator)
+_DEFINITIONS = (BuiltinFunctionType, FunctionType, type, type(np.sum))
+
 
 class Transfers(Protocol):
     def upload(self, value: Any) -> None: ...
@@ -24,7 +28,11 @@ class Transfers(Protocol):
     def download(self, value: Any) -> None:
         """Bring back every array that code which is given `value` could reach."""
 
-    def download_result(self, value: Any) -> None: ...
+    def download_unless_list(self, value: Any) -> None:
+        """For the receiver of `.append`, which reads none of a list's items."""
+
+    def download_result(self, value: Any) -> None:
+        """A result stays where it is if the caller gave device arrays."""
 
     def download_all(self) -> None: ...
 
@@ -35,6 +43,18 @@ class _Running(threading.local):
 
 RUNNING = _Running()
 """Who keeps track of the arrays of the call that this thread is in."""
+
+
+def is_inert(value: Any) -> bool:
+    """Whether a value holds no array, and runs no code that could find one."""
+    if value is None or value is ... or type(value) in _PLAIN or isinstance(value, np.number | np.bool_ | np.dtype):
+        return True
+    if isinstance(value, np.ufunc):
+        return value.ntypes > 1  # `frompyfunc` makes one with a single loop
+    if type(value) in _DEFINITIONS and isinstance(getattr(value, "__self__", None), ModuleType | None):
+        is_library = str(value.__module__).partition(".")[0] in ("builtins", "math", "time", "numpy", "scipy")
+        return is_library and value.__name__ not in ("eval", "exec", "breakpoint", "__import__")
+    return False
 
 
 def download_all() -> None:
@@ -55,7 +75,7 @@ def _update(array: np.ndarray[Any, Any], value: Any, *indices: int, op: str) -> 
     array[indices] = ATOMIC[op](array[indices], value)
 
 
-for _name in ("upload", "download", "download_result"):  # a result stays if the caller gave device arrays
+for _name in ("upload", "download", "download_unless_list", "download_result"):
     _declare_transfer(_name)
 declare("device::download_all", "", Level.PYTHON, effects=Effect.UNKNOWN, evaluate=download_all)
 

@@ -16,6 +16,7 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
 from nbcompiler.library.arithmetic import is_finite, is_nan
+from nbcompiler.ops.arrays import identity
 from nbcompiler.ops.builder import Builder, Indices, is_small
 
 BLOCK = 256
@@ -30,11 +31,7 @@ def is_unrolled(sizes: Indices, weight: int) -> bool:
 
 
 def identity_of(b: Builder, op: str, dtype: np.dtype[Any]) -> Value:
-    if op in ("add", "mul"):
-        return b.constant(int(op == "mul"), dtype)
-    if dtype.kind in "iu":
-        return b.constant(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min, dtype)
-    return b.constant((op == "min") if dtype.kind == "b" else math.inf if op == "min" else -math.inf, dtype)
+    return b.constant(identity(op, dtype), dtype)
 
 
 def _over(b: Builder, sizes: Indices, state: list[Value], step: Step, weight: int, outer: Indices = ()) -> list[Value]:

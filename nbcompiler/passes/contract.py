@@ -16,13 +16,19 @@ from nbcompiler.ops.arrays import array_type
 
 
 def contract_arrays(graph: Graph) -> None:
+    drop_unread_arrays(graph)
     for node in graph.find("array::empty"):
         users = node.output.users
-        if all(user.kind == "array::store" for user in users):
-            for user in users:
-                user.destroy()
-        elif all(user.kind in ACCESSES for user in users) and not node.attrs.get("zeroed"):
+        if users and all(user.kind in ACCESSES for user in users) and not node.attrs.get("zeroed"):
             _contract(node, users)
+
+
+def drop_unread_arrays(graph: Graph) -> None:
+    """Remove the stores to an array whose every load now takes the stored value directly."""
+    for node in graph.find("array::empty"):
+        if all(user.kind == "array::store" for user in node.output.users):
+            for user in node.output.users:
+                user.destroy()
 
 
 def _contract(node: Node, accesses: list[Node]) -> None:

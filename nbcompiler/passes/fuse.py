@@ -21,12 +21,20 @@ from nbcompiler.ops.builder import Builder, is_small
 
 CHEAP = 3
 """An element that costs no more than this, as `a[i] * b[i]` does, is recomputed wherever it is wanted."""
-TOLERATED = 8
+TOLERATED, TOLERATED_ON_A_GPU = 8, 40
 """The most work that is repeated for each element, to save storing it."""
 
 
-def fuse_arrays(graph: Graph) -> None:
-    fuser = _Fuser(graph)
+def fuse_for_threads(graph: Graph) -> None:
+    """Fuse array ops by substitution, as for the CPU, but repeat more work to save a trip to memory.
+
+    A GPU computes an `exp` in less time than it takes to store one and load it again.
+    """
+    fuse_arrays(graph, TOLERATED_ON_A_GPU)
+
+
+def fuse_arrays(graph: Graph, tolerated: int = TOLERATED) -> None:
+    fuser = _Fuser(graph, tolerated)
     for node in reversed(fuser.maps):
         if not node.output.uses:
             node.destroy()
@@ -53,8 +61,9 @@ def _counters(site: Node, outermost: Block) -> list[tuple[Value, Value | None]]:
 
 
 class _Fuser:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, tolerated: int) -> None:
         self.b, self.aliases, self.form = Builder(graph.block.end), Aliases(), Forms()
+        self.tolerated = tolerated
         self.maps = graph.find("array::map")
         self.writers: dict[Block, list[tuple[Node, list[Value]]]] = {}
         self.costs: dict[Value, float] = {}
@@ -107,7 +116,7 @@ class _Fuser:
             return None if len(sites) <= 4 else "it is small, and read in many places"
         if not all(map(self.visits_once, sites, counters)):
             return "each element would be computed many times"
-        if len(sites) > 1 and cost * (len(sites) - 1) > TOLERATED:
+        if len(sites) > 1 and cost * (len(sites) - 1) > self.tolerated:
             return f"it is read in {len(sites)} places"
         if block_cost(node.blocks[0]) == math.inf and any(has_expensive_op(site.block) for site in sites):
             return "its inner loop would keep the reader from being vectorised"

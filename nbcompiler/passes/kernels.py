@@ -14,7 +14,7 @@ from nbcompiler.analysis.dependence import obstacle_to_threads
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import outline
-from nbcompiler.ir.types import B8, I64, SPAN, Array
+from nbcompiler.ir.types import B8, I64, SPAN
 from nbcompiler.ops.builder import Builder
 
 SHORT_LOOP, LONG_LOOP = 8, 256
@@ -38,8 +38,13 @@ def form_kernels(graph: Graph) -> None:
             if is_in_hot_loop(node, 1 + has_loop(loop.body)):
                 node.remark("runs on one thread: it is inside two loops, so it is probably short")
             elif not total.is_constant or total.constant > LEAST_WORK:
-                _make_kernel(b, loop, work)
-    for span in graph.find("prim::Span"):  # no more guards will leave their loops
+                make_kernel(b, loop, work, "cpu").remark("a kernel: it runs on all cores when there is enough work")
+    seal_spans(graph)
+
+
+def seal_spans(graph: Graph) -> None:
+    """No more guards will leave their loops, so spans need no checkpoints."""
+    for span in graph.find("prim::Span"):
         span.set_inputs(span.inputs[:2])
 
 
@@ -76,7 +81,7 @@ def _strip_checkpoints(loop: Loop) -> bool:
     return any(node.kind == "prim::Require" for node in nodes)
 
 
-def _make_kernel(b: Builder, loop: Loop, work: Value) -> None:
+def make_kernel(b: Builder, loop: Loop, work: Value, device: str) -> Node:
     start, stop, checkpoint, may_fail = loop.start, loop.stop, loop.checkpoint, _strip_checkpoints(loop)
     own_span = b.insert("prim::Span", [b.index(0)] * 2, [SPAN])
     loop.node.set_input(0, own_span.output)
@@ -86,14 +91,13 @@ def _make_kernel(b: Builder, loop: Loop, work: Value) -> None:
         moved.append(b.insert("prim::Span", span.node.inputs[:2], [SPAN]).move_before(own_span))
         for user, slot in [use for use in span.uses if use.node.is_inside(loop.node)]:
             user.set_input(slot, moved[-1].output)
-    device = next((value.type.device for value in captured if isinstance(value.type, Array)), "cpu")
     group = outline([*moved, own_span, loop.node], "prim::FusionGroup", device=device)
     group.source, group.origins = loop.node.source, (loop.node.id,)
     _take_range(group, own_span, [start, stop, work])
     if may_fail and checkpoint is not None:
         with b.before(group.next):
             b.insert("prim::Guard", [group.add_output(B8, "held"), checkpoint])
-    group.remark("a kernel: it runs on all cores when there is enough work")
+    return group
 
 
 def _take_range(group: Node, span: Node, leading: list[Value]) -> None:

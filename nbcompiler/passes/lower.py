@@ -28,27 +28,7 @@ TILE = 512
 
 
 def lower_to_loops(graph: Graph) -> None:
-    b = _Lowerer(graph.block.end)
-    for node in graph.walk():
-        b.anchor = node
-        b.credit(node)
-        if node.kind == "array::map" and not (_feeds_next_assign(node) and _is_safe_in_place(b, node)):
-            array = b.value("array::empty", node.inputs, node.output.type)
-            (b.sweep if node.attrs.get("sweep") else b.fill)(array, node)
-            node.replace_with([array])
-        elif node.kind == "array::map":
-            (assign,) = node.output.users
-            b.anchor = assign
-            b.fill(assign.inputs[0], node)
-            assign.destroy()
-            node.destroy()
-        elif node.kind == "array::reduce":
-            node.replace_with([b.reduction(node, {})])
-        elif node.kind == "array::assign":
-            target, source = node.inputs
-            b.nest(target, b.shape(source), partial(b.copy_element, target, source), weight=2)
-            node.destroy()
-    graph.level = Level.LOOPS
+    Lowerer(graph.block.end).lower(graph)
 
 
 def _feeds_next_assign(node: Node) -> bool:
@@ -76,11 +56,33 @@ def _is_safe_in_place(b: Builder, source: Node) -> bool:
     return True
 
 
-def _weight(node: Node) -> int:
+def weight_of(node: Node) -> int:
     return sum(1 for _ in node.walk())
 
 
-class _Lowerer(Builder):
+class Lowerer(Builder):
+    def lower(self, graph: Graph) -> None:
+        for node in graph.walk():
+            self.anchor = node
+            self.credit(node)
+            if node.kind == "array::map" and not (_feeds_next_assign(node) and _is_safe_in_place(self, node)):
+                array = self.value("array::empty", node.inputs, node.output.type)
+                (self.sweep if node.attrs.get("sweep") else self.fill)(array, node)
+                node.replace_with([array])
+            elif node.kind == "array::map":
+                (assign,) = node.output.users
+                self.anchor = assign
+                self.fill(assign.inputs[0], node)
+                assign.destroy()
+                node.destroy()
+            elif node.kind == "array::reduce":
+                node.replace_with([self.reduction(node, {})])
+            elif node.kind == "array::assign":
+                target, source = node.inputs
+                self.nest(target, self.shape(source), partial(self.copy_element, target, source), weight=2)
+                node.destroy()
+        graph.level = Level.LOOPS
+
     def clone(self, node: Node, renaming: Renaming) -> Node:
         if node.kind != "array::reduce":
             return super().clone(node, renaming)
@@ -94,7 +96,7 @@ class _Lowerer(Builder):
 
     def reduction(self, node: Node, renaming: Renaming) -> Value:
         sizes, dtype = self.renamed(node.inputs, renaming), dtype_of(node.blocks[0].results[0])
-        return accumulate(self, node.attrs["op"], sizes, dtype, partial(self.element, node, renaming), _weight(node))
+        return accumulate(self, node.attrs["op"], sizes, dtype, partial(self.element, node, renaming), weight_of(node))
 
     def copy_element(self, target: Value, source: Value, indices: Indices) -> None:
         self.store(target, indices, self.load(source, indices))
@@ -116,7 +118,7 @@ class _Lowerer(Builder):
         over([axis for axis in array_type(like).order if axis != skip], [self.index(0)] * len(sizes))
 
     def fill(self, array: Value, node: Node) -> None:
-        self.nest(array, node.inputs, lambda at: self.store(array, at, self.element(node, {}, at)), _weight(node))
+        self.nest(array, node.inputs, lambda at: self.store(array, at, self.element(node, {}, at)), weight_of(node))
 
     def sweep(self, array: Value, node: Node) -> None:
         """Reduce along a slow axis by adding whole rows to the result, in the order that NumPy does."""
@@ -124,7 +126,7 @@ class _Lowerer(Builder):
         reduction = body.results[0].node
         if not long_axes or reduction.kind != "array::reduce" or reduction.block is not body:
             return self.fill(array, node)
-        across, op, weight = long_axes[-1], reduction.attrs["op"], _weight(node)
+        across, op, weight = long_axes[-1], reduction.attrs["op"], weight_of(node)
         width = node.inputs[across]
 
         def rows(at: Indices, start: Value, stop: Value) -> None:

@@ -32,12 +32,8 @@ def _merge_in(block: Block, aliases: Aliases) -> None:
     between: list[Node] = []
     for node in block:
         if node.kind == "prim::Loop" and (second := Loop(node)).is_independent:
-            if first and _may_merge(first, between, second, aliases):
-                for other in between:
-                    other.move_before(first.node)
-                splice(second.body, first.body.end, [first.item])
-                first.node.origins += node.origins
-                node.destroy()
+            if first and not _is_better_apart(first, second) and may_merge(first, between, second, aliases):
+                merge(first, between, second)
             else:
                 first = second
             between = []
@@ -48,20 +44,33 @@ def _merge_in(block: Block, aliases: Aliases) -> None:
             _merge_in(inner, aliases)
 
 
+def merge(first: Loop, between: list[Node], second: Loop) -> None:
+    for other in between:
+        other.move_before(first.node)
+    splice(second.body, first.body.end, [first.item])
+    first.node.origins += second.node.origins
+    second.node.destroy()
+
+
+def _is_better_apart(first: Loop, second: Loop) -> bool:
+    """A flat loop with a costly op is better off vectorised."""
+    pairs = (first, second), (second, first)
+    return any(
+        has_loop(nested.body) and not has_loop(flat.body) and has_expensive_op(flat.body) for flat, nested in pairs
+    )
+
+
 def _accesses(loop: Loop) -> list[tuple[Value, list[Value], bool]]:
     """Each array that a loop touches, with the indices and whether it is a write."""
     nodes = [node for node in loop.body.walk() if node.kind in ACCESSES]
     return [(node.inputs[0], indices_of(node), node.kind == "array::store") for node in nodes]
 
 
-def _may_merge(first: Loop, between: list[Node], second: Loop, aliases: Aliases) -> bool:
+def may_merge(first: Loop, between: list[Node], second: Loop, aliases: Aliases) -> bool:
     if (first.start, first.stop) != (second.start, second.stop):
         return False
     if not all(_may_precede(node, first, aliases) for node in between):
         return False
-    for flat, nested in ((first, second), (second, first)):
-        if has_loop(nested.body) and not has_loop(flat.body) and has_expensive_op(flat.body):
-            return False  # the flat loop is better off vectorised
     earlier, later, form = _accesses(first), _accesses(second), Forms()
     if len(earlier) + len(later) > MOST_ACCESSES or not {a for a, _, _ in earlier} & {a for a, _, _ in later}:
         return False

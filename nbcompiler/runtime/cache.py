@@ -16,7 +16,6 @@ from importlib import metadata
 from pathlib import Path
 
 from llvmlite import binding
-from platformdirs import user_cache_path
 
 MOST_BYTES = 256 * 2**20
 SUFFIX = ".code"
@@ -24,13 +23,17 @@ DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def folder() -> Path:
-    return Path(os.environ.get("NBCOMPILER_CACHE_DIR") or user_cache_path("nbcompiler"))
+    if chosen := os.environ.get("NBCOMPILER_CACHE_DIR"):
+        return Path(chosen)
+    from platformdirs import user_cache_path  # a machine that only runs the GPU's tests may lack it
+
+    return user_cache_path("nbcompiler")
 
 
 @cache
 def _surroundings() -> bytes:
     package = Path(__file__).parent.parent
-    files = [*sorted(package.glob("runtime/*.py")), package / "backends/cpu.py", package / "ops/builder.py"]
+    files = [*sorted(package.glob("runtime/**/*.py")), package / "backends/cpu.py", package / "ops/builder.py"]
     facts = [metadata.version(name) for name in ("numba", "llvmlite", "numpy")]
     facts += [binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()]
     facts += [f"{name}={value}" for name, value in sorted(os.environ.items()) if name.startswith("NUMBA_")]

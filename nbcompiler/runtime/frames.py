@@ -202,6 +202,17 @@ def _ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM) -> None:
         site.leave(status)
 
 
+@defines()
+def ask(site: Site, frame: LLVM, request: LLVM, status: LLVM) -> None:
+    _ask_heap(site, frame, status, request, I64(0), I64(0))
+
+
+@defines(types.int64)
+def bits(site: Site, x: LLVM) -> LLVM:
+    """A float as a kernel on a GPU takes it."""
+    return site.b.zext(site.b.bitcast(x, ir.IntType(site.types[0].bitwidth)), I64)
+
+
 def _heap_words(site: Site, address: LLVM) -> LLVM:
     return site.b.inttoptr(site.b.shl(address, I64(3)), I64.as_pointer())
 

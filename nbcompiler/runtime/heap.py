@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.backends.cpu import FREE_END, NEXT_FREE, WANTS_COLLECTING, RegionProgram
+from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Ref, Scalar, Type
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.heap import Copied, Marshal, words_in
@@ -60,13 +61,16 @@ class Heap:
         elif self.buffers:
             live = self.frame[self.program.exchange : self.program.exchange + live_owners]
             self.buffers = {owner: array for owner, array in self.buffers.items() if owner in live}
-        array = (np.zeros if "zeroed" in node.attrs else np.empty)(count, dtype_of(node.output))
+        array = self.new_array(node, count)
         if is_kept:
             self.kept[id(array)], self.frame[buffer + 2] = array, id(array)
             self.spend(array)
         else:
             self.buffers[buffer], self.frame[buffer + 1] = array, count + 1
         return array
+
+    def new_array(self, node: Node, count: int) -> NDArray:
+        return (np.zeros if "zeroed" in node.attrs else np.empty)(count, dtype_of(node.output))
 
     def spend(self, array: NDArray) -> None:
         self.credit -= sys.getsizeof(array)
@@ -99,12 +103,12 @@ class Heap:
         if isinstance(slot, Array):
             self.given[id(value)] = value
             words = [value.ctypes.data, id(value), 0, *value.shape, *(step // value.itemsize for step in value.strides)]
-            _words_at(address, len(words))[:] = words
+            words_at(address, len(words))[:] = words
         else:
-            _words_at(address, 1).view(_WORD_TYPES[value.dtype.kind])[0] = value
+            words_at(address, 1).view(_WORD_TYPES[value.dtype.kind])[0] = value
 
     def read(self, address: int, slot: Type, count: int = 1, stride: int = 1) -> Any:
-        words = _words_at(address, (count - 1) * stride + words_in(slot)) if count else np.zeros(0, np.int64)
+        words = words_at(address, (count - 1) * stride + words_in(slot)) if count else np.zeros(0, np.int64)
         if isinstance(slot, Array):
             rows = (words[entry * stride :][: words_in(slot)].tolist() for entry in range(count))
             return [self.box(slot, tuple(row)) for row in rows]
@@ -139,7 +143,7 @@ class Heap:
         return count == buffer.size
 
 
-def _words_at(address: int, count: int) -> NDArray:
+def words_at(address: int, count: int) -> NDArray:
     return np.frombuffer(memoryview(_ALL_MEMORY.from_address(8 * address)), np.int64, count)
 
 

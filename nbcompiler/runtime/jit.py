@@ -107,12 +107,16 @@ class Compiled(NamedTuple):
     object_file: bytes
 
 
+def signature_of(parameters: Sequence[str]) -> tuple[Any, ...]:
+    return tuple(types.CPointer(NUMBER_TYPES[p[:-1]]) if p.endswith("*") else NUMBER_TYPES[p] for p in parameters)
+
+
 def compile_function(source: str, parameters: Sequence[str], is_disjoint: bool) -> Compiled:
     defined = {source: getattr(threads, source)} if source.isidentifier() else {}
     if not defined:
         exec(source, {**INTRINSICS, **NUMBER_TYPES, "inf": math.inf, "nan": math.nan, "__name__": "generated"}, defined)
     (function,) = defined.values()
-    signature = tuple(types.CPointer(NUMBER_TYPES[p[:-1]]) if p.endswith("*") else NUMBER_TYPES[p] for p in parameters)
+    signature = signature_of(parameters)
 
     flags = compiler.Flags()
     flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True

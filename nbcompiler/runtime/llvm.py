@@ -34,8 +34,14 @@ class Site:
             function.attributes.add(attribute)
         return self.b.call(function, arguments)
 
+    @property
+    def is_on_gpu(self) -> bool:
+        return bool(self.b.module.triple.startswith("nvptx"))
+
     def builtin(self, name: str, *arguments: LLVM) -> LLVM:
-        """One of LLVM's own functions whose result is of its first argument's type."""
+        """One of LLVM's own functions whose result is of its first argument's type. On a GPU, one of libdevice's."""
+        if self.is_on_gpu:
+            return self.call(f"__nv_{name}{'' if arguments[0].type == DOUBLE else 'f'}", arguments[0].type, *arguments)
         return self.call(f"llvm.{name}.{arguments[0].type.intrinsic_name}", arguments[0].type, *arguments)
 
     def call_address(self, address: LLVM, result: LLVM, *arguments: LLVM) -> LLVM:
@@ -68,7 +74,9 @@ def first(arguments: Sequence[Any]) -> Any:
     return arguments[0]
 
 
-def defines(result: Rule | Any = types.none, name: str | None = None) -> Callable[[Callable[..., LLVM]], Any]:
+def defines(
+    result: Rule | Any = types.none, name: str | None = None, table: dict[str, Any] = INTRINSICS
+) -> Callable[[Callable[..., LLVM]], Any]:
     """Make `write(site, *values)` an intrinsic. Its `result` is a Numba type, or a rule on the arguments' types."""
 
     def register(write: Callable[..., LLVM]) -> Any:
@@ -82,7 +90,7 @@ def defines(result: Rule | Any = types.none, name: str | None = None) -> Callabl
 
         typer.__signature__ = inspect.signature(write)  # type: ignore[attr-defined]
         typer.__name__ = name or write.__name__
-        INTRINSICS[typer.__name__] = intrinsic(typer)
-        return INTRINSICS[typer.__name__]
+        table[typer.__name__] = intrinsic(typer)
+        return table[typer.__name__]
 
     return register

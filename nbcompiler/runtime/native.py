@@ -52,16 +52,18 @@ class _Reader:
         return slots
 
 
-def generate(region: Node) -> cpu.RegionProgram:
-    sites = {
-        node: published(region.attrs["fallback"], node.attrs["point"]) for node in region.subgraph.find("prim::Publish")
-    }
-    return cpu.generate_region(region.subgraph, {node: site.attrs["variable"].key for node, site in sites.items()})
+def published_variables(region: Node) -> dict[Node, object]:
+    fallback, nodes = region.attrs["fallback"], region.subgraph.find("prim::Publish")
+    return {node: published(fallback, node.attrs["point"]).attrs["variable"].key for node in nodes}
 
 
 class NativeRegion:
+    @staticmethod
+    def generate(region: Node) -> cpu.RegionProgram:
+        return cpu.generate_region(region.subgraph, published_variables(region))
+
     def __init__(self, region: Node) -> None:
-        graph, program = region.subgraph, generate(region)
+        graph, program = region.subgraph, self.generate(region)
         self.program = program
         self.code = machine_code(source_of(program.lines), ("int64*",))
         self.kernels = {
@@ -89,8 +91,11 @@ class NativeRegion:
 
     def begin(self) -> Marshal:
         """A frame and a heap for one call."""
-        heap = Heap(self.program, type(self._template).from_buffer_copy(self._template), self._roots)
+        heap = self.new_heap(type(self._template).from_buffer_copy(self._template))
         return Marshal(heap, heap.copied)
+
+    def new_heap(self, frame: Any) -> Heap:
+        return Heap(self.program, frame, self.roots)
 
     def run(self, objects: Marshal, slots: Sequence[Any]) -> tuple[Node | None, list[Any]]:
         """The output slots; or, if the region stopped early, its checkpoint and the slots of that."""
@@ -117,7 +122,7 @@ class NativeRegion:
         latest = (self._publications[heap.frame[word]] for word in self.program.latest if heap.frame[word])
         return [(site, read(heap)) for site, read in latest]
 
-    def _roots(self, heap: Heap, checkpoint: int) -> list[tuple[Ref, int]]:
+    def roots(self, heap: Heap, checkpoint: int) -> list[tuple[Ref, int]]:
         if checkpoint not in self._saved:
             self._saved[checkpoint] = saved_values(self._fallback, self.program.checkpoints[checkpoint - 1])
         slots = iter(self._results[checkpoint](heap))

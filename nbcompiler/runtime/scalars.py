@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import types
 
 from nbcompiler.ops.scalars import C_MATH, INSTRUCTIONS, SPECIAL, VECTOR_MATH
-from nbcompiler.runtime.llvm import DOUBLE, I1, I32, I64, LLVM, Site, defines, first
+from nbcompiler.runtime.llvm import DOUBLE, I1, I32, I64, INTRINSICS, LLVM, Site, defines, first
 
 with np.errstate(invalid="ignore"):
     SATURATES = np.array([np.inf]).astype(np.int64)[0] > 0
@@ -136,7 +137,7 @@ def cast(site: Site, x: LLVM, target: LLVM) -> LLVM:
         return site.context.cast(site.b, x, site.types[0], site.result)
     b, type_ = site.b, site.context.get_value_type(site.result)
     via = I32 if type_.width < 32 or site.result == types.int32 else I64
-    if SATURATES:
+    if SATURATES and not site.is_on_gpu:  # NVVM lacks the instruction
         name = f"llvm.fpto{'s' if site.result.signed or type_.width < 32 else 'u'}i.sat"
         via = I32 if type_.width <= 32 else I64
         return b.trunc(site.call(f"{name}.{via.intrinsic_name}.{x.type.intrinsic_name}", via, x), type_)
@@ -156,8 +157,9 @@ def gather_sum(site: Site, total: LLVM, x: LLVM) -> LLVM:
     return site.b.fadd(total, x, flags=("reassoc",))
 
 
-def _register_function(name: str, arity: int, write: Callable[..., LLVM]) -> None:
-    defines(first, name)((lambda site, x: write(site, x)) if arity == 1 else (lambda site, x, y: write(site, x, y)))
+def register_function(name: str, arity: int, write: Callable[..., LLVM], table: dict[str, Any] = INTRINSICS) -> None:
+    define = defines(first, name, table)
+    define((lambda site, x: write(site, x)) if arity == 1 else (lambda site, x, y: write(site, x, y)))
 
 
 def _builtin(name: str) -> Callable[..., LLVM]:
@@ -172,12 +174,17 @@ def _from_c(name: str) -> Callable[..., LLVM]:
     return write
 
 
-for _ufunc in (*INSTRUCTIONS, np.sqrt):
-    _register_function(_ufunc.__name__, _ufunc.nin, _builtin(_ufunc.__name__))
-_register_function("gather_min", 2, _builtin("minimum"))
-_register_function("gather_max", 2, _builtin("maximum"))
-for _ufunc in (*C_MATH, *VECTOR_MATH):
-    _name = _ufunc.__name__
-    _register_function(_name, _ufunc.nin, _from_c(_name.replace("arc", "a").replace("power", "pow")))
-for _name in SPECIAL:
-    _register_function(_name, 1, _from_c(_name))
+C_FUNCTIONS = {
+    **{name: (name, 1) for name in SPECIAL},
+    **{
+        f.__name__: (f.__name__.replace("arc", "a").replace("power", "pow"), f.nin)
+        for f in (*C_MATH, *VECTOR_MATH, *INSTRUCTIONS, np.sqrt)
+    },
+}
+"""The scalar table's functions, each with its name in the C library and its arity."""
+
+for _name, (_c_name, _arity) in C_FUNCTIONS.items():
+    _is_instruction = getattr(np, _name, None) in (*INSTRUCTIONS, np.sqrt)
+    register_function(_name, _arity, _builtin(_name) if _is_instruction else _from_c(_c_name))
+register_function("gather_min", 2, _builtin("minimum"))
+register_function("gather_max", 2, _builtin("maximum"))

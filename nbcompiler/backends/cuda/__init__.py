@@ -1,0 +1,1 @@
+"""A region as Numba source for a GPU: a driver that runs on the CPU, and the kernels that it launches."""

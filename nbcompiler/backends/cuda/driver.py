@@ -1,0 +1,102 @@
+"""A region for a GPU as Numba source for the CPU. It is the CPU's own region, whose pointers are the device's.
+
+It never reads or writes through them. For memory, a launch, a product or an element it leaves some words in its frame,
+and asks the heap, in Python, to do what one of its `requests` says.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nbcompiler.analysis.aliases import base_of
+from nbcompiler.backends.cpu import RegionProgram, RegionWriter
+from nbcompiler.backends.cuda.kernel import LEADING, Kernel, generate_kernel, team_loops
+from nbcompiler.backends.loops import element_name, scalar_name
+from nbcompiler.backends.text import as_tuple
+from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.types import Scalar
+from nbcompiler.ops.arrays import dtype_of
+
+FIRST_REQUEST = -3
+"""Requests count down from here, below those that the CPU's heap knows."""
+
+
+class Request(NamedTuple):
+    node: Node
+    word: int
+    """Where its operands are, and where its answer goes. For an allocation, which one it is."""
+    kernel: Kernel | None = None
+
+
+@dataclass
+class DeviceProgram(RegionProgram):
+    requests: list[Request] = field(default_factory=list)
+    addresses: dict[int, int] = field(default_factory=dict)
+    """For each slot that is an array, the word that must hold its address on the device."""
+
+
+def generate_driver(graph: Graph, variable_of: dict[Node, object]) -> DeviceProgram:
+    program = DeviceProgram()
+    _DriverWriter(graph, variable_of, program).write_region()
+    return program
+
+
+class _DriverWriter(RegionWriter):
+    program: DeviceProgram
+
+    def data_of(self, value: Value, owner: str) -> str:
+        word = self.program.addresses[self.graph.inputs.index(value)] = self.reserve(1)
+        return f"pointer(frame[{word}], {element_name(dtype_of(value))})"
+
+    def number(self, request: Request) -> int:
+        self.program.requests.append(request)
+        return FIRST_REQUEST + 1 - len(self.program.requests)
+
+    def ask(self, node: Node, operands: list[str], kernel: Kernel | None = None) -> int:
+        word = self.reserve(len(operands))
+        self.line(f"put(frame, {word}, {as_tuple(operands)})")
+        self.line(f"ask(frame, {self.number(Request(node, word, kernel))}, {self.failure(node)})")
+        return word
+
+    def fits_on_stack(self, node: Node) -> bool:
+        return False
+
+    def allocation_request(self, node: Node, site: int) -> int:
+        return self.number(Request(node, site))
+
+    def write_fusiongroup(self, node: Node) -> None:
+        outer = dict(zip(node.subgraph.inputs, node.inputs))
+
+        def overlap(first: list[Value], second: list[Value]) -> bool:
+            return self.aliases.any_overlap(*([outer[base_of(array)] for array in own] for own in (first, second)))
+
+        def argument(slot: int, place: int) -> str:
+            type_, text = node.inputs[slot].type, self.parts(node.inputs[slot])[place]
+            return f"bits({text})" if isinstance(type_, Scalar) and type_.dtype.kind == "f" else text
+
+        for value in node.inputs:
+            if isinstance(value.type, Scalar):
+                self.named(value)
+        kernel, places = generate_kernel(node.subgraph, overlap)
+        bounds = ([self.text(outer.get(v, v)) for v in (loop.stop, loop.start)] for loop in team_loops(node.subgraph))
+        turns = " * ".join(f"maximum({stop} - {start}, 0)" for stop, start in bounds) or "1"
+        leading = [turns, self.text(node.inputs[2]), *["0"] * (len(LEADING) - 2)]
+        word = self.ask(node, [*leading, *(argument(*place) for place in places)], kernel)
+        for held in node.outputs:
+            self.scalars[held] = self.let(self.fresh(held.hint), f"frame[{word}] == 0")
+
+    def write_matmul(self, node: Node) -> None:
+        out, left, right = (self.arrays[value] for value in node.inputs)
+        self.ask(node, [out.data, left.data, right.data, *out.sizes, left.sizes[1]])
+
+    def write_fetch(self, node: Node) -> None:
+        array, *indices = node.inputs
+        word = self.ask(node, [f"advance({self.arrays[array].data}, {self.offset(array, indices)})"])
+        element = f"take(frame, {word}, {scalar_name(dtype_of(array))})"
+        self.scalars[node.output] = self.let(self.fresh(node.output.hint), element)
+
+    def write_load(self, node: Node) -> None:
+        raise AssertionError("the CPU cannot reach the device's memory")
+
+    write_store = write_load

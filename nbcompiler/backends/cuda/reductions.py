@@ -1,0 +1,158 @@
+"""Loops that lanes share, and reductions over them.
+
+A lane reduces its own turns. The lanes of a warp then trade totals by shuffles, and the warps of a team through shared
+memory, so that every lane ends with the result. A float sum stays in its own type: it carries its rounding error along
+and adds it back, which makes it at least as accurate as NumPy's pairwise sum.
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.analysis.dependence import ACCESSES
+from nbcompiler.backends.loops import LoopWriter, literal, scalar_name
+from nbcompiler.ir.control import FOREVER
+from nbcompiler.ir.graph import Block, Node, Value
+from nbcompiler.ops.arrays import dtype_of, identity
+from nbcompiler.ops.scalars import SCALAR_OPS
+
+MOST_COPIES, MOST_COPIED_NODES = 4, 192
+WHOLE_WARP = 2**32 - 1
+
+Total = Sequence[str]
+"""A value; and for `argmin` and `argmax`, its position."""
+
+
+def copies_of(body: Block) -> int:
+    """Only straight code that may be repeated for the same turn can be written out several times."""
+    nodes = list(body)
+    if not all(n.kind.startswith(("scalar::", "index::")) or n.kind in (*ACCESSES, "prim::Require") for n in nodes):
+        return 1
+    return next((n for n in (MOST_COPIES, MOST_COPIES // 2) if n * len(nodes) <= MOST_COPIED_NODES), 1)
+
+
+class ReductionWriter(LoopWriter):
+    @contextmanager
+    def counting(self, counter: str, first: str, stop: str, step: str) -> Iterator[None]:
+        self.line(f"{counter} = cast({first}, int64)" if first.isdigit() else f"{counter} = {first}")
+        with self.suite(f"while {counter} < {stop}:"):
+            yield
+            self.line(f"{counter} += {step}")
+
+    @contextmanager
+    def steps(self, item: Value, first: str, stop: str, stride: str, body: Block) -> Iterator[list[tuple[str, ...]]]:
+        """Take several turns in each step, node by node. One that is past the end repeats the first.
+
+        Yields, at the end of the step, for each turn: whether it is real, its counter, and the body's result.
+        """
+        copies, counter, owner, outer = copies_of(body), self.fresh(item.hint), self.node, self.scalars
+        with self.counting(counter, first, stop, stride if copies == 1 else f"{copies} * {stride}"):
+            turns = [("True", counter)]
+            for copy in range(1, copies):
+                real = self.let(self.fresh("real"), f"{counter} + {copy} * {stride} < {stop}")
+                turns.append(
+                    (real, self.let(self.fresh(item.hint), f"select({real}, {counter} + {copy} * {stride}, {counter})"))
+                )
+            scopes = [ChainMap({item: own}, outer) for _, own in turns]
+            for node in body:
+                for self.scalars in scopes:
+                    self.write(node)
+            self.node, results = owner, []
+            for self.scalars in scopes:
+                results.append(self.named(body.results[0]))
+            self.scalars = outer
+            yield [(*turn, result) for turn, result in zip(turns, results)]
+
+    def reduction(self, node: Node, team: tuple[str, str] | None) -> None:
+        """`team` gives the distance between neighbouring lanes, and that from a team's first lane to past its last."""
+        (body,), op = node.blocks, node.attrs["op"]
+        dtype = dtype_of(body.results[0])
+        is_float_sum, nothing = op == "add" and dtype.kind == "f", literal(identity(op.removeprefix("arg"), dtype))
+        total = [self.fresh(node.output.hint or "total"), *[self.fresh("position")] * op.startswith("arg")]
+        error, sizes = self.fresh("error"), [self.named(size) for size in node.inputs]
+        self.assign_all(
+            [*total, *[error] * is_float_sum],
+            [nothing, nothing if is_float_sum else str(FOREVER)][: len(total) + is_float_sum],
+        )
+
+        with ExitStack() as loops:
+            for index, size in zip(body.params[:-1], sizes):
+                self.scalars[index] = self.fresh(index.hint)
+                loops.enter_context(self.counting(self.scalars[index], "0", size, "1"))
+            first, stride = ("lane", "lanes") if team else ("0", "1")
+            turns = loops.enter_context(self.steps(body.params[-1], first, sizes[-1], stride, body))
+            if op in ("add", "mul"):  # only these would notice a repeated turn
+                items = [item if real == "True" else f"select({real}, {item}, {nothing})" for real, _, item in turns]
+                part = self.let(self.fresh("part"), _pairwise(op, dtype, items))
+                self.add_exactly(total[0], error, part) if is_float_sum else self.combine(op, dtype, total, [part])
+            else:
+                for _, counter, item in turns:
+                    self.combine(op, dtype, total, [item, counter])
+        if is_float_sum:  # the error is NaN once the total is infinite
+            self.line(f"{total[0]} = select({error} == {error}, {total[0]} + {error}, {total[0]})")
+        if team:
+            self.combine_lanes(op, dtype, total, *team)
+        self.scalars[node.output] = total[-1]
+
+    def add_exactly(self, total: str, error: str, part: str) -> None:
+        """Knuth's two-sum finds exactly what an add loses."""
+        rounded = self.let(self.fresh("rounded"), f"{total} + {part}")
+        kept = self.let(self.fresh("kept"), f"{rounded} - {total}")
+        self.line(f"{error} += ({total} - ({rounded} - {kept})) + ({part} - {kept})")
+        self.line(f"{total} = {rounded}")
+
+    def combine(self, op: str, dtype: np.dtype[Any], total: Total, other: Total) -> None:
+        if not op.startswith("arg"):
+            return self.line(f"{total[0]} = {_pairwise(op, dtype, [total[0], other[0]])}")
+
+        def beats(x: str, y: str) -> str:
+            """A NaN beats everything but an earlier one."""
+            is_better = f"({x} {'<' if op == 'argmin' else '>'} {y})"
+            return f"({is_better} | (({x} != {x}) & ({y} == {y})))" if dtype.kind == "f" else is_better
+
+        (best, place), (rival, its_place) = total, other
+        wins = f"select({its_place} < {place}, invert({beats(best, rival)}), {beats(rival, best)})"
+        taken = self.let(self.fresh("taken"), wins)
+        return self.assign_all(total, [f"select({taken}, {new}, {old})" for new, old in zip(other, total)])
+
+    def combine_lanes(self, op: str, dtype: np.dtype[Any], total: Total, near: str, far: str) -> None:
+        own_types = [scalar_name(dtype), "int64"][: len(total)]
+        sent_types = [name if name.startswith("float") else "int64" for name in own_types]
+        sent = [
+            part if own == wide else f"cast({part}, {wide})" for part, own, wide in zip(total, own_types, sent_types)
+        ]
+
+        def receive(words: Sequence[str]) -> list[str]:
+            casts = (
+                word if own == wide else f"cast({word}, {own})" for word, own, wide in zip(words, own_types, sent_types)
+            )
+            return [self.let(self.fresh("other"), text) for text in casts]
+
+        gap, peer = self.fresh("gap"), self.fresh("peer")
+        with self.counting(gap, near, f"minimum({far}, WARP)", gap):
+            self.combine(op, dtype, total, receive([f"cuda.shfl_xor_sync({WHOLE_WARP}, {x}, {gap})" for x in sent]))
+        boards = [self.let(self.fresh("board"), f"cuda.shared.array(THREADS, {wide})") for wide in sent_types]
+        with self.suite(f"if {gap} < {far}:"):
+            for board, part in zip(boards, sent):
+                self.line(f"{board}[thread] = {part}")
+            self.line("cuda.syncthreads()")
+            first = self.let(self.fresh("first"), f"thread & ~({far} - {near})")
+            self.assign_all(total, receive([f"{board}[{first}]" for board in boards]))
+            with self.counting(peer, f"{first} + {gap}", f"{first} + {far}", gap):
+                self.combine(op, dtype, total, receive([f"{board}[{peer}]" for board in boards]))
+
+
+def _pairwise(op: str, dtype: np.dtype[Any], items: Sequence[str]) -> str:
+    if len(items) == 1:
+        return items[0]
+    halves = items[: len(items) // 2], items[len(items) // 2 :]
+    spelling = SCALAR_OPS[f"scalar::{op}"].spelling(dtype.kind) or ""
+    parts = [_pairwise(op, dtype, half) for half in halves]
+    return spelling.format(
+        *(part if len(half) == 1 or "(" in spelling else f"({part})" for part, half in zip(parts, halves))
+    )

@@ -1,0 +1,52 @@
+"""What the GPU's passes ask about nests of loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
+from nbcompiler.analysis.dependence import obstacle_to_threads
+from nbcompiler.ir.control import Loop
+from nbcompiler.ir.graph import Block, Node
+from nbcompiler.ops.builder import is_pure
+
+TEAMS, TILES, LANES, COLUMNS = "teams", "tiles", "lanes", "columns"
+"""The values of `across`. `schedule.py` says what they mean."""
+
+
+def is_kernel(node: Node) -> bool:
+    return node.kind == "prim::FusionGroup" or "across" in node.attrs
+
+
+def driver_nodes(block: Block) -> Iterator[Node]:
+    """The nodes that the CPU sees. A kernel or a reduction counts as one."""
+    for node in block:
+        yield node
+        for inner in () if is_kernel(node) or node.kind == "array::reduce" else node.blocks:
+            yield from driver_nodes(inner)
+
+
+def obstacle(loop: Loop, aliases: Aliases) -> str | None:
+    """Why the turns of a loop cannot run at once, if they cannot."""
+    if loop.is_generated:
+        return None if loop.is_independent else "each of its steps needs the one before"
+    return obstacle_to_threads(loop, aliases, may_leave_writes=True)
+
+
+def perfect_nest(outer: Loop, aliases: Aliases) -> list[Loop]:
+    """A loop, and each independent loop that is the whole of the one before and has bounds that do not vary."""
+    nest, written = [outer], written_arrays(outer.node)
+
+    def may_repeat(node: Node) -> bool:
+        """Every thread of the inner loop will do this for itself."""
+        if node.kind == "array::load":
+            return not aliases.any_overlap(read_arrays(node), written)
+        return is_pure(node) or node.kind == "prim::Checkpoint"
+
+    while (nodes := list(nest[-1].body)) and nodes[-1].kind == "prim::Loop":
+        inner = Loop(nodes[-1])
+        is_fixed = not any(bound.node.is_inside(outer.node) for bound in (inner.start, inner.stop))
+        if not is_fixed or obstacle(inner, aliases) or not all(map(may_repeat, nodes[:-1])):
+            break
+        nest.append(inner)
+    return nest

@@ -1,0 +1,43 @@
+"""Gather the native nodes into regions, as for the CPU, but keep more of them together.
+
+Whatever the host does to an array costs a transfer each way. So products of matrices stay in their region, where
+cuBLAS does them, and a view or a single element is worth a region of its own.
+
+    %y = py::matmul(%x, %w)    ->    %y = prim::Region[subgraph=..., device="cuda"](%x, %w)
+"""
+
+from __future__ import annotations
+
+from nbcompiler.analysis.aliases import VIEWS
+from nbcompiler.ir.graph import Graph, Node
+from nbcompiler.ir.types import Array, Scalar
+from nbcompiler.passes.place import Place, Placer
+from nbcompiler.passes.predict import predict
+
+ON_ELEMENTS = {"array::load", "array::store", "array::assign", "array::matmul", *VIEWS}
+
+
+def form_device_regions(graph: Graph) -> None:
+    _DevicePlacer(graph).block(graph.block)
+    for region in graph.find("prim::Region"):
+        region.attrs["device"] = "cuda"
+
+
+def _keeps_order(node: Node) -> bool:
+    """Whether an op rounds or overflows by the order of its steps, and has only one chain of them."""
+    name = node.attrs.get("name", node.kind.partition("::")[2])
+    is_chain = name == "at" or (name in ("prod", "nanprod") and isinstance(node.output.type, Scalar))
+    return is_chain and any(isinstance(v.type, Array) and v.type.dtype.kind == "f" for v in node.inputs)
+
+
+class _DevicePlacer(Placer):
+    def own_place(self, node: Node) -> Place:
+        place = super().own_place(node)
+        if place is Place.LIBRARY and not node.blocks:
+            primitives = predict(node).primitives
+            return Place.NATIVE if "array::matmul" in primitives and "array::library" not in primitives else place
+        return Place.LIBRARY if place is Place.NATIVE and _keeps_order(node) else place
+
+    def is_heavy(self, node: Node) -> bool:
+        is_traced = not node.blocks and node.kind != "prim::Raise" and self.place(node) is Place.NATIVE
+        return super().is_heavy(node) or (is_traced and bool(ON_ELEMENTS & predict(node).primitives))

@@ -1,0 +1,123 @@
+"""A real GPU. CuPy gives pooled memory, streams and cuBLAS, and the driver's own calls launch the kernels."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache
+from typing import Any
+
+import cupy
+from cuda.bindings import driver
+from cuda.core import Program, ProgramOptions
+from cupy.cuda import runtime
+
+from nbcompiler.backends.cuda.geometry import BLOCK_BITS
+from nbcompiler.backends.cuda.kernel import STOPPING
+from nbcompiler.runtime.cuda.device import Layout, Memory
+from nbcompiler.runtime.cuda.ptx import ptx_of
+
+LAUNCHES_AHEAD = 256
+"""The CPU runs at most twice this far ahead. A launch into a full queue would block, and be deaf to interrupts."""
+SPIN_SECONDS, NAP_SECONDS = 5e-3, 1e-4
+LEGACY_STREAM = 1
+"""How `__cuda_array_interface__` spells the stream that CuPy calls 0."""
+
+
+def number_in_use() -> int:
+    return int(runtime.getDevice())
+
+
+def _checked(status: Any, *results: Any) -> Any:
+    if status:
+        raise RuntimeError(f"CUDA failed with {status.name}")
+    return results[0] if results else None
+
+
+@lru_cache(maxsize=4096)
+def _function(source: str, parameters: tuple[str, ...], number: int) -> Any:
+    """The toolkit links the PTX, since the driver refuses any that is newer than itself."""
+    capability = cupy.cuda.Device(number).compute_capability
+    ptx = ptx_of(source, parameters, (int(capability[:-1]), int(capability[-1])))
+    binary = Program(ptx, "ptx", ProgramOptions(arch=f"sm_{capability}")).compile("cubin").code
+    module = _checked(*driver.cuModuleLoadData(binary))
+    return _checked(*driver.cuModuleGetFunction(module, b"kernel"))
+
+
+class Card:
+    block_bits = BLOCK_BITS
+
+    def __init__(self) -> None:
+        self.number, self.launches, self.milestone = number_in_use(), 0, None
+        self._flags = cupy.zeros(2, cupy.int64)
+        self.flags: int = self._flags.data.ptr
+        self.stream = cupy.cuda.get_current_stream()
+        self.stream.synchronize()
+
+    @contextmanager
+    def on_streams(self, streams: Sequence[int]) -> Iterator[None]:
+        outer, current = self.stream, cupy.cuda.get_current_stream()
+        first, *others = dict.fromkeys(0 if handle == LEGACY_STREAM else handle for handle in streams or [current.ptr])
+        self.stream = current if first == current.ptr else cupy.cuda.ExternalStream(first)
+        for handle in others:
+            self.stream.wait_event(cupy.cuda.ExternalStream(handle).record())
+        try:
+            with nullcontext() if self.stream is current else self.stream:
+                yield
+        finally:
+            for handle in others:
+                cupy.cuda.ExternalStream(handle).wait_event(self.stream.record())
+            self.stream = outer
+
+    def check_address(self, address: int) -> None:
+        if (home := runtime.pointerGetAttributes(address).device) != self.number:
+            advice = f"Call the function inside `with cupy.cuda.Device({home}):`."
+            raise ValueError(f"an argument is on GPU {home}, but GPU {self.number} is in use. {advice}")
+
+    def allocate(self, size: int) -> Memory:
+        return cupy.cuda.alloc(size)  # type: ignore[no-any-return]
+
+    def wait(self, work: Any) -> None:
+        """For a stream or an event. Unlike `synchronize`, this lets Python see an interrupt."""
+        patience = time.perf_counter() + SPIN_SECONDS
+        try:
+            while not work.done:
+                if time.perf_counter() > patience:
+                    time.sleep(NAP_SECONDS)
+        except KeyboardInterrupt:
+            self.halt()
+            raise
+
+    def halt(self) -> None:
+        aside = cupy.cuda.Stream(non_blocking=True)
+        runtime.memsetAsync(self.flags + 8 * STOPPING, 1, 8, aside.ptr)
+        aside.synchronize()
+        runtime.memsetAsync(self.flags, 0, 16, self.stream.ptr)
+        self.stream.synchronize()
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        self.wait(self.stream)
+        runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, self.stream.ptr)
+        self.stream.synchronize()
+
+    def launch(self, source: str, parameters: tuple[str, ...], blocks: int, arguments: int) -> None:
+        function, threads = _function(source, parameters, self.number), 1 << BLOCK_BITS
+        _checked(*driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, self.stream.ptr, arguments, 0))
+        self.launches += 1
+        if self.launches % LAUNCHES_AHEAD == 0:
+            earlier, self.milestone = self.milestone, self.stream.record()
+            if earlier is not None:
+                self.wait(earlier)
+
+    def matmul(self, out: Layout, left: Layout, right: Layout) -> None:
+        cupy.matmul(self.array(left, None), self.array(right, None), out=self.array(out, None))
+
+    def array(self, layout: Layout, owner: object) -> Any:
+        low, high = layout.bounds()
+        if low == high:
+            return cupy.empty(layout.shape, layout.dtype)
+        memory = cupy.cuda.UnownedMemory(low, high - low, owner, self.number)
+        return cupy.ndarray(
+            layout.shape, layout.dtype, cupy.cuda.MemoryPointer(memory, layout.address - low), layout.strides
+        )
