@@ -13,6 +13,7 @@ from nbcompiler.ir.types import B8, Literal
 from nbcompiler.library import arithmetic, complexes, numbers
 from nbcompiler.library.broadcast import operand_types
 from nbcompiler.library.calls import library_rule
+from nbcompiler.library.creation import as_array
 from nbcompiler.library.objects import is_same_box
 from nbcompiler.library.registry import RULES, apply, lowers, narrow
 from nbcompiler.library.traced import (
@@ -85,6 +86,8 @@ def _register_binary(op: Operator) -> None:
             return library_rule(ufunc)(b, left, right, out=out)
 
     def natively(b: Tracer, left: Traced, right: Traced, out: Traced) -> Traced:
+        if is_array(left) and type(right) in (tuple, list):
+            right = as_array(b, right)
         if python_class(left) and python_class(right):
             return numbers.binary(b, op.name, left, right)
         if complexes.covers(left, right):

@@ -13,11 +13,11 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.library.arithmetic import is_finite
 from nbcompiler.library.broadcast import Axis, array_argument, common_shape, converted, element, rank, same_size, view
 from nbcompiler.library.calls import leave_to_library, native
-from nbcompiler.library.creation import copied
+from nbcompiler.library.creation import as_array, copied
 from nbcompiler.library.formulas import axis_number, fixed, formula, require
 from nbcompiler.library.rearrange import expand_dims, squeeze, transpose
 from nbcompiler.library.registry import lowers
-from nbcompiler.library.traced import Traced, Tracer, Unsupported
+from nbcompiler.library.traced import Traced, Tracer, Unsupported, is_array
 from nbcompiler.library.ufuncs import common_dtype, holds_everywhere
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, is_small
@@ -94,6 +94,8 @@ def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: 
 @native(np.matmul, takes_out=True)
 @lowers("py::matmul")
 def matmul(b: Tracer, x1: Traced, x2: Traced, /) -> Value:
+    if is_array(x1) and type(x2) in (tuple, list):
+        x2 = as_array(b, x2)
     if not rank(array_argument(x1)) or not rank(array_argument(x2)):
         raise Unsupported("a product needs arrays that have an axis")
     dtype = common_dtype([x1, x2])
@@ -121,6 +123,7 @@ def _product(b: Tracer, x: Value, y: Value, count: Value) -> Value:
 
 @formula(np.dot, "dot")
 def dot(a: Any, b: Any, /) -> Any:
+    b = np.asarray(b)
     return a @ b if b.ndim <= 2 else np.tensordot(a, b, (-1, -2))
 
 

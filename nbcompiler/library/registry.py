@@ -43,6 +43,7 @@ ON_BOXES: dict[type, dict[str, Rule]] = {list: {}, dict: {}, CellType: {}, compl
 """The ops and methods of objects in the native heap, and of complex scalars, by the class of their first operand."""
 FUNCTIONS: dict[int, str] = {}
 """The op that a call to a function becomes, by the function's id."""
+NEED_AN_ARRAY = ("py::getitem", "py::setitem", "py::method", "py::getattr", "builtins::len")
 
 
 def _into(table: dict[str, Rule], names: Sequence[str], choices: str = "narrow") -> Callable[[F], F]:
@@ -114,6 +115,8 @@ def may_be_native(node: Node) -> bool:
 
 def trace(b: Tracer, node: Node, operands: Sequence[Traced]) -> list[Traced]:
     """Write the native form of a generic node, and give its outputs. Raises `Unsupported` if it has none."""
+    if node.kind in NEED_AN_ARRAY:
+        operands = [_as_its_array(b, operands[0]), *operands[1:]]
     receiver = operands[0] if operands else None
     boxes = [x for _, x in receiver.options if x is not None] if isinstance(receiver, Choice) else [receiver]
     cls = boxes[0].type.cls if len(boxes) == 1 and isinstance(boxes[0], Box) else None
@@ -149,6 +152,16 @@ def narrow(b: Tracer, x: Traced, *ruled_out: object) -> Traced:
     left = [(test, option) for test, option in x.options if all(option is not value for value in ruled_out)]
     b.guard(*(b.op("not", test) for test, option in x.options if any(option is value for value in ruled_out)))
     return x if not left else left[0][1] if len(left) == 1 else Choice(tuple(left))
+
+
+def _as_its_array(b: Tracer, x: Traced) -> Traced:
+    """A sum of arrays that starts from 0 is a number or an array. Whoever takes it apart expects the array."""
+    arrays = [(test, option) for test, option in x.options if is_array(option)] if isinstance(x, Choice) else []
+    if len(arrays) != 1:
+        return x
+    ((test, array),) = arrays
+    b.guard(test)
+    return array
 
 
 def _has_array(x: Traced) -> bool:

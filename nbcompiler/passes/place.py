@@ -26,7 +26,7 @@ from nbcompiler.ops import markers
 from nbcompiler.ops.slots import is_native
 from nbcompiler.ops.typeof import NUMPY_OBJECTS, Scripted
 from nbcompiler.passes.globals import is_in_handler
-from nbcompiler.passes.predict import MAKE_OBJECTS, live_arms, predict, type_at_use
+from nbcompiler.passes.predict import MAKE_OBJECTS, is_only_read, live_arms, predict, type_at_use
 from nbcompiler.passes.tasks import is_upkeep, loops_in_task
 
 GLUE = {"prim::Constant", "prim::Uninitialized", "prim::TupleConstruct", "py::slice", "py::iterable"}
@@ -182,11 +182,13 @@ class Placer:
         could_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr")
         if (
             could_be_native
-            and node.kind not in MAKE_OBJECTS
+            and (node.kind not in MAKE_OBJECTS or (node.kind == "prim::ListConstruct" and is_only_read(node.output)))
             and ANY in types
             and all(is_native(type_) or type_ == ANY for type_ in types)
         ):
-            return Place.DEFERRED if rule_for(node) or hasattr(np.ndarray, node.attrs["name"]) else Place.PYTHON
+            is_on_list = isinstance(types[0], Ref) and rule_for(node, types[0].cls)
+            may_be = is_on_list or rule_for(node) or hasattr(np.ndarray, node.attrs["name"])
+            return Place.DEFERRED if may_be else Place.PYTHON
         return (
             Place.LIBRARY
             if _is_library_call(node) or (node.kind in GLUE and bool(set(NUMPY_OBJECTS) & set(types)))

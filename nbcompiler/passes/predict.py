@@ -32,8 +32,10 @@ from nbcompiler.library.traced import (
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.slots import is_native, slot_types
 from nbcompiler.ops.typeof import GENERATOR
+from nbcompiler.passes.fold import OPERATORS
 
 MOST_REMEMBERED = 4096
+UNKNOWN_OPERAND = "the type of an operand is known only at run time"
 
 CERTAIN: dict[str, Type] = {
     **dict.fromkeys(("py::truth", "py::not", "py::is", "py::contains", "builtins::bool"), Scalar(bool)),
@@ -138,7 +140,7 @@ def _refusal(node: Node, types: Sequence[Type]) -> str | None:
         return "it has no native form"
     for type_ in types:
         if not is_native(type_):
-            return "the type of an operand is known only at run time" if type_ == ANY else f"it works on {_name(type_)}"
+            return UNKNOWN_OPERAND if type_ == ANY else f"it works on {_name(type_)}"
     is_view = node.kind == "py::method" and node.attrs["name"] in ("keys", "values", "items")
     if node.kind in ITERATORS or is_view:
         users = [user for user, _ in node.output.uses if _is_predicted_to_run(user, node)]
@@ -174,6 +176,8 @@ def is_only_read(display: Value) -> bool:
     return all(
         user.kind.startswith(LIBRARY_FAMILIES)
         or user.kind in LIST_READERS
+        or (user.kind == "prim::Loop" and slot == 0)
+        or (user.kind in OPERATORS and slot == 1 and isinstance(user.inputs[0].type, Array))
         or (
             user.kind in ("prim::ListConstruct", "prim::TupleConstruct")
             and is_only_read(user.output)
