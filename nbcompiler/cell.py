@@ -145,7 +145,12 @@ def _parts(statements: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
 
 
 def define(source: str, device: str = "cpu", strict: bool = False) -> ModuleType:
-    """Run text as `%%script` runs a cell, and give a module of what it defines."""
+    """Run text as `%%script` runs a cell, and give a module of what it defines.
+
+        define("def double(x): return 2 * x").double(3)
+
+    The text sees none of the caller's variables, so it must import what it uses. The options are those of `script`.
+    """
     check_device(device)
     source = textwrap.dedent(source.removeprefix("\ufeff").replace("\r\n", "\n"))
     file = source_file(f"<define-{hashlib.sha256(source.encode()).hexdigest()[:12]}>", source)

@@ -29,6 +29,7 @@ from nbcompiler.ops.slots import flatten_all, rebuild
 from nbcompiler.ops.typeof import fits, type_of
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL, warm_blocks
+from nbcompiler.passes.predict import UNKNOWN_OPERAND
 from nbcompiler.passes.tasks import serves_tasks
 from nbcompiler.runtime.cuda.region import DeviceRegion
 from nbcompiler.runtime.cuda.residence import residing
@@ -40,6 +41,9 @@ T = TypeVar("T")
 
 MOST_VARIANTS = 32
 """Beyond this many, the oldest is dropped, and strings and functions stop counting as constants."""
+
+KNOCK_ON = {UNKNOWN_OPERAND: 1, TOO_SMALL: 2}
+"""The reasons that only follow from another node's being in Python, each with how little it tells."""
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that no thread of its own is running
@@ -105,7 +109,7 @@ def python_ops(graph: Graph) -> list[Node]:
     hosted = [
         n for n in graph.walk() if n.kind == "prim::PythonOp" and not getattr(n.attrs.get("code"), "is_import", False)
     ]
-    return sorted([*hosted, *handlers], key=lambda node: reason_for(node) == TOO_SMALL)
+    return sorted([*hosted, *handlers], key=lambda node: KNOCK_ON.get(reason_for(node), 0))
 
 
 def has_device_work(graph: Graph) -> bool:

@@ -32,7 +32,10 @@ def _shared(name: str) -> Any:
 
 
 class ScriptFunction(Scripted):
-    """A function that is compiled for each kind of arguments that it is called with. `py_func` is the original."""
+    """A function that is compiled for each kind of arguments that it is called with. `py_func` is the original.
+
+    `explain`, `explore`, `stages` and `to_mlir` take the arguments of a call, and show how it is compiled.
+    """
 
     __code__, __globals__, __defaults__, __kwdefaults__ = map(_shared, ("code", "globals", "defaults", "kwdefaults"))
 
@@ -74,7 +77,13 @@ class ScriptFunction(Scripted):
 
     def example(self, /, *args: Any, **kwargs: Any) -> Sequence[Any]:
         """As `bind`, for a call that is only looked at. An array on a GPU is copied to the host."""
-        arguments = tuple(self.bind(*args, **kwargs))
+        try:
+            arguments = tuple(self.bind(*args, **kwargs))
+        except TypeError as error:
+            is_method = self._code.co_varnames[:1] == ("self",)
+            error.add_note("Give the arguments of a call" + (", with the instance first." if is_method else "."))
+            tidy(error)
+            raise
         return copied_to_host(arguments) if self.context.device == "cuda" else arguments
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -123,7 +132,10 @@ class ScriptFunction(Scripted):
         return self._compiled().graph.copy()
 
     def stages(self, /, *args: Any, **kwargs: Any) -> list[pipeline.Stage]:
-        """The graph after each pass, for these arguments. Nothing is run."""
+        """The graph after each pass, for these arguments. Nothing is run.
+
+        Each stage has a `.name` and a `.graph`, and its `.run(...)` calls it on the reference interpreter.
+        """
         arguments, dispatcher = self.example(*args, **kwargs), self._compiled()
         with compiling(dispatcher.graph):
             passes = (*pipeline.FRONT_END, *dispatcher.passes)
@@ -133,7 +145,11 @@ class ScriptFunction(Scripted):
         return stages
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
-        """Where each line runs for these arguments, and why. Nothing is run."""
+        """Where each line runs for these arguments, and why. Nothing is run.
+
+        `native` is generated machine code, `library` is a call into NumPy, and `python` is the interpreter. The result
+        prints as a listing, and each of its `.lines` has a `.number`, a `.placement` and `.remarks`.
+        """
         arguments = self.example(*args, **kwargs)
         if self.dispatcher is not None:
             return explain(self.unit, self.dispatcher.variant_for(arguments))
@@ -147,7 +163,7 @@ class ScriptFunction(Scripted):
         return explore_function(self, args, kwargs)
 
     def to_mlir(self, /, *args: Any, **kwargs: Any) -> str:
-        """This function as an MLIR module, for these arguments. Nothing is run."""
+        """An MLIR module, for these arguments; or for any, with `level="composite"`. Nothing is run."""
         from nbcompiler.export import function_to_mlir
 
         return function_to_mlir(self, args, kwargs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 
-from nbcompiler.dispatch import Variant, is_reached, python_ops, reason_for, stays_in_python
+from nbcompiler.dispatch import KNOCK_ON, Variant, is_reached, python_ops, reason_for, stays_in_python
 from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceFile, SourceRange
@@ -55,6 +55,8 @@ class _Notes:
             line = self.lines.setdefault(
                 (frame.file, frame.line), Line(frame.line, frame.file.line(frame.line), frame.function)
             )
+            if remark in KNOCK_ON and line.placement == "python":
+                continue  # the line has its reason already
             line.placement = max(line.placement, placement, key=PLACEMENTS.index)
             if remark and remark not in line.remarks and (frame is source or placement == "python"):
                 line.remarks.append(remark)

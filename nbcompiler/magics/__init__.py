@@ -18,6 +18,7 @@ from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 from nbcompiler.cell import Cell, source_file
 from nbcompiler.dispatch import Context, python_ops, reason_for, stays_in_python
 from nbcompiler.ir.graph import Graph
+from nbcompiler.ir.source import SourceRange
 from nbcompiler.magics.exploring import ExploreMagic, ExploringCell, release_widgets
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.passes.cuda.place import ON_THE_CPU
@@ -34,9 +35,22 @@ class ScriptMagic:
 
         %%script [--explore] [--strict] [--device cpu|cuda]
 
-    The cell's functions are compiled when they are called, and its other statements as they run. The answers are
-    Python's. What cannot be compiled runs as Python: `f.explain(...)` says which lines and why, and `--strict` makes
-    each of them an error. `--explore` opens a widget that steps through the compiler's passes.
+    It must be the cell's first line. The answers, the printed text and the errors are Python's, and the cell shares the
+    notebook's variables. Its statements are compiled as they run. Its functions are compiled at their first call, from
+    any cell, along with the helpers that they call, wherever those were defined.
+
+    --explore      Open a widget that steps through the compiler's passes.
+    --strict       Refuse a line that would run as Python. Without it, the line runs, and a slow loop gets a notice.
+    --device cuda  Run the array work on an NVIDIA GPU.
+
+    For a function `f` of the cell:
+
+        f.explain(x, y)     where each line runs (native, library or python), and why
+        %explore f(x, y)    the passes, for that call
+        f.py_func(x, y)     the original, in plain Python
+
+    A first call takes seconds, so time the second. Another dtype or rank compiles again, and so does an edited helper;
+    another size or a changed global does not. Machine code is cached on disk, under NBCOMPILER_CACHE_DIR if it is set.
 
     With the name of a program, as in `%%script bash`, this is IPython's own magic.
     """
@@ -97,6 +111,11 @@ def _names_a_program(line: str) -> bool:
     return any(not word.startswith("-") for word in rest)
 
 
+def _line_of(source: SourceRange) -> str:
+    """A helper may be in another cell, so its name is needed to find the line."""
+    return f"line {source.line}" + (f" of {source.function}" if len(source.stack()) > 1 else "")
+
+
 class _Notices:
     """Says, once for each, that a loop stays in Python, or stays off the GPU."""
 
@@ -111,11 +130,11 @@ class _Notices:
         for loop in graph.walk():
             if loop.kind == "prim::Loop" and loop.source and stays_in_python(loop):
                 cause = next((node for node in python_ops(graph) if node.is_inside(loop) and node.source), None)
-                why = f"line {cause.source.line}: {reason_for(cause)}" if cause and cause.source else None
+                why = f"{_line_of(cause.source)}: {reason_for(cause)}" if cause and cause.source else None
                 if (place := (loop.source.file, loop.source.line)) not in self.given:
                     self.given.add(place)
                     why = why or "what it runs over, or a variable that it changes, is a Python object"
-                    print(f"%%script: the loop on line {loop.source.line} runs in Python ({why})", file=sys.stderr)
+                    print(f"%%script: the loop on {_line_of(loop.source)} runs in Python ({why})", file=sys.stderr)
                 return
 
 

@@ -61,7 +61,12 @@ class ExploreMagic:
 
     def evaluate(self, expression: ast.expr) -> Any:
         tree = ast.fix_missing_locations(ast.Expression(expression))
-        return eval(compile(tree, "<%explore>", "eval"), self.shell.user_global_ns, self.shell.user_ns)
+        try:
+            return eval(compile(tree, "<%explore>", "eval"), self.shell.user_global_ns, self.shell.user_ns)
+        except Exception as error:
+            if error.__traceback__ and error.__traceback__.tb_next and error.__traceback__.tb_next.tb_next:
+                raise  # it came from inside a function, whose frames are worth seeing
+            raise UsageError(f"{type(error).__name__}: {error}") from None
 
     # IPython would otherwise expand {x} and $x in the line, and so break a dict or a string among the arguments.
     _ipython_magic_no_var_expand = True

@@ -40,7 +40,11 @@ class ArraySpec:
 
 
 class Array:
-    """An annotation for a NumPy array: `Array`, `Array[np.float32]`, or `Array[np.float32, "n", 3]` with its axes."""
+    """An annotation for a NumPy array: `Array`, `Array[np.float32]`, or `Array[np.float32, "n", 3]` with its axes.
+
+    It is optional, and converts nothing. A certain mismatch of dtype or rank is a `CompileError`. If every parameter
+    has its axes or is a number, the function's shapes are checked when it is defined.
+    """
 
     def __class_getitem__(cls, parts: Any) -> ArraySpec:
         dtype, *shape = parts if isinstance(parts, tuple) else (parts,)

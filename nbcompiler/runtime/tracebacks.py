@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import re
-from types import CodeType, TracebackType
+from types import CodeType, FrameType, TracebackType
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -62,6 +62,11 @@ def raised_at(error: E, source: SourceRange | None) -> E:
     return error.with_traceback(_linked([_frame_at(frame) for frame in source.stack()] if source else []))
 
 
+def _is_ours(frame: FrameType) -> bool:
+    """By its module's file, since the methods that `dataclass` writes have no file of their own."""
+    return any(str(file).startswith(PACKAGE) for file in (frame.f_code.co_filename, frame.f_globals.get("__file__")))
+
+
 def tidy(error: BaseException) -> None:
     """Replace the host's frames with the user's, and drop the compiler's."""
     entries, entry = list[TracebackType](), error.__traceback__
@@ -72,7 +77,7 @@ def tidy(error: BaseException) -> None:
             node = HOST_NODES[code][column or 0]
             if node and node.source and node.kind != "prim::Region":  # a region names its own line, as a snippet does
                 entries += map(_frame_at, node.source.stack()[: -1 if "code" in node.attrs else None])
-        elif not code.co_filename.startswith(PACKAGE):
+        elif not _is_ours(entry.tb_frame):
             entries.append(entry)
         entry = entry.tb_next
     BaseException.with_traceback(error, _linked(entries))  # its class may forbid setting attributes

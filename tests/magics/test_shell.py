@@ -11,6 +11,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import nbcompiler
+from nbcompiler.magics import FLAGS
 from tests.graphs import worst_placement
 from tests.oracle import PRELUDE, difference, observe
 
@@ -102,6 +103,33 @@ def test_a_loop_that_stays_in_python_is_announced_once(shell, capsys):
     run(shell, "%%script\ndef f(n):\n    for i in range(n):\n        repr(i)")
     run(shell, "f(3), f(np.int64(3))")
     assert capsys.readouterr().err.count("the loop on line 3 runs in Python") == 1
+
+
+def test_a_notice_names_the_helper_and_the_first_cause(shell, capsys):
+    run(shell, "def helper(items):\n    for item in items:\n        size = item * 2\n        repr(size)")
+    run(shell, "%%script\nhelper([1, 2])")
+    assert "line 2 of helper runs in Python (line 4 of helper: repr() is called as it is)" in capsys.readouterr().err
+
+
+def test_explain_gives_a_line_its_cause_and_not_what_follows_from_that(shell):
+    run(shell, "%%script\ndef f(x, options):\n    for _ in range(3):\n        x = x[0] * options['scale'] + 1")
+    assert run(shell, "f.explain(np.ones(3), {'scale': 2})").lines[1].remarks == ["it works on a Python dict"]
+
+
+def test_explaining_a_method_without_its_instance_says_what_to_give(shell):
+    run(shell, "%%script\nclass Plate:\n    def step(self):\n        return np.ones(3)")
+    with pytest.raises(TypeError, match="with the instance first"):
+        run(shell, "Plate().step.explain()")
+
+
+def test_a_typo_in_what_is_explored_is_one_line(shell):
+    with pytest.raises(UsageError, match="NameError: name 'imag' is not defined"):
+        shell.run_line_magic("explore", "np.sum(imag)")
+
+
+def test_the_help_covers_every_flag(shell):
+    shown = shell.object_inspect("%%script")["docstring"]
+    assert all(f"\n{flag}" in shown for flag in FLAGS._option_string_actions)
 
 
 def test_line_magics_work_inside_a_cell(shell):

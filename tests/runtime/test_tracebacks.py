@@ -6,6 +6,8 @@ import traceback
 import numpy as np
 import pytest
 
+from nbcompiler.ir.types import Record
+from nbcompiler.runtime.tracebacks import tidy
 from tests.graphs import worst_placement
 from tests.oracle import PRELUDE, check, compiled, plain
 
@@ -63,6 +65,17 @@ def test_an_exception_that_forbids_new_attributes_keeps_its_class():
                 raise Frozen(1)
     """
     check(source, (np.ones(3),))
+
+
+def test_an_interrupt_inside_the_compiler_shows_none_of_its_frames():
+    class Interrupting:
+        def __hash__(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        hash(Record(tuple, (Interrupting(),)))
+    tidy(caught.value)
+    assert {frame.filename for frame in traceback.extract_tb(caught.value.__traceback__)} == {__file__}
 
 
 def test_a_wrong_call_is_worded_by_python():
