@@ -86,6 +86,8 @@ def _current_client() -> Any:
         raise ClusterError("rpc_async() needs a Dask client that was made without asynchronous=True")
     if client.status != "running":
         raise ClusterError(f"the Dask client is {client.status}, and has no scheduler to talk to")
+    with contextlib.suppress(ValueError, KeyError):  # this is no worker, or its thread has left the pool already
+        distributed.secede()  # the call may need the very thread that waits for it
     return client
 
 
@@ -127,7 +129,7 @@ class _Call:
         from nbcompiler.tasks.parcels import unpack_answer
 
         if self.sent.cancelled():
-            self.fail("Dask cancelled the call, as it does when its client is closed or restarted")
+            self.fail("Dask cancelled the call, since its client was closed or restarted, or lost its scheduler")
         elif error := self.sent.exception():
             self.fail(f"Dask could not finish the call ({type(error).__name__}: {error})")
         elif isinstance(answer := self.sent.result(), tuple):

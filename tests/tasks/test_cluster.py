@@ -65,6 +65,9 @@ CELL = """
         futures = [rpc_async(name, score, (x[i::2],), {"shift": 1.0}) for i, name in enumerate(("a", "b"))]
         return sum(wait(future) for future in futures) + wait(rpc_async(None, total, [x]))
 
+    def relay(x, hops):
+        return 1 + wait(rpc_async("a", relay, (x, hops - 1))) + wait(rpc_async("a", total, (x,))) if hops else 0
+
     def too_many(x):
         return rpc_async("a", total, (x, x))
 
@@ -139,6 +142,10 @@ def test_a_function_travels_with_its_helpers_and_is_compiled_once_on_each_worker
         assert lines == {(function, "native") for function in ("score", "total", "__init__", "grown", "offset")}
     cell.SCALE = 3.0
     assert soon(rpc_async("a", cell.score, (X,))) == 45.0
+
+
+def test_a_function_sends_itself_to_the_worker_whose_only_thread_it_is_on(client, cell):
+    assert soon(rpc_async("a", cell.relay, (X, 2))) == 32
 
 
 def test_arguments_are_copied_at_the_call_and_keep_their_aliases(client, cell):
@@ -283,4 +290,4 @@ def test_a_cluster_that_loses_all_its_workers_and_then_its_scheduler():
     none, all_gone, no_scheduler = output.splitlines()
     assert none.startswith("the cluster has no workers")
     assert all_gone.startswith("every worker died")
-    assert any(word in no_scheduler for word in ("scheduler", "cancelled", "every worker died"))
+    assert "lost its scheduler" in no_scheduler or no_scheduler == all_gone  # it dismisses its workers as it closes

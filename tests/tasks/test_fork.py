@@ -163,7 +163,7 @@ def test_gives_pythons_answer_under_strict_with_the_task_native(name, no_region_
     assert not any(runner.others.variants for runner in variant.regions.values()), "a type was mispredicted"
 
 
-@pytest.mark.parametrize("name", ["methods", "enumerate and zip", "nested forks"])
+@pytest.mark.parametrize("name", ["a list of instances", "nested forks"])
 def test_every_stage_is_sound_and_runs(name):
     check(source_of(PROGRAMS[name]), (X,), placement="library", stages=True)
 
