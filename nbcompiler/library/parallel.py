@@ -89,7 +89,8 @@ def list_positions(b: Builder, mask: Value, table: Value) -> None:
 def is_atomic(op: str | None, array: Value, values: Value) -> bool:
     """Whether updates give the same result in any order, and the GPU has an instruction for them."""
     dtype = dtype_of(array)
-    return op in ATOMIC and dtype == dtype_of(values) and dtype.kind in "iu" and dtype.itemsize >= 4
+    is_alike = dtype == dtype_of(values) or (op == "add" and dtype_of(values).kind in "iu")  # sums wrap
+    return op in ATOMIC and is_alike and dtype.kind in "iu" and dtype.itemsize >= 4
 
 
 def scatter(
@@ -103,7 +104,7 @@ def scatter(
 
     def update(target: Value, at: Indices, value: Value, op: str) -> None:
         base, place = b.resolve(target, locate(at))
-        b.insert("array::update", [base, value, *place], op=op)
+        b.insert("array::update", [base, b.cast(value, dtype_of(base)), *place], by=op)
 
     def number(at: Indices) -> Value:
         position = b.index(0)

@@ -71,8 +71,8 @@ def _declare_transfer(name: str) -> None:
     declare(f"device::{name}", "value", Level.PYTHON, effects=Effect.UNKNOWN, evaluate=transfer)
 
 
-def _update(array: np.ndarray[Any, Any], value: Any, *indices: int, op: str) -> None:
-    array[indices] = ATOMIC[op](array[indices], value)
+def _update(array: np.ndarray[Any, Any], value: Any, *indices: int, by: str) -> None:
+    array[indices] = ATOMIC[by](array[indices], value)
 
 
 for _name in ("upload", "download", "download_unless_list", "download_result"):
@@ -82,6 +82,6 @@ declare("device::download_all", "", Level.PYTHON, effects=Effect.UNKNOWN, evalua
 # Waits for the device, and brings one element to the code that launches the kernels.
 declare("device::fetch", "array, *indices", Level.LOOPS, effects=Effect.READS, evaluate=lambda array, *at: array[at])
 
-# Combines an element with a value in one indivisible step. `op` is one of `ATOMIC`.
+# Combines an element with a value in one indivisible step. `by` is one of `ATOMIC`.
 _UPDATE = Effect.READS | Effect.WRITES
-declare("array::update", "array, value, *at", Level.NATIVE, effects=_UPDATE, attributes={"op": str}, evaluate=_update)
+declare("array::update", "array, value, *at", Level.NATIVE, effects=_UPDATE, attributes={"by": str}, evaluate=_update)

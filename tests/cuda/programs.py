@@ -183,7 +183,7 @@ PROGRAMS = {
     "scatter onto its own source": Program("def f(x): x[x] = x[::-1]", lambda r, n: (r.permutation(n * n),)),
     "counting": Program(
         "def f(counts, at): np.add.at(counts, at, 2); np.minimum.at(counts, at[::3], at[::3])",
-        lambda r, n: (np.zeros(n, int), r.integers(0, n, n * n)),
+        lambda r, n: (np.zeros(n, np.int32), r.integers(0, n, n * n, np.int32)),
     ),
     "masks": of_rows("x[x > 1.5], np.nonzero(x < 0.7), x[x[:, 0] > 0].mean(axis=0)"),
     "products": Program(

@@ -13,11 +13,10 @@ from nbcompiler.analysis.aliases import read_arrays, written_arrays
 from nbcompiler.backends.cpu import is_brief
 from nbcompiler.backends.cuda.geometry import Geometry, Sharing
 from nbcompiler.backends.cuda.reductions import ReductionWriter, copies_of
-from nbcompiler.backends.loops import element_name, plus
+from nbcompiler.backends.loops import plus
 from nbcompiler.backends.text import Line
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.passes.cuda.nests import COLUMNS, LANES, TEAMS, TILES
 
 LEADING = (*Geometry._fields[:-1], "flags")
@@ -149,7 +148,7 @@ class _KernelWriter(ReductionWriter):
     def write_update(self, node: Node) -> None:
         array, value, *indices = node.inputs
         place = f"{self.arrays[array].data}, {self.offset(array, indices)}"
-        self.line(f"update_{node.attrs['op']}({place}, cast({self.text(value)}, {element_name(dtype_of(array))}))")
+        self.line(f"update_{node.attrs['by']}({place}, {self.text(value)})")
 
     @staticmethod
     def is_vectorised(node: Node) -> bool:
