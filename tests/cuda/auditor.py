@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from nbcompiler.backends.cuda.geometry import constants
 from nbcompiler.runtime.cuda.simulator import Pointer, Simulator, arguments_at, kernel_from
 
 WARP = 2
@@ -43,13 +44,13 @@ class Auditor(Simulator):
         self.counts["uploads" if self.holds(target) else "downloads"] += 1
         super().copy(target, source, size)
 
-    def launch(self, source, parameters, blocks, arguments):
+    def launch(self, source, parameters, blocks, lanes, arguments):
         self.counts["launches"] += 1
         launch = _Launch(self)
         text = self.edit(source).replace("cuda.syncthreads()", "yield")
         text = re.sub(r"cuda.shfl_xor_sync\(\d+, (.+?), (gap_\d+)\)", r"(yield \1, \2)", text) + "    return; yield\n"
         text = re.sub(r"(board_\d+) = cuda.shared.array\(", r"\1 = cuda.shared('\1', ", text)
-        kernel = kernel_from(text, cuda=launch, THREADS=1 << self.block_bits, BLOCK_BITS=self.block_bits, WARP=WARP)
+        kernel = kernel_from(text, cuda=launch, **constants(lanes, self.block_bits, WARP))
         kernel.__globals__.update(
             {name: launch.atomic(f) for name, f in kernel.__globals__.items() if "update_" in name}
         )

@@ -12,7 +12,7 @@ BARRIER = "cuda.syncthreads()"
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_no_kernel_races_or_strays(name, auditor):
     function = PROGRAMS[name].compiled()
-    assert [PROGRAMS[name].problem(function, length) for length in (2, 5)] == [None, None]
+    assert [PROGRAMS[name].problem(function, length) for length in (2, 6)] == [None, None]
 
 
 def without_barrier(number):
@@ -41,15 +41,15 @@ REVERSED = Program(
 )
 def test_each_barrier_is_missed_if_it_is_taken_out(program, barrier, auditor):
     function = program.compiled()
-    assert program.problem(function, 5) is None
+    assert program.problem(function, 6) is None
     auditor.edit = without_barrier(barrier)
     with pytest.raises(Race):
-        function(*program.arguments(5))
+        function(*program.arguments(6))
 
 
 @pytest.mark.parametrize("turns", [0, 1, 7, 5000, 10**9])
 @pytest.mark.parametrize("length", [-3, 0, 1, 33, 1025, 10**9])
 def test_tiles_cover_their_loop_with_little_to_spare(turns, length):
-    teams, lane_bits, piece, pieces, blocks = geometry(Sharing("tiles", 4, True), turns, length, 8)
-    assert teams == turns * pieces and 0 <= (blocks << 8) - (teams << lane_bits) < 256
+    blocks, lanes, teams, piece, pieces = geometry(Sharing("tiles", 4, True), turns, length, 8)
+    assert teams == turns * pieces and 0 <= (blocks << 8) - teams * lanes < 256
     assert pieces * piece >= length and (pieces == 0 if length <= 0 else (pieces - 1) * piece < length)

@@ -25,13 +25,17 @@ class Sharing(NamedTuple):
 
 
 class Geometry(NamedTuple):
-    """All but `blocks` are the first arguments of every kernel."""
-
-    teams: int
-    lane_bits: int
-    piece: int
-    pieces: int
     blocks: int
+    lanes: int
+    teams: int
+    piece: int
+    """For `tiles`: how many turns of the last loop go to one team, and how many such pieces it has."""
+    pieces: int
+
+
+def constants(lanes: int, block_bits: int = BLOCK_BITS, warp: int = WARP) -> dict[str, int]:
+    """What the capitals in a kernel's source stand for."""
+    return {"THREADS": 1 << block_bits, "TEAMS": (1 << block_bits) // lanes, "LANES": lanes, "WARP": warp}
 
 
 def _ceil_div(count: int, size: int) -> int:
@@ -48,16 +52,17 @@ def geometry(sharing: Sharing, turns: int, length: int, block_bits: int) -> Geom
     across, copies, is_even = sharing
     length, piece, pieces = max(length, 0), 0, 1
     to_fill = _bits_for(_ceil_div(FULL, max(turns, 1)))
+    most = min(max((length // copies).bit_length() - 1, 0), block_bits)  # so that each lane has a whole step
     if across == TILES:
-        lane_bits = min(_bits_for(_ceil_div(length, copies)), _bits_for(WARP), block_bits)
+        lane_bits = min(most, _bits_for(WARP))
         step = copies << lane_bits
         steps = max(min(turns * length // (4 * FULL), TURNS_FOR_A_LANE) // copies, 1) if is_even else 1
         pieces = _ceil_div(length, step * steps)
         piece = step * _ceil_div(length, step * max(pieces, 1))
     elif across == COLUMNS:  # a warp's worth of neighbouring columns, unless there are few
-        lane_bits = min(to_fill, max(to_fill - 3, 3), _bits_for(_ceil_div(length, copies)), block_bits)
+        lane_bits = min(to_fill, max(to_fill - 3, 3), most)
     else:  # enough lanes that each load uses whole sectors of memory
         busy = max(_bits_for(_ceil_div(length, TURNS_FOR_A_LANE)), to_fill, 3)
-        lane_bits = min(busy, _bits_for(_ceil_div(length, copies)), block_bits)
+        lane_bits = min(busy, most)
     teams = turns * pieces
-    return Geometry(teams, lane_bits, piece, pieces, _ceil_div(teams, 1 << (block_bits - lane_bits)))
+    return Geometry(_ceil_div(teams, 1 << (block_bits - lane_bits)), 1 << lane_bits, teams, piece, pieces)

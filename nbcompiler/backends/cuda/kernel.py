@@ -1,7 +1,8 @@
 """A scheduled nest of loops as the source of a CUDA kernel.
 
-A kernel finds its team and its lane, works out the counters of its team's turn, and runs that turn. `THREADS`, `WARP`
-and `BLOCK_BITS` are the device's. Teams beyond the last leave at once, which barriers and shuffles allow.
+A kernel finds its team and its lane, works out the counters of its team's turn, and runs that turn. A block has
+`THREADS` threads, in `TEAMS` teams of `LANES`. Those are constants, so a kernel is compiled once for each size of team
+that it meets. Teams beyond the last leave at once, which barriers and shuffles allow.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import read_arrays, written_arrays
 from nbcompiler.backends.cpu import is_brief
-from nbcompiler.backends.cuda.geometry import Geometry, Sharing
+from nbcompiler.backends.cuda.geometry import Sharing
 from nbcompiler.backends.cuda.reductions import ReductionWriter, copies_of
 from nbcompiler.backends.loops import plus
 from nbcompiler.backends.text import Line
@@ -19,7 +20,7 @@ from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.passes.cuda.nests import COLUMNS, LANES, TEAMS, TILES
 
-LEADING = (*Geometry._fields[:-1], "flags")
+LEADING = ("teams", "piece", "pieces", "flags")
 """The parameters that the launcher fills in."""
 FAILED, STOPPING = 0, 1
 """The words of `flags`: a kernel sets the first when a check fails, and the host sets the second on an interrupt."""
@@ -65,14 +66,12 @@ class _KernelWriter(ReductionWriter):
     def locate(self) -> None:
         self.let("thread", "cast(cuda.threadIdx.x, int64)")
         self.let("block", "cast(cuda.blockIdx.x, int64)")
-        self.let("lanes", "1 << lane_bits")
         if self.sharing.across == COLUMNS:
-            self.let("near", "THREADS >> lane_bits")
-            self.let("lane", "thread >> (BLOCK_BITS - lane_bits)")
-            self.let("team", "block * near + (thread & (near - 1))")
+            self.let("lane", "quotient(thread, TEAMS)")
+            self.let("team", "block * TEAMS + (thread & (TEAMS - 1))")
         else:
-            self.let("lane", "thread & (lanes - 1)")
-            self.let("team", "(block * THREADS + thread) >> lane_bits")
+            self.let("lane", "thread & (LANES - 1)")
+            self.let("team", "block * TEAMS + quotient(thread, LANES)")
         with self.suite("if team >= teams:"):
             self.line("return")
         self.let("polls", "cast(0, int64)")
@@ -111,8 +110,7 @@ class _KernelWriter(ReductionWriter):
         if across == TILES:
             start = self.let(self.fresh("first"), plus([start, "tile * piece"]))
             stop = self.let(self.fresh("last"), f"minimum({start} + piece, {stop})")
-        with self.steps(loop.item, plus([start, "lane"]), stop, "lanes", loop.body):
-            return None
+        return self.steps(loop.item, plus([start, "lane"]), stop, "LANES", loop.body)
 
     def turn_of_a_team(self, body: Block) -> None:
         """Every lane computes the scalars, and the first stores them. A barrier parts a write from other accesses."""
@@ -130,7 +128,7 @@ class _KernelWriter(ReductionWriter):
                 self.write(node)
 
     def write_reduce(self, node: Node) -> None:
-        teams = {LANES: ("1", "lanes"), COLUMNS: ("near", "THREADS")}
+        teams = {LANES: ("1", "LANES"), COLUMNS: ("TEAMS", "THREADS")}
         self.reduction(node, teams.get(node.attrs.get("across", "")))
 
     def start_turn(self, loop: Loop) -> None:

@@ -8,16 +8,16 @@ and adds it back, which makes it at least as accurate as NumPy's pairwise sum.
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 
-from nbcompiler.analysis.dependence import ACCESSES
-from nbcompiler.backends.loops import LoopWriter, literal, scalar_name
+from nbcompiler.backends.loops import LoopWriter, literal, plus, scalar_name, times
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Block, Node, Value
+from nbcompiler.ir.types import Scalar
 from nbcompiler.ops.arrays import dtype_of, identity
 from nbcompiler.ops.scalars import SCALAR_OPS
 
@@ -26,12 +26,13 @@ WHOLE_WARP = 2**32 - 1
 
 Total = Sequence[str]
 """A value; and for `argmin` and `argmax`, its position."""
+Finish = Callable[[Sequence[str], Sequence[str]], None]
 
 
 def copies_of(body: Block) -> int:
-    """Only straight code that may be repeated for the same turn can be written out several times."""
+    """How many turns of a loop to interleave, so that their loads are in flight together."""
     nodes = list(body)
-    if not all(n.kind.startswith(("scalar::", "index::")) or n.kind in (*ACCESSES, "prim::Require") for n in nodes):
+    if any(node.blocks or not all(isinstance(v.type, Scalar) for v in node.outputs) for node in nodes):
         return 1
     return next((n for n in (MOST_COPIES, MOST_COPIES // 2) if n * len(nodes) <= MOST_COPIED_NODES), 1)
 
@@ -44,29 +45,28 @@ class ReductionWriter(LoopWriter):
             yield
             self.line(f"{counter} += {step}")
 
-    @contextmanager
-    def steps(self, item: Value, first: str, stop: str, stride: str, body: Block) -> Iterator[list[tuple[str, ...]]]:
-        """Take several turns in each step, node by node. One that is past the end repeats the first.
+    def steps(self, item: Value, first: str, stop: str, stride: str, body: Block, finish: Finish | None = None) -> None:
+        """A loop that takes several turns in each step, node by node, and then the last few singly.
 
-        Yields, at the end of the step, for each turn: whether it is real, its counter, and the body's result.
+        `finish` writes the end of a step, given each turn's result and counter.
         """
-        copies, counter, owner, outer = copies_of(body), self.fresh(item.hint), self.node, self.scalars
-        with self.counting(counter, first, stop, stride if copies == 1 else f"{copies} * {stride}"):
-            turns = [("True", counter)]
-            for copy in range(1, copies):
-                real = self.let(self.fresh("real"), f"{counter} + {copy} * {stride} < {stop}")
-                turns.append(
-                    (real, self.let(self.fresh(item.hint), f"select({real}, {counter} + {copy} * {stride}, {counter})"))
-                )
-            scopes = [ChainMap({item: own}, outer) for _, own in turns]
-            for node in body:
+        counter, owner, outer = self.fresh(item.hint), self.node, self.scalars
+        self.line(f"{counter} = cast({first}, int64)")
+        for copies in dict.fromkeys((copies_of(body), 1)):
+            counters = [plus([counter, times(str(copy), stride)]) for copy in range(copies)]
+            with self.suite(f"while {counters[-1]} < {stop}:"):
+                counters = [counter, *(self.let(self.fresh(item.hint), later) for later in counters[1:])]
+                scopes = [ChainMap({item: own}, outer) for own in counters]
+                for node in body:
+                    for self.scalars in scopes:
+                        self.write(node)
+                self.node, results = owner, []
                 for self.scalars in scopes:
-                    self.write(node)
-            self.node, results = owner, []
-            for self.scalars in scopes:
-                results.append(self.named(body.results[0]))
-            self.scalars = outer
-            yield [(*turn, result) for turn, result in zip(turns, results)]
+                    results.append(self.named(body.results[0]))
+                self.scalars = outer
+                if finish:
+                    finish(results, counters)
+                self.line(f"{counter} += {times(str(copies), stride)}")
 
     def reduction(self, node: Node, team: tuple[str, str] | None) -> None:
         """`team` gives the distance between neighbouring lanes, and that from a team's first lane to past its last."""
@@ -75,24 +75,24 @@ class ReductionWriter(LoopWriter):
         is_float_sum, nothing = op == "add" and dtype.kind == "f", literal(identity(op.removeprefix("arg"), dtype))
         total = [self.fresh(node.output.hint or "total"), *[self.fresh("position")] * op.startswith("arg")]
         error, sizes = self.fresh("error"), [self.named(size) for size in node.inputs]
-        self.assign_all(
-            [*total, *[error] * is_float_sum],
-            [nothing, nothing if is_float_sum else str(FOREVER)][: len(total) + is_float_sum],
-        )
+        self.assign_all(total, [nothing, str(FOREVER)][: len(total)])
+        if is_float_sum:
+            self.line(f"{error} = {nothing}")
+
+        def take_in(items: Sequence[str], counters: Sequence[str]) -> None:
+            if op.startswith("arg"):
+                for item in zip(items, counters):
+                    self.combine(op, dtype, total, item)
+            else:
+                part = self.let(self.fresh("part"), _pairwise(op, dtype, items))
+                self.add_exactly(total[0], error, part) if is_float_sum else self.combine(op, dtype, total, [part])
 
         with ExitStack() as loops:
             for index, size in zip(body.params[:-1], sizes):
                 self.scalars[index] = self.fresh(index.hint)
                 loops.enter_context(self.counting(self.scalars[index], "0", size, "1"))
-            first, stride = ("lane", "lanes") if team else ("0", "1")
-            turns = loops.enter_context(self.steps(body.params[-1], first, sizes[-1], stride, body))
-            if op in ("add", "mul"):  # only these would notice a repeated turn
-                items = [item if real == "True" else f"select({real}, {item}, {nothing})" for real, _, item in turns]
-                part = self.let(self.fresh("part"), _pairwise(op, dtype, items))
-                self.add_exactly(total[0], error, part) if is_float_sum else self.combine(op, dtype, total, [part])
-            else:
-                for _, counter, item in turns:
-                    self.combine(op, dtype, total, [item, counter])
+            first, stride = ("lane", "LANES") if team else ("0", "1")
+            self.steps(body.params[-1], first, sizes[-1], stride, body, take_in)
         if is_float_sum:  # the error is NaN once the total is infinite
             self.line(f"{total[0]} = select({error} == {error}, {total[0]} + {error}, {total[0]})")
         if team:

@@ -36,10 +36,10 @@ def _checked(status: Any, *results: Any) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _function(source: str, parameters: tuple[str, ...], number: int) -> Any:
+def _function(source: str, parameters: tuple[str, ...], lanes: int, number: int) -> Any:
     """The toolkit links the PTX, since the driver refuses any that is newer than itself."""
     capability = cupy.cuda.Device(number).compute_capability
-    ptx = ptx_of(source, parameters, (int(capability[:-1]), int(capability[-1])))
+    ptx = ptx_of(source, parameters, lanes, (int(capability[:-1]), int(capability[-1])))
     binary = Program(ptx, "ptx", ProgramOptions(arch=f"sm_{capability}")).compile("cubin").code
     module = _checked(*driver.cuModuleLoadData(binary))
     return _checked(*driver.cuModuleGetFunction(module, b"kernel"))
@@ -101,8 +101,8 @@ class Card:
         runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, self.stream.ptr)
         self.stream.synchronize()
 
-    def launch(self, source: str, parameters: tuple[str, ...], blocks: int, arguments: int) -> None:
-        function, threads = _function(source, parameters, self.number), 1 << BLOCK_BITS
+    def launch(self, source: str, parameters: tuple[str, ...], blocks: int, lanes: int, arguments: int) -> None:
+        function, threads = _function(source, parameters, lanes, self.number), 1 << BLOCK_BITS
         _checked(*driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, self.stream.ptr, arguments, 0))
         self.launches += 1
         if self.launches % LAUNCHES_AHEAD == 0:

@@ -67,7 +67,7 @@ class Device(Protocol):
 
     def copy(self, target: int, source: int, size: int) -> None: ...
 
-    def launch(self, source: str, parameters: tuple[str, ...], blocks: int, arguments: int) -> None:
+    def launch(self, source: str, parameters: tuple[str, ...], blocks: int, lanes: int, arguments: int) -> None:
         """`arguments` is the address of a table of the arguments' addresses."""
 
     def matmul(self, out: Layout, left: Layout, right: Layout) -> None: ...

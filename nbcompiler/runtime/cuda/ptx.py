@@ -10,7 +10,7 @@ from types import ModuleType
 
 import numpy as np
 
-from nbcompiler.backends.cuda.geometry import BLOCK_BITS, WARP
+from nbcompiler.backends.cuda.geometry import BLOCK_BITS, WARP, constants
 from nbcompiler.runtime import cache
 
 HOPPER = (9, 0)
@@ -24,23 +24,16 @@ def numba_cuda() -> ModuleType:
     return cuda  # type: ignore[no-any-return]
 
 
-def ptx_of(source: str, parameters: Sequence[str], capability: tuple[int, int] = HOPPER) -> str:
-    key = repr((source, parameters, capability, BLOCK_BITS, metadata.version("numba-cuda")))
+def ptx_of(source: str, parameters: Sequence[str], lanes: int = WARP, capability: tuple[int, int] = HOPPER) -> str:
+    key = repr((source, parameters, capability, constants(lanes), metadata.version("numba-cuda")))
     if entry := cache.read(key):
         return entry.decode()
     cuda = numba_cuda()
     from nbcompiler.runtime.cuda.intrinsics import DEVICE_INTRINSICS
     from nbcompiler.runtime.jit import NUMBER_TYPES, signature_of
 
-    device = {"cuda": cuda, "THREADS": 1 << BLOCK_BITS, "BLOCK_BITS": BLOCK_BITS, "WARP": WARP}
-    namespace = {
-        **DEVICE_INTRINSICS,
-        **NUMBER_TYPES,
-        **device,
-        "inf": math.inf,
-        "nan": math.nan,
-        "__name__": "generated",
-    }
+    device = {"cuda": cuda, "inf": math.inf, "nan": math.nan, "__name__": "generated", **constants(lanes)}
+    namespace = {**DEVICE_INTRINSICS, **NUMBER_TYPES, **device}
     exec(source, namespace)
     ptx, _ = cuda.compile_ptx(
         namespace["kernel"], signature_of(parameters), cc=capability, launch_bounds=1 << BLOCK_BITS

@@ -111,10 +111,10 @@ class _DeviceHeap(Heap):
     def launch(self, request: Request) -> None:
         (node, word, kernel), frame, device = request, self.frame, self.device
         assert kernel is not None
-        *leading, blocks = geometry(kernel.sharing, frame[word], frame[word + 1], device.block_bits)
+        blocks, lanes, *leading = geometry(kernel.sharing, frame[word], frame[word + 1], device.block_bits)
         if blocks:
             frame[word : word + len(LEADING)] = *leading, device.flags
-            device.launch(self.sources[node], kernel.parameters, blocks, self.table + 8 * word)
+            device.launch(self.sources[node], kernel.parameters, blocks, lanes, self.table + 8 * word)
         if node.outputs:  # it has checks, and nothing later may run unless they held
             frame[word] = self.fetch(flag := device.flags + 8 * FAILED, np.dtype(np.int64))
             if frame[word]:

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.backends.cuda.geometry import constants
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.ops.builder import SMALL
 from nbcompiler.ops.devices import ATOMIC
@@ -109,9 +110,9 @@ class Simulator:
     def copy(self, target: int, source: int, size: int) -> None:
         ctypes.memmove(target, source, size)
 
-    def launch(self, source: str, parameters: tuple[str, ...], blocks: int, arguments: int) -> None:
+    def launch(self, source: str, parameters: tuple[str, ...], blocks: int, lanes: int, arguments: int) -> None:
         cuda, threads = numba_cuda(), 1 << self.block_bits
-        kernel = kernel_from(source, cuda=cuda, THREADS=threads, BLOCK_BITS=self.block_bits, WARP=1)
+        kernel = kernel_from(source, cuda=cuda, **constants(lanes, self.block_bits, warp=1))
         cuda.jit(kernel)[blocks, threads](*arguments_at(arguments, parameters))
 
     def matmul(self, out: Layout, left: Layout, right: Layout) -> None:
