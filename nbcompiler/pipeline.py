@@ -50,6 +50,7 @@ from nbcompiler.passes.lower import lower_to_loops
 from nbcompiler.passes.merge import merge_loops
 from nbcompiler.passes.naming import erase_shapes, name_sizes
 from nbcompiler.passes.pairs import split_complex
+from nbcompiler.passes.parts import merge_parts
 from nbcompiler.passes.place import form_regions
 from nbcompiler.passes.predicate import hoist_guards
 from nbcompiler.passes.recurrence import carry_recurrences
@@ -147,6 +148,7 @@ CPU_LOOPS = (
     Pass("loops", hoist_invariants, on_cpu),  # merging compares the bounds of inner loops, so they must be shared
     Pass("loops", eliminate_common_subexpressions, on_cpu),
     Pass("loops", merge_loops, on_cpu),
+    Pass("loops", merge_parts, on_cpu),
     Pass("loops", eliminate_common_subexpressions, on_cpu),  # forwards each store to the loads that now follow it
     Pass("loops", contract_arrays, on_cpu),
     Pass("loops", fold_constants, on_cpu),

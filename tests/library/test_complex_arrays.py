@@ -69,6 +69,14 @@ def test_an_object_holds_a_complex_array():
     check(source, (waves(5),))
 
 
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_both_parts_are_summed_in_one_loop(axis):
+    function = check(f"def f(z): return z.sum({axis})", (waves(3, 20),), stages=True)
+    (region,) = function.stages(waves(3, 20))[-1].graph.find("prim::Region")
+    loads = [node for node in region.subgraph.find("array::load") if node.inputs[0].hint == "z"]
+    assert len(loads) == 2 and loads[0].block is loads[1].block
+
+
 def test_a_long_sum_is_as_accurate_as_numpys():
     z = np.full(300_000, 0.1 + 0.7j, np.complex64)
     check("def f(z): return z.sum(), z.reshape(-1, 1000).sum(0), z.reshape(-1, 1000).mean(1)", (z,))
