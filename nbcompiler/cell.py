@@ -15,7 +15,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from nbcompiler import pipeline
-from nbcompiler.dispatch import Context, Dispatcher, compiling, has_device_work, refusal
+from nbcompiler.dispatch import Context, Dispatcher, compiling, refusal
 from nbcompiler.frontend.unit import Uncompilable, Unit, check_compilable
 from nbcompiler.function import ScriptFunction, check_device
 from nbcompiler.ir.errors import CompileError
@@ -23,7 +23,6 @@ from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.ops.classes import is_plain_class
 from nbcompiler.ops.markers import IGNORED
-from nbcompiler.runtime.cuda.residence import call_on_device
 from nbcompiler.runtime.tracebacks import tidy
 
 DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom
@@ -111,8 +110,7 @@ class Cell:
                 raise refusal(str(error), unit.range_of(body[0])) from None
         else:
             if (variant := Dispatcher(graph, self.context).variant_for(())).has_native_code:
-                is_on_gpu = self.context.device == "cuda" and has_device_work(variant.graph)
-                return (call_on_device(variant.run, ()) if is_on_gpu else variant.run())[0]
+                return variant.call()[0]
         return self.as_python(statements, is_shown)
 
 

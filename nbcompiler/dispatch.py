@@ -32,7 +32,7 @@ from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL, warm_blocks
 from nbcompiler.passes.predict import UNKNOWN_OPERAND
 from nbcompiler.passes.tasks import serves_tasks
 from nbcompiler.runtime.cuda.region import DeviceRegion
-from nbcompiler.runtime.cuda.residence import residing
+from nbcompiler.runtime.cuda.residence import call_on_device, residing
 from nbcompiler.runtime.guards import ANYTHING_ELSE, make_guard
 from nbcompiler.runtime.host import Program, load_host
 from nbcompiler.runtime.native import NativeRegion
@@ -112,10 +112,6 @@ def python_ops(graph: Graph) -> list[Node]:
     return sorted([*hosted, *handlers], key=lambda node: KNOCK_ON.get(reason_for(node), 0))
 
 
-def has_device_work(graph: Graph) -> bool:
-    return any(region.attrs.get("device") == "cuda" for region in graph.find("prim::Region"))
-
-
 def is_reached(node: Node) -> bool:
     return node.parent is None or (node.block in warm_blocks(node.parent) and is_reached(node.parent))
 
@@ -160,6 +156,12 @@ class Variant:
         _ = self.has_native_code
         with compiling(self.graph):
             return load_host(self.graph, self.context.namespace, self.link)
+
+    def call(self, *arguments: Any) -> Sequence[Any]:
+        """Run it as the whole of a call, which on a GPU ends with the arrays coming back."""
+        is_on_gpu = any(region.attrs.get("device") == "cuda" for region in self.graph.find("prim::Region"))
+        results: Sequence[Any] = call_on_device(self.run, arguments) if is_on_gpu else self.run(*arguments)
+        return results
 
     def link(self, region: Node) -> Program:
         self.regions[region] = RegionRunner(region, self.context)

@@ -36,6 +36,12 @@ def test_the_architecture_example_runs():
     assert namespace["stage"].graph.find("prim::FusionGroup")
 
 
+def test_the_gpu_example_runs(tmp_path, capsys):
+    (path := tmp_path / "example.py").write_text("\n".join(examples("docs/gpu.md")))
+    runpy.run_path(str(path))
+    assert "a kernel on the GPU" in capsys.readouterr().out
+
+
 def test_the_composite_example_runs(tmp_path):
     (path := tmp_path / "example.py").write_text("\n".join(examples("docs/composites.md")))
     runpy.run_path(str(path))  # its function is strict, so all of it has been compiled

@@ -12,6 +12,7 @@ from nbcompiler.explore.sandbox import CannotRun
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.passes.broadcasts import ELEMENTWISE
+from nbcompiler.runtime.cuda.device import what_is_missing
 
 SECONDS_FOR_A_STAGE = 10.0
 WRITES_FILES = ("save", "savez", "savez_compressed", "savetxt", "tofile", "dump", "memmap")
@@ -86,9 +87,11 @@ def check(compilation: Compilation, allow_effects: bool = False, seconds: float 
         verdict.message = f"All {len(compilation.stages)} stages agree with Python."
 
     # Machine code from an unchecked pass of the user's could loop for ever, or write anywhere.
-    if compilation.is_complete and (compilation.is_usual or "slow" not in verdict.stages):
+    if subject.dispatcher.context.device == "cuda" and what_is_missing():
+        verdict.message += " There is no GPU to check the kernels on."
+    elif compilation.is_complete and (compilation.is_usual or "slow" not in verdict.stages):
         variant = compilation.variant()
-        if problem := difference(want, observe(subject, lambda *arguments: variant.run(*arguments)[0])):
+        if problem := difference(want, observe(subject, lambda *arguments: variant.call(*arguments)[0])):
             verdict.culprit = "machine code"
         verdict.message += f" The machine code differs: {problem}." if problem else " The machine code agrees too."
     if want.error is not None:

@@ -151,7 +151,7 @@ def _vector_obstacle(loop: Loop) -> str:
 
 def thread_remarks(graph: Graph) -> Iterator[Remark]:
     """Why each outermost loop that the user wrote is not a kernel."""
-    for node in (node for part in pipeline.regions(graph) for node in part.block if node.kind == "prim::Loop"):
+    for node in (node for part in pipeline.on_cpu(graph) for node in part.block if node.kind == "prim::Loop"):
         if not (loop := Loop(node)).is_generated:
             carried = [variable.param.hint for variable in loop.carried if variable.param.hint]
             why = (

@@ -74,6 +74,8 @@ def profile(compilation: Compilation, allow_effects: bool = False) -> Profile:
     subject = runnable(compilation, allow_effects)
     if not compilation.is_complete:
         raise CannotRun("The compilation did not finish, so there is no code to measure.")
+    if subject.dispatcher.context.device == "cuda":
+        raise CannotRun("Profile times the CPU alone. Kernels on a GPU need a profiler such as Nsight Compute.")
     bare, probed = compilation.variant(), compilation.variant()
     probes = insert_probes(probed.graph)
 

@@ -58,7 +58,7 @@ class ScriptMagic:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
         self.original: Callable[[str, str], Any] = shell.find_cell_magic("script")
-        self.__name__ = "script"
+        self.__name__, self.has_said_no_gpu = "script", False
 
     def __call__(self, line: str, cell: str) -> Any:
         if _names_a_program(line):
@@ -68,7 +68,8 @@ class ScriptMagic:
         except ValueError as error:
             raise UsageError(str(error)) from None
         runner = self.cell(ExploringCell if flags.explore else Cell, line, cell, flags.strict, flags.device)
-        if flags.device == "cuda" and (missing := what_is_missing()):
+        if flags.device == "cuda" and not self.has_said_no_gpu and (missing := what_is_missing()):
+            self.has_said_no_gpu = True
             print(f"%%script: there is no GPU to run on, so this can only be explored. {missing}", file=sys.stderr)
         try:
             value = runner.run()

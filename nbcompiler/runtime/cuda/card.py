@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import cupy
@@ -35,6 +36,10 @@ def _checked(status: Any, *results: Any) -> Any:
     return results[0] if results else None
 
 
+def _stream(handle: int) -> Any:
+    return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+
+
 @lru_cache(maxsize=4096)
 def _function(source: str, parameters: tuple[str, ...], lanes: int, number: int) -> Any:
     """The toolkit links the PTX, since the driver refuses any that is newer than itself."""
@@ -59,15 +64,15 @@ class Card:
     def on_streams(self, streams: Sequence[int]) -> Iterator[None]:
         outer, current = self.stream, cupy.cuda.get_current_stream()
         first, *others = dict.fromkeys(0 if handle == LEGACY_STREAM else handle for handle in streams or [current.ptr])
-        self.stream = current if first == current.ptr else cupy.cuda.ExternalStream(first)
+        self.stream = current if first == current.ptr else _stream(first)
         for handle in others:
-            self.stream.wait_event(cupy.cuda.ExternalStream(handle).record())
+            self.stream.wait_event(_stream(handle).record())
         try:
             with nullcontext() if self.stream is current else self.stream:
                 yield
         finally:
             for handle in others:
-                cupy.cuda.ExternalStream(handle).wait_event(self.stream.record())
+                _stream(handle).wait_event(self.stream.record())
             self.stream = outer
 
     def check_address(self, address: int) -> None:
