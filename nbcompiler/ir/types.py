@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -129,7 +130,8 @@ class Array(Type):
         return f"{dtype_name(self.dtype)}[{extents}]" + (f"{{{', '.join(notes)}}}" if notes else "")
 
 
-RECORDS: dict[str, type] = {cls.__name__: cls for cls in (tuple, list, slice, range, zip, enumerate, reversed, complex)}
+_ITERATORS = zip, enumerate, reversed, itertools.product, np.ndindex
+RECORDS: dict[str, type] = {cls.__name__: cls for cls in (tuple, list, slice, range, complex, *_ITERATORS)}
 COMPLEX = (complex, np.complex64, np.complex128)
 """A complex scalar is a record of two floats."""
 

@@ -151,6 +151,11 @@ def as_length(b: Tracer, x: Traced) -> Number:
     return Number(length)
 
 
+@lowers("py::foreseen")
+def foreseen(b: Tracer, entry: Traced) -> bool:
+    return True
+
+
 @lowers("py::are_tuples")
 def are_tuples(b: Tracer, *values: Traced) -> bool:
     return all(type(value) is tuple and len(value) == b.node.attrs["count"] for value in values)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.broadcast import Axis, rank, same_size, view
@@ -23,6 +26,7 @@ from nbcompiler.library.traced import (
     describe,
     is_array,
     merge,
+    python_class,
 )
 from nbcompiler.ops.typeof import fields_of
 
@@ -83,6 +87,9 @@ def items_of(b: Tracer, x: Traced) -> Items:
         return Items(
             count, lambda i: tuple(part.at(i) for part in parts), lambda: [t for p in parts for t in p.is_unchanged()]
         )
+    if isinstance(x, Lazy) and x.cls in (itertools.product, np.ndindex):
+        factors = x.fields if x.cls is itertools.product else [range_(b, size) for size in x.fields]
+        return _combinations(b, [items_of(b, factor) for factor in factors])
     if isinstance(x, Lazy) and x.cls is enumerate:
         inner, first = items_of(b, x.fields[0]), as_index(b, x.fields[1])
         checked(b, "add", inner.length, first)
@@ -91,6 +98,23 @@ def items_of(b: Tracer, x: Traced) -> Items:
         inner = items_of(b, x.fields[0])
         return Items(inner.length, lambda i: inner.at(b.sub(b.sub(inner.length, 1), i)))
     raise Unsupported(f"a loop over {describe(x)} has no native form")
+
+
+def _combinations(b: Tracer, factors: list[Items]) -> Items:
+    """One item of each factor, with the last changing fastest."""
+    count = b.index(1)
+    for factor in factors:
+        count = checked(b, "mul", count, factor.length)
+
+    def at(position: Value) -> Traced:
+        items = []
+        for factor in reversed(factors[1:]):
+            quotient = b.op("floordiv", position, b.op("max", factor.length, 1))
+            items.append(factor.at(b.sub(position, b.mul(quotient, factor.length))))
+            position = quotient
+        return (*(first.at(position) for first in factors[:1]), *reversed(items))
+
+    return Items(count, at)
 
 
 def is_iterator(x: Traced) -> bool:
@@ -105,8 +129,8 @@ def pick(b: Tracer, sequence: Traced, index: Traced) -> Traced:
         if bounds[2] == 0 or not all(bound is None or type(bound) is int for bound in bounds):
             raise Unsupported("that is not a valid slice")
         return sequence[slice(*bounds)]
-    if is_iterator(sequence):
-        raise Unsupported("an iterator has no items by position")
+    if class_of(sequence) not in (tuple, list, range):
+        raise Unsupported(f"an item of {describe(sequence)} has no native form")
     items = items_of(b, sequence)
     position = checked_index(b, as_index(b, index), items.length)
     if type(sequence) in (tuple, list) and sequence and position.is_constant:
@@ -191,6 +215,24 @@ def after(b: Tracer, whole: Traced, item: Traced) -> Lazy:
 @implements(zip)
 def zip_(b: Tracer, *iterables: Traced) -> Traced:
     return iterable(b, Lazy(zip, iterables))
+
+
+@implements(itertools.product)
+def product(b: Tracer, *iterables: Traced, repeat: Traced = 1) -> Traced:
+    """Python copies its arguments first, which can be left out only for those that cannot change."""
+    times = constant(repeat, "the number of repeats")
+    if type(times) is not int or not 0 <= times <= 8 or not all(class_of(x) in (range, tuple) for x in iterables):
+        raise Unsupported("only a few ranges or tuples are combined natively")
+    return iterable(b, Lazy(itertools.product, iterables * times))
+
+
+@implements(np.ndindex)
+def ndindex(b: Tracer, *shape: Traced) -> Traced:
+    given = shape[0] if len(shape) == 1 and type(shape[0]) is tuple else shape
+    if not all(python_class(size) is int for size in given):
+        raise Unsupported("only Python's ints are native as sizes here")
+    b.guard(*(b.op("le", 0, as_index(b, size)) for size in given))
+    return iterable(b, Lazy(np.ndindex, tuple(given)))
 
 
 @implements(enumerate)

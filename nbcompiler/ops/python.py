@@ -99,6 +99,13 @@ def _are_tuples(*values: Any, count: int) -> bool:
     return all(type(value) is tuple and len(value) == count for value in values)
 
 
+def entry_of(container: Any, key: Any) -> Any:
+    """`container[key]` where that runs none of the user's code and does not raise, and otherwise `unbound`."""
+    if type(container) is list and type(key) is int and -len(container) <= key < len(container):
+        return container[key]
+    return container.get(key, UNBOUND) if type(container) is dict else UNBOUND
+
+
 def _set_field(owner: Any, value: Any, name: str, of: type) -> None:
     (object.__setattr__ if type(owner) is of else setattr)(owner, name, value)
 
@@ -239,6 +246,8 @@ _op(
     attributes={"name": str, "local": bool, "skipped": int},
     effects=Effect.RAISES,
 )
+_op("py::entry", "container", entry_of, attributes={"key": object}, effects=Effect.READS)
+_op("py::foreseen", "entry", lambda entry: False, "False", effects=Effect.NONE)  # it holds in native code alone
 _op("py::new_cell", "", CellType, effects=Effect.ALLOCATES)
 _op("py::read_cell", "cell", read_cell, effects=Effect.READS)
 _op("py::write_cell", "cell, value", write_cell, effects=Effect.WRITES)

@@ -19,6 +19,7 @@ from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type, 
 from nbcompiler.ops.typeof import type_of
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.dce import remove_dead_code
+from nbcompiler.passes.entries import read_entries_ahead, type_of_entry
 from nbcompiler.passes.fold import fold_constants
 from nbcompiler.passes.globals import share_variables
 from nbcompiler.passes.methods import MethodResolver, classes_of, is_array_or_number
@@ -35,7 +36,7 @@ def infer_types(graph: Graph, call: Call) -> None:
     while True:
         share_variables(graph)
         inference.run()
-        if methods.resolve() or rename_reshaped(graph):
+        if methods.resolve() or rename_reshaped(graph) or read_entries_ahead(graph, call):
             for clean_up in (lower_tuples, fold_constants, remove_dead_code):
                 clean_up(graph)
         elif not (inference.give_up_waiting() or inference.pin_arguments() or inference.host_containers()):
@@ -106,6 +107,8 @@ class _Inference:
                 node.output.type = future_of(type_at_use(node.blocks[0].results[0]))
             elif node.kind == "prim::RpcAsync":
                 node.output.type = future_of(result_of_remote_call(node, self.call, infer_types))
+            elif node.kind == "py::entry":
+                node.output.type = type_of_entry(node.inputs[0], node.attrs["key"], self.call)
             elif node.kind == "py::peek":
                 value = node.attrs["variable"].get()
                 node.output.type = Literal(value) if node.output in self.pinned else self.sites.current(type_of(value))

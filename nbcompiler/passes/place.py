@@ -31,8 +31,10 @@ from nbcompiler.passes.tasks import is_upkeep, loops_in_task
 
 GLUE = {"prim::Constant", "prim::Uninitialized", "prim::TupleConstruct", "py::slice", "py::iterable"}
 GLUE |= {"py::peek", "py::bound", "py::publish", "py::new_cell", "py::read_cell", "py::write_cell"}
-GLUE |= {"py::has_class", "py::as_class", "py::other_class", "py::are_tuples"}
+GLUE |= {"py::has_class", "py::as_class", "py::other_class", "py::are_tuples", "py::entry", "py::foreseen"}
 """Ops that only pass values about. They run wherever their neighbours do, and have no placement of their own."""
+READ_AHEAD = ("py::peek", "py::entry")
+"""The host reads these before a region starts."""
 
 
 TOO_SMALL = "it is too little work to leave Python for"
@@ -155,7 +157,7 @@ class Placer:
 
     def own_place(self, node: Node) -> Place:
         types = [leaf for value in node.inputs for leaf in leaves(type_at_use(value))]
-        if node.kind in ("py::peek", "py::expect"):  # an annotation is gone before regions are formed
+        if node.kind in (*READ_AHEAD, "py::expect"):  # an annotation is gone before regions are formed
             return Place.NATIVE
         if node.kind in FOR_TASKS or is_upkeep(node):
             return Place.LIBRARY
@@ -226,14 +228,15 @@ class Placer:
         is_heavy = any(map(self.is_heavy, work))
         if not work or not (is_heavy or not (self.has_python or loops_in_task(run[0]))):
             return False
-        peeks = [node for outer in run for node in outer.walk() if node.kind == "py::peek" and not is_in_handler(node)]
+        peeks = [node for outer in run for node in outer.walk() if node.kind in READ_AHEAD and not is_in_handler(node)]
         waits = any(ANY in leaves(value.type) for value in (*free_values(run), *(peek.output for peek in peeks)))
         if is_deferred and not waits:
             return False  # compiling it later would learn nothing new
         first = next(node for node in run if node not in peeks)
         shared: dict[object, Node] = {}
         for peek in peeks:
-            twin = shared.setdefault((peek.attrs["variable"].key, peek.output.type), peek.move_before(first))
+            what = (*peek.inputs, peek.attrs["key"]) if peek.inputs else peek.attrs["variable"].key
+            twin = shared.setdefault((what, peek.output.type), peek.move_before(first))
             if twin is not peek:
                 peek.replace_with(twin.outputs)
         outline(

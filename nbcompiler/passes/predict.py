@@ -52,7 +52,7 @@ LIBRARY_FAMILIES = ("np::", "scipy::", "nn::", "composite::")
 READING_METHODS = {name for cls in (np.ndarray, np.ufunc, np.random.Generator) for name in dir(cls)} - {"shuffle"}
 LIST_READERS = ("py::iterable", "py::spread", "builtins::len")
 MAKE_OBJECTS = ("prim::ListConstruct", "prim::DictConstruct", "py::new_cell", "py::new")
-ITERATORS = ("builtins::zip", "builtins::enumerate", "builtins::reversed")
+ITERATORS = ("builtins::zip", "builtins::enumerate", "builtins::reversed", "itertools::product", "np::ndindex")
 
 
 class Prediction(NamedTuple):

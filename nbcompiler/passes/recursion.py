@@ -24,9 +24,10 @@ from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY
 from nbcompiler.ops.regions import counted_loops, write_rest
 from nbcompiler.ops.variables import Variable
+from nbcompiler.passes.predict import ITERATORS
 
 MOST_CALLS = 12
-ONE_WAY = ("builtins::zip", "builtins::enumerate", "builtins::reversed", "py::snippet", "prim::DictConstruct")
+ONE_WAY = (*ITERATORS, "py::snippet", "prim::DictConstruct")
 """Native code cannot index these, and Python's own recursion is quicker than this loop run by Python."""
 
 

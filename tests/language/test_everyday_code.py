@@ -1,5 +1,7 @@
 """Idioms from notebooks of real work, each of which must be native."""
 
+from collections import defaultdict
+
 import numpy as np
 import pytest
 
@@ -72,3 +74,90 @@ def test_a_loop_that_collects_values_of_unknown_type_is_compiled_when_it_is_reac
     np.testing.assert_allclose(function([-1.0, -2.0]), function.py_func([-1.0, -2.0]), rtol=1e-15)
     assert worst_placement(function, [-1.0, -2.0]) == "library"
     assert [line.placement for line in function.explain([-1.0, -2.0]).lines[2:5]] == ["native"] * 3
+
+
+DECAY = """
+    WEIGHTS = [0.25, 0.75]
+    def f(x, options):
+        for i in range(1, options["steps"]):
+            x[i] = options["rate"] * (WEIGHTS[0] * x[i - 1] + WEIGHTS[-1] * x[i])
+        return x + options["offset"]
+"""
+
+
+def test_a_dict_of_options_and_a_global_list_are_read_in_a_native_loop():
+    options = {"steps": 4, "rate": 0.5, "offset": np.ones(4), "name": "decay"}
+    function = check(DECAY, (np.arange(4.0), options), (np.arange(4.0), options | {"rate": 0.1}), stages=True)
+    assert function.dispatcher.compilations == 1
+    function.__globals__["WEIGHTS"][0] = 0.0
+    assert function(np.ones(4), options).tolist() == [2.0, 1.375, 1.375, 1.375]
+
+
+def test_options_that_are_not_as_they_were_at_first():
+    usual = {"steps": 4, "rate": 0.5, "offset": 1}
+    unusual = [
+        usual | {"rate": 2},
+        usual | {"rate": None},
+        {"steps": 3},
+        usual | {"steps": 9},
+        defaultdict(int, steps=2),
+    ]
+    check(DECAY, *((np.arange(4.0), options) for options in (usual, *unusual)), placement=None)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        'options["rate"] += 1',
+        'state["rate"] = i',
+        'try:\n            total += 1 // (i % 2)\n        except ZeroDivisionError:\n            options["rate"] += 1',
+    ],
+    ids=["directly", "through an alias", "in a handler"],
+)
+def test_an_option_that_changes_in_the_loop_is_read_again(change):
+    source = f"""
+def f(options):
+    total, state = 0, next(iter([options]))
+    for i in range(4):
+        total += options["rate"] * np.arange(3).sum()
+        {change}
+    return total
+"""
+    check(source, ({"rate": 1},), placement=None)
+
+
+def test_an_option_is_read_again_when_what_was_taken_for_an_array_is_the_list_itself():
+    source = """
+        def f(values, options):
+            target, total = options["target"], 0.0
+            for i in range(3):
+                target[0] += 1
+                total += values[0] * np.arange(3).sum()
+            return total
+    """
+    same = [1.0]
+    check(source, ([1.0], {"target": np.ones(1)}), (same, {"target": same}), placement=None)
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        "itertools.product(range(len(x)), range(n, 0, -2))",
+        "itertools.product((0, n), repeat=2)",
+        "np.ndindex(x.shape)",
+        "np.ndindex(2, n)",
+    ],
+)
+def test_a_loop_over_all_combinations(items):
+    source = f"""
+        import itertools
+        def f(x, n):
+            for i, j in {items}:
+                x[i, j] += 2 * x[0, 0] + j
+            return x
+    """
+    check(source, *((np.ones((3, 4)), n) for n in (2, 0, -1, 5)), (np.ones((3, 0)), 1), stages=True)
+
+
+def test_python_finishes_a_loop_over_combinations_from_where_native_code_stopped():
+    check("def f(n):\n    k = 1\n    for i, j in np.ndindex(n, n):\n        k = 1000 * k + i - j\n    return k", (4,))

@@ -112,8 +112,8 @@ def test_a_notice_names_the_helper_and_the_first_cause(shell, capsys):
 
 
 def test_explain_gives_a_line_its_cause_and_not_what_follows_from_that(shell):
-    run(shell, "%%script\ndef f(x, options):\n    for _ in range(3):\n        x = x[0] * options['scale'] + 1")
-    assert run(shell, "f.explain(np.ones(3), {'scale': 2})").lines[1].remarks == ["it works on a Python dict"]
+    run(shell, "%%script\ndef f(x, options):\n    for _ in range(3):\n        x = x[0] * options[len(x)] + 1")
+    assert run(shell, "f.explain(np.ones(3), {3: 2})").lines[1].remarks == ["it works on a Python dict"]
 
 
 def test_explaining_a_method_without_its_instance_says_what_to_give(shell):

@@ -1,0 +1,70 @@
+"""Read `options["rate"]` and `WEIGHTS[0]` before a region starts, so that the loop around them can be native.
+
+The caller's dicts and lists are not in the native heap, so native code cannot change them, and an entry that is read
+ahead stays true for as long as native code runs. Python may change them, so it always looks for itself: `py::foreseen`
+holds in native code alone.
+
+                                             %ahead = py::entry[key="rate"](%options)
+    %r = py::getitem(%options, "rate")  ->   %r = prim::If(py::foreseen(%ahead))
+                                               block0(): -> (%ahead)
+                                               block1(): -> (py::getitem(%options, "rate"))
+"""
+
+from __future__ import annotations
+
+from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.rewrite import Cursor
+from nbcompiler.ir.types import ANY, Literal, Object, Ref, Type, leaves
+from nbcompiler.ops.python import entry_of
+from nbcompiler.ops.slots import is_native
+from nbcompiler.ops.typeof import is_definition, type_of
+from nbcompiler.passes.call import Call
+from nbcompiler.passes.globals import is_in_handler
+from nbcompiler.passes.predict import live_nodes
+from nbcompiler.passes.unroll import as_usual_case
+
+
+def read_entries_ahead(graph: Graph, call: Call) -> bool:
+    """Gives whether the graph changed."""
+    # In a region that is compiled again, Python may run between the reading of an entry and its use.
+    stale = [node for node in graph.find("py::foreseen") if not _can_be_read_ahead(node.inputs[0].node)]
+    for node in stale:
+        node.replace_with([graph.constant(False)])
+    lookups = [node for node in live_nodes(graph.block) if node.kind == "py::getitem" and not is_in_handler(node)]
+    return any([_read_ahead(node, call) for node in lookups]) or bool(stale)  # noqa: C419  (each must run)
+
+
+def type_of_entry(container: Value, key: object, call: Call) -> Type:
+    """As the entry is now, if it is plain data. A region checks that of whatever reaches it."""
+    graph, found = container.node.graph, UNBOUND
+    if container.node.kind == "py::peek":
+        found = entry_of(container.node.attrs["variable"].get(), key)
+    elif container in graph.inputs and call.arguments:
+        found = entry_of(call.arguments[graph.inputs.index(container)], key)
+    type_ = ANY if found is UNBOUND else type_of(found)
+    has_code = any(isinstance(t, Ref) or (isinstance(t, Literal) and is_definition(t.value)) for t in leaves(type_))
+    return type_ if is_native(type_) and not has_code else ANY
+
+
+def _can_be_read_ahead(entry: Node) -> bool:
+    return entry.kind == "py::entry" and (
+        entry.inputs[0].node.kind == "py::peek" or entry.inputs[0] in entry.graph.inputs
+    )
+
+
+def _read_ahead(lookup: Node, call: Call) -> bool:
+    container, index = lookup.inputs
+    if container.type not in (Object("dict"), Object("list")) or type(index.constant) not in (str, int):
+        return False
+    check = container.node if container.node.kind == "py::bound" else None
+    source = check.inputs[0] if check else container
+    if type_of_entry(source, index.constant, call) == ANY:
+        return False
+    is_own_check = check is lookup.previous and len(container.uses) == 1
+    cursor = Cursor(lookup)
+    ahead = cursor.value("py::entry", [source], key=index.constant)
+    as_usual_case(lookup, cursor.value("py::foreseen", [ahead])).end.add_input(ahead)
+    if check and is_own_check:  # a variable that has an entry is bound
+        check.move_before(lookup)
+    return True
