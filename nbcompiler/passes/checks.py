@@ -16,12 +16,15 @@ from collections import ChainMap
 from collections.abc import Hashable
 
 from nbcompiler.analysis.aliases import VIEWS
-from nbcompiler.analysis.ranges import Ranges
+from nbcompiler.analysis.ranges import LEAST, MOST, Ranges
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import B8, I64
 from nbcompiler.ops.builder import Builder, is_pure
 from nbcompiler.passes.fold import fold_node
+
+FEW_GUARDS = 8
+"""So few on one integer are left apart, since each may yet be proved."""
 
 Known = ChainMap[Hashable, Value]
 """The value to use in place of a value, a linear form or an op."""
@@ -31,11 +34,42 @@ def remove_checks(graph: Graph) -> None:
     _Prover(graph).block(graph.block, ChainMap())
 
 
+def _limits(test: Node) -> tuple[Value, int, int] | None:
+    """The integer that a test holds between two constants, and those."""
+    parts = [value.node for value in test.inputs]
+    if test.kind == "scalar::and" and all(part.kind == "scalar::le" for part in parts):
+        (low, x), (same, high) = (part.inputs for part in parts)
+        if x is same and x.type == I64 and low.is_constant and high.is_constant:
+            return x, int(low.constant), int(high.constant)
+    if test.kind == "scalar::not" and parts[0].kind in ("index::add_overflows", "index::sub_overflows"):
+        x, step = parts[0].inputs
+        if step.is_constant:
+            shift = int(step.constant) * (1 if parts[0].kind == "index::add_overflows" else -1)
+            return x, max(LEAST - shift, LEAST), min(MOST - shift, MOST)
+    return None
+
+
+def _merge_limits(block: Block) -> None:
+    """Guards that leave to one checkpoint can be one. LLVM takes cubic time over many tests of the same integer."""
+    groups: dict[tuple[Value, Value], list[tuple[Node, int, int]]] = {}
+    for guard in block:
+        if guard.kind == "prim::Guard" and (limits := _limits(guard.inputs[0].node)):
+            groups.setdefault((limits[0], guard.inputs[1]), []).append((guard, *limits[1:]))
+    for (x, _), group in groups.items():
+        if len(group) > FEW_GUARDS:
+            (first, *later), lows, highs = zip(*group)
+            b = Builder(first)
+            first.set_input(0, b.all(b.op("le", max(lows), x), b.op("le", x, min(highs))))
+            for guard in later:
+                guard.destroy()
+
+
 class _Prover:
     def __init__(self, graph: Graph) -> None:
         self.b, self.ranges = Builder(graph.block.end), Ranges()
 
     def block(self, block: Block, known: Known) -> None:
+        _merge_limits(block)
         for node in (*block, block.end):
             for slot, value in enumerate(node.inputs):
                 while value in known:

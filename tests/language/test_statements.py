@@ -83,6 +83,13 @@ def test_errstate_applies_inside_its_block_only():
     check(source, (np.array([1.0, 2.0]),), (np.array([0.0]),), placement="library")
 
 
+def test_many_overflow_checks_on_one_integer_become_one():
+    lines = "".join(f"    y += float(x * {k}) + float(x - {k})\n" for k in range(2, 12))
+    edges = [sign * (2**63 // 11) + step for sign in (1, -1) for step in (-1, 0, 1)]
+    f = check(f"def f(x):\n    y = 0.0\n{lines}    return y", *((x,) for x in (3, *edges)), slack=0)
+    assert len(f.stages(3)[-1].graph.find("prim::Guard")) == 1
+
+
 def test_a_long_elif_chain_is_native():
     arms = "".join(f"    elif x == {k}:\n        y = {k * k}\n" for k in range(1, 300))
     check(f"def f(x):\n    if x == 0:\n        y = -1\n{arms}    return y", (0,), (150,), (299,), (300,))
