@@ -43,7 +43,7 @@ POINTWISE = rows("""
 """)
 
 REDUCTIONS = rows("""
-    np.sum(x)  |  x.sum(0)  |  t.sum(axis=(0, 2), keepdims=True)  |  np.sum(t, -2)  |  x.sum(dtype=np.float32)
+    np.sum(x)  |  x.sum(0)  |  t.sum(axis=(0, 2), keepdims=True)  |  np.sum(t, -2)  |  (x * x).sum(dtype="f4")
     np.sum(x, where=mask)  |  x.sum(1, initial=3)  |  np.sum(x, 0, out=v)  |  np.sum([e, e])  |  x.sum(())  |  t.sum(n)
     np.prod(x)  |  x.prod(0)  |  np.prod(x, 1, where=mask, initial=2)  |  np.prod(x.shape)  |  np.min(x)
     np.amin(t, 1)  |  x.min(keepdims=True)  |  np.max(x, 0)  |  np.amax(t, (0, 1))  |  x.max(1, initial=1)
@@ -101,9 +101,10 @@ VIEWS = rows("""
     np.pad(x, 1)  |  np.pad(t, ((0, 1), (n, 0), (1, 1)), constant_values=1)  |  np.pad(v, (1, n), "edge")
     np.pad(x, n, mode="reflect")  |  np.pad(x, [(1, n)], "symmetric")  |  np.pad(x, 1, "wrap")
     np.pad(t, ((n, 0), (0, 1), (0, 0)))  |  np.pad(v, (0, 9))  |  np.pad(x * 2, 0)  |  np.pad(c, (n, 0)) + 1
-    x.strides, t.T.strides  |  as_strided(v, (v.size - 1, 2), v.strides * 2)  |  as_strided(x, [n], [x.strides[0]])
-    as_strided(t, (n, 3), (2 * t.itemsize, t.itemsize), writeable=False).sum(1)
-    as_strided(x, (3, n), (x.itemsize, x.itemsize))[1:] * 2  |  a = x * 2; a.shape = -1; a[1:] + 1
+    x.strides, t.T.strides  |  as_strided(v, (v.size - 1, 2), v.strides * 2)
+    as_strided(x.copy(), [min(len(x), x.size)], [x.shape[1] * x.itemsize])
+    as_strided(t.copy(), (t.size // 4, 3), (2 * t.itemsize, t.itemsize), writeable=False).sum(1)
+    as_strided(x.copy(), (x.size // 2, n), (x.itemsize, x.itemsize))[1:] * 2  |  a = x * 2; a.shape = -1; a[1:] + 1
     a = np.arange(3 * n); a[0] = 7; a.shape = n, -1; a.shape = a.shape[::-1]; a
 """)
 
