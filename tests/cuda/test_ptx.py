@@ -14,7 +14,7 @@ from tests.cuda.programs import PROGRAMS
 from tests.processes import output_of
 
 FLOAT64_ARITHMETIC = re.compile(r"\b(add|sub|mul|div|fma|mad|sqrt|rcp|min|max|abs|neg)(\.\w+)*\.f64\b")
-PARTS = 3
+PARTS = 4
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.analysis.costs import own_cost
 from nbcompiler.backends.loops import LoopWriter, literal, plus, scalar_name, times
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Block, Node, Value
@@ -21,7 +22,7 @@ from nbcompiler.ir.types import Scalar
 from nbcompiler.ops.arrays import dtype_of, identity
 from nbcompiler.ops.scalars import SCALAR_OPS
 
-MOST_COPIES, MOST_COPIED_NODES = 4, 192
+MOST_COPIES, MOST_COPIED_WORK = 4, 192
 WHOLE_WARP = 2**32 - 1
 
 Total = Sequence[str]
@@ -34,7 +35,8 @@ def copies_of(body: Block) -> int:
     nodes = list(body)
     if any(node.blocks or not all(isinstance(v.type, Scalar) for v in node.outputs) for node in nodes):
         return 1
-    return next((n for n in (MOST_COPIES, MOST_COPIES // 2) if n * len(nodes) <= MOST_COPIED_NODES), 1)
+    work = sum(max(own_cost(node), 1) for node in nodes)
+    return next((n for n in (MOST_COPIES, MOST_COPIES // 2) if n * work <= MOST_COPIED_WORK), 1)
 
 
 class ReductionWriter(LoopWriter):
