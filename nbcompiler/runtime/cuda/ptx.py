@@ -10,7 +10,7 @@ from types import ModuleType
 
 import numpy as np
 
-from nbcompiler.backends.cuda.geometry import BLOCK_BITS, WARP, constants
+from nbcompiler.backends.cuda.geometry import WARP, constants
 from nbcompiler.runtime import cache
 
 HOPPER = (9, 0)
@@ -35,9 +35,7 @@ def ptx_of(source: str, parameters: Sequence[str], lanes: int = WARP, capability
     device = {"cuda": cuda, "inf": math.inf, "nan": math.nan, "__name__": "generated", **constants(lanes)}
     namespace = {**DEVICE_INTRINSICS, **NUMBER_TYPES, **device}
     exec(source, namespace)
-    ptx, _ = cuda.compile_ptx(
-        namespace["kernel"], signature_of(parameters), cc=capability, launch_bounds=1 << BLOCK_BITS
-    )
+    ptx, _ = cuda.compile_ptx(namespace["kernel"], signature_of(parameters), cc=capability)
     (entry_name,) = re.findall(r"\.entry (\w+)", ptx)
     readable: str = ptx.replace(entry_name, "kernel")
     cache.write(key, readable.encode())
