@@ -137,3 +137,10 @@ def test_markup_in_source_and_in_graphs_stays_text(browser, tmp_path):
                 assert page.locator(".nbx script, .nbx img").count() == 0
             expect(page.locator(".nbx-text")).to_contain_text(HOSTILE)
             assert page.evaluate("window.ran") is None
+
+
+def test_an_explorer_that_opens_at_a_late_stage_shows_that_pass_in_its_list(browser, tmp_path):
+    late = compiled("def f(x):\n    return x + 1").explore(np.ones(9)).at("erase shapes")
+    with watched_page(browser, height=600) as page:
+        page.goto(late.save(tmp_path / "f.html").as_uri())
+        expect(page.locator(".nbx-pass.is-current")).to_be_in_viewport()

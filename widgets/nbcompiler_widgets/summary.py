@@ -7,7 +7,7 @@ from typing import Any
 
 SIGNS = {"added": "+", "removed": "-", "changed": "~", "moved": "↕", "retyped": "τ"}
 SHADES = {"native": "#2a9d8f22", "library": "#4a7fe022", "python": "#f0952633"}
-MOST_LINES = 200
+MOST_LINES, A_SCREEN = 200, 45
 LEFT = ' style="text-align: left"'
 
 
@@ -32,11 +32,12 @@ def summary_html(document: dict[str, Any], stage: int) -> str:
     chosen = document["stages"][stage or -1]
     graph = "\n".join(_text(document["lines"][index]) for index in chosen["lines"][:MOST_LINES])
     more = "\n…" if len(chosen["lines"]) > MOST_LINES else ""
+    opening = "<details open>" if stage and len(chosen["lines"]) <= A_SCREEN else "<details>"
     return (
         f'<div class="nbx-summary"><p><b><code>{escape(signature(document))}</code></b> '
         f"in {len(document['stages'])} stages. Run the cell to step through them.</p>{notice}<table>{lines}</table>"
         f"<details><summary>The passes that changed the graph</summary><table>{passes}</table></details>"
-        f"<details><summary>The graph after <i>{escape(chosen['name'])}</i></summary>"
+        f"{opening}<summary>The graph after <i>{escape(chosen['name'])}</i></summary>"
         f"<pre>{escape(graph)}{more}</pre></details></div>"
     )
 

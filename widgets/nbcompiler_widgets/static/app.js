@@ -54,7 +54,9 @@ export class App {
     parent.append(this.element);
     this.observer = new ResizeObserver(() => {
       this.graph.resize();
-      if (this.store.compilation) this.store.set({});
+      if (!this.store.compilation) return;
+      this.store.set({});
+      this.passes.revealCurrent(); // the first drawing had no height to scroll in
     });
     this.observer.observe(this.panes);
   }

@@ -34,7 +34,11 @@ export class PassList {
       row.classList.toggle("is-baseline", at === baseline);
       row.ariaCurrent = at === stage ? "step" : null;
     });
-    reveal(this.element, this.rows[stage]);
+    this.revealCurrent();
+  }
+
+  revealCurrent() {
+    reveal(this.element, this.rows[this.store.stage]);
   }
 
   #drawRow(pass, at) {
