@@ -23,6 +23,7 @@ from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.types import Array, Literal, Record, Ref, Scalar, Type, leaves
 from nbcompiler.ops.devices import RUNNING, download_all
+from nbcompiler.ops.heap import ListMemory, Marshal
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.regions import Continuation, numpy_is_quiet, pairs_kept_apart
 from nbcompiler.ops.slots import flatten_all, rebuild
@@ -44,6 +45,9 @@ MOST_VARIANTS = 32
 
 KNOCK_ON = {UNKNOWN_OPERAND: 1, TOO_SMALL: 2}
 """The reasons that only follow from another node's being in Python, each with how little it tells."""
+CALLS_BEFORE_SHORTCUT = 32
+"""The shortcut's own code is compiled once on each machine. A region that runs seldom should not wait for that."""
+NO_OBJECTS = Marshal(ListMemory())
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that no thread of its own is running
@@ -242,6 +246,9 @@ class RegionRunner:
             [v.type for v in values] for values in (self.fallback.inputs, self.fallback.outputs)
         )
         self.is_flat = all(isinstance(type_, Array | Scalar) and not has_parts(type_) for type_ in self.inputs)
+        self.gives_arrays = all(isinstance(type_, Array) for type_ in self.outputs)
+        self.calls = 0
+        self.shortcut: Callable[..., Any] | None = None
         self.apart = pairs_kept_apart(region)
         # The caller has checked the graph's own inputs, but Python code that ran since may have reshaped an array.
         before = (node.kind for node in region.graph.walk() if node.is_before(region))
@@ -266,6 +273,17 @@ class RegionRunner:
 
         return program if self.context.device == "cpu" else after_download
 
+    def count_call(self) -> None:
+        self.calls += 1
+        kinds = (leaf for type_ in self.outputs for leaf in leaves(type_))
+        if (
+            self.calls == CALLS_BEFORE_SHORTCUT
+            and self.is_flat
+            and not any(isinstance(t, Ref) or has_parts(t) for t in kinds)
+        ):
+            with compiling(self.fallback):
+                self.shortcut = self.native.shortcut()
+
     def enter_device(self, *inputs: Any) -> Sequence[Any]:
         if RUNNING.transfers:
             return self.enter(*inputs)
@@ -282,8 +300,15 @@ class RegionRunner:
         for first, second in self.apart:
             if np.may_share_memory(slots[first], slots[second]):
                 return self.overlapping(*inputs)
-        heap = heap or self.native.begin()
-        checkpoint, results = self.native.run(heap, slots)
+        if self.shortcut is None:
+            self.count_call()
+            checkpoint, results = self.native.run(heap := heap or self.native.begin(), slots)
+        elif type(given := self.shortcut(*inputs)) is not tuple:
+            checkpoint, results = self.native.take_over(heap := self.native.begin(), slots, *given)
+        elif self.gives_arrays:
+            return given
+        else:
+            checkpoint, results, heap = None, list(given), NO_OBJECTS
         if checkpoint is None:
             remaining = iter(results)
             return [rebuild(type_, remaining, heap) for type_ in self.outputs]

@@ -19,8 +19,8 @@ _engines: list[Any] = []
 class MachineCode:
     """A function that gives an int64. It is called in Numba's convention, without the GIL.
 
-    `source` is the text of one function, or the name of one in `runtime.threads`. A parameter is the name of a dtype,
-    with `*` after it for a pointer.
+    `source` is the text of one function, or the name of one in the runtime, as in `threads.spread`. A parameter is the
+    name of a dtype, with `*` after it for a pointer.
     """
 
     def __init__(self, source: str, parameters: tuple[str, ...], is_disjoint: bool) -> None:

@@ -26,9 +26,10 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager, register_pass
 
 from nbcompiler.ir.literals import DTYPES
-from nbcompiler.runtime import frames, scalars, threads, vector_math  # noqa: F401  (they define the intrinsics)
+from nbcompiler.runtime import entry, frames, scalars, threads, vector_math  # noqa: F401  (they define the intrinsics)
 from nbcompiler.runtime.llvm import INTRINSICS
 
+HANDWRITTEN = {"entry": entry, "threads": threads}
 NUMBER_TYPES = {dtype.name: getattr(types, dtype.name) for dtype in DTYPES.values() if dtype.kind != "b"}
 NUMBER_TYPES["boolean"] = types.boolean
 
@@ -112,7 +113,8 @@ def signature_of(parameters: Sequence[str]) -> tuple[Any, ...]:
 
 
 def compile_function(source: str, parameters: Sequence[str], is_disjoint: bool) -> Compiled:
-    defined = {source: getattr(threads, source)} if source.isidentifier() else {}
+    module, _, name = source.partition(".")
+    defined = {name: getattr(HANDWRITTEN[module], name)} if module in HANDWRITTEN else {}
     if not defined:
         exec(source, {**INTRINSICS, **NUMBER_TYPES, "inf": math.inf, "nan": math.nan, "__name__": "generated"}, defined)
     (function,) = defined.values()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from nbcompiler.backends import cpu
@@ -17,7 +17,11 @@ from nbcompiler.ops.slots import rebuild
 from nbcompiler.runtime.code import machine_code
 from nbcompiler.runtime.heap import Heap
 from nbcompiler.runtime.pool import pool
+from nbcompiler.runtime.shortcut import make_shortcut, pointer_in
 from nbcompiler.runtime.tracebacks import raised_at
+
+Outcome = tuple[Node | None, list[Any]]
+"""The output slots; or, if the region stopped early, its checkpoint and the slots of that."""
 
 _restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)
@@ -26,10 +30,7 @@ _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)
 def _blas_address(routine: str) -> int:
     from scipy.linalg import cython_blas
 
-    capsule, api = cython_blas.__pyx_capi__[routine], ctypes.pythonapi
-    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))(capsule)
-    pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", api))
-    return int(pointer_in(capsule, name))
+    return pointer_in(cython_blas.__pyx_capi__[routine])
 
 
 def _format(value: Value) -> str:
@@ -64,7 +65,7 @@ class NativeRegion:
 
     def __init__(self, region: Node) -> None:
         graph, program = region.subgraph, self.generate(region)
-        self.program = program
+        self._graph, self.program = graph, program
         self.code = machine_code(source_of(program.lines), ("int64*",))
         self.kernels = {
             word: machine_code(source_of(kernel.lines), kernel.parameters, kernel.is_disjoint)
@@ -97,8 +98,7 @@ class NativeRegion:
     def new_heap(self, frame: Any) -> Heap:
         return Heap(self.program, frame, self.roots)
 
-    def run(self, objects: Marshal, slots: Sequence[Any]) -> tuple[Node | None, list[Any]]:
-        """The output slots; or, if the region stopped early, its checkpoint and the slots of that."""
+    def run(self, objects: Marshal, slots: Sequence[Any]) -> Outcome:
         heap: Heap = objects.memory  # type: ignore[assignment]
         frame, words = heap.frame, list(slots)
         frame[cpu.HEAP] = id(heap)
@@ -113,6 +113,20 @@ class NativeRegion:
             objects.write_back()
             for site, own in self._published(heap) if self._publications else ():
                 site.attrs["variable"].set(rebuild(site.inputs[0].type, iter(own), objects))
+        return self._outcome(heap)
+
+    def shortcut(self) -> Callable[..., Any] | None:
+        return make_shortcut(self._graph, self.program, self.code.address, self._template)
+
+    def take_over(self, objects: Marshal, slots: Sequence[Any], frame: bytes, buffers: dict[int, Any]) -> Outcome:
+        """End a call that the shortcut began."""
+        heap: Heap = objects.memory  # type: ignore[assignment]
+        ctypes.memmove(heap.frame, frame, len(frame))
+        heap.buffers, heap.given = buffers, {id(slots[slot]): slots[slot] for slot in self._arrays}
+        return self._outcome(heap)
+
+    def _outcome(self, heap: Heap) -> Outcome:
+        frame = heap.frame
         status = frame[cpu.STATUS]
         if status < 0:
             raise raised_at(self._error(frame), self.program.failures[-status - 1].source)

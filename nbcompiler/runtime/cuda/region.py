@@ -22,7 +22,7 @@ from nbcompiler.runtime.cuda.device import Layout, Memory
 from nbcompiler.runtime.cuda.mirrors import NDArray
 from nbcompiler.runtime.cuda.residence import Residence
 from nbcompiler.runtime.heap import Heap, Roots, words_at
-from nbcompiler.runtime.native import NativeRegion, published_variables
+from nbcompiler.runtime.native import NativeRegion, Outcome, published_variables
 
 
 class DeviceRegion(NativeRegion):
@@ -37,10 +37,13 @@ class DeviceRegion(NativeRegion):
     def generate(region: Node) -> DeviceProgram:
         return generate_driver(region.subgraph, published_variables(region))
 
+    def shortcut(self) -> None:
+        """Its heap must be Python's."""
+
     def new_heap(self, frame: Any) -> Heap:
         return _DeviceHeap(self, frame, self.roots)
 
-    def run(self, objects: Marshal, slots: Sequence[Any]) -> tuple[Node | None, list[Any]]:
+    def run(self, objects: Marshal, slots: Sequence[Any]) -> Outcome:
         heap = objects.memory
         assert isinstance(heap, _DeviceHeap)
         frame = ctypes.addressof(heap.frame) // 8

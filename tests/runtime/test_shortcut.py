@@ -1,0 +1,90 @@
+"""The way into a region that frequent calls take gives what the ordinary way gives, and leaks nothing."""
+
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from nbcompiler import dispatch
+from tests.oracle import check, compiled
+
+X, M = np.arange(5.0), np.arange(6.0).reshape(2, 3)
+
+CASES = {
+    "one array": ("def f(a, b): return a * b + a", (X, X + 1)),
+    "shapes": ("def f(m): return m + 1, np.zeros((2, 0, 3)), np.array(m[0, 0]), np.zeros(4, bool)", (M,)),
+    "scalars": (
+        "def f(a, b, c, d, e, g, h): return a * 2, -b, not c, d + d, e - e - e, g * g, ~h",
+        (1.5, -(2**62), True, np.uint64(2**63 + 1), np.int8(-100), np.float32(0.1), np.True_),
+    ),
+    "the same array twice": ("def f(x): y = x + 1; x += 1; return y, y, x", (X,)),
+    "views": ("def f(x, m): y = m + 1; return y, y[1], x[::2]", (X, M)),
+    "a failed guard": ("def f(x, i): y = x * 2; x += 1; return y[i]", (X, 1), (X, 9), (X, -1)),
+    "a buffer that has grown": (
+        "def f(x, n):\n    for k in range(n):\n        x = np.ones(k + 2) * x.sum()\n    return x",
+        (X, 0),
+        (X, 1),
+        (X, 7),
+    ),
+    "zeros in a loop": (
+        "def f(x):\n    for k in range(3):\n        y = np.zeros(5); y[k] = x.sum(); x = y\n    return x",
+        (X,),
+    ),
+    "an array or none": ("def f(x, k): return x + 1 if k else None", (X, 1), (X, 0)),
+    "no memory": ("def f(n): return np.ones(n)", (3,), (2**50,), (4,)),
+}
+
+
+@pytest.fixture(autouse=True)
+def _at_once(monkeypatch):
+    monkeypatch.setattr(dispatch, "CALLS_BEFORE_SHORTCUT", 1)
+
+
+def has_shortcut(function):
+    return all(runner.shortcut for variant in function.dispatcher.variants for runner in variant.regions.values())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_does_what_python_does(name):
+    source, *calls = CASES[name]
+    assert has_shortcut(check(source, *calls, *calls))
+
+
+def test_results_own_their_memory():
+    function = compiled("def f(m): return m * 2")
+    for _ in range(2):
+        assert (result := function(M)).flags.owndata and result.shape == M.shape
+    assert has_shortcut(function)
+
+
+@pytest.mark.parametrize("name", ["shapes", "the same array twice", "views", "a buffer that has grown"])
+def test_it_leaks_nothing(name):
+    source, *calls = CASES[name]
+    function, arguments = compiled(source), [np.copy(x) if isinstance(x, np.ndarray) else x for x in calls[-1]]
+
+    def after(count):
+        for _ in range(count):
+            function(*arguments)
+        return tracemalloc.get_traced_memory()[0], sys.getrefcount(arguments[0]), sys.getrefcount(X.dtype)
+
+    after(3)
+    tracemalloc.start()
+    try:
+        (early, *counts), (late, *later_counts) = after(200), after(2000)
+    finally:
+        tracemalloc.stop()
+    assert late - early < 2000 and counts == later_counts
+
+
+def test_a_temporary_is_freed_before_the_next_is_made():
+    function = compiled("def f(x):\n" + "    x = np.cumsum(x)\n" * 6 + "    return x")
+    x = np.zeros(100_000)
+    function(x)
+    tracemalloc.start()
+    try:
+        function(x)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert has_shortcut(function) and peak < 2.5 * x.nbytes
