@@ -10,7 +10,7 @@ import gc
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -48,6 +48,8 @@ KNOCK_ON = {UNKNOWN_OPERAND: 1, TOO_SMALL: 2}
 CALLS_BEFORE_SHORTCUT = 32
 """The shortcut's own code is compiled once on each machine. A region that runs seldom should not wait for that."""
 NO_OBJECTS = Marshal(ListMemory())
+WATCHERS: dict[object, Callable[[str], AbstractContextManager[None]]] = {}
+"""Each is entered for a step of a compilation, with a description of it. They are listed by who added them."""
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that no thread of its own is running
@@ -86,9 +88,15 @@ def _collector_paused() -> Iterator[None]:
 
 
 @contextmanager
-def compiling(graph: Graph) -> Iterator[None]:
-    """One thread compiles at a time, and a fault of ours is a refusal, never a wrong answer."""
-    with _lock, _collector_paused():
+def compiling(graph: Graph, work: str | None = None) -> Iterator[None]:
+    """One thread compiles at a time, and a fault of ours is a refusal, never a wrong answer.
+
+    `work` describes a step that may be slow.
+    """
+    with _lock, _collector_paused(), ExitStack() as watching:
+        for watcher in WATCHERS.values() if work else ():
+            home = next((node.source.stack()[0].function for node in graph.walk() if node.source), "<module>")
+            watching.enter_context(watcher(f"{work} for {'this cell' if home == '<module>' else home}"))
         try:
             yield
         except (CompileError, Uncompilable):
@@ -192,7 +200,7 @@ class Dispatcher:
         for variant in (tried := self.variants):
             if variant.accepts(*arguments):
                 return variant
-        with compiling(self.graph):
+        with compiling(self.graph, "inferring types and optimising"):
             if self.variants is not tried:  # another thread has compiled meanwhile, perhaps for the same types
                 return self.variant_for(arguments)
             call = self.describe(arguments)
@@ -257,7 +265,7 @@ class RegionRunner:
 
     @cached_property
     def native(self) -> NativeRegion:
-        with compiling(self.fallback):
+        with compiling(self.fallback, "generating machine code"):
             return kind_of(self.region)(self.region)
 
     @cached_property

@@ -14,6 +14,7 @@ from PIL import Image
 
 NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
 WIDGET = "application/vnd.jupyter.widget-view+json"
+SPENT_PROGRESS_LINE = {"text/plain": ""}
 METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python", "pygments_lexer": "ipython3"},
@@ -23,9 +24,10 @@ METADATA = {
 def execute(notebook, **kernel_options):
     """Raises at the first cell that fails, unless that cell is tagged `raises-exception`."""
     options = {"record_timing": False, "store_widget_state": False, "coalesce_streams": True}
-    return NotebookClient(notebook, timeout=300, extra_arguments=["--ip=127.0.0.1"], **options).execute(
-        **kernel_options
-    )
+    NotebookClient(notebook, timeout=300, extra_arguments=["--ip=127.0.0.1"], **options).execute(**kernel_options)
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        cell.outputs = [output for output in cell.outputs if output.get("data") != SPENT_PROGRESS_LINE]
+    return notebook
 
 
 def shrink(notebook):

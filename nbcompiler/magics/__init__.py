@@ -16,10 +16,11 @@ from IPython.display import display
 from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from nbcompiler.cell import Cell, source_file
-from nbcompiler.dispatch import Context, python_ops, reason_for, stays_in_python
+from nbcompiler.dispatch import WATCHERS, Context, python_ops, reason_for, stays_in_python
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.magics.exploring import ExploreMagic, ExploringCell, release_widgets
+from nbcompiler.magics.progress import show_if_slow
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.passes.cuda.place import ON_THE_CPU
 from nbcompiler.runtime.cuda.device import what_is_missing
@@ -144,10 +145,13 @@ def load(shell: Any) -> None:
     shell.register_magic_function(ScriptMagic(shell), "cell", "script")
     shell.register_magic_function(ExploreMagic(shell), "line_cell", "explore")
     shell.events.register("pre_run_cell", release_widgets)
+    if hasattr(shell, "kernel"):  # a terminal cannot take a line back
+        WATCHERS[shell] = show_if_slow
 
 
 def unload(shell: Any) -> None:
     """Put IPython's magic back, unless another extension has replaced ours. A reload makes a new class of that name."""
+    WATCHERS.pop(shell, None)
     table = shell.magics_manager.magics["cell"]
     if type(table.get("script")).__module__ == __name__:
         table["script"] = table["script"].original

@@ -14,6 +14,7 @@ from tests.processes import PATIENCE, environment
 class Kernel:
     def __init__(self, manager):
         self.manager, self.client = manager, manager.client()
+        self.displayed = []
         self.client.start_channels()
         self.client.wait_for_ready(PATIENCE)
 
@@ -28,6 +29,8 @@ class Kernel:
                 on_output(content["text"])
             elif kind in ("execute_result", "error"):
                 outputs[kind] = content.get("data", content)
+            elif kind.endswith("display_data"):
+                self.displayed.append(content["data"]["text/plain"])
 
         self.client.execute_interactive(cell, output_hook=collect, timeout=PATIENCE, stop_on_error=False)
         return outputs
@@ -57,6 +60,18 @@ def test_a_cell_runs_and_its_function_displays_its_ir(kernel):
     assert kernel.shown("%%script --strict\ndef f(x):\n    return (x * x).sum()\nint(f(np.arange(4)))") == "14"
     assert "py::mul" in kernel.shown("f.graph")
     assert "compiled function" in kernel.run("f")["execute_result"]["text/html"]
+
+
+def test_a_slow_compilation_says_what_it_is_doing_until_it_is_done(kernel):
+    kernel.run("%%script\ndef slow(x):\n    return x * 7")
+    kernel.displayed.clear()
+    cell = """if True:
+        import time, unittest.mock, nbcompiler.dispatch as dispatch
+        with unittest.mock.patch.object(dispatch, "kind_of", lambda region: time.sleep(2) or dispatch.NativeRegion):
+            slow(np.ones(3))
+    """
+    assert kernel.run(cell) == {}
+    assert kernel.displayed[-2:] == ["%%script is generating machine code for slow…", ""]
 
 
 def test_printing_comes_in_order(kernel):
