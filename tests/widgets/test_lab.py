@@ -6,6 +6,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
+from scripts.notebooks import SPENT_PROGRESS_LINE
 from tests.widgets.browser import command, jupyterlab, run_cell, watched_page
 
 CELLS = {
@@ -162,6 +163,7 @@ def test_the_summary_is_an_output_of_its_own(page, lab):
     explorer_of(page, "script")
     expect(page.locator(".nbx-summary").first).to_be_hidden()
     command(page, "docmanager:save")
-    widget, summary = nbformat.read(lab.folder / "explorer.ipynb", 4).cells[1].outputs
+    outputs = nbformat.read(lab.folder / "explorer.ipynb", 4).cells[1].outputs
+    widget, summary = (output for output in outputs if output.data != SPENT_PROGRESS_LINE)
     assert "application/vnd.jupyter.widget-view+json" in widget.data
     assert "x = x * 0.5 + 1" in summary.data["text/html"]
