@@ -19,6 +19,9 @@ lint: $(VENV)/has-lint
 bench: $(VENV)/has-test
 	$(BIN)/python benchmarks/race.py
 	$(BIN)/python benchmarks/costs.py
+	$(BIN)/python benchmarks/sizes.py
+	$(BIN)/python -m pip install --quiet jax
+	$(BIN)/python benchmarks/against_jax.py
 	$(BIN)/python benchmarks/tasks.py
 
 notebooks: $(VENV)/has-test

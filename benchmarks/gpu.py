@@ -2,7 +2,7 @@
 
     python benchmarks/gpu.py [NAME ...] [--peers torch jax]
 
-CuPy runs the same text, with `cupy` as `np`. `torch.compile` and JAX, where installed, run the ports in `gpu_ports.py`.
+CuPy runs the same text, with `cupy` as `np`. `torch.compile` and JAX, where installed, run the ports in `ports.py`.
 Every answer is first compared with CuPy's. A time is the median of five batches of calls, each ended by a wait.
 """
 
@@ -19,7 +19,7 @@ import cupy
 sys.path.insert(0, str(Path(__file__).parent.parent))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
-import gpu_ports
+import ports
 
 import nbcompiler
 
@@ -107,7 +107,7 @@ def race(name, peers):
         own = copies(arguments)
         return own[:2] if (result := function(*own)) is None else result
 
-    ours, with_cupy = getattr(nbcompiler.define(source, device="cuda", strict=True), name), gpu_ports.load(source, cupy)
+    ours, with_cupy = getattr(nbcompiler.define(source, device="cuda", strict=True), name), ports.load(source, cupy)
     wanted = answer(with_cupy[name])
     assert_agree(name, wanted, answer(ours))
     for label, function in (("ours", ours), ("cupy", with_cupy[name])):
@@ -138,9 +138,9 @@ def bandwidths():
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("names", nargs="*", default=list(INPUTS))
-    parser.add_argument("--peers", nargs="*", default=list(gpu_ports.PEERS))
+    parser.add_argument("--peers", nargs="*", default=list(ports.PEERS))
     options = parser.parse_args()
-    peers = {name: peer() for name, peer in gpu_ports.PEERS.items() if name in options.peers and find_spec(name)}
+    peers = {name: peer() for name, peer in ports.PEERS.items() if name in options.peers and find_spec(name)}
     cupy.random.seed(0)
     print(cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode())
     leads = {label: [] for label in ("cupy", *peers)}

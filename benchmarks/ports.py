@@ -1,4 +1,4 @@
-"""The array programs as users of `torch.compile` and JAX would write them, for `gpu.py`.
+"""The array programs as users of `torch.compile` and JAX would write them, for `gpu.py` and `against_jax.py`.
 
 A program with no loop and no write runs as it is, on the peer's functions. For the others one step is compiled. JAX
 also compiles the loop, where that has no early exit. A masked mean becomes a weighted one, as both peers need.
@@ -73,6 +73,37 @@ class Jax(Torch):
     @staticmethod
     def set_inside(array, values):
         return array.at[1:-1, 1:-1].set(values)
+
+
+def cholesky_rows(peer, _):
+    """For JAX alone, whose slices have fixed lengths. The rest of each row is still zeros, so whole rows will do."""
+    xp, loop = peer.xp, peer.jax.lax.fori_loop
+
+    def run(a):
+        def row(i, low):
+            own = loop(0, i, lambda j, own: own.at[j].set((a[i, j] - own @ low[j]) / low[j, j]), xp.zeros(len(a)))
+            return low.at[i].set(own.at[i].set(xp.sqrt(a[i, i] - own @ own)))
+
+        return loop(0, len(a), row, xp.zeros_like(a))
+
+    return peer.jit(run)
+
+
+def lorenz(peer, original):
+    """For JAX alone."""
+    slope = original["slope"]
+
+    def run(state, dt, steps):
+        def step(state, _):
+            k1 = slope(state)
+            k2 = slope(state + 0.5 * dt * k1)
+            k3 = slope(state + 0.5 * dt * k2)
+            state = state + dt / 6 * (k1 + 2 * k2 + 2 * k3 + slope(state + dt * k3))
+            return state, state
+
+        return peer.jax.lax.scan(step, state, length=steps)[1]
+
+    return peer.jit(run, static_argnums=2)
 
 
 def gravity(peer, _):
@@ -178,8 +209,6 @@ def softmax(peer, _):
     return peer.jit(run)
 
 
-PORTS = {
-    port.__name__: port
-    for port in (gravity, heat_plate, kmeans, layer_norm, life, logistic_fit, reaction_diffusion, softmax)
-}
+PORTED = cholesky_rows, gravity, heat_plate, kmeans, layer_norm, life, logistic_fit, lorenz, reaction_diffusion, softmax
+PORTS = {port.__name__: port for port in PORTED}
 PEERS = {"torch": Torch, "jax": Jax}
