@@ -156,7 +156,7 @@ class Placer:
         return self.places[node]
 
     def own_place(self, node: Node) -> Place:
-        types = [leaf for value in node.inputs for leaf in leaves(type_at_use(value))]
+        types = [leaf for value in node.inputs for leaf in leaves(self.type_for_placing(value))]
         if node.kind in (*READ_AHEAD, "py::expect"):  # an annotation is gone before regions are formed
             return Place.NATIVE
         if node.kind in FOR_TASKS or is_upkeep(node):
@@ -196,6 +196,11 @@ class Placer:
             if _is_library_call(node) or (node.kind in GLUE and bool(set(NUMPY_OBJECTS) & set(types)))
             else Place.PYTHON
         )
+
+    def type_for_placing(self, value: Value) -> Type:
+        """Whatever reads a list display waits with it for the types of its items."""
+        is_waiting = value.node.kind == "prim::ListConstruct" and self.place(value.node) is Place.DEFERRED
+        return ANY if is_waiting else type_at_use(value)
 
     def is_from_library(self, value: Value) -> bool:
         node = value.node

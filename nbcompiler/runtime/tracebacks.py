@@ -70,14 +70,19 @@ def _is_ours(frame: FrameType) -> bool:
 def tidy(error: BaseException) -> None:
     """Replace the host's frames with the user's, and drop the compiler's."""
     entries, entry = list[TracebackType](), error.__traceback__
+    unnamed: tuple[int, SourceRange] | None = None  # a region that has not yet named a line, and its place
     while entry is not None:
         code = entry.tb_frame.f_code
         if code in HOST_NODES:
             _, _, column, _ = next(itertools.islice(code.co_positions(), entry.tb_lasti // 2, None))
             node = HOST_NODES[code][column or 0]
+            unnamed = (len(entries), node.source) if node and node.source and node.kind == "prim::Region" else None
             if node and node.source and node.kind != "prim::Region":  # a region names its own line, as a snippet does
                 entries += map(_frame_at, node.source.stack()[: -1 if "code" in node.attrs else None])
         elif not _is_ours(entry.tb_frame):
             entries.append(entry)
+            unnamed = None if entry.tb_frame.f_globals.get("__name__") == "__main__" else unnamed
         entry = entry.tb_next
+    if unnamed and isinstance(error, KeyboardInterrupt):  # it came while the region was being compiled or entered
+        entries[unnamed[0] :] = map(_frame_at, unnamed[1].stack())
     BaseException.with_traceback(error, _linked(entries))  # its class may forbid setting attributes

@@ -14,6 +14,7 @@ from nbcompiler.explore.compilation import OPTIONAL
 from nbcompiler.explore.document import document
 from nbcompiler.explore.generated import machine_code
 from nbcompiler.explore.sandbox import CannotRun, faithful_copies
+from nbcompiler.pipeline import FOR_DEVICE
 from tests.oracle import PRELUDE, compiled
 
 SOFTMAX = """
@@ -111,8 +112,9 @@ def test_a_pass_replaces_its_earlier_version(softmax):
 
 
 def test_each_optional_pass_can_be_switched_off(softmax):
-    assert set(softmax.stage_names) >= OPTIONAL
-    for disabled in *([name] for name in sorted(OPTIONAL)), sorted(OPTIONAL):
+    assert {step.name for passes in FOR_DEVICE.values() for step in passes} >= OPTIONAL
+    on_the_cpu = sorted(OPTIONAL.intersection(softmax.stage_names))
+    for disabled in *([name] for name in on_the_cpu), on_the_cpu:
         softmax.disabled = disabled
         assert not any(stage["counts"] for stage in shown(softmax)["stages"] if stage["name"] in disabled)
         assert softmax.check().message.endswith("agree with Python. The machine code agrees too.")

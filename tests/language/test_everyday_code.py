@@ -66,14 +66,14 @@ def test_a_loop_that_collects_values_of_unknown_type_is_compiled_when_it_is_reac
             rate, start = np.exp(parameters)
             state, seen = np.array([start, 1 - start]), []
             for _ in range(20):
-                state = state * 0.5 + rate
+                state = state * 0.5 + np.array([rate, start])
                 seen.append(state[0])
             return np.array(seen)
     """
     function = compiled(source)
     np.testing.assert_allclose(function([-1.0, -2.0]), function.py_func([-1.0, -2.0]), rtol=1e-15)
     assert worst_placement(function, [-1.0, -2.0]) == "library"
-    assert [line.placement for line in function.explain([-1.0, -2.0]).lines[2:5]] == ["native"] * 3
+    assert [line.placement for line in function.explain([-1.0, -2.0]).lines[1:-1]] == ["native"] * 4
 
 
 DECAY = """

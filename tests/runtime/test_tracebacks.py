@@ -78,6 +78,18 @@ def test_an_interrupt_inside_the_compiler_shows_none_of_its_frames():
     assert {frame.filename for frame in traceback.extract_tb(caught.value.__traceback__)} == {__file__}
 
 
+def test_an_interrupt_on_the_way_into_a_region_shows_the_users_line(monkeypatch):
+    def interrupted(*arrays):
+        raise KeyboardInterrupt
+
+    function = compiled("def f(x, y):\n    x += y")
+    function(np.ones(3), np.ones(3))
+    monkeypatch.setattr(np, "may_share_memory", interrupted)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        function(np.ones(3), np.ones(3))
+    assert traceback.extract_tb(caught.value.__traceback__)[-1].line == "x += y"
+
+
 def test_a_wrong_call_is_worded_by_python():
     with pytest.raises(TypeError, match=r"^f\(\) missing 1 required positional argument: 'y'$"):
         compiled("def f(x, y):\n    return x + y")(1)
