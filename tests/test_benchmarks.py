@@ -3,13 +3,11 @@
 import pytest
 
 import nbcompiler
-from tests.graphs import PLACEMENTS, worst_placement
+from tests.graphs import worst_placement
 from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
 from tests.program_files import BENCHMARKS, find
 
 PROGRAMS = {program.path.stem: program for program in find(BENCHMARKS / "more")}
-NOT_ALL_NATIVE = {"fft_radix2": "python"}
-"""The worst placement that a line of each may have."""
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -19,5 +17,4 @@ def test_gives_numpys_answer_where_it_should(name):
     function, arguments = next(program.calls(vars(nbcompiler.define(program.cell))))
     assert not want.raised
     assert difference(want, observe(function, arguments), ROUNDING_OF_A_WHOLE_PROGRAM) is None
-    allowed = PLACEMENTS[: PLACEMENTS.index(NOT_ALL_NATIVE.get(name, "native")) + 1]
-    assert worst_placement(function, *arguments) in allowed, function.explain(*arguments)
+    assert worst_placement(function, *arguments) == "native", function.explain(*arguments)

@@ -25,7 +25,7 @@ def form_device_regions(graph: Graph) -> None:
 
 def _keeps_order(node: Node) -> bool:
     """Whether an op rounds or overflows by the order of its steps, and has only one chain of them."""
-    name = node.attrs.get("name", node.kind.partition("::")[2])
+    name = node.attrs["name"] if node.kind == "py::method" else node.kind.removeprefix("np::")
     is_chain = name == "at" or (name in ("prod", "nanprod") and isinstance(node.output.type, Scalar))
     return is_chain and any(isinstance(v.type, Array) and v.type.dtype.kind == "f" for v in node.inputs)
 

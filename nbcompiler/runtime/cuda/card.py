@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -95,8 +96,9 @@ class Card:
             raise
 
     def halt(self) -> None:
-        aside = cupy.cuda.Stream(non_blocking=True)
-        runtime.memsetAsync(self.flags + 8 * STOPPING, 1, 8, aside.ptr)
+        """By a copy, since a `memset` is a kernel, and would wait for room on a full GPU."""
+        aside, one = cupy.cuda.Stream(non_blocking=True), ctypes.c_int64(1)
+        runtime.memcpyAsync(self.flags + 8 * STOPPING, ctypes.addressof(one), 8, runtime.memcpyDefault, aside.ptr)
         aside.synchronize()
         runtime.memsetAsync(self.flags, 0, 16, self.stream.ptr)
         self.stream.synchronize()
