@@ -16,6 +16,7 @@ from nbcompiler.frontend.unit import Uncompilable, file_of, header_of, renamed, 
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.lexer import to_html
+from nbcompiler.ir.source import SourceFile
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.ops.typeof import Scripted
 from nbcompiler.runtime.cuda.residence import call_on_device, copied_to_host
@@ -177,10 +178,14 @@ class ScriptFunction(Scripted):
         return f"<p><b>compiled function</b> <code>{title}</code></p>{body}"
 
 
-def _restore(function: FunctionType, qualname: str, sources: Sources, strict: bool, device: str) -> ScriptFunction:
+def _restore(
+    function: FunctionType, qualname: str, sources: Sources | SourceFile, strict: bool, device: str = "cpu"
+) -> ScriptFunction:
     owner = function.__globals__.get(qualname)
     if isinstance(owner, ScriptFunction) and vars(owner).get("_portable") is function:
         return owner  # it was stored by name
+    if isinstance(sources, SourceFile):  # older pickles hold the function's own file alone, and no device
+        sources = {next(iter(sources_of(function))): sources}
     restore_sources(sources, function)
     return ScriptFunction(renamed(function, qualname), strict, device=device)
 

@@ -45,6 +45,18 @@ def test_a_function_that_has_run_can_be_sent_with_cloudpickle():
     assert (twin(np.full(3, 4.0)).tolist(), worst_placement(twin, np.ones(3))) == ([4.0] * 3, "native")
 
 
+def test_a_pickle_that_holds_only_its_own_file_still_opens():
+    function = compiled("def f(x):\n    return x * 2")
+    restore, (portable, qualname, _, strict, _) = function.__reduce__()
+    older = cloudpickle.dumps((restore, (portable, qualname, function.unit.file, strict)))
+    script = f"""
+        import pickle, numpy as np
+        restore, arguments = pickle.loads({older!r})
+        print(restore(*arguments).explain(np.ones(3)).lines[0].placement)
+    """
+    assert output_of(script) == "native\n"
+
+
 def test_a_changed_global_is_seen_without_compiling_again(monkeypatch):
     function = nbcompiler.script(weigh, strict=True)
     for scale in range(20):

@@ -9,6 +9,8 @@ import random
 
 import pytest
 
+import nbcompiler
+from nbcompiler.ops.interpreter import interpret
 from tests.library import table
 from tests.library.harness import row
 from tests.library.operands import USUAL, VARIANTS
@@ -72,3 +74,13 @@ def test_a_row_as_machine_code(text, in_loop, variants):
     case = row(text, in_loop)
     for variant in variants:
         case.check(variant, case.function, text in MAY_BE_C)
+
+
+@pytest.mark.parametrize("text", random.Random(1).sample(table.NATIVE, len(table.NATIVE) if IS_WHOLE else 60))
+def test_a_row_as_kernels_for_a_gpu(text):
+    """On the reference interpreter. `tests/cuda` runs the kernels' source."""
+    case, variant = row(text), random.Random(text).choice(VARIANTS)
+    function = nbcompiler.script(case.function, device="cuda")
+    graph = function.dispatcher.variant_for(case.arguments(variant)).graph
+    graph.lint()
+    case.check(variant, lambda *arguments: interpret(graph, arguments)[0], text in MAY_BE_C)
