@@ -108,12 +108,13 @@ MIXED = {
     """,
     "a loop in order": """
         def f(x, y):
-            x *= y
-            print(1)
-            for i in range(1, len(x)):
+            for _ in range(2):
+                x *= y
+            total = 0
+            for i, item in enumerate(y[1:], 1):
                 x[i] += x[i - 1]
-            print(2)
-            return x + 1
+                total += item
+            return x + total, i
     """,
     "an int past 64 bits": """
         def f(x, y):
@@ -173,7 +174,7 @@ def test_explain_says_what_runs_on_the_cpu_and_what_that_costs():
         on_gpu(MIXED["a library call between kernels"]).explain(*arguments)
     )
     text = str(on_gpu(MIXED["a loop in order"]).explain(*arguments))
-    assert "runs on the CPU, with the code around it: two turns may touch" in text and "a kernel on the GPU" in text
+    assert "runs on the CPU: each turn needs" in text and text.count("a kernel on the GPU") == 2
 
 
 def test_the_gaps_of_a_view_are_not_written_back(auditor):
