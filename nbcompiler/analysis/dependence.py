@@ -10,6 +10,13 @@ from nbcompiler.ir.types import Array
 from nbcompiler.ops.builder import is_small
 
 ACCESSES = ("array::load", "array::store")
+IN_ORDER = {
+    "heap": "it uses a list, a dict or an instance",
+    "prim::Publish": "it sets a global or one of the cell's variables",
+    "array::matmul": "it multiplies matrices, which BLAS spreads over threads by itself",
+    "array::update": "two turns may update the same element",
+}
+"""Ops, and families of them, that keep a loop's turns in order."""
 
 
 def indices_of(access: Node) -> list[Value]:
@@ -41,12 +48,10 @@ def obstacle_to_threads(loop: Loop, aliases: Aliases, may_leave_writes: bool = F
         return f"each turn needs the {loop.carried[0].param.hint or 'result'} of the one before"
     for node in nodes:
         is_local = node.kind == "array::empty" and is_small(node.inputs) and not node.attrs.get("zeroed")
-        if node.kind.startswith("heap::") or node.kind in ("prim::Publish", "array::matmul"):
-            return "it uses objects, sets globals or calls BLAS"
-        if node.kind == "array::update":
-            return "two turns may update the same element"
+        if why := IN_ORDER.get(node.kind.partition("::")[0]) or IN_ORDER.get(node.kind):
+            return why
         if node.kind == "array::empty" and not (is_local and all(user.kind in ACCESSES for user in node.output.users)):
-            return "each turn makes an array"
+            return "each turn needs a new array, or a temporary one"
 
     accesses = [node for node in nodes if node.kind in ACCESSES and not _is_made_inside(node.inputs[0], loop)]
     form, may_fail = Forms(), any(node.kind == "prim::Guard" for node in nodes)

@@ -327,7 +327,7 @@ class Graph:
 
     def unique_name(self, hint: str) -> str:
         """`x`, then `x.1`, `x.2` and so on; or a number where there is no hint."""
-        hint = hint if not hint or (hint.isidentifier() and hint.isascii()) else re.sub(r"\W|^\d+", "", hint)
+        hint = hint if not hint or (hint.isidentifier() and hint.isascii()) else re.sub(r"^[\W\d]+|\W", "", hint)
         count = self._name_counts.get(hint, 0)
         self._name_counts[hint] = count + 1
         return str(count) if not hint else f"{hint}.{count}" if count else hint
