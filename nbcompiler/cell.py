@@ -15,7 +15,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from nbcompiler import pipeline
-from nbcompiler.dispatch import Context, Dispatcher, compiling, refusal
+from nbcompiler.compiling import compiling
+from nbcompiler.dispatch import Context, Dispatcher
 from nbcompiler.frontend.unit import Uncompilable, Unit, check_compilable
 from nbcompiler.function import ScriptFunction, check_device
 from nbcompiler.ir.errors import CompileError
@@ -23,6 +24,7 @@ from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.ops.classes import is_plain_class
 from nbcompiler.ops.markers import IGNORED
+from nbcompiler.passes.placed import refusal
 from nbcompiler.runtime.tracebacks import tidy
 
 DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom

@@ -6,11 +6,7 @@ Functions, a cell's statements and regions that meet unforeseen types all go thr
 from __future__ import annotations
 
 import functools
-import gc
-import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -18,8 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from nbcompiler import pipeline
-from nbcompiler.frontend.unit import Uncompilable
-from nbcompiler.ir.errors import CompileError
+from nbcompiler.compiling import compiling
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.types import Array, Literal, Record, Ref, Scalar, Type, leaves
 from nbcompiler.ops.devices import RUNNING, download_all
@@ -29,9 +24,9 @@ from nbcompiler.ops.regions import Continuation, numpy_is_quiet, pairs_kept_apar
 from nbcompiler.ops.slots import flatten_all, rebuild
 from nbcompiler.ops.typeof import fits, type_of
 from nbcompiler.passes.call import Call
-from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL, warm_blocks
+from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL
+from nbcompiler.passes.placed import python_ops, reason_for, refusal, stays_in_python
 from nbcompiler.passes.predict import UNKNOWN_OPERAND
-from nbcompiler.passes.tasks import serves_tasks
 from nbcompiler.runtime.cuda.region import DeviceRegion
 from nbcompiler.runtime.cuda.residence import call_on_device, residing
 from nbcompiler.runtime.guards import ANYTHING_ELSE, make_guard
@@ -48,12 +43,6 @@ KNOCK_ON = {UNKNOWN_OPERAND: 1, TOO_SMALL: 2}
 CALLS_BEFORE_SHORTCUT = 32
 """The shortcut's own code is compiled once on each machine. A region that runs seldom should not wait for that."""
 NO_OBJECTS = Marshal(ListMemory())
-WATCHERS: dict[object, Callable[[str], AbstractContextManager[None]]] = {}
-"""Each is entered for a step of a compilation, with a description of it. They are listed by who added them."""
-
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that no thread of its own is running
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class cached_property(functools.cached_property[T]):
@@ -73,74 +62,6 @@ class Context:
     strict: bool = False
     on_compile: Callable[[Graph], None] = lambda graph: None
     device: str = "cpu"
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A compilation makes many objects that live until it ends, and each collection would visit them all in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@contextmanager
-def compiling(graph: Graph, work: str | None = None) -> Iterator[None]:
-    """One thread compiles at a time, and a fault of ours is a refusal, never a wrong answer.
-
-    `work` describes a step that may be slow.
-    """
-    with _lock, _collector_paused(), ExitStack() as watching:
-        for watcher in WATCHERS.values() if work else ():
-            home = next((node.source.stack()[0].function for node in graph.walk() if node.source), "<module>")
-            watching.enter_context(watcher(f"{work} for {'this cell' if home == '<module>' else home}"))
-        try:
-            yield
-        except (CompileError, Uncompilable):
-            raise
-        except Exception as error:
-            source = next((node.source for node in graph.walk() if node.source), None)
-            summary = str(error).strip().partition("\n")[0]
-            problem = f"the compiler failed on this code ({type(error).__name__}: {summary})"
-            advice = (
-                "That is a fault in nbcompiler. Call the function's .py_func, or remove %%script, to run it as Python."
-            )
-            raise CompileError(problem, source, advice) from error
-
-
-def python_ops(graph: Graph) -> list[Node]:
-    """The nodes that the interpreter runs, the causes before those that only stand beside them.
-
-    An import has no placement. An `except` clause is Python's wherever it is.
-    """
-    graphs = [graph, *(node.attrs.get("fallback", node.subgraph) for node in graph.find("prim::Region"))]
-    handlers = [n for part in graphs for n in part.walk() if getattr(n.attrs.get("code"), "is_handler", False)]
-    hosted = [
-        n for n in graph.walk() if n.kind == "prim::PythonOp" and not getattr(n.attrs.get("code"), "is_import", False)
-    ]
-    return sorted([*hosted, *handlers], key=lambda node: KNOCK_ON.get(reason_for(node), 0))
-
-
-def is_reached(node: Node) -> bool:
-    return node.parent is None or (node.block in warm_blocks(node.parent) and is_reached(node.parent))
-
-
-def stays_in_python(loop: Node) -> bool:
-    """Whether a loop of the host does more than drive library calls and tasks."""
-    kinds = {node.kind for node in loop.walk()}
-    return is_reached(loop) and ("prim::PythonOp" in kinds or not ("prim::LibraryCall" in kinds or serves_tasks(loop)))
-
-
-def reason_for(node: Node) -> str:
-    return str(node.attrs.get("reason") or f"{node.attrs['code'].label} is not compiled")
-
-
-def refusal(reason: str, source: Any) -> CompileError:
-    advice = "Rewrite it with NumPy and plain loops, move it out of the compiled code, or drop --strict."
-    return CompileError(f"--strict, and this would run as Python: {reason}", source, advice)
 
 
 @dataclass

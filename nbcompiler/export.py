@@ -13,7 +13,8 @@ from nbcompiler.backends.mlir.composite.module import IRDL_FILE, write_composite
 from nbcompiler.backends.mlir.program import write_program
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.backends.text import Line, source_of
-from nbcompiler.dispatch import Dispatcher, compiling
+from nbcompiler.compiling import compiling
+from nbcompiler.dispatch import Dispatcher
 from nbcompiler.frontend.unit import header_of, signature_of
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Record, Type

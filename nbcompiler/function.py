@@ -10,7 +10,8 @@ from types import FunctionType, MethodType
 from typing import Any, overload
 
 from nbcompiler import pipeline
-from nbcompiler.dispatch import Context, Dispatcher, compiling, refusal
+from nbcompiler.compiling import compiling
+from nbcompiler.dispatch import Context, Dispatcher
 from nbcompiler.explore.explain import Explanation, explain, explain_uncompiled
 from nbcompiler.frontend.unit import Uncompilable, file_of, header_of, renamed, signature_of, unit_of
 from nbcompiler.ir.errors import CompileError
@@ -19,6 +20,7 @@ from nbcompiler.ir.lexer import to_html
 from nbcompiler.ir.source import SourceFile
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.ops.typeof import Scripted
+from nbcompiler.passes.placed import refusal
 from nbcompiler.runtime.cuda.residence import call_on_device, copied_to_host
 from nbcompiler.runtime.tracebacks import tidy
 from nbcompiler.tasks.sources import Sources, restore_sources, sources_of

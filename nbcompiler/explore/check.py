@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from nbcompiler.dispatch import python_ops
 from nbcompiler.explore.compilation import Compilation, Subject
 from nbcompiler.explore.outcome import difference, observe, observe_plain
 from nbcompiler.explore.probes import OutOfTime, with_time_limit
@@ -12,6 +11,7 @@ from nbcompiler.explore.sandbox import CannotRun
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.passes.broadcasts import ELEMENTWISE
+from nbcompiler.passes.placed import python_ops
 from nbcompiler.runtime.cuda.device import what_is_missing
 
 SECONDS_FOR_A_STAGE = 10.0

@@ -11,7 +11,8 @@ from typing import Any
 
 from nbcompiler import pipeline
 from nbcompiler.backends.text import Line
-from nbcompiler.dispatch import Context, Dispatcher, Variant, compiling
+from nbcompiler.compiling import compiling
+from nbcompiler.dispatch import Context, Dispatcher, Variant
 from nbcompiler.explore.sandbox import holding
 from nbcompiler.frontend.unit import Uncompilable, Unit
 from nbcompiler.ir.diff import Part, diff, parts_of

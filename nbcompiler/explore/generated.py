@@ -18,7 +18,8 @@ from nbcompiler.backends.cpu import RegionProgram
 from nbcompiler.backends.cuda.driver import DeviceProgram
 from nbcompiler.backends.cuda.kernel import Kernel
 from nbcompiler.backends.text import Line, source_of
-from nbcompiler.dispatch import compiling, kind_of
+from nbcompiler.compiling import compiling
+from nbcompiler.dispatch import kind_of
 from nbcompiler.explore.compilation import Compilation
 from nbcompiler.explore.highlight import MlirLexer, highlight
 from nbcompiler.ir.control import Loop

@@ -16,13 +16,15 @@ from IPython.display import display
 from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from nbcompiler.cell import Cell, source_file
-from nbcompiler.dispatch import WATCHERS, Context, python_ops, reason_for, stays_in_python
+from nbcompiler.compiling import WATCHERS
+from nbcompiler.dispatch import Context
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.magics.exploring import ExploreMagic, ExploringCell, release_widgets
 from nbcompiler.magics.progress import show_if_slow
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.passes.cuda.place import ON_THE_CPU
+from nbcompiler.passes.placed import python_ops, reason_for, stays_in_python
 from nbcompiler.runtime.cuda.device import what_is_missing
 
 FLAGS = magic_arguments.MagicArgumentParser(prog="%%script")

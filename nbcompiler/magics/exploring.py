@@ -15,7 +15,8 @@ from IPython.core.error import UsageError
 
 from nbcompiler import pipeline
 from nbcompiler.cell import Cell
-from nbcompiler.dispatch import Dispatcher, Variant, compiling
+from nbcompiler.compiling import compiling
+from nbcompiler.dispatch import Dispatcher, Variant
 from nbcompiler.explore.compilation import Compilation, Subject, record
 from nbcompiler.explore.session import compile_function, explore_graphs, open_explorer
 from nbcompiler.frontend.unit import Uncompilable, Unit

@@ -13,7 +13,8 @@ import numpy as np
 import nbcompiler
 from nbcompiler import pipeline
 from nbcompiler.cell import Cell, source_file
-from nbcompiler.dispatch import Context, Dispatcher, compiling
+from nbcompiler.compiling import compiling
+from nbcompiler.dispatch import Context, Dispatcher
 from nbcompiler.frontend.emit import emit
 from nbcompiler.frontend.unit import unit_of
 from nbcompiler.ir.graph import Graph

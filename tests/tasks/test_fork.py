@@ -9,7 +9,8 @@ import pytest
 
 import nbcompiler
 from nbcompiler import CompileError, Future, wait
-from nbcompiler.dispatch import RegionRunner, compiling
+from nbcompiler.compiling import compiling
+from nbcompiler.dispatch import RegionRunner
 from nbcompiler.explore.document import document
 from nbcompiler.explore.profile import profile
 from tests.graphs import assert_sound, at_end_of, kinds

@@ -1,0 +1,56 @@
+"""What every step of a compilation runs inside: one lock, and one way to fail."""
+
+from __future__ import annotations
+
+import gc
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from nbcompiler.frontend.unit import Uncompilable
+from nbcompiler.ir.errors import CompileError
+from nbcompiler.ir.graph import Graph
+
+WATCHERS: dict[object, Callable[[str], AbstractContextManager[None]]] = {}
+"""Each is entered for a step of a compilation, with a description of it. They are listed by who added them."""
+
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that no thread of its own is running
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A compilation makes many objects that live until it ends, and each collection would visit them all in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextmanager
+def compiling(graph: Graph, work: str | None = None) -> Iterator[None]:
+    """One thread compiles at a time, and a fault of ours is a refusal, never a wrong answer.
+
+    `work` describes a step that may be slow.
+    """
+    with _lock, _collector_paused(), ExitStack() as watching:
+        for watcher in WATCHERS.values() if work else ():
+            home = next((node.source.stack()[0].function for node in graph.walk() if node.source), "<module>")
+            watching.enter_context(watcher(f"{work} for {'this cell' if home == '<module>' else home}"))
+        try:
+            yield
+        except (CompileError, Uncompilable):
+            raise
+        except Exception as error:
+            source = next((node.source for node in graph.walk() if node.source), None)
+            summary = str(error).strip().partition("\n")[0]
+            problem = f"the compiler failed on this code ({type(error).__name__}: {summary})"
+            advice = (
+                "That is a fault in nbcompiler. Call the function's .py_func, or remove %%script, to run it as Python."
+            )
+            raise CompileError(problem, source, advice) from error
