@@ -145,7 +145,8 @@ def fault_at_top_level(program):
         namespace = plain(PRELUDE + program.source)
         given = set(namespace)
         namespace.update(zip(PARAMETERS, arguments := arguments_from(call)))
-        ending = observe(lambda *_: run(namespace) and None, arguments)
+        ending = observe(lambda *_: run(namespace), arguments)
+        ending.result = None  # a cell gives its last expression's value, and `exec` does not
         return ending, observe(lambda *_: {name: namespace[name] for name in sorted(set(namespace) - given)}, arguments)
 
     linecache.cache["<top level>"] = len(text), None, text.splitlines(True), "<top level>"

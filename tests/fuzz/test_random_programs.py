@@ -35,6 +35,10 @@ def test_a_cells_own_statements_leave_what_python_leaves(number):
     assert fault_at_top_level(sample()[number]) is None, sample()[number]
 
 
+def test_the_value_that_a_cell_shows_is_no_fault():
+    assert fault_at_top_level(Program("def f():\n    s * 0\n", sample()[0].calls)) is None
+
+
 def test_most_programs_are_native_and_run_to_their_end():
     assert sum(placement(program) == "native" and not raises(program) for program in sample()) > QUICK / 2
 
