@@ -26,7 +26,6 @@ from nbcompiler.ops.typeof import fits, type_of
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL
 from nbcompiler.passes.placed import python_ops, reason_for, refusal, stays_in_python
-from nbcompiler.passes.predict import UNKNOWN_OPERAND
 from nbcompiler.runtime.cuda.region import DeviceRegion
 from nbcompiler.runtime.cuda.residence import call_on_device, residing
 from nbcompiler.runtime.guards import ANYTHING_ELSE, make_guard
@@ -38,8 +37,6 @@ T = TypeVar("T")
 MOST_VARIANTS = 32
 """Beyond this many, the oldest is dropped, and strings and functions stop counting as constants."""
 
-KNOCK_ON = {UNKNOWN_OPERAND: 1, TOO_SMALL: 2}
-"""The reasons that only follow from another node's being in Python, each with how little it tells."""
 CALLS_BEFORE_SHORTCUT = 32
 """The shortcut's own code is compiled once on each machine. A region that runs seldom should not wait for that."""
 NO_OBJECTS = Marshal(ListMemory())

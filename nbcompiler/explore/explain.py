@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 
-from nbcompiler.dispatch import KNOCK_ON, Variant
+from nbcompiler.dispatch import Variant
 from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.passes.place import FOR_TASKS, GLUE
-from nbcompiler.passes.placed import is_reached, python_ops, reason_for, stays_in_python
+from nbcompiler.passes.placed import KNOCK_ON, is_reached, python_ops, reason_for, stays_in_python
 
 PLACEMENTS = ("native", "library", "python")
 """From best to worst. A line has the worst placement of anything on it, and of the helpers that it calls."""

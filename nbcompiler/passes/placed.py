@@ -6,8 +6,12 @@ from typing import Any
 
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.passes.place import warm_blocks
+from nbcompiler.passes.place import TOO_SMALL, warm_blocks
+from nbcompiler.passes.predict import UNKNOWN_OPERAND
 from nbcompiler.passes.tasks import serves_tasks
+
+KNOCK_ON = {UNKNOWN_OPERAND: 1, TOO_SMALL: 2}
+"""The reasons that only follow from another node's being in Python, each with how little it tells."""
 
 
 def python_ops(graph: Graph) -> list[Node]:
