@@ -17,7 +17,7 @@ from nbcompiler import pipeline
 from nbcompiler.compiling import compiling
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.types import Array, Literal, Record, Ref, Scalar, Type, leaves
-from nbcompiler.ops.devices import RUNNING, download_all
+from nbcompiler.ops.devices import RUNNING, download_all, is_on_gpu
 from nbcompiler.ops.heap import ListMemory, Marshal
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.regions import Continuation, numpy_is_quiet, pairs_kept_apart
@@ -89,8 +89,8 @@ class Variant:
 
     def call(self, *arguments: Any) -> Sequence[Any]:
         """Run it as the whole of a call, which on a GPU ends with the arrays coming back."""
-        is_on_gpu = any(region.attrs.get("device") == "cuda" for region in self.graph.find("prim::Region"))
-        results: Sequence[Any] = call_on_device(self.run, arguments) if is_on_gpu else self.run(*arguments)
+        needs_gpu = any(map(is_on_gpu, self.graph.find("prim::Region")))
+        results: Sequence[Any] = call_on_device(self.run, arguments) if needs_gpu else self.run(*arguments)
         return results
 
     def link(self, region: Node) -> Program:
@@ -151,7 +151,7 @@ def _shared(type_: Type) -> Type:
 
 
 def kind_of(region: Node) -> type[NativeRegion]:
-    return DeviceRegion if region.attrs.get("device") == "cuda" else NativeRegion
+    return DeviceRegion if is_on_gpu(region) else NativeRegion
 
 
 class RegionRunner:
@@ -167,7 +167,7 @@ class RegionRunner:
         if region.attrs.get("deferred"):
             self.run: Program = self.others
             return
-        self.run = self.enter_device if region.attrs.get("device") == "cuda" else self.enter
+        self.run = self.enter_device if is_on_gpu(region) else self.enter
         self.inputs, self.outputs = (
             [v.type for v in values] for values in (self.fallback.inputs, self.fallback.outputs)
         )

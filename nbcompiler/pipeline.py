@@ -19,6 +19,7 @@ from nbcompiler.frontend.ssa import convert_to_ssa
 from nbcompiler.frontend.tuples import lower_tuples
 from nbcompiler.frontend.unit import Unit, unit_of
 from nbcompiler.ir.graph import Graph, Remark
+from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.interpreter import interpret
 from nbcompiler.passes.annotations import check_annotations
 from nbcompiler.passes.broadcasts import fold_broadcasts, make_broadcasts_explicit
@@ -68,11 +69,11 @@ def regions(graph: Graph) -> list[Graph]:
 
 
 def on_cpu(graph: Graph) -> list[Graph]:
-    return [node.subgraph for node in graph.walk() if "fallback" in node.attrs and node.attrs.get("device") != "cuda"]
+    return [node.subgraph for node in graph.walk() if "fallback" in node.attrs and not is_on_gpu(node)]
 
 
 def on_gpu(graph: Graph) -> list[Graph]:
-    return [node.subgraph for node in graph.walk() if "fallback" in node.attrs and node.attrs.get("device") == "cuda"]
+    return [node.subgraph for node in graph.walk() if "fallback" in node.attrs and is_on_gpu(node)]
 
 
 def on_cpu_with_kernels(graph: Graph) -> list[Graph]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
 from nbcompiler.library.broadcast import replaced
-from nbcompiler.ops.arrays import array_type, dtype_of
+from nbcompiler.ops.arrays import array_type, dtype_of, may_regroup
 from nbcompiler.ops.builder import Builder, Indices, fresh_type
 from nbcompiler.ops.devices import ATOMIC
 
@@ -30,9 +30,7 @@ def _for_all(b: Builder, sizes: Indices, order: Sequence[int], turn: Callable[[I
 
 
 def scan(b: Builder, combine: Combine, a: Value, along: int, op: str | None) -> Value:
-    """A product of floats keeps its order, since another might overflow where NumPy's does not."""
-    may_regroup = op is not None and (op != "mul" or dtype_of(a).kind != "f")
-    return _scan_chunks(b, combine, a, along, CHUNKS if may_regroup else ())
+    return _scan_chunks(b, combine, a, along, CHUNKS if op and may_regroup(op, dtype_of(a)) else ())
 
 
 def _scan_chunks(b: Builder, combine: Combine, a: Value, along: int, chunks: Sequence[int]) -> Value:

@@ -27,6 +27,11 @@ def identity(op: str, dtype: np.dtype[Any]) -> Any:
     return dtype.type((op == "min") if dtype.kind == "b" else np.inf if op == "min" else -np.inf)
 
 
+def may_regroup(op: str, dtype: np.dtype[Any]) -> bool:
+    """A product of floats keeps its order, since another might overflow where NumPy's does not."""
+    return op != "mul" or dtype.kind != "f"
+
+
 def array_type(value: Value) -> Array:
     assert isinstance(value.type, Array), f"{value} is {value.type}"
     return value.type

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from nbcompiler.ir.graph import Node
 from nbcompiler.ir.schema import Effect, Level, declare
 
 DEVICES = ("cpu", "cuda")
@@ -43,6 +44,10 @@ class _Running(threading.local):
 
 RUNNING = _Running()
 """Who keeps track of the arrays of the call that this thread is in."""
+
+
+def is_on_gpu(region: Node) -> bool:
+    return region.attrs.get("device") == "cuda"
 
 
 def is_inert(value: Any) -> bool:

@@ -8,7 +8,7 @@ The chunks depend on the shape alone, so the result is the same with any number 
 
 from nbcompiler.analysis.costs import is_in_hot_loop
 from nbcompiler.ir.graph import Graph, Node, Value
-from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.arrays import dtype_of, may_regroup
 from nbcompiler.ops.builder import Builder, Indices, is_small
 
 ELEMENTS_IN_A_CHUNK = 8192
@@ -18,7 +18,7 @@ def split_reductions(graph: Graph) -> None:
     for node in graph.find("array::reduce"):
         is_outermost = not any(outer.kind.startswith("array::") or "role" in outer.attrs for outer in node.ancestors())
         op = node.attrs["op"]
-        keeps_order = op.startswith("arg") or (op == "mul" and dtype_of(node.output).kind == "f")
+        keeps_order = op.startswith("arg") or not may_regroup(op, dtype_of(node.output))
         if (
             is_outermost
             and not keeps_order

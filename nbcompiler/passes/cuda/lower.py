@@ -13,10 +13,9 @@ from functools import partial
 
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
-from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.arrays import dtype_of, may_regroup
 from nbcompiler.ops.builder import Indices
 from nbcompiler.passes.accumulate import accumulate, is_unrolled
-from nbcompiler.passes.cuda.split import may_regroup
 from nbcompiler.passes.lower import Lowerer, weight_of
 
 
@@ -34,7 +33,7 @@ class _ThreadLowerer(Lowerer):
     def reduction(self, node: Node, renaming: Renaming) -> Value:
         sizes, op, weight = self.renamed(node.inputs, renaming), node.attrs["op"], weight_of(node)
         long = next((k for k in range(len(sizes)) if is_unrolled(sizes[k:], weight)), len(sizes))
-        if not long or not may_regroup(node):
+        if not long or not may_regroup(op, dtype_of(node.output)):
             return super().reduction(node, renaming)
 
         def over_short_axes(at: Indices) -> Value:

@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nbcompiler.analysis.aliases import Aliases
+from nbcompiler.analysis.dependence import ACCESSES
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Remark, free_values
 from nbcompiler.ir.rewrite import Cursor, outline
@@ -72,14 +73,10 @@ def _is_wide(node: Node) -> bool:
     return is_kernel(node) or node.kind in ("array::reduce", "array::matmul")
 
 
-def _is_access(node: Node) -> bool:
-    return node.kind in ("array::load", "array::store")
-
-
 def _reads_input(node: Node) -> bool:
     """Whether a node touches an array that may already be on the GPU."""
     is_given = any(isinstance(value.type, Array) for value in node.graph.inputs)
-    return _is_access(node) and is_given and node.inputs[0].node.kind != "array::empty"
+    return node.kind in ACCESSES and is_given and node.inputs[0].node.kind != "array::empty"
 
 
 def _goes_by_elements(node: Node) -> bool:
@@ -89,4 +86,4 @@ def _goes_by_elements(node: Node) -> bool:
     if loop.start.is_constant and loop.stop.is_constant and loop.stop.constant - loop.start.constant <= FEW_TURNS:
         return False
     inside = list(driver_nodes(loop.body))
-    return any(map(_is_access, inside)) and not any(map(_is_wide, inside))
+    return any(inner.kind in ACCESSES for inner in inside) and not any(map(_is_wide, inside))

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Scalar
 from nbcompiler.library.broadcast import replaced
-from nbcompiler.ops.arrays import array_type, dtype_of
+from nbcompiler.ops.arrays import array_type, dtype_of, may_regroup
 from nbcompiler.ops.builder import Builder, Indices, fresh_type, is_small
 from nbcompiler.passes.cuda.nests import TEAMS, driver_nodes
 
@@ -40,13 +40,9 @@ def split_columns(graph: Graph) -> None:
         (reduction,) = reductions
         is_long = node.attrs.get("sweep") or sum(not is_small([size]) for size in reduction.inputs) > 1
         is_fixed = not any(size.node.is_inside(node) for size in reduction.inputs)
-        if is_long and is_fixed and may_regroup(reduction) and not reduction.attrs["op"].startswith("arg"):
+        op = reduction.attrs["op"]
+        if is_long and is_fixed and may_regroup(op, dtype_of(reduction.output)) and not op.startswith("arg"):
             _split_columns(Builder(node), node, reduction)
-
-
-def may_regroup(reduction: Node) -> bool:
-    """A product of floats keeps its order, since another might overflow where NumPy's does not."""
-    return reduction.attrs["op"] != "mul" or dtype_of(reduction.output).kind != "f"
 
 
 def _split_columns(b: Builder, node: Node, reduction: Node) -> None:
