@@ -25,7 +25,7 @@ from nbcompiler.passes.annotations import check_annotations
 from nbcompiler.passes.broadcasts import fold_broadcasts, make_broadcasts_explicit
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.checks import remove_checks
-from nbcompiler.passes.contract import contract_arrays, drop_unread_arrays
+from nbcompiler.passes.contract import contract_arrays
 from nbcompiler.passes.cse import eliminate_common_subexpressions
 from nbcompiler.passes.cuda.choose import choose_kernels
 from nbcompiler.passes.cuda.kernels import form_device_kernels
@@ -55,6 +55,7 @@ from nbcompiler.passes.parts import merge_parts
 from nbcompiler.passes.place import form_regions
 from nbcompiler.passes.predicate import hoist_guards
 from nbcompiler.passes.recurrence import carry_recurrences
+from nbcompiler.passes.reuse import reuse_arrays
 from nbcompiler.passes.shapes import check_shapes, declared_types
 from nbcompiler.passes.specialise import specialise
 from nbcompiler.passes.split import split_reductions
@@ -149,11 +150,12 @@ CPU_LOOPS = (
     Pass("loops", hoist_invariants, on_cpu),  # merging compares the bounds of inner loops, so they must be shared
     Pass("loops", eliminate_common_subexpressions, on_cpu),
     Pass("loops", merge_loops, on_cpu),
-    Pass("loops", merge_parts, on_cpu),
     Pass("loops", eliminate_common_subexpressions, on_cpu),  # forwards each store to the loads that now follow it
-    Pass("loops", contract_arrays, on_cpu),
+    Pass("loops", merge_parts, on_cpu),
     Pass("loops", fold_constants, on_cpu),
     Pass("loops", remove_dead_code, on_cpu),
+    Pass("loops", contract_arrays, on_cpu),
+    Pass("loops", reuse_arrays, on_cpu),  # after contracting, since a row of scratch space is better still
     Pass("loops", form_kernels, on_cpu),
     Pass("loops", carry_recurrences, on_cpu_with_kernels),  # after kernels, since a carried value forbids threads
     Pass("loops", peel_edges, on_cpu_with_kernels),  # after kernels, since each thread's range has its own edges
@@ -170,7 +172,6 @@ GPU_LOOPS = (
     Pass("threads", eliminate_common_subexpressions, on_gpu),  # merging compares the bounds of loops
     Pass("threads", merge_nests, on_gpu),
     Pass("threads", eliminate_common_subexpressions, on_gpu),  # forwards each store to the loads that now follow it
-    Pass("threads", drop_unread_arrays, on_gpu),
     Pass("threads", fold_constants, on_gpu),
     Pass("threads", remove_dead_code, on_gpu),
     Pass("threads", choose_kernels, on_gpu),

@@ -11,7 +11,9 @@ be using them, and takes one that none of those arrays owns. So a time loop allo
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
 from nbcompiler.analysis.costs import own_cost
@@ -55,8 +57,9 @@ class RegionProgram:
 
     lines: list[Line] = field(default_factory=list)
     kernels: dict[int, Kernel] = field(default_factory=dict)
-    """By the word that must hold each one's address. So too `blas`."""
-    blas: dict[int, str] = field(default_factory=dict)
+    """By the word that must hold each one's address."""
+    products: dict[int, np.dtype[Any]] = field(default_factory=dict)
+    """By the first of two words that must hold NumPy's routine for that dtype, and its data."""
     checkpoints: list[Node] = field(default_factory=list)
     failures: list[Node] = field(default_factory=list)
     allocations: list[Allocation] = field(default_factory=list)
@@ -293,10 +296,10 @@ class RegionWriter(_PollingWriter):
 
     def write_matmul(self, node: Node) -> None:
         out, left, right = (self.arrays[value] for value in node.inputs)
-        word = self.reserve(1)
-        self.program.blas[word] = "sgemm" if dtype_of(node.inputs[0]).itemsize == 4 else "dgemm"
-        flips = ", ".join(str(not array_type(value).in_c_order) for value in node.inputs[1:])
-        sizes = f"{out.sizes[0]}, {out.sizes[1]}, {left.sizes[1]}"
-        self.line(f"gemm(frame[{word}], {out.data}, {left.data}, {right.data}, {flips}, {sizes})")
+        word = self.reserve(2)
+        self.program.products[word] = dtype_of(node.inputs[0])
+        matrices, sizes = (left, right, out), [*left.sizes, out.sizes[1]]
+        data, strides = [each.data for each in matrices], [stride for each in matrices for stride in each.strides]
+        self.line(f"multiply(frame, {word}, {as_tuple(data)}, {as_tuple(sizes)}, {as_tuple(strides)})")
         if enclosing_loops(node):
-            self.tick(node, sizes.replace(",", " *"))
+            self.tick(node, " * ".join(sizes))

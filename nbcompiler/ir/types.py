@@ -231,6 +231,19 @@ def map_leaves(type_: Type, change: Callable[[Type], Type]) -> Type:
     return join_all([map_leaves(m, change) for m in type_.members]) if isinstance(type_, Union) else change(type_)
 
 
+def without_symbols(type_: Type) -> Type:
+    """A type less what only the reader or the analyses need: names of sizes, sites, and the mark `shared`."""
+
+    def plain(leaf: Type) -> Type:
+        if isinstance(leaf, Array):
+            return replace(leaf, shape=tuple(n if isinstance(n, int) else None for n in leaf.shape), shared=False)
+        if isinstance(leaf, Ref):
+            return Ref(leaf.cls, tuple((name, without_symbols(field)) for name, field in leaf.fields))
+        return Scalar(leaf.cls) if isinstance(leaf, Scalar) else leaf
+
+    return map_leaves(type_, plain)
+
+
 def widen(type_: Type) -> Type:
     """Forget which number a literal is."""
     if isinstance(type_, Literal):

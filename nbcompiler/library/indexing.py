@@ -9,9 +9,9 @@ from nbcompiler.analysis.aliases import base_of
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
 from nbcompiler.library import broadcast, parallel
-from nbcompiler.library.arithmetic import truth
 from nbcompiler.library.broadcast import Axis, array_argument, check_writable, element, pointwise, rank, stored
 from nbcompiler.library.creation import as_array
+from nbcompiler.library.masks import picked_by, spread_out
 from nbcompiler.library.registry import lowers
 from nbcompiler.library.sequences import checked_index, pick, wrapped
 from nbcompiler.library.traced import Choice, Traced, Tracer, Unsupported, as_index, is_array, python_class
@@ -100,26 +100,6 @@ def _basic(b: Tracer, array: Value, items: Sequence[Traced]) -> tuple[list[Value
     return starts, axes
 
 
-def true_positions(b: Tracer, mask: Value) -> list[Value]:
-    """For each axis, the indices of the elements that are not zero, in C order. They are columns of one table."""
-    sizes = b.shape(mask)
-    count = b.reduce("add", sizes, lambda indices: b.cast(truth(b, b.load(mask, indices)), I64.dtype))
-    table = b.empty([b.add(count, 1), b.index(len(sizes))], I64.dtype)  # one spare row, so that no branch is needed
-
-    def scan(found: Value, indices: Indices) -> Value:
-        if len(indices) < len(sizes):
-            return b.fold_over(0, sizes[len(indices)], [found], lambda i, so_far: [scan(so_far, [*indices, i])])[0]
-        for axis, index in enumerate(indices):
-            b.store(table, [found, b.index(axis)], index)
-        return b.op("min", b.add(found, b.cast(truth(b, b.load(mask, indices)), I64.dtype)), count)
-
-    if b.device == "cuda":
-        parallel.list_positions(b, pointwise(b, lambda item: truth(b, item), mask), table)
-    else:
-        scan(b.index(0), [])
-    return [broadcast.view(b, table, [Axis(count, 0)], [b.index(0), b.index(axis)]) for axis in range(len(sizes))]
-
-
 def _checked_positions(b: Tracer, given: Value, size: Value) -> Value:
     if dtype_of(given).kind not in "iu":
         raise Unsupported("an index array must hold integers")
@@ -140,7 +120,7 @@ def _select(b: Tracer, array: Value, items: Sequence[Traced]) -> Selection:
             sizes = b.shape(array)[sum(part is not None for part in plain) :]
             if _is_mask(item):
                 b.guard(*(b.op("eq", own, size) for own, size in zip(b.shape(item), sizes)))
-                found = true_positions(b, item)
+                found = picked_by(b, item)
             elif is_array(item):
                 found = [_checked_positions(b, item, sizes[0])]
             else:
@@ -187,7 +167,10 @@ def getitem(b: Tracer, container: Traced, index: Traced) -> Traced:
     items = _items(b, container, index)
     if any(map(is_array, items)):
         array, sizes, locate = _select(b, container, items)
-        return b.map(sizes, lambda indices: b.load(array, locate(indices)))
+        result = b.map(sizes, lambda indices: b.load(array, locate(indices)))
+        if _is_mask(index) and rank(index) == rank(container):
+            b.picked[result] = container, index
+        return result
     starts, axes = _basic(b, container, items)
     is_element = not axes and all(item is not ... for item in items)
     return b.load(container, starts) if is_element else broadcast.view(b, container, axes, starts)
@@ -203,13 +186,14 @@ def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
             raise Unsupported("the sequence has more axes than the slice that takes it")
     if _is_mask(index) and index is not target and _is_known_to_overlap(index, target):
         raise Unsupported("NumPy reads the mask while it writes the array")
-    if _is_mask(index) and rank(index) == rank(target) and not rank(value):
-        b.guard(*(b.op("eq", own, size) for own, size in zip(b.shape(index), b.shape(target))))
-        new, order = element(b, stored(b, value, dtype), []), array_type(target).order
-        updated = b.map(b.shape(target), lambda at: b.select(b.load(index, at), new, b.load(target, at)), order)
-        broadcast.assign(b, target, updated)
+    is_masked = _is_mask(index) and rank(index) == rank(target)
+    if is_masked and not rank(value):
+        new = element(b, stored(b, value, dtype), [])
+        _assign_where(b, target, index, lambda _: new)
+    elif is_masked and (spread := spread_out(b, stored(b, value, dtype))) and spread.mask is index:
+        _assign_where(b, target, index, spread.element)
     elif any(map(is_array, items)):
-        if _is_mask(index) and rank(index) == rank(target) and rank(value) > 1:
+        if is_masked and rank(value) > 1:
             raise Unsupported("a mask takes values of at most one axis")
         is_plain = rank(value) >= max(map(rank, items)) and _is_in_c_order(value)
         if rank(value) and not is_plain and not all(_is_mask(x) or _is_in_c_order(x) for x in items):
@@ -224,6 +208,12 @@ def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
         else:
             b.store(target, starts, element(b, stored(b, value, dtype), []))
             b.did_write()
+
+
+def _assign_where(b: Tracer, target: Value, mask: Value, new: Callable[[Indices], Value]) -> None:
+    sizes, order = b.shape(target), array_type(target).order
+    b.guard(*(b.op("eq", own, size) for own, size in zip(b.shape(mask), sizes)))
+    broadcast.assign(b, target, b.map(sizes, lambda at: b.select(b.load(mask, at), new(at), b.load(target, at)), order))
 
 
 def scatter(

@@ -58,8 +58,10 @@ def _matrix_at(b: Tracer, stack: Value, batch: Indices) -> Value:
 
 
 def _packed(b: Tracer, stack: Value) -> Value:
-    """A stack whose matrices each lie in one block, as BLAS needs them."""
+    """A stack whose matrices BLAS can read. The GPU's must each lie in one block."""
     type_ = array_type(stack)
+    if b.device == "cpu" and type_.packing != "strided" and {*type_.long_axes[-1:]} <= {type_.rank - 2, type_.rank - 1}:
+        return stack
     inner = [axis >= type_.rank - 2 for axis in type_.long_axes]
     return stack if type_.packing == "dense" and inner == sorted(inner) else copied(b, stack, type_.dtype, "C")
 
@@ -78,7 +80,8 @@ def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: 
 
         return b.map(sizes, entry)
 
-    b.guard(*(b.op("lt", size, 2**31) for size in (*sizes[-2:], count)))  # BLAS counts in 32 bits
+    if b.device == "cuda":
+        b.guard(*(b.op("lt", size, 2**31) for size in (*sizes[-2:], count)))  # cuBLAS counts in 32 bits
     stacks = b.empty(sizes, dtype_of(x)), _packed(b, x), _packed(b, y)
 
     def multiply(at: Indices) -> list[Value]:

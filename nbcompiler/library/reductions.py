@@ -14,10 +14,11 @@ from nbcompiler.library import broadcast, parallel
 from nbcompiler.library.broadcast import DType, axes_of, converted, native_dtype, one_axis, pointwise, rank, replaced
 from nbcompiler.library.calls import native
 from nbcompiler.library.creation import as_array
+from nbcompiler.library.masks import spread_out
 from nbcompiler.library.rearrange import ravel, reshape
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, describe, is_array
 from nbcompiler.library.ufuncs import apply_ufunc, mask_argument
-from nbcompiler.ops.arrays import array_type, dtype_of
+from nbcompiler.ops.arrays import array_type, dtype_of, identity
 from nbcompiler.ops.builder import Indices, is_small
 from nbcompiler.ops.pairs import has_parts
 
@@ -40,8 +41,13 @@ def reduce_axes(b: Tracer, op: str, a: Value, axis: Traced, keepdims: Traced) ->
     shown = [k for k in range(type_.rank) if keep or k not in axes]
     if op not in ("add", "mul"):
         b.guard(*(b.op("lt", 0, sizes[k]) for k in reduced))
+    spread = spread_out(b, a)
 
     def at(indices: Indices) -> Value:
+        if spread and not op.startswith("arg") and reduced:
+            absent, (mask, picked) = b.constant(identity(op, type_.dtype), type_.dtype), spread
+            return b.reduce(op, b.shape(mask), lambda k: b.select(b.load(mask, k), picked(k), absent))
+
         def load(inner: Indices) -> Value:
             place = dict(zip(shown, indices)) | dict(zip(reduced, inner))
             return b.load(a, [place[k] for k in range(type_.rank)])

@@ -10,7 +10,7 @@ from nbcompiler.library import broadcast
 from nbcompiler.library.broadcast import array_argument, operand_types, pointwise, rank, stored
 from nbcompiler.library.calls import native
 from nbcompiler.library.formulas import along, axis_number, formula, require_same_shape
-from nbcompiler.library.indexing import true_positions
+from nbcompiler.library.masks import true_positions
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, python_class
 from nbcompiler.library.ufuncs import common_dtype, mask_argument
 from nbcompiler.ops.arrays import dtype_of

@@ -15,7 +15,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeGuard
 
@@ -40,8 +40,8 @@ from nbcompiler.ir.types import (
     includes,
     join_all,
     leaves,
-    map_leaves,
     widen,
+    without_symbols,
 )
 from nbcompiler.ops import complex_math
 from nbcompiler.ops.arrays import dtype_of
@@ -112,6 +112,11 @@ class Tracer(Builder):
         self.widenings: list[Ref] = []
         self.path: Value | None = None
         """Set while one option of a `Choice` is traced: guards then matter only if it is the one."""
+        self.disposable: Value | None = None
+        """An array that the node updates in place, though nothing could tell if it made a new one."""
+        self.positions: dict[Value, list[Value]] = {}
+        self.picked: dict[Value, tuple[Value, Value]] = {}
+        """Since the last write: where each mask is true; and for each `array[mask]`, those two."""
 
     def pure(self, kind: str, inputs: Sequence[Value], type_: Type, **attrs: Any) -> Value:
         """A scalar op on complex elements is written out on their parts. One that cannot be is refused right here."""
@@ -156,6 +161,10 @@ class Tracer(Builder):
 
     def did_write(self) -> None:
         """Note a write that the program can see, which Python must not repeat."""
+        self.forget_masks()
+
+    def forget_masks(self) -> None:
+        self.positions, self.picked = {}, {}
 
     def widen(self, ref: Ref, field: str, type_: Type) -> None:
         """Tell inference that a field must also hold this type."""
@@ -310,17 +319,6 @@ def holds_type(wide: Type, narrow: Type) -> bool:
     """Inclusion, leaving aside the names of sizes, which are only for the reader. Objects must be laid out alike."""
     wide, narrow = without_symbols(wide), without_symbols(narrow)
     return includes(wide, narrow) and all(leaf in leaves(wide) for leaf in leaves(narrow) if isinstance(leaf, Ref))
-
-
-def without_symbols(type_: Type) -> Type:
-    def plain(leaf: Type) -> Type:
-        if isinstance(leaf, Array):
-            return replace(leaf, shape=tuple(n if isinstance(n, int) else None for n in leaf.shape), shared=False)
-        if isinstance(leaf, Ref):
-            return Ref(leaf.cls, tuple((name, without_symbols(field)) for name, field in leaf.fields))
-        return Scalar(leaf.cls) if isinstance(leaf, Scalar) else leaf
-
-    return map_leaves(type_, plain)
 
 
 def _placeholder(b: Builder, slot: Type) -> Value:

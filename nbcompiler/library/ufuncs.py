@@ -25,12 +25,13 @@ from nbcompiler.library.broadcast import (
     operand_types,
     pointwise,
     rank,
+    stretched,
 )
 from nbcompiler.library.calls import native
 from nbcompiler.library.creation import as_array
 from nbcompiler.library.numbers import TESTS
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, is_array, known, python_class
-from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.python import COMPARISONS
 from nbcompiler.ops.scalars import C_MATH, VECTOR_MATH
 
@@ -181,13 +182,15 @@ def _power_or_root(b: Tracer, x: Value, exponent: Value) -> Value:
 def _finish(b: Tracer, result: Value, out: Traced, where: Traced) -> Value:
     if out is None and where is True:
         return result
-    result = converted(b, result, dtype_of(array_argument(out)))
+    result = converted(b, result, dtype_of(target := array_argument(out)))
     if where is not True:
         result = pointwise(b, b.select, mask_argument(b, where), result, out)
     if rank(result) > rank(out):
         raise Unsupported("the result has more axes than the array that takes it")
-    assign(b, out, result)
-    return array_argument(out)
+    if out is b.disposable:
+        return stretched(b, result, b.shape(target), array_type(target).order)
+    assign(b, target, result)
+    return target
 
 
 def mask_argument(b: Tracer, where: Traced) -> Value:

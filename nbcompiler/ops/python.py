@@ -49,6 +49,9 @@ UNARY: dict[type[ast.AST], Operator] = {
     ast.UAdd: Operator("pos", "+", "positive"),
     ast.Invert: Operator("invert", "~", "invert"),
 }
+OPERATORS = {f"py::{op.name}": op for table in (BINARY, COMPARISONS, UNARY) for op in table.values()}
+IN_PLACE = {f"py::i{op.name}": op for op in BINARY.values()}
+"""Each by the kind of its node."""
 
 
 def _op(kind: str, inputs: str, evaluate: Callable[..., Any], python: str | None = None, **facts: Any) -> None:

@@ -74,10 +74,10 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     "scalar::le": ScalarOp(2, np.less_equal, {ANY_KIND: "{} <= {}"}, is_test=True),
     "scalar::eq": ScalarOp(2, np.equal, {ANY_KIND: "{} == {}"}, is_test=True),
     "scalar::ne": ScalarOp(2, np.not_equal, {ANY_KIND: "{} != {}"}, is_test=True),
-    # The steps of a reduction, which may be taken in any order and so in vector lanes.
+    # The steps of a reduction, which may be taken in any order and so in vector lanes. The extremes skip NaNs.
     "scalar::gather_sum": ScalarOp(2, np.add, {"f": "gather_sum({}, {})"}),
-    "scalar::gather_min": ScalarOp(2, np.minimum, {"f": "gather_min({}, {})"}),
-    "scalar::gather_max": ScalarOp(2, np.maximum, {"f": "gather_max({}, {})"}),
+    "scalar::gather_min": ScalarOp(2, np.fmin, {"f": "gather_min({}, {})"}),
+    "scalar::gather_max": ScalarOp(2, np.fmax, {"f": "gather_max({}, {})"}),
     "scalar::sqrt": _function(np.sqrt, cost=6),
     **{f"scalar::{f.__name__}": _function(f, cost=1) for f in INSTRUCTIONS},
     **{f"scalar::{f.__name__}": _function(f, cost=24) for f in VECTOR_MATH},

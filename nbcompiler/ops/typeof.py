@@ -13,7 +13,7 @@ from nbcompiler.ops.classes import is_named_tuple, is_plain_class, own_attribute
 from nbcompiler.ops.variables import Variable, read_cell
 
 MOST_FIELDS, DEEPEST = 32, 4
-SHORT_AXIS, MANY_ELEMENTS = 8, 1024
+SHORT_AXIS, MANY_ELEMENTS = 16, 1024
 """A short last axis of a large array (x, y, z; red, green, blue) is part of its type, so that it can be unrolled."""
 
 NUMPY_OBJECT = Object("numpy")

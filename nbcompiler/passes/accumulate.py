@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
 from nbcompiler.library.arithmetic import is_finite, is_nan
@@ -21,6 +22,8 @@ from nbcompiler.ops.builder import Builder, Indices, is_small
 
 BLOCK = 256
 MOST_UNROLLED_NODES = 600
+SEARCHED, MOST_SEARCHED_NODES = 64, 24
+"""The length of the blocks of `argmin` and `argmax`, and the largest element that is worth writing twice for them."""
 
 Element = Callable[[Indices], Value]
 Step = Callable[..., list[Value]]
@@ -47,14 +50,25 @@ def _over(b: Builder, sizes: Indices, state: list[Value], step: Step, weight: in
 
 def accumulate(b: Builder, op: str, sizes: Indices, dtype: np.dtype[Any], element: Element, weight: int) -> Value:
     if op.startswith("arg"):
-        return _position(b, op[3:], sizes, dtype, element, weight)
+        return _position(b, op[3:], sizes[0], dtype, element, weight)
     is_in_order = dtype.kind != "f" or op == "mul" or is_unrolled(sizes, weight)
     if not is_in_order and op == "add" and dtype == F64.dtype:
         return _compensated_sum(b, sizes, element, weight)
-    name = op if is_in_order else "gather_sum" if op == "add" else f"gather_{op}"
-    wide = F64.dtype if name == "gather_sum" else dtype
+    if not is_in_order and op != "add":
+        return _extreme(b, op, sizes, dtype, element, weight)
+    name, wide = (op, dtype) if is_in_order else ("gather_sum", F64.dtype)
     start = [identity_of(b, op, wide)]
     return b.cast(_over(b, sizes, start, lambda at, x: [b.op(name, x, b.cast(element(at), wide))], weight)[0], dtype)
+
+
+def _extreme(b: Builder, op: str, sizes: Indices, dtype: np.dtype[Any], element: Element, weight: int) -> Value:
+    """NaNs are noted apart, so that each step is one vector instruction."""
+
+    def step(at: Indices, best: Value, has_nan: Value) -> list[Value]:
+        return [b.op(f"gather_{op}", best, item := element(at)), b.op("or", has_nan, is_nan(b, item))]
+
+    best, has_nan = _over(b, sizes, [identity_of(b, op, dtype), b.flag(False)], step, weight)
+    return b.select(has_nan, math.nan, best)
 
 
 def _compensated_sum(b: Builder, sizes: Indices, element: Element, weight: int) -> Value:
@@ -79,13 +93,36 @@ def _compensated_sum(b: Builder, sizes: Indices, element: Element, weight: int) 
     return b.select(is_finite(b, error), b.op("add", total, error), total)
 
 
-def _position(b: Builder, op: str, sizes: Indices, dtype: np.dtype[Any], element: Element, weight: int) -> Value:
-    """The first extreme, where a NaN beats everything."""
+def _search(b: Builder, op: str, start: Value, stop: Value, dtype: np.dtype[Any], item: Element, weight: int) -> Value:
+    """The place of the first extreme, where a NaN beats everything.
 
-    def step(at: Indices, best: Value, place: Value) -> list[Value]:
-        item = element(at)
-        loses = b.op("le", best, item) if op == "min" else b.op("le", item, best)
-        stays = b.op("or", loses, is_nan(b, best))
-        return [b.select(stays, best, item), b.select(stays, place, at[0])]
+    The first NaN is tracked apart, since a test for it would lengthen the chain from one step to the next.
+    """
 
-    return _over(b, sizes, [identity_of(b, op, dtype), b.index(0)], step, weight)[1]
+    def step(at: Indices, best: Value, place: Value, first_nan: Value) -> list[Value]:
+        rival = item([k := b.add(start, at[0])])
+        wins = b.op("lt", rival, best) if op == "min" else b.op("lt", best, rival)
+        first_nan = b.op("min", first_nan, b.select(is_nan(b, rival), k, FOREVER))
+        return [b.select(wins, rival, best), b.select(wins, k, place), first_nan]
+
+    state = [identity_of(b, op, dtype), start, b.index(FOREVER)]
+    _, place, first_nan = _over(b, [b.sub(stop, start)], state, step, weight)
+    return b.select(b.op("lt", first_nan, FOREVER), first_nan, place)
+
+
+def _position(b: Builder, op: str, length: Value, dtype: np.dtype[Any], element: Element, weight: int) -> Value:
+    """A search goes one item at a time. So the block that holds the answer is found first, by vector extremes."""
+
+    def bounds(block: Value) -> tuple[Value, Value]:
+        return (start := b.mul(block, SEARCHED)), b.op("min", b.add(start, SEARCHED), length)
+
+    def extreme_of(at: Indices) -> Value:
+        start, stop = bounds(at[0])
+        return accumulate(b, op, [b.sub(stop, start)], dtype, lambda k: element([b.add(start, k[0])]), weight)
+
+    if weight > MOST_SEARCHED_NODES or is_small([length]):
+        return _search(b, op, b.index(0), length, dtype, element, weight)
+    blocks = b.select(b.op("le", length, SEARCHED), 0, b.ceil_div(length, SEARCHED))
+    return _search(
+        b, op, *bounds(_search(b, op, b.index(0), blocks, dtype, extreme_of, weight)), dtype, element, weight
+    )

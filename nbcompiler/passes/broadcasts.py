@@ -17,13 +17,11 @@ from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Level, declare, split_arguments
 from nbcompiler.ir.types import Array
 from nbcompiler.ops.arrays import array_type
-from nbcompiler.ops.python import BINARY, COMPARISONS
+from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.passes.predict import live_nodes
 
-OPERATORS = {operator.name for operator in (*BINARY.values(), *COMPARISONS.values())} - {"matmul"}
-ELEMENTWISE = {f"py::{prefix}{name}" for name in OPERATORS for prefix in ("", "i")} | {"np::where", "np::clip"}
+ELEMENTWISE = {*OPERATORS, *IN_PLACE, "np::where", "np::clip"} - {"py::matmul", "py::imatmul"}
 ELEMENTWISE |= {f"np::{name}" for name, x in vars(np).items() if isinstance(x, np.ufunc) and x.signature is None}
-IN_PLACE = {f"py::i{name}" for name in OPERATORS}
 
 
 def _expand(array: Any, *others: Any, axes: tuple[int, ...]) -> Any:

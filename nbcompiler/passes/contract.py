@@ -1,7 +1,7 @@
 """Shrink temporaries that merged loops have made local.
 
-An array that is no longer read goes, with its stores. One that is used only within a turn of a loop, along that
-loop's axis, loses the axis: a row of scratch space for each thread takes the place of the whole array.
+An array that is used only within a turn of a loop, along that loop's axis, loses the axis: a row of scratch space for
+each thread takes the place of the whole array.
 
     %e = array::empty(%n, %m)                 %e = array::empty[private=True](%m)
     for i: (... e[i, j] ...)            ->    for i: (... e[j] ...)
@@ -16,19 +16,10 @@ from nbcompiler.ops.arrays import array_type
 
 
 def contract_arrays(graph: Graph) -> None:
-    drop_unread_arrays(graph)
     for node in graph.find("array::empty"):
         users = node.output.users
         if users and all(user.kind in ACCESSES for user in users) and not node.attrs.get("zeroed"):
             _contract(node, users)
-
-
-def drop_unread_arrays(graph: Graph) -> None:
-    """Remove the stores to an array whose every load now takes the stored value directly."""
-    for node in graph.find("array::empty"):
-        if all(user.kind == "array::store" for user in node.output.users):
-            for user in node.output.users:
-                user.destroy()
 
 
 def _contract(node: Node, accesses: list[Node]) -> None:

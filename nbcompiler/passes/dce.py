@@ -16,6 +16,9 @@ from nbcompiler.ir.control import BRANCHES, Loop, drop_outputs
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.schema import KEPT
 
+FILLED_BY = {"py::new_cell": "py::write_cell", "array::empty": "array::store"}
+"""A write to a new cell or array is needed only if something else needs that cell or array."""
+
 
 def remove_dead_code(graph: Graph) -> None:
     nodes = list(graph.walk())
@@ -29,8 +32,8 @@ def remove_dead_code(graph: Graph) -> None:
 
 
 def _is_root(node: Node) -> bool:
-    if node.kind == "py::write_cell" and node.inputs[0].node.kind == "py::new_cell":
-        return False  # it is needed if the cell is
+    if node.inputs and FILLED_BY.get(node.inputs[0].node.kind) == node.kind:
+        return False
     return bool(node.schema.effects & KEPT) or (node.kind == "prim::Loop" and not Loop(node).is_generated)
 
 
@@ -48,8 +51,8 @@ def _needs_of_node(node: Node) -> list[Node | Value]:
     parent = [node.parent] if node.parent else []
     if node.kind == "prim::Loop":
         return [*parent, *node.inputs[:2], Loop(node).again]
-    if node.kind == "py::new_cell":
-        return [*parent, *(user for user in node.output.users if user.kind == "py::write_cell")]
+    if node.kind in FILLED_BY:
+        return [*parent, *node.inputs, *(user for user in node.output.users if user.kind == FILLED_BY[node.kind])]
     results = [] if node.kind in BRANCHES else [value for block in node.blocks for value in block.results]
     return [*parent, *node.inputs, *results]
 

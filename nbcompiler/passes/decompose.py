@@ -11,16 +11,17 @@ after each visible write, so that Python never repeats a write, nor much work.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from nbcompiler.analysis.aliases import ALLOCATIONS, VIEWS, Aliases, written_arrays
+from nbcompiler.analysis.aliases import ALLOCATIONS, VIEWS, Aliases, base_of, written_arrays
 from nbcompiler.analysis.liveness import Lifetimes
 from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Level
-from nbcompiler.ir.types import CHECKPOINT, NEVER, SPAN, Array, Ref, Type, leaves
+from nbcompiler.ir.types import CHECKPOINT, NEVER, SPAN, Array, Ref, Type, leaves, without_symbols
 from nbcompiler.library.registry import narrow, trace
 from nbcompiler.library.sequences import items_of, range_fields
 from nbcompiler.library.traced import (
@@ -32,8 +33,8 @@ from nbcompiler.library.traced import (
     from_slots,
     machine_value,
     to_slots,
-    without_symbols,
 )
+from nbcompiler.ops.python import IN_PLACE
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.slots import slot_types
 from nbcompiler.passes.place import warm_blocks
@@ -78,6 +79,8 @@ class _Decomposer(Tracer):
         super().__init__(Graph(Level.ARRAYS).block.end)
         self.lifetimes, self.device = Lifetimes(generic), device
         self.traced: dict[Value, Traced] = {}
+        self.names: Counter[Value] = Counter()
+        """For each native value, how many generic ones hold it or a view of it."""
         self.live: list[Value] = []
         self.loops: list[tuple[Value, Value]] = []
         self.turns: list[tuple[Block, _Mark]] = []
@@ -121,8 +124,10 @@ class _Decomposer(Tracer):
         self.live = [value for value in self.live if self.lifetimes.is_needed_from(value, resume)]
         self.mark = _Mark(self.anchor.previous, resume, list(self.live), self.loops[::-1])
         self.needs_mark = False
+        self.forget_masks()  # a turn of a loop may follow any of the loop's writes
 
     def did_write(self) -> None:
+        super().did_write()
         self.needs_mark = True
 
     def widen(self, ref: Ref, field: str, type_: Type) -> None:
@@ -181,6 +186,7 @@ class _Decomposer(Tracer):
             if node.kind == "prim::Raise" or is_unreached:
                 raise Unsupported("Python raises here")
             self.expected = node.outputs[0].type if node.outputs else NEVER
+            self.disposable = operands[0] if self.is_disposable(node) else None
             results = trace(self, node, operands)
         except Unsupported:
             self.guard(self.flag(False))
@@ -190,11 +196,24 @@ class _Decomposer(Tracer):
                 result = self.clone(result.node, {}).output  # equal views are shared, but each is an object of its own
             self.settle(output, result)
 
+    def is_disposable(self, node: Node) -> bool:
+        """Whether a node updates a new array that has no other name, as in `y[mask] += 1`. A new one can be fused."""
+        array = self.operand(node.inputs[0]) if node.kind in IN_PLACE else None
+        return (
+            isinstance(array, Value)
+            and array.node.kind == "array::map"
+            and array.node.block is self.anchor.block
+            and self.names[array] == 1
+            and not self.lifetimes.is_needed_from(node.inputs[0], node.next)
+            and all(user.kind in ("array::load", "prim::Checkpoint") for user in array.users)
+        )
+
     def settle(self, output: Value, result: Traced) -> None:
         """Bring a result to the type that was predicted, which is the one that checkpoints go by."""
         slots = self.coerce(result, output.type)
         for slot, type_ in zip(slots, slot_types(output.type)):
             slot.suggest_name(output.hint)
+            self.names[base_of(slot)] += 1
             if slot.node.origins == self.origins and without_symbols(slot.type) == without_symbols(type_):
                 slot.type = type_
         self.define(output, from_slots(self, output.type, iter(slots)))

@@ -21,11 +21,10 @@ from nbcompiler.ir.schema import Level
 from nbcompiler.ir.types import ANY, Array, Literal, Scalar
 from nbcompiler.ops.builder import Builder, is_pure
 from nbcompiler.ops.folding import fold
-from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
+from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.typeof import is_definition
 
-OPERATORS = {f"py::{op.name}" for table in (BINARY, COMPARISONS, UNARY) for op in table.values()}
-OPERATORS |= {f"py::i{op.name}" for op in BINARY.values()} | {"py::truth", "py::not"}
+FOLDED = {*OPERATORS, *IN_PLACE, "py::truth", "py::not"}
 GIVE_BOOLS = ("py::truth", "py::not", "py::is", "py::contains", "builtins::isinstance")
 LARGEST_EXPONENT = 256
 
@@ -115,7 +114,7 @@ def _fold_generic(node: Node) -> Value | None:
         return node.inputs[0]
     if node.kind == "prim::TupleConstruct" and all(map(_is_plain, constants)):
         return constant(tuple(constants))
-    if node.kind in OPERATORS and all(map(_is_plain, constants)) and node.schema.evaluate:
+    if node.kind in FOLDED and all(map(_is_plain, constants)) and node.schema.evaluate:
         is_huge = node.kind.endswith(("pow", "lshift")) and abs(constants[1] or 0) > LARGEST_EXPONENT
         is_huge |= any(type(x) is int and x.bit_length() > LARGEST_EXPONENT for x in constants)
         try:

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.ranges import Ranges
@@ -23,12 +24,26 @@ from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Builder, Indices
 from nbcompiler.passes.accumulate import accumulate, identity_of, is_unrolled
 
-TILE = 512
-"""How much of a row a sweep keeps in cache, and hands to one thread."""
+TILE, LINE = 512, 16
+"""The most of a row that a sweep keeps in cache and hands to one thread, and the multiple at which it is cut."""
+ROWS_AT_ONCE, LIGHT = 4, 12
+"""A sweep of no more than `LIGHT` nodes spends its time on loading and storing totals, unless it takes several rows."""
 
 
 def lower_to_loops(graph: Graph) -> None:
     Lowerer(graph.block.end).lower(graph)
+
+
+class Axes(NamedTuple):
+    looped: list[int]
+    unrolled: list[int]
+
+
+def _axes(order: Sequence[int], sizes: Indices, weight: int) -> Axes:
+    """The fastest axes are unrolled, as far as they are short and the code stays small."""
+    long = [axis for axis in order if sizes[axis].constant != 1]
+    cut = next((k for k in range(len(long)) if is_unrolled([sizes[axis] for axis in long[k:]], weight)), len(long))
+    return Axes(long[:cut], long[cut:])
 
 
 def _feeds_next_assign(node: Node) -> bool:
@@ -41,14 +56,17 @@ def _is_safe_in_place(b: Builder, source: Node) -> bool:
     with b.before(body.end):
         base, place = b.resolve(source.next.inputs[0], body.params)
 
-    def moves(index: Value) -> bool:
-        return any(atom.node.is_inside(source) for atom, _ in ranges.form(index).terms)
+    unrolled = _axes(array_type(source.next.inputs[0]).order, source.inputs, weight_of(source)).unrolled
+
+    def moves(index: Value, aside: Sequence[int] = ()) -> bool:
+        atoms = {atom for atom, _ in ranges.form(index).terms} - {body.params[axis] for axis in aside}
+        return any(atom.node.is_inside(source) for atom in atoms)
 
     for load in (node for node in body.walk() if node.kind == "array::load"):
         array, *indices = load.inputs
         if aliases.may_overlap(array, base):
             pairs = list(zip(indices, place)) if array is base else []
-            is_own = all(ranges.form(read) == ranges.form(written) for read, written in pairs if moves(written))
+            is_own = all(ranges.form(read) == ranges.form(at) for read, at in pairs if moves(at, aside=unrolled))
             is_apart = any(not moves(read) and ranges.differ(read, written) for read, written in pairs)
             if array is not base or not (is_own or is_apart):
                 source.remark("goes through a temporary: it may read elements that it also writes")
@@ -79,7 +97,7 @@ class Lowerer(Builder):
                 node.replace_with([self.reduction(node, {})])
             elif node.kind == "array::assign":
                 target, source = node.inputs
-                self.nest(target, self.shape(source), partial(self.copy_element, target, source), weight=2)
+                self.fill_with(target, self.shape(source), partial(self.load, source), weight=2)
                 node.destroy()
         graph.level = Level.LOOPS
 
@@ -98,27 +116,28 @@ class Lowerer(Builder):
         sizes, dtype = self.renamed(node.inputs, renaming), dtype_of(node.blocks[0].results[0])
         return accumulate(self, node.attrs["op"], sizes, dtype, partial(self.element, node, renaming), weight_of(node))
 
-    def copy_element(self, target: Value, source: Value, indices: Indices) -> None:
-        self.store(target, indices, self.load(source, indices))
+    def nest(self, sizes: Indices, turn: Callable[[list[Indices]], object], axes: Axes) -> None:
+        """Independent loops over `sizes`. A turn is given the places that the unrolled axes make."""
 
-    def nest(
-        self, like: Value, sizes: Indices, turn: Callable[[Indices], None], weight: int, skip: int | None = None
-    ) -> None:
-        """Independent loops over `sizes`, in the memory order of `like`."""
+        def over(looped: Sequence[int], at: Indices) -> object:
+            if looped:
+                return self.for_each(0, sizes[looped[0]], lambda i: over(looped[1:], replaced(at, looped[0], i)))
+            places = [at]
+            for axis in axes.unrolled:
+                places = [replaced(p, axis, self.index(k)) for p in places for k in range(sizes[axis].constant)]
+            return turn(places)
 
-        def over(axes: Sequence[int], indices: Indices) -> None:
-            if not axes:
-                turn(indices)
-            elif sizes[axes[0]].constant == 1 or is_unrolled([sizes[axis] for axis in axes], weight):
-                for index in range(sizes[axes[0]].constant):
-                    over(axes[1:], replaced(indices, axes[0], self.index(index)))
-            else:
-                self.for_each(0, sizes[axes[0]], lambda i: over(axes[1:], replaced(indices, axes[0], i)))
+        over(axes.looped, [self.index(0)] * len(sizes))
 
-        over([axis for axis in array_type(like).order if axis != skip], [self.index(0)] * len(sizes))
+    def fill_with(self, array: Value, sizes: Indices, element: Callable[[Indices], Value], weight: int) -> None:
+        def turn(places: list[Indices]) -> None:
+            for place, value in [(place, element(place)) for place in places]:  # all reads come before all writes
+                self.store(array, place, value)
+
+        self.nest(sizes, turn, _axes(array_type(array).order, sizes, weight))
 
     def fill(self, array: Value, node: Node) -> None:
-        self.nest(array, node.inputs, lambda at: self.store(array, at, self.element(node, {}, at)), weight_of(node))
+        self.fill_with(array, node.inputs, partial(self.element, node, {}), weight_of(node))
 
     def sweep(self, array: Value, node: Node) -> None:
         """Reduce along a slow axis by adding whole rows to the result, in the order that NumPy does."""
@@ -126,44 +145,65 @@ class Lowerer(Builder):
         reduction = body.results[0].node
         if not long_axes or reduction.kind != "array::reduce" or reduction.block is not body:
             return self.fill(array, node)
-        across, op, weight = long_axes[-1], reduction.attrs["op"], weight_of(node)
+        *others, across = long_axes
         width = node.inputs[across]
-
-        def rows(at: Indices, start: Value, stop: Value) -> None:
-            def along_row(turn: Callable[[Indices], None]) -> list[Value]:
-                if stop is width and is_unrolled([width], weight):
-                    for j in range(width.constant):
-                        turn(replaced(at, across, self.index(j)))
-                else:
-                    self.for_each(start, stop, lambda j: turn(replaced(at, across, j)))
-                return []
-
-            def prelude(place: Indices) -> Renaming:
-                renaming = dict(zip(body.params, place))
-                for inner in body:
-                    if inner is not reduction:
-                        self.clone(inner, renaming)
-                return renaming
-
-            def add_row(inner: Indices, place: Indices) -> None:
-                item = self.element(reduction, prelude(place), inner)
-                self.store(array, place, self.op(op, self.load(array, place), item))
-
-            def down(inner: Indices) -> list[Value]:
-                if len(inner) < len(sizes):
-                    return self.fold_over(0, sizes[len(inner)], [], lambda k: down([*inner, k]))
-                return along_row(partial(add_row, inner))
-
-            along_row(lambda place: self.store(array, place, identity_of(self, op, dtype_of(array))))
-            sizes = self.renamed(reduction.inputs, prelude(at))
-            down([])
-
-        def tile(number: Value) -> None:
-            start = self.mul(number, TILE)
-            rows([self.index(0)] * len(node.inputs), start, self.op("min", self.add(start, TILE), width))
-
-        if len(long_axes) > 1 or (width.is_constant and width.constant <= TILE):
-            self.nest(array, node.inputs, lambda at: rows(at, self.index(0), width), 100 * weight, skip=across)
+        if others or (width.is_constant and width.constant <= TILE):
+            self.nest(node.inputs, lambda at: self.add_rows(array, node, at[0], self.index(0), width), Axes(others, []))
         else:
-            self.for_each(0, self.ceil_div(width, TILE), tile)
+            tiles = self.ceil_div(width, TILE)
+            each = self.mul(self.ceil_div(width, self.mul(self.op("max", tiles, 1), LINE)), LINE)
+
+            def tile(number: Value) -> None:
+                start, at = self.mul(number, each), [self.index(0)] * len(node.inputs)
+                self.add_rows(array, node, at, start, self.op("min", self.add(start, each), width))
+
+            self.for_each(0, tiles, tile)
         return None
+
+    def add_rows(self, array: Value, node: Node, at: Indices, start: Value, stop: Value) -> None:
+        """Sweep one stretch of the result's fastest axis."""
+        (body,), across, weight = node.blocks, array_type(array).long_axes[-1], weight_of(node)
+        reduction = body.results[0].node
+        op, is_short = reduction.attrs["op"], stop is node.inputs[across] and is_unrolled([stop], weight)
+
+        def along_row(turn: Callable[[Indices], None]) -> list[Value]:
+            if is_short:
+                for j in range(stop.constant):
+                    turn(replaced(at, across, self.index(j)))
+            else:
+                self.for_each(start, stop, lambda j: turn(replaced(at, across, j)))
+            return []
+
+        def prelude(place: Indices) -> Renaming:
+            renaming = dict(zip(body.params, place))
+            for inner in body:
+                if inner is not reduction:
+                    self.clone(inner, renaming)
+            return renaming
+
+        def add(rows: list[Indices], place: Indices) -> None:
+            total, renaming = self.load(array, place), prelude(place)
+            for row in rows:
+                total = self.op(op, total, self.element(reduction, renaming, row))
+            self.store(array, place, total)
+
+        def down(outer: Indices) -> list[Value]:
+            length = sizes[len(outer)]
+            if len(outer) + 1 < len(sizes):
+                return self.fold_over(0, length, [], lambda k: down([*outer, k]))
+
+            def add_several(turn: Value) -> list[Value]:
+                first = self.mul(turn, ROWS_AT_ONCE)
+                return along_row(partial(add, [[*outer, self.add(first, k)] for k in range(ROWS_AT_ONCE)]))
+
+            is_light = not is_short and weight <= LIGHT
+            turns = self.op("floordiv", length, ROWS_AT_ONCE) if is_light else self.index(0)
+            if is_light:
+                self.fold_over(0, turns, [], add_several)
+            return self.fold_over(
+                self.mul(turns, ROWS_AT_ONCE), length, [], lambda k: along_row(partial(add, [[*outer, k]]))
+            )
+
+        along_row(lambda place: self.store(array, place, identity_of(self, op, dtype_of(array))))
+        sizes = self.renamed(reduction.inputs, prelude(at))
+        down([])

@@ -24,7 +24,7 @@ from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, Type, alternatives, leaves, widen
 from nbcompiler.library.registry import ON_BOXES, rule_for
 from nbcompiler.ops.classes import class_attribute, has_room_for, is_named_tuple
-from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
+from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.slots import is_native
 from nbcompiler.ops.typeof import Scripted
 from nbcompiler.ops.variables import ClassVariable
@@ -36,10 +36,9 @@ from nbcompiler.passes.unroll import as_usual_case, unroll
 Rewrite = Callable[[Cursor, list[Value]], Value | None]
 """Writes the usual case of a node, given its inputs, and gives its result."""
 
-OPERATORS = {f"py::{op.name}": op.name for table in (BINARY, COMPARISONS, UNARY) for op in table.values()}
 SPECIAL_METHODS: dict[str, tuple[str, ...]] = {
-    **{kind: (f"__{name}__",) for kind, name in OPERATORS.items()},
-    **{f"py::i{op.name}": (f"__i{op.name}__", f"__{op.name}__") for op in BINARY.values()},
+    **{kind: (f"__{op.name}__",) for kind, op in OPERATORS.items()},
+    **{kind: (f"__i{op.name}__", f"__{op.name}__") for kind, op in IN_PLACE.items()},
     **{f"py::{name}": (f"__{name}__",) for name in ("getitem", "setitem", "delitem", "contains", "call")},
     **{f"builtins::{name}": (f"__{name}__",) for name in ("len", "abs")},
     **dict.fromkeys(("py::truth", "builtins::bool"), ("__bool__", "__len__")),
@@ -238,7 +237,7 @@ class MethodResolver(Resolver):
         if classes == [list] and node.kind == "py::mul" and left.cls is int:
             method: Any = prelude.repeated
         else:
-            method = self.look_up(classes[0], f"__r{OPERATORS[node.kind]}__")
+            method = self.look_up(classes[0], f"__r{OPERATORS[node.kind].name}__")
         if not isinstance(method, FunctionType) or "NotImplemented" in method.__code__.co_names:
             return False
         return self.under_test(node, classes[0], lambda c, inputs: self.calling(method)(c, inputs[::-1]), subject=1)

@@ -125,6 +125,11 @@ def _is_library_call(node: Node) -> bool:
     return node.kind.startswith("py::") and node.kind != "py::snippet" and is_on_array and numeric
 
 
+def _multiplies(node: Node) -> bool:
+    """Whether a node is a product that BLAS does. With no other work beside it, NumPy may as well make the call."""
+    return not node.blocks and node.kind != "prim::Raise" and "array::matmul" in predict(node).primitives
+
+
 def _reason(node: Node) -> str:
     callee = node.inputs[0].constant if node.kind == "py::call" else None
     if isinstance(callee, FunctionType) and callee in markers.IGNORED:
@@ -174,13 +179,8 @@ class Placer:
         is_taken_apart = node.kind in ("prim::TupleUnpack", "py::getitem") and isinstance(node.inputs[0].type, Record)
         if (is_taken_apart or node.kind in ("prim::Enter", "prim::Exit")) and self.is_from_library(node.inputs[0]):
             return Place.LIBRARY  # NumPy's named tuples, and `np.errstate`, are NumPy's to deal with
-        if prediction.refusal is None and "array::library" in prediction.primitives:
-            return Place.LIBRARY
         if prediction.refusal is None:
-            # Outside loops NumPy's own BLAS is used: a second one would fight it for the cores.
-            return (
-                Place.LIBRARY if "array::matmul" in prediction.primitives and not loops_in_task(node) else Place.NATIVE
-            )
+            return Place.LIBRARY if "array::library" in prediction.primitives else Place.NATIVE
         could_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr")
         if (
             could_be_native
@@ -231,7 +231,7 @@ class Placer:
         work = [node for node in self.warm_nodes(run) if node.kind not in GLUE]
         is_deferred = any(self.place(node) is Place.DEFERRED for node in run)
         is_heavy = any(map(self.is_heavy, work))
-        if not work or not (is_heavy or not (self.has_python or loops_in_task(run[0]))):
+        if not work or not (is_heavy or not (self.has_python or loops_in_task(run[0]) or any(map(_multiplies, work)))):
             return False
         peeks = [node for outer in run for node in outer.walk() if node.kind in READ_AHEAD and not is_in_handler(node)]
         waits = any(ANY in leaves(value.type) for value in (*free_values(run), *(peek.output for peek in peeks)))
@@ -259,14 +259,14 @@ class Placer:
         if self.place(node) is Place.DEFERRED:
             is_numpy = node.kind.startswith(("np::", "scipy::")) or any(isinstance(v.type, Array) for v in node.inputs)
             return not loops_in_task(node) or (is_numpy and node.kind not in ("py::getitem", "py::setitem"))
-        return bool({"array::map", "array::reduce", "prim::Loop"} & predict(node).primitives)
+        return not _multiplies(node) and bool({"array::map", "array::reduce", "prim::Loop"} & predict(node).primitives)
 
     def host(self, node: Node) -> None:
         for block in warm_blocks(node):
             self.block(block)
         if node.blocks or node.kind in GLUE or node.kind == "prim::Raise":
             return
-        place = self.place(node)
+        place = Place.LIBRARY if _multiplies(node) else self.place(node)
         is_library = place is Place.LIBRARY or (place < Place.LIBRARY and not self.has_python)
         if place is Place.LIBRARY:
             usual = "the host keeps track of the tasks" if is_upkeep(node) else "NumPy's own routine does this"

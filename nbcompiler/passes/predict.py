@@ -29,10 +29,10 @@ from nbcompiler.library.traced import (
     is_array,
     type_of_traced,
 )
+from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.slots import is_native, slot_types
 from nbcompiler.ops.typeof import GENERATOR
-from nbcompiler.passes.fold import OPERATORS
 
 MOST_REMEMBERED = 4096
 UNKNOWN_OPERAND = "the type of an operand is known only at run time"
@@ -177,7 +177,7 @@ def is_only_read(display: Value) -> bool:
         user.kind.startswith(LIBRARY_FAMILIES)
         or user.kind in LIST_READERS
         or (user.kind == "prim::Loop" and slot == 0)
-        or (user.kind in OPERATORS and slot == 1 and isinstance(user.inputs[0].type, Array))
+        or (user.kind in OPERATORS | IN_PLACE and slot == 1 and isinstance(user.inputs[0].type, Array))
         or (
             user.kind in ("prim::ListConstruct", "prim::TupleConstruct")
             and is_only_read(user.output)

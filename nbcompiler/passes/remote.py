@@ -15,8 +15,19 @@ from nbcompiler.frontend.unit import Uncompilable, signature_of, unit_of
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.schema import bind
-from nbcompiler.ir.types import ANY, NEVER, Array, Holder, Literal, Record, Ref, Type, map_leaves, widen
-from nbcompiler.library.traced import without_symbols
+from nbcompiler.ir.types import (
+    ANY,
+    NEVER,
+    Array,
+    Holder,
+    Literal,
+    Record,
+    Ref,
+    Type,
+    map_leaves,
+    widen,
+    without_symbols,
+)
 from nbcompiler.ops.typeof import Scripted, type_of
 from nbcompiler.passes.annotations import check_annotations
 from nbcompiler.passes.call import Call

@@ -10,9 +10,8 @@ from __future__ import annotations
 
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.types import Array
-from nbcompiler.ops.python import BINARY, COMPARISONS
+from nbcompiler.ops.python import OPERATORS
 
-OPERATORS = {f"py::{operator.name}" for operator in (*BINARY.values(), *COMPARISONS.values())}
 MAKERS = {f"np::{name}{like}" for name in ("empty", "zeros", "ones", "full") for like in ("", "_like")}
 MAKERS |= {f"np::{name}" for name in ("ndarray", "array", "copy", "arange", "linspace")}
 

@@ -6,8 +6,7 @@ from types import CellType
 
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import ANY, NEVER, Literal, Ref, Type, join, leaves, map_leaves
-from nbcompiler.library.traced import without_symbols
+from nbcompiler.ir.types import ANY, NEVER, Literal, Ref, Type, join, leaves, map_leaves, without_symbols
 
 EMPTY: dict[str, Ref] = {
     "prim::ListConstruct": Ref(list, (("item", NEVER),)),

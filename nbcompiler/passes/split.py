@@ -44,4 +44,7 @@ def _split(node: Node) -> None:
 
     partial = b.map([b.ceil_div(length, rows)], chunk)
     partial.suggest_name("partial")
-    node.replace_with([b.reduce(op, b.shape(partial), lambda k: b.load(partial, k))])
+    # The total waits for its first use, so that it does not part these chunks from those of the next reduction.
+    users = filter(None, (user.ancestor_in(node.block) for user in node.output.users))
+    with b.before(min(users, key=lambda user: user.position, default=node)):
+        node.replace_with([b.reduce(op, b.shape(partial), lambda k: b.load(partial, k))])

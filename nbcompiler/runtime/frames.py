@@ -1,4 +1,4 @@
-"""The intrinsics through which native code reaches its frame, its memory, Python and BLAS."""
+"""The intrinsics through which native code reaches its frame, its memory, Python and NumPy."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from numba.core import cgutils, types
 from nbcompiler.backends.cpu import CHECK_FAILED, ERROR, FREE_END, HEAP, NEXT_FREE, RAISED, STOPPED, WANTS_COLLECTING
 from nbcompiler.ops.builder import SMALL
 from nbcompiler.runtime.heap import COLLECT, NEW_CHUNK
-from nbcompiler.runtime.llvm import BYTES, DOUBLE, I8, I32, I64, LLVM, VOID, Site, defines, first
+from nbcompiler.runtime.llvm import BYTES, DOUBLE, I32, I64, LLVM, VOID, Site, defines, first
 
 WORK_BETWEEN_POLLS = 1 << 26
 """In the units of `analysis.costs`: some tens of milliseconds."""
@@ -292,19 +292,16 @@ def release(site: Site, memory: LLVM) -> None:
 
 
 @defines()
-def gemm(
-    site: Site, routine: LLVM, out: LLVM, a: LLVM, b: LLVM, a_flipped: LLVM, b_flipped: LLVM, m: LLVM, n: LLVM, k: LLVM
-) -> None:
-    """`out = a @ b`. BLAS sees every matrix transposed, so it is asked for `b.T @ a.T`."""
+def multiply(site: Site, frame: LLVM, word: LLVM, matrices: LLVM, sizes: LLVM, strides: LLVM) -> None:
+    """Call the inner loop of `np.matmul` for one product. Its address and its data are in the frame."""
+    b = site.b
 
-    def by_reference(value: LLVM) -> LLVM:
-        return cgutils.alloca_once_value(site.b, value)
+    def listed(values: list[LLVM]) -> LLVM:
+        return cgutils.alloca_once_value(b, cgutils.pack_array(b, values))
 
-    def count(size: LLVM, least: int = 0) -> LLVM:
-        return by_reference(site.b.trunc(site.builtin("smax", size, I64(least)), I32))
-
-    real, select = site.context.get_value_type(site.types[1].dtype), site.b.select
-    modes = [by_reference(select(flipped, I8(ord("T")), I8(ord("N")))) for flipped in (b_flipped, a_flipped)]
-    operands = b, count(select(b_flipped, k, n), 1), a, count(select(a_flipped, m, k), 1)
-    one, zero = by_reference(real(1)), by_reference(real(0))
-    site.call_address(routine, VOID, *modes, count(n), count(m), count(k), one, *operands, zero, out, count(n, 1))
+    item_size = I64(site.types[2].dtype.dtype.bitwidth // 8)
+    addresses = [b.ptrtoint(data, I64) for data, _ in site.unpack(2, matrices)]
+    counts = [I64(1), *(size for size, _ in site.unpack(3, sizes))]
+    steps = [*[I64(0)] * 3, *(b.mul(stride, item_size) for stride, _ in site.unpack(4, strides))]
+    loop, data = (b.load(site.word(frame, b.add(word, I64(offset)))) for offset in (0, 1))
+    site.call_address(loop, VOID, listed(addresses), listed(counts), listed(steps), data)

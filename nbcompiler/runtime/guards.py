@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.ir.types import Array, Literal, Object, Ref, Scalar, Type, leaves
-from nbcompiler.library.traced import without_symbols
+from nbcompiler.ir.types import Array, Literal, Object, Ref, Scalar, Type, leaves, without_symbols
 from nbcompiler.ops.typeof import MANY_ELEMENTS, SHORT_AXIS, fits, type_of
 from nbcompiler.passes.call import ArgumentTest, Assumption
 

@@ -30,11 +30,19 @@ from nbcompiler.runtime import entry, frames, scalars, threads, vector_math  # n
 from nbcompiler.runtime.llvm import INTRINSICS
 
 HANDWRITTEN = {"entry": entry, "threads": threads}
+IS_X86 = binding.get_process_triple().startswith("x86")
 NUMBER_TYPES = {dtype.name: getattr(types, dtype.name) for dtype in DTYPES.values() if dtype.kind != "b"}
 NUMBER_TYPES["boolean"] = types.boolean
 
 
 class _Lower(lowering.Lower):  # type: ignore[misc]
+    def pre_lower(self) -> None:
+        """Separate loads and stores are quicker than x86's gathers and scatters, which LLVM takes to be cheap."""
+        super().pre_lower()
+        if IS_X86:
+            features = f"{self.context.codegen()._tm_features},+prefer-no-gather,+prefer-no-scatter"
+            set.add(self.function.attributes, f'"target-features"="{features}"')  # llvmlite's `add` knows no such name
+
     def lower_binop(self, result_type: Any, expression: Any, operator: Any) -> Any:
         """Use the signature that inference found. Numba's own method looks for it all over again."""
         signature, context = self.fndesc.calltypes[expression], self.context
@@ -143,7 +151,7 @@ def _selects_kept() -> Iterator[None]:
     """
 
     def convert(is_on: bool) -> None:
-        if binding.get_process_triple().startswith("x86"):
+        if IS_X86:
             binding.set_option("nbcompiler", f"--x86-cmov-converter={int(is_on)}")
 
     with global_compiler_lock:

@@ -7,6 +7,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from nbcompiler.backends import cpu
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Node, Value
@@ -16,8 +18,9 @@ from nbcompiler.ops.regions import published, saved_values
 from nbcompiler.ops.slots import rebuild
 from nbcompiler.runtime.code import machine_code
 from nbcompiler.runtime.heap import Heap
+from nbcompiler.runtime.numpy_api import inner_loop
 from nbcompiler.runtime.pool import pool
-from nbcompiler.runtime.shortcut import make_shortcut, pointer_in
+from nbcompiler.runtime.shortcut import make_shortcut
 from nbcompiler.runtime.tracebacks import raised_at
 
 Outcome = tuple[Node | None, list[Any]]
@@ -25,12 +28,6 @@ Outcome = tuple[Node | None, list[Any]]
 
 _restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)
-
-
-def _blas_address(routine: str) -> int:
-    from scipy.linalg import cython_blas
-
-    return pointer_in(cython_blas.__pyx_capi__[routine])
 
 
 def _format(value: Value) -> str:
@@ -78,8 +75,8 @@ class NativeRegion:
             self._template[cpu.POOL] = ctypes.addressof(pool().words)
         for word, kernel in self.kernels.items():
             self._template[word] = kernel.address
-        for word, routine in program.blas.items():
-            self._template[word] = _blas_address(routine)
+        for word, dtype in program.products.items():
+            self._template[word], self._template[word + 1] = inner_loop(np.matmul, dtype)
 
         self._pack = struct.Struct("=" + "".join(map(_format, graph.inputs))).pack_into
         self._arrays = [slot for slot, value in enumerate(graph.inputs) if isinstance(value.type, Array)]

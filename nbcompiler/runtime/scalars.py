@@ -157,6 +157,24 @@ def gather_sum(site: Site, total: LLVM, x: LLVM) -> LLVM:
     return site.b.fadd(total, x, flags=("reassoc",))
 
 
+def _extreme_number(site: Site, name: str, best: LLVM, x: LLVM, nothing: float) -> LLVM:
+    """Skips a NaN. The step itself then meets none, and so is one instruction."""
+    step = site.builtin(name, best, site.builtin(name, x, x.type(nothing)))
+    for flag in ("nnan", "nsz"):
+        step.fastmath.add(flag)
+    return step
+
+
+@defines(first)
+def gather_min(site: Site, best: LLVM, x: LLVM) -> LLVM:
+    return _extreme_number(site, "minnum", best, x, np.inf)
+
+
+@defines(first)
+def gather_max(site: Site, best: LLVM, x: LLVM) -> LLVM:
+    return _extreme_number(site, "maxnum", best, x, -np.inf)
+
+
 def register_function(name: str, arity: int, write: Callable[..., LLVM], table: dict[str, Any] = INTRINSICS) -> None:
     define = defines(first, name, table)
     define((lambda site, x: write(site, x)) if arity == 1 else (lambda site, x, y: write(site, x, y)))
@@ -186,5 +204,3 @@ C_FUNCTIONS = {
 for _name, (_c_name, _arity) in C_FUNCTIONS.items():
     _is_instruction = getattr(np, _name, None) in (*INSTRUCTIONS, np.sqrt)
     register_function(_name, _arity, _builtin(_name) if _is_instruction else _from_c(_c_name))
-register_function("gather_min", 2, _builtin("minimum"))
-register_function("gather_max", 2, _builtin("maximum"))

@@ -19,6 +19,7 @@ from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.types import Array, Scalar, Type
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.runtime.code import machine_code
+from nbcompiler.runtime.numpy_api import array_functions
 
 # The words of a plan. The last three say where its tables start.
 BODY, ALLOCATE, FINISH, ALLOCATOR, NUMPY, REGION, TEMPLATE = range(7)
@@ -33,13 +34,6 @@ METH_FASTCALL = 0x80
 _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
 )
-
-
-def pointer_in(capsule: Any) -> int:
-    api = ctypes.pythonapi
-    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))(capsule)
-    read = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", api))
-    return int(read(capsule, name))
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -83,8 +77,7 @@ def make_shortcut(graph: Graph, program: RegionProgram, region: int, template: A
         for (node, live_owners, _), dtype in zip(program.allocations, dtypes)
         for word in (id(dtype), "zeroed" in node.attrs, IN_A_LOOP if live_owners is None else live_owners)
     ]
-    numpy = pointer_in(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
-    addresses = [*bodies, ctypes.addressof(definition), numpy, region, ctypes.addressof(template)]
+    addresses = [*bodies, ctypes.addressof(definition), array_functions(), region, ctypes.addressof(template)]
     starts = np.cumsum([SITES + 1, len(inputs), len(outputs)]).tolist()
     words = np.array([*addresses, program.size, program.exchange, len(outputs), *starts, *inputs, *outputs, *sites])
     plan = _Plan(words.ctypes.data)

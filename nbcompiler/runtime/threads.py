@@ -43,7 +43,8 @@ from nbcompiler.runtime.scalars import floor_divide, maximum, minimum, remainder
 WORTH_THREADS = 1 << 16
 """The least work, in the units of `analysis.costs`, that is spread: some ten microseconds."""
 LARGEST_CHUNK, CHUNKS_IN_A_SHARE = 1 << 22, 8
-SPINS_BEFORE_SLEEP = 1 << 17
+SPINS_BEFORE_SLEEP, SPINS_BETWEEN_YIELDS = 1 << 17, 1 << 11
+"""A waiting thread yields now and then, since one of BLAS's may have work for its core."""
 
 int64 = types.int64
 
@@ -137,6 +138,8 @@ def serve(pool: Any, thread: int) -> int:
         spins = 0 if thread < pool[SHARERS] else SPINS_BEFORE_SLEEP
         while atomic_read(pool, EPOCH) == seen and spins < SPINS_BEFORE_SLEEP:
             spins += 1
+            if spins % SPINS_BETWEEN_YIELDS == 0:
+                give_way()
         if spins == SPINS_BEFORE_SLEEP:
             atomic_swap(own, ASLEEP, 1)
             if atomic_read(pool, EPOCH) == seen or atomic_swap(own, ASLEEP, 0) == 0:

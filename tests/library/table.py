@@ -131,7 +131,7 @@ GATHERS_AND_PRODUCTS = rows("""
     np.einsum("ij,jk", x, p)  |  np.einsum("bij,jk,k->bk", t, p, c[:, 0] * x[:, 0])
 """)
 
-# Outside loops these are NumPy's own BLAS calls, and inside them they are native.
+# With no other work beside them these are library calls.
 MATRIX_PRODUCTS = rows("""
     x @ p  |  x.T @ y  |  t @ p  |  x @ t.mT  |  t[:, None] @ t.mT  |  np.dot(x, p)  |  np.dot(t, t.mT)
     np.inner(t, x)  |  np.tensordot(t, x)  |  np.tensordot(t, p, ([2, 1], [0, 1]))  |  np.tensordot(x, p, 1)

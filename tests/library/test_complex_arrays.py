@@ -74,7 +74,8 @@ def test_both_parts_are_summed_in_one_loop(axis):
     function = check(f"def f(z): return z.sum({axis})", (waves(3, 20),), stages=True)
     (region,) = function.stages(waves(3, 20))[-1].graph.find("prim::Region")
     loads = [node for node in region.subgraph.find("array::load") if node.inputs[0].hint == "z"]
-    assert len(loads) == 2 and loads[0].block is loads[1].block
+    blocks = [[load.block for load in loads if load.inputs[-1].constant == part] for part in (0, 1)]
+    assert blocks[0] and blocks[0] == blocks[1]
 
 
 def test_a_long_sum_is_as_accurate_as_numpys():

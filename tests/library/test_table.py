@@ -45,7 +45,7 @@ def test_a_native_row(text):
 
 
 @pytest.mark.parametrize("text", table.MATRIX_PRODUCTS)
-def test_a_matrix_product_is_native_only_in_a_loop(text):
+def test_a_matrix_product_is_native_unless_it_stands_alone(text):
     sweep(row(text), USUAL, "library")
     sweep(row(text, in_loop=True), chosen(text, 4), "native")
 

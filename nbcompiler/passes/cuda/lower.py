@@ -9,8 +9,6 @@ Threads will share each of those, so its order is the back end's to choose. Zero
 
 from __future__ import annotations
 
-from functools import partial
-
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ops.arrays import dtype_of, may_regroup
@@ -26,7 +24,7 @@ def lower_for_threads(graph: Graph) -> None:
         if node.attrs.pop("zeroed", False):
             b.anchor = node.next
             b.credit(node)
-            b.nest(node.output, node.inputs, partial(b.clear, node.output), weight=1)
+            b.clear(node.output)
 
 
 class _ThreadLowerer(Lowerer):
@@ -47,5 +45,5 @@ class _ThreadLowerer(Lowerer):
     def sweep(self, array: Value, node: Node) -> None:
         self.fill(array, node)
 
-    def clear(self, array: Value, at: Indices) -> None:
-        self.store(array, at, self.constant(0, dtype_of(array)))
+    def clear(self, array: Value) -> None:
+        self.fill_with(array, array.node.inputs, lambda _: self.constant(0, dtype_of(array)), weight=1)

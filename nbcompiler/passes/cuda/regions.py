@@ -1,7 +1,7 @@
 """Gather the native nodes into regions, as for the CPU, but keep more of them together.
 
-Whatever the host does to an array costs a transfer each way. So products of matrices stay in their region, where
-cuBLAS does them, and a view or a single element is worth a region of its own.
+Whatever the host does to an array costs a transfer each way. So even a lone product of matrices, a view or a
+single element is worth a region of its own.
 
     %y = py::matmul(%x, %w)    ->    %y = prim::Region[subgraph=..., device="cuda"](%x, %w)
 """
@@ -33,9 +33,6 @@ def _keeps_order(node: Node) -> bool:
 class _DevicePlacer(Placer):
     def own_place(self, node: Node) -> Place:
         place = super().own_place(node)
-        if place is Place.LIBRARY and not node.blocks:
-            primitives = predict(node).primitives
-            return Place.NATIVE if "array::matmul" in primitives and "array::library" not in primitives else place
         return Place.LIBRARY if place is Place.NATIVE and _keeps_order(node) else place
 
     def is_heavy(self, node: Node) -> bool:
