@@ -192,6 +192,30 @@ BODIES = {
         [(X, X**2)],
         ["nb.extend"],
     ),
+    "stars among the targets of a loop and of a chained assignment": (
+        """
+        def f(x, xs: list[np.ndarray]):
+            total = 0
+            for first, *rest, last in x:
+                total = total + first * last * len(rest)
+            head, *tail = same = xs
+            *_, (top, *others) = zip(xs, tail)
+            return total + np.stack(tail) * head * len(same) + top * others[0]
+        """,
+        [(X, [X, X**2, X**3]), (X[:, :2], [X, -X])],
+        ["cmpi sge"],
+    ),
+    "dicts, and a variable of a comprehension that hides another": (
+        """
+        def f(x, k: int = 2):
+            def both():
+                return x, -x
+            squares = {k: k * k for k in range(4)}
+            return sum(x * {"a": 1.5, "b": 2}["a"] for x in both()) + squares[k]
+        """,
+        [(X,)],
+        ["@builtins.dict"],
+    ),
 }
 
 
@@ -233,6 +257,7 @@ def test_a_cells_composites_are_exported_together():
         ("print(x)", r"print\(\) runs in Python"),
         ("x = f(x)", "f is recursive"),
         ("x = (lambda v: v)(x)", "a lambda"),
+        ("x = [rest for _, *rest in x]", "a list comprehension"),
         ("x = np.sum(x, axle=0)", "does not fit np.sum"),
         ("x = np.clip(x, *x.shape)", "of unknown length"),
         ("x = np.apply_along_axis(f, 0, x)", "is used as a value"),
@@ -245,6 +270,13 @@ def test_refusal_names_the_line(line, reason):
     with pytest.raises(nbcompiler.CompileError, match=reason) as caught:
         function.to_mlir(level="composite")
     assert caught.value.source.line == 4
+
+
+@pytest.mark.parametrize("display", ["[g() for x in y]", "{0: g() for x in y}", "sum(g() for x in y)"])
+def test_an_inner_function_is_not_handed_the_variable_of_a_comprehension(display):
+    function = compiled(f"def f(x, y):\n    def g():\n        return x\n    return {display}")
+    with pytest.raises(nbcompiler.CompileError, match="reads another variable that is named x"):
+        function.to_mlir(level="composite")
 
 
 def test_the_dialect_rejects_a_misused_op():

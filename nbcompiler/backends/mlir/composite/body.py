@@ -19,7 +19,6 @@ from nbcompiler.backends.mlir.composite.signatures import Op
 from nbcompiler.backends.mlir.composite.values import (
     BOOL,
     TENSOR,
-    TENSORS,
     UNREACHED,
     Held,
     Known,
@@ -78,7 +77,7 @@ class Body:
             case "prim::Loop":
                 return write_loop(self.w, node, operands, self.block)
             case "prim::TupleUnpack":
-                return self.unpack(operands[0], len(node.outputs))
+                return operators.unpack(self.w, operands[0], len(node.outputs), node.attrs.get("star"))
         return [self.operation(node, operands)]
 
     def operation(self, node: Node, operands: list[Held]) -> Held:
@@ -107,9 +106,8 @@ class Body:
             case "py::slice", _:
                 return w.call_library(slice, *operands)
             case "py::getitem", [container, key]:
-                item = w.index(container, key)
-                is_part = type_of(container) == TENSORS and node.inputs[1].node.kind == "py::slice"
-                return w.coerce(item, TENSORS) if is_part else item
+                is_slice = node.inputs[1].node.kind == "py::slice"
+                return w.part(container, key) if is_slice else w.index(container, key)
             case "py::setitem", [container, _, _]:
                 return w.call_library(
                     np.ndarray.__setitem__ if type_of(container) == TENSOR else operator.setitem, *operands
@@ -118,6 +116,8 @@ class Body:
                 return tuple(operands)
             case "prim::ListConstruct", _:
                 return w.list_of(operands)
+            case "prim::DictConstruct", _:
+                return w.call_library(dict, tuple(zip(operands[::2], operands[1::2])))
             case "py::getattr", [owner]:
                 is_called = all(user.kind == "py::call" and slot == 0 for user, slot in node.output.uses)
                 if is_called and not operators.is_namespace(owner):
@@ -130,13 +130,6 @@ class Body:
             case "py::publish" | "py::setattr" | "py::new_cell", _:
                 raise refusal("it changes an object, or a variable that other functions can see", w.source)
         raise refusal(f"{node.kind} has no form as a composition", w.source)
-
-    def unpack(self, whole: Held, count: int) -> Sequence[Held]:
-        if isinstance(whole, tuple) and len(whole) == count:
-            return whole
-        length, at = self.w.items(whole)
-        self.w.require(self.w.arith("cmpi eq,", "i64", length, Known(count), result=BOOL), f"{count} items are needed")
-        return [at(Known(position)) for position in range(count)]
 
     def call(self, callee: Held, arguments: Sequence[Held], named: Mapping[str, Held]) -> Held:
         w = self.w
@@ -155,10 +148,8 @@ class Body:
         if composite_of(function):
             return w.call(self.library.op_of(function, w.source), arguments, named)
         if isinstance(function, Inner):
-            kind = inspect.Parameter.POSITIONAL_OR_KEYWORD  # the names that `desugar` makes begin with `$`
-            signature = inspect.Signature(
-                [inspect.Parameter(n.replace("$", "_"), kind) for n in function.unit.parameters]
-            )
+            parameters = (inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in function.unit.parameters)
+            signature = inspect.Signature(list(parameters))
             return self.inline(function, function.unit.name, signature, arguments, named)
         if is_helper(function) and not _is_standard(function):
             return self.inline(function, function.__name__, signature_of(function), arguments, named)

@@ -251,6 +251,11 @@ class Emitter(ModuleWriter):
             return self.call_library(np.ndarray.__getitem__, container, key)
         return self.call_library(operator.getitem, container, key)
 
+    def part(self, container: Held, slice_: Held) -> Held:
+        """`container[slice_]`, which is a list of tensors if the container is."""
+        part = self.index(container, slice_)
+        return self.coerce(part, TENSORS) if type_of(container) == TENSORS else part
+
 
 def _expanded(parts: Sequence[Held]) -> Iterator[Held]:
     for part in parts:

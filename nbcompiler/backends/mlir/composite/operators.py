@@ -87,6 +87,24 @@ def is_same(w: Emitter, left: Held, right: Held) -> Held:
     return w.nb("is_none", [w.ssa(other)], BOOL) if type_of(other) in (TENSOR, TENSORS, ATTR) else Known(False)
 
 
+def unpack(w: Emitter, whole: Held, count: int, star: int | None) -> Sequence[Held]:
+    """The values of `count` targets. The one at `star`, if any, takes all that the others leave."""
+    if star is None:
+        if isinstance(whole, tuple) and len(whole) == count:
+            return whole
+        length, at = w.items(whole)
+        w.require(w.arith("cmpi eq,", INT, length, Known(count), result=BOOL), f"{count} items are needed")
+        return [at(Known(position)) for position in range(count)]
+    after = count - star - 1
+    if isinstance(whole, tuple) and len(whole) >= count - 1:
+        return [*whole[:star], whole[star : len(whole) - after], *whole[len(whole) - after :]]
+    length, at = w.items(whole)
+    w.require(w.arith("cmpi sge,", INT, length, Known(count - 1), result=BOOL), f"{count - 1} or more items are needed")
+    rest = w.part(call_foreign(w, list, [whole], {}), w.call_library(slice, Known(star), Known(-after or None)))
+    last = [at(w.arith("subi", INT, length, Known(distance))) for distance in range(after, 0, -1)]
+    return [*(at(Known(position)) for position in range(star)), rest, *last]
+
+
 def is_namespace(x: Held) -> bool:
     """Whether the attributes of a value are part of the program."""
     return isinstance(x, Known) and isinstance(x.value, ModuleType | np.ufunc | type)

@@ -117,12 +117,6 @@ def join(left: Form, right: Form) -> Form:
     return types.pop() if len(types) == 1 else ATTR
 
 
-def types_in(form: Form) -> list[str]:
-    if isinstance(form, tuple):
-        return [type_ for part in form for type_ in types_in(part)]
-    return [form] if isinstance(form, str) else []
-
-
 def attribute(value: Any) -> str | None:
     """A Python constant as an MLIR attribute, if it has such a form. A list is told from a tuple by its wrapping."""
     if value is None or type(value) is str:
