@@ -5,6 +5,7 @@ import pytest
 import scipy.special
 
 from nbcompiler.backends.mlir.scalars import C_FUNCTIONS, MATH, Number, ScalarWriter
+from nbcompiler.backends.mlir.syntax import types_of
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.source import SourceFile, SourceRange
 from tests.backends.mlir_tools import Program
@@ -19,8 +20,8 @@ def test_functions_of_floats(dtype):
     x, y = Number("%x", dtype), Number("%y", dtype)
     with w.function() as signature:
         results = [w.apply(name, *(x, y)[: f.nin]) for name, f in references.items()]
-        w.end_region("func.return", results, types := [x.type] * len(results))
-        signature += [f"func.func @f(%x: {x.type}, %y: {x.type}) -> ({', '.join(types)})"]
+        w.end_region("func.return", results)
+        signature += [f"func.func @f(%x: {x.type}, %y: {x.type}) -> ({types_of(results)})"]
         signature += ["attributes {llvm.emit_c_interface}"]
     program = Program(source_of(w.module()))
     for operands in np.array([[0.3, -1.7], [2.5, 0.6], [1e-20, 2.0]], dtype):

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from nbcompiler.backends.mlir.memory import Memory
 from nbcompiler.backends.mlir.scalars import Number
-from nbcompiler.backends.mlir.syntax import listed
+from nbcompiler.backends.mlir.syntax import for_opening, parameters, types_of, while_opening
 from nbcompiler.backends.mlir.values import GraphWriter, Held, writes
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Node, Value
@@ -31,22 +31,6 @@ def _flowing(w: GraphWriter, values: Sequence[Value]) -> list[Held]:
     return [w.strided(held) if isinstance(held, Memory) else held for held in map(w.operand, values)]
 
 
-def _names(slots: Sequence[Held]) -> list[str]:
-    return [slot.name for slot in slots]
-
-
-def _types(slots: Sequence[Held]) -> list[str]:
-    return [slot.type for slot in slots]
-
-
-def _assignments(params: Sequence[Held], initial: Sequence[Held]) -> str:
-    return listed(f"{param} = {value}" for param, value in zip(params, initial))
-
-
-def _yield(w: GraphWriter, results: Sequence[Held]) -> None:
-    w.end_region("scf.yield", results, _types(results))
-
-
 def counted_loop(
     w: GraphWriter,
     bounds: tuple[Number, Number],
@@ -56,10 +40,8 @@ def counted_loop(
 ) -> Sequence[H]:
     """An `scf.for`. Each call of `slots` names a counter and the carried values; `turn` gives the next of those."""
     (counter, *params), (_, *outputs) = slots(), slots()
-    opening = f"scf.for {counter} = {bounds[0]} to {bounds[1]} step {w.number(1, counter.dtype)}"
-    carried = f" iter_args({_assignments(params, initial)}) -> ({listed(_types(params))})" if params else ""
-    with w.region(f"{opening}{carried} : i64 {{", _names(outputs)):
-        _yield(w, turn([counter, *params]))
+    with w.region(for_opening(counter, (*bounds, w.number(1, counter.dtype)), params, initial), outputs):
+        w.end_region("scf.yield", turn([counter, *params]))
     return outputs
 
 
@@ -67,14 +49,14 @@ def counted_loop(
 def _if(w: GraphWriter, node: Node) -> Sequence[Held]:
     outputs, (yes, no) = _slots(w, node.outputs), node.blocks
     has_else = bool(outputs or list(no))
-    opening = f"scf.if {w.scalar(node.inputs[0])} {f'-> ({listed(_types(outputs))}) ' if outputs else ''}{{"
-    with w.region(opening, _names(outputs), closing=None if has_else else "}"):
+    opening = f"scf.if {w.scalar(node.inputs[0])} {f'-> ({types_of(outputs)}) ' if outputs else ''}{{"
+    with w.region(opening, outputs, closing=None if has_else else "}"):
         w.write(yes)
-        _yield(w, _flowing(w, yes.results))
+        w.end_region("scf.yield", _flowing(w, yes.results))
     if has_else:
         with w.region("} else {"):
             w.write(no)
-            _yield(w, _flowing(w, no.results))
+            w.end_region("scf.yield", _flowing(w, no.results))
     return outputs
 
 
@@ -91,17 +73,15 @@ def _loop(w: GraphWriter, node: Node) -> Sequence[Held]:
     if loop.runs_to_end:
         return counted_loop(w, (start, stop), initial, lambda: _slots(w, loop.body.params), turn)
 
-    # A loop that may leave early carries its condition and its counter, and tests both before each turn.
     tested, params, outputs = (_slots(w, loop.body.params) for _ in range(3))
-    again, counter, types = Number(w.name("again"), dtype_of(loop.enter)), tested[0], listed(_types(params))
+    again, counter = Number(w.name("again"), dtype_of(loop.enter)), tested[0]
     assert isinstance(counter, Number)
-    entry = _assignments([again, *tested], [w.scalar(loop.enter), start, *initial])
-    with w.region(f"scf.while ({entry}) : (i1, {types}) -> ({types}) {{", _names(outputs), closing=None):
-        w.end_region(f"scf.condition({w.apply('and', again, w.apply('lt', counter, stop))})", tested, _types(tested))
+    with w.region(while_opening([again, *tested], [w.scalar(loop.enter), start, *initial]), outputs, closing=None):
+        w.end_region(f"scf.condition({w.apply('and', again, w.apply('lt', counter, stop))})", tested)
     with w.region("} do {"):
-        w.line(f"^turn({listed(f'{param}: {param.type}' for param in params)}):")
+        w.line(f"^turn({parameters(params)}):")
         carried = turn(params)
-        _yield(w, [w.scalar(loop.again), w.apply("add", w.scalar(loop.item), 1), *carried])
+        w.end_region("scf.yield", [w.scalar(loop.again), w.apply("add", w.scalar(loop.item), 1), *carried])
     return outputs[1:]
 
 

@@ -18,7 +18,7 @@ from nbcompiler.backends.mlir.accumulators import Accumulator, State, accumulato
 from nbcompiler.backends.mlir.control import counted_loop
 from nbcompiler.backends.mlir.memory import Memory
 from nbcompiler.backends.mlir.scalars import Number
-from nbcompiler.backends.mlir.syntax import element_type, listed
+from nbcompiler.backends.mlir.syntax import listed, parameters, types_of
 from nbcompiler.backends.mlir.values import GraphWriter, Held, writes
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.types import I64
@@ -117,22 +117,18 @@ def _generic(
     iterators = listed(f'"{kind}"' for kind in kinds)
     w.line(f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}}")
     groups = {"ins": [access.array for access in ins], "outs": outs}
-    operands = (f"{word}({listed(group)} : {listed(a.type for a in group)})" for word, group in groups.items() if group)
+    operands = (f"{word}({listed(group)} : {types_of(group)})" for word, group in groups.items() if group)
     items = [Number(w.name(hint), a.array.dtype) for a, hint in zip(accesses, [*hints, *["out"] * len(outs)])]
     with w.region(f"    {' '.join(operands)} {{"):
-        w.line(f"^element({listed(f'{item}: {item.type}' for item in items)}):")
-        results = body(items[: len(ins)], items[len(ins) :])
-        w.end_region("linalg.yield", results, [element_type(out.dtype) for out in outs])
+        w.line(f"^element({parameters(items)}):")
+        w.end_region("linalg.yield", body(items[: len(ins)], items[len(ins) :]))
 
 
 def sole_reduction(body: Block) -> Node | None:
     """The reduction whose value is the element of a map, if there is one and nothing else uses it."""
     result = body.results[0]
-    return (
-        result.node
-        if result.node.kind == "array::reduce" and result.node.block is body and len(result.uses) == 1
-        else None
-    )
+    is_own_reduction = result.node.kind == "array::reduce" and result.node.block is body
+    return result.node if is_own_reduction and len(result.uses) == 1 else None
 
 
 def _accumulator(w: GraphWriter, reduction: Node) -> Accumulator:

@@ -57,9 +57,8 @@ class MemoryWriter(ScalarWriter):
         return number
 
     def size(self, array: Memory, axis: int) -> Number:
-        return self.count(
-            self.pure(f"memref.dim {array}, {self.constant(f'{axis} : index')} : {array.type}", "dim"), "n"
-        )
+        position = self.constant(f"{axis} : index")
+        return self.count(self.pure(f"memref.dim {array}, {position} : {array.type}", "dim"), "n")
 
     def sizes(self, array: Memory) -> list[Number]:
         return [self.size(array, axis) for axis in range(array.rank)]
@@ -89,9 +88,7 @@ class MemoryWriter(ScalarWriter):
             content = f"[{listed('true' if item else 'false' for item in flat)}]"
         else:
             content = f'"0x{flat.astype(flat.dtype.newbyteorder("<")).tobytes().hex()}"'
-        self.declarations[
-            f'memref.global "private" constant {name} : {static} = dense<{content * bool(flat.size)}>'
-        ] = None
+        self.declare(f'memref.global "private" constant {name} : {static} = dense<{content if flat.size else ""}>')
         buffer = Memory("", data.dtype, 1, is_plain=True)
         whole = self.pure(f"memref.get_global {name} : {static}")
         buffer = replace(buffer, name=self.pure(f"memref.cast {whole} : {static} to {buffer.type}"))

@@ -10,7 +10,7 @@ import numpy as np
 from nbcompiler.backends.mlir import arrays, control, linalg  # noqa: F401  (they fill the table of rules)
 from nbcompiler.backends.mlir.memory import Memory
 from nbcompiler.backends.mlir.scalars import C_FUNCTIONS, MATH, Number
-from nbcompiler.backends.mlir.syntax import comment, listed, symbol
+from nbcompiler.backends.mlir.syntax import comment, parameters, symbol, types_of
 from nbcompiler.backends.mlir.values import GraphWriter, Held
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.backends.text import Line
@@ -45,11 +45,10 @@ def write_program(graph: Graph, header: SourceRange, frozen: Mapping[Value, Any]
             w.held[value] = _freeze(w, value, frozen[value]) if value in frozen else _receive(w, value)
         w.write(graph.block)
         results = [w.operand(value) for value in graph.outputs]
-        types = [result.type for result in results]
-        w.end_region("func.return", results, types)
+        w.end_region("func.return", results)
         params = [w.held[value] for value in graph.inputs if value not in frozen]
-        signature.append(f"func.func {symbol(entry_name(header.function))}({listed(f'{p}: {p.type}' for p in params)})")
-        signature.append(f"-> ({listed(types)}) attributes {{llvm.emit_c_interface}}")
+        signature.append(f"func.func {symbol(entry_name(header.function))}({parameters(params)})")
+        signature.append(f"-> ({types_of(results)}) attributes {{llvm.emit_c_interface}}")
     return w.module([comment(note) for note in notes])
 
 

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from nbcompiler.backends.mlir.syntax import DType, element_type, listed, number_attribute
+from nbcompiler.backends.mlir.syntax import DType, element_type, listed, number_attribute, types_of
 from nbcompiler.backends.mlir.writer import ModuleWriter, refusal
 from nbcompiler.ir.types import B8
 
@@ -111,12 +111,10 @@ class ScalarWriter(ModuleWriter):
         if dtype.kind == "b":
             return self.apply("ne", x, 0)
         is_wider, sign = 8 * dtype.itemsize > x.bits, "s" if x.dtype.kind == "i" else "u"
+        if x.dtype.kind == dtype.kind == "f":
+            return self.convert("extf" if is_wider else "truncf", x, dtype)
         if x.dtype.kind == "f":
-            return (
-                self.convert("extf" if is_wider else "truncf", x, dtype)
-                if dtype.kind == "f"
-                else _whole(self, x, dtype)
-            )
+            return _whole(self, x, dtype)
         return self.convert(f"{sign}itofp" if dtype.kind == "f" else f"ext{sign}i" if is_wider else "trunci", x, dtype)
 
 
@@ -173,8 +171,8 @@ def _keeping_nan(w: ScalarWriter, wins: Number, x: Number, y: Number) -> Number:
 
 def _call_c(name: str, w: ScalarWriter, *operands: Number) -> Number:
     first = operands[0]
-    function, type_ = f"@{name}{'f' * (first.bits == 32)}", f"({listed(x.type for x in operands)}) -> {first.type}"
-    w.declarations[f"func.func private {function}{type_}"] = None
+    function, type_ = f"@{name}{'f' * (first.bits == 32)}", f"({types_of(operands)}) -> {first.type}"
+    w.declare(f"func.func private {function}{type_}")
     return Number(w.pure(f"func.call {function}({listed(operands)}) : {type_}"), first.dtype)
 
 

@@ -1,16 +1,23 @@
-"""How MLIR spells strings, symbols, numbers and locations. All of the user's text enters a module through here."""
+"""How MLIR spells strings, symbols, numbers, loops and locations. All of the user's text enters a module here."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
 from nbcompiler.ir.source import SourceRange
 
 DType = np.dtype[Any]
+
+
+class Typed(Protocol):
+    """A value of the module. It prints as its name."""
+
+    @property
+    def type(self) -> str: ...
 
 
 def quoted(text: str) -> str:
@@ -29,6 +36,30 @@ def comment(text: str) -> str:
 
 def listed(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
+
+
+def types_of(values: Iterable[Typed]) -> str:
+    return listed(value.type for value in values)
+
+
+def parameters(values: Iterable[Typed]) -> str:
+    return listed(f"{value}: {value.type}" for value in values)
+
+
+def _assignments(params: Sequence[Typed], initial: Sequence[Typed]) -> str:
+    return listed(f"{param} = {value}" for param, value in zip(params, initial, strict=True))
+
+
+def for_opening(counter: Typed, span: Sequence[Typed], params: Sequence[Typed], initial: Sequence[Typed]) -> str:
+    """`span` is a start, a stop and a step."""
+    start, stop, step = span
+    carried = f" iter_args({_assignments(params, initial)}) -> ({types_of(params)})" if params else ""
+    return f"scf.for {counter} = {start} to {stop} step {step}{carried} : {counter.type} {{"
+
+
+def while_opening(params: Sequence[Typed], initial: Sequence[Typed]) -> str:
+    """A loop that may leave early carries its condition, which only its test sees, then its counter, then the rest."""
+    return f"scf.while ({_assignments(params, initial)}) : ({types_of(params)}) -> ({types_of(params[1:])}) {{"
 
 
 def element_type(dtype: DType) -> str:

@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from nbcompiler.backends.mlir.syntax import listed, location, quoted
+from nbcompiler.backends.mlir.syntax import Typed, listed, location, quoted, types_of
 from nbcompiler.backends.text import Line, Writer
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.source import SourceRange
@@ -22,8 +22,7 @@ class ModuleWriter(Writer):
         super().__init__()
         self.header = header
         """The `def` line, which stands for whatever has no line of its own."""
-        self.declarations: dict[str, None] = {}
-        """What the module holds beside the functions that are written here."""
+        self._declarations: dict[str, None] = {}
         self._locations = {} if locations is None else locations
         """The alias of each location. The writers of one module share them."""
         self._in_scope: ChainMap[str, str] = ChainMap()
@@ -66,6 +65,10 @@ class ModuleWriter(Writer):
             self._constants[attribute] = Line(text, None, name)
         return f"%{self._constants[attribute].defines}"
 
+    def declare(self, text: str) -> None:
+        """Put something in the module, once, beside the functions that are written here."""
+        self._declarations[text] = None
+
     def require(self, holds: object, problem: str) -> None:
         """Stop the program, with the user's line, unless an i1 holds."""
         source = self.source
@@ -89,7 +92,7 @@ class ModuleWriter(Writer):
         self.lines = outer
 
     @contextmanager
-    def region(self, opening: str, results: Sequence[str] = (), closing: str | None = "}") -> Iterator[None]:
+    def region(self, opening: str, results: Sequence[object] = (), closing: str | None = "}") -> Iterator[None]:
         """The inside of an op. With no `closing`, another region follows, and its opening closes this one."""
         self.line(f"{listed(results)} = {opening}" if results else opening)
         with self._nested():
@@ -97,8 +100,8 @@ class ModuleWriter(Writer):
         if closing is not None:
             self.op(closing)
 
-    def end_region(self, terminator: str, names: Sequence[object], types: Sequence[str]) -> None:
-        self.op(f"{terminator} {listed(names)} : {listed(types)}" if names else terminator)
+    def end_region(self, terminator: str, values: Sequence[Typed]) -> None:
+        self.op(f"{terminator} {listed(values)} : {types_of(values)}" if values else terminator)
 
     @contextmanager
     def function(self) -> Iterator[list[str]]:
@@ -111,7 +114,7 @@ class ModuleWriter(Writer):
 
     def module(self, preface: Sequence[str] = ()) -> list[Line]:
         """All that was written, as the text of a module."""
-        body = [*(Line(text, None) for text in self.declarations), *self.finish()]
+        body = [*(Line(text, None) for text in self._declarations), *self.finish()]
         return module_of(body, self._locations, preface)
 
 

@@ -148,7 +148,9 @@ class Body:
         if composite_of(function):
             return w.call(self.library.op_of(function, w.source), arguments, named)
         if isinstance(function, Inner):
-            parameters = (inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in function.unit.parameters)
+            parameters = (
+                inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in function.unit.parameters
+            )
             signature = inspect.Signature(list(parameters))
             return self.inline(function, function.unit.name, signature, arguments, named)
         if is_helper(function) and not _is_standard(function):

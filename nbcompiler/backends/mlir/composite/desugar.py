@@ -78,7 +78,9 @@ class _Scope(ast.NodeTransformer):
         everything = [inner for statement in self.unit.body for inner in ast.walk(statement)]
         callees = [inner.func for inner in everything if isinstance(inner, ast.Call)]
         escapes = any(isinstance(n, ast.Name) and n.id == node.name and n not in callees for n in everything)
-        bindings = sum(scopes.bound_by(inner) == node.name for inner in everything) + (node.name in self.unit.parameters)
+        bindings = sum(scopes.bound_by(inner) == node.name for inner in everything) + (
+            node.name in self.unit.parameters
+        )
         extras = node.decorator_list, node.args.defaults, node.args.kwonlyargs, node.args.vararg, node.args.kwarg
         is_closed = not any(isinstance(n, ast.Nonlocal | ast.Yield | ast.YieldFrom) for n in ast.walk(node))
         return is_closed and bindings == 1 and not escapes and not any(extras)

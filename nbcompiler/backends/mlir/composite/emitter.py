@@ -32,7 +32,7 @@ from nbcompiler.backends.mlir.composite.values import (
     sequence_type,
     type_of,
 )
-from nbcompiler.backends.mlir.syntax import listed, symbol
+from nbcompiler.backends.mlir.syntax import listed, symbol, types_of
 from nbcompiler.backends.mlir.writer import ModuleWriter, refusal
 from nbcompiler.ir.source import SourceRange
 
@@ -55,13 +55,12 @@ class Emitter(ModuleWriter):
 
     def nb(self, op: str, operands: Sequence[Ssa], result: str, is_pure: bool = True, hint: str = "") -> Ssa:
         """An op of our own dialect. One that reads or makes a list is not pure."""
-        text = f'"nb.{op}"({listed(operands)}) : ({listed(x.type for x in operands)}) -> {result}'
+        text = f'"nb.{op}"({listed(operands)}) : ({types_of(operands)}) -> {result}'
         return Ssa((self.pure if is_pure else self.value)(text, hint), result)
 
     def arith(self, op: str, type_: str, *operands: Held, result: str | None = None) -> Ssa:
-        return Ssa(
-            self.pure(f"arith.{op} {listed(self.coerce(x, type_) for x in operands)} : {type_}"), result or type_
-        )
+        text = f"arith.{op} {listed(self.coerce(x, type_) for x in operands)} : {type_}"
+        return Ssa(self.pure(text), result or type_)
 
     def literal(self, value: Any, type_: str) -> Ssa:
         if (text := attribute(value)) is None:
@@ -100,9 +99,8 @@ class Emitter(ModuleWriter):
         if widening := WIDENINGS.get((value.type, type_)):
             return Ssa(self.pure(f"arith.{widening} {value} : {value.type} to {type_}"), type_)
         if type_ == TENSOR:
-            return self.nb(
-                "to_tensor", [self.coerce(value, ATTR) if value.type in (TENSORS, SHAPE) else value], TENSOR, False
-            )
+            value = self.coerce(value, ATTR) if value.type in (TENSORS, SHAPE) else value
+            return self.nb("to_tensor", [value], TENSOR, is_pure=False)
         return self.nb("cast", [value], type_)
 
     def flatten(self, x: Held, form: Form) -> list[Ssa]:
@@ -124,12 +122,11 @@ class Emitter(ModuleWriter):
     def truth(self, x: Held) -> Held:
         if isinstance(x, tuple) or (isinstance(x, Known) and not isinstance(x.value, np.ndarray)):
             return Known(bool(x if isinstance(x, tuple) else x.value))
-        return x if type_of(x) == BOOL else self.nb("truth", [self.ssa(x)], BOOL, False)
+        return x if type_of(x) == BOOL else self.nb("truth", [self.ssa(x)], BOOL, is_pure=False)
 
     def build(self, kind: str, items: Sequence[Held], type_: str) -> Ssa:
-        return self.nb(
-            f"build_{kind}", [self.coerce(x, TENSOR if type_ == TENSORS else ATTR) for x in items], type_, False
-        )
+        operands = [self.coerce(x, TENSOR if type_ == TENSORS else ATTR) for x in items]
+        return self.nb(f"build_{kind}", operands, type_, is_pure=False)
 
     def list_of(self, parts: Sequence[Held]) -> Ssa:
         parts = list(_expanded(parts))
@@ -162,7 +159,7 @@ class Emitter(ModuleWriter):
 
     def size(self, op: str, *operands: Ssa) -> Ssa:
         """An op of the `shape` dialect that gives a size, as a Python int."""
-        size = self.pure(f"shape.{op} {listed(operands)} : {listed(x.type for x in operands)} -> !shape.size", op)
+        size = self.pure(f"shape.{op} {listed(operands)} : {types_of(operands)} -> !shape.size", op)
         index = self.pure(f"shape.size_to_index {size} : !shape.size")
         return Ssa(self.pure(f"arith.index_cast {index} : index to i64", "n"), INT)
 
@@ -190,12 +187,10 @@ class Emitter(ModuleWriter):
 
     def _lazy_items(self, x: Lazy) -> Items:
         if x.function is range:
-            start, stop, step = (
-                (Known(0), *x.arguments, Known(1)) if len(x.arguments) == 1 else (*x.arguments, Known(1))[:3]
-            )
-            count = self.arith(
-                "maxsi", INT, self.arith("ceildivsi", INT, self.arith("subi", INT, stop, start), step), Known(0)
-            )
+            given = (Known(0), *x.arguments) if len(x.arguments) == 1 else x.arguments
+            start, stop, step = (*given, Known(1))[:3]
+            steps = self.arith("ceildivsi", INT, self.arith("subi", INT, stop, start), step)
+            count = self.arith("maxsi", INT, steps, Known(0))
             return Items(count, lambda k: self.arith("addi", INT, start, self.arith("muli", INT, k, step)))
         if x.function is zip:
             parts = [self.items(part) for part in x.arguments]

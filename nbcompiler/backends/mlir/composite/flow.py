@@ -6,25 +6,17 @@ from collections.abc import Callable, Sequence
 
 from nbcompiler.backends.mlir.composite.emitter import Emitter, Items
 from nbcompiler.backends.mlir.composite.values import BOOL, INT, Form, Held, Known, Lazy, Ssa, form_of, join
-from nbcompiler.backends.mlir.syntax import listed
-from nbcompiler.ir.control import Loop
+from nbcompiler.backends.mlir.syntax import for_opening, parameters, types_of, while_opening
+from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ops.regions import is_endless
 
 WriteBlock = Callable[[Block, Sequence[Held]], list[Held]]
 
 
-def _types(values: Sequence[Ssa]) -> list[str]:
-    return [value.type for value in values]
-
-
 def _receive(w: Emitter, forms: Sequence[Form], values: Sequence[Value]) -> tuple[list[Held], list[Ssa]]:
     made: list[Ssa] = []
     return [w.receive(form, value.hint, made) for form, value in zip(forms, values)], made
-
-
-def _yield(w: Emitter, values: Sequence[Ssa]) -> None:
-    w.end_region("scf.yield", values, _types(values))
 
 
 def write_if(w: Emitter, node: Node, test: Held, write: WriteBlock) -> Sequence[Held]:
@@ -36,18 +28,18 @@ def write_if(w: Emitter, node: Node, test: Held, write: WriteBlock) -> Sequence[
             drafts.append((lines, tuple(write(arm, []))))
     forms = tuple(join(form_of(yes), form_of(no)) for yes, no in zip(drafts[0][1], drafts[1][1]))
     outputs, made = _receive(w, forms, node.outputs)
-    openings = f"scf.if {condition} -> ({listed(_types(made))}) {{", "} else {"
+    openings = f"scf.if {condition} -> ({types_of(made)}) {{", "} else {"
     for opening, names, closing, (lines, results) in zip(openings, (made, []), (None, "}"), drafts):
-        with w.region(opening, [name.name for name in names], closing):
+        with w.region(opening, names, closing):
             w.lines += lines
-            _yield(w, w.flatten(results, forms))
+            w.end_region("scf.yield", w.flatten(results, forms))
     return outputs
 
 
 def _counting(w: Emitter, node: Node, iterable: Held) -> tuple[Ssa, Items]:
     """Where a loop's counter starts, where it stops, and the item for each count."""
     if is_endless(node.inputs[0]):
-        return w.ssa(Known(0)), Items(Known(2**63 - 1), lambda _: Known(None))
+        return w.ssa(Known(0)), Items(Known(FOREVER), lambda _: Known(None))
     if isinstance(iterable, Lazy) and iterable.function is range and len(iterable.arguments) < 3:
         start, stop = (Known(0), *iterable.arguments)[-2:]
         return w.coerce(start, INT), Items(stop, lambda counter: counter)
@@ -70,24 +62,19 @@ def write_loop(w: Emitter, node: Node, operands: Sequence[Held], write: WriteBlo
 
     first, (outputs, made) = w.flatten(tuple(initial), forms), _receive(w, forms, variables)
     if loop.runs_to_end:
-        entry = listed(f"{param} = {value}" for param, value in zip(params, first))
-        carrying = f" iter_args({entry}) -> ({listed(_types(params))})" if params else ""
-        opening = f"scf.for {counter} = {start} to {stop} step {w.ssa(Known(1))}{carrying} : i64 {{"
-        with w.region(opening, [value.name for value in made]):
+        with w.region(for_opening(counter, (start, stop, w.ssa(Known(1))), params, first), made):
             w.lines += lines
-            _yield(w, w.flatten(tuple(following), forms))
+            w.end_region("scf.yield", w.flatten(tuple(following), forms))
         return outputs
 
-    # A loop that may leave early carries its condition and its counter, and tests both before each turn.
     flag, tested = Ssa(w.name("again"), BOOL), [Ssa(w.name("i"), INT), *_receive(w, forms, variables)[1]]
-    entry = listed(f"{p} = {v}" for p, v in zip([flag, *tested], [w.coerce(enter, BOOL), start, *first]))
-    opening = f"scf.while ({entry}) : (i1, {listed(_types(tested))}) -> ({listed(_types(tested))}) {{"
-    with w.region(opening, [w.name("i"), *(value.name for value in made)], closing=None):
+    opening = while_opening([flag, *tested], [w.coerce(enter, BOOL), start, *first])
+    with w.region(opening, [w.name("i"), *made], closing=None):
         goes_on = w.arith("andi", BOOL, flag, w.arith("cmpi slt,", INT, tested[0], stop, result=BOOL))
-        w.end_region(f"scf.condition({goes_on})", tested, _types(tested))
+        w.end_region(f"scf.condition({goes_on})", tested)
     with w.region("} do {"):
-        w.line(f"^turn({listed(f'{param}: {param.type}' for param in (counter, *params))}):")
+        w.line(f"^turn({parameters([counter, *params])}):")
         w.lines += lines
         step = w.arith("addi", INT, counter, Known(1))
-        _yield(w, [w.coerce(again, BOOL), step, *w.flatten(tuple(following), forms)])
+        w.end_region("scf.yield", [w.coerce(again, BOOL), step, *w.flatten(tuple(following), forms)])
     return outputs

@@ -89,7 +89,7 @@ class _Composer:
             parts = returned if isinstance(returned, tuple) else () if is_none(returned) else (returned,)
             results = [w.ssa(part) for part in parts]
             op = replace(op, results=[result.type for result in results], gives_tuple=isinstance(returned, tuple))
-            w.end_region("func.return", results, op.results)
+            w.end_region("func.return", results)
             header.append(op.header([param.name for param in params]))
         return Definition(op, w.finish(), w.called)
 

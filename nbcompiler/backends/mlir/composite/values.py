@@ -121,27 +121,21 @@ def attribute(value: Any) -> str | None:
     """A Python constant as an MLIR attribute, if it has such a form. A list is told from a tuple by its wrapping."""
     if value is None or type(value) is str:
         return "unit" if value is None else quoted(value)
+    if type(value) is int and type_of(Known(value)) != INT:
+        return f"{value:#x} : si{value.bit_length() + 1}"
     if type(value) in NUMBERS:
-        is_wide = type_of(Known(value)) == ATTR
-        return (
-            f"{value:#x} : si{value.bit_length() + 1}"
-            if is_wide
-            else number_attribute(PYTHON_SCALARS[type(value)].type(value))
-        )
+        return number_attribute(PYTHON_SCALARS[type(value)].type(value))
     if type(value) in (tuple, list):
         items = [attribute(item) for item in value]
-        return (
-            None if None in items else f"[{listed(items)}]" if type(value) is tuple else f"{{list = [{listed(items)}]}}"
-        )
+        if None in items:
+            return None
+        return f"[{listed(items)}]" if type(value) is tuple else f"{{list = [{listed(items)}]}}"
     if isinstance(value, np.ndarray | np.generic):
         return _dense(np.asarray(value)) if value.dtype.type in NUMPY_SCALARS else None
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         return f"{{dtype = {quoted(value.__name__ if isinstance(value, type) else str(value))}}}"
-    if (
-        value is ...
-        or type(value) is complex
-        or (isinstance(value, type) and value.__module__ in ("builtins", "numpy"))
-    ):
+    is_known_class = isinstance(value, type) and value.__module__ in ("builtins", "numpy")
+    if value is ... or type(value) is complex or is_known_class:
         return f"{{python = {quoted(spell(value).strip('<>'))}}}"
     return None
 
