@@ -31,7 +31,15 @@ DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Import
 
 
 def source_file(name: str, text: str) -> SourceFile:
-    return SourceFile(name, tuple(io.StringIO(text, newline=None)))
+    """Text as a file, which tracebacks and the front end can then find by its name."""
+    lines = split_lines(text)
+    linecache.cache[name] = len(text), None, lines, name
+    return SourceFile(name, tuple(lines))
+
+
+def split_lines(text: str) -> list[str]:
+    """As Python does. IPython and `str.splitlines` also break at a form feed or a U+2028."""
+    return list(io.StringIO(text, newline=None))
 
 
 @dataclass
@@ -99,19 +107,26 @@ class Cell:
             return function
         return ScriptFunction(function, self.context.strict, self.context.on_compile, self.context.device)
 
-    def execute(self, statements: list[ast.stmt], is_shown: bool) -> Any:
-        body, last = list(statements), statements[-1]
+    def unit_of(self, statements: list[ast.stmt], is_shown: bool) -> Unit:
+        *body, last = statements
         if is_shown and isinstance(last, ast.Expr):
-            body[-1] = ast.copy_location(ast.Return(last.value), last)
-        unit = Unit("<module>", self.file, [], body, self.context.namespace, is_top_level=True)
+            last = ast.copy_location(ast.Return(last.value), last)
+        return Unit("<module>", self.file, [], [*body, last], self.context.namespace, is_top_level=True)
+
+    def dispatcher_for(self, unit: Unit) -> Dispatcher:
+        """Raises `Uncompilable` if the statements have no graph."""
+        with compiling(Graph()):
+            return Dispatcher(pipeline.front_end(unit), self.context)
+
+    def execute(self, statements: list[ast.stmt], is_shown: bool) -> Any:
+        unit = self.unit_of(statements, is_shown)
         try:
-            with compiling(Graph()):
-                graph = pipeline.front_end(unit)
+            dispatcher = self.dispatcher_for(unit)
         except Uncompilable as error:
             if self.context.strict:
-                raise refusal(str(error), unit.range_of(body[0])) from None
+                raise refusal(str(error), unit.range_of(statements[0])) from None
         else:
-            if (variant := Dispatcher(graph, self.context).variant_for(())).has_native_code:
+            if (variant := dispatcher.variant_for(())).has_native_code:
                 return variant.call()[0]
         return self.as_python(statements, is_shown)
 
@@ -154,7 +169,6 @@ def define(source: str, device: str = "cpu", strict: bool = False) -> ModuleType
     check_device(device)
     source = textwrap.dedent(source.removeprefix("\ufeff").replace("\r\n", "\n"))
     file = source_file(f"<define-{hashlib.sha256(source.encode()).hexdigest()[:12]}>", source)
-    linecache.cache[file.name] = len(source), None, list(file.lines), file.name
     module = ModuleType("__main__")
     Cell(file, Context(vars(module), strict, device=device)).run()
     return module

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import shlex
 import sys
 from collections.abc import Callable
@@ -15,16 +14,13 @@ from IPython.core.magics.script import ScriptMagics
 from IPython.display import display
 from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
-from nbcompiler.cell import Cell, source_file
+from nbcompiler.cell import Cell, source_file, split_lines
 from nbcompiler.compiling import WATCHERS
 from nbcompiler.dispatch import Context
-from nbcompiler.ir.graph import Graph
-from nbcompiler.ir.source import SourceRange
 from nbcompiler.magics.exploring import ExploreMagic, ExploringCell, release_widgets
+from nbcompiler.magics.notices import Notices
 from nbcompiler.magics.progress import show_if_slow
 from nbcompiler.ops.devices import DEVICES
-from nbcompiler.passes.cuda.place import ON_THE_CPU
-from nbcompiler.passes.placed import python_ops, reason_for, stays_in_python
 from nbcompiler.runtime.cuda.device import what_is_missing
 
 FLAGS = magic_arguments.MagicArgumentParser(prog="%%script")
@@ -76,10 +72,8 @@ class ScriptMagic:
             print(f"%%script: there is no GPU to run on, so this can only be explored. {missing}", file=sys.stderr)
         try:
             value = runner.run()
-            is_quiet = value is None or self.shell.displayhook.semicolon_at_end_of_expression(
-                "".join(runner.file.lines)
-            )
-            return None if is_quiet else value
+            ends_in_semicolon = self.shell.displayhook.semicolon_at_end_of_expression
+            return None if value is None or ends_in_semicolon("".join(runner.file.lines)) else value
         except (Exception, KeyboardInterrupt) as error:
             self.shorten(error)
             raise
@@ -87,17 +81,14 @@ class ScriptMagic:
             if isinstance(runner, ExploringCell) and (explorer := runner.explorer()):
                 display(explorer)
 
-    def cell(self, kind: type[Cell], line: str, text: str, strict: bool, device: str = "cpu") -> Cell:
+    def cell(self, kind: type[Cell], line: str, text: str, strict: bool, device: str) -> Cell:
         shell = self.shell
         # A comment stands in for the magic's line, so that lines have the numbers that the notebook shows.
-        lines = [f"# %%script {line}".rstrip() + "\n", *leading_indent(list(source_file("", text).lines))]
+        lines = [f"# %%script {line}".rstrip() + "\n", *leading_indent(split_lines(text))]
         source = "".join(shell.input_transformer_manager.do_token_transforms(lines)).rstrip("\n") + "\n"
         running = shell.displayhook.exec_result
         name = shell.compile.cache(source, (running and running.execution_count) or 0, raw_code=source)
-        file = source_file(name, source)
-        # IPython also breaks lines at a form feed or a U+2028, where Python does not.
-        linecache.cache[name] = len(source), None, list(file.lines), name
-        return kind(file, Context(shell.user_ns, strict, _Notices(), device), shell.compile)
+        return kind(source_file(name, source), Context(shell.user_ns, strict, Notices(), device), shell.compile)
 
     def shorten(self, error: BaseException) -> None:
         """Have IPython show the cell's own frames, and not those of the machinery that ran the magic."""
@@ -113,33 +104,6 @@ def _names_a_program(line: str) -> bool:
         return False
     _, rest = ScriptMagics.shebang.parser.parse_known_args(arg_split(line, posix=sys.platform != "win32"))
     return any(not word.startswith("-") for word in rest)
-
-
-def _line_of(source: SourceRange) -> str:
-    """A helper may be in another cell, so its name is needed to find the line."""
-    return f"line {source.line}" + (f" of {source.function}" if len(source.stack()) > 1 else "")
-
-
-class _Notices:
-    """Says, once for each, that a loop stays in Python, or stays off the GPU."""
-
-    def __init__(self) -> None:
-        self.given: set[object] = set()
-
-    def __call__(self, graph: Graph) -> None:
-        for source, text in ((remark.source, remark.text) for remark in graph.remarks):
-            if source and text.startswith(ON_THE_CPU) and (source.file, source.line) not in self.given:
-                self.given.add((source.file, source.line))
-                print(f"%%script: the loop on line {source.line} {text}", file=sys.stderr)
-        for loop in graph.walk():
-            if loop.kind == "prim::Loop" and loop.source and stays_in_python(loop):
-                cause = next((node for node in python_ops(graph) if node.is_inside(loop) and node.source), None)
-                why = f"{_line_of(cause.source)}: {reason_for(cause)}" if cause and cause.source else None
-                if (place := (loop.source.file, loop.source.line)) not in self.given:
-                    self.given.add(place)
-                    why = why or "what it runs over, or a variable that it changes, is a Python object"
-                    print(f"%%script: the loop on {_line_of(loop.source)} runs in Python ({why})", file=sys.stderr)
-                return
 
 
 def load(shell: Any) -> None:

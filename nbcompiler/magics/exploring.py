@@ -15,14 +15,12 @@ from IPython.core.error import UsageError
 
 from nbcompiler import pipeline
 from nbcompiler.cell import Cell
-from nbcompiler.compiling import compiling
 from nbcompiler.dispatch import Dispatcher, Variant
 from nbcompiler.explore.compilation import Compilation, Subject, record
 from nbcompiler.explore.session import compile_function, explore_graphs, open_explorer
-from nbcompiler.frontend.unit import Uncompilable, Unit
+from nbcompiler.frontend.unit import Uncompilable
 from nbcompiler.function import ScriptFunction, script
 from nbcompiler.ir.errors import ParseError
-from nbcompiler.ir.graph import Graph
 
 
 class ExploreMagic:
@@ -122,18 +120,13 @@ class ExploringCell(Cell):
 
     def _note_statements(self, statements: list[ast.stmt], is_shown: bool) -> None:
         """They are compiled now, while the variables that they read have the types that they will meet."""
-        body, first, last = list(statements), statements[0], statements[-1]
-        if is_shown and isinstance(last, ast.Expr):
-            body[-1] = ast.copy_location(ast.Return(last.value), last)
-        unit = Unit("<module>", self.file, [], body, self.context.namespace, is_top_level=True)
+        unit = self.unit_of(statements, is_shown)
         try:
-            with compiling(Graph()):
-                dispatcher = Dispatcher(pipeline.front_end(unit), self.context)
+            dispatcher = self.dispatcher_for(unit)
         except Uncompilable:
             return
-        title = (
-            f"line {first.lineno}" if first.lineno == last.end_lineno else f"lines {first.lineno} to {last.end_lineno}"
-        )
+        first, last = statements[0].lineno, statements[-1].end_lineno
+        title = f"line {first}" if first == last else f"lines {first} to {last}"
         subject = Subject(title, unit, dispatcher, (), partial(self.as_python, statements, is_shown))
         self.statements.append(record(subject, subject.passes))
 

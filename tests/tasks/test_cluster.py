@@ -1,6 +1,5 @@
 """`rpc_async` on a real cluster: a scheduler here, and two named worker processes, all on 127.0.0.1."""
 
-import linecache
 import os
 import signal
 import sys
@@ -207,9 +206,7 @@ def test_the_manuals_examples_agree_with_each_other(client):
     made = {"__name__": "__main__", "client": client}
     for number, source in enumerate(examples("docs/tasks.md")):
         if source.startswith("%%script --strict"):
-            file = source_file(f"<example {number}>", "#" + source)
-            linecache.cache[file.name] = len(source), None, list(file.lines), file.name
-            Cell(file, Context(made, strict=True)).run()
+            Cell(source_file(f"<example {number}>", "#" + source), Context(made, strict=True)).run()
         elif "SpecCluster" not in source:
             exec(source, made)
     assert made["on_threads"].tolist() == made["on_workers"].tolist() == made["jobs"]
