@@ -8,13 +8,12 @@ from typing import Any
 
 from nbcompiler.explore.compilation import OPTIONAL, Compilation, failure_of
 from nbcompiler.explore.drawing import Drawings
-from nbcompiler.explore.generated import numba_lines, thread_remarks
+from nbcompiler.explore.generated import numba_lines
 from nbcompiler.explore.listing import Listing
+from nbcompiler.explore.remarks import fusion_remarks, thread_remarks
 from nbcompiler.explore.shapes import Shapes
 from nbcompiler.ir.diff import reordered
 from nbcompiler.ir.types import ANY
-
-FUSED = "fused: each element is computed where it is read, so the array is never stored"
 
 
 def document(compilation: Compilation) -> dict[str, Any]:
@@ -23,7 +22,7 @@ def document(compilation: Compilation) -> dict[str, Any]:
     stages = [_stage(compilation, number, drawings) for number in range(len(compilation.stages))]
     code, failure = {}, compilation.failure
     if compilation.is_complete:
-        stages[-1]["remarks"] += [[str(remark.node), remark.text] for remark in thread_remarks(last)]
+        stages[-1]["remarks"] += thread_remarks(last)
         try:
             code["numba"] = numba_lines(last)
         except Exception as error:
@@ -59,9 +58,7 @@ def document(compilation: Compilation) -> dict[str, Any]:
 def _stage(compilation: Compilation, number: int, drawings: Drawings) -> dict[str, Any]:
     stage, parts = compilation.stages[number], compilation.parts[number]
     before = compilation.parts[max(number - 1, 0)]
-    # Fusion remarks only on its refusals, since its successes are all that it removes.
-    gone = [key for key in before if key not in parts] if stage.name == "fuse arrays" else []
-    fused = [[key, FUSED] for key in gone if before[key].node.kind == "array::map"]
+    remarks = [(str(remark.node), remark.text) for remark in stage.remarks]
     return {
         "name": stage.name,
         "phase": stage.phase,
@@ -71,7 +68,7 @@ def _stage(compilation: Compilation, number: int, drawings: Drawings) -> dict[st
         "counts": Counter(compilation.marks[number].values()),
         "isOptional": compilation.subject is not None and stage.name in OPTIONAL,
         "isOff": stage.name in compilation.disabled,
-        "remarks": [[str(remark.node), remark.text] for remark in stage.remarks] + fused,
+        "remarks": [*remarks, *fusion_remarks(stage.name, before, parts)],
         "reordered": sorted(reordered(before, parts)),
         "parts": drawings.draw(parts),
         "lines": drawings.write(stage.graph, parts),

@@ -15,7 +15,7 @@ from nbcompiler.passes.placed import KNOCK_ON, is_reached, python_ops, reason_fo
 PLACEMENTS = ("native", "library", "python")
 """From best to worst. A line has the worst placement of anything on it, and of the helpers that it calls."""
 
-DEFINITIONS = ast.Import | ast.ImportFrom | ast.Global | ast.Nonlocal
+DECLARATIONS = ast.Import | ast.ImportFrom | ast.Global | ast.Nonlocal
 
 
 @dataclass
@@ -110,7 +110,7 @@ def _statements(body: list[ast.stmt]) -> list[ast.stmt]:
     found = []
     for statement in body:
         is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-        found += [] if is_docstring or isinstance(statement, DEFINITIONS) else [statement]
+        found += [] if is_docstring or isinstance(statement, DECLARATIONS) else [statement]
         if isinstance(statement, ast.If | ast.For | ast.While | ast.With | ast.Try):
             found += [
                 inner for part in ("body", "orelse", "finalbody") for inner in _statements(getattr(statement, part, []))

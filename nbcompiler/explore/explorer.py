@@ -9,9 +9,10 @@ from typing import Any
 import traitlets
 from nbcompiler_widgets.explorer import ExplorerWidget
 
-from nbcompiler.explore.check import UnknownEffects, Verdict, check
+from nbcompiler.explore.check import Verdict, check
 from nbcompiler.explore.compilation import OPTIONAL, Compilation, record, with_pass
 from nbcompiler.explore.document import document
+from nbcompiler.explore.effects import UnknownEffects
 from nbcompiler.explore.generated import machine_code, mlir_rows
 from nbcompiler.explore.profile import Profile, profile
 from nbcompiler.explore.sandbox import CannotRun

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -22,20 +21,16 @@ from nbcompiler.compiling import compiling
 from nbcompiler.dispatch import kind_of
 from nbcompiler.explore.compilation import Compilation
 from nbcompiler.explore.highlight import MlirLexer, highlight
-from nbcompiler.ir.control import Loop
+from nbcompiler.explore.remarks import vector_remarks
 from nbcompiler.ir.errors import CompileError
-from nbcompiler.ir.graph import Graph, Node, Remark
+from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.runtime.cuda.device import HOW_TO_INSTALL
 from nbcompiler.runtime.cuda.ptx import ptx_of
 
 UNWRITTEN = ("prim::Constant", "prim::Param")
-VECTOR_ARITHMETIC = re.compile(
-    r"= (?:tail )?(?:f?add|f?sub|f?mul|fdiv|fcmp|select|call|load)\b[a-z ]* <(\d+) x (float|double|i\d+)>"
-    r"|store <(\d+) x (float|double|i\d+)>"
-)
 
 
-def native_regions(graph: Graph) -> list[Node]:
+def _native_regions(graph: Graph) -> list[Node]:
     subgraphs = pipeline.regions(graph)
     return [node for node in graph.walk() if node.attrs.get("subgraph") in subgraphs]
 
@@ -43,7 +38,7 @@ def native_regions(graph: Graph) -> list[Node]:
 def numba_lines(graph: Graph) -> list[dict[str, Any]]:
     """Each region's function, and then its kernels."""
     rows: list[dict[str, Any]] = []
-    for region in native_regions(graph):
+    for region in _native_regions(graph):
         program = kind_of(region).generate(region)
         functions = [program.lines, *(kernel.lines for kernel in program.kernels.values())]
         functions += [kernel.lines for kernel in _on_gpu(program)]
@@ -84,80 +79,38 @@ def _rows(lines: Sequence[Line], lexer: Lexer, keys_of: Callable[[Node], list[st
     return [{"runs": own, "keys": keys_of(line.node) if line.node else []} for own, line in zip(runs, lines)]
 
 
+def _unmapped(text: str, lexer: Lexer) -> list[dict[str, Any]]:
+    """Rows of text that has no map back to nodes."""
+    return [{"runs": runs, "keys": []} for runs in highlight(text.expandtabs().rstrip(), lexer)]
+
+
 def machine_code(graph: Graph) -> dict[str, Any]:
     """LLVM IR, assembly and PTX, and whether each innermost loop was vectorised. This compiles, so it is slow."""
     found: dict[str, Any] = {"llvm": [], "assembly": [], "vectors": {}}
-    for region in native_regions(graph):
+    for region in _native_regions(graph):
         with compiling(graph):
             native = kind_of(region)(region)
         for (owner, title), kernel in zip(list(_functions(region))[1:], _on_gpu(native.program)):
-            rows = [{"runs": runs, "keys": []} for runs in highlight(_ptx(kernel), PtxLexer())]
-            found["assembly"] += _titled(owner, f"// {title}, as PTX", rows)
+            found["assembly"] += _titled(owner, f"// {title}, as PTX", _unmapped(_ptx(kernel), PtxLexer()))
         for (owner, title), code in zip(_functions(region), [native.code, *native.kernels.values()]):
-            for view, text, lexer, sign in (
-                ("llvm", code.llvm, LlvmLexer(), ";"),
-                ("assembly", code.assembly, GasLexer(), "#"),
-            ):
-                rows = [{"runs": runs, "keys": []} for runs in highlight(text.expandtabs().rstrip(), lexer)]
-                found[view] += _titled(owner, f"{sign} {title}", rows)
-            found["vectors"] |= dict(_vector_remarks(owner, code.llvm))
+            found["llvm"] += _titled(owner, f"; {title}", _unmapped(code.llvm, LlvmLexer()))
+            found["assembly"] += _titled(owner, f"# {title}", _unmapped(code.assembly, GasLexer()))
+            found["vectors"] |= dict(vector_remarks(owner, code.llvm))
     return found
 
 
 def _ptx(kernel: Kernel) -> str:
     if not find_spec("numba_cuda"):
         return f"// PTX needs numba-cuda, though no GPU. {HOW_TO_INSTALL}"
-    return ptx_of(source_of(kernel.lines), kernel.parameters).expandtabs().rstrip()
+    return ptx_of(source_of(kernel.lines), kernel.parameters)
 
 
 def _functions(region: Node) -> Iterator[tuple[Node, str]]:
     """The nodes that become functions, in the order in which the back end writes them."""
     for node in [region, *region.subgraph.find("prim::FusionGroup")]:
-        yield (
-            node,
-            f"the {'region' if node is region else 'kernel'}" + (f" at line {node.source.line}" if node.source else ""),
-        )
+        noun = "region" if node is region else "kernel"
+        yield node, f"the {noun} at line {node.source.line}" if node.source else f"the {noun}"
 
 
 def _titled(owner: Node, title: str, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [{"runs": ["comment", title], "keys": [str(owner.id)]}, *rows, {"runs": [], "keys": []}]
-
-
-def _vector_remarks(owner: Node, llvm: str) -> Iterator[tuple[str, str]]:
-    """LLVM's output has no map back to loops, so the evidence is that of the whole function."""
-    loops = [Loop(node) for node in owner.subgraph.walk() if node.kind == "prim::Loop" and _is_innermost(node)]
-    vectors = [(int(match[1] or match[3]), match[2] or match[4]) for match in VECTOR_ARITHMETIC.finditer(llvm)]
-    for loop in loops:
-        if "vector.body" in llvm and vectors:
-            lanes, element = max(vectors, key=lambda vector: (vector[1] in ("float", "double"), vector[0]))
-            scope = "this loop" if len(loops) == 1 else f"at least one of the {len(loops)} inner loops in this function"
-            yield str(loop.node.id), f"LLVM vectorised {scope}, {lanes} × {element} at a time"  # noqa: RUF001
-        else:
-            yield str(loop.node.id), f"not vectorised: {_vector_obstacle(loop)}"
-
-
-def _is_innermost(loop: Node) -> bool:
-    return not any(node.kind in ("prim::Loop", "prim::FusionGroup") for node in loop.blocks[0].walk())
-
-
-def _vector_obstacle(loop: Loop) -> str:
-    if not loop.runs_to_end:
-        return "the loop may end early"
-    if guard := next((node for node in loop.body.walk() if node.kind == "prim::Guard"), None):
-        return f"a check{f' on line {guard.source.line}' if guard.source else ''} may leave the loop"
-    if loop.carried:
-        return f"each turn needs %{loop.carried[0].param.name} from the turn before"
-    return "LLVM found it unsafe or not worth it"
-
-
-def thread_remarks(graph: Graph) -> Iterator[Remark]:
-    """Why each outermost loop that the user wrote is not a kernel."""
-    for node in (node for part in pipeline.on_cpu(graph) for node in part.block if node.kind == "prim::Loop"):
-        if not (loop := Loop(node)).is_generated:
-            carried = [variable.param.hint for variable in loop.carried if variable.param.hint]
-            why = (
-                f"each turn needs {carried[0]} from the turn before"
-                if carried
-                else "they are not known to be independent"
-            )
-            yield Remark(node.id, node.source, f"its turns run in order, not in parallel: {why}")

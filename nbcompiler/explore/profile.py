@@ -13,8 +13,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nbcompiler.explore.check import runnable
 from nbcompiler.explore.compilation import Compilation, Subject
+from nbcompiler.explore.effects import runnable
 from nbcompiler.explore.probes import probe_before
 from nbcompiler.explore.sandbox import CannotRun, holding, sandbox, uncompiled
 from nbcompiler.ir.graph import Graph
@@ -61,7 +61,7 @@ class _Probe:
         return cost
 
 
-def insert_probes(graph: Graph) -> list[_Probe]:
+def _insert_probes(graph: Graph) -> list[_Probe]:
     probes = []
     for node in [node for node in graph.walk() if node.kind in MEASURED]:
         probes.append(_Probe(str(node.id)))
@@ -77,7 +77,7 @@ def profile(compilation: Compilation, allow_effects: bool = False) -> Profile:
     if subject.dispatcher.context.device == "cuda":
         raise CannotRun("Profile times the CPU alone. Kernels on a GPU need a profiler such as Nsight Compute.")
     bare, probed = compilation.variant(), compilation.variant()
-    probes = insert_probes(probed.graph)
+    probes = _insert_probes(probed.graph)
 
     def run_plain(*arguments: Any) -> float:
         with holding(uncompiled(subject.unit.namespace)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
 from nbcompiler.explore.compilation import Compilation
@@ -73,10 +74,8 @@ class Shapes:
             yield "strides", f"{self.strides[array]} bytes" if array in self.strides else PACKINGS[array.packing]
         elif is_known:
             faster = (array.order[array.order.index(axis) + 1 :] for axis in range(array.rank))
-            yield (
-                "strides",
-                f"{tuple(array.dtype.itemsize * math.prod(lengths[k] for k in axes) for axes in faster)} bytes",
-            )
+            strides = tuple(array.dtype.itemsize * math.prod(lengths[k] for k in axes) for axes in faster)
+            yield "strides", f"{strides} bytes"
         else:
             yield "strides", "dense, in C order" if array.in_c_order else f"dense, with axes in the order {array.order}"
         yield "device", array.device
@@ -98,22 +97,18 @@ class Shapes:
 
     def misfit(self, node: Node) -> str | None:
         """Why a node must raise if this call reaches it, where the shapes of its operands say so."""
-        op, arrays = (
-            _op(node),
-            _arrays(node) if _op(node) in (*PRODUCTS, "py::method") or _op(node) in ELEMENTWISE else [],
-        )
+        op = _op(node)
         is_product = op in PRODUCTS or (op == "py::method" and node.attrs["name"] == "dot")
-        for position, (right, b) in enumerate(arrays if is_product or op in ELEMENTWISE else ()):
-            for left, a in arrays[:position]:
-                if is_product:
-                    pairs = [(a.shape[-1], b.shape[-min(2, b.rank)])] if a.rank and b.rank else []
-                else:
-                    pairs = list(zip(reversed(a.shape), reversed(b.shape)))
-                for m, n in ((self.length(m), self.length(n)) for m, n in pairs):
-                    stretches = not is_product and (n == 1 or (m == 1 and op not in IN_PLACE))
-                    if m is not None and n is not None and m != n and not stretches:
-                        both = f"%{left.name} is {self.spell(a)} and %{right.name} is {self.spell(b)}"
-                        return f"{both}: {m} and {n} do not {'match' if is_product else 'broadcast'}"
+        for (left, a), (right, b) in combinations(_arrays(node) if is_product or op in ELEMENTWISE else (), 2):
+            if is_product:
+                meeting = [(a.shape[-1], b.shape[-min(2, b.rank)])] if a.rank and b.rank else []
+            else:
+                meeting = list(zip(reversed(a.shape), reversed(b.shape)))
+            for m, n in (map(self.length, extents) for extents in meeting):
+                stretches = not is_product and (n == 1 or (m == 1 and op not in IN_PLACE))
+                if m is not None and n is not None and m != n and not stretches:
+                    both = f"%{left.name} is {self.spell(a)} and %{right.name} is {self.spell(b)}"
+                    return f"{both}: {m} and {n} do not {'match' if is_product else 'broadcast'}"
         return None
 
 

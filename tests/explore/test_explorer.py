@@ -9,9 +9,10 @@ import pytest
 from traitlets import TraitError
 
 import nbcompiler
-from nbcompiler.explore.check import UnknownEffects, check
+from nbcompiler.explore.check import check
 from nbcompiler.explore.compilation import OPTIONAL
 from nbcompiler.explore.document import document
+from nbcompiler.explore.effects import UnknownEffects
 from nbcompiler.explore.generated import machine_code
 from nbcompiler.explore.sandbox import CannotRun, faithful_copies
 from nbcompiler.pipeline import FOR_DEVICE
@@ -142,6 +143,14 @@ def test_check_and_profile_leave_no_trace(capsys):
     assert explorer.profile(allow_effects=True).costs
     assert (module.calls, x.any(), module.table.any(), states(), capsys.readouterr().out) == (0, 0, 0, before, "")
     assert "print" not in vars(module)
+
+
+def test_an_except_clause_needs_consent_and_is_then_checked():
+    source = "def f(n):\n    for i in range(n):\n        try:\n            n += 1 // i\n"
+    explorer = compiled(source + "        except ZeroDivisionError:\n            n = 0\n    return n").explore(3)
+    with pytest.raises(UnknownEffects):
+        explorer.check()
+    assert explorer.check(allow_effects=True).message.endswith("The machine code agrees too.")
 
 
 def test_copies_keep_strides_and_overlaps():

@@ -1,0 +1,63 @@
+"""What the explorer works out for itself, since no pass remarks on it: what was fused, threaded and vectorised."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+
+from nbcompiler import pipeline
+from nbcompiler.ir.control import Loop
+from nbcompiler.ir.diff import Part
+from nbcompiler.ir.graph import Graph, Node
+
+Remarks = Iterator[tuple[str, str]]
+"""Each is the key of a part, and what is said of it."""
+
+FUSING = ("fuse arrays", "fuse for threads")
+VECTOR_ARITHMETIC = re.compile(
+    r"= (?:tail )?(?:f?add|f?sub|f?mul|fdiv|fcmp|select|call|load)\b[a-z ]* <(\d+) x (float|double|i\d+)>"
+    r"|store <(\d+) x (float|double|i\d+)>"
+)
+
+
+def fusion_remarks(name: str, before: Mapping[str, Part], after: Mapping[str, Part]) -> Remarks:
+    """A pass that fuses remarks only on its refusals, since its successes are all the maps that it removes."""
+    for key, part in before.items() if name in FUSING else ():
+        if key not in after and part.node.kind == "array::map":
+            yield key, "fused: each element is computed where it is read, so the array is never stored"
+
+
+def thread_remarks(graph: Graph) -> Remarks:
+    """Why each outermost loop that the user wrote is not a kernel."""
+    for node in (node for part in pipeline.on_cpu(graph) for node in part.block if node.kind == "prim::Loop"):
+        if not (loop := Loop(node)).is_generated:
+            name = next((variable.param.hint for variable in loop.carried if variable.param.hint), None)
+            why = f"each turn needs {name} from the turn before" if name else "they are not known to be independent"
+            yield str(node.id), f"its turns run in order, not in parallel: {why}"
+
+
+def vector_remarks(owner: Node, llvm: str) -> Remarks:
+    """LLVM's output has no map back to loops, so the evidence is that of the whole function."""
+    loops = [Loop(node) for node in owner.subgraph.walk() if node.kind == "prim::Loop" and _is_innermost(node)]
+    vectors = [(int(match[1] or match[3]), match[2] or match[4]) for match in VECTOR_ARITHMETIC.finditer(llvm)]
+    for loop in loops:
+        if "vector.body" in llvm and vectors:
+            lanes, element = max(vectors, key=lambda vector: (vector[1] in ("float", "double"), vector[0]))
+            scope = "this loop" if len(loops) == 1 else f"at least one of the {len(loops)} inner loops in this function"
+            yield str(loop.node.id), f"LLVM vectorised {scope}, {lanes} × {element} at a time"  # noqa: RUF001
+        else:
+            yield str(loop.node.id), f"not vectorised: {_vector_obstacle(loop)}"
+
+
+def _is_innermost(loop: Node) -> bool:
+    return not any(node.kind in ("prim::Loop", "prim::FusionGroup") for node in loop.blocks[0].walk())
+
+
+def _vector_obstacle(loop: Loop) -> str:
+    if not loop.runs_to_end:
+        return "the loop may end early"
+    if guard := next((node for node in loop.body.walk() if node.kind == "prim::Guard"), None):
+        return f"a check{f' on line {guard.source.line}' if guard.source else ''} may leave the loop"
+    if loop.carried:
+        return f"each turn needs %{loop.carried[0].param.name} from the turn before"
+    return "LLVM found it unsafe or not worth it"
