@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 import sys
+import warnings
+from typing import Any
 
+import numpy as np
+
+from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceFile, SourceRange
+from nbcompiler.ir.types import Array, Literal, Scalar
 from nbcompiler.passes.cuda.place import ON_THE_CPU
+from nbcompiler.passes.fold import OPERATORS
 from nbcompiler.passes.placed import python_ops, reason_for, stays_in_python
+from nbcompiler.passes.predict import type_at_use
+
+PURE = {*OPERATORS, "py::getitem", "py::getattr"}
+PURE_FAMILIES = ("builtins::", "math::")
+"""Given numbers and arrays, these ops touch nothing else."""
 
 
 class Notices:
@@ -21,7 +33,7 @@ class Notices:
             if remark.source and remark.text.startswith(ON_THE_CPU):
                 self.give(remark.source, remark.text)
         slow = (node for node in graph.walk() if node.kind == "prim::Loop" and node.source and stays_in_python(node))
-        if (loop := next(slow, None)) and loop.source:
+        if (loop := next(slow, None)) and loop.source and not _ends_in_a_mistake(loop):
             self.give(loop.source, f"runs in Python ({_cause(loop)})")
 
     def give(self, loop: SourceRange, news: str) -> None:
@@ -35,6 +47,39 @@ def _cause(loop: Node) -> str:
         if node.source and node.is_inside(loop):
             return f"{_line_of(node.source)}: {reason_for(node)}"
     return "what it runs over, or a variable that it changes, is a Python object"
+
+
+def _ends_in_a_mistake(loop: Node) -> bool:
+    """Whether the first turn raises, as `float(row)` does. The loop is then not slow, and the error says it all."""
+    return any(
+        _ends_in_a_mistake(node) if node.kind == "prim::Loop" else node.kind == "prim::PythonOp" and _cannot_work(node)
+        for node in Loop(loop).body
+    )
+
+
+def _cannot_work(node: Node) -> bool:
+    """Whether Python refuses an op for the very types of its operands. It is asked, with stand-ins."""
+    operands: list[Any] = []
+    for type_ in map(type_at_use, node.inputs):
+        if isinstance(type_, Array):
+            operands.append(np.ones([1] * type_.rank, type_.dtype))
+        elif isinstance(type_, Scalar):
+            operands.append(type_.cls(1))
+        elif isinstance(type_, Literal) and isinstance(type_.value, int | float | None):
+            operands.append(type_.value)
+        else:
+            return False
+    op, evaluate = node.attrs["op"], node.schema.evaluate
+    if op == "py::method":
+        return not hasattr(operands[0], node.attrs["name"])
+    if evaluate and (op in PURE or op.startswith(PURE_FAMILIES)):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                evaluate(*operands, **node.attrs)
+        except Exception as error:  # other sizes and values may mend any other error
+            is_index_of_number = isinstance(error, IndexError) and np.isscalar(operands[0])
+            return is_index_of_number or isinstance(error, TypeError | AttributeError)
+    return False
 
 
 def _line_of(source: SourceRange) -> str:
