@@ -6,7 +6,7 @@ import ast
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -15,7 +15,6 @@ from IPython.core.error import UsageError
 
 from nbcompiler import pipeline
 from nbcompiler.cell import Cell
-from nbcompiler.dispatch import Dispatcher, Variant
 from nbcompiler.explore.compilation import Compilation, Subject, record
 from nbcompiler.explore.session import compile_function, explore_graphs, open_explorer
 from nbcompiler.frontend.unit import Uncompilable
@@ -84,12 +83,37 @@ def release_widgets(info: Any) -> None:
         lifetime.release(info.cell_id)
 
 
+@contextmanager
+def _noting_first_call(function: ScriptFunction, calls: dict[ScriptFunction, Sequence[Any]]) -> Iterator[None]:
+    """The function has another class meanwhile, so that an ordinary call pays nothing for this.
+
+    The arguments are noted before the call is made, since with no GPU it fails before it compiles.
+    """
+
+    class Watched(ScriptFunction):
+        def example(self, /, *args: Any, **kwargs: Any) -> Sequence[Any]:
+            calls.setdefault(self, arguments := super().example(*args, **kwargs))
+            return arguments
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+            if self not in calls:
+                with suppress(TypeError):  # the call itself will say what is wrong
+                    self.example(*args, **kwargs)
+            return super().__call__(*args, **kwargs)
+
+    usual, function.__class__ = type(function), Watched
+    try:
+        yield
+    finally:
+        function.__class__ = usual
+
+
 @dataclass
 class ExploringCell(Cell):
     """Runs as any cell does, and notes what there is to explore: calls of its functions, and its own statements."""
 
     functions: dict[str, ScriptFunction] = field(default_factory=dict)
-    calls: dict[str, Sequence[Any]] = field(default_factory=dict)
+    calls: dict[ScriptFunction, Sequence[Any]] = field(default_factory=dict)
     statements: list[Compilation] = field(default_factory=list)
     _watching: ExitStack = field(default_factory=ExitStack)
 
@@ -102,13 +126,7 @@ class ExploringCell(Cell):
         name = getattr(statement, "name", "")
         if isinstance(function := self.context.namespace.get(name), ScriptFunction) and function.dispatcher:
             self.functions[name] = function
-            self.calls.pop(name, None)
-            vars(function.dispatcher)["variant_for"] = partial(self._note_call, name, function.dispatcher)
-            self._watching.callback(vars(function.dispatcher).pop, "variant_for", None)
-
-    def _note_call(self, name: str, dispatcher: Dispatcher, arguments: Sequence[Any]) -> Variant:
-        self.calls.setdefault(name, arguments)
-        return type(dispatcher).variant_for(dispatcher, arguments)
+            self._watching.enter_context(_noting_first_call(function, self.calls))
 
     def execute(self, statements: list[ast.stmt], is_shown: bool) -> Any:
         nodes = [node for statement in statements for node in ast.walk(statement)]
@@ -132,7 +150,7 @@ class ExploringCell(Cell):
 
     def explorer(self) -> Any:
         """It opens on whatever has most in it, and offers the rest. None if the cell has nothing that compiles."""
-        functions = [compile_function(function, self.calls.get(name)) for name, function in self.functions.items()]
+        functions = [compile_function(function, self.calls.get(function)) for function in self.functions.values()]
         choices = [*functions, *self.statements]
 
         def interest(choice: Compilation) -> tuple[bool, bool, int]:

@@ -1,5 +1,6 @@
 """`%explore`, `%%explore` and `%%script --explore`."""
 
+import contextlib
 import sys
 
 import pytest
@@ -7,6 +8,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from nbcompiler import CompileError, ScriptFunction
 from nbcompiler.explore.document import document
 from tests.magics.test_kernel import kernel  # noqa: F401  (a fixture)
 from tests.oracle import PRELUDE
@@ -75,6 +77,13 @@ def test_a_cell_that_fails_still_opens(shell, displayed):
     with pytest.raises(ValueError, match="broadcast"):
         shell.run_cell_magic("script", "--explore", "def h(a, b):\n    return a + b\nh(np.ones(2), np.ones(3))")
     assert "2 and 3 do not broadcast" in document(displayed[0].compilation)["notice"]["text"]
+
+
+def test_a_cell_for_the_gpu_opens_on_its_call_whether_or_not_that_can_run(shell, displayed):
+    with contextlib.suppress(CompileError):
+        shell.run_cell_magic("script", "--explore --device cuda", "def g(x):\n    return x * 2\ng(np.ones(4))")
+    assert "form device kernels" in displayed[0].stage_names
+    assert type(shell.user_ns["g"]) is ScriptFunction
 
 
 def test_running_a_cell_100_times_leaves_no_widgets_behind(kernel):  # noqa: F811
