@@ -16,6 +16,7 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lexer import GraphLexer
 from nbcompiler.ir.literals import spell
 from nbcompiler.ir.printer import text_lines
+from nbcompiler.ops.devices import is_on_gpu
 
 TONES = {
     **{"prim::Region": "native", "prim::LibraryCall": "library", "prim::PythonOp": "python"},
@@ -24,7 +25,7 @@ TONES = {
 }
 """How a node is coloured. Bookkeeping is quiet, so that real work stands out."""
 
-NAMING_ATTRIBUTES = ("op", "name", "variable", "axis", "code", "role", "deferred")
+NAMING_ATTRIBUTES = ("op", "name", "variable", "axis", "code", "role", "across", "deferred")
 """Those that say most about what a node does. The rest are shown when it is selected."""
 
 
@@ -76,6 +77,7 @@ class Drawings:
             "kind": node.kind,
             "detail": " ".join(_detail(name, attributes[name]) for name in NAMING_ATTRIBUTES if name in attributes),
             "tone": TONES.get(node.kind, ""),
+            "isOnGpu": is_on_gpu(node),
             "attributes": attributes,
             "inputs": inputs,
             "outputs": [{"name": f"%{value.name}", "type": self._type(value)} for value in part.outputs],
@@ -139,4 +141,5 @@ def _short(constant: str) -> str:
 
 
 def _detail(name: str, text: str) -> str:
-    return {"axis": f"axis {text}", "deferred": "compiled when reached"}.get(name, _short(text).strip('"'))
+    word = _short(text).strip('"')
+    return f"{name} {word}" if name in ("axis", "across") else "compiled when reached" if name == "deferred" else word

@@ -49,7 +49,7 @@ class Shapes:
             return None
 
     def spell(self, type_: Type) -> str:
-        """Such as `f32[n=64, m=128]` or `int=3`."""
+        """Such as `f32[n=64, m=128]`, `f64[n=8] on cuda` or `int=3`."""
         if isinstance(type_, Scalar) and str(type_.size) in self.sizes:
             return f"{Scalar(type_.cls)}={self.sizes[str(type_.size)]}"
         if not isinstance(type_, Array):
@@ -58,7 +58,8 @@ class Shapes:
         for extent in type_.shape:
             symbol, length = "?" if extent is None else str(extent).replace(" ", ""), self.length(extent)
             extents.append(f"{symbol}={length}" if isinstance(extent, Size) and length is not None else symbol)
-        return f"{dtype_name(type_.dtype)}[{', '.join(extents)}]"
+        where = "" if type_.device == "cpu" else f" on {type_.device}"
+        return f"{dtype_name(type_.dtype)}[{', '.join(extents)}]{where}"
 
     def describe(self, type_: Type) -> dict[str, Any]:
         facts = dict(self._facts(type_)) if isinstance(type_, Array) else {}

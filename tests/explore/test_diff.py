@@ -93,7 +93,7 @@ def test_torchscript_text_is_read_for_viewing():
     assert [len(graph.find(kind)) for kind in ("mine::opaque", "prim::Print", "aten::relu", "^Square")] == [1] * 4
     types = {type_["text"]: type_["facts"] for type_ in document(explore_graphs(TORCHSCRIPT).compilation)["types"]}
     assert types["f32[4, 3]"] == {"dtype": "float32", "strides": "(3, 1) elements", "device": "cpu", "bytes": "48"}
-    assert types["f32[?, 3]"]["device"] == "cuda:0"
+    assert types["f32[?, 3] on cuda:0"]["device"] == "cuda:0"
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ label = ipywidgets.Label()
 explorer.observe(lambda change: setattr(label, "value", f"line {change.new}"), "line")
 ipywidgets.VBox([slider, label, explorer])""",
     "move slider": "slider.value = explorer.stage_names.index('infer types')",
+    "opens on code": "on_code = decay.explore(x, 3)\non_code.view = 'llvm'\non_code",
     "effects": "def noisy(x):\n    print('hello')\n    return x + 1\n\n%explore noisy(x)",
     "count": "len(ipywidgets.widgets.widget._instances)",
 }
@@ -131,6 +132,15 @@ def test_generated_code_follows_the_selection(page):
         expect(explorer.locator(".nbx-code :is(.is-related, .is-selected)", has_text=text).first).to_be_visible()
     explorer.get_by_role("tab", name="Assembly").click()
     expect(explorer.locator(".nbx-code")).to_contain_text("# the kernel at line 4")
+
+
+def test_code_is_made_for_a_view_that_python_chose_and_again_for_other_passes(page):
+    explorer = run(page, "opens on code").locator(".nbx")
+    explorer.scroll_into_view_if_needed()
+    expect(explorer.locator(".nbx-code")).to_contain_text("; the region at line 3")
+    explorer.get_by_role("switch", name="fuse arrays").click()
+    expect(explorer.locator(".nbx-pass.is-off.is-idle")).to_have_text("fuse arrays")
+    expect(explorer.locator(".nbx-code")).to_contain_text("; the region at line 3")
 
 
 def test_unknown_effects_need_consent(page):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+import nbcompiler
 from nbcompiler.explore import explore_graphs
 from nbcompiler.explore.document import document
 from tests.oracle import compiled
@@ -120,6 +121,19 @@ def test_the_keyboard_alone_selects_folds_and_plays(page):
     expect(page.locator(".nbx-source-line.is-selected")).to_contain_text("return")
     press(page, "End", "Home", "Space")
     expect(page.locator(".nbx-stage-name b")).to_have_text("remove exits")
+
+
+def test_a_function_for_the_gpu_shows_what_runs_there_and_how_threads_share_it(browser, tmp_path):
+    f = nbcompiler.define("def f(x):\n    return x * 2", device="cuda").f
+    with opened(browser, f.explore(np.ones((4, 8))).at("schedule threads"), tmp_path) as page:
+        expect(page.locator(".nbx-card.is-loop")).to_contain_text(["across teams", "across tiles"])
+        expect(page.locator(".nbx-details li")).to_have_count(4)
+        go_to(page, "form device kernels")
+        press(page, "f")
+        expect(page.locator(".nbx-badge")).to_have_text(["GPU", "GPU"])
+        expect(page.locator(".nbx-card", has_text="device::upload")).to_contain_text("f64[n=4, m=8] on cuda")
+        expect(page.locator(".nbx-details h4")).to_contain_text(["Before", "After"])
+        assert page.evaluate(OVERLAPS) == []
 
 
 def test_markup_in_source_and_in_graphs_stays_text(browser, tmp_path):

@@ -1,7 +1,8 @@
 // The title bar, the bar that steps through the stages, and the tabs.
 import { CODE_VIEWS } from "./code.js";
+import { prose } from "./docstring.js";
 import { changeDetector, fill, h, icon, iconButton } from "./dom.js";
-import { counts, prose } from "./format.js";
+import { counts } from "./format.js";
 
 export class TitleBar {
   #titleDiffers = changeDetector();
@@ -125,10 +126,9 @@ export class Tabs {
 
   update() {
     const { store } = this;
-    const { compilation, attachment, isLive, view } = store;
+    const { compilation, attachment, view } = store;
     if (this.#tabsDiffer(compilation, attachment)) {
-      const canMake = (name) => isLive && (name === "mlir" ? compilation.canExport : compilation.code.numba?.length);
-      const isOffered = ([name]) => name in compilation.code || attachment?.[name] || canMake(name);
+      const isOffered = ([name]) => name in compilation.code || attachment?.[name] || store.canMake(name);
       const views = [["graph", "Graph"], ["ir", "IR"], ...Object.entries(CODE_VIEWS).filter(isOffered)];
       const tab = ([name, label]) =>
         h("button.nbx-tab", { role: "tab", "data-view": name, onclick: () => store.show(name) }, label);

@@ -70,7 +70,7 @@ export function describeCard(part, store, inside) {
       text: plain.text.length > 14 ? `${plain.text.split(/[([]/)[0].slice(0, 12)}…` : plain.text,
     },
     chips: chips.map((chip) => ({ ...chip, was: chip.was && (chip.was.length > 8 ? "…" : chip.was) })),
-    badge: [BADGES[part.tone], cost && `${duration(cost.seconds)} · ${bytes(cost.allocated)}`]
+    badge: [part.isOnGpu ? "GPU" : BADGES[part.tone], cost && `${duration(cost.seconds)} · ${bytes(cost.allocated)}`]
       .filter(Boolean)
       .join(" · "),
     hidesChanges: inside?.marked > 0,

@@ -1,9 +1,5 @@
 // Compares any two stages by identity, with no trip to the kernel. The rules are those of nbcompiler/ir/diff.py.
 
-export function blockOf(part) {
-  return `${part.parent}/${part.block}`;
-}
-
 export function markOf(before, after, isReordered = false) {
   if (!before || !after) return before ? "removed" : after ? "added" : null;
   if (before.meaning !== after.meaning) return "changed";
@@ -32,7 +28,7 @@ function byBlock(parts) {
   const blocks = new Map();
   for (const part of parts.values()) {
     if (part.role === "constant") continue;
-    const block = blockOf(part);
+    const block = `${part.parent}/${part.block}`;
     if (!blocks.has(block)) blocks.set(block, []);
     blocks.get(block).push(part);
   }

@@ -38,11 +38,6 @@ export function plural(count, noun) {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** A sentence from a docstring, with its `code` set as code. */
-export function prose(text) {
-  return text.split("`").map((piece, at) => (at % 2 ? h("code", null, piece) : piece));
-}
-
 export function facts(table) {
   return h(
     "dl.nbx-facts",

@@ -1,8 +1,9 @@
 // All that is known of the selection: a node's values, why it ended up as it did, and its history. With nothing
 // selected, the account that the current pass gives of itself.
 import { runsOf } from "./cards.js";
+import { paragraph } from "./docstring.js";
 import { changeDetector, fill, h, spans } from "./dom.js";
-import { SIGNS, facts, plural, prose } from "./format.js";
+import { SIGNS, facts, plural } from "./format.js";
 import { KEYS } from "./keys.js";
 import { PLACEMENTS } from "./source.js";
 
@@ -21,21 +22,6 @@ function section(title, ...children) {
 
 function entry(onclick, ...children) {
   return h("button.nbx-entry", { onclick }, children);
-}
-
-/** A docstring sets before and after side by side, with an arrow between. This pane is narrow, so they are stacked. */
-function example(text) {
-  const lines = text.split("\n").map((line) => line.slice(4));
-  const arrow = lines
-    .map((line) => line.search(/(?<=  )->  /))
-    .find((column) => column > 8 && lines.every((line) => /^(->)?$/.test(line.substr(column - 1, 4).trim())));
-  if (!arrow) return h("pre", null, lines.join("\n"));
-  const side = (start, stop) => {
-    const kept = lines.map((line) => line.slice(start, stop).trimEnd()).filter(Boolean);
-    const indent = Math.min(...kept.map((line) => line.search(/\S/)));
-    return h("pre", null, kept.map((line) => line.slice(indent)).join("\n"));
-  };
-  return [h("h4", null, "Before"), side(0, arrow), h("h4", null, "After"), side(arrow + 2)];
 }
 
 export class Inspector {
@@ -82,7 +68,7 @@ export class Inspector {
     const paragraphs = doc
       .split("\n\n")
       .filter((text, at, all) => text !== summary || all.length === 1)
-      .map((text) => (text.startsWith("  ") ? example(text) : h("p", null, prose(text))));
+      .map(paragraph);
     const said = remarks
       .slice(0, 40)
       .map(([key, text]) => entry(() => this.store.select(key), h("b", null, this.#where(key)), text));
@@ -157,8 +143,9 @@ export class Inspector {
         entry(() => store.show("llvm"), h("b", null, "LLVM"), text),
       );
     }
-    const isInLoop = loops.some((key) => store.compilation.snapshot(last).get(key)?.kind === "prim::Loop");
-    const mayAsk = store.isLive && !store.attachment?.vectors && code.numba?.length > 0 && isInLoop;
+    const around = loops.map((key) => store.compilation.snapshot(last).get(key)).filter(Boolean);
+    const isInCpuLoop = around.some(({ kind }) => kind === "prim::Loop") && !around.some(({ isOnGpu }) => isOnGpu);
+    const mayAsk = store.isLive && !store.attachment?.vectors && code.numba?.length > 0 && isInCpuLoop;
     const ask = { "aria-busy": String(store.busy === "machine"), onclick: () => store.request("machine") };
     const reason = part?.attributes.reason && h("p", null, `${JSON.parse(part.attributes.reason)}.`);
     return section("Why", reason, [...reasons.values()], mayAsk && h("button.nbx-button", ask, "Was it vectorised?"));

@@ -26,6 +26,7 @@ export class Store {
   views = [];
   #stagesDiffer = changeDetector();
   #selectionDiffers = changeDetector();
+  #wantsOtherCode = changeDetector();
   #packed = {};
   #aroundSelection = [];
 
@@ -72,6 +73,17 @@ export class Store {
     for (const name of unsent) this.model.set(name, this[name]);
     this.isSending = false;
     if (unsent.length) this.model.save_changes();
+    if (!this.busy && this.#wantsOtherCode(this.compilation, this.view)) this.#fetchCode();
+  }
+
+  /** Whether the kernel can make the code of a view. */
+  canMake(view) {
+    const { canExport, code } = this.compilation;
+    return this.isLive && view in ON_REQUEST && (view === "mlir" ? canExport : code.numba?.length > 0);
+  }
+
+  #fetchCode() {
+    if (this.canMake(this.view) && !this.attachment?.[this.view]) this.request(ON_REQUEST[this.view]);
   }
 
   #derive() {
@@ -167,7 +179,7 @@ export class Store {
 
   show(view) {
     this.set({ view });
-    if (view in ON_REQUEST && !this.attachment?.[view]) this.request(ON_REQUEST[view]);
+    this.#fetchCode(); // a second click tries again after a failure
   }
 
   toggleOptional(name) {
