@@ -36,7 +36,7 @@ class Exportable(Protocol):
     py_func: FunctionType
     dispatcher: Dispatcher | None
 
-    def bind(self, *args: Any, **kwargs: Any) -> Sequence[Any]: ...
+    def example(self, /, *args: Any, **kwargs: Any) -> Sequence[Any]: ...
 
 
 def function_to_mlir(function: Exportable, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
@@ -52,7 +52,7 @@ def mlir_lines(function: Exportable, args: Sequence[Any], kwargs: Mapping[str, A
         raise ValueError(f"the level must be one of {', '.join(LEVELS)}, not {level!r}")
     if isinstance(level, str) and level == "composite":
         return _composites([function.py_func], with_callees=True)
-    return _program(function, function.bind(*args, **keywords))
+    return _program(function, function.example(*args, **keywords))
 
 
 def composites_to_mlir(source: ModuleType | Mapping[str, Any], prefix: str = "") -> str:

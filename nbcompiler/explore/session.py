@@ -30,9 +30,7 @@ class Compiled(Protocol):
     dispatcher: Dispatcher | None
     obstacle: str
 
-    def bind(self, *args: Any, **kwargs: Any) -> Sequence[Any]: ...
-
-    def example(self, *args: Any, **kwargs: Any) -> Sequence[Any]: ...
+    def example(self, /, *args: Any, **kwargs: Any) -> Sequence[Any]: ...
 
 
 def open_explorer(compilations: Sequence[Compilation], subject: int = 0) -> Explorer:
