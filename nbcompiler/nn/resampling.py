@@ -13,6 +13,11 @@ def _least(x: Array) -> Any:
     return -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
 
 
+def _fractional(x: Array) -> Any:
+    """The dtype of a weighted mean of the elements."""
+    return np.float64 if x.dtype.kind in "biu" else x.dtype
+
+
 def _kernel_axes(x: Array) -> tuple[int, ...]:
     return tuple(range(x.ndim, 2 * x.ndim - 2))
 
@@ -72,7 +77,7 @@ def adaptive_avg_pool(x: Array, size: Ints) -> Any:
         positions, ends = _bins(x.shape[axis], count)
         inside = (positions < ends)[(..., *[None] * (x.ndim - axis - 1))]
         taken = np.where(inside, np.take(x, np.minimum(positions, ends - 1), axis), 0)
-        x = taken.sum(axis + 1) / inside.sum(1).astype(x.dtype)
+        x = taken.sum(axis + 1) / inside.sum(1).astype(_fractional(x))
     return x
 
 
@@ -111,6 +116,6 @@ def upsample_linear(x: Array, size: Ints | None = None, scale: Ints | None = Non
         else:
             source = np.maximum((numbers + 0.5) * (length / count) - 0.5, 0)
         below = source.astype(np.int64)
-        share = along((source - below).astype(x.dtype), axis, x.ndim)
+        share = along((source - below).astype(_fractional(x)), axis, x.ndim)
         x = np.take(x, below, axis) * (1 - share) + np.take(x, np.minimum(below + 1, length - 1), axis) * share
     return x

@@ -8,6 +8,7 @@ import pytest
 from nbcompiler import nn
 from nbcompiler.ir.sizes import Size
 from nbcompiler.ir.types import Array
+from tests.graphs import worst_placement
 from tests.nn.cases import CASES, label, operands, source
 from tests.oracle import check, compiled
 
@@ -21,16 +22,20 @@ def test_every_function_has_a_case():
 @pytest.mark.parametrize("case", FLAT, ids=label)
 def test_a_layer_is_typed_and_placed(case):
     (text, names), arrays = source(case), operands(case.dims, np.float32)
-    explanation = compiled(text, strict=True).explain(*(arrays[name] for name in names))
-    assert (
-        max((line.placement for line in explanation.lines), key=["native", "library", "python"].index) == case.placement
-    )
+    assert worst_placement(compiled(text, strict=True), *(arrays[name] for name in names)) == case.placement
 
 
 @pytest.mark.parametrize("case", random.Random(0).sample(FLAT, 12), ids=label)
 def test_a_layer_as_machine_code(case):
     (text, names), arrays = source(case), operands(case.dims)
     check(text, tuple(arrays[name] for name in names), placement=case.placement, slack=16)
+
+
+@pytest.mark.parametrize("call", ["adaptive_avg_pool(x, 1)", "avg_pool(x, 2)", "upsample_linear(x, scale=2)"])
+def test_an_image_of_bytes_is_averaged_as_its_floats_are(call):
+    image = np.random.default_rng(0).integers(0, 256, (1, 1, 300, 2), np.uint8)
+    function = check(f"from nbcompiler import nn\ndef f(x): return nn.{call}", (image,))
+    np.testing.assert_array_equal(function.py_func(image), function.py_func(image.astype(float)), strict=True)
 
 
 def test_dropout_draws_from_numpys_stream_each_time():
