@@ -108,6 +108,28 @@ for _ in range(3):
     assert output_of(NATIVE + program, NUMBA_NUM_THREADS="2").split() == ["2"] * 3
 
 
+def test_after_an_interrupt_the_queue_still_runs_and_gives_its_cores_back():
+    program = """
+        import signal, threading, time
+        from nbcompiler import fork, wait
+        from nbcompiler.tasks.threads import CORES_TAKEN
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        release = threading.Event()
+        futures = [fork(release.wait) for _ in range(5)]
+        try:
+            threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+            wait(futures[0])
+        except KeyboardInterrupt:
+            print(CORES_TAKEN.value)
+        release.set()
+        while CORES_TAKEN.value:
+            time.sleep(0.01)
+        print(all(future.done() for future in futures))
+    """
+    assert output_of(program, NUMBA_NUM_THREADS="2").split() == ["2", "True"]
+
+
 def test_a_kernel_takes_only_the_cores_that_tasks_leave_free():
     program = """
 x, release = np.ones(200_000), threading.Event()
