@@ -59,6 +59,7 @@ from nbcompiler.passes.reuse import reuse_arrays
 from nbcompiler.passes.shapes import check_shapes, declared_types
 from nbcompiler.passes.specialise import specialise
 from nbcompiler.passes.split import split_reductions
+from nbcompiler.passes.versions import version_loops
 
 
 def whole(graph: Graph) -> list[Graph]:
@@ -145,6 +146,7 @@ ARRAYS = (
 )
 
 CPU_LOOPS = (
+    Pass("arrays", version_loops, on_cpu),
     Pass("arrays", split_reductions, on_cpu),
     Pass("loops", lower_to_loops, on_cpu),
     Pass("loops", hoist_invariants, on_cpu),  # merging compares the bounds of inner loops, so they must be shared

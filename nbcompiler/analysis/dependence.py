@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from nbcompiler.analysis.aliases import Aliases, base_of
 from nbcompiler.analysis.linear import Forms, Linear
 from nbcompiler.ir.control import Loop
@@ -23,20 +25,21 @@ def indices_of(access: Node) -> list[Value]:
     return access.inputs[1 + (access.kind == "array::store") :]
 
 
-def before_wrapping(index: Value) -> tuple[Value, Value] | None:
-    """If an index is `i + n if i < 0 else i`, then `i` and `n`."""
-    if index.node.kind != "scalar::select":
-        return None
-    test, from_end, given = index.node.inputs
-    is_sign_test = test.node.kind == "scalar::lt" and test.node.inputs[0] is given and test.node.inputs[1].constant == 0
-    is_sum = from_end.node.kind == "index::add" and from_end.node.inputs[0] is given
-    return (given, from_end.node.inputs[1]) if is_sign_test and is_sum else None
+def fits_on_stack(allocation: Node) -> bool:
+    is_local = all(user.kind in ACCESSES for user in allocation.output.users)
+    return is_small(allocation.inputs) and is_local and not allocation.attrs.get("zeroed")
 
 
 def offset_from_counter(index: Value, loop: Loop, form: Forms) -> Linear | None:
     """What must be added to the counter to give an index, if that is the same on every turn."""
     offset = form(index) - form(loop.item)
     return None if any(atom.node.is_inside(loop.node) for atom, _ in offset.terms) else offset
+
+
+def _is_own_place(indices: Sequence[Value], loop: Loop, form: Forms) -> bool:
+    """Whether some indices are all one multiple of the counter, plus the same thing on every turn."""
+    (index, *others) = set(map(form, indices))
+    return not others and [atom for atom, _ in index.terms if loop.defines(atom)] == [loop.item]
 
 
 def obstacle_to_threads(loop: Loop, aliases: Aliases, may_leave_writes: bool = False) -> str | None:
@@ -47,10 +50,9 @@ def obstacle_to_threads(loop: Loop, aliases: Aliases, may_leave_writes: bool = F
     if loop.carried:
         return f"each turn needs the {loop.carried[0].param.hint or 'result'} of the one before"
     for node in nodes:
-        is_local = node.kind == "array::empty" and is_small(node.inputs) and not node.attrs.get("zeroed")
         if why := IN_ORDER.get(node.kind.partition("::")[0]) or IN_ORDER.get(node.kind):
             return why
-        if node.kind == "array::empty" and not (is_local and all(user.kind in ACCESSES for user in node.output.users)):
+        if node.kind == "array::empty" and not fits_on_stack(node):
             return "each turn needs a new array, or a temporary one"
 
     accesses = [node for node in nodes if node.kind in ACCESSES and not _is_made_inside(node.inputs[0], loop)]
@@ -58,8 +60,7 @@ def obstacle_to_threads(loop: Loop, aliases: Aliases, may_leave_writes: bool = F
     for array in dict.fromkeys(node.inputs[0] for node in accesses if node.kind == "array::store"):
         name = array.hint or "an array"
         own = [node for node in accesses if aliases.may_overlap(node.inputs[0], array)]
-        axes = zip(*([offset_from_counter(index, loop, form) for index in indices_of(node)] for node in own))
-        is_apart = any(len(set(offsets)) == 1 and offsets[0] is not None for offsets in axes)
+        is_apart = any(_is_own_place(axis, loop, form) for axis in zip(*map(indices_of, own)))
         if any(node.inputs[0] is not array for node in own) or array.node.is_inside(loop.node) or not is_apart:
             return f"two turns may touch the same element of {name}"
         # After a failed check Python runs the whole loop, so what other turns have written by then must do no harm.

@@ -11,7 +11,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from nbcompiler.analysis.affine import before_wrapping
 from nbcompiler.analysis.linear import Forms, Linear
+from nbcompiler.analysis.signs import is_never_negative
 from nbcompiler.ir.control import Loop, flows_into
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.types import I64
@@ -59,6 +61,11 @@ class Ranges:
             for part in node.inputs:
                 self.assume(part, truth)
         elif not node.kind.endswith("_overflows"):
+            if truth and node.kind == "index::within" and (parts := before_wrapping(node.inputs[0])):
+                index, size = map(self.form, parts)
+                if parts[1] is node.inputs[1]:
+                    self.assume_natural(index + size)
+                    self.assume_natural(size - index - 1)
             for form in self._meaning(node, truth) or []:
                 self.assume_natural(form)
 
@@ -76,6 +83,8 @@ class Ranges:
         for truth in (True, False):
             if (forms := self._meaning(test.node, truth)) and all(map(self.is_natural, forms)):
                 return truth
+        if test.node.kind == "scalar::lt" and test.node.inputs[1].constant == 0:
+            return False if is_never_negative(test.node.inputs[0]) else None
         if test.node.kind in ("scalar::eq", "scalar::ne") and test.node.inputs[0].type == I64:
             return test.node.kind == "scalar::ne" if self.differ(*test.node.inputs) else None
         return None

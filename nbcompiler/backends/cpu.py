@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbcompiler.analysis.affine import before_wrapping
 from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
 from nbcompiler.analysis.costs import own_cost
-from nbcompiler.analysis.dependence import ACCESSES, before_wrapping, indices_of
+from nbcompiler.analysis.dependence import ACCESSES, indices_of
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.analysis.liveness import Lifetimes
 from nbcompiler.backends.loops import LoopWriter, Memory, element_name, plus, scalar_name

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbcompiler.analysis.dependence import ACCESSES, before_wrapping
+from nbcompiler.analysis.affine import before_wrapping
+from nbcompiler.analysis.dependence import fits_on_stack
 from nbcompiler.backends.text import Line, Writer
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.types import B8, F64, I64, Array
 from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
-from nbcompiler.ops.builder import is_small
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_MATH
 
 LONGEST_EXPRESSION = 80
@@ -70,6 +70,8 @@ def plus(terms: Sequence[str]) -> str:
 
 
 class LoopWriter(Writer):
+    has_stack = True
+
     def __init__(self) -> None:
         super().__init__()
         self.scalars: MutableMapping[Value, str] = {}
@@ -300,15 +302,11 @@ class LoopWriter(Writer):
             element_name(dtype_of(node.output)),
             self.count(node.inputs),
         )
-        if self.fits_on_stack(node):
+        if self.has_stack and fits_on_stack(node):
             self.line(f"{name} = on_stack({element})")
             self.lay_out(node.output, name, name, "0", "0", node.inputs)
         else:
             self.lay_out(node.output, name, name, self.allocate(node, name, element, count), "0", node.inputs)
-
-    def fits_on_stack(self, node: Node) -> bool:
-        is_local = all(user.kind in ACCESSES for user in node.output.users)
-        return is_small(node.inputs) and is_local and not node.attrs.get("zeroed")
 
     def allocate(self, node: Node, name: str, element: str, count: str) -> str:
         """Set `name` to new memory, and give its owner."""

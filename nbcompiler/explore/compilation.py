@@ -26,8 +26,8 @@ OPTIONAL = frozenset(
     {
         *("contract arrays", "eliminate common subexpressions", "form kernels", "fuse arrays", "hoist invariants"),
         *("merge loops", "peel edges", "remove checks", "split reductions"),
-        *("carry recurrences", "flatten branches", "hoist guards"),
-        *("drop unread arrays", "fuse for threads", "merge nests", "split columns", "split totals"),
+        *("carry recurrences", "flatten branches", "hoist guards", "merge parts", "reuse arrays", "version loops"),
+        *("fuse for threads", "merge nests", "split columns", "split totals"),
     }
 )
 """The passes that only make code faster. No later pass counts on them."""

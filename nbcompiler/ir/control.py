@@ -71,6 +71,9 @@ class Loop:
     def runs_to_end(self) -> bool:
         return bool(self.enter.constant) and bool(self.again.constant)
 
+    def defines(self, value: Value) -> bool:
+        return value.node.is_inside(self.node)
+
     @property
     def is_generated(self) -> bool:
         """Whether an array op made this loop. Such a loop has no guards, and all its indices are in range."""

@@ -11,7 +11,7 @@ import scipy.special
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
-from nbcompiler.library.arithmetic import is_finite, is_float, is_nan
+from nbcompiler.library.arithmetic import is_finite, is_float, is_infinite, is_nan
 from nbcompiler.library.builtins import int_, scalar
 from nbcompiler.library.operators import operate
 from nbcompiler.library.registry import implements
@@ -28,31 +28,26 @@ RENAMED = {
     "lgamma": scipy.special.gammaln,
     **{f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
 }
-NEVER_RAISE = frozenset(
-    [
-        "cbrt",
-        "tanh",
-        "fabs",
-        "copysign",
-        "radians",
-        "degrees",
-        "isnan",
-        "isinf",
-        "isfinite",
-        "atan",
-        "atan2",
-        "asinh",
-        "erf",
-        "erfc",
-    ]
-)
+NEVER_RAISE = {
+    *("cbrt", "tanh", "atan", "atan2", "asinh", "erf", "erfc"),
+    *("fabs", "copysign", "radians", "degrees", "isnan", "isinf", "isfinite"),
+}
+MAY_RAISE_FOR: dict[str, Callable[[Tracer, Value], Value]] = {
+    "sqrt": lambda b, x: b.op("lt", x, 0),
+    "exp": lambda b, x: b.op("lt", 709, x),
+    **dict.fromkeys(("sin", "cos", "tan"), is_infinite),
+    **dict.fromkeys(("log", "log2", "log10"), lambda b, x: b.op("le", x, 0)),
+}
+"""A test of the argument need not wait for the result, and can often be proved."""
 
 
 def _register(name: str, ufunc: np.ufunc) -> None:
     def call(b: Tracer, *operands: Traced) -> Number:
         values = [b.cast(scalar(b, x), F64.dtype) for x in operands]
+        if name in MAY_RAISE_FOR:
+            b.guard(b.op("not", MAY_RAISE_FOR[name](b, *values)))
         result = ELEMENTS[ufunc](b, *values)
-        if name not in NEVER_RAISE:  # Python decides whenever a result is not finite, unless a NaN just passes through
+        if name not in (*NEVER_RAISE, *MAY_RAISE_FOR):  # Python judges a result that is not finite, unless it was a NaN
             b.guard(b.op("or", is_finite(b, result), is_nan(b, values[0])))
         return Number(result)
 

@@ -27,6 +27,7 @@ from nbcompiler.ir.types import (
     ANY,
     COMPLEX,
     F64,
+    I64,
     NEVER,
     PYTHON_SCALARS,
     Array,
@@ -380,7 +381,10 @@ def checked_cast(b: Tracer, value: Value, dtype: np.dtype[Any]) -> Value:
     source = dtype_of(value)
     if dtype.kind in "iu" and source.kind == "f":
         limits, value = np.iinfo(dtype), b.cast(value, np.dtype(np.float64))
-        b.guard(b.op("lt", float(limits.min - 1), value), b.op("lt", value, float(limits.max + 1)))
+        if dtype == I64.dtype:
+            b.guard(b.op("lt", b.op("abs", value), 2.0**63))
+        else:
+            b.guard(b.op("lt", float(limits.min - 1), value), b.op("lt", value, float(limits.max + 1)))
     elif dtype.kind in "iu" and source.kind in "iu":
         limits, own = np.iinfo(dtype), np.iinfo(source)
         b.guard(*([b.op("le", limits.min, value)] if limits.min > own.min else []))

@@ -13,11 +13,11 @@ from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.ir.types import Array, Literal, Scalar
 from nbcompiler.passes.cuda.place import ON_THE_CPU
-from nbcompiler.passes.fold import OPERATORS
+from nbcompiler.passes.fold import FOLDED
 from nbcompiler.passes.placed import python_ops, reason_for, stays_in_python
 from nbcompiler.passes.predict import type_at_use
 
-PURE = {*OPERATORS, "py::getitem", "py::getattr"}
+PURE = {*FOLDED, "py::getitem", "py::getattr"}
 PURE_FAMILIES = ("builtins::", "math::")
 """Given numbers and arrays, these ops touch nothing else."""
 

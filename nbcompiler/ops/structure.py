@@ -95,7 +95,7 @@ def _on_host(*operands: Any, op: str, reason: str, **attrs: Any) -> Any:
 
 declare("prim::Constant", "", Level.ALL, attributes={"value": object}, check=_check_constant)
 declare("prim::Uninitialized", "", Level.ALL)
-# `usual`: the condition is predicted to hold, so only the first block is compiled.
+# `usual`: the condition is predicted to hold. Of a generic one, only the first block is compiled.
 declare("prim::If", "condition", Level.ALL, blocks=2, attributes={"usual": bool}, check=_check_if)
 declare("prim::Try", "", Level.GENERIC, blocks=2, check=_check_if)
 _LOOP = {"role": str, "across": str}  # `across`: how a GPU shares out its turns

@@ -24,7 +24,7 @@ def hoist_invariants(graph: Graph) -> None:
         if node.kind == "prim::Loop":
             _hoist_from(Loop(node), aliases)
         elif node.kind in ("array::map", "array::reduce"):
-            _hoist_scalars(node, node.blocks[0], is_certain=True)
+            hoist_scalars(node, node.blocks[0], is_certain=True)
 
 
 def _is_invariant(values: list[Value], outer: Node) -> bool:
@@ -35,13 +35,13 @@ def _can_move(node: Node, outer: Node) -> bool:
     return is_pure(node) and node.kind != "array::reshape" and _is_invariant(node.inputs, outer)
 
 
-def _hoist_scalars(outer: Node, block: Block, is_certain: bool) -> None:
+def hoist_scalars(outer: Node, block: Block, is_certain: bool) -> None:
     for node in block:
         if _can_move(node, outer) and (is_certain or own_cost(node) < EXPENSIVE):
             node.move_before(outer)
         elif node.kind == "prim::If":
             for arm in node.blocks:
-                _hoist_scalars(outer, arm, is_certain=False)
+                hoist_scalars(outer, arm, is_certain=False)
 
 
 def _hoist_from(loop: Loop, aliases: Aliases) -> None:
@@ -51,7 +51,7 @@ def _hoist_from(loop: Loop, aliases: Aliases) -> None:
             guards.append(node.inputs[0])
         elif node.kind == "prim::If":
             for arm in node.blocks:
-                _hoist_scalars(loop.node, arm, is_certain=False)
+                hoist_scalars(loop.node, arm, is_certain=False)
         elif _can_move(node, loop.node):
             node.move_before(loop.node)
         elif node.kind in ("array::load", "array::reduce", "array::map") and _is_invariant(node.captures(), loop.node):

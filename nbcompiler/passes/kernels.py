@@ -29,7 +29,8 @@ def form_kernels(graph: Graph) -> None:
         if node.graph is not graph or any(outer.is_generated for outer in enclosing_loops(node)):
             continue
         if not loop.is_generated and (obstacle := obstacle_to_threads(loop, aliases)):
-            if not enclosing_loops(node):
+            is_spare = node.parent and node.parent.attrs.get("usual") and node.block is node.parent.blocks[1]
+            if not enclosing_loops(node) and not is_spare:
                 node.remark(f"runs on one thread: {obstacle}")
         elif not loop.is_generated or loop.is_independent:
             b = Builder(node)

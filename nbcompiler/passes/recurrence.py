@@ -7,6 +7,7 @@ A recurrence is as slow as its longest chain of dependent steps, and a trip thro
                                               y[i] = last = x[i] + k * last
 """
 
+from nbcompiler.analysis.affine import is_affine
 from nbcompiler.analysis.aliases import Aliases, written_arrays
 from nbcompiler.analysis.dependence import indices_of
 from nbcompiler.analysis.linear import Forms
@@ -14,7 +15,7 @@ from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.schema import Effect
 from nbcompiler.ops.builder import Builder
-from nbcompiler.passes.predicate import are_linear, on_turn
+from nbcompiler.passes.predicate import on_turn
 
 
 def carry_recurrences(graph: Graph) -> None:
@@ -40,7 +41,11 @@ def _reads_last_store(load: Node, store: Node, loop: Loop) -> bool:
     if store.kind != "array::store" or store.inputs[0] is not load.inputs[0] or not load.is_before(store):
         return False
     form, pairs = Forms(), list(zip(indices_of(load), indices_of(store)))
-    is_linear = are_linear([*indices_of(load), *indices_of(store)], loop)
+
+    def offset_is_fixed(index: Value) -> bool:
+        return all(atom is loop.item or not loop.defines(atom) for atom, _ in form(index).terms)
+
+    is_linear = all(is_affine(index, loop) and offset_is_fixed(index) for pair in pairs for index in pair)
     return is_linear and all(form(read) == form(at) - form(at).factor_of(loop.item) for read, at in pairs)
 
 

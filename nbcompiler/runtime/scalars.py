@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 
 from nbcompiler.ops.scalars import C_MATH, INSTRUCTIONS, SPECIAL, VECTOR_MATH
 from nbcompiler.runtime.llvm import DOUBLE, I1, I32, I64, INTRINSICS, LLVM, Site, defines, first
@@ -90,7 +90,7 @@ def maximum(site: Site, x: LLVM, y: LLVM) -> LLVM:
     return _keeping_nan(site, _less(site, y, x), x, y)
 
 
-def _divide(site: Site, x: LLVM, y: LLVM) -> tuple[LLVM, LLVM]:
+def _divide_any(site: Site, x: LLVM, y: LLVM) -> tuple[LLVM, LLVM]:
     """Floor division and its remainder. The processor traps on 0, and may on -1, so those never reach it."""
     b, zero, one = site.b, x.type(0), x.type(1)
     by_zero = b.icmp_unsigned("==", y, zero)
@@ -105,14 +105,30 @@ def _divide(site: Site, x: LLVM, y: LLVM) -> tuple[LLVM, LLVM]:
     return b.select(by_zero, zero, quotient), b.select(rounded_up, b.add(rest, y), rest)
 
 
+def _divide(site: Site, x: LLVM, y: LLVM, part: int) -> LLVM:
+    """The usual operands take branches that are shorter. LLVM divides by a constant with no branch at all."""
+    b = site.b
+    if site.is_on_gpu or not _is_signed(site):
+        return _divide_any(site, x, y)[part]
+    result = cgutils.alloca_once_value(b, (x.type(0), x)[part])
+    is_constant = site.call(f"llvm.is.constant.{y.type.intrinsic_name}", I1, y)
+    are_natural = b.and_(b.icmp_signed(">=", x, x.type(0)), b.icmp_signed(">", y, y.type(0)))
+    with b.if_else(b.and_(are_natural, b.not_(is_constant)), likely=True) as (usual, other):
+        with usual, b.if_then(b.icmp_signed(">=", x, y)):
+            b.store((b.udiv, b.urem)[part](x, y), result)
+        with other:
+            b.store(_divide_any(site, x, y)[part], result)
+    return b.load(result)
+
+
 @defines(first)
 def floor_divide(site: Site, x: LLVM, y: LLVM) -> LLVM:
-    return _divide(site, x, y)[0]
+    return _divide(site, x, y, 0)
 
 
 @defines(first)
 def remainder(site: Site, x: LLVM, y: LLVM) -> LLVM:
-    return _divide(site, x, y)[1]
+    return _divide(site, x, y, 1)
 
 
 def _shifted(site: Site, shift: Callable[..., LLVM], x: LLVM, count: LLVM, beyond: LLVM) -> LLVM:

@@ -44,6 +44,7 @@ def generate_driver(graph: Graph, variable_of: dict[Node, object]) -> DeviceProg
 
 class _DriverWriter(RegionWriter):
     program: DeviceProgram
+    has_stack = False  # none that the device can reach
 
     def data_of(self, value: Value, owner: str) -> str:
         word = self.program.addresses[self.graph.inputs.index(value)] = self.reserve(1)
@@ -58,9 +59,6 @@ class _DriverWriter(RegionWriter):
         self.line(f"put(frame, {word}, {as_tuple(operands)})")
         self.line(f"ask(frame, {self.number(Request(node, word, kernel))}, {self.failure(node)})")
         return word
-
-    def fits_on_stack(self, node: Node) -> bool:
-        return False
 
     def allocation_request(self, node: Node, site: int) -> int:
         return self.number(Request(node, site))

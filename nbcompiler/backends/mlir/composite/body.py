@@ -35,6 +35,7 @@ from nbcompiler.ir.schema import split_arguments
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.library.composite import composite_of
 from nbcompiler.library.proxies import is_helper
+from nbcompiler.ops.python import IN_PLACE
 from nbcompiler.ops.typeof import Scripted
 
 
@@ -84,8 +85,8 @@ class Body:
         w = self.w
         if node.kind in operators.OPERATORS:
             return operators.apply_operator(w, operators.OPERATORS[node.kind], operands)
-        if node.kind in operators.IN_PLACE:
-            return operators.update(w, operators.IN_PLACE[node.kind], *operands)
+        if node.kind in IN_PLACE:
+            return operators.update(w, IN_PLACE[node.kind], *operands)
         match node.kind, operands:
             case "prim::Uninitialized", _:
                 return UNREACHED

@@ -31,7 +31,7 @@ from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
 
 OPERATORS = {f"py::{op.name}": op for table in (BINARY, COMPARISONS, UNARY) for op in table.values()}
-IN_PLACE = {f"py::i{op.name}": op for op in BINARY.values()}
+
 
 ARITHMETIC = {
     INT: {"add": "addi", "sub": "subi", "mul": "muli", "floordiv": "floordivsi"}
