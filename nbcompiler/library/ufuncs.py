@@ -128,8 +128,6 @@ ELEMENTS: dict[np.ufunc, Element] = {
     np.isfinite: arithmetic.is_finite,
     **dict.fromkeys((np.radians, np.deg2rad), _scaled(math.pi, 180)),
     **dict.fromkeys((np.degrees, np.rad2deg), _scaled(180, math.pi)),
-    scipy.special.erf: _row("erf"),
-    scipy.special.erfc: _row("erfc"),
     scipy.special.expit: lambda b, x: b.op("div", 1, b.op("add", b.op("exp", b.op("neg", x)), 1)),
     scipy.special.gammaln: lambda b, x: b.select(arithmetic.is_finite(b, x), b.op("lgamma", x), x),
     scipy.special.logit: _logit,

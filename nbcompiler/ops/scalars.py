@@ -42,16 +42,17 @@ def _function(ufunc: np.ufunc, cost: int) -> ScalarOp:
 
 
 ANY_KIND = "biuf"
-VECTOR_MATH: tuple[np.ufunc, ...] = (np.exp, np.log, np.tanh, np.sin, np.cos, np.arcsin, np.arccos)
-"""These have an inline vector form, for the loops that array ops make. Anything else calls the C library."""
+VECTOR_MATH: dict[np.ufunc, int] = {
+    **dict.fromkeys((np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.sinh, np.cosh, np.tanh), 24),
+    **dict.fromkeys((np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan), 24),
+    **dict.fromkeys((np.arctan2, np.arcsinh, np.arccosh, np.arctanh, np.cbrt, np.hypot), 36),
+    **dict.fromkeys((np.power, scipy.special.erf, scipy.special.erfc), 60),
+}
+"""These have an inline vector form, of this cost, for the loops that array ops make. All else calls the C library."""
 INSTRUCTIONS: tuple[np.ufunc, ...] = (np.floor, np.ceil, np.trunc, np.rint, np.copysign)
-C_MATH: tuple[np.ufunc, ...] = (
-    *(np.tan, np.arctan, np.sinh, np.cosh, np.arcsinh, np.arccosh, np.arctanh),
-    *(np.exp2, np.expm1, np.log2, np.log10, np.log1p, np.cbrt, np.arctan2, np.hypot, np.power, np.fmod),
-    np.nextafter,
-)
-SPECIAL: dict[str, np.ufunc] = {"erf": scipy.special.erf, "erfc": scipy.special.erfc, "lgamma": scipy.special.gammaln}
-"""Functions of the C library that NumPy lacks, by their names there."""
+C_MATH: tuple[np.ufunc, ...] = (np.fmod, np.nextafter)
+SPECIAL: dict[str, np.ufunc] = {"lgamma": scipy.special.gammaln}
+"""Functions that SciPy calls something else, by their names in the C library."""
 
 SCALAR_OPS: dict[str, ScalarOp] = {
     "scalar::add": ScalarOp(2, np.add, {"f": "{} + {}", "iu": "wrapping_add({}, {})", "b": "{} | {}"}),
@@ -80,7 +81,7 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     "scalar::gather_max": ScalarOp(2, np.fmax, {"f": "gather_max({}, {})"}),
     "scalar::sqrt": _function(np.sqrt, cost=6),
     **{f"scalar::{f.__name__}": _function(f, cost=1) for f in INSTRUCTIONS},
-    **{f"scalar::{f.__name__}": _function(f, cost=24) for f in VECTOR_MATH},
+    **{f"scalar::{f.__name__}": _function(f, cost) for f, cost in VECTOR_MATH.items()},
     **{f"scalar::{f.__name__}": _function(f, cost=120) for f in C_MATH},
     **{f"scalar::{name}": ScalarOp(1, f, {"f": name + "({})"}, cost=120) for name, f in SPECIAL.items()},
     "index::add": ScalarOp(2, np.add, {"i": "{} + {}"}, cost=0),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nbcompiler
-from nbcompiler.ops.scalars import C_MATH, VECTOR_MATH
+from nbcompiler.ops.scalars import VECTOR_MATH
 from tests.cuda.programs import PROGRAMS, kernels_of, regions_on_gpu
 from tests.kernels import KERNELS
 from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
@@ -73,7 +73,7 @@ def test_a_float32_sum_is_no_less_accurate_than_numpys(shape, axis):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_functions_are_within_four_ulp(dtype):
-    names = [function.__name__ for function in (*VECTOR_MATH, *C_MATH) if function.nin == 1]
+    names = [function.__name__ for function in VECTOR_MATH if function.nin == 1 and hasattr(np, function.__name__)]
     source = f"import numpy as np\ndef f(x): return {', '.join(f'np.{name}(x)' for name in names)}"
     x = np.concatenate([np.random.default_rng(0).uniform(-1, 1, 100_000) * scale for scale in (1e-20, 1, 50)]).astype(
         dtype
