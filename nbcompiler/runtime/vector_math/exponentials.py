@@ -34,18 +34,19 @@ def exp(x: Real) -> Real:
     return (q + 1).scaled(count)
 
 
-def two_to_the(x: Real, low: Real) -> Real:
-    """2**(x + low). All but the last rounding is far below half an ulp, so a result that is a float is exact."""
+def exp2_parts(x: Real, low: Real) -> tuple[LLVM, Real]:
+    """`k` and `m` such that 2**(x + low) is 2**k * m. Until its last rounding, `m` errs by far less than half an ulp."""
     count, r = x.at_most(x.format.reach).at_least(-x.format.reach).nearest_multiple(Fraction(1), parts=1)
     (slope, slope_low), whole_rest = x.format.parts(LN2, 2), r + low
     line, lost = r.times_plus_exactly(slope, 1)
     bend = whole_rest.times_plus(whole_rest.polynomial(_exp2_tail, (6, 11), -0.5, 0.5), slope_low)
-    return (line + whole_rest.times_plus(bend, low.times_plus(slope, lost))).scaled(count)
+    return count, line + whole_rest.times_plus(bend, low.times_plus(slope, lost))
 
 
 @vector_form
 def exp2(x: Real) -> Real:
-    return two_to_the(x, x.like(-0.0))  # LLVM drops an addition of -0, though not of +0
+    count, m = exp2_parts(x, x.like(-0.0))  # LLVM drops an addition of -0, though not of +0
+    return m.scaled(count)
 
 
 def _quarter_of_exp(x: Real, less: float) -> Real:

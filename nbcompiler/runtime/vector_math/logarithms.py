@@ -66,9 +66,9 @@ def long_log2(x: Real) -> tuple[Real, Real]:
     """Two floats whose sum is log2(x) with about ten more bits than one holds: `power` magnifies any error."""
     k, m = x.split()
     (first, first_low), (second, second_low) = (x.format.parts(Fraction(2, n) / LN2, 2) for n in (1, 3))
-    f, inverse = m - 1, 1 / (m + 1)
-    s = f * inverse
-    s_low = s.times_plus(-f, s.times_plus(-2, f)) * inverse
+    f = m - 1
+    s = f / (m + 1)
+    s_low = s.times_plus(-f, s.times_plus(-2, f)) * s.times_plus(-0.5, 0.5)  # the remainder, over m + 1
     z, z_low = s.times_exactly(s)
 
     # The last three steps of Horner's rule, each of which hands on what it lost.
@@ -77,8 +77,8 @@ def long_log2(x: Real) -> tuple[Real, Real]:
     outer, lost = z.times_plus_exactly(inner, first)
     slope = z.times_plus(first / (1 - LARGEST_S_SQUARED), first)  # close to the series' own, first / (1 - z)
     low = s.times_plus(lost + low, s_low * slope)
-    high, lost = s.times_plus_exactly(outer, k)
-    return _mended(high, x), lost + low
+    high, lost = s.times_plus_exactly(outer, _mended(k, x))
+    return high, lost + low
 
 
 def _split_one_plus(x: Real) -> tuple[Real, Real]:

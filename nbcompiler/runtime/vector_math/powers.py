@@ -8,7 +8,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from nbcompiler.runtime.llvm import LLVM
-from nbcompiler.runtime.vector_math.exponentials import two_to_the
+from nbcompiler.runtime.vector_math.exponentials import exp2_parts
 from nbcompiler.runtime.vector_math.logarithms import long_log2
 from nbcompiler.runtime.vector_math.real import Real, vector_form
 
@@ -20,14 +20,15 @@ def _is_whole(x: Real) -> LLVM:
 @vector_form
 def power(x: Real, y: Real) -> Real:
     """2**(y * log2|x|). LLVM moves the steps that need only a scalar base, or a scalar exponent, out of the loop."""
-    b, (logarithm, logarithm_low) = x.b, long_log2(abs(x))
+    b, one = x.b, x.like(1)
+    is_whole = _is_whole(y)
+    unit = one.unless(b.and_(is_whole, b.not_(_is_whole(y * 0.5))), one.with_sign_of(x))
+    unit = unit.unless(b.and_((-x).is_positive_and_finite, b.not_(is_whole)), math.nan)
+    logarithm, logarithm_low = long_log2(abs(x))
     high, lost = y.times_exactly(logarithm)
-    size = two_to_the(high, x.like(0).unless(abs(high) < x.format.reach, y.times_plus(logarithm_low, lost)))
-
-    is_odd = b.and_(_is_whole(y), b.not_(_is_whole(y * 0.5)))
-    is_complex = b.and_((-x).is_positive_and_finite, b.not_(_is_whole(y)))
+    count, m = exp2_parts(high, x.like(0).unless(abs(high) < x.format.reach, y.times_plus(logarithm_low, lost)))
     is_one = b.or_(b.or_(y.equals(0), x.equals(1)), b.and_(x.equals(-1), abs(y).equals(math.inf)))
-    return size.unless(is_odd, size.with_sign_of(x)).unless(is_complex, math.nan).unless(is_one, 1)
+    return m.scaled(count, unit).unless(is_one, 1)
 
 
 def _cube_root_of_one_plus(f: Decimal) -> Decimal:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -119,11 +120,15 @@ class Real:
 
     def polynomial(self, curve: Curve, counts: tuple[int, int], low: float, high: float) -> Real:
         """Follow a curve on [low, high], with as many coefficients as float32 and float64 need."""
-        *rest, last = interpolating(curve, counts[self.format is DOUBLE_FORMAT], low, high)
-        total = self.like(last)
-        for coefficient in reversed(rest):
-            total = total.times_plus(self, coefficient)
-        return total
+        constant, *rest = interpolating(curve, counts[self.format is DOUBLE_FORMAT], low, high)
+        return self._in_pairs([*map(self.like, rest)]).times_plus(self, constant)
+
+    def _in_pairs(self, terms: list[Real]) -> Real:
+        """Estrin's scheme. With Horner's rule each step would wait for the one before, and the processor would idle."""
+        if len(terms) <= 3:
+            return reduce(lambda total, term: total.times_plus(self, term), terms[::-1])
+        pairs = [odd.times_plus(self, even) for even, odd in zip(terms[::2], terms[1::2])]
+        return (self * self)._in_pairs(pairs + terms[2 * len(pairs) :])
 
     @property
     def bits(self) -> LLVM:
@@ -139,7 +144,9 @@ class Real:
 
     @property
     def is_positive_and_finite(self) -> LLVM:
-        return self.b.and_(self > 0, self < math.inf)
+        """In one comparison: the bits of these floats are one stretch of the integers."""
+        below, end = (self.b.sub(x.bits, self.format.integer(1)) for x in (self, self.like(math.inf)))
+        return self.b.icmp_unsigned("<", below, end)
 
     def nearest_multiple(self, unit: Fraction, parts: int) -> tuple[LLVM, Real]:
         """How many units are nearest, in the low bits of an integer, and what is left over."""
@@ -156,10 +163,10 @@ class Real:
         biased = self.b.add(count, integer(self.format.bias + more))
         return self.from_bits(self.b.shl(biased, integer(self.format.fraction_bits)))
 
-    def scaled(self, count: LLVM) -> Real:
-        """This times 2**count, in two steps, since the power itself may not be a normal float."""
+    def scaled(self, count: LLVM, unit: Real | float = 1) -> Real:
+        """This times `unit` * 2**count, in two steps, since the power itself may not be a normal float."""
         half = self.b.lshr(count, self.format.integer(1))
-        return self * self.power_of_two(half) * self.power_of_two(self.b.sub(count, half))
+        return self * self.power_of_two(half) * (self.power_of_two(self.b.sub(count, half)) * unit)
 
     @property
     def nearest_exponent(self) -> LLVM:
