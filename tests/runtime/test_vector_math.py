@@ -173,6 +173,12 @@ def assert_exact(name, dtype, expected, *operands):
 
 
 @both_dtypes
+def test_a_function_that_starts_at_one_does_so_exactly(dtype):
+    for name in ("exp", "cos", "cosh", "erfc"):
+        assert_exact(name, dtype, 1, [0, -0.0, np.finfo(dtype).tiny])
+
+
+@both_dtypes
 def test_powers_of_two_and_of_ten_are_exact(dtype):
     limits = np.finfo(dtype)
     k = np.arange(limits.minexp - limits.nmant, limits.maxexp)

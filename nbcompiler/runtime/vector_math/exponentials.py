@@ -35,7 +35,7 @@ def exp(x: Real) -> Real:
 
 
 def exp2_parts(x: Real, low: Real) -> tuple[LLVM, Real]:
-    """`k` and `m` such that 2**(x + low) is 2**k * m. Until its last rounding, `m` errs by far less than half an ulp."""
+    """`k` and `m` such that 2**(x + low) is 2**k * m. Before its last rounding, `m` errs by well under half an ulp."""
     count, r = x.at_most(x.format.reach).at_least(-x.format.reach).nearest_multiple(Fraction(1), parts=1)
     (slope, slope_low), whole_rest = x.format.parts(LN2, 2), r + low
     line, lost = r.times_plus_exactly(slope, 1)

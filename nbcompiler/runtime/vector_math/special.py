@@ -11,7 +11,7 @@ from nbcompiler.runtime.vector_math.real import Real, vector_form
 
 ROOT_PI = PRECISE.sqrt(decimal(2 * HALF_PI))
 MIDDLE = 3
-"""x / (x + MIDDLE) brings the whole half line within reach of one polynomial."""
+"""u = x / (x + MIDDLE) brings the whole half line within reach of one polynomial."""
 
 
 @power_series
@@ -31,19 +31,20 @@ def _scaled_erfc(x: Decimal) -> Decimal:
     return 1 / (denominator * ROOT_PI)
 
 
-def _erfc_excess(t: Decimal) -> Decimal:
-    """(1 + 2x) * exp(x**2) * erfc(x) - 1, where t is x / (x + MIDDLE) - 1/2. It stays between 0 and 0.3."""
-    x = MIDDLE * (1 + 2 * t) / (1 - 2 * t)
-    return (1 + 2 * x) * _scaled_erfc(x) - 1
+def _erfc_tail(centred: Decimal) -> Decimal:
+    """(1 + 2x) * exp(x**2) * erfc(x) stays between 1 and 1.3. This is its excess over 1, divided by `u`."""
+    u = centred + Decimal("0.5")
+    x = MIDDLE * u / (1 - u)
+    return ((1 + 2 * x) * _scaled_erfc(x) - 1) / u
 
 
-def _upper_tail(x: Real) -> Real:
-    """erfc(x), where `x` is not negative."""
+def _positive_erfc(x: Real) -> Real:
     reach = math.sqrt(x.format.reach * math.log(2))
     x = x.at_most(reach)
     count, q = exp_parts(*x.times_exactly(-x))
-    excess = (x / (x + MIDDLE) - 0.5).polynomial(_erfc_excess, (11, 24), -0.5, reach / (reach + MIDDLE) - 0.5)
-    excess = excess.times_plus(q, q) + excess
+    u = x / (x + MIDDLE)
+    tail = (u - 0.5).polynomial(_erfc_tail, (10, 23), -0.5, reach / (reach + MIDDLE) - 0.5)
+    excess = tail.times_plus(u.times_plus(q, u), q)  # 1 + excess is (1 + q) * (1 + u * tail)
 
     # (1 + excess) / (1 + 2x), corrected for the rounding of both sums.
     inverse = 1 / x.times_plus(2, 1)
@@ -55,10 +56,10 @@ def _upper_tail(x: Real) -> Real:
 @vector_form
 def erf(x: Real) -> Real:
     near = x.times_plus((x * x).polynomial(_erf_tail, (7, 12), 0, 1), x)
-    return (1 - _upper_tail(abs(x))).with_sign_of(x).unless(abs(x) < 1, near)
+    return (1 - _positive_erfc(abs(x))).with_sign_of(x).unless(abs(x) < 1, near)
 
 
 @vector_form
 def erfc(x: Real) -> Real:
-    tail = _upper_tail(abs(x))
-    return tail.unless(x < 0, 2 - tail)
+    mirrored = _positive_erfc(abs(x))
+    return mirrored.unless(x < 0, 2 - mirrored)
