@@ -1,4 +1,4 @@
-"""Powers and roots. Each errs by less than half an ulp before its last rounding, so a result that is a float is exact.
+"""Powers and roots. A true result that is a float comes out exactly, since the last rounding lands on it.
 
 Programs depend on that: they apply `==`, `int` and `floor` to `10.0**k`, `cbrt(27)` and `hypot(3, 4)`.
 """
@@ -17,18 +17,23 @@ def _is_whole(x: Real) -> LLVM:
     return x.builtin("trunc").equals(x)
 
 
+def _sign_of_power(x: Real, y: Real) -> Real:
+    """1 or -1, or NaN where the power is not a real number."""
+    b, one, is_whole = x.b, x.like(1), _is_whole(y)
+    is_odd = b.and_(is_whole, b.not_(_is_whole(y * 0.5)))
+    is_complex = b.and_((-x).is_positive_and_finite, b.not_(is_whole))
+    return one.unless(is_odd, one.with_sign_of(x)).unless(is_complex, math.nan)
+
+
 @vector_form
 def power(x: Real, y: Real) -> Real:
     """2**(y * log2|x|). LLVM moves the steps that need only a scalar base, or a scalar exponent, out of the loop."""
-    b, one = x.b, x.like(1)
-    is_whole = _is_whole(y)
-    unit = one.unless(b.and_(is_whole, b.not_(_is_whole(y * 0.5))), one.with_sign_of(x))
-    unit = unit.unless(b.and_((-x).is_positive_and_finite, b.not_(is_whole)), math.nan)
-    logarithm, logarithm_low = long_log2(abs(x))
+    b, sign, (logarithm, logarithm_low) = x.b, _sign_of_power(x, y), long_log2(abs(x))
     high, lost = y.times_exactly(logarithm)
-    count, m = exp2_parts(high, x.like(0).unless(abs(high) < x.format.reach, y.times_plus(logarithm_low, lost)))
+    low = x.like(0).unless(abs(high) < x.format.reach, y.times_plus(logarithm_low, lost))  # further out it may be NaN
+    count, m = exp2_parts(high, low)
     is_one = b.or_(b.or_(y.equals(0), x.equals(1)), b.and_(x.equals(-1), abs(y).equals(math.inf)))
-    return m.scaled(count, unit).unless(is_one, 1)
+    return m.scaled(count, sign).unless(is_one, 1)
 
 
 def _cube_root_of_one_plus(f: Decimal) -> Decimal:
