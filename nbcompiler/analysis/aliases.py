@@ -54,6 +54,11 @@ def _sources(array: Value) -> list[Value]:
     return node.inputs[:1] if node.kind in VIEWS else flows_into(array)
 
 
+def _is_newer(new: Value, old: Value) -> bool:
+    """If so they are apart, even if `old` is what the same node made on an earlier turn."""
+    return new.node.kind in ALLOCATIONS and old.is_visible_at(new.node)
+
+
 class Aliases:
     def __init__(self) -> None:
         self._roots: dict[Value, Roots] = {}
@@ -74,11 +79,22 @@ class Aliases:
         return self._roots[array]
 
     def may_overlap(self, first: Value, second: Value) -> bool:
-        first, second = base_of(first), base_of(second)
-        for new, old in ((first, second), (second, first)):
-            if new.node.kind in ALLOCATIONS and old.is_visible_at(new.node):
-                return False  # even if `old` is what the same node made on an earlier turn
-        return first is second or not self.roots(first).isdisjoint(self.roots(second))
+        """Whether two arrays that are at hand together may share memory.
+
+        Two variables of one loop are apart, by induction, if they start apart and each turn leaves them so. That
+        covers buffers that are swapped.
+        """
+        pending, seen = [(first, second)], set[tuple[Value, Value]]()
+        while pending:
+            first, second = map(base_of, pending.pop())
+            if (first, second) in seen or _is_newer(first, second) or _is_newer(second, first):
+                continue
+            seen.add((first, second))
+            if first is not second and first.node is second.node and flows_into(first):
+                pending += zip(flows_into(first), flows_into(second))
+            elif first is second or not self.roots(first).isdisjoint(self.roots(second)):
+                return True
+        return False
 
     def any_overlap(self, first: list[Value], second: list[Value]) -> bool:
         return any(self.may_overlap(a, b) for a in first for b in second)

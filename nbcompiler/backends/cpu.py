@@ -15,20 +15,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.analysis.affine import before_wrapping
 from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
-from nbcompiler.analysis.costs import own_cost
-from nbcompiler.analysis.dependence import ACCESSES, indices_of
-from nbcompiler.analysis.linear import Forms
 from nbcompiler.analysis.liveness import Lifetimes
-from nbcompiler.backends.loops import LoopWriter, Memory, element_name, plus, scalar_name
+from nbcompiler.backends.loops import Memory, element_name, plus, scalar_name
+from nbcompiler.backends.polling import PollingWriter
 from nbcompiler.backends.text import Line, as_tuple
-from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops, has_loop
-from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.control import enclosing_loops
+from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.heap import words_in
-from nbcompiler.passes.accumulate import BLOCK
 
 # The words that every frame starts with.
 STATUS, HEAP, ERROR, LAUNCHER, POOL = 0, 1, 2, 5, 6
@@ -80,25 +76,7 @@ def generate_region(graph: Graph, variable_of: dict[Node, object]) -> RegionProg
     return program
 
 
-class _PollingWriter(LoopWriter):
-    """Lets an interrupt end any loop. A loop that is sure to end soon is only counted, so that it can be vectorised."""
-
-    def tick(self, node: Node, work: str) -> None:
-        raise NotImplementedError
-
-    def before_loop(self, loop: Loop) -> None:
-        outer = enclosing_loops(loop.node)
-        is_counted = bool(outer) and (not outer[0].is_generated or len(outer) == 2)
-        if is_counted and is_brief(loop) and loop.stop.constant != FOREVER:
-            turns, cost = f"{self.operand(loop.stop)} - {self.operand(loop.start)}", _cost(loop.body)
-            self.tick(loop.node, f"minimum({turns}, {2**30}) * {cost * (BLOCK if has_loop(loop.body) else 1)}")
-
-    def start_turn(self, loop: Loop) -> None:
-        if not is_brief(loop):
-            self.tick(loop.node, str(_cost(loop.body)))
-
-
-class _KernelWriter(_PollingWriter):
+class _KernelWriter(PollingWriter):
     def __init__(self) -> None:
         super().__init__()
         self.scratch: list[str] = []
@@ -135,21 +113,7 @@ def _needs(node: Node) -> list[Value]:
     return [base_of(value) for value in values]
 
 
-def _cost(block: Block) -> int:
-    return 1 + sum(own_cost(node) for node in block.walk())
-
-
-def is_brief(loop: Loop) -> bool:
-    """Whether a loop walks along an array and holds no other, so that it ends soon enough without polling."""
-    if loop.is_generated or has_loop(loop.body):
-        return loop.is_generated
-    accesses = (node for node in loop.body if node.kind in ACCESSES)
-    indices = (value for node in accesses for value in indices_of(node))
-    walks = any(Forms()((before_wrapping(index) or [index])[0]).factor_of(loop.item) for index in indices)
-    return walks and not any(node.kind in ("prim::FusionGroup", "array::matmul") for node in loop.body.walk())
-
-
-class RegionWriter(_PollingWriter):
+class RegionWriter(PollingWriter):
     def __init__(self, graph: Graph, variable_of: dict[Node, object], program: RegionProgram) -> None:
         super().__init__()
         self.graph, self.aliases, self.lifetimes = graph, Aliases(), Lifetimes(graph, _needs)

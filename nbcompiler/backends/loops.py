@@ -7,7 +7,8 @@ are ever set. Names such as `within` and `select` are the runtime's intrinsics.
 from __future__ import annotations
 
 import re
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -223,12 +224,9 @@ class LoopWriter(Writer):
         is_counted = bool(loop.item.uses or loop.stop.constant != FOREVER or loop.runs_to_end)  # Numba needs a way out
         again = [] if loop.runs_to_end else [{0: self.fresh("again")}]
         self.flow([*node.inputs[2 - len(again) :], loop.start], [*again, *carried, *[{0: counter}] * is_counted])
-        tests = [*(flag[0] for flag in again), *[f"{counter} < {self.operand(loop.stop)}"] * is_counted]
-        self.before_loop(loop)
-        with self.suite(f"while {' and '.join(tests)}:"):
+        with self.repeating(loop, [flag[0] for flag in again], counter if is_counted else None):
             for value, variables in zip(loop.body.params, [{0: counter}, *carried]):
                 self.bind(value, variables)
-            self.start_turn(loop)
             self.block(loop.body)
             self.node = node
             self.flow(loop.body.results[1 - len(again) :], [*again, *carried])
@@ -237,11 +235,12 @@ class LoopWriter(Writer):
         for value, variables in zip(node.outputs, carried):
             self.bind(value, variables)
 
-    def before_loop(self, loop: Loop) -> None:
-        """A place for a region to poll for interrupts."""
-
-    def start_turn(self, loop: Loop) -> None:
-        """Another."""
+    @contextmanager
+    def repeating(self, loop: Loop, flags: list[str], counter: str | None, stop: str = "") -> Iterator[None]:
+        """The `while` around a loop's turns. It is also where a subclass polls for interrupts."""
+        tests = [*flags, *([f"{counter} < {stop or self.operand(loop.stop)}"] if counter else [])]
+        with self.suite(f"while {' and '.join(tests)}:"):
+            yield
 
     def offset(self, array: Value, indices: Sequence[Value]) -> str:
         return plus([times(self.operand(i), stride) for i, stride in zip(indices, self.arrays[array].strides)])

@@ -7,14 +7,15 @@ that it meets. Teams beyond the last leave at once, which barriers and shuffles 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import read_arrays, written_arrays
-from nbcompiler.backends.cpu import is_brief
 from nbcompiler.backends.cuda.geometry import Sharing
 from nbcompiler.backends.cuda.reductions import ReductionWriter, copies_of
 from nbcompiler.backends.loops import plus
+from nbcompiler.backends.polling import is_brief
 from nbcompiler.backends.text import Line
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
@@ -131,12 +132,15 @@ class _KernelWriter(ReductionWriter):
         teams = {LANES: ("1", "LANES"), COLUMNS: ("TEAMS", "THREADS")}
         self.reduction(node, teams.get(node.attrs.get("across", "")))
 
-    def start_turn(self, loop: Loop) -> None:
+    @contextmanager
+    def repeating(self, loop: Loop, flags: list[str], counter: str | None, stop: str = "") -> Iterator[None]:
         """Let an interrupt end any loop that the user wrote."""
-        if not loop.is_generated and not is_brief(loop):
-            self.line("polls += 1")
-            with self.suite(f"if polls & {2**14 - 1} == 0 and update_max(flags, {STOPPING}, 0) != 0:"):
-                self.line("return")
+        with super().repeating(loop, flags, counter):
+            if not is_brief(loop):
+                self.line("polls += 1")
+                with self.suite(f"if polls & {2**14 - 1} == 0 and update_max(flags, {STOPPING}, 0) != 0:"):
+                    self.line("return")
+            yield
 
     def write_require(self, node: Node) -> None:
         with self.suite(f"if not {self.operand(node.inputs[0])}:"):
