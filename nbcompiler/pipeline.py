@@ -131,6 +131,7 @@ TYPES = (
 ARRAYS = (
     Pass("arrays", decompose),
     Pass("arrays", fold_constants, regions),
+    Pass("arrays", eliminate_common_subexpressions, regions),  # so that `x[i] * x[i]` is seen to be a square
     Pass("arrays", remove_checks, regions),
     Pass("arrays", remove_dead_code, regions),  # an unused checkpoint would keep its arrays from being fused
     Pass("arrays", eliminate_common_subexpressions, regions),

@@ -58,7 +58,8 @@ From `math`: {math}.
 - Native code holds `bool`, the eight integer dtypes, `float32`, `float64`, `complex64` and `complex128`. An operation
   on any other dtype, such as `float16`, is a library call whose type is seen at run time.
 - `axis`, `keepdims`, `dtype` and the like must be constants, arguments or globals. Each value compiles separately.
-- A product of float matrices is NumPy's own BLAS call outside loops. Inside a loop native code calls BLAS.
+- Native code multiplies float matrices with NumPy's own routine. A product with no other work beside it is a
+  library call.
 - Where the layout of a result, or whether it is a view, depends on strides that the types do not hold, the call is a
   library call. Examples are `reshape` of a slice with gaps, and `concatenate` of arrays that are not in C order.
 - `as_strided` is native for one or two axes, with falling positive strides, inside an array in C order with no gaps.

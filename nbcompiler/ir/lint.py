@@ -95,11 +95,12 @@ class _Linter:
             _fail(node, "its id is taken")
         self.ids.add(node.id)
         schema = SCHEMAS.get(node.kind) or _fail(node, "there is no such op")
+        attributes = {**SCHEMAS.get(str(node.attrs.get("op")), schema).attributes, **schema.attributes}
         for name, value in node.attrs.items():
-            if name not in schema.attributes:
+            if name not in attributes:
                 _fail(node, f"it has no attribute {name}")
-            if not isinstance(value, (schema.attributes[name], Opaque)):
-                _fail(node, f"{name} must be of type {schema.attributes[name].__name__}")
+            if not isinstance(value, (attributes[name], Opaque)):
+                _fail(node, f"{name} must be of type {attributes[name].__name__}")
             if isinstance(value, Graph) and name not in self.hidden:
                 lint(value, self.hidden)
         keywords = () if "op" in node.attrs else node.attrs.get("keywords", ())

@@ -77,10 +77,6 @@ def sizes_of(b: Tracer, shape: Traced) -> list[Value]:
     return [as_index(b, item) for item in items]
 
 
-def replaced(items: Indices, axis: int, item: Value) -> list[Value]:
-    return [*items[:axis], item, *items[axis + 1 :]]
-
-
 class Axis(NamedTuple):
     """An axis of a view: its length, the axis of the base that it moves along (if any), and its step."""
 

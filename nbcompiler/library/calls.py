@@ -17,7 +17,7 @@ from nbcompiler.ir.schema import Level, declare
 from nbcompiler.library.broadcast import into
 from nbcompiler.library.complexes import is_numpys
 from nbcompiler.library.examples import by_example
-from nbcompiler.library.registry import implements, method
+from nbcompiler.library.registry import implements, method, own_signature
 from nbcompiler.library.traced import NeedsConstant, Traced, Tracer, Unsupported, is_array, known
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -84,10 +84,6 @@ def routines(*subjects: Routine | str, is_sized_by_data: bool = False) -> None:
     """Declare functions, and methods of arrays by their names, as typed library calls."""
     for subject in subjects:
         TABLE.append(Entry(_register(subject, lambda routine: library_rule(routine, is_sized_by_data)), None))
-
-
-def own_signature(decompose: Routine) -> inspect.Signature:
-    return inspect.Signature(list(inspect.signature(decompose).parameters.values())[1:])
 
 
 def native_or_library(

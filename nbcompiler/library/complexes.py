@@ -8,7 +8,7 @@ import numpy as np
 
 from nbcompiler.ir.types import F64
 from nbcompiler.library.numbers import finite_result
-from nbcompiler.library.registry import implements, on_box
+from nbcompiler.library.registry import implements, on_class
 from nbcompiler.library.traced import (
     Lazy,
     Number,
@@ -110,7 +110,7 @@ def make_complex(b: Tracer, real: Traced, imag: Traced = 0.0) -> Lazy:
 
 
 def _register_part(name: str, place: int) -> None:
-    @on_box(complex, name)
+    @on_class(complex, name)
     def part(b: Tracer, x: Traced) -> Traced:
         value = b.parts(machine_value(b, x))[place]
         return Number(value) if class_of(x) is complex else value
@@ -120,7 +120,7 @@ _register_part("real", 0)
 _register_part("imag", 1)
 
 
-@on_box(complex, "conjugate")
+@on_class(complex, "conjugate")
 def conjugate(b: Tracer, x: Traced) -> Lazy:
     real, imaginary = _parts(b, x)
     return _made(class_of(x), (real, b.op("neg", imaginary)))

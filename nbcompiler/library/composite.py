@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import CellType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,9 +17,10 @@ from nbcompiler.analysis.aliases import base_of, written_arrays
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.schema import SCHEMAS
 from nbcompiler.library.proxies import LIBRARIES, Recorder, global_names, is_helper
-from nbcompiler.library.registry import FUNCTIONS, implements
-from nbcompiler.library.traced import NeedsConstant, Number, Traced, Tracer, Unsupported, known, python_class
+from nbcompiler.library.registry import FUNCTIONS, implements, taking
+from nbcompiler.library.traced import NeedsConstant, Number, Traced, Tracer, Unsupported, items_in, known, python_class
 from nbcompiler.ops.typeof import Scripted
+from nbcompiler.ops.variables import read_cell
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -140,16 +141,10 @@ def composite(function: F) -> F:
     def decompose(b: Tracer, /, *args: Traced, **kwargs: Traced) -> Traced:
         return _open(b, op, signature.bind(*args, **kwargs))
 
-    tracer = inspect.Parameter("tracer__", inspect.Parameter.POSITIONAL_ONLY)
-    decompose.__signature__ = signature.replace(parameters=[tracer, *signature.parameters.values()])  # type: ignore[attr-defined]
     checked.__module__, checked.__name__ = family, label  # `implements` names the op after these
-    implements(checked)(decompose)
+    implements(checked)(taking(signature, decompose))
     COMPOSITES[op.kind] = op
     return cast(F, functools.update_wrapper(checked, function))
-
-
-def _leaves(x: Traced) -> list[Traced]:
-    return [leaf for item in x for leaf in _leaves(item)] if type(x) in (tuple, list) else [x]
 
 
 def _open(b: Tracer, op: Composite, bound: inspect.BoundArguments) -> Traced:
@@ -166,7 +161,7 @@ def _open(b: Tracer, op: Composite, bound: inspect.BoundArguments) -> Traced:
         raise Unsupported(f"{op.name}: {refusal}") from None
 
     # If a guard fails Python runs the whole function again, which is right only if nothing visible was written.
-    given = {base_of(x) for x in _leaves(list(bound.arguments.values())) if isinstance(x, Value)}
+    given = {base_of(x) for x in items_in(list(bound.arguments.values())) if isinstance(x, Value)}
     if any(base_of(array) in given for node in _between(before, b.anchor) for array in written_arrays(node)):
         with b.before(before.next):
             b.guard(b.flag(False))
@@ -206,11 +201,7 @@ def definitions_read(function: FunctionType) -> dict[tuple[int, str], tuple[Call
         names = global_names(function.__code__)
         visit_namespace(function.__globals__, names)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-            note(cell, name, functools.partial(_contents, cell), names)
+            note(cell, name, functools.partial(read_cell, cell), names)
 
     visit(function)
     return found
-
-
-def _contents(cell: CellType) -> Any:
-    return None if cell == CellType() else cell.cell_contents

@@ -13,7 +13,7 @@ from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64, NEVER, Record, Ref, Union, widen
 from nbcompiler.library.objects import new_block, prepare_write, read_field, set_word, word, write_field
-from nbcompiler.library.registry import lowers, on_box
+from nbcompiler.library.registry import lowers, on_class
 from nbcompiler.library.sequences import ITEMS_OF_BOXES, Items, checked_index
 from nbcompiler.library.traced import (
     UNDEFINED,
@@ -77,36 +77,36 @@ def make_list(b: Tracer, *items: Traced) -> Traced:
     return box
 
 
-@on_box(list, "builtins::len")
-@on_box(dict, "builtins::len")
+@on_class(list, "builtins::len")
+@on_class(dict, "builtins::len")
 def length(b: Tracer, box: Box) -> Number:
     return Number(_length(b, box))
 
 
-@on_box(list, "py::truth")
-@on_box(dict, "py::truth")
+@on_class(list, "py::truth")
+@on_class(dict, "py::truth")
 def is_not_empty(b: Tracer, box: Box) -> Number:
     return Number(b.op("ne", _length(b, box), 0))
 
 
-@on_box(list, "append", choices="keep")
+@on_class(list, "append", choices="keep")
 def append(b: Tracer, box: Box, item: Traced, /) -> None:
     write_field(b, box.type, _entry(b, box, _make_room(b, box)), "item", item)
     b.did_write()
 
 
-@on_box(list, "py::getitem")
+@on_class(list, "py::getitem")
 def item_at(b: Tracer, box: Box, index: Traced) -> Traced:
     return read_field(b, box.type, _entry(b, box, checked_index(b, as_index(b, index), _length(b, box))), "item")
 
 
-@on_box(list, "py::setitem", choices="keep")
+@on_class(list, "py::setitem", choices="keep")
 def set_item(b: Tracer, box: Box, index: Traced, item: Traced) -> None:
     write_field(b, box.type, _entry(b, box, checked_index(b, as_index(b, index), _length(b, box))), "item", item)
     b.did_write()
 
 
-@on_box(list, "pop")
+@on_class(list, "pop")
 def pop(b: Tracer, box: Box, index: Traced = -1, /) -> Traced:
     count, size = _length(b, box), entry_width(box.type)
     position = checked_index(b, as_index(b, index), count)
@@ -118,12 +118,12 @@ def pop(b: Tracer, box: Box, index: Traced = -1, /) -> Traced:
     return item
 
 
-@on_box(list, "py::delitem")
+@on_class(list, "py::delitem")
 def delete_item(b: Tracer, box: Box, index: Traced) -> None:
     pop(b, box, index)
 
 
-@on_box(list, "clear")
+@on_class(list, "clear")
 def clear(b: Tracer, box: Box) -> None:
     set_word(b, box.address, LENGTH, b.index(0))
     b.did_write()
@@ -210,18 +210,18 @@ def _insert(b: Tracer, box: Box, key: Traced, value: Traced) -> None:
     write_field(b, box.type, _entry(b, box, is_new.add_output(I64)), "value", value)
 
 
-@on_box(dict, "py::setitem", choices="keep")
+@on_class(dict, "py::setitem", choices="keep")
 def set_entry(b: Tracer, box: Box, key: Traced, value: Traced) -> None:
     _insert(b, box, key, value)
     b.did_write()
 
 
-@on_box(dict, "py::contains")
+@on_class(dict, "py::contains")
 def has_key(b: Tracer, box: Box, key: Traced) -> Number:
     return Number(b.op("ne", _search(b, box, _key_words(b, box, key))[1], 0))
 
 
-@on_box(dict, "py::getitem")
+@on_class(dict, "py::getitem")
 def value_for(b: Tracer, box: Box, key: Traced) -> Traced:
     _, found = _search(b, box, _key_words(b, box, key))
     b.guard(b.op("ne", found, 0))
@@ -229,7 +229,7 @@ def value_for(b: Tracer, box: Box, key: Traced) -> Traced:
 
 
 def _register_walk(view: str, *ops: str) -> None:
-    @on_box(dict, *ops)
+    @on_class(dict, *ops)
     def walk(b: Tracer, box: Box) -> Lazy:
         return Lazy(DictWalk, (box, view, Number(_length(b, box))))
 

@@ -32,6 +32,7 @@ from nbcompiler.library.traced import (
     describe,
     is_array,
     is_complex,
+    items_in,
     known,
     machine_value,
     python_class,
@@ -108,14 +109,6 @@ def _formulas(b: Tracer, points: Sequence[Sequence[int]], seen: Sequence[int]) -
         yield lambda sizes, k=k: b.add(b.op("floordiv", sizes[k], 2), 1)  # type: ignore[misc]
 
 
-def _leaves(x: Traced) -> Iterator[Traced]:
-    if type(x) in (tuple, list):
-        for item in x:
-            yield from _leaves(item)
-    else:
-        yield known(x)
-
-
 def _filled(type_: Array, sizes: Sequence[int]) -> np.ndarray[Any, Any]:
     """Data that routines accept: rising vectors, valid indices, and square matrices that are positive definite."""
     array = allocate(type_, sizes)
@@ -137,7 +130,7 @@ class _Trials:
         self.sizes: list[Value] = []
         self.counts: dict[Value, Traced] = {}
         self.kept = set[int]()
-        for x in _leaves([*args, *self.kwargs.values()]):
+        for x in map(known, items_in([*args, *self.kwargs.values()])):
             self.admit(x)
 
     def admit(self, x: Traced) -> None:

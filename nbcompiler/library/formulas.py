@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from nbcompiler.library.broadcast import one_axis
 from nbcompiler.library.calls import Routine, native
 from nbcompiler.library.proxies import Recorder
-from nbcompiler.library.registry import implements
+from nbcompiler.library.registry import implements, taking
 from nbcompiler.library.traced import Traced, Tracer, constant, machine_value
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,9 +22,7 @@ def traced(function: Routine) -> Callable[..., Traced]:
     def decompose(b: Tracer, /, *args: Traced, **kwargs: Traced) -> Traced:
         return Recorder(b).run(cast(FunctionType, function), *args, **kwargs)
 
-    tracer, signature = inspect.Parameter("tracer", inspect.Parameter.POSITIONAL_ONLY), inspect.signature(function)
-    decompose.__signature__ = signature.replace(parameters=[tracer, *signature.parameters.values()])  # type: ignore[attr-defined]
-    return decompose
+    return taking(inspect.signature(function), decompose)
 
 
 def formula(*subjects: Routine | str, takes_out: bool = False, is_sized_by_data: bool = False) -> Callable[[F], F]:

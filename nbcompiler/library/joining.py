@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.library import broadcast
-from nbcompiler.library.broadcast import Axis, array_argument, one_axis, rank, replaced, view
+from nbcompiler.library.broadcast import Axis, array_argument, one_axis, rank, view
 from nbcompiler.library.calls import native
 from nbcompiler.library.creation import as_array, checked_sizes
 from nbcompiler.library.formulas import formula
@@ -19,7 +19,7 @@ from nbcompiler.library.rearrange import expand_dims, ravel, reshaped
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, as_index, constant, is_array
 from nbcompiler.library.ufuncs import common_dtype
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.builder import Indices
+from nbcompiler.ops.builder import Indices, replaced
 
 MOST_PARTS = 32
 
@@ -182,32 +182,29 @@ PADDINGS: dict[str, Callable[[Tracer, Value, Value], Value]] = {
 """For each mode, the index that stands in for one outside the array. All but "edge" reach less than a length out."""
 
 
-def _framed(b: Tracer, a: Value, border: Value, starts: Indices, sizes: Indices, order: tuple[int, ...]) -> Value:
+def _framed(
+    b: Tracer, a: Value, border: Callable[[Indices], Value], starts: Indices, sizes: Indices, order: tuple[int, ...]
+) -> Value:
     """Write each element once. A line along the last padded axis is border, items and border, or all border."""
     result, own = b.empty(sizes, dtype_of(a), order), b.shape(a)
     axes = array_type(result).order
     cut = max((place for place, axis in enumerate(axes) if sizes[axis] is not own[axis]), default=0)
 
-    def nest(over: Sequence[int], at: Indices, turn: Callable[[Indices], object]) -> object:
-        if not over:
-            return turn(at)
-        return b.for_each(0, sizes[over[0]], lambda i: nest(over[1:], replaced(at, over[0], i), turn))
-
     def copy(at: Indices) -> None:
         b.store(result, at, b.load(a, [b.sub(i, start) for i, start in zip(at, starts)]))
 
     def fill(at: Indices) -> None:
-        b.store(result, at, border)
+        b.store(result, at, border(at))
 
     def line(at: Indices) -> None:
-        along, padded = axes[cut], [k for k in axes[:cut] if sizes[k] is not own[k]]
+        (along, *inner), padded = axes[cut:], [k for k in axes[:cut] if sizes[k] is not own[k]]
         is_inside = b.all(*(b.op("index::within", b.sub(at[k], starts[k]), own[k]) for k in padded))
         ends = [b.index(0), starts[along], b.add(starts[along], b.select(is_inside, own[along], 0)), sizes[along]]
         for (start, stop), turn in zip(pairwise(ends), (fill, copy, fill)):
             if start is not stop:
-                b.for_each(start, stop, lambda i, turn=turn: nest(axes[cut + 1 :], replaced(at, along, i), turn))  # type: ignore[misc]
+                b.for_each(start, stop, lambda i, turn=turn: b.for_all(sizes, inner, turn, replaced(at, along, i)))  # type: ignore[misc]
 
-    nest(axes[:cut], [b.index(0)] * len(sizes), line)
+    b.for_all(sizes, axes[:cut], line)
     return result
 
 
@@ -222,18 +219,21 @@ def pad(
     b.guard(*(b.op("lt", 1, own[axis]) for axis in type_.long_axes if not type_.in_c_order))
     margins, order = _margins(b, pad_width, len(own)), tuple(reversed(range(len(own)))) if is_fortran else ()
     sizes = checked_sizes(b, [b.add(b.add(size, before), after) for size, (before, after) in zip(own, margins)])
+    starts = [before for before, _ in margins]
     if mode == "constant":
         border = broadcast.stored(b, 0 if constant_values is ... else constant_values, dtype_of(array))
         if b.device == "cpu":
-            return _framed(b, array, broadcast.element(b, border, []), [before for before, _ in margins], sizes, order)
+            return _framed(b, array, lambda _: broadcast.element(b, border, []), starts, sizes, order)
         result, axes = broadcast.stretched(b, border, sizes, order), [Axis(size, k) for k, size in enumerate(own)]
-        broadcast.fill(b, view(b, result, axes, [before for before, _ in margins]), array)
+        broadcast.fill(b, view(b, result, axes, starts), array)
         return result
     if type(mode) is not str or mode not in PADDINGS or constant_values is not ...:
         raise Unsupported("this mode is left to NumPy")
     b.guard(*(b.op("lt", 0 if mode == "edge" else b.op("max", *pair), size) for pair, size in zip(margins, own)))
 
     def at(indices: Indices) -> Value:
-        return b.load(array, [PADDINGS[mode](b, b.sub(i, m[0]), size) for i, m, size in zip(indices, margins, own)])
+        return b.load(array, [PADDINGS[mode](b, b.sub(i, k), size) for i, k, size in zip(indices, starts, own)])
 
+    if b.device == "cpu" and mode != "wrap":  # only a wrapped index is later peeled off its loop
+        return _framed(b, array, at, starts, sizes, order)
     return b.map(sizes, at, order)

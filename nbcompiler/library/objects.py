@@ -8,7 +8,7 @@ from types import CellType
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import ANY, B8, I64, NEVER, Literal, Ref, Type
-from nbcompiler.library.registry import lowers, narrow, on_box
+from nbcompiler.library.registry import lowers, narrow, on_class
 from nbcompiler.library.traced import (
     UNDEFINED,
     Box,
@@ -114,12 +114,12 @@ def set_field(b: Tracer, owner: Traced, value: Traced) -> None:
     b.did_write()
 
 
-@on_box(CellType, "py::read_cell")
+@on_class(CellType, "py::read_cell")
 def read_cell(b: Tracer, cell: Box) -> Traced:
     return read_field(b, cell.type, cell.address, "value")
 
 
-@on_box(CellType, "py::write_cell", choices="keep")
+@on_class(CellType, "py::write_cell", choices="keep")
 def write_cell(b: Tracer, cell: Box, value: Traced) -> None:
     write_field(b, cell.type, cell.address, "value", value)
     b.did_write()

@@ -9,9 +9,8 @@ from collections.abc import Callable, Sequence
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
-from nbcompiler.library.broadcast import replaced
 from nbcompiler.ops.arrays import array_type, dtype_of, may_regroup
-from nbcompiler.ops.builder import Builder, Indices, fresh_type
+from nbcompiler.ops.builder import Builder, Indices, fresh_type, replaced
 from nbcompiler.ops.devices import ATOMIC
 
 Combine = Callable[[Value, Value], Value]
@@ -21,12 +20,8 @@ CHUNKS = (16, 64, 64)
 
 
 def _for_all(b: Builder, sizes: Indices, order: Sequence[int], turn: Callable[[Indices], object]) -> None:
-    def over(axes: Sequence[int], at: Indices) -> object:
-        if not axes:
-            return turn(at)
-        return b.for_each(0, sizes[axes[0]], lambda i: over(axes[1:], replaced(at, axes[0], i)))
-
-    over([axis for axis in order if sizes[axis].constant != 1] or order[:1], [b.index(0)] * len(sizes))
+    """Even one element needs a loop, since only loops become kernels."""
+    b.for_all(sizes, [axis for axis in order if sizes[axis].constant != 1] or order[:1], turn)
 
 
 def scan(b: Builder, combine: Combine, a: Value, along: int, op: str | None) -> Value:

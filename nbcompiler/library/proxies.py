@@ -38,6 +38,7 @@ from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
 from nbcompiler.ops.typeof import Scripted
 
 LIBRARIES = ("math", "numpy", "scipy")
+"""Their attributes, such as `np.pi`, are constants even when they are not functions."""
 HARMLESS = (
     *(all, any, callable, divmod, enumerate, isinstance, issubclass, iter, next, sorted, sum, math.prod),
     *(abs, len, max, min, pow, round, np.issubdtype, np.promote_types),

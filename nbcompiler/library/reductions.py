@@ -11,7 +11,7 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, F64, I64
 from nbcompiler.library import broadcast, parallel
-from nbcompiler.library.broadcast import DType, axes_of, converted, native_dtype, one_axis, pointwise, rank, replaced
+from nbcompiler.library.broadcast import DType, axes_of, converted, native_dtype, one_axis, pointwise, rank
 from nbcompiler.library.calls import native
 from nbcompiler.library.creation import as_array
 from nbcompiler.library.masks import spread_out
@@ -19,7 +19,7 @@ from nbcompiler.library.rearrange import ravel, reshape
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, describe, is_array
 from nbcompiler.library.ufuncs import apply_ufunc, mask_argument
 from nbcompiler.ops.arrays import array_type, dtype_of, identity
-from nbcompiler.ops.builder import Indices, is_small
+from nbcompiler.ops.builder import Indices, is_small, replaced
 from nbcompiler.ops.pairs import has_parts
 
 

@@ -17,6 +17,18 @@ from nbcompiler.library.traced import Box, Choice, Traced, Tracer, Unsupported, 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+def own_signature(decompose: Callable[..., Any]) -> inspect.Signature:
+    """The arguments of a decomposition that the user writes."""
+    return inspect.Signature(list(inspect.signature(decompose).parameters.values())[1:])
+
+
+def taking(signature: inspect.Signature, decompose: F) -> F:
+    """Say which arguments a decomposition takes after its tracer, where its own text says `*args`."""
+    tracer = inspect.Parameter("tracer__", inspect.Parameter.POSITIONAL_ONLY)
+    vars(decompose)["__signature__"] = signature.replace(parameters=[tracer, *signature.parameters.values()])
+    return decompose
+
+
 @dataclass(frozen=True)
 class Rule:
     """A decomposition: a function of a `Tracer` and then the arguments that the user wrote.
@@ -33,13 +45,13 @@ class Rule:
 
     @cached_property
     def signature(self) -> inspect.Signature:
-        return inspect.Signature(list(inspect.signature(self.decompose).parameters.values())[1:])
+        return own_signature(self.decompose)
 
 
 RULES: dict[str, Rule] = {}
 METHODS: dict[str, Rule] = {}
 ATTRIBUTES: dict[str, Rule] = {}
-ON_BOXES: dict[type, dict[str, Rule]] = {list: {}, dict: {}, CellType: {}, complex: {}}
+BY_RECEIVER: dict[type, dict[str, Rule]] = {list: {}, dict: {}, CellType: {}, complex: {}}
 """The ops and methods of objects in the native heap, and of complex scalars, by the class of their first operand."""
 FUNCTIONS: dict[int, str] = {}
 """The op that a call to a function becomes, by the function's id."""
@@ -69,8 +81,9 @@ def attribute(*names: str) -> Callable[[F], F]:
     return _into(ATTRIBUTES, names)
 
 
-def on_box(cls: type, *kinds_or_methods: str, choices: str = "narrow") -> Callable[[F], F]:
-    return _into(ON_BOXES[cls], kinds_or_methods, choices)
+def on_class(cls: type, *kinds_or_methods: str, choices: str = "narrow") -> Callable[[F], F]:
+    """The decomposition of ops and methods whose first operand is of one class."""
+    return _into(BY_RECEIVER[cls], kinds_or_methods, choices)
 
 
 def implements(*functions: Callable[..., Any], choices: str = "narrow") -> Callable[[F], F]:
@@ -100,17 +113,17 @@ def _caller(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def rule_for(node: Node, receiver: type | None = None) -> Rule | None:
-    """A node's rule, given the class of its first operand if that is in the native heap."""
+    """A node's rule, given the class of its first operand if that has rules of its own."""
     is_named = node.kind == "py::method" or (node.kind == "py::getattr" and receiver is complex)
     name = node.attrs["name"] if is_named else node.kind
-    if receiver in ON_BOXES and name in ON_BOXES[receiver]:
-        return ON_BOXES[receiver][name]
+    if receiver in BY_RECEIVER and name in BY_RECEIVER[receiver]:
+        return BY_RECEIVER[receiver][name]
     table = {"py::method": METHODS, "py::getattr": ATTRIBUTES}.get(node.kind)
     return RULES.get(node.kind) if table is None else table.get(node.attrs["name"])
 
 
 def may_be_native(node: Node) -> bool:
-    return any(rule_for(node, receiver) for receiver in ON_BOXES)
+    return any(rule_for(node, receiver) for receiver in BY_RECEIVER)
 
 
 def trace(b: Tracer, node: Node, operands: Sequence[Traced]) -> list[Traced]:

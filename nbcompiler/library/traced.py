@@ -216,6 +216,11 @@ def known(x: Traced) -> Traced:
     return x.constant if isinstance(x, Value) and x.is_constant else x
 
 
+def items_in(x: Traced) -> list[Traced]:
+    """All that nested tuples and lists hold."""
+    return [leaf for item in x for leaf in items_in(item)] if type(x) in (tuple, list) else [x]
+
+
 def constant(x: Traced, what: str) -> Any:
     """An argument that decides the type of the result."""
     if type(x) in (tuple, list):

@@ -17,12 +17,12 @@ from nbcompiler.library.broadcast import (
     one_axis,
     rank,
 )
-from nbcompiler.library.calls import TABLE, Entry, native_or_library, own_signature
+from nbcompiler.library.calls import TABLE, Entry, native_or_library
 from nbcompiler.library.creation import as_array
 from nbcompiler.library.indexing import scatter, selection
 from nbcompiler.library.rearrange import permuted
 from nbcompiler.library.reductions import reduce_where, reducible, scan
-from nbcompiler.library.registry import method
+from nbcompiler.library.registry import method, own_signature
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, describe
 from nbcompiler.library.ufuncs import ELEMENTS, apply_ufunc, loop_dtypes
 from nbcompiler.ops.arrays import array_type, dtype_of

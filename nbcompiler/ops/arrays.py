@@ -104,7 +104,9 @@ def _check_map(node: Node) -> str | None:
     (body,) = node.blocks
     if len(body.params) != len(node.inputs) or len(body.results) != 1:
         return "its block needs an index for each size, and one result"
-    return _check_access(node.output, body.results[0], body.params) if node.kind == "array::map" else None
+    if node.kind == "array::reduce":
+        return None if node.attrs["op"] in REDUCTIONS else f"its op must be one of {', '.join(REDUCTIONS)}"
+    return _check_access(node.output, body.results[0], body.params)
 
 
 def _check_assign(node: Node) -> str | None:

@@ -170,6 +170,14 @@ class Builder(Cursor):
         node.blocks[0].end.add_input(self.flag(True))
         return node
 
+    def for_all(self, sizes: Indices, axes: Sequence[int], turn: Callable[[Indices], object], at: Indices = ()) -> None:
+        """A nest of such loops, over some axes. The other indices are those of `at`, or 0."""
+        at = at or [self.index(0)] * len(sizes)
+        if axes:
+            self.for_each(0, sizes[axes[0]], lambda i: self.for_all(sizes, axes[1:], turn, replaced(at, axes[0], i)))
+        else:
+            turn(at)
+
     def fold_over(
         self, start: Operand, stop: Operand, initial: Sequence[Value], turn: Callable[..., Sequence[Value]]
     ) -> list[Value]:
@@ -196,6 +204,10 @@ class Builder(Cursor):
                 self.clone(node, renaming)
         self.source, self.origins = credit
         return self.renamed(block.results, renaming)
+
+
+def replaced(items: Indices, axis: int, item: Value) -> list[Value]:
+    return [*items[:axis], item, *items[axis + 1 :]]
 
 
 def is_small(sizes: Indices) -> bool:

@@ -112,10 +112,9 @@ declare("prim::ReturnStmt", "value", Level.EMITTED, effects=Effect.RAISES)
 declare("prim::Leave", "*results", Level.EMITTED, effects=Effect.RAISES)
 
 # What the host runs itself: the generic op named by `op`, with that op's attributes.
-_HOSTED = {"op": str, "reason": str, "keywords": tuple, "name": str, "count": int, "star": int}
+_HOSTED = {"op": str, "reason": str}
 for _kind in ("prim::PythonOp", "prim::LibraryCall"):
-    _attributes = {**_HOSTED, "variable": object, "code": object, "of": type, "failed": bool, "is_alone": bool}
-    declare(_kind, "*operands", Level.PYTHON, effects=Effect.UNKNOWN, attributes=_attributes, evaluate=_on_host)
+    declare(_kind, "*operands", Level.PYTHON, effects=Effect.UNKNOWN, attributes=_HOSTED, evaluate=_on_host)
 
 # A region is a stretch of the program that runs natively. Once decomposed, its `subgraph` covers the usual case,
 # and its `fallback` is the generic graph that it came from. `writes` lists the slots of the arrays that it changes,

@@ -39,6 +39,7 @@ from nbcompiler.ir.rewrite import Cursor, inline_call
 from nbcompiler.ir.schema import SCHEMAS, bind
 from nbcompiler.ir.types import NEVER, Array, Ref, Scalar, alternatives
 from nbcompiler.library.composite import composite_of, definitions_read
+from nbcompiler.library.proxies import LIBRARIES
 from nbcompiler.library.registry import FUNCTIONS
 from nbcompiler.ops import markers
 from nbcompiler.ops.classes import INSTALLED, class_attribute, is_named_tuple, is_plain_class
@@ -52,8 +53,6 @@ from nbcompiler.passes.recursion import as_loop
 from nbcompiler.passes.tasks import as_fork, has_tasks
 
 MOST_INLINED_NODES = 50_000
-FIXED_MODULES = ("math", "numpy", "scipy")
-"""Their attributes, such as `np.pi`, are constants even when they are not functions."""
 KNOWN_METHODS = frozenset(name for cls in (np.ndarray, np.ufunc, np.random.Generator, list, dict) for name in dir(cls))
 
 
@@ -168,7 +167,7 @@ class Resolver:
 
     def module_attribute(self, node: Node, module: ModuleType, name: str) -> None:
         variable = Variable(vars(module), name)
-        if module.__name__.partition(".")[0] in FIXED_MODULES:
+        if module.__name__.partition(".")[0] in LIBRARIES:
             value = getattr(module, name, UNBOUND)  # NumPy imports some submodules only when they are asked for
             if value is not UNBOUND and name in vars(module) and not isinstance(value, np.ndarray | list | dict):
                 self.call.assumptions[variable.key] = variable.get, value

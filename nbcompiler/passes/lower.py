@@ -19,9 +19,8 @@ from nbcompiler.analysis.ranges import Ranges
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ir.schema import Level
-from nbcompiler.library.broadcast import replaced
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.builder import Builder, Indices
+from nbcompiler.ops.builder import Builder, Indices, replaced
 from nbcompiler.passes.accumulate import accumulate, identity_of, is_unrolled
 
 TILE, LINE = 512, 16
@@ -116,25 +115,17 @@ class Lowerer(Builder):
         sizes, dtype = self.renamed(node.inputs, renaming), dtype_of(node.blocks[0].results[0])
         return accumulate(self, node.attrs["op"], sizes, dtype, partial(self.element, node, renaming), weight_of(node))
 
-    def nest(self, sizes: Indices, turn: Callable[[list[Indices]], object], axes: Axes) -> None:
-        """Independent loops over `sizes`. A turn is given the places that the unrolled axes make."""
-
-        def over(looped: Sequence[int], at: Indices) -> object:
-            if looped:
-                return self.for_each(0, sizes[looped[0]], lambda i: over(looped[1:], replaced(at, looped[0], i)))
-            places = [at]
-            for axis in axes.unrolled:
-                places = [replaced(p, axis, self.index(k)) for p in places for k in range(sizes[axis].constant)]
-            return turn(places)
-
-        over(axes.looped, [self.index(0)] * len(sizes))
-
     def fill_with(self, array: Value, sizes: Indices, element: Callable[[Indices], Value], weight: int) -> None:
-        def turn(places: list[Indices]) -> None:
+        looped, unrolled = _axes(array_type(array).order, sizes, weight)
+
+        def turn(at: Indices) -> None:
+            places = [at]
+            for axis in unrolled:
+                places = [replaced(p, axis, self.index(k)) for p in places for k in range(sizes[axis].constant)]
             for place, value in [(place, element(place)) for place in places]:  # all reads come before all writes
                 self.store(array, place, value)
 
-        self.nest(sizes, turn, _axes(array_type(array).order, sizes, weight))
+        self.for_all(sizes, looped, turn)
 
     def fill(self, array: Value, node: Node) -> None:
         self.fill_with(array, node.inputs, partial(self.element, node, {}), weight_of(node))
@@ -148,7 +139,7 @@ class Lowerer(Builder):
         *others, across = long_axes
         width = node.inputs[across]
         if others or (width.is_constant and width.constant <= TILE):
-            self.nest(node.inputs, lambda at: self.add_rows(array, node, at[0], self.index(0), width), Axes(others, []))
+            self.for_all(node.inputs, others, lambda at: self.add_rows(array, node, at, self.index(0), width))
         else:
             tiles = self.ceil_div(width, TILE)
             each = self.mul(self.ceil_div(width, self.mul(self.op("max", tiles, 1), LINE)), LINE)

@@ -32,7 +32,7 @@ def _merge_in(block: Block, aliases: Aliases) -> None:
     between: list[Node] = []
     for node in block:
         if node.kind == "prim::Loop" and (second := Loop(node)).is_independent:
-            if first and not _is_better_apart(first, second) and may_merge(first, between, second, aliases):
+            if first and may_merge(first, between, second, aliases) and not _is_better_apart(first, second):
                 merge(first, between, second)
             else:
                 first = second

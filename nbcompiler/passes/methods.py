@@ -22,7 +22,7 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, Type, alternatives, leaves, widen
-from nbcompiler.library.registry import ON_BOXES, rule_for
+from nbcompiler.library.registry import BY_RECEIVER, rule_for
 from nbcompiler.ops.classes import class_attribute, has_room_for, is_named_tuple
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.slots import is_native
@@ -161,7 +161,7 @@ class MethodResolver(Resolver):
         name = node.attrs["name"]
         if is_named_tuple(cls):
             return name in cls._fields and bool(node.outputs)  # type: ignore[attr-defined]
-        if cls in ON_BOXES or hasattr(type(class_attribute(cls, name)), "__get__"):
+        if cls in BY_RECEIVER or hasattr(type(class_attribute(cls, name)), "__get__"):
             return False
         if class_attribute(cls, name) is UNBOUND:
             self.look_up(cls, name)
@@ -180,7 +180,7 @@ class MethodResolver(Resolver):
 
     def rewrite_for(self, node: Node, cls: type) -> Rewrite | None:
         name, keywords = node.attrs.get("name", ""), node.attrs.get("keywords", ())
-        if cls in ON_BOXES:
+        if cls in BY_RECEIVER:
             return self.on_container(node, cls, name or node.kind) if not keywords else None
         if node.kind in ATTRIBUTE_OPS:
             if self.is_field(node, cls):

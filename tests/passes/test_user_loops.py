@@ -13,6 +13,10 @@ LOOPS = {
         "out = np.zeros(n)\n    for i in range(n): out[i] = a[i * i % 43]\n    return out",
         True,
     ),
+    "a stride": ("for i in range(0, n, 3): a[i] *= 2", True),
+    "an index that may be negative": ("for i in range(len(a)): a[i - n] += i", True),
+    "a root of a square": ("for i in range(len(a)): a[i] = math.sqrt(a[i] * a[i] + 1)", True),
+    "a root of anything": ("for i in range(len(a)): a[i] = math.sqrt(n - a[i])", False),
     "a check, and writes that the caller sees": ("for i in range(len(a)): a[i] = 1 // (n - i)", False),
     "a recurrence": ("for i in range(1, n): a[i] += 0.5 * a[i - 1]", False),
     "colliding writes": ("for i in range(len(a)): a[i % 2] += 1", False),
@@ -60,3 +64,52 @@ def test_a_handler_that_leaves_the_loop_sees_nothing_of_later_turns():
     at = np.zeros(200_000, np.int64)
     at[90_000] = 99
     check(source, (A, at), placement="python")
+
+
+# Each row: a body of `f(a, k)` whose innermost loop needs no check on any turn.
+UNCHECKED = {
+    "a stride known at run time": "for i in range(1, 30, k): a[i] += a[i - 1]",
+    "NumPy's integers": "for i in range(39, 5, -1): a[i] += a[i - np.int64(k)]",
+    "a product with the counter": "for i in range(9): a[i * k] += i",
+    "a whole nest": "for i in range(3):\n        for j in range(k): a[j] += a[j + k]",
+}
+
+
+@pytest.mark.parametrize("name", UNCHECKED)
+def test_checks_leave_the_loop(name):
+    steps = (-50, -5, -1, 0, 1, 4, 7, 21, 46, 2**62, -(2**63))
+    f = check(f"def f(a, k):\n    {UNCHECKED[name]}", *((A, k) for k in steps), stages=True)
+    assert not any(guard.parent for guard in f.stages(A, 1)[-1].graph.find("prim::Guard"))
+
+
+def test_a_stencil_over_swapped_arrays_is_a_kernel_unless_they_may_be_one():
+    source = """
+    def f(u, steps):
+        v = u.copy()
+        for _ in range(steps):
+            for i in range(1, len(u) - 1):
+                v[i] = u[i - 1] + u[i + 1]
+            u, v = v, {}
+        return u
+    """
+    for last, kernels in (("u", 2), ("v", 1)):
+        f = check(source.format(last), (A, 3), stages=True)
+        assert len(f.stages(A, 3)[-1].graph.find("prim::FusionGroup")) == kernels
+
+
+@pytest.mark.parametrize("name", ["sqrt", "exp", "sin", "cos", "tan", "log", "log2", "log10"])
+def test_a_math_function_raises_just_where_pythons_does(name):
+    edges = (0.0, -0.0, 5e-324, -5e-324, 1.0, 709.5, 710.0, -800.0, np.inf, -np.inf, np.nan)
+    check(f"def f(x): return math.{name}(x)", *((x,) for x in edges))
+
+
+def test_a_loop_that_runs_in_slices_takes_every_turn():
+    source = """
+    def f(start, stop):
+        total = 0
+        for i in range(start, stop):
+            total ^= i
+            if i == 140_000: break
+        return total
+    """
+    check(source, (0, 65_536), (-1, 65_536), (7, 2**62), (2**63 - 70_000, 2**63 - 1), (5, 5))
