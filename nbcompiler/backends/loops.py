@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbcompiler.analysis.affine import before_wrapping
-from nbcompiler.analysis.dependence import fits_on_stack
+from nbcompiler.analysis.dependence import ACCESSES, fits_on_stack
 from nbcompiler.backends.text import Line, Writer
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
@@ -281,9 +281,13 @@ class LoopWriter(Writer):
         self.arrays[node.output] = Memory(data, base.owner, str(self.views), tuple(map(self.named, sizes)), strides)
 
     def write_reshape(self, node: Node) -> None:
+        """A new array that is known by no other shape stays whole, as what `flatten` gives does in NumPy."""
+        source, *sizes = node.inputs
+        is_whole = source.node.kind == "array::empty" and source.node.block is node.block
+        is_whole = is_whole and all(user is node or user.kind in (*ACCESSES, "prim::FusionGroup") for user in source.users)
         self.views += 1
-        base = self.arrays[node.inputs[0]]
-        self.lay_out(node.output, self.fresh(node.output.hint), base.data, base.owner, str(self.views), node.inputs[1:])
+        base, view = self.arrays[source], "0" if is_whole else str(self.views)
+        self.lay_out(node.output, self.fresh(node.output.hint), base.data, base.owner, view, sizes)
 
     def lay_out(self, array: Value, name: str, data: str, owner: str, view: str, sizes: Sequence[Value]) -> None:
         given = Memory(data, owner, view, tuple(map(self.named, sizes)), ("0",) * len(sizes))

@@ -73,3 +73,7 @@ def test_short_rows_are_updated_in_place_whatever_they_read_of_themselves():
     f = check("def f(p): p[:] = p[:, ::-1] + p[:, :1]", (points,))
     assert not allocations(f, points)
     assert allocations(check("def f(p): p[:] = p[::-1]", (points,)), points)
+
+
+def test_a_flattened_copy_owns_its_memory():
+    assert check("def f(x): return x[1:, 2:].flatten()", (X,))(X).base is None
