@@ -133,7 +133,7 @@ class Dispatcher:
         types = [_shared(type_of(value)) if self.shared else type_of(value) for value in arguments]
         if self.compilations >= MOST_VARIANTS:
             types = [ANYTHING_ELSE if _is_open_ended(type_) else type_ for type_ in types]
-        return Call(types, arguments, pipeline.front_end, self.function)
+        return Call(types, arguments, pipeline.front_end, self.function, self.context.device)
 
 
 def _is_open_ended(type_: Type) -> bool:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import scipy.special
 
 from nbcompiler.library.calls import TABLE, Entry
 from nbcompiler.library.registry import ATTRIBUTES, FUNCTIONS
+from nbcompiler.ops.builder import SMALL
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
 MODULES = {
@@ -38,11 +39,12 @@ INTRODUCTION = """\
 <!-- Written by scripts/numpy_doc.py. Edit that, and run it. -->
 
 Any NumPy call works in compiled code, and gives NumPy's answer. This page says how each one runs. It lists {total}
-functions and methods, of which {native} are native and {library} are library calls.
+functions and methods, of which {native} are native, {in_loops} are native in loops and {library} are library calls.
 
 | Placement | What runs | Type of the result |
 | --- | --- | --- |
 | native | Generated loops, which fuse with their neighbours. | Known before anything runs. |
+| native in loops | NumPy's own routine, called by a native loop. Else a library call. | Known before anything runs. |
 | library | NumPy's own routine. A loop around it runs on the host. | Predicted, and checked at run time. |
 | not listed | NumPy's own routine. | Seen at run time. The code after it is compiled then. |
 
@@ -68,6 +70,20 @@ From `math`: {math}.
   holds it. Otherwise it is a library call.
 - Native code covers the usual case, and Python finishes the others with NumPy itself: an error, a `max` over nothing,
   a `"reflect"` padding as wide as the array, a length that turns out to be 1 and broadcasts.
+
+## Random numbers and LAPACK in loops
+
+A native loop draws from NumPy's own stream, so the numbers and the state afterwards are the same to the last bit.
+
+- The stream is that of `np.random`, or of a `Generator` that is an argument, a global, an attribute of an instance, or
+  made by `default_rng` before the loop. Calls on a `RandomState` or on a subclass of `Generator` run in Python.
+- The parameters must be scalars, and `size` must be absent or a constant of at most {small} elements. `choice` takes an
+  integer or a vector.
+- A loop holds the lock of its stream, and lets other threads in only when it polls for signals. Tasks that share a
+  stream therefore take turns. Before NumPy's locks became re-entrant, as in 2.1, a signal handler that draws from the
+  stream of the loop that it interrupts waits for ever.
+- `inv`, `solve`, `det` and `cholesky` take one real matrix. If it is singular or empty, Python finishes the loop.
+- With `device="cuda"` all of these are library calls, and `to_mlir` refuses them.
 
 ## Complex arrays
 
@@ -113,18 +129,24 @@ def arguments_of(entry: Entry) -> str:
     return f"`{', '.join(names + ['out'] * entry.takes_out)}`" if names else ""
 
 
+def placement_of(entry: Entry) -> str:
+    return "library" if entry.native is None else "native in loops" if entry.needs_loop else "native"
+
+
 def page() -> str:
-    native = sum(entry.native is not None for entry in TABLE)
+    placements = Counter(map(placement_of, TABLE))
     text = INTRODUCTION.format(
         total=len(TABLE),
-        native=native,
-        library=len(TABLE) - native,
+        small=SMALL,
+        native=placements["native"],
+        in_loops=placements["native in loops"],
+        library=placements["library"],
         attributes=", ".join(f"`{name}`" for name in sorted(ATTRIBUTES) if hasattr(np.ndarray, name)),
         math=", ".join(f"`{name}`" for name, value in sorted(vars(math).items()) if id(value) in FUNCTIONS),
     )
     rows = defaultdict(list)
     for entry in sorted(TABLE, key=name_of):
-        name, placement = name_of(entry), "library" if entry.native is None else "native"
+        name, placement = name_of(entry), placement_of(entry)
         rows[name.rpartition(".")[0]].append(f"| `{name}` | {placement} | {arguments_of(entry)} |\n")
     for prefix, title in SECTIONS.items():
         text += f"\n## {title}\n\n| Name | Placement | Native arguments |\n| --- | --- | --- |\n"

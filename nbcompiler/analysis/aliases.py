@@ -41,7 +41,7 @@ def is_only_read(array: Value) -> bool:
     """Whether nothing writes an array, and nothing keeps it or can see its identity."""
     return all(
         user.kind in ("array::load", "array::size")
-        or (user.kind in ("array::assign", "array::matmul") and slot > 0)
+        or (user.kind in ("array::assign", "array::matmul", "array::lapack") and slot > 0)
         or (user.kind in VIEWS and is_only_read(user.output))
         for user, slot in array.uses
     )

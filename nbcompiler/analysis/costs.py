@@ -16,6 +16,8 @@ EXPENSIVE = 24
 def own_cost(node: Node) -> int:
     if node.kind in SCALAR_OPS:
         return SCALAR_OPS[node.kind].cost
+    if node.kind == "random::draw":
+        return EXPENSIVE
     return int(node.kind in ("array::load", "array::store", "scalar::select"))
 
 

@@ -16,6 +16,8 @@ IN_ORDER = {
     "heap": "it uses a list, a dict or an instance",
     "prim::Publish": "it sets a global or one of the cell's variables",
     "array::matmul": "it multiplies matrices, which BLAS spreads over threads by itself",
+    "array::lapack": "it calls LAPACK",
+    "random": "it draws random numbers, which come in order",
     "array::update": "two turns may update the same element",
 }
 """Ops, and families of them, that keep a loop's turns in order."""

@@ -11,9 +11,7 @@ be using them, and takes one that none of those arrays owns. So a time loop allo
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
 from nbcompiler.analysis.liveness import Lifetimes
@@ -24,6 +22,7 @@ from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.ops.arrays import array_type, dtype_of
+from nbcompiler.ops.draws import OWN_ROUTINES
 from nbcompiler.ops.heap import words_in
 
 # The words that every frame starts with.
@@ -31,6 +30,8 @@ STATUS, HEAP, ERROR, LAUNCHER, POOL = 0, 1, 2, 5, 6
 NEXT_FREE, FREE_END, WANTS_COLLECTING, STOPPED, FIRST_INPUT = 7, 8, 9, 10, 11
 CHECK_FAILED, RAISED = 1, 2
 """Why the kernels of a call must stop."""
+LAPACK_CALL = 1000
+"""What even the smallest costs, in the units of `analysis.costs`."""
 
 
 class Kernel(NamedTuple):
@@ -55,8 +56,10 @@ class RegionProgram:
     lines: list[Line] = field(default_factory=list)
     kernels: dict[int, Kernel] = field(default_factory=dict)
     """By the word that must hold each one's address."""
-    products: dict[int, np.dtype[Any]] = field(default_factory=dict)
-    """By the first of two words that must hold NumPy's routine for that dtype, and its data."""
+    routines: dict[int, Node] = field(default_factory=dict)
+    """The nodes that call NumPy, each by the first of two words that must hold its routine and that routine's data."""
+    streams: int = 0
+    """If it draws random numbers, two words: who holds the streams' locks, and the `bitgen_t` of `np.random`."""
     checkpoints: list[Node] = field(default_factory=list)
     failures: list[Node] = field(default_factory=list)
     allocations: list[Allocation] = field(default_factory=list)
@@ -119,6 +122,7 @@ class RegionWriter(PollingWriter):
         self.graph, self.aliases, self.lifetimes = graph, Aliases(), Lifetimes(graph, _needs)
         self.program, program.size = program, FIRST_INPUT + len(graph.inputs)
         self.checkpoints: dict[Value, str] = {}
+        program.streams = self.reserve(2) if graph.find("random::draw") else 0
         stored = (node.inputs[1] for node in graph.find("heap::set") if isinstance(node.inputs[1].type, Array))
         self.kept = {root for array in stored for root in self.aliases.roots(array)}
 
@@ -187,7 +191,8 @@ class RegionWriter(PollingWriter):
         self.line(f"frame[{latest}] = {record}")
 
     def tick(self, node: Node, work: str) -> None:
-        self.line(f"tick(frame, {work}, {self.failure(node)})")
+        given, streams = f"frame, {work}, {self.failure(node)}", self.program.streams
+        self.line(f"tick_and_share({given}, {streams})" if streams else f"tick({given})")
 
     def allocate(self, node: Node, name: str, element: str, count: str) -> str:
         live = [
@@ -259,12 +264,30 @@ class RegionWriter(PollingWriter):
         if enclosing_loops(node):
             self.tick(node, f"({stop} - {start}) * {work}")
 
-    def write_matmul(self, node: Node) -> None:
-        out, left, right = (self.arrays[value] for value in node.inputs)
-        word = self.reserve(2)
-        self.program.products[word] = dtype_of(node.inputs[0])
-        matrices, sizes = (left, right, out), [*left.sizes, out.sizes[1]]
-        data, strides = [each.data for each in matrices], [stride for each in matrices for stride in each.strides]
-        self.line(f"multiply(frame, {word}, {as_tuple(data)}, {as_tuple(sizes)}, {as_tuple(strides)})")
+    def routine(self, node: Node) -> int:
+        self.program.routines[word := self.reserve(2)] = node
+        return word
+
+    def call_gufunc(self, node: Node, sizes: list[str], work: str) -> None:
+        arrays = [self.arrays[value] for value in (*node.inputs[1:], node.inputs[0])]
+        data, strides = [each.data for each in arrays], [stride for each in arrays for stride in each.strides]
+        self.line(f"gufunc(frame, {self.routine(node)}, {as_tuple(data)}, {as_tuple(sizes)}, {as_tuple(strides)})")
         if enclosing_loops(node):
-            self.tick(node, " * ".join(sizes))
+            self.tick(node, work)
+
+    def write_matmul(self, node: Node) -> None:
+        out, left, _ = (self.arrays[value] for value in node.inputs)
+        self.call_gufunc(node, sizes := [*left.sizes, out.sizes[1]], " * ".join(sizes))
+
+    def write_lapack(self, node: Node) -> None:
+        matrix, last = (self.arrays[node.inputs[slot]].sizes for slot in (1, -1))
+        self.call_gufunc(node, [*last], f"{LAPACK_CALL} + {' * '.join([*matrix, last[-1]])}")
+
+    def write_draw(self, node: Node) -> None:
+        (stream, *parameters), routine = node.inputs, node.attrs["routine"]
+        bitgen = f"frame[{self.program.streams + 1}]" if stream.is_constant else f"get({self.text(stream)}, int64)"
+        given = f"frame[{self.routine(node)}], {bitgen}"
+        exported = f"draw({given}, {self.words(parameters)}, {scalar_name(dtype_of(node.output))})"
+        call = f"{routine}({given})" if routine in OWN_ROUTINES else exported
+        self.scalars[node.output] = name = self.fresh(node.output.hint)
+        self.line(f"{name} = {call}")  # a `let` would be dropped if nothing read it

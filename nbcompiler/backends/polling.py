@@ -23,7 +23,8 @@ TURNS_IN_A_SLICE = 1 << 16
 
 def _is_light(loop: Loop) -> bool:
     """Whether each turn is soon over."""
-    return not any(node.kind in ("prim::Loop", "prim::FusionGroup", "array::matmul") for node in loop.body.walk())
+    heavy = "prim::Loop", "prim::FusionGroup", "array::matmul", "array::lapack"
+    return not any(node.kind in heavy for node in loop.body.walk())
 
 
 def _walks_with(loop: Loop, variable: Value) -> bool:

@@ -12,6 +12,7 @@ from nbcompiler.library import (  # noqa: F401  (importing a family registers it
     grids,
     indexing,
     joining,
+    linalg,
     math,
     operators,
     pointwise,

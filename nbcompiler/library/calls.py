@@ -34,6 +34,8 @@ class Entry(NamedTuple):
     native: inspect.Signature | None
     """The arguments with which it is native, if it ever is."""
     takes_out: bool = False
+    needs_loop: bool = False
+    """Whether its native form calls NumPy's own routine, and so is used only for the sake of a loop."""
 
 
 TABLE: list[Entry] = []
@@ -112,7 +114,11 @@ def native_or_library(
 
 
 def native(
-    *subjects: Routine | str, takes_out: bool = False, is_sized_by_data: bool = False, choices: str = "narrow"
+    *subjects: Routine | str,
+    takes_out: bool = False,
+    is_sized_by_data: bool = False,
+    choices: str = "narrow",
+    needs_loop: bool = False,
 ) -> Callable[[F], F]:
     """Declare the decomposition of functions, and of methods of arrays by their names.
 
@@ -122,7 +128,7 @@ def native(
     def register(decompose: F) -> F:
         for subject in subjects:
             name = _register(subject, lambda f: native_or_library(decompose, f, takes_out, is_sized_by_data), choices)
-            TABLE.append(Entry(name, own_signature(decompose), takes_out))
+            TABLE.append(Entry(name, own_signature(decompose), takes_out, needs_loop))
         return decompose
 
     return register

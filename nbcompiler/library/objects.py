@@ -103,7 +103,9 @@ def field(b: Tracer, owner: Traced, of_class: Traced = UNDEFINED) -> Traced:
     if isinstance(owner := _instance(b, owner), Lazy):
         return owner.fields[owner.cls._fields.index(name)]  # type: ignore[attr-defined]
     if owner.type.field(name) in (NEVER, Literal(UNBOUND)):
-        return UNDEFINED if of_class is UNBOUND else of_class
+        is_missing = of_class is UNBOUND or of_class is UNDEFINED
+        b.guard(b.flag(not is_missing))  # Python raises even if nothing uses the attribute
+        return UNDEFINED if is_missing else of_class
     return narrow(b, read_field(b, owner.type, owner.address, name), UNBOUND)
 
 

@@ -1,20 +1,27 @@
-"""`np.random` and `Generator`: typed library calls, on NumPy's own stream.
+"""`np.random` and `Generator`, on NumPy's own streams: native draws in loops, and otherwise typed library calls.
 
-Their ops have unknown effects, so no pass merges, moves or drops one. The examples that give their types are drawn from
-generators of our own, and leave the user's streams alone.
+Their ops have unknown effects, so no pass merges, moves or drops one. The examples that give the types of library
+calls are drawn from generators of our own, and leave the user's streams alone.
 """
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
+
 import numpy as np
 
-from nbcompiler.library.calls import TABLE, Entry, library_rule
-from nbcompiler.library.registry import implements, method
-from nbcompiler.library.traced import Traced, Tracer, Unsupported, describe
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import I64
+from nbcompiler.library.calls import TABLE, Entry, leave_to_library, library_rule, native_or_library
+from nbcompiler.library.draws import Draws, GeneratorDraws, GlobalDraws
+from nbcompiler.library.registry import implements, method, own_signature
+from nbcompiler.library.traced import Box, Traced, Tracer, Unsupported, describe, type_of_traced
+from nbcompiler.ops.draws import GLOBAL_STREAM
+from nbcompiler.ops.typeof import GENERATOR
 
-EXAMPLE_GENERATOR = np.random.default_rng(0)
-"""Stands for the receiver when a method of any `Generator` is traced."""
-_EXAMPLE_STATE = np.random.RandomState(0)
+_EXAMPLES = {GeneratorDraws: np.random.default_rng(0), GlobalDraws: np.random.RandomState(0)}
 
 SHARED = [
     *("random", "uniform", "normal", "standard_normal", "lognormal", "multivariate_normal"),
@@ -24,18 +31,41 @@ SHARED = [
 ]
 
 
+def _rule(draws: type[Draws], name: str, stream: Value) -> Callable[..., Traced]:
+    example, form = getattr(_EXAMPLES[draws], name), getattr(draws, name, None)
+    if form is None:
+        return library_rule(example)
+    return native_or_library(wraps(form)(lambda b, *args, **kwargs: form(draws(b, stream), *args, **kwargs)), example)
+
+
 def _register_method(name: str) -> None:
     @method(name)
     def draw(b: Tracer, generator: Traced, /, *args: Traced, **kwargs: Traced) -> Traced:
-        if type(generator) is not np.random.Generator:
+        if type_of_traced(generator) != GENERATOR:
             raise Unsupported(f".{name} of {describe(generator)} has no native form")
-        return library_rule(getattr(EXAMPLE_GENERATOR, name))(b, *args, **kwargs)
+        return _rule(GeneratorDraws, name, generator.address)(b, *args, **kwargs)
 
-    TABLE.append(Entry(f"Generator.{name}", None))
+    form = getattr(GeneratorDraws, name, None)
+    TABLE.append(Entry(f"Generator.{name}", form and inspect.signature(form), needs_loop=True))
 
 
+def _register_function(name: str) -> None:
+    @implements(function := getattr(np.random, name))
+    def draw(b: Tracer, /, *args: Traced, **kwargs: Traced) -> Traced:
+        return _rule(GlobalDraws, name, b.index(GLOBAL_STREAM))(b, *args, **kwargs)
+
+    form = getattr(GlobalDraws, name, None)
+    TABLE.append(Entry(function, form and own_signature(form), needs_loop=True))
+
+
+@implements(np.random.default_rng)
+def default_rng(b: Tracer, seed: Traced = None) -> Box:
+    leave_to_library(b)
+    return Box(b.uninitialized(I64), GENERATOR)
+
+
+TABLE.append(Entry(np.random.default_rng, None))
 for _name in (*SHARED, "integers", "permuted"):
     _register_method(_name)
 for _name in (*SHARED, "rand", "randn", "randint", "random_sample", "seed"):
-    implements(_function := getattr(np.random, _name))(library_rule(getattr(_EXAMPLE_STATE, _name)))
-    TABLE.append(Entry(_function, None))
+    _register_function(_name)

@@ -20,7 +20,7 @@ def _named(module: ModuleType, names: str) -> list[Any]:
 
 
 routines(
-    *_named(np.linalg, "cholesky cond det eig eigh eigvals eigvalsh inv lstsq pinv qr slogdet solve svd svdvals"),
+    *_named(np.linalg, "cond eig eigh eigvals eigvalsh lstsq pinv qr slogdet svd svdvals"),
     *_named(np.linalg, "matrix_norm matrix_power matrix_rank multi_dot vector_norm"),
     *_named(np.fft, "fft ifft fft2 ifft2 fftn ifftn rfft irfft rfft2 irfft2 rfftn irfftn hfft ihfft"),
     *_named(np.fft, "fftfreq rfftfreq fftshift ifftshift"),

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.linalg import _umath_linalg
 
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.schema import Effect, Level, declare
@@ -94,6 +95,15 @@ def _store(array: np.ndarray[Any, Any], value: Any, *indices: int) -> None:
     array[_element(array, indices)] = value
 
 
+def gufunc_named(routine: str) -> np.ufunc:
+    gufunc: np.ufunc = getattr(_umath_linalg, routine)
+    return gufunc
+
+
+def _lapack(out: np.ndarray[Any, Any], *operands: np.ndarray[Any, Any], routine: str) -> None:
+    gufunc_named(routine)(*operands, out=out)
+
+
 def _check_access(array: Value, element: Value, indices: Sequence[Value]) -> str | None:
     if not isinstance(array.type, Array) or [index.type for index in indices] != [I64] * array.type.rank:
         return "it needs an array, and an i64 for each axis"
@@ -145,6 +155,8 @@ declare(
 declare(
     "array::matmul", "out, a, b", Level.NATIVE, effects=_UPDATE, evaluate=lambda out, a, b: np.matmul(a, b, out=out)
 )
+# One of the gufuncs beneath `np.linalg`, on float64. If it fails, it fills `out` with NaN.
+declare("array::lapack", "out, *operands", Level.NATIVE, effects=_UPDATE, attributes={"routine": str}, evaluate=_lapack)
 
 # An array is extents and a block that gives the element at an index. With `sweep`, the block is one reduction along
 # a slow axis, which is best computed a row at a time.

@@ -13,6 +13,7 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import SCHEMAS
 from nbcompiler.ir.types import SPAN
 from nbcompiler.ops.arrays import allocate, array_type, dtype_of
+from nbcompiler.ops.draws import draw
 from nbcompiler.ops.heap import ListMemory, Marshal
 from nbcompiler.ops.regions import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
 from nbcompiler.ops.slots import flatten_all, placeholder, rebuild
@@ -36,6 +37,7 @@ class _Frame:
         self.values: dict[Value, Any] = {}
         self.variables: dict[str, Any] = {}
         self.fallback, self.memory = fallback, ListMemory()
+        self.heap = Marshal(self.memory)
         self.published: dict[object, tuple[Node, list[Any]]] = {}
 
     def call(self, graph: Graph, arguments: Sequence[Any]) -> list[Any]:
@@ -120,6 +122,8 @@ class _Frame:
                 self.memory.words[target : target + count] = self.memory.words[source : source + count]
             case "heap::collect":
                 pass
+            case "random::draw":
+                return [draw(node, self.heap.objects[inputs[0]], inputs[1:])]
             case "scalar::cast":
                 return [inputs[0].astype(dtype_of(node.output))]
             case "array::empty":
@@ -167,7 +171,7 @@ def _run_region(region: Node, inputs: list[Any]) -> list[Any]:
     if not numpy_is_quiet() or not all(map(fits, inputs, types)):
         return interpret(fallback, inputs)
     frame, stopped_at = _Frame(fallback), None
-    heap = Marshal(frame.memory)
+    heap = frame.heap
     slots = flatten_all(types, inputs, heap)
     if any(np.may_share_memory(slots[first], slots[second]) for first, second in pairs_kept_apart(region)):
         return interpret(fallback, inputs)

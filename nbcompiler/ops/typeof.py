@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum
-from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,11 @@ SHORT_AXIS, MANY_ELEMENTS = 16, 1024
 
 NUMPY_OBJECT = Object("numpy")
 """A plain array or scalar of NumPy's whose dtype or layout native code does not cover."""
-GENERATOR = Object("numpy.random.Generator")
+GENERATOR = Ref(np.random.Generator, (), frozenset([id(np.random.Generator)]))
+"""The heap keeps track of which generator is which. Their state stays with NumPy."""
 NUMPY_OBJECTS = (NUMPY_OBJECT, GENERATOR)
+GLOBAL_STATE = np.random.mtrand._rand
+"""The functions of `np.random` are its methods."""
 
 
 class Scripted:
@@ -32,7 +35,7 @@ class Scripted:
 def is_definition(value: Any) -> bool:
     """Whether a value is part of the program, and not data."""
     kinds = ModuleType, FunctionType, np.ufunc, type, np.dtype, Scripted, type(np.sum)
-    if issubclass(type(value), kinds):
+    if issubclass(type(value), kinds) or (type(value) is MethodType and value.__self__ is GLOBAL_STATE):
         return True
     return type(value) is BuiltinFunctionType and isinstance(value.__self__, ModuleType | None)
 
@@ -68,6 +71,8 @@ def type_of(value: Any, depth: int = 0) -> Type:
 
 
 def attributes_of(instance: Any) -> dict[str, Any]:
+    if type(instance) is np.random.Generator:
+        return {}
     return {"value": read_cell(instance)} if isinstance(instance, CellType | Variable) else own_attributes(instance)
 
 

@@ -23,6 +23,7 @@ class Call:
     front_end: Callable[[Unit], Graph]
     function: Any = None
     """The user's function. None for a cell's statements, and for a region that is compiled again."""
+    device: str = "cpu"
     must_compile: bool = False
     """Whether the graph differs on purpose from the user's function, as it does once `is_scripting()` is folded."""
     assumptions: dict[Hashable, Assumption] = field(default_factory=dict)

@@ -92,7 +92,7 @@ class _Inference:
 
     def host_containers(self) -> bool:
         """A list or dict that would have to enter a region from Python is Python's from the start."""
-        fresh = hosted_sites(self.graph) - self.hosted if self.sites.types else set()
+        fresh = hosted_sites(self.graph, self.call.device) - self.hosted if self.sites.types else set()
         self.hosted |= fresh
         return bool(fresh)
 

@@ -2,7 +2,8 @@
 
 A region is a longest run of nodes, loops and all, that have a native form. What is left runs on the host, in order: as
 a `prim::LibraryCall` if it is one call into NumPy, and otherwise as a `prim::PythonOp`, with the reason. A run that
-waits on a type which only a run can tell is a deferred region, and is compiled when it is reached.
+waits on a type which only a run can tell is a deferred region, and is compiled when it is reached. A random draw
+or a call of LAPACK is native only in a region that has a loop around one.
 
     %y = np::exp(%x)             %y = prim::Region[subgraph=...](%x)
     %z = py::call(%f, %y)   ->   %z = prim::PythonOp[op="py::call", reason="..."](%f, %y)
@@ -24,7 +25,7 @@ from nbcompiler.ir.types import ANY, Array, Literal, Record, Ref, Type, leaves
 from nbcompiler.library.registry import may_be_native, rule_for
 from nbcompiler.ops import markers
 from nbcompiler.ops.slots import is_native
-from nbcompiler.ops.typeof import NUMPY_OBJECTS, Scripted
+from nbcompiler.ops.typeof import GENERATOR, NUMPY_OBJECTS, Scripted
 from nbcompiler.passes.globals import is_in_handler
 from nbcompiler.passes.predict import MAKE_OBJECTS, is_only_read, live_arms, predict, type_at_use
 from nbcompiler.passes.tasks import is_upkeep, loops_in_task
@@ -35,6 +36,8 @@ GLUE |= {"py::has_class", "py::as_class", "py::other_class", "py::are_tuples", "
 """Ops that only pass values about. They run wherever their neighbours do, and have no placement of their own."""
 READ_AHEAD = ("py::peek", "py::entry")
 """The host reads these before a region starts."""
+ROUTINES = frozenset(["random::draw", "array::lapack"])
+"""Primitives that only call NumPy's own routine. What they gain is that a loop around them can be native."""
 
 
 TOO_SMALL = "it is too little work to leave Python for"
@@ -69,9 +72,9 @@ def form_regions(graph: Graph) -> None:
     Placer(graph).block(graph.block)
 
 
-def hosted_sites(graph: Graph) -> set[int]:
+def hosted_sites(graph: Graph, device: str) -> set[int]:
     """Where the lists and dicts are made that would have to enter a region. Those cannot be in the native heap."""
-    placer, sites = Placer(graph), set[int]()
+    placer, sites = Placer(graph, device), set[int]()
 
     def note(type_: Type) -> None:
         for ref in leaves(type_):
@@ -149,8 +152,11 @@ def _reason(node: Node) -> str:
 
 
 class Placer:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, device: str = "cpu") -> None:
+        self.device = device
         self.places: dict[Node, Place] = {}
+        self.for_loops: set[Node] = set()
+        """The nodes that call one of `ROUTINES`, or pass a generator on."""
         nodes = self.warm_nodes(list(graph.block))
         self.has_python = any(self.place(n) is Place.PYTHON and not n.blocks and n.kind not in GLUE for n in nodes)
 
@@ -164,6 +170,8 @@ class Placer:
         types = [leaf for value in node.inputs for leaf in leaves(self.type_for_placing(value))]
         if node.kind in (*READ_AHEAD, "py::expect"):  # an annotation is gone before regions are formed
             return Place.NATIVE
+        if GENERATOR in types or any(GENERATOR in leaves(value.type) for value in node.outputs):
+            self.for_loops.add(node)
         if node.kind in FOR_TASKS or is_upkeep(node):
             return Place.LIBRARY
         if node.kind == "prim::Try" and has_loop(node.blocks[0]):
@@ -180,6 +188,7 @@ class Placer:
         if (is_taken_apart or node.kind in ("prim::Enter", "prim::Exit")) and self.is_from_library(node.inputs[0]):
             return Place.LIBRARY  # NumPy's named tuples, and `np.errstate`, are NumPy's to deal with
         if prediction.refusal is None:
+            self.for_loops.update([node] if ROUTINES & prediction.primitives else [])
             return Place.LIBRARY if "array::library" in prediction.primitives else Place.NATIVE
         could_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr")
         if (
@@ -209,9 +218,21 @@ class Placer:
         )
 
     def runs(self, block: Block) -> list[tuple[bool, list[Node]]]:
-        """A block in stretches, each with whether it may be compiled."""
+        """A block in stretches, each with whether it may be compiled. Routines that no loop needs go to the host."""
+        for may_compile, run in self.stretches(block):
+            if may_compile and not (self.device == "cpu" and self.loops_over_routine(run)):
+                self.places.update({node: Place.LIBRARY for node in run if self.calls_routine(node)})
+        return self.stretches(block)
+
+    def stretches(self, block: Block) -> list[tuple[bool, list[Node]]]:
         nodes = [node for node in block if node.kind != "prim::Constant"]
         return [(key, list(run)) for key, run in groupby(nodes, lambda node: self.place(node) <= Place.DEFERRED)]
+
+    def calls_routine(self, node: Node) -> bool:
+        return not self.for_loops.isdisjoint(self.warm_nodes([node]))
+
+    def loops_over_routine(self, run: list[Node]) -> bool:
+        return any(node.kind == "prim::Loop" and self.calls_routine(node) for node in self.warm_nodes(run))
 
     def block(self, block: Block) -> None:
         for may_compile, run in self.runs(block):

@@ -16,7 +16,6 @@ from nbcompiler.ir.schema import Level
 from nbcompiler.ir.sizes import Extent, Size
 from nbcompiler.ir.types import ANY, I64, NEVER, Array, Literal, Object, Record, Ref, Scalar, Type, alternatives
 from nbcompiler.library.extents import named_extent
-from nbcompiler.library.random import EXAMPLE_GENERATOR
 from nbcompiler.library.registry import may_be_native, narrow, trace
 from nbcompiler.library.sequences import items_of
 from nbcompiler.library.traced import (
@@ -32,7 +31,6 @@ from nbcompiler.library.traced import (
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.slots import is_native, slot_types
-from nbcompiler.ops.typeof import GENERATOR
 
 MOST_REMEMBERED = 4096
 UNKNOWN_OPERAND = "the type of an operand is known only at run time"
@@ -101,8 +99,6 @@ def predict(node: Node) -> Prediction:
         return Prediction([NEVER] * count)
     if node.kind == "prim::Loop" and is_endless(node.inputs[0]):
         return Prediction([Literal(None)])
-    if node.kind == "py::method" and types[0] == GENERATOR:  # which generator it is makes no difference to the type
-        types[0] = Literal(EXAMPLE_GENERATOR)
     refusal = _refusal(node, types)
     if refusal is None:
         key = node.kind, _expected(node), *types, *((name, identity(value)) for name, value in node.attrs.items())

@@ -160,9 +160,21 @@ def note_work(site: Site, frame: LLVM, work: LLVM) -> None:
 def tick(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
     """Note work, and now and then leave if this call has been stopped, here or on another thread."""
     with _now_and_then(site, frame, work):
-        stopped = site.b.load_atomic(site.word(frame, STOPPED), "seq_cst", 8)
-        with site.b.if_then(site.b.icmp_signed("!=", stopped, I64(0))):
-            site.leave(status)
+        _leave_if_stopped(site, frame, status)
+
+
+@defines()
+def tick_and_share(site: Site, frame: LLVM, work: LLVM, status: LLVM, streams: LLVM) -> None:
+    """As `tick`, and also let other threads draw from the random streams whose locks this call holds."""
+    with _now_and_then(site, frame, work):
+        _leave_if_stopped(site, frame, status)
+        _ask_heap(site, frame, status, I64(-1), I64(0), I64(0), callee=streams)
+
+
+def _leave_if_stopped(site: Site, frame: LLVM, status: LLVM) -> None:
+    stopped = site.b.load_atomic(site.word(frame, STOPPED), "seq_cst", 8)
+    with site.b.if_then(site.b.icmp_signed("!=", stopped, I64(0))):
+        site.leave(status)
 
 
 @defines()
@@ -181,7 +193,7 @@ def free_buffer(site: Site, start: LLVM, owners: LLVM) -> LLVM:
     return buffer
 
 
-def _ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM) -> None:
+def _ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM, callee: LLVM | int = HEAP) -> None:
     """Call the Python half of the heap with three integers. It answers in the frame. If it raises, leave."""
     b = site.b
     with _in_python(site):
@@ -189,7 +201,7 @@ def _ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM) -> None:
             b.module, ir.FunctionType(I64, [I64, BYTES], True), "PyObject_CallFunction"
         )
         answer = b.call(
-            call, [b.load(site.word(frame, HEAP)), site.context.insert_const_string(b.module, "LLL"), *request]
+            call, [b.load(site.word(frame, callee)), site.context.insert_const_string(b.module, "LLL"), *request]
         )
         with b.if_else(failed := b.icmp_unsigned("==", answer, I64(0))) as (refused, given):
             with refused:
@@ -292,16 +304,16 @@ def release(site: Site, memory: LLVM) -> None:
 
 
 @defines()
-def multiply(site: Site, frame: LLVM, word: LLVM, matrices: LLVM, sizes: LLVM, strides: LLVM) -> None:
-    """Call the inner loop of `np.matmul` for one product. Its address and its data are in the frame."""
+def gufunc(site: Site, frame: LLVM, word: LLVM, arrays: LLVM, sizes: LLVM, strides: LLVM) -> None:
+    """Call the inner loop of one of NumPy's gufuncs for one turn. Its address and its data are in the frame."""
     b = site.b
 
     def listed(values: list[LLVM]) -> LLVM:
         return cgutils.alloca_once_value(b, cgutils.pack_array(b, values))
 
     item_size = I64(site.types[2].dtype.dtype.bitwidth // 8)
-    addresses = [b.ptrtoint(data, I64) for data, _ in site.unpack(2, matrices)]
+    addresses = [b.ptrtoint(data, I64) for data, _ in site.unpack(2, arrays)]
     counts = [I64(1), *(size for size, _ in site.unpack(3, sizes))]
-    steps = [*[I64(0)] * 3, *(b.mul(stride, item_size) for stride, _ in site.unpack(4, strides))]
+    steps = [*[I64(0)] * len(addresses), *(b.mul(stride, item_size) for stride, _ in site.unpack(4, strides))]
     loop, data = (b.load(site.word(frame, b.add(word, I64(offset)))) for offset in (0, 1))
     site.call_address(loop, VOID, listed(addresses), listed(counts), listed(steps), data)

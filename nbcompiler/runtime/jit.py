@@ -26,7 +26,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager, register_pass
 
 from nbcompiler.ir.literals import DTYPES
-from nbcompiler.runtime import entry, frames, scalars, threads, vector_math  # noqa: F401  (they define the intrinsics)
+from nbcompiler.runtime import draws, entry, frames, scalars, threads, vector_math  # noqa: F401  (they define intrinsics)
 from nbcompiler.runtime.llvm import INTRINSICS
 
 HANDWRITTEN = {"entry": entry, "threads": threads}

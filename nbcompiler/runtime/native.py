@@ -7,8 +7,6 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from nbcompiler.backends import cpu
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Node, Value
@@ -18,9 +16,10 @@ from nbcompiler.ops.regions import published, saved_values
 from nbcompiler.ops.slots import rebuild
 from nbcompiler.runtime.code import machine_code
 from nbcompiler.runtime.heap import Heap
-from nbcompiler.runtime.numpy_api import inner_loop
+from nbcompiler.runtime.numpy_api import routine_of
 from nbcompiler.runtime.pool import pool
 from nbcompiler.runtime.shortcut import make_shortcut
+from nbcompiler.runtime.streams import Streams
 from nbcompiler.runtime.tracebacks import raised_at
 
 Outcome = tuple[Node | None, list[Any]]
@@ -75,8 +74,9 @@ class NativeRegion:
             self._template[cpu.POOL] = ctypes.addressof(pool().words)
         for word, kernel in self.kernels.items():
             self._template[word] = kernel.address
-        for word, dtype in program.products.items():
-            self._template[word], self._template[word + 1] = inner_loop(np.matmul, dtype)
+        for word, node in program.routines.items():
+            self._template[word], self._template[word + 1] = routine_of(node)
+        self._uses_global_stream = any(node.inputs[0].is_constant for node in graph.find("random::draw"))
 
         self._pack = struct.Struct("=" + "".join(map(_format, graph.inputs))).pack_into
         self._arrays = [slot for slot, value in enumerate(graph.inputs) if isinstance(value.type, Array)]
@@ -103,16 +103,29 @@ class NativeRegion:
             words[slot] = owner = id(slots[slot])
             heap.given[owner] = slots[slot]
         self._pack(frame, 8 * cpu.FIRST_INPUT, *words)
+        streams = self._streams(objects, frame) if self.program.streams else None
         try:
+            if streams:
+                streams.take()
             self._entry(frame, frame, frame)  # the first is where Numba puts the result
         finally:  # a signal that came after the last poll is raised right here
+            if streams:
+                streams.give_back()
             heap.marked = None
             objects.write_back()
             for site, own in self._published(heap) if self._publications else ():
                 site.attrs["variable"].set(rebuild(site.inputs[0].type, iter(own), objects))
         return self._outcome(heap)
 
+    def _streams(self, objects: Marshal, frame: Any) -> Streams:
+        global_word = ctypes.addressof(frame) // 8 + self.program.streams + 1
+        streams = Streams(objects, global_word if self._uses_global_stream else None)
+        frame[self.program.streams] = id(streams)
+        return streams
+
     def shortcut(self) -> Callable[..., Any] | None:
+        if self.program.streams:
+            return None  # only Python can take their locks
         return make_shortcut(self._graph, self.program, self.code.address, self._template)
 
     def take_over(self, objects: Marshal, slots: Sequence[Any], frame: bytes, buffers: dict[int, Any]) -> Outcome:

@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.ir.graph import Node
+from nbcompiler.ops.arrays import dtype_of, gufunc_named
+from nbcompiler.ops.draws import address_for, capsule_pointer
+
 _POINTERS = ctypes.POINTER(ctypes.c_void_p)
 
 
@@ -21,14 +25,21 @@ class _Ufunc(ctypes.Structure):
     )
 
 
-def inner_loop(ufunc: np.ufunc, dtype: np.dtype[Any]) -> tuple[int, int]:
+def _inner_loop(ufunc: np.ufunc, dtype: np.dtype[Any]) -> tuple[int, int]:
     """The C function that NumPy itself runs for operands of one dtype, and the data that goes with it."""
     own, number = _Ufunc.from_address(id(ufunc)), ufunc.types.index(f"{dtype.char * ufunc.nin}->{dtype.char}")
     return own.functions[number], (own.data[number] if own.data else None) or 0
 
 
+def routine_of(node: Node) -> tuple[int, int]:
+    """The two words through which a primitive calls NumPy."""
+    if node.kind == "random::draw":
+        return address_for(node.attrs["routine"]) or 0, 0
+    ufunc = np.matmul if node.kind == "array::matmul" else gufunc_named(node.attrs["routine"])
+    return _inner_loop(ufunc, dtype_of(node.inputs[0]))
+
+
 def array_functions() -> int:
     """Where NumPy's table of functions on arrays is."""
-    read = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     table = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-    return int(read(("PyCapsule_GetPointer", ctypes.pythonapi))(table, None))
+    return int(capsule_pointer(table, None))

@@ -194,6 +194,30 @@ DRAWS = rows("""
 """)
 LIBRARY += [f"np.random.{draw}" for draw in (*DRAWS, "rand(n, 3)", "randn(n)", "randint(10, 99, n)", "random_sample()")]
 LIBRARY += ["np.random.seed(n)", *(f"rng.{draw}" for draw in (*DRAWS, "integers(0, 50, x.shape)", "permuted(x)"))]
+LIBRARY += ["np.random.default_rng(n).random(n)"]
+
+# Library calls where they stand alone, and native in a loop.
+LAPACK = rows("""
+    np.linalg.inv(s)  |  np.linalg.inv(s[::-1].T)  |  np.linalg.solve(s, p)  |  np.linalg.solve(s, v)
+    np.linalg.solve(s, x.T)  |  np.linalg.det(s)  |  np.linalg.cholesky(s)  |  np.linalg.inv(x @ p + 9 * np.eye(len(x)))
+""")
+FEW_DRAWS = rows("""
+    random()  |  random((2, 3))  |  uniform()  |  uniform(-1, h)  |  uniform(high=n, size=2)  |  standard_normal()
+    normal(e, h)  |  normal(size=3)  |  standard_exponential()  |  exponential(n)  |  laplace(h, n)  |  logistic(n, h)
+    gumbel(scale=h)  |  poisson(h)  |  poisson(40, 2)  |  choice(n)  |  choice(v)  |  choice([-1, 1], 2)
+""")
+GLOBAL_DRAWS = rows("""
+    rand()  |  rand(2, 1)  |  randn()  |  randn(3)  |  random_sample()  |  uniform(n, h)  |  randint(n)  |  randint(1)
+    randint(-5, 7, 2)  |  randint(2**32)  |  randint(-2**63, 2**63 - 1)  |  randint(2**32 + 1)
+""")
+GENERATOR_DRAWS = rows("""
+    integers(n)  |  integers(1)  |  integers(-5, 7, 2)  |  integers(2**32)  |  integers(2**32 + 1)  |  lognormal(h, n)
+    integers(n, 5, endpoint=True)  |  integers(-2**63, 2**63 - 1, endpoint=True)  |  standard_gamma(h)  |  gamma(3, h)
+    beta(h, n)  |  chisquare(n)  |  standard_t(n)  |  standard_cauchy()  |  rayleigh(h)  |  weibull(n)  |  pareto(n)
+    geometric(h)  |  geometric(0.01)
+""")
+GLOBAL_DRAWS = [f"np.random.{draw}" for draw in (*FEW_DRAWS, *GLOBAL_DRAWS)]
+GENERATOR_DRAWS = [f"rng.{draw}" for draw in (*FEW_DRAWS, *GENERATOR_DRAWS)]
 
 # Calls at the edge of what a decomposition covers, or that NumPy refuses. Only the outcome is promised.
 ODD = rows("""

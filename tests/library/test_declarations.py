@@ -34,7 +34,9 @@ def test_every_op_has_a_row():
 def numpys_signature(subject):
     owner, _, name = subject.partition(".") if isinstance(subject, str) else (None, "", "")
     try:
-        return inspect.signature(getattr(getattr(np, owner), name) if owner else subject)
+        return inspect.signature(
+            getattr(getattr(np.random if owner == "Generator" else np, owner), name) if owner else subject
+        )
     except ValueError:  # older versions do not describe their C functions
         return None
 

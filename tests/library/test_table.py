@@ -44,8 +44,8 @@ def test_a_native_row(text):
     sweep(row(text), chosen(text, 4), "native")
 
 
-@pytest.mark.parametrize("text", table.MATRIX_PRODUCTS)
-def test_a_matrix_product_is_native_unless_it_stands_alone(text):
+@pytest.mark.parametrize("text", [*table.MATRIX_PRODUCTS, *table.LAPACK, *table.GLOBAL_DRAWS, *table.GENERATOR_DRAWS])
+def test_a_call_of_numpys_routine_is_native_unless_it_stands_alone(text):
     sweep(row(text), USUAL, "library")
     sweep(row(text, in_loop=True), chosen(text, 4), "native")
 

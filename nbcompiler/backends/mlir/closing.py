@@ -15,9 +15,10 @@ from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.ir.graph import Block, Graph, Node
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.ir.types import Literal
+from nbcompiler.ir.types import Literal, Type, leaves
 from nbcompiler.ops.slots import is_native
-from nbcompiler.passes.place import warm_blocks
+from nbcompiler.ops.typeof import GENERATOR
+from nbcompiler.passes.place import ROUTINES, warm_blocks
 from nbcompiler.passes.predict import predict
 
 STRUCTURE = ("prim::Constant", "prim::Uninitialized", "prim::Raise", "prim::If")
@@ -30,6 +31,10 @@ def _warm_nodes(block: Block) -> Iterator[Node]:
             yield from _warm_nodes(inner)
 
 
+def _is_held(type_: Type) -> bool:
+    return is_native(type_) and GENERATOR not in leaves(type_)
+
+
 def _obstacle(node: Node) -> str | None:
     if node.kind == "py::publish":
         return f"it sets the variable {node.attrs['variable'].name}, which is outside the function"
@@ -40,10 +45,10 @@ def _obstacle(node: Node) -> str | None:
         return f"{getattr(callee, '__name__', 'this call')}{'()' if callee else ''} runs in Python"
     if node.kind not in (*STRUCTURE, "py::peek"):
         prediction = predict(node)
-        if prediction.refusal or "array::library" in prediction.primitives:
+        if prediction.refusal or prediction.primitives & {"array::library", *ROUTINES}:
             return prediction.refusal or "it calls one of NumPy's own routines"
-    if node.kind != "prim::Constant" and not all(is_native(value.type) for value in node.outputs):
-        return f"native code cannot hold {', '.join(str(v.type) for v in node.outputs if not is_native(v.type))}"
+    if node.kind != "prim::Constant" and not all(_is_held(value.type) for value in node.outputs):
+        return f"native code cannot hold {', '.join(str(v.type) for v in node.outputs if not _is_held(v.type))}"
     return None
 
 
@@ -53,7 +58,7 @@ def check_native(graph: Graph, header: SourceRange) -> None:
         if reason := _obstacle(node):
             raise refusal(reason, node.source or header)
     for value in graph.outputs:
-        if not value.is_constant and not is_native(value.type):
+        if not value.is_constant and not _is_held(value.type):
             raise refusal(f"it returns {value.type}", header)
 
 
@@ -73,7 +78,7 @@ def lift_globals(graph: Graph) -> list[tuple[Node, Any]]:
 def as_one_region(graph: Graph) -> Graph:
     """A graph whose only node is a region that holds all of this one."""
     for value in graph.inputs:
-        if not is_native(value.type):  # only a path that raises can be using it
+        if not _is_held(value.type):  # only a path that raises can be using it
             value.type = Literal(None)
     if graph.outputs[0].is_constant:
         graph.outputs[0].type = Literal(graph.outputs[0].constant)

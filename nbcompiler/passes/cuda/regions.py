@@ -18,7 +18,7 @@ ON_ELEMENTS = {"array::load", "array::store", "array::assign", "array::matmul", 
 
 
 def form_device_regions(graph: Graph) -> None:
-    _DevicePlacer(graph).block(graph.block)
+    _DevicePlacer(graph, "cuda").block(graph.block)
     for region in graph.find("prim::Region"):
         region.attrs["device"] = "cuda"
 

@@ -1,0 +1,54 @@
+"""The locks of the random streams that one call of a region may draw from.
+
+NumPy locks a bit generator for each call. That would cost native code more than the draw, so a region holds its locks
+throughout, and lets go of them for a moment whenever it polls for signals.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import time
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ops.draws import bit_generator_of, bitgen_address
+from nbcompiler.ops.heap import Marshal
+
+SECONDS_FOR_OTHERS = 1e-4
+"""Python's locks are not fair. This is long enough for a thread that waits for one to wake up."""
+
+_acquire, _release = methodcaller("acquire"), methodcaller("release")
+
+
+class Streams:
+    """Also tells native code where each stream's `bitgen_t` is.
+
+    A generator has one word in the heap for that. `np.random`, if the region draws from it, has `global_word`.
+    """
+
+    def __init__(self, objects: Marshal, global_word: int | None) -> None:
+        copied = objects.copied.values()
+        self.words: dict[int, Any] = {c.address: c.original for c in copied if c.type.cls is np.random.Generator}
+        self.words |= {global_word: None} if global_word else {}
+        self.bit_generators: dict[int, np.random.BitGenerator] = {}
+        """Kept alive here, since another thread may replace that of `np.random`."""
+        self.held: list[Any] = []
+
+    def take(self) -> None:
+        self.bit_generators = {word: bit_generator_of(generator) for word, generator in self.words.items()}
+        for word, bit_generator in self.bit_generators.items():
+            ctypes.c_void_p.from_address(8 * word).value = bitgen_address(bit_generator)
+        # All regions lock in one order. No Python runs between a lock and its listing, so no interrupt can part them.
+        self.held.extend(filter(_acquire, sorted({each.lock for each in self.bit_generators.values()}, key=id)))
+
+    def give_back(self) -> None:
+        releases, self.held = map(_release, self.held), []
+        list(releases)
+
+    def __call__(self, *_: int) -> None:
+        """Called by native code, to give other threads a turn."""
+        self.give_back()
+        time.sleep(SECONDS_FOR_OTHERS)
+        self.take()
