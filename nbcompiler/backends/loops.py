@@ -283,8 +283,8 @@ class LoopWriter(Writer):
     def write_reshape(self, node: Node) -> None:
         """A new array that is known by no other shape stays whole, as what `flatten` gives does in NumPy."""
         source, *sizes = node.inputs
-        is_whole = source.node.kind == "array::empty" and source.node.block is node.block
-        is_whole = is_whole and all(user is node or user.kind in (*ACCESSES, "prim::FusionGroup") for user in source.users)
+        others = {user.kind for user in source.users if user is not node} - {*ACCESSES, "prim::FusionGroup"}
+        is_whole = source.node.kind == "array::empty" and source.node.block is node.block and not others
         self.views += 1
         base, view = self.arrays[source], "0" if is_whole else str(self.views)
         self.lay_out(node.output, self.fresh(node.output.hint), base.data, base.owner, view, sizes)

@@ -6,6 +6,7 @@ A decomposition is also its own type rule: inference runs it on a scratch graph 
 from nbcompiler.library import (  # noqa: F401  (importing a family registers it)
     attributes,
     builtins,
+    counting,
     creation,
     differences,
     einsum,

@@ -10,17 +10,15 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import ARRAY_DTYPES, NUMPY_SCALARS, dtype_name, is_array_dtype
 from nbcompiler.ir.types import F64, Array
+from nbcompiler.library.conversions import as_index, checked_cast, each_option
 from nbcompiler.library.traced import (
     Choice,
     Traced,
     Tracer,
     Unsupported,
-    as_index,
-    checked_cast,
     class_of,
     constant,
     describe,
-    each_option,
     is_array,
     is_complex,
     machine_value,

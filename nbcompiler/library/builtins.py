@@ -12,6 +12,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import F64, I64, NEVER, PYTHON_SCALARS, Literal, Scalar, widen
 from nbcompiler.library import complexes, containers, numbers  # noqa: F401  (importing it registers its rules)
+from nbcompiler.library.conversions import checked_cast, merge
 from nbcompiler.library.objects import read_field
 from nbcompiler.library.operators import holds, operate, truth
 from nbcompiler.library.registry import implements, method
@@ -22,14 +23,12 @@ from nbcompiler.library.traced import (
     Traced,
     Tracer,
     Unsupported,
-    checked_cast,
     class_of,
     constant,
     describe,
     is_array,
     is_complex,
     machine_value,
-    merge,
     python_class,
     type_of_traced,
 )

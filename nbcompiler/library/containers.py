@@ -12,19 +12,11 @@ import numpy as np
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64, NEVER, Record, Ref, Union, widen
+from nbcompiler.library.conversions import as_index
 from nbcompiler.library.objects import new_block, prepare_write, read_field, set_word, word, write_field
 from nbcompiler.library.registry import lowers, on_class
 from nbcompiler.library.sequences import ITEMS_OF_BOXES, Items, checked_index
-from nbcompiler.library.traced import (
-    UNDEFINED,
-    Box,
-    Lazy,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
-    as_index,
-)
+from nbcompiler.library.traced import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.heap import CAPACITY, ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words
 from nbcompiler.ops.python import DictWalk
 

@@ -13,8 +13,9 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64, Scalar
 from nbcompiler.library.arithmetic import is_finite
 from nbcompiler.library.broadcast import converted, rank, sizes_of
+from nbcompiler.library.conversions import as_index
 from nbcompiler.library.creation import as_array
-from nbcompiler.library.traced import Number, Traced, Tracer, Unsupported, as_index, class_of, constant, is_array
+from nbcompiler.library.traced import Number, Traced, Tracer, Unsupported, class_of, constant, is_array
 from nbcompiler.ops.builder import is_small
 from nbcompiler.ops.draws import EXPONENTIAL, GAUSS, address_for
 

@@ -10,11 +10,12 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64
 from nbcompiler.library.broadcast import converted, native_dtype, stored
 from nbcompiler.library.calls import native, native_only
+from nbcompiler.library.conversions import as_index
 from nbcompiler.library.creation import checked_sizes, strong_dtype
 from nbcompiler.library.formulas import formula, require, traced
 from nbcompiler.library.indexing import subscript
 from nbcompiler.library.sequences import range_length
-from nbcompiler.library.traced import Traced, Tracer, Unsupported, as_index, constant, is_array, python_class
+from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, is_array, python_class
 from nbcompiler.ops.builder import Indices
 
 

@@ -10,11 +10,12 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
 from nbcompiler.library import broadcast, parallel
 from nbcompiler.library.broadcast import Axis, array_argument, check_writable, element, pointwise, rank, stored
+from nbcompiler.library.conversions import as_index
 from nbcompiler.library.creation import as_array
 from nbcompiler.library.masks import picked_by, spread_out
 from nbcompiler.library.registry import lowers
 from nbcompiler.library.sequences import checked_index, pick, wrapped
-from nbcompiler.library.traced import Choice, Traced, Tracer, Unsupported, as_index, is_array, python_class
+from nbcompiler.library.traced import Choice, Traced, Tracer, Unsupported, is_array, python_class
 from nbcompiler.library.ufuncs import holds_everywhere
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices

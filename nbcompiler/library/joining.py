@@ -12,11 +12,12 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.library import broadcast
 from nbcompiler.library.broadcast import Axis, array_argument, one_axis, rank, view
 from nbcompiler.library.calls import native
+from nbcompiler.library.conversions import as_index
 from nbcompiler.library.creation import as_array, checked_sizes
 from nbcompiler.library.formulas import formula
 from nbcompiler.library.indexing import getitem
 from nbcompiler.library.rearrange import expand_dims, ravel, reshaped
-from nbcompiler.library.traced import Traced, Tracer, Unsupported, as_index, constant, is_array
+from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, is_array
 from nbcompiler.library.ufuncs import common_dtype
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, replaced

@@ -8,6 +8,7 @@ from types import CellType
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import ANY, B8, I64, NEVER, Literal, Ref, Type
+from nbcompiler.library.conversions import as_index, from_slots, holds_type, merge, to_slots
 from nbcompiler.library.registry import lowers, narrow, on_class
 from nbcompiler.library.traced import (
     UNDEFINED,
@@ -18,13 +19,8 @@ from nbcompiler.library.traced import (
     Traced,
     Tracer,
     Unsupported,
-    as_index,
     class_of,
     describe,
-    from_slots,
-    holds_type,
-    merge,
-    to_slots,
     type_of_traced,
 )
 from nbcompiler.ops.heap import entry_width, offset_of, words_in

@@ -14,12 +14,13 @@ from nbcompiler.ir.schema import Effect, Level, declare
 from nbcompiler.library import broadcast
 from nbcompiler.library.broadcast import Axis, access_of, array_argument, axes_of, one_axis, rank, view
 from nbcompiler.library.calls import leave_to_library, native
+from nbcompiler.library.conversions import as_index
 from nbcompiler.library.creation import copied, is_c_contiguous
 from nbcompiler.library.formulas import axis_number, fixed, formula
 from nbcompiler.library.indexing import getitem
 from nbcompiler.library.numbers import checked
 from nbcompiler.library.registry import attribute, lowers
-from nbcompiler.library.traced import Traced, Tracer, Unsupported, as_index
+from nbcompiler.library.traced import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, fresh_type
 

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import Effect, Level, bind, declare, split_arguments
-from nbcompiler.library.traced import Box, Choice, Traced, Tracer, Unsupported, describe, is_array, is_complex, merge
+from nbcompiler.library.conversions import merge
+from nbcompiler.library.traced import Box, Choice, Traced, Tracer, Unsupported, describe, is_array, is_complex
 
 F = TypeVar("F", bound=Callable[..., Any])
 

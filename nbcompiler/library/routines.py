@@ -37,7 +37,7 @@ routines(
     *_named(scipy.special, "logsumexp softmax log_softmax"),
 )
 routines(
-    *_named(np, "unique union1d intersect1d setdiff1d setxor1d bincount trim_zeros delete insert"),
+    *_named(np, "unique union1d intersect1d setdiff1d setxor1d trim_zeros delete insert"),
     *_named(np, "tril_indices triu_indices"),
     "compress",
     is_sized_by_data=True,

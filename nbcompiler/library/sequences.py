@@ -10,6 +10,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.broadcast import Axis, rank, same_size, view
+from nbcompiler.library.conversions import as_index, merge
 from nbcompiler.library.numbers import checked
 from nbcompiler.library.registry import implements, lowers
 from nbcompiler.library.traced import (
@@ -20,12 +21,10 @@ from nbcompiler.library.traced import (
     Traced,
     Tracer,
     Unsupported,
-    as_index,
     class_of,
     constant,
     describe,
     is_array,
-    merge,
     python_class,
 )
 from nbcompiler.ops.typeof import fields_of

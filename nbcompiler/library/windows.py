@@ -12,11 +12,12 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.broadcast import array_argument, axes_of, one_axis, rank, read_only_view, sizes_of
 from nbcompiler.library.calls import native, native_only
+from nbcompiler.library.conversions import as_index
 from nbcompiler.library.creation import as_array, checked_sizes
 from nbcompiler.library.formulas import formula
 from nbcompiler.library.numbers import checked
 from nbcompiler.library.rearrange import reshaped
-from nbcompiler.library.traced import Traced, Tracer, Unsupported, as_index, constant
+from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant
 from nbcompiler.ops.arrays import array_type
 from nbcompiler.ops.builder import fresh_type
 

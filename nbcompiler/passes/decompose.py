@@ -22,18 +22,10 @@ from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Level
 from nbcompiler.ir.types import CHECKPOINT, NEVER, SPAN, Array, Ref, Type, leaves, without_symbols
+from nbcompiler.library.conversions import from_slots, to_slots
 from nbcompiler.library.registry import narrow, trace
 from nbcompiler.library.sequences import items_of, range_fields
-from nbcompiler.library.traced import (
-    UNDEFINED,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
-    from_slots,
-    machine_value,
-    to_slots,
-)
+from nbcompiler.library.traced import UNDEFINED, Number, Traced, Tracer, Unsupported, machine_value
 from nbcompiler.ops.python import IN_PLACE
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.slots import slot_types

@@ -38,6 +38,8 @@ READ_AHEAD = ("py::peek", "py::entry")
 """The host reads these before a region starts."""
 ROUTINES = frozenset(["random::draw", "array::lapack"])
 """Primitives that only call NumPy's own routine. What they gain is that a loop around them can be native."""
+FEW_TURNS = 8
+"""So few of those calls take less time than entering a region does."""
 
 
 TOO_SMALL = "it is too little work to leave Python for"
@@ -126,6 +128,15 @@ def _is_library_call(node: Node) -> bool:
     subjects = types[:1] if node.kind in ("py::method", "py::getattr", "py::getitem", "py::setitem") else types
     is_on_array = any(isinstance(type_, Array) or type_ in NUMPY_OBJECTS for type_ in subjects)
     return node.kind.startswith("py::") and node.kind != "py::snippet" and is_on_array and numeric
+
+
+def _may_be_long(node: Node) -> bool:
+    """Whether a node is a loop that is not known to take just a few turns."""
+    items = node.inputs[0].type if node.kind == "prim::Loop" else None
+    if isinstance(items, Record) and items.cls is range:
+        bounds = [field.value for field in items.fields if isinstance(field, Literal)]
+        return len(bounds) < len(items.fields) or bool(range(*bounds)[FEW_TURNS:])
+    return items is not None
 
 
 def _multiplies(node: Node) -> bool:
@@ -232,7 +243,7 @@ class Placer:
         return not self.for_loops.isdisjoint(self.warm_nodes([node]))
 
     def loops_over_routine(self, run: list[Node]) -> bool:
-        return any(node.kind == "prim::Loop" and self.calls_routine(node) for node in self.warm_nodes(run))
+        return any(_may_be_long(node) and self.calls_routine(node) for node in self.warm_nodes(run))
 
     def block(self, block: Block) -> None:
         for may_compile, run in self.runs(block):

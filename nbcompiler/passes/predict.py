@@ -15,19 +15,11 @@ from nbcompiler.ir.literals import identity
 from nbcompiler.ir.schema import Level
 from nbcompiler.ir.sizes import Extent, Size
 from nbcompiler.ir.types import ANY, I64, NEVER, Array, Literal, Object, Record, Ref, Scalar, Type, alternatives
+from nbcompiler.library.conversions import from_slots
 from nbcompiler.library.extents import named_extent
 from nbcompiler.library.registry import may_be_native, narrow, trace
 from nbcompiler.library.sequences import items_of
-from nbcompiler.library.traced import (
-    NeedsConstant,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
-    from_slots,
-    is_array,
-    type_of_traced,
-)
+from nbcompiler.library.traced import NeedsConstant, Number, Traced, Tracer, Unsupported, is_array, type_of_traced
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.slots import is_native, slot_types

@@ -113,6 +113,7 @@ INDEXING = rows("""
     v[:-n]  |  z[()]  |  v[::n]  |  x[0] = v  |  x[:, 1] = 1  |  x[1:, 1:] = y[:-1, :-1]  |  x[...] = e  |  x[1, n] = h
     v[:2] = [1, 0]  |  x[::-1] = x  |  x[mask] = 0  |  x[mask] = y[mask]  |  x[x > 0] *= 2  |  x[i] = v  |  x[j, j] = y
     t[:, mask] = 1  |  v[i] += 1  |  x.fill(1)  |  np.nonzero(v)  |  x.nonzero()  |  np.where(t)  |  np.flatnonzero(x)
+    np.bincount(abs(j[0]), v)  |  np.bincount(abs(i), minlength=9)  |  np.bincount(mask[0])  |  np.bincount(i * 0 + n)
     np.argwhere(x)  |  np.extract(mask, x)  |  np.take(x, i)  |  x.take(j, 1)  |  np.take(x, 1, 0)
     np.take(v, i * 3, mode="wrap")  |  np.take(v, [9, -9], mode="clip")  |  np.put_along_axis(x, j, y, 0)
     np.compress(v > 0, x, 1)  |  np.fill_diagonal(x, 1)  |  np.putmask(x, mask, 1)  |  np.copyto(x, v)
@@ -160,7 +161,7 @@ LIBRARY = rows("""
     np.partition(v, n)  |  v.partition(1)  |  np.argpartition(x, 1, axis=0)  |  v.argpartition(n)  |  np.lexsort((v, w))
     np.searchsorted(v, x)  |  v.searchsorted(h)  |  np.digitize(x, [0, 1, 2])  |  np.isin(x, v)  |  np.unique(x)
     np.unique(v, return_counts=True)  |  np.union1d(v, w)  |  np.intersect1d(v, w)  |  np.setdiff1d(x, v)
-    np.setxor1d(v, w)  |  np.bincount(j[0], v)  |  np.trim_zeros(v)  |  np.histogram(x, 20)  |  np.histogram2d(v, w, n)
+    np.setxor1d(v, w)  |  np.trim_zeros(v)  |  np.histogram(x, 20)  |  np.histogram2d(v, w, n)
     np.histogram_bin_edges(v)  |  np.median(x, 0)  |  np.percentile(x, [25, 75], 1)  |  np.quantile(v, h)
     np.nanmedian(x)  |  np.nanpercentile(x, 90)  |  np.nanquantile(x, h, axis=0)  |  np.cov(x)  |  np.corrcoef(v, w)
     np.interp(x, np.arange(v.size), v)  |  np.convolve(v, i)  |  np.correlate(v, w, "same")  |  np.polyval(v, x)

@@ -339,3 +339,9 @@ except KeyboardInterrupt:
 
 def test_an_interrupt_leaves_the_stream_unlocked_and_where_the_loop_stopped():
     assert json.loads(output_of(INTERRUPT)) == [True, True]
+
+
+def test_a_few_draws_are_not_worth_a_region():
+    source = "def f(rng):\n    for _ in range({}): x = rng.random()\n    return x"
+    for turns, placement in ((2, "library"), (200, "native")):
+        check(source.format(turns), (np.random.default_rng(0),), placement=placement)
