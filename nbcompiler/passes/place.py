@@ -39,7 +39,7 @@ READ_AHEAD = ("py::peek", "py::entry")
 ROUTINES = frozenset(["random::draw", "array::lapack"])
 """Primitives that only call NumPy's own routine. What they gain is that a loop around them can be native."""
 FEW_TURNS = 8
-"""So few of those calls take less time than entering a region does."""
+"""So few of those calls take less time than entering a region, which matters if a loop of the host repeats it."""
 
 
 TOO_SMALL = "it is too little work to leave Python for"
@@ -130,13 +130,11 @@ def _is_library_call(node: Node) -> bool:
     return node.kind.startswith("py::") and node.kind != "py::snippet" and is_on_array and numeric
 
 
-def _may_be_long(node: Node) -> bool:
-    """Whether a node is a loop that is not known to take just a few turns."""
-    items = node.inputs[0].type if node.kind == "prim::Loop" else None
-    if isinstance(items, Record) and items.cls is range:
-        bounds = [field.value for field in items.fields if isinstance(field, Literal)]
-        return len(bounds) < len(items.fields) or bool(range(*bounds)[FEW_TURNS:])
-    return items is not None
+def _takes_few_turns(loop: Node) -> bool:
+    items = loop.inputs[0].type
+    fields = items.fields if isinstance(items, Record) and items.cls is range else ()
+    bounds = [field.value for field in fields if isinstance(field, Literal)]
+    return len(bounds) == 3 and bounds[2] != 0 and not range(*bounds)[FEW_TURNS:]
 
 
 def _multiplies(node: Node) -> bool:
@@ -243,7 +241,8 @@ class Placer:
         return not self.for_loops.isdisjoint(self.warm_nodes([node]))
 
     def loops_over_routine(self, run: list[Node]) -> bool:
-        return any(_may_be_long(node) and self.calls_routine(node) for node in self.warm_nodes(run))
+        loops = [node for node in self.warm_nodes(run) if node.kind == "prim::Loop" and self.calls_routine(node)]
+        return any(not (loops_in_task(run[0]) and _takes_few_turns(loop)) for loop in loops)
 
     def block(self, block: Block) -> None:
         for may_compile, run in self.runs(block):

@@ -341,7 +341,14 @@ def test_an_interrupt_leaves_the_stream_unlocked_and_where_the_loop_stopped():
     assert json.loads(output_of(INTERRUPT)) == [True, True]
 
 
-def test_a_few_draws_are_not_worth_a_region():
-    source = "def f(rng):\n    for _ in range({}): x = rng.random()\n    return x"
+def test_a_few_draws_in_a_loop_of_the_host_are_not_worth_a_region():
+    source = """
+    def f(rng, a):
+        for i in range(3):
+            a.sort()
+            for _ in range({}):
+                a[i] += rng.random()
+    """
     for turns, placement in ((2, "library"), (200, "native")):
-        check(source.format(turns), (np.random.default_rng(0),), placement=placement)
+        f = check(source.format(turns), arguments := (np.random.default_rng(0), np.ones(3)), placement="library")
+        assert f.explain(*arguments).lines[-1].placement == placement
