@@ -62,7 +62,7 @@ def length():
     def passes(lines):
         body = "".join(f"    x = x * {k}.5 + y\n    if s > {k}:\n        s -= 1\n" for k in range(lines // 3))
         f = nbcompiler.define(f"def f(x, y, s):\n{body}    return x, s").f
-        return min(sum(stage.seconds for stage in f.stages(np.ones(5), np.ones(5), 3)) for _ in range(2))
+        return min(sum(stage.seconds for stage in f.stages(np.ones(5), np.ones(5), 3)) for _ in range(4))
 
     print(f"the passes on 600 lines: {passes(600) / passes(60):.1f} times their time on 60")
 

@@ -167,7 +167,9 @@ class Ranges:
         """Whether a variable starts small and moves in small steps. It would take years to come near overflowing."""
         if value not in self._counters:
             seen, pending = {value}, [value]
-            while pending and (sources := _counted_from(pending[-1])) is not None:
+            while pending and self._counters.get(last := pending[-1], True):
+                if (sources := [] if last in self._counters else _counted_from(last)) is None:
+                    break
                 pending = [*pending[:-1], *(source for source in sources if source not in seen)]
                 seen.update(sources)
             self._counters[value] = not pending

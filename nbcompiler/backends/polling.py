@@ -38,6 +38,17 @@ def is_brief(loop: Loop) -> bool:
     return loop.is_generated or (_is_light(loop) and _walks_with(loop, loop.item))
 
 
+def _is_counted_whole(loop: Loop) -> bool:
+    """Whether a loop ticks once before it starts. That tick counts the turn of the loop around it too."""
+    outer = enclosing_loops(loop.node)
+    is_repeated = bool(outer) and (not outer[0].is_generated or len(outer) == 2)
+    return is_repeated and is_brief(loop) and loop.stop.constant != FOREVER
+
+
+def _cost(loop: Loop) -> int:
+    return 1 + sum(map(own_cost, loop.body.walk()))
+
+
 def _walker(loop: Loop) -> Value | None:
     """A variable of a `while` loop that walks along an array in equal steps."""
     for carried in loop.carried if _is_light(loop) else ():
@@ -55,11 +66,11 @@ class PollingWriter(LoopWriter):
     @contextmanager
     def repeating(self, loop: Loop, flags: list[str], counter: str | None, stop: str = "") -> Iterator[None]:
         node, outer = loop.node, enclosing_loops(loop.node)
-        cost, turns = 1 + sum(map(own_cost, loop.body.walk())), super().repeating(loop, flags, counter)
+        cost, turns = _cost(loop), super().repeating(loop, flags, counter)
         if is_brief(loop):
-            if outer and (not outer[0].is_generated or len(outer) == 2) and loop.stop.constant != FOREVER:
-                count = f"minimum({self.operand(loop.stop)} - {self.operand(loop.start)}, {2**30})"
-                self.tick(node, f"{count} * {cost * (BLOCK if has_loop(loop.body) else 1)}")
+            if _is_counted_whole(loop):
+                count = f"minimum(maximum({self.operand(loop.stop)} - {self.operand(loop.start)}, 0), {2**30})"
+                self.tick(node, f"{count} * {cost * (BLOCK if has_loop(loop.body) else 1)} + {_cost(outer[0])}")
             with turns:
                 yield
         elif walker := _walker(loop):
@@ -77,5 +88,6 @@ class PollingWriter(LoopWriter):
                     yield
         else:
             with turns:
-                self.tick(node, str(cost))
+                if not any(inner.kind == "prim::Loop" and _is_counted_whole(Loop(inner)) for inner in loop.body):
+                    self.tick(node, str(cost))
                 yield

@@ -12,6 +12,7 @@ ENDLESS = {
     "a counted loop": "for i in range(n):\n        x[0] += 1.0",
     "a stride of zero": "for i in range(n):\n        x[i * (n - 2**60)] += 1.0",
     "inner loops that walk": "for i in range(n):\n        j = 9**6\n        while j:\n            x[j] += 1; j -= 1",
+    "empty inner loops": "for i in range(n):\n        for j in range(len(x), 5):\n            x[j] += 1.0",
     "an inner loop": "for i in range(2):\n        for j in range(n):\n            x[0] += 1.0",
     "short inner loops": "for i in range(n):\n        for j in range(len(x)):\n            x[j] += 1.0",
     "threaded kernels in a loop": "for i in range(n):\n        x[:] = np.sin(x) + 1",
