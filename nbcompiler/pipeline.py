@@ -39,6 +39,7 @@ from nbcompiler.passes.cuda.split import split_columns, split_totals
 from nbcompiler.passes.cuda.transfers import insert_transfers
 from nbcompiler.passes.dce import remove_dead_code
 from nbcompiler.passes.decompose import decompose
+from nbcompiler.passes.distribute import distribute_loops
 from nbcompiler.passes.edges import peel_edges
 from nbcompiler.passes.flatten import flatten_branches
 from nbcompiler.passes.fold import fold_constants
@@ -159,6 +160,8 @@ CPU_LOOPS = (
     Pass("loops", remove_dead_code, on_cpu),
     Pass("loops", contract_arrays, on_cpu),
     Pass("loops", reuse_arrays, on_cpu),  # after contracting, since a row of scratch space is better still
+    Pass("loops", distribute_loops, on_cpu),
+    Pass("loops", remove_dead_code, on_cpu),
     Pass("loops", form_kernels, on_cpu),
     Pass("loops", carry_recurrences, on_cpu_with_kernels),  # after kernels, since a carried value forbids threads
     Pass("loops", peel_edges, on_cpu_with_kernels),  # after kernels, since each thread's range has its own edges

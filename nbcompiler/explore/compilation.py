@@ -26,7 +26,15 @@ OPTIONAL = frozenset(
     {
         *("contract arrays", "eliminate common subexpressions", "form kernels", "fuse arrays", "hoist invariants"),
         *("merge loops", "peel edges", "remove checks", "split reductions"),
-        *("carry recurrences", "flatten branches", "hoist guards", "merge parts", "reuse arrays", "version loops"),
+        *(
+            "carry recurrences",
+            "flatten branches",
+            "hoist guards",
+            "distribute loops",
+            "merge parts",
+            "reuse arrays",
+            "version loops",
+        ),
         *("fuse for threads", "merge nests", "split columns", "split totals"),
     }
 )

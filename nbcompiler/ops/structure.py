@@ -98,7 +98,8 @@ declare("prim::Uninitialized", "", Level.ALL)
 # `usual`: the condition is predicted to hold. Of a generic one, only the first block is compiled.
 declare("prim::If", "condition", Level.ALL, blocks=2, attributes={"usual": bool}, check=_check_if)
 declare("prim::Try", "", Level.GENERIC, blocks=2, check=_check_if)
-_LOOP = {"role": str, "across": str}  # `across`: how a GPU shares out its turns
+# `across`: how a GPU shares out its turns. `batched`: each turn is a batch of the turns of a loop of the user's.
+_LOOP = {"role": str, "across": str, "batched": bool}
 declare("prim::Loop", "iterable, enter, *carried", Level.ALL, blocks=1, attributes=_LOOP, check=_check_loop)
 declare("prim::Raise", "*error_and_cause", Level.GENERIC, effects=Effect.RAISES, evaluate=_raise)
 

@@ -26,7 +26,11 @@ def form_kernels(graph: Graph) -> None:
     aliases = Aliases()
     for node in graph.find("prim::Loop"):
         loop = Loop(node)
-        if node.graph is not graph or any(outer.is_generated for outer in enclosing_loops(node)):
+        if (
+            node.graph is not graph
+            or "batched" in node.attrs
+            or any(outer.is_generated for outer in enclosing_loops(node))
+        ):
             continue
         if not loop.is_generated and (obstacle := obstacle_to_threads(loop, aliases)):
             is_spare = node.parent and node.parent.attrs.get("usual") and node.block is node.parent.blocks[1]

@@ -113,3 +113,33 @@ def test_a_loop_that_runs_in_slices_takes_every_turn():
         return total
     """
     check(source, (0, 65_536), (-1, 65_536), (7, 2**62), (2**63 - 70_000, 2**63 - 1), (5, 5))
+
+
+SEARCH = """
+def f(a, start, stop):
+    total, best = 0.0, 1
+    for i in range(start, stop):
+        n, steps = abs(i) + 1, 0
+        while n > 1:
+            n, steps = n // 3, steps + 1
+        {}
+    return total, best
+"""
+
+# Each row: what a turn does with its search, and whether the searches may be run ahead.
+COMBINED = {
+    "a sum, in order": ("total += a[steps] / 3", True),
+    "a best so far": ("if steps > best: best, total = steps, float(i)", True),
+    "an index that fails on a late turn": ("total += a[i // 1000]", True),
+    "an int that outgrows 64 bits": ("best = best + steps + 2**49", True),
+    "a step that may raise": ("total = math.sqrt(total - steps + 9)", False),
+    "a write": ("a[0] += steps; best += 1", False),
+}
+
+
+@pytest.mark.parametrize("name", COMBINED)
+def test_the_independent_part_of_a_loop_that_accumulates_is_a_kernel(name):
+    step, is_shared = COMBINED[name]
+    f = check(SEARCH.format(step), (A, 0, 0), (A, 9, 2), (A, -7, 30), stages=True)
+    check(SEARCH.format(step), (A, 3, 2**14 + 3), (A, -5, 41_000), slack=0)
+    assert bool(f.stages(A, 0, 9)[-1].graph.find("prim::FusionGroup")) == is_shared
