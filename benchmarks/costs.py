@@ -62,9 +62,12 @@ def length():
     def passes(lines):
         body = "".join(f"    x = x * {k}.5 + y\n    if s > {k}:\n        s -= 1\n" for k in range(lines // 3))
         f = nbcompiler.define(f"def f(x, y, s):\n{body}    return x, s").f
-        return min(sum(stage.seconds for stage in f.stages(np.ones(5), np.ones(5), 3)) for _ in range(4))
+        return sum(stage.seconds for stage in f.stages(np.ones(5), np.ones(5), 3))
 
-    print(f"the passes on 600 lines: {passes(600) / passes(60):.1f} times their time on 60")
+    # Ten short ones take about as long as a long one, so both meet as much of the machine's noise.
+    rounds = [(passes(600), sum(passes(60) for _ in range(10)) / 10) for _ in range(4)]
+    long, short = map(min, zip(*rounds))
+    print(f"the passes on 600 lines: {long / short:.1f} times their time on 60")
 
 
 if __name__ == "__main__":
