@@ -35,7 +35,7 @@ def fits_on_stack(allocation: Node) -> bool:
 def offset_from_counter(index: Value, loop: Loop, form: Forms) -> Linear | None:
     """What must be added to the counter to give an index, if that is the same on every turn."""
     offset = form(index) - form(loop.item)
-    return None if any(atom.node.is_inside(loop.node) for atom, _ in offset.terms) else offset
+    return None if any(loop.defines(atom) for atom, _ in offset.terms) else offset
 
 
 def _is_own_place(indices: Sequence[Value], loop: Loop, form: Forms) -> bool:
@@ -63,7 +63,7 @@ def obstacle_to_threads(loop: Loop, aliases: Aliases, may_leave_writes: bool = F
         name = array.hint or "an array"
         own = [node for node in accesses if aliases.may_overlap(node.inputs[0], array)]
         is_apart = any(_is_own_place(axis, loop, form) for axis in zip(*map(indices_of, own)))
-        if any(node.inputs[0] is not array for node in own) or array.node.is_inside(loop.node) or not is_apart:
+        if any(node.inputs[0] is not array for node in own) or loop.defines(array) or not is_apart:
             return f"two turns may touch the same element of {name}"
         # After a failed check Python runs the whole loop, so what other turns have written by then must do no harm.
         is_read = any(node.kind == "array::load" for node in own)
@@ -73,7 +73,7 @@ def obstacle_to_threads(loop: Loop, aliases: Aliases, may_leave_writes: bool = F
 
 
 def _is_made_inside(array: Value, loop: Loop) -> bool:
-    return array.node.kind == "array::empty" and array.node.is_inside(loop.node)
+    return array.node.kind == "array::empty" and loop.defines(array)
 
 
 def _is_unseen(array: Value, loop: Loop, aliases: Aliases) -> bool:

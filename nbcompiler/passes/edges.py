@@ -22,10 +22,10 @@ def peel_edges(graph: Graph) -> None:
 
 def _steps_with(node: Node, loop: Loop) -> bool:
     """Whether a node wraps the loop's counter plus something that does not change."""
-    if node.kind != "index::wrap" or node.inputs[1].node.is_inside(loop.node):
+    if node.kind != "index::wrap" or loop.defines(node.inputs[1]):
         return False
     form = Forms()(node.inputs[0])
-    return [term for term in form.terms if term[0].node.is_inside(loop.node)] == [(loop.item, 1)]
+    return [term for term in form.terms if loop.defines(term[0])] == [(loop.item, 1)]
 
 
 def _peel(loop: Loop, wraps: list[Node]) -> None:

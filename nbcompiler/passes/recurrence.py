@@ -31,7 +31,7 @@ def carry_recurrences(graph: Graph) -> None:
         for load in loop.body:
             if Effect.RAISES in load.effects():
                 break  # what follows is known to be in range only once the guard has held
-            if load.kind == "array::load" and not load.inputs[0].node.is_inside(loop.node):
+            if load.kind == "array::load" and not loop.defines(load.inputs[0]):
                 rivals = [node for node, array in writes if aliases.may_overlap(array, load.inputs[0])]
                 if len(rivals) == 1 and _reads_last_store(load, rivals[0], loop):
                     _carry(load, rivals[0].inputs[1], loop)
