@@ -51,6 +51,7 @@ from nbcompiler.passes.kernels import form_kernels
 from nbcompiler.passes.lower import lower_to_loops
 from nbcompiler.passes.merge import merge_loops
 from nbcompiler.passes.naming import erase_shapes, name_sizes
+from nbcompiler.passes.ordering import hoist_order_checks
 from nbcompiler.passes.pairs import split_complex
 from nbcompiler.passes.parts import merge_parts
 from nbcompiler.passes.place import form_regions
@@ -131,6 +132,7 @@ TYPES = (
 
 ARRAYS = (
     Pass("arrays", decompose),
+    Pass("arrays", hoist_order_checks, regions),  # first, while each table still stands after the guards that it needs
     Pass("arrays", fold_constants, regions),
     Pass("arrays", eliminate_common_subexpressions, regions),  # so that `x[i] * x[i]` is seen to be a square
     Pass("arrays", remove_checks, regions),

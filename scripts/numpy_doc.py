@@ -44,7 +44,7 @@ functions and methods, of which {native} are native, {in_loops} are native in lo
 | Placement | What runs | Type of the result |
 | --- | --- | --- |
 | native | Generated loops, which fuse with their neighbours. | Known before anything runs. |
-| native in loops | NumPy's own routine, called by a native loop. Else a library call. | Known before anything runs. |
+| native in loops | Native code where it is done many times. Else a library call. | Known before anything runs. |
 | library | NumPy's own routine. A loop around it runs on the host. | Predicted, and checked at run time. |
 | not listed | NumPy's own routine. | Seen at run time. The code after it is compiled then. |
 
@@ -83,6 +83,16 @@ A native loop draws from NumPy's own stream, so the numbers and the state afterw
   stream therefore take turns. Before NumPy's locks became re-entrant, as in 2.1, a signal handler that draws from the
   stream of the loop that it interrupts waits for ever.
 - `inv`, `solve`, `det` and `cholesky` take one real matrix. If it is singular or empty, Python finishes the loop.
+- With `device="cuda"` all of these are library calls, and `to_mlir` refuses them.
+
+## Sorting and searching
+
+These are native inside a loop, and anywhere if they take many lines or many keys, which threads then share.
+
+- `sort`, `argsort`, `median`, `quantile` and `percentile` hand each line to NumPy's own default sort, so ties fall as
+  they do in NumPy. A quantile must be one number, of a float64 array. If that array holds a `-0.0`, Python takes over.
+- `searchsorted`, `digitize` and `interp` first check that their table rises and holds no NaN, and otherwise Python
+  takes over. The check reads the whole table: once, unless the loop around it makes, slices or changes the table.
 - With `device="cuda"` all of these are library calls, and `to_mlir` refuses them.
 
 ## Complex arrays

@@ -11,6 +11,8 @@ from nbcompiler.ops.scalars import SCALAR_OPS
 
 EXPENSIVE = 24
 """From this cost on, an op is worth keeping in a loop that can be vectorised."""
+SORTING = 32
+"""For each item."""
 
 
 def own_cost(node: Node) -> int:

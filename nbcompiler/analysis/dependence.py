@@ -17,6 +17,7 @@ IN_ORDER = {
     "prim::Publish": "it sets a global or one of the cell's variables",
     "array::matmul": "it multiplies matrices, which BLAS spreads over threads by itself",
     "array::lapack": "it calls LAPACK",
+    "array::sort": "each turn needs space to sort in",
     "random": "it draws random numbers, which come in order",
     "array::update": "two turns may update the same element",
 }

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
+from nbcompiler.analysis.costs import SORTING
 from nbcompiler.analysis.liveness import Lifetimes
 from nbcompiler.backends.loops import Memory, element_name, plus, scalar_name
 from nbcompiler.backends.polling import PollingWriter
@@ -79,9 +80,32 @@ def generate_region(graph: Graph, variable_of: dict[Node, object]) -> RegionProg
     return program
 
 
-class _KernelWriter(PollingWriter):
-    def __init__(self) -> None:
+class _FrameWriter(PollingWriter):
+    """A region and its kernels share one frame."""
+
+    def __init__(self, program: RegionProgram) -> None:
         super().__init__()
+        self.program = program
+
+    def reserve(self, words: int) -> int:
+        self.program.size += words
+        return self.program.size - words
+
+    def routine(self, node: Node) -> int:
+        self.program.routines[word := self.reserve(2)] = node
+        return word
+
+    def write_sort(self, node: Node) -> None:
+        vectors = [self.arrays[value] for value in reversed(node.inputs)]
+        (length,) = vectors[0].sizes
+        self.line(f"sort(frame[{self.routine(node)}], {as_tuple([vector.data for vector in vectors])}, {length})")
+        if enclosing_loops(node):
+            self.tick(node, f"{length} * {SORTING}")
+
+
+class _KernelWriter(_FrameWriter):
+    def __init__(self, program: RegionProgram) -> None:
+        super().__init__(program)
         self.scratch: list[str] = []
 
     def write_kernel(self, graph: Graph) -> tuple[Kernel, list[tuple[int, int]]]:
@@ -116,11 +140,11 @@ def _needs(node: Node) -> list[Value]:
     return [base_of(value) for value in values]
 
 
-class RegionWriter(PollingWriter):
+class RegionWriter(_FrameWriter):
     def __init__(self, graph: Graph, variable_of: dict[Node, object], program: RegionProgram) -> None:
-        super().__init__()
+        super().__init__(program)
         self.graph, self.aliases, self.lifetimes = graph, Aliases(), Lifetimes(graph, _needs)
-        self.program, program.size = program, FIRST_INPUT + len(graph.inputs)
+        program.size = FIRST_INPUT + len(graph.inputs)
         self.checkpoints: dict[Value, str] = {}
         program.streams = self.reserve(2) if graph.find("random::draw") else 0
         stored = (node.inputs[1] for node in graph.find("heap::set") if isinstance(node.inputs[1].type, Array))
@@ -140,10 +164,6 @@ class RegionWriter(PollingWriter):
         users = [graph.block.end, *(n for n in graph.walk() if n.kind in ("prim::Checkpoint", "prim::FusionGroup"))]
         arrays = len(self.published_owners) + sum(isinstance(value.type, Array) for value in self.lifetimes.last_use)
         self.program.exchange = self.reserve(max(arrays, *(sum(words_in(v.type) for v in n.inputs) for n in users)))
-
-    def reserve(self, words: int) -> int:
-        self.program.size += words
-        return self.program.size - words
 
     def write_region(self) -> None:
         with self.suite("def region(frame):"):
@@ -248,7 +268,7 @@ class RegionWriter(PollingWriter):
         self.line(f"collect({self.failure(node)}, {self.checkpoints[node.inputs[0]]})")
 
     def write_fusiongroup(self, node: Node) -> None:
-        kernel, places = _KernelWriter().write_kernel(node.subgraph)
+        kernel, places = _KernelWriter(self.program).write_kernel(node.subgraph)
         outer = dict(zip(node.subgraph.inputs, node.inputs))
         arrays = [value for value in node.inputs if isinstance(value.type, Array)]
         written = [outer[array] for inner in node.subgraph.block for array in written_arrays(inner) if array in outer]
@@ -263,10 +283,6 @@ class RegionWriter(PollingWriter):
         self.line(" = ".join([*map(self.text, node.outputs), launch]))
         if enclosing_loops(node):
             self.tick(node, f"({stop} - {start}) * {work}")
-
-    def routine(self, node: Node) -> int:
-        self.program.routines[word := self.reserve(2)] = node
-        return word
 
     def call_gufunc(self, node: Node, sizes: list[str], work: str) -> None:
         arrays = [self.arrays[value] for value in (*node.inputs[1:], node.inputs[0])]

@@ -23,7 +23,7 @@ TURNS_IN_A_SLICE = 1 << 16
 
 def _is_light(loop: Loop) -> bool:
     """Whether each turn is soon over."""
-    heavy = "prim::Loop", "prim::FusionGroup", "array::matmul", "array::lapack"
+    heavy = "prim::Loop", "prim::FusionGroup", "array::matmul", "array::lapack", "array::sort"
     return not any(node.kind in heavy for node in loop.body.walk())
 
 

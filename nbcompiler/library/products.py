@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.arithmetic import is_finite
-from nbcompiler.library.broadcast import Axis, array_argument, common_shape, converted, element, rank, same_size, view
+from nbcompiler.library.broadcast import (
+    Axis,
+    array_argument,
+    common_shape,
+    converted,
+    element,
+    pointwise,
+    rank,
+    same_size,
+    view,
+)
 from nbcompiler.library.calls import leave_to_library, native
-from nbcompiler.library.creation import as_array, copied
+from nbcompiler.library.creation import as_array, copied, strong_dtype
 from nbcompiler.library.formulas import axis_number, fixed, formula, require
 from nbcompiler.library.rearrange import expand_dims, squeeze, transpose
+from nbcompiler.library.reductions import reducible
 from nbcompiler.library.registry import lowers
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, is_array
 from nbcompiler.library.ufuncs import common_dtype, holds_everywhere
@@ -122,6 +133,26 @@ def _product(b: Tracer, x: Value, y: Value, count: Value) -> Value:
         case 1, _:
             return squeeze(b, _matrix_times_matrix(b, expand_dims(b, x, 0), y, count, as_loops=True), -2)
     return _matrix_times_matrix(b, x, y, count)
+
+
+@native(np.polyval)
+def polyval(b: Tracer, p: Traced, x: Traced) -> Value:
+    """Horner's rule, rounded at each step as NumPy's loop is."""
+    if rank(p := reducible(b, p)) != 1 or (dtype := strong_dtype(p, x)).kind in "bc":
+        raise Unsupported("only a vector of real coefficients is native")
+    (count,) = b.shape(p)
+    b.guard(b.op("lt", 0, count))
+
+    def horner(item: Value) -> Value:
+        def step(k: Value, y: Value) -> list[Value]:
+            return [b.op("add", b.op("mul", y, item), b.cast(b.load(p, [k]), dtype))]
+
+        total = [b.constant(0, dtype)]
+        if not is_small([count]):
+            return b.fold_over(0, count, total, step)[0]
+        return reduce(lambda y, k: step(b.index(k), *y), range(count.constant), total)[0]
+
+    return pointwise(b, horner, converted(b, x, dtype))
 
 
 @formula(np.dot, "dot")

@@ -104,6 +104,10 @@ def _lapack(out: np.ndarray[Any, Any], *operands: np.ndarray[Any, Any], routine:
     gufunc_named(routine)(*operands, out=out)
 
 
+def _sort(out: np.ndarray[Any, Any], keys: np.ndarray[Any, Any] | None = None) -> None:
+    out[:] = np.sort(out) if keys is None else np.argsort(keys)
+
+
 def _check_access(array: Value, element: Value, indices: Sequence[Value]) -> str | None:
     if not isinstance(array.type, Array) or [index.type for index in indices] != [I64] * array.type.rank:
         return "it needs an array, and an i64 for each axis"
@@ -157,6 +161,9 @@ declare(
 )
 # One of the gufuncs beneath `np.linalg`, on float64. If it fails, it fills `out` with NaN.
 declare("array::lapack", "out, *operands", Level.NATIVE, effects=_UPDATE, attributes={"routine": str}, evaluate=_lapack)
+# NumPy's own sort, of a vector with no gaps. With `keys`, the vector holds 0, 1, 2, ... and is sorted by those.
+declare("array::sort", "vector, *keys", Level.NATIVE, effects=_UPDATE, evaluate=_sort)
+declare("array::in_order", "vector", Level.ARRAYS, effects=Effect.READS, evaluate=lambda x: np.all(x[:-1] <= x[1:]))
 
 # An array is extents and a block that gives the element at an index. With `sweep`, the block is one reduction along
 # a slow axis, which is best computed a row at a time.

@@ -9,7 +9,7 @@ The launcher is told roughly what one turn costs, and uses threads only when the
 from __future__ import annotations
 
 from nbcompiler.analysis.aliases import Aliases
-from nbcompiler.analysis.costs import is_in_hot_loop, own_cost
+from nbcompiler.analysis.costs import SORTING, is_in_hot_loop, own_cost
 from nbcompiler.analysis.dependence import obstacle_to_threads
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
@@ -56,6 +56,8 @@ def seal_spans(graph: Graph) -> None:
 def _work(b: Builder, block: Block) -> Value:
     total = b.index(sum(own_cost(node) for node in block))
     for node in block:
+        if node.kind == "array::sort":
+            total = b.op("add", total, b.op("mul", b.shape(node.inputs[0])[0], SORTING))
         for inner in node.blocks:
             turns = _length(b, Loop(node)) if node.kind == "prim::Loop" else 1
             total = b.op("add", total, b.op("mul", turns, _work(b, inner)))

@@ -2,8 +2,8 @@
 
 A region is a longest run of nodes, loops and all, that have a native form. What is left runs on the host, in order: as
 a `prim::LibraryCall` if it is one call into NumPy, and otherwise as a `prim::PythonOp`, with the reason. A run that
-waits on a type which only a run can tell is a deferred region, and is compiled when it is reached. A random draw
-or a call of LAPACK is native only in a region that has a loop around one.
+waits on a type which only a run can tell is a deferred region, and is compiled when it is reached. A random draw,
+a sort, a search or a call of LAPACK is native only in a region that does many.
 
     %y = np::exp(%x)             %y = prim::Region[subgraph=...](%x)
     %z = py::call(%f, %y)   ->   %z = prim::PythonOp[op="py::call", reason="..."](%f, %y)
@@ -36,8 +36,8 @@ GLUE |= {"py::has_class", "py::as_class", "py::other_class", "py::are_tuples", "
 """Ops that only pass values about. They run wherever their neighbours do, and have no placement of their own."""
 READ_AHEAD = ("py::peek", "py::entry")
 """The host reads these before a region starts."""
-ROUTINES = frozenset(["random::draw", "array::lapack"])
-"""Primitives that only call NumPy's own routine. What they gain is that a loop around them can be native."""
+ROUTINES = frozenset(["random::draw", "array::lapack", "array::sort", "array::in_order"])
+"""Done once, these are no quicker than NumPy's own routine. What they gain is that a loop around them can be native."""
 FEW_TURNS = 8
 """So few of those calls take less time than entering a region, which matters if a loop of the host repeats it."""
 
@@ -241,8 +241,12 @@ class Placer:
         return not self.for_loops.isdisjoint(self.warm_nodes([node]))
 
     def loops_over_routine(self, run: list[Node]) -> bool:
-        loops = [node for node in self.warm_nodes(run) if node.kind == "prim::Loop" and self.calls_routine(node)]
-        return any(not (loops_in_task(run[0]) and _takes_few_turns(loop)) for loop in loops)
+        def does_many(node: Node) -> bool:
+            if node.kind == "prim::Loop":
+                return self.calls_routine(node) and not (loops_in_task(run[0]) and _takes_few_turns(node))
+            return node in self.for_loops and not node.blocks and predict(node).repeats_routine
+
+        return any(map(does_many, self.warm_nodes(run)))
 
     def block(self, block: Block) -> None:
         for may_compile, run in self.runs(block):

@@ -59,6 +59,7 @@ class Prediction(NamedTuple):
     unknowns: Collection[Size] = ()
     """A placeholder for each length of a result that has no name. Results that share a length share its placeholder."""
     types_with_unknowns: Sequence[Type] = ()
+    repeats_routine: bool = False
 
 
 _remembered: dict[Hashable, tuple[Prediction, object]] = {}
@@ -229,7 +230,9 @@ def _by_tracing(node: Node, types: Sequence[Type]) -> Prediction:
     placeheld = [_named_sizes(b, result, name_or_placeholder, name) for result in results]
     equalities = [(name(first), name(second)) for first, second in b.required]
     primitives = frozenset(inner.kind for inner in scratch.walk())
-    prediction = Prediction(predicted, primitives=primitives, equalities=equalities, widenings=b.widenings)
+    prediction = Prediction(
+        predicted, None, primitives, equalities=equalities, widenings=b.widenings, repeats_routine=b.repeats_routine
+    )
     return (
         prediction._replace(unknowns=set(unknowns.values()), types_with_unknowns=placeheld) if unknowns else prediction
     )

@@ -317,3 +317,9 @@ def gufunc(site: Site, frame: LLVM, word: LLVM, arrays: LLVM, sizes: LLVM, strid
     steps = [*[I64(0)] * len(addresses), *(b.mul(stride, item_size) for stride, _ in site.unpack(4, strides))]
     loop, data = (b.load(site.word(frame, b.add(word, I64(offset)))) for offset in (0, 1))
     site.call_address(loop, VOID, listed(addresses), listed(counts), listed(steps), data)
+
+
+@defines()
+def sort(site: Site, routine: LLVM, vectors: LLVM, length: LLVM) -> None:
+    """Call a dtype's `sort` or `argsort`. For numbers, these need neither the array object nor the GIL."""
+    site.call_address(routine, I32, *(data for data, _ in site.unpack(1, vectors)), length, BYTES(None))

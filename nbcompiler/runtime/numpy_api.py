@@ -12,6 +12,8 @@ from nbcompiler.ops.arrays import dtype_of, gufunc_named
 from nbcompiler.ops.draws import address_for, capsule_pointer
 
 _POINTERS = ctypes.POINTER(ctypes.c_void_p)
+GET_ARR_FUNCS = 365
+"""The place of `_PyDataType_GetArrFuncs` among NumPy's functions on arrays."""
 
 
 class _Ufunc(ctypes.Structure):
@@ -25,6 +27,17 @@ class _Ufunc(ctypes.Structure):
     )
 
 
+class _DtypeFunctions(ctypes.Structure):
+    """How `PyArray_ArrFuncs` starts. There is a sort of each kind, and the first is the default."""
+
+    _fields_ = (("others", ctypes.c_void_p * 33), ("sort", ctypes.c_void_p * 3), ("argsort", ctypes.c_void_p * 3))
+
+
+def _dtype_functions(dtype: np.dtype[Any]) -> Any:
+    find = ctypes.PYFUNCTYPE(ctypes.POINTER(_DtypeFunctions), ctypes.py_object)
+    return find(ctypes.cast(array_functions(), _POINTERS)[GET_ARR_FUNCS])(dtype).contents
+
+
 def _inner_loop(ufunc: np.ufunc, dtype: np.dtype[Any]) -> tuple[int, int]:
     """The C function that NumPy itself runs for operands of one dtype, and the data that goes with it."""
     own, number = _Ufunc.from_address(id(ufunc)), ufunc.types.index(f"{dtype.char * ufunc.nin}->{dtype.char}")
@@ -35,6 +48,9 @@ def routine_of(node: Node) -> tuple[int, int]:
     """The two words through which a primitive calls NumPy."""
     if node.kind == "random::draw":
         return address_for(node.attrs["routine"]) or 0, 0
+    if node.kind == "array::sort":
+        functions = _dtype_functions(dtype_of(node.inputs[-1]))
+        return (functions.argsort if node.inputs[1:] else functions.sort)[0], 0
     ufunc = np.matmul if node.kind == "array::matmul" else gufunc_named(node.attrs["routine"])
     return _inner_loop(ufunc, dtype_of(node.inputs[0]))
 

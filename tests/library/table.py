@@ -148,7 +148,21 @@ COMPLEX = rows("""
     a = np.empty(x.shape, complex); a.real[...] = x; a.imag[...] = y; a  |  a = x + 0j; a[1:] *= 1j; a[0, 0] = 2j; a
 """)
 
-NATIVE = [*UFUNCS, *POINTWISE, *REDUCTIONS, *CREATION, *VIEWS, *INDEXING, *GATHERS_AND_PRODUCTS, *COMPLEX]
+POLYNOMIALS = rows("""
+    np.polyval(v, x)  |  np.polyval([1, -2, 3], t)  |  np.polyval(v, h)  |  np.polyval(i, x)  |  np.polyval(v, n)
+""")
+
+NATIVE = [*UFUNCS, *POINTWISE, *REDUCTIONS, *CREATION, *VIEWS, *INDEXING, *GATHERS_AND_PRODUCTS, *COMPLEX, *POLYNOMIALS]
+
+# Native on the CPU, where threads share the lines or the keys.
+MANY_ORDERINGS = rows("""
+    np.sort(x)  |  np.sort(t, 1)  |  x.sort(0); x  |  x.T.sort(); x  |  np.argsort(t, n)  |  x.argsort(0)
+    np.median(x, 0)  |  np.median(t, 1, keepdims=True)  |  np.median(t, (0, 2))  |  np.median(t, axis=-1)
+    np.median(sliding_window_view(t, (2, 3), (1, 2)), (3, 4))  |  np.median(sliding_window_view(v, n), 1)
+    np.percentile(x, 30, 1)  |  np.quantile(t, h, 0)  |  np.quantile(x, 1.0, 1, keepdims=True)
+    np.searchsorted(np.sort(v), x)  |  np.sort(v).searchsorted(w, "right")  |  np.digitize(x, [0, 1, 2])
+    np.digitize(t, np.sort(v), right=True)  |  np.interp(x, np.arange(v.size), v)  |  np.interp(c, np.sort(v), w, h, n)
+""")
 
 LIBRARY = rows("""
     np.linalg.cholesky(s)  |  np.linalg.cond(s)  |  np.linalg.det(s)  |  np.linalg.eigh(s)
@@ -157,14 +171,14 @@ LIBRARY = rows("""
     np.linalg.svdvals(x)  |  np.linalg.matrix_norm(t)  |  np.linalg.matrix_power(s, n)  |  np.linalg.matrix_rank(x)
     np.linalg.multi_dot([x, s, p])  |  np.linalg.vector_norm(x, axis=0)  |  np.fft.irfft(v)  |  np.fft.irfft2(x)
     np.fft.irfftn(t)  |  np.fft.hfft(v)  |  np.fft.fftfreq(n, h)  |  np.fft.rfftfreq(v.size)  |  np.fft.fftshift(x)
-    np.fft.ifftshift(x, 1)  |  np.sort(x)  |  x.sort(0)  |  np.argsort(t, n, kind="stable")  |  v.argsort()
+    np.fft.ifftshift(x, 1)  |  np.sort(v)  |  v.sort()  |  np.argsort(t, n, kind="stable")  |  v.argsort()
     np.partition(v, n)  |  v.partition(1)  |  np.argpartition(x, 1, axis=0)  |  v.argpartition(n)  |  np.lexsort((v, w))
-    np.searchsorted(v, x)  |  v.searchsorted(h)  |  np.digitize(x, [0, 1, 2])  |  np.isin(x, v)  |  np.unique(x)
+    np.searchsorted(v, x, sorter=np.arange(v.size))  |  v.searchsorted(h)  |  np.isin(x, v)  |  np.unique(x)
     np.unique(v, return_counts=True)  |  np.union1d(v, w)  |  np.intersect1d(v, w)  |  np.setdiff1d(x, v)
     np.setxor1d(v, w)  |  np.trim_zeros(v)  |  np.histogram(x, 20)  |  np.histogram2d(v, w, n)
-    np.histogram_bin_edges(v)  |  np.median(x, 0)  |  np.percentile(x, [25, 75], 1)  |  np.quantile(v, h)
+    np.histogram_bin_edges(v)  |  np.median(x)  |  np.percentile(x, [25, 75], 1)  |  np.quantile(v, h)
     np.nanmedian(x)  |  np.nanpercentile(x, 90)  |  np.nanquantile(x, h, axis=0)  |  np.cov(x)  |  np.corrcoef(v, w)
-    np.interp(x, np.arange(v.size), v)  |  np.convolve(v, i)  |  np.correlate(v, w, "same")  |  np.polyval(v, x)
+    np.interp(x, v, w, period=3)  |  np.convolve(v, i)  |  np.correlate(v, w, "same")  |  np.polyval(v, x + 1j)
     np.polyfit(v, w, 1)  |  np.vander(v)  |  np.unwrap(v)  |  np.frexp(x)  |  np.ldexp(x, j)  |  np.spacing(x)
     np.matvec(x, v)  |  np.vecmat(v, p)  |  np.angle(x)  |  np.imag(x)  |  np.i0(v)  |  np.geomspace(1, 8, n)
     np.bartlett(n)  |  np.blackman(n)  |  np.hamming(n)  |  np.hanning(n)  |  np.kaiser(n, h)  |  np.asfortranarray(x)
@@ -202,6 +216,13 @@ LAPACK = rows("""
     np.linalg.inv(s)  |  np.linalg.inv(s[::-1].T)  |  np.linalg.solve(s, p)  |  np.linalg.solve(s, v)
     np.linalg.solve(s, x.T)  |  np.linalg.det(s)  |  np.linalg.cholesky(s)  |  np.linalg.inv(x @ p + 9 * np.eye(len(x)))
 """)
+ORDERINGS = rows("""
+    np.sort(v)  |  np.sort([h, e, n])  |  v.argsort()  |  np.median(x)  |  np.median(v, keepdims=True)
+    np.median(x[mask])  |  np.percentile(t, n)  |  np.percentile(v, 99.5)  |  np.quantile(v, h)
+    np.searchsorted(np.sort(v), h)  |  np.sort(v).searchsorted(e, side="right")  |  np.digitize(z, (0, 1, 1))
+    np.interp(h, np.sort(v), w)  |  np.interp(n, [0, 1], [e, 3], right=h)  |  np.sort(x[mask] * 2)[-1]
+    np.searchsorted(np.array([0.1, 0.7], np.float32), 0.7)
+""")
 FEW_DRAWS = rows("""
     random()  |  random((2, 3))  |  uniform()  |  uniform(-1, h)  |  uniform(high=n, size=2)  |  standard_normal()
     normal(e, h)  |  normal(size=3)  |  standard_exponential()  |  exponential(n)  |  laplace(h, n)  |  logistic(n, h)
@@ -223,6 +244,10 @@ GENERATOR_DRAWS = [f"rng.{draw}" for draw in (*FEW_DRAWS, *GENERATOR_DRAWS)]
 # Calls at the edge of what a decomposition covers, or that NumPy refuses. Only the outcome is promised.
 ODD = rows("""
     x + p  |  x @ x  |  x[9]  |  x[i + 9]  |  x[mask.T]  |  x[0, 0, 0]  |  v[::0]  |  x[True]  |  x[z]  |  x[h]
+    np.searchsorted(v, x)  |  np.digitize(x, v)  |  np.interp(x, v, w)  |  np.interp(x, v[:1], w[:1])
+    np.quantile(x, 2.0, 0)  |  np.quantile(x, 1, 0)  |  np.median(t, (0, 0))  |  np.median(x, ())
+    np.sort(x, None)  |  np.polyval(v[:0], x)  |  np.searchsorted(x, h)  |  np.interp(1j, v, w)
+    np.median(t, [0, 1])  |  np.searchsorted(np.sort(v), x, "up")  |  np.searchsorted(np.sort(v), [h, n])  |  z.sort()
     x[[]]  |  v += x  |  j += h  |  v[i] = w  |  x[mask] = v  |  mask[mask[::-1]] = False  |  x[j, j] = y[0]
     j[0] = np.nan  |  j ** -j  |  np.add(x, y, out=v)  |  np.add(x, h, out=j)  |  np.add(x, y, out=(o,))
     np.add(x, y, out=o, where=j)  |  np.add(v, w, out=o, where=mask)  |  np.add(x, h, dtype=int)

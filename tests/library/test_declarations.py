@@ -13,7 +13,7 @@ from tests.library import table
 
 ROOT = Path(__file__).parents[2]
 MANUAL = runpy.run_path(str(ROOT / "scripts" / "numpy_doc.py"))
-ROWS = "\n".join([*table.NATIVE, *table.MATRIX_PRODUCTS, *table.LIBRARY])
+ROWS = "\n".join([*table.NATIVE, *table.MANY_ORDERINGS, *table.MATRIX_PRODUCTS, *table.LIBRARY])
 
 
 @pytest.mark.skipif(not hasattr(np, "matvec"), reason="the manual lists functions that this NumPy lacks")

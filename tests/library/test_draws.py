@@ -345,7 +345,7 @@ def test_a_few_draws_in_a_loop_of_the_host_are_not_worth_a_region():
     source = """
     def f(rng, a):
         for i in range(3):
-            a.sort()
+            a.partition(1)
             for _ in range({}):
                 a[i] += rng.random()
     """

@@ -39,12 +39,14 @@ def sweep(case, variants, placement):
     assert usual is not None, "NumPy refuses every variant"
 
 
-@pytest.mark.parametrize("text", table.NATIVE)
+@pytest.mark.parametrize("text", [*table.NATIVE, *table.MANY_ORDERINGS])
 def test_a_native_row(text):
     sweep(row(text), chosen(text, 4), "native")
 
 
-@pytest.mark.parametrize("text", [*table.MATRIX_PRODUCTS, *table.LAPACK, *table.GLOBAL_DRAWS, *table.GENERATOR_DRAWS])
+@pytest.mark.parametrize(
+    "text", [*table.MATRIX_PRODUCTS, *table.LAPACK, *table.ORDERINGS, *table.GLOBAL_DRAWS, *table.GENERATOR_DRAWS]
+)
 def test_a_call_of_numpys_routine_is_native_unless_it_stands_alone(text):
     sweep(row(text), USUAL, "library")
     sweep(row(text, in_loop=True), chosen(text, 4), "native")
@@ -63,7 +65,8 @@ def test_an_odd_call_has_numpys_outcome(text):
 
 
 def compiled_cases():
-    cases = [(text, text in table.MATRIX_PRODUCTS) for text in (*table.NATIVE, *table.MATRIX_PRODUCTS, *table.ODD)]
+    cases = [(text, False) for text in (*table.NATIVE, *table.MANY_ORDERINGS, *table.ODD)]
+    cases += [(text, True) for text in (*table.MATRIX_PRODUCTS, *table.ORDERINGS)]
     if not IS_WHOLE:
         return [(*case, [random.Random(case[0]).choice(VARIANTS)]) for case in random.Random(0).sample(cases, 40)]
     return [(*case, [USUAL[0], *random.Random(case[0]).sample(VARIANTS[1:], 2)]) for case in cases]
