@@ -47,6 +47,7 @@ from nbcompiler.passes.fuse import fuse_arrays, fuse_for_threads
 from nbcompiler.passes.hoist import hoist_invariants
 from nbcompiler.passes.infer import infer_types
 from nbcompiler.passes.inline import inline_calls, lift_closures
+from nbcompiler.passes.jam import jam_rows
 from nbcompiler.passes.kernels import form_kernels
 from nbcompiler.passes.lower import lower_to_loops
 from nbcompiler.passes.merge import merge_loops
@@ -163,6 +164,7 @@ CPU_LOOPS = (
     Pass("loops", contract_arrays, on_cpu),
     Pass("loops", reuse_arrays, on_cpu),  # after contracting, since a row of scratch space is better still
     Pass("loops", distribute_loops, on_cpu),
+    Pass("loops", jam_rows, on_cpu),  # before kernels, so that a row's group does not depend on the number of threads
     Pass("loops", remove_dead_code, on_cpu),
     Pass("loops", form_kernels, on_cpu),
     Pass("loops", carry_recurrences, on_cpu_with_kernels),  # after kernels, since a carried value forbids threads

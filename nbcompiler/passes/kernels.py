@@ -8,6 +8,8 @@ The launcher is told roughly what one turn costs, and uses threads only when the
 
 from __future__ import annotations
 
+from functools import partial, reduce
+
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.costs import SORTING, is_in_hot_loop, own_cost
 from nbcompiler.analysis.dependence import obstacle_to_threads
@@ -18,7 +20,7 @@ from nbcompiler.ir.types import B8, I64, SPAN
 from nbcompiler.ops.builder import Builder
 
 SHORT_LOOP, LONG_LOOP = 8, 256
-"""Guesses at a length that is not known outside the kernel. The long ones run over blocks and tiles."""
+"""The guess at a length that is not known outside the kernel, and the most for a loop that may end early."""
 LEAST_WORK = 4096
 
 
@@ -66,13 +68,28 @@ def _work(b: Builder, block: Block) -> Value:
 
 def _length(b: Builder, loop: Loop) -> Value:
     """A guess at a loop's length, from what is known outside the kernel."""
-    stop = loop.stop
-    if stop.is_visible_at(b.anchor) and stop.constant != FOREVER:
-        return stop if loop.runs_to_end else b.op("min", stop, LONG_LOOP)
-    known = [value for value in stop.node.inputs if value.is_visible_at(b.anchor)]
-    if stop.node.kind == "scalar::min" and known and loop.is_generated:
-        return known[0] if known[0].is_constant else b.op("min", known[0], LONG_LOOP)
-    return b.index(SHORT_LOOP)
+    most = _at_most(b, loop.stop, loop.start) or b.index(SHORT_LOOP)
+    return most if loop.runs_to_end else b.op("min", most, LONG_LOOP)
+
+
+def _at_most(b: Builder, value: Value, start: Value | None = None) -> Value | None:
+    """About the most by which a bound exceeds `start`. Loops over blocks, tiles and triangles have such bounds."""
+    node = value.node
+    if value.is_visible_at(b.anchor):
+        return None if value.constant == FOREVER else value
+    if node.kind == "prim::Param" and node.parent and value is node.outputs[0]:
+        return _at_most(b, Loop(node.parent).stop)
+    if node.kind == "scalar::min":
+        known = [most for part in node.inputs if (most := _at_most(b, part, start))]
+        return reduce(partial(b.op, "min"), known) if known else None
+    if node.kind == "index::add" and node.inputs[0] is start:
+        return _at_most(b, node.inputs[1])
+    if node.kind == "index::sub":
+        return _at_most(b, node.inputs[0])
+    if node.kind in ("index::add", "scalar::shr", "scalar::floordiv") and node.inputs[1].is_constant:
+        most = _at_most(b, node.inputs[0])
+        return most and b.op(node.kind.replace("index", "scalar"), most, node.inputs[1])
+    return None
 
 
 def _strip_checkpoints(loop: Loop) -> bool:

@@ -25,6 +25,8 @@ from nbcompiler.passes.accumulate import accumulate, identity_of, is_unrolled
 
 TILE, LINE = 512, 16
 """The most of a row that a sweep keeps in cache and hands to one thread, and the multiple at which it is cut."""
+WIDE_TILE = 2048
+"""A sweep with several rows of results has those to share among threads, so it cuts only very long ones."""
 ROWS_AT_ONCE, LIGHT = 4, 12
 """A sweep of no more than `LIGHT` nodes spends its time on loading and storing totals, unless it takes several rows."""
 
@@ -138,45 +140,63 @@ class Lowerer(Builder):
             return self.fill(array, node)
         *others, across = long_axes
         width = node.inputs[across]
-        if others or (width.is_constant and width.constant <= TILE):
-            self.for_all(node.inputs, others, lambda at: self.add_rows(array, node, at, self.index(0), width))
-        else:
-            tiles = self.ceil_div(width, TILE)
-            each = self.mul(self.ceil_div(width, self.mul(self.op("max", tiles, 1), LINE)), LINE)
 
-            def tile(number: Value) -> None:
-                start, at = self.mul(number, each), [self.index(0)] * len(node.inputs)
-                self.add_rows(array, node, at, start, self.op("min", self.add(start, each), width))
+        def whole_row(at: Indices) -> None:
+            self.add_rows(node, width, partial(replaced, at, across), lambda j: (array, replaced(at, across, j)))
 
-            self.for_each(0, tiles, tile)
+        if others[1:] or (width.is_constant and width.constant <= TILE):
+            return self.for_all(node.inputs, others, whole_row)
+        tiles = self.ceil_div(width, WIDE_TILE if others else TILE)
+        each = self.mul(self.ceil_div(width, self.mul(self.op("max", tiles, 1), LINE)), LINE)
+        totals = self.empty([each], dtype_of(array), private=True)  # so that no two threads write to one cache line
+
+        def tile(number: Value) -> None:
+            row = self.op("floordiv", number, tiles) if others else self.index(0)
+            start = self.mul(self.sub(number, self.mul(row, tiles)), each)
+            count = self.op("min", self.sub(width, start), each)
+            at = [row if axis in others else self.index(0) for axis in range(len(node.inputs))]
+
+            def place(j: Value) -> Indices:
+                return replaced(at, across, self.add(start, j))
+
+            self.add_rows(node, count, place, lambda j: (totals, [j]))
+            self.for_each(0, count, lambda j: self.store(array, place(j), self.load(totals, [j])))
+
+        self.for_each(0, self.product([tiles, *(node.inputs[axis] for axis in others)]), tile)
         return None
 
-    def add_rows(self, array: Value, node: Node, at: Indices, start: Value, stop: Value) -> None:
-        """Sweep one stretch of the result's fastest axis."""
-        (body,), across, weight = node.blocks, array_type(array).long_axes[-1], weight_of(node)
+    def add_rows(
+        self,
+        node: Node,
+        count: Value,
+        place: Callable[[Value], Indices],
+        home: Callable[[Value], tuple[Value, Indices]],
+    ) -> None:
+        """Sweep a stretch of the result's fastest axis. Its item `j` is at `place(j)`, and is totalled in `home(j)`."""
+        (body,), weight = node.blocks, weight_of(node)
         reduction = body.results[0].node
-        op, is_short = reduction.attrs["op"], stop is node.inputs[across] and is_unrolled([stop], weight)
+        op, is_short = reduction.attrs["op"], is_unrolled([count], weight)
 
-        def along_row(turn: Callable[[Indices], None]) -> list[Value]:
+        def along_row(turn: Callable[[Value], None]) -> list[Value]:
             if is_short:
-                for j in range(stop.constant):
-                    turn(replaced(at, across, self.index(j)))
+                for j in range(count.constant):
+                    turn(self.index(j))
             else:
-                self.for_each(start, stop, lambda j: turn(replaced(at, across, j)))
+                self.for_each(0, count, turn)
             return []
 
-        def prelude(place: Indices) -> Renaming:
-            renaming = dict(zip(body.params, place))
+        def prelude(j: Value) -> Renaming:
+            renaming = dict(zip(body.params, place(j)))
             for inner in body:
                 if inner is not reduction:
                     self.clone(inner, renaming)
             return renaming
 
-        def add(rows: list[Indices], place: Indices) -> None:
-            total, renaming = self.load(array, place), prelude(place)
+        def add(rows: list[Indices], j: Value) -> None:
+            total, renaming = self.load(*home(j)), prelude(j)
             for row in rows:
                 total = self.op(op, total, self.element(reduction, renaming, row))
-            self.store(array, place, total)
+            self.store(*home(j), total)
 
         def down(outer: Indices) -> list[Value]:
             length = sizes[len(outer)]
@@ -195,6 +215,6 @@ class Lowerer(Builder):
                 self.mul(turns, ROWS_AT_ONCE), length, [], lambda k: along_row(partial(add, [[*outer, k]]))
             )
 
-        along_row(lambda place: self.store(array, place, identity_of(self, op, dtype_of(array))))
-        sizes = self.renamed(reduction.inputs, prelude(at))
+        along_row(lambda j: self.store(*home(j), identity_of(self, op, dtype_of(node.output))))
+        sizes = self.renamed(reduction.inputs, prelude(self.index(0)))
         down([])

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from nbcompiler.ops.interpreter import interpret
+from nbcompiler.passes.split import ELEMENTS_IN_A_CHUNK
 from tests.graphs import machine_code
 from tests.oracle import check
 
@@ -49,3 +51,26 @@ def test_a_product_does_not_end_a_region_and_has_numpys_bits():
     assert len(f.stages(x, w)[-1].graph.find("prim::Region")) == 1
     for ours, theirs in zip(f(x, w), f.py_func(x, w), strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("rows", [0, 3, 31, 32, 35, 301])
+def test_rows_that_are_taken_together_are_each_updated_once(rows):
+    a = np.random.default_rng(0).integers(-9, 9, (rows, 300)) / 4
+    source = "def f(y, a, x):\n    y += a @ x\n    y[1:] *= a[1:].astype(np.float32).sum(axis=1)"
+    f = check(source, arguments := (np.ones(rows), a, np.arange(300.0)), slack=0, stages=rows == 35)
+    assert sum(remark.text == "takes 4 rows at once" for stage in f.stages(*arguments) for remark in stage.remarks) == 2
+
+
+@pytest.mark.parametrize("shape", [(3, 4100), (600, 70), (3, 5, 2100)])
+def test_long_rows_of_a_sweep_are_cut_into_tiles(shape):
+    x = np.random.default_rng(0).integers(-9, 9, shape) / 4
+    check("def f(x): return x.max(axis=-2), np.arange(x.shape[-2]) @ x", (x,), slack=0)
+
+
+@pytest.mark.parametrize("text", ["x.sum()", "(x * x).max()", "x.reshape(-1, 50).sum()"])
+def test_the_work_in_a_chunk_of_a_reduction_is_about_its_length(text):
+    graph = check(f"def f(x): return {text}", (x := np.ones(100_000),)).stages(x)[-1].graph
+    (region,) = graph.find("prim::Region")
+    region.subgraph.block.end.set_inputs([region.subgraph.find("prim::FusionGroup")[0].inputs[2]])
+    (work,) = interpret(region.subgraph, [x])
+    assert 1 <= work / ELEMENTS_IN_A_CHUNK <= 10
