@@ -21,14 +21,14 @@ from nbcompiler.ops.devices import RUNNING, download_all, is_on_gpu
 from nbcompiler.ops.heap import ListMemory, Marshal
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.regions import Continuation, numpy_is_quiet, pairs_kept_apart
-from nbcompiler.ops.slots import flatten_all, rebuild
-from nbcompiler.ops.typeof import fits, type_of
+from nbcompiler.ops.typeof import type_of
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL
 from nbcompiler.passes.placed import python_ops, reason_for, refusal, stays_in_python
+from nbcompiler.runtime.crossing import make_flattener, make_rebuilder
 from nbcompiler.runtime.cuda.region import DeviceRegion
 from nbcompiler.runtime.cuda.residence import call_on_device, residing
-from nbcompiler.runtime.guards import ANYTHING_ELSE, make_guard
+from nbcompiler.runtime.guards import ANYTHING_ELSE, make_fit_test, make_guard
 from nbcompiler.runtime.host import Program, load_host
 from nbcompiler.runtime.native import NativeRegion
 
@@ -39,7 +39,8 @@ MOST_VARIANTS = 32
 
 CALLS_BEFORE_SHORTCUT = 32
 """The shortcut's own code is compiled once on each machine. A region that runs seldom should not wait for that."""
-NO_OBJECTS = Marshal(ListMemory())
+NO_MEMORY = ListMemory()
+NO_OBJECTS = Marshal(NO_MEMORY)
 
 
 class cached_property(functools.cached_property[T]):
@@ -172,14 +173,17 @@ class RegionRunner:
             [v.type for v in values] for values in (self.fallback.inputs, self.fallback.outputs)
         )
         self.is_flat = all(isinstance(type_, Array | Scalar) and not has_parts(type_) for type_ in self.inputs)
-        self.gives_arrays = all(isinstance(type_, Array) for type_ in self.outputs)
+        self.gives_arrays = all(isinstance(type_, Array) and not has_parts(type_) for type_ in self.outputs)
+        kinds = [leaf for type_ in (*self.inputs, *self.outputs) for leaf in leaves(type_)]
+        self.has_objects, self.has_twins = any(isinstance(t, Ref) for t in kinds), any(map(has_parts, kinds))
+        self.flatten, self.rebuild = make_flattener(self.inputs), make_rebuilder(self.outputs)
         self.calls = 0
         self.shortcut: Callable[..., Any] | None = None
         self.apart = pairs_kept_apart(region)
         # The caller has checked the graph's own inputs, but Python code that ran since may have reshaped an array.
         before = (node.kind for node in region.graph.walk() if node.is_before(region))
         is_first = all(kind in ("prim::Constant", "device::upload") for kind in before)
-        self.accepts = None if is_first else make_guard(self.inputs)
+        self.accepts = None if is_first else make_fit_test(self.inputs)
 
     @cached_property
     def native(self) -> NativeRegion:
@@ -201,12 +205,7 @@ class RegionRunner:
 
     def count_call(self) -> None:
         self.calls += 1
-        kinds = (leaf for type_ in self.outputs for leaf in leaves(type_))
-        if (
-            self.calls == CALLS_BEFORE_SHORTCUT
-            and self.is_flat
-            and not any(isinstance(t, Ref) or has_parts(t) for t in kinds)
-        ):
+        if self.calls == CALLS_BEFORE_SHORTCUT and not self.has_objects:
             with compiling(self.fallback):
                 self.shortcut = self.native.shortcut()
 
@@ -219,25 +218,26 @@ class RegionRunner:
     def enter(self, *inputs: Any) -> Sequence[Any]:
         if not numpy_is_quiet():
             return self.in_python(*inputs)
-        if self.accepts and not self.accepts(*inputs) and not all(map(fits, inputs, self.inputs)):
+        if self.accepts and not self.accepts(*inputs):
             return self.others(*inputs)
-        heap = None if self.is_flat else self.native.begin()  # that compiles, in vain if the arrays overlap
-        slots = inputs if heap is None else flatten_all(self.inputs, inputs, heap)
+        # `begin` compiles, which is in vain if the arrays overlap, so it waits unless objects need its heap.
+        heap = self.native.begin() if self.has_objects else Marshal(NO_MEMORY) if self.has_twins else NO_OBJECTS
+        slots = inputs if self.is_flat else self.flatten(heap, *inputs)
         for first, second in self.apart:
             if np.may_share_memory(slots[first], slots[second]):
                 return self.overlapping(*inputs)
-        if self.shortcut is None:
-            self.count_call()
-            checkpoint, results = self.native.run(heap := heap or self.native.begin(), slots)
-        elif type(given := self.shortcut(*inputs)) is not tuple:
-            checkpoint, results = self.native.take_over(heap := self.native.begin(), slots, *given)
-        elif self.gives_arrays:
-            return given
+        if type(given := self.shortcut and self.shortcut(*slots)) is tuple:
+            return given if self.gives_arrays else self.rebuild(heap, *given)
+        if not self.has_objects:
+            twins, heap = heap.twins, self.native.begin()
+            heap.twins |= twins
+        if given:
+            checkpoint, results = self.native.take_over(heap, slots, *given)
         else:
-            checkpoint, results, heap = None, list(given), NO_OBJECTS
+            self.count_call()
+            checkpoint, results = self.native.run(heap, slots)
         if checkpoint is None:
-            remaining = iter(results)
-            return [rebuild(type_, remaining, heap) for type_ in self.outputs]
+            return self.rebuild(heap, *results)
         if checkpoint not in self.continuations:
             with compiling(self.fallback):
                 rest = Continuation(self.fallback, checkpoint)

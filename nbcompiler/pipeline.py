@@ -53,6 +53,7 @@ from nbcompiler.passes.lower import lower_to_loops
 from nbcompiler.passes.merge import merge_loops
 from nbcompiler.passes.naming import erase_shapes, name_sizes
 from nbcompiler.passes.ordering import hoist_order_checks
+from nbcompiler.passes.overflow import bound_integers
 from nbcompiler.passes.pairs import split_complex
 from nbcompiler.passes.parts import merge_parts
 from nbcompiler.passes.place import form_regions
@@ -151,7 +152,8 @@ ARRAYS = (
 )
 
 CPU_LOOPS = (
-    Pass("arrays", version_loops, on_cpu),
+    Pass("arrays", bound_integers, on_cpu),
+    Pass("arrays", version_loops, on_cpu),  # after bounding, since it needs a loop with no guards
     Pass("arrays", split_reductions, on_cpu),
     Pass("loops", lower_to_loops, on_cpu),
     Pass("loops", hoist_invariants, on_cpu),  # merging compares the bounds of inner loops, so they must be shared

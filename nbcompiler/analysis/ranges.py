@@ -60,6 +60,11 @@ class Ranges:
         elif node.kind == ("scalar::and" if truth else "scalar::or"):
             for part in node.inputs:
                 self.assume(part, truth)
+        elif node.kind == "prim::If":  # Python's `and` and `or`: an arm that gives the opposite was not taken
+            for is_first, (taken, other) in ((True, flows_into(test)), (False, flows_into(test)[::-1])):
+                if other.is_constant and bool(other.constant) != truth and not taken.is_constant:
+                    self.assume(node.inputs[0], is_first)
+                    self.assume(taken, truth)
         elif not node.kind.endswith("_overflows"):
             if truth and node.kind == "index::within" and (parts := before_wrapping(node.inputs[0])):
                 index, size = map(self.form, parts)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.rewrite import Cursor, Renaming
 from nbcompiler.ir.schema import Effect
@@ -213,6 +214,10 @@ def replaced(items: Indices, axis: int, item: Value) -> list[Value]:
 def is_small(sizes: Indices) -> bool:
     """Whether an array is known to be so small that its elements are best kept as separate scalars."""
     return all(size.is_constant for size in sizes) and math.prod(int(size.constant) for size in sizes) <= SMALL
+
+
+def is_short(loop: Loop) -> bool:
+    return loop.start.is_constant and is_small([loop.stop])
 
 
 def extent_of(size: Value) -> int | None:

@@ -25,7 +25,7 @@ from nbcompiler.ir.types import CHECKPOINT, NEVER, SPAN, Array, Ref, Type, leave
 from nbcompiler.library.conversions import from_slots, to_slots
 from nbcompiler.library.registry import narrow, trace
 from nbcompiler.library.sequences import items_of, range_fields
-from nbcompiler.library.traced import UNDEFINED, Number, Traced, Tracer, Unsupported, machine_value
+from nbcompiler.library.traced import UNDEFINED, Number, Traced, Tracer, Unsupported, is_array, machine_value
 from nbcompiler.ops.python import IN_PLACE
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.slots import slot_types
@@ -96,9 +96,10 @@ class _Decomposer(Tracer):
 
     def receive(self, node: Node, value: Value) -> Traced:
         """Give a node an output for each slot of a generic value."""
-        return from_slots(
-            self, value.type, iter([node.add_output(slot, value.hint) for slot in slot_types(value.type)])
-        )
+        slots = [node.add_output(slot, value.hint) for slot in slot_types(value.type)]
+        for array in filter(is_array, slots):
+            self.shape(array)  # now, so that every branch has the same sizes, and what one proves holds for the others
+        return from_slots(self, value.type, iter(slots))
 
     def slots(self, values: list[Value], targets: list[Value]) -> list[Value]:
         """The slots of some values as they flow into others, whose types may be wider."""

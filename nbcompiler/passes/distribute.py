@@ -11,6 +11,7 @@ bits that it always had. The loop writes nothing, so if a check fails early Pyth
 from __future__ import annotations
 
 from nbcompiler.analysis.aliases import Aliases
+from nbcompiler.analysis.costs import EXPENSIVE, own_cost
 from nbcompiler.analysis.dependence import obstacle_to_threads
 from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
@@ -18,7 +19,7 @@ from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import SPAN, Scalar
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.builder import Builder, is_small
+from nbcompiler.ops.builder import Builder, is_short
 
 BATCH = 1 << 14
 
@@ -28,7 +29,7 @@ def distribute_loops(graph: Graph) -> None:
     for loop in map(Loop, graph.find("prim::Loop")):
         if loop.node.is_placed and loop.checkpoint and loop.runs_to_end and loop.carried and _only_reads(loop):
             outer = enclosing_loops(loop.node)
-            if len(outer) < 2 and not _is_short(loop) and all(obstacle_to_threads(each, aliases) for each in outer):
+            if len(outer) < 2 and not is_short(loop) and all(obstacle_to_threads(each, aliases) for each in outer):
                 if free := _independent_part(loop):
                     _distribute(loop, free, loop.checkpoint)
 
@@ -38,13 +39,12 @@ def _only_reads(loop: Loop) -> bool:
     return all(node.schema.effects in Effect.READS and not node.kind.startswith("heap::") for node in nodes)
 
 
-def _has_loop(node: Node) -> bool:
-    """Whether a node holds a loop that is not known to be short."""
-    return any(inner.kind == "prim::Loop" and not _is_short(Loop(inner)) for inner in node.walk())
-
-
-def _is_short(loop: Loop) -> bool:
-    return loop.start.is_constant and is_small([loop.stop])
+def _is_heavy(node: Node) -> bool:
+    """Whether a node holds a costly op, or a loop that is not known to be short."""
+    return any(
+        not is_short(Loop(inner)) if inner.kind == "prim::Loop" else own_cost(inner) >= EXPENSIVE
+        for inner in node.walk()
+    )
 
 
 def _is_about_overflow(test: Value) -> bool:
@@ -54,7 +54,7 @@ def _is_about_overflow(test: Value) -> bool:
 
 
 def _independent_part(loop: Loop) -> list[Node] | None:
-    """The nodes that need no earlier turn, if they hold a loop and the others cannot raise.
+    """The nodes that need no earlier turn, if some are heavy and the others cannot raise.
 
     An error would end the loop before turns that have then already run, and one of those might never end.
     """
@@ -68,12 +68,12 @@ def _independent_part(loop: Loop) -> list[Node] | None:
             dependent.update(node.outputs)
         else:
             return None
-    results = [value for node in free if _has_loop(node) for value in node.outputs]
+    results = [value for node in free if _is_heavy(node) for value in node.outputs]
     return free if results and all(isinstance(value.type, Scalar) for value in results) else None
 
 
 def _distribute(loop: Loop, free: list[Node], checkpoint: Value) -> None:
-    b, start, stop, heavy = Builder(loop.node), loop.start, loop.stop, [node for node in free if _has_loop(node)]
+    b, start, stop, heavy = Builder(loop.node), loop.start, loop.stop, [node for node in free if _is_heavy(node)]
     b.insert("prim::Guard", [b.op("not", b.op("index::sub_overflows", stop, start)), checkpoint])
     count = b.op("max", b.sub(stop, start), 0)
     found = {value: b.empty([b.op("min", count, BATCH)], dtype_of(value)) for node in heavy for value in node.outputs}

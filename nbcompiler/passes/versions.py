@@ -40,6 +40,14 @@ def _version(loop: Loop, wraps: list[Value]) -> None:
     test = holds_at_both_ends(b, loop, *(inside.op("le", 0, wrap.node.inputs[2]) for wrap in wraps))
     if test.is_constant or (test.node.kind == "scalar::not" and test.node.inputs[0].node.kind == "scalar::lt"):
         return  # it is known to be negative at one end
+    add_twin(loop, test)
+    for wrap in wraps:
+        wrap.node.replace_with([wrap.node.inputs[2]])
+
+
+def add_twin(loop: Loop, test: Value) -> None:
+    """Keep a loop for the usual case, in which a test holds, and leave the other to a copy of it."""
+    b = Builder(loop.node)
     branch = b.branch(test)
     branch.attrs["usual"] = True
     for output in loop.node.outputs:
@@ -48,5 +56,3 @@ def _version(loop: Loop, wraps: list[Value]) -> None:
     with b.before(other.end):
         other.end.set_inputs(b.clone(loop.node, {}).outputs)
     usual.end.set_inputs(loop.node.move_before(usual.end).outputs)
-    for wrap in wraps:
-        wrap.node.replace_with([wrap.node.inputs[2]])

@@ -143,3 +143,44 @@ def test_the_independent_part_of_a_loop_that_accumulates_is_a_kernel(name):
     f = check(SEARCH.format(step), (A, 0, 0), (A, 9, 2), (A, -7, 30), stages=True)
     check(SEARCH.format(step), (A, 3, 2**14 + 3), (A, -5, 41_000), slack=0)
     assert bool(f.stages(A, 0, 9)[-1].graph.find("prim::FusionGroup")) == is_shared
+
+
+def test_the_costly_terms_of_a_sum_are_shared_and_added_in_order():
+    source = "def f(n, h):\n    s = 0.0\n    for i in range(n): s += math.exp(i * h) * math.cos(i)\n    return s"
+    f = check(source, (0, 0.5), (7, 0.5), stages=True)
+    check(source, (40_000, -1e-4), (40_000, 0.02), slack=0)
+    assert f.stages(7, 0.5)[-1].graph.find("prim::FusionGroup")
+
+
+# Each row: a turn of a loop over `i`, and whether bounds can be found for its ints before it starts.
+GROWTH = {
+    "a sum of products": ("t += int(a[i - start]) * i", True),
+    "a sum under a test": ("if a[i - start] > 99: t -= 3 * i * i", True),
+    "a sum of sums": ("u += i; t += u", True),
+    "a remainder": ("u = (u * 1103515245 + t) % 2**31", True),
+    "bits": ("t += (i ^ u) + (i >> 3) - (i & 7) + i // 5", True),
+    "doubling": ("t += t", False),
+    "a product": ("t *= i", False),
+    "two that feed each other": ("t, u = u, t + u", False),
+}
+
+
+@pytest.mark.parametrize("name", GROWTH)
+def test_a_loop_needs_no_overflow_checks_while_its_ints_are_small(name):
+    step, is_bounded = GROWTH[name]
+    source = f"def f(a, start, t, u):\n    for i in range(start, start + len(a)):\n        {step}\n    return t, u"
+    a, starts = np.arange(255, 185, -1, dtype=np.uint8), (0, -35, 2**27, -(2**30), 2**49, 2**57, -(2**62))
+    states = (1, 2), (2**63 - 999, -5), (-(2**63) + 999, 2**34), (2**61, 2**56)
+    calls = [(a, start, *state) for start in starts for state in states]
+    f = check(source, *calls)
+    check(source, calls[0], calls[-1], stages=True)
+    loops = f.stages(*calls[0])[-1].graph.find("prim::Loop")
+    assert any(all(node.kind != "prim::Guard" for node in loop.walk()) for loop in loops) == is_bounded
+
+
+@pytest.mark.parametrize("turn", ["if 0 <= k < len(a): a[k] += 1", "if not (k < 0 or k >= len(a)): a[k] += 1"])
+def test_an_index_that_the_user_has_checked_is_not_checked_again(turn):
+    f = check(
+        f"def f(a, at):\n    for i in at:\n        k = int(i)\n        {turn}", (A, np.arange(-45, 45)), stages=True
+    )
+    assert not any(guard.parent for guard in f.stages(A, np.arange(3))[-1].graph.find("prim::Guard"))

@@ -32,6 +32,12 @@ CASES = {
         (X,),
     ),
     "an array or none": ("def f(x, k): return x + 1 if k else None", (X, 1), (X, 0)),
+    "tuples": ("def f(p, x): return p[1][0] * x + p[0], (p[2], p)", ((1.5, (X, np.int8(3)), None), X)),
+    "complex values": (
+        "def f(z, c, d): z *= c; return z, z + d, c * c, d",
+        (X * 1j, 2 - 1j, np.complex64(0.1 + 3j)),
+        (X[:2] * 1j, complex(np.inf, 1), np.complex64(0)),
+    ),
     "no memory": ("def f(n): return np.ones(n)", (3,), (2**50,), (4,)),
 }
 
@@ -49,6 +55,20 @@ def has_shortcut(function):
 def test_it_does_what_python_does(name):
     source, *calls = CASES[name]
     assert has_shortcut(check(source, *calls, *calls))
+
+
+def test_a_variable_keeps_each_of_its_types_between_library_calls():
+    source = """
+        def f(x, n):
+            t = 0
+            for k in range(n):
+                y = np.fft.fftshift(x)
+                total = (y * (1 if t is None else t)).sum()
+                t = total if k % 4 == 0 else None if k % 4 == 1 else k > 2 if k % 4 == 2 else 2**62 + k
+            return t
+    """
+    function = check(source, *((X, n) for n in range(9)), placement="library")
+    assert any(runner.shortcut for runner in function.dispatcher.variants[0].regions.values() if not runner.is_flat)
 
 
 def test_results_own_their_memory():
