@@ -85,7 +85,7 @@ A native loop draws from NumPy's own stream, so the numbers and the state afterw
 - `inv`, `solve`, `det` and `cholesky` take one real matrix. If it is singular or empty, Python finishes the loop.
 - With `device="cuda"` all of these are library calls, and `to_mlir` refuses them.
 
-## Sorting and searching
+## Sorting, searching and counting
 
 These are native inside a loop, and anywhere if they take many lines or many keys, which threads then share.
 
@@ -93,16 +93,18 @@ These are native inside a loop, and anywhere if they take many lines or many key
   they do in NumPy. A quantile must be one number, of a float64 array. If that array holds a `-0.0`, Python takes over.
 - `searchsorted`, `digitize` and `interp` first check that their table rises and holds no NaN, and otherwise Python
   takes over. The check reads the whole table: once, unless the loop around it makes, slices or changes the table.
+- `histogram` takes given edges, or equal bins of integers or float64. `unique` takes integers.
 - With `device="cuda"` all of these are library calls, and `to_mlir` refuses them.
 
 ## Complex arrays
 
 | Placement | Operations |
 | --- | --- |
-| native | `+ - * /`, `** 2`, `==`, `!=`, `abs`, `exp`, `conj`, `real`, `imag`, `isnan`, `isinf`, `isfinite`, `where` |
+| native | `+ - * /`, `** 2` to `** 8`, `==`, `!=`, `abs`, `angle`, `exp`, `conj`, `real`, `imag` |
+| native | `isnan`, `isinf`, `isfinite`, `where` |
 | native | Sums, means, variances, norms, `cumsum`, `cumprod`, `einsum`, and products with a vector |
 | native | Constructors, casts to complex, indexing, views, joins and padding |
-| library | Other powers and functions (`sqrt`, `log`, `sin`, `angle`), `prod`, products of matrices |
+| library | Other powers and functions (`sqrt`, `log`, `sin`), `prod`, products of matrices |
 | library | Whatever orders its operands (`<`, `max`, `clip`), and casts that drop the imaginary part |
 
 A complex array that native code makes is a view of an array of floats, so it cannot be resized in place. `imag` of a

@@ -9,9 +9,10 @@ from typing import Any, TypeVar, cast
 
 from nbcompiler.library.broadcast import one_axis
 from nbcompiler.library.calls import Routine, native
+from nbcompiler.library.conversions import as_index
 from nbcompiler.library.proxies import Recorder
 from nbcompiler.library.registry import implements, taking
-from nbcompiler.library.traced import Traced, Tracer, constant, machine_value
+from nbcompiler.library.traced import Number, Traced, Tracer, Unsupported, class_of, constant, machine_value
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,17 +26,17 @@ def traced(function: Routine) -> Callable[..., Traced]:
     return taking(inspect.signature(function), decompose)
 
 
-def formula(*subjects: Routine | str, takes_out: bool = False, is_sized_by_data: bool = False) -> Callable[[F], F]:
-    """Declare a formula. Where it raises, whatever the exception, the call is left to NumPy."""
+def formula(*subjects: Routine | str, **options: Any) -> Callable[[F], F]:
+    """Declare a formula, with the options of `native`. Where it raises anything, the call is left to NumPy."""
 
     def register(function: F) -> F:
-        native(*subjects, takes_out=takes_out, is_sized_by_data=is_sized_by_data)(traced(function))
+        native(*subjects, **options)(traced(function))
         return function
 
     return register
 
 
-def _helper(rule: Callable[..., Traced]) -> Callable[..., Any]:
+def helper(rule: Callable[..., Traced]) -> Callable[..., Any]:
     """Make a decomposition callable from formulas."""
 
     def stub(*args: Any) -> Any:
@@ -46,21 +47,29 @@ def _helper(rule: Callable[..., Traced]) -> Callable[..., Any]:
     return stub
 
 
-@_helper
+@helper
 def require(b: Tracer, *tests: Traced) -> None:
     """Leave the call to NumPy, at run time, unless all tests hold."""
     b.guard(*(machine_value(b, test) for test in tests))
 
 
-@_helper
+@helper
 def fixed(b: Tracer, x: Traced) -> Any:
     """An argument that must be a constant."""
     return constant(x, "an argument that decides the shape")
 
 
-@_helper
+@helper
 def axis_number(b: Tracer, axis: Traced, ndim: int) -> int:
     return one_axis(axis, ndim)
+
+
+@helper
+def whole_number(b: Tracer, x: Traced) -> Number:
+    """An integer argument of any width, as a Python int. A bool is left to NumPy."""
+    if class_of(x) is bool:
+        raise Unsupported("a bool is not taken for an integer here")
+    return Number(as_index(b, x))
 
 
 def require_same_shape(a: Any, b: Any) -> None:

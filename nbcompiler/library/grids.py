@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from nbcompiler.library.broadcast import converted, native_dtype, stored
 from nbcompiler.library.calls import native, native_only
 from nbcompiler.library.conversions import as_index
 from nbcompiler.library.creation import checked_sizes, strong_dtype
-from nbcompiler.library.formulas import formula, require, traced
+from nbcompiler.library.formulas import formula, require, traced, whole_number
 from nbcompiler.library.indexing import subscript
 from nbcompiler.library.sequences import range_length
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, is_array, python_class
@@ -145,3 +146,13 @@ def mgrid(key: Any) -> Any:
     if isinstance(key, slice):
         return _counted(key)
     return np.stack(_dense(_spread([*map(_counted, key)], list(range(len(key))))))
+
+
+@formula(np.unravel_index)
+def unravel_index(indices: Any, shape: Any) -> Any:
+    """Of one index. NumPy gives the places of many as views of one table."""
+    if not isinstance(shape, tuple) or not shape:
+        raise NotImplementedError("only a tuple of sizes is native")
+    index, sizes = whole_number(indices), [whole_number(size) for size in shape]
+    require(index >= 0, index < math.prod(sizes), *(size > 0 for size in sizes))
+    return tuple(np.remainder(index // math.prod(sizes[k + 1 :]), size) for k, size in enumerate(sizes))

@@ -14,7 +14,7 @@ from nbcompiler.library.broadcast import Axis, array_argument, one_axis, rank, v
 from nbcompiler.library.calls import native
 from nbcompiler.library.conversions import as_index
 from nbcompiler.library.creation import as_array, checked_sizes
-from nbcompiler.library.formulas import formula
+from nbcompiler.library.formulas import along, axis_number, formula, require, whole_number
 from nbcompiler.library.indexing import getitem
 from nbcompiler.library.rearrange import expand_dims, ravel, reshaped
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, is_array
@@ -90,6 +90,27 @@ def column_stack(tup: Any) -> Any:
 @formula(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return np.concatenate((np.asarray(arr), np.asarray(values)), axis)
+
+
+def _cut_at(arr: Any, index: Any, axis: Any, beyond: int) -> tuple[int, Any]:
+    """An axis, and an index along it that does not count from the end. It may be `beyond` past the last item."""
+    line, index = 0 if axis is None and arr.ndim == 1 else axis_number(axis, arr.ndim), whole_number(index)
+    require(-arr.shape[line] <= index, index < arr.shape[line] + beyond)
+    return line, index + (index < 0) * arr.shape[line]
+
+
+@formula(np.delete, is_sized_by_data=True)
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    line, index = _cut_at(arr, obj, axis, 0)
+    return np.concatenate((arr[along(line, slice(index))], arr[along(line, slice(index + 1, None))]), line)
+
+
+@formula(np.insert, is_sized_by_data=True)
+def insert(arr: Any, obj: Any, values: Any) -> Any:
+    _, index = _cut_at(arr, obj, None, 1)
+    if isinstance(values, (np.ndarray, list, tuple)):
+        raise NotImplementedError("only one item is inserted natively")
+    return np.concatenate((arr[:index], np.array([values], arr.dtype), arr[index:]))
 
 
 def _split(b: Tracer, a: Traced, cuts: Traced, axis: Traced, is_even: bool) -> list[Value]:

@@ -11,7 +11,7 @@ from nbcompiler.ir.types import B8
 from nbcompiler.library.arithmetic import is_float
 from nbcompiler.library.broadcast import converted, native_dtype, operand_types, pointwise, rank
 from nbcompiler.library.calls import native
-from nbcompiler.library.formulas import formula, require_same_shape
+from nbcompiler.library.formulas import fixed, formula, require_same_shape
 from nbcompiler.library.taking import nonzero
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, known, python_class
 from nbcompiler.library.ufuncs import apply_ufunc, common_dtype
@@ -153,3 +153,10 @@ def array_equal(a1: Any, a2: Any) -> Any:
         return False
     require_same_shape(a1, a2)
     return (a1 == a2).all().item()
+
+
+@formula(np.angle)
+def angle(z: Any, deg: Any = False) -> Any:
+    z = np.asarray(z)
+    radians = np.arctan2(z.imag, z.real) if z.dtype.kind == "c" else np.arctan2(0, z)
+    return radians * (180 / np.pi) if fixed(deg) else radians

@@ -84,7 +84,7 @@ class _Table:
         if not rank(x):
             key = b.cast(b.load(x, []), self.dtype) if is_array(x) else converted(b, x, self.dtype)
             return answer(key, self.place(key))
-        b.repeats_routine, result = True, b.empty(b.shape(x), dtype)
+        b.is_batch, result = True, b.empty(b.shape(x), dtype)
         source, target = (array if rank(x) == 1 else ravel(b, array) for array in (x, result))
         keys, places = (b.empty([b.index(KEYS_IN_A_BLOCK)], each, private=True) for each in (self.dtype, I64.dtype))
         (total,) = b.shape(source)

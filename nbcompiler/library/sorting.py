@@ -7,6 +7,7 @@ Threads share the lines.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from nbcompiler.ir.types import F64, I64
 from nbcompiler.library.arithmetic import is_nan
 from nbcompiler.library.broadcast import DType, assign, axes_of, converted, may_repeat, one_axis, operand_types, rank
 from nbcompiler.library.calls import native
+from nbcompiler.library.formulas import formula, require
 from nbcompiler.library.reductions import reducible
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, is_array, python_class
 from nbcompiler.ops.arrays import array_type, dtype_of
@@ -39,7 +41,7 @@ def _scratch(b: Tracer, a: Value, axes: Sequence[int], dtype: DType) -> Value:
 def _for_lines(b: Tracer, a: Value, axes: Sequence[int], dtype: DType, turn: Callable[[Value, Indices], None]) -> None:
     """Call `turn(line, at)` for each place along the other axes, with a copy of the elements along `axes`."""
     sizes, others, line = b.shape(a), _across(a, axes), _scratch(b, a, axes, dtype)
-    b.repeats_routine = bool(others)
+    b.is_batch = bool(others)
 
     def copy(place: Indices) -> None:
         position = b.index(0)
@@ -155,3 +157,12 @@ def _register_quantile(function: Callable[..., object], whole: int) -> None:
 
 _register_quantile(np.quantile, 1)
 _register_quantile(np.percentile, 100)
+
+
+@formula(np.unique, is_sized_by_data=True, needs_loop=True)
+def unique(ar: Any) -> Any:
+    if ar.dtype.kind not in "biu":
+        raise NotImplementedError("which of two equal floats is kept is up to NumPy")
+    require(ar.size > 0)
+    items = np.sort(ar.ravel())
+    return items[np.concatenate(([True], items[1:] != items[:-1]))]

@@ -114,3 +114,25 @@ def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) ->
 @formula(np.nanstd)
 def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
     return np.sqrt(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+def _covariances(x: Any, y: Any, ddof: Any) -> Any:
+    """Of two vectors. Those of a matrix are one call of BLAS, which NumPy may as well make."""
+    if (x.ndim, y.ndim) != (1, 1) or "c" in (x.dtype.kind, y.dtype.kind) or not isinstance(ddof, int):
+        raise NotImplementedError("only the covariances of two real vectors are native")
+    require(x.size == y.size, x.size > ddof, x.size > 0)
+    dx, dy = (v.astype(np.float64) - v.mean(dtype=np.float64) for v in (x, y))
+    mixed = dx @ dy
+    return np.array([[dx @ dx, mixed], [mixed, dy @ dy]]) * (1 / (x.size - ddof))
+
+
+@formula(np.cov)
+def cov(m: Any, y: Any, *, ddof: Any = 1) -> Any:
+    return _covariances(m, y, ddof)
+
+
+@formula(np.corrcoef)
+def corrcoef(x: Any, y: Any) -> Any:
+    matrix = _covariances(x, y, 1)
+    spreads = np.sqrt(matrix.diagonal())
+    return np.clip(matrix / spreads[:, None] / spreads, -1, 1)

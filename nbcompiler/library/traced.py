@@ -110,8 +110,8 @@ class Tracer(Builder):
         """Set while one option of a `Choice` is traced: guards then matter only if it is the one."""
         self.disposable: Value | None = None
         """An array that the node updates in place, though nothing could tell if it made a new one."""
-        self.repeats_routine = False
-        """Whether the node sorts many lines or searches for many keys, and so gains without a loop of the user's."""
+        self.is_batch = False
+        """Whether the node shares many sorts, searches or counts among the CPU's threads."""
         self.positions: dict[Value, list[Value]] = {}
         self.picked: dict[Value, tuple[Value, Value]] = {}
         """Since the last write: where each mask is true; and for each `array[mask]`, those two."""

@@ -32,10 +32,13 @@ from nbcompiler.library.creation import as_array
 from nbcompiler.library.numbers import TESTS
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, is_array, known, python_class
 from nbcompiler.ops.arrays import array_type, dtype_of
+from nbcompiler.ops.complex_math import whole_power
+from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.python import COMPARISONS
 from nbcompiler.ops.scalars import C_MATH, VECTOR_MATH
 
 Element = Callable[..., Value]
+WHOLE_POWERS = range(3, 9)
 
 
 def _row(name: str, direction: int = 1) -> Element:
@@ -67,6 +70,15 @@ def _scaled(top: float, bottom: float) -> Element:
     return lambda b, x: b.op("mul", x, b.op("div", b.constant(top, dtype_of(x)), bottom))
 
 
+def _power(b: Tracer, x: Value, y: Value) -> Value:
+    if not has_parts(x.type):
+        return (arithmetic.float_power if is_float(x) else arithmetic.integer_power)(b, x, y)
+    real, imaginary = (part.constant for part in b.parts(y))
+    if imaginary != 0 or real not in WHOLE_POWERS:
+        raise Unsupported("only small whole powers of complex numbers are native")
+    return whole_power(b, x, int(real))
+
+
 def _sign(b: Tracer, x: Value) -> Value:
     zero, one = (b.constant(number, dtype_of(x)) for number in (0, 1))
     rest = b.select(b.op("lt", x, 0), b.op("neg", one), b.select(is_nan(b, x), x, zero))
@@ -92,7 +104,7 @@ ELEMENTS: dict[np.ufunc, Element] = {
     np.divide: _row("div"),
     np.floor_divide: arithmetic.floor_divide,
     np.remainder: arithmetic.remainder,
-    np.power: lambda b, x, y: (arithmetic.float_power if is_float(x) else arithmetic.integer_power)(b, x, y),
+    np.power: _power,
     np.float_power: arithmetic.float_power,
     np.fmod: arithmetic.truncated_remainder,
     np.gcd: arithmetic.greatest_divisor,

@@ -70,6 +70,18 @@ def _exponential(b: Builder, z: Value) -> Value:
     return b.complex(real, b.select(is_zero, b.op("copysign", 0, angle), imaginary))
 
 
+def whole_power(b: Builder, z: Value, exponent: int) -> Value:
+    """By repeated squaring, from 3 up. NumPy starts from 1 for all but the cube, which matters to an infinity."""
+    x = b.parts(z)
+    zero, one = (b.constant(number, dtype_of(x[0])) for number in (0, 1))
+    result, square = (one, zero), x
+    for bit in range(exponent.bit_length()):
+        result = product(b, result, square) if exponent >> bit & 1 else result
+        square = product(b, square, square)
+    result = product(b, x, product(b, x, x)) if exponent == 3 else result
+    return b.complex(*(b.select(is_nonzero(b, x), part, zero) for part in result))
+
+
 def _partwise(name: str, combine: str | None = None) -> Callable[..., Value]:
     def compute(b: Builder, *operands: Value) -> Value:
         results = [b.op(name, *parts) for parts in zip(*map(b.parts, operands))]

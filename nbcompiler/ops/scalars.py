@@ -44,13 +44,13 @@ def _function(ufunc: np.ufunc, cost: int) -> ScalarOp:
 ANY_KIND = "biuf"
 VECTOR_MATH: dict[np.ufunc, int] = {
     **dict.fromkeys((np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.sinh, np.cosh, np.tanh), 24),
-    **dict.fromkeys((np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan), 24),
+    **dict.fromkeys((np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.fmod), 24),
     **dict.fromkeys((np.arctan2, np.arcsinh, np.arccosh, np.arctanh, np.cbrt, np.hypot), 48),
     **dict.fromkeys((np.power, scipy.special.erf, scipy.special.erfc), 96),
 }
 """These have an inline vector form, of this cost, for the loops that array ops make. All else calls the C library."""
 INSTRUCTIONS: tuple[np.ufunc, ...] = (np.floor, np.ceil, np.trunc, np.rint, np.copysign)
-C_MATH: tuple[np.ufunc, ...] = (np.fmod, np.nextafter)
+C_MATH: tuple[np.ufunc, ...] = (np.nextafter,)
 SPECIAL: dict[str, np.ufunc] = {"lgamma": scipy.special.gammaln}
 """Functions that SciPy calls something else, by their names in the C library."""
 

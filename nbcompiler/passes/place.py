@@ -36,10 +36,8 @@ GLUE |= {"py::has_class", "py::as_class", "py::other_class", "py::are_tuples", "
 """Ops that only pass values about. They run wherever their neighbours do, and have no placement of their own."""
 READ_AHEAD = ("py::peek", "py::entry")
 """The host reads these before a region starts."""
-ROUTINES = frozenset(["random::draw", "array::lapack", "array::sort", "array::in_order"])
-"""Done once, these are no quicker than NumPy's own routine. What they gain is that a loop around them can be native."""
 FEW_TURNS = 8
-"""So few of those calls take less time than entering a region, which matters if a loop of the host repeats it."""
+"""So few calls of a routine take less time than entering a region, which matters if a loop of the host repeats it."""
 
 
 TOO_SMALL = "it is too little work to leave Python for"
@@ -165,7 +163,7 @@ class Placer:
         self.device = device
         self.places: dict[Node, Place] = {}
         self.for_loops: set[Node] = set()
-        """The nodes that call one of `ROUTINES`, or pass a generator on."""
+        """The nodes that call a routine, or pass a generator on."""
         nodes = self.warm_nodes(list(graph.block))
         self.has_python = any(self.place(n) is Place.PYTHON and not n.blocks and n.kind not in GLUE for n in nodes)
 
@@ -197,7 +195,7 @@ class Placer:
         if (is_taken_apart or node.kind in ("prim::Enter", "prim::Exit")) and self.is_from_library(node.inputs[0]):
             return Place.LIBRARY  # NumPy's named tuples, and `np.errstate`, are NumPy's to deal with
         if prediction.refusal is None:
-            self.for_loops.update([node] if ROUTINES & prediction.primitives else [])
+            self.for_loops.update([node] if prediction.is_routine else [])
             return Place.LIBRARY if "array::library" in prediction.primitives else Place.NATIVE
         could_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr")
         if (
@@ -229,7 +227,7 @@ class Placer:
     def runs(self, block: Block) -> list[tuple[bool, list[Node]]]:
         """A block in stretches, each with whether it may be compiled. Routines that no loop needs go to the host."""
         for may_compile, run in self.stretches(block):
-            if may_compile and not (self.device == "cpu" and self.loops_over_routine(run)):
+            if may_compile and not (self.device == "cpu" and self.repeats_routine(run)):
                 self.places.update({node: Place.LIBRARY for node in run if self.calls_routine(node)})
         return self.stretches(block)
 
@@ -240,11 +238,11 @@ class Placer:
     def calls_routine(self, node: Node) -> bool:
         return not self.for_loops.isdisjoint(self.warm_nodes([node]))
 
-    def loops_over_routine(self, run: list[Node]) -> bool:
+    def repeats_routine(self, run: list[Node]) -> bool:
         def does_many(node: Node) -> bool:
             if node.kind == "prim::Loop":
                 return self.calls_routine(node) and not (loops_in_task(run[0]) and _takes_few_turns(node))
-            return node in self.for_loops and not node.blocks and predict(node).repeats_routine
+            return node in self.for_loops and not node.blocks and predict(node).is_batch
 
         return any(map(does_many, self.warm_nodes(run)))
 

@@ -43,6 +43,8 @@ READING_METHODS = {name for cls in (np.ndarray, np.ufunc, np.random.Generator) f
 LIST_READERS = ("py::iterable", "py::spread", "builtins::len")
 MAKE_OBJECTS = ("prim::ListConstruct", "prim::DictConstruct", "py::new_cell", "py::new")
 ITERATORS = ("builtins::zip", "builtins::enumerate", "builtins::reversed", "itertools::product", "np::ndindex")
+ROUTINES = frozenset(["random::draw", "array::lapack", "array::sort", "array::in_order"])
+"""Done once, these are no quicker than NumPy's own routine. What they gain is that a loop around them can be native."""
 
 
 class Prediction(NamedTuple):
@@ -59,7 +61,12 @@ class Prediction(NamedTuple):
     unknowns: Collection[Size] = ()
     """A placeholder for each length of a result that has no name. Results that share a length share its placeholder."""
     types_with_unknowns: Sequence[Type] = ()
-    repeats_routine: bool = False
+    is_batch: bool = False
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether the native form is for the CPU alone, and is worth having only if it is a batch or is in a loop."""
+        return self.is_batch or not ROUTINES.isdisjoint(self.primitives)
 
 
 _remembered: dict[Hashable, tuple[Prediction, object]] = {}
@@ -231,7 +238,7 @@ def _by_tracing(node: Node, types: Sequence[Type]) -> Prediction:
     equalities = [(name(first), name(second)) for first, second in b.required]
     primitives = frozenset(inner.kind for inner in scratch.walk())
     prediction = Prediction(
-        predicted, None, primitives, equalities=equalities, widenings=b.widenings, repeats_routine=b.repeats_routine
+        predicted, None, primitives, equalities=equalities, widenings=b.widenings, is_batch=b.is_batch
     )
     return (
         prediction._replace(unknowns=set(unknowns.values()), types_with_unknowns=placeheld) if unknowns else prediction

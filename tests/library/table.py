@@ -148,11 +148,15 @@ COMPLEX = rows("""
     a = np.empty(x.shape, complex); a.real[...] = x; a.imag[...] = y; a  |  a = x + 0j; a[1:] *= 1j; a[0, 0] = 2j; a
 """)
 
-POLYNOMIALS = rows("""
+ASSORTED = rows("""
+    np.angle(x)  |  np.angle(x + 1j * y, deg=True)  |  np.angle(e)  |  np.angle(e - 1j)  |  (x + 1j * y) ** 3
+    np.power(x + 1j, 6)  |  np.unravel_index(t.argmax(), t.shape)  |  np.unravel_index(n, (3,))  |  np.delete(x, 1, 0)
+    np.delete(v, -n)  |  np.delete(t, n, axis=-1)  |  np.insert(v, n, h)  |  np.insert(v, v.size, e)
+    np.insert(v, -1, 7)  |  np.cov(v, w)  |  np.cov(v, w, ddof=0)  |  np.corrcoef(v, w)
     np.polyval(v, x)  |  np.polyval([1, -2, 3], t)  |  np.polyval(v, h)  |  np.polyval(i, x)  |  np.polyval(v, n)
 """)
 
-NATIVE = [*UFUNCS, *POINTWISE, *REDUCTIONS, *CREATION, *VIEWS, *INDEXING, *GATHERS_AND_PRODUCTS, *COMPLEX, *POLYNOMIALS]
+NATIVE = [*UFUNCS, *POINTWISE, *REDUCTIONS, *CREATION, *VIEWS, *INDEXING, *GATHERS_AND_PRODUCTS, *COMPLEX, *ASSORTED]
 
 # Native on the CPU, where threads share the lines or the keys.
 MANY_ORDERINGS = rows("""
@@ -162,6 +166,8 @@ MANY_ORDERINGS = rows("""
     np.percentile(x, 30, 1)  |  np.quantile(t, h, 0)  |  np.quantile(x, 1.0, 1, keepdims=True)
     np.searchsorted(np.sort(v), x)  |  np.sort(v).searchsorted(w, "right")  |  np.digitize(x, [0, 1, 2])
     np.digitize(t, np.sort(v), right=True)  |  np.interp(x, np.arange(v.size), v)  |  np.interp(c, np.sort(v), w, h, n)
+    np.histogram(x)  |  np.histogram(t, n + 5, (-1, h))  |  np.histogram(v, 7, [-3, 300], True)  |  np.histogram(x, 1)
+    np.histogram(x, [-1, 0, 0, 1, 1])  |  np.histogram(t, np.sort(v), density=True)  |  np.histogram(x, i.size, (e, 9))
 """)
 
 LIBRARY = rows("""
@@ -175,18 +181,18 @@ LIBRARY = rows("""
     np.partition(v, n)  |  v.partition(1)  |  np.argpartition(x, 1, axis=0)  |  v.argpartition(n)  |  np.lexsort((v, w))
     np.searchsorted(v, x, sorter=np.arange(v.size))  |  v.searchsorted(h)  |  np.isin(x, v)  |  np.unique(x)
     np.unique(v, return_counts=True)  |  np.union1d(v, w)  |  np.intersect1d(v, w)  |  np.setdiff1d(x, v)
-    np.setxor1d(v, w)  |  np.trim_zeros(v)  |  np.histogram(x, 20)  |  np.histogram2d(v, w, n)
+    np.setxor1d(v, w)  |  np.trim_zeros(v)  |  np.histogram(x, 20, weights=y)  |  np.histogram2d(v, w, n)
     np.histogram_bin_edges(v)  |  np.median(x)  |  np.percentile(x, [25, 75], 1)  |  np.quantile(v, h)
-    np.nanmedian(x)  |  np.nanpercentile(x, 90)  |  np.nanquantile(x, h, axis=0)  |  np.cov(x)  |  np.corrcoef(v, w)
+    np.nanmedian(x)  |  np.nanpercentile(x, 90)  |  np.nanquantile(x, h, axis=0)  |  np.cov(x)  |  np.corrcoef(x)
     np.interp(x, v, w, period=3)  |  np.convolve(v, i)  |  np.correlate(v, w, "same")  |  np.polyval(v, x + 1j)
     np.polyfit(v, w, 1)  |  np.vander(v)  |  np.unwrap(v)  |  np.frexp(x)  |  np.ldexp(x, j)  |  np.spacing(x)
-    np.matvec(x, v)  |  np.vecmat(v, p)  |  np.angle(x)  |  np.imag(x)  |  np.i0(v)  |  np.geomspace(1, 8, n)
+    np.matvec(x, v)  |  np.vecmat(v, p)  |  np.imag(x)  |  np.i0(v)  |  np.geomspace(1, 8, n)
     np.bartlett(n)  |  np.blackman(n)  |  np.hamming(n)  |  np.hanning(n)  |  np.kaiser(n, h)  |  np.asfortranarray(x)
     np.block([[x, c]])  |  np.choose(j, [x, y, 0])  |  j.choose([x, y, x])  |  np.put(x, i, 1)  |  x.put(i, 1)
     np.place(x, mask, v)  |  np.resize(x, (n, 5))  |  np.rollaxis(t, 2)  |  x.view(x.dtype)
     np.cumulative_sum(v, include_initial=True)  |  np.cumulative_prod(x, axis=0)  |  np.ix_(i, i)  |  np.diag_indices(n)
-    np.unravel_index(x.argmax(), x.shape)  |  np.ravel_multi_index((j, j), (20, 20))  |  np.packbits(mask)
-    np.unpackbits(j.astype(np.uint8))  |  np.delete(x, 1, 0)  |  np.insert(v, 1, 0)  |  np.tril_indices(n)
+    np.unravel_index(j, x.shape)  |  np.ravel_multi_index((j, j), (20, 20))  |  np.packbits(mask)
+    np.unpackbits(j.astype(np.uint8))  |  np.delete(x, [1], 0)  |  np.insert(x, 1, 0, 0)  |  np.tril_indices(n)
     np.triu_indices(n, 1)  |  x.compress([True, False], 0)  |  special.psi(x)  |  special.polygamma(1, x)
     special.gamma(x)  |  special.beta(x, y)  |  special.betaln(x, y)  |  special.erfinv(x)  |  special.erfcinv(x)
     special.erfcx(x)  |  special.ndtr(x)  |  special.ndtri(x)  |  special.xlogy(x, y)  |  special.logsumexp(x, 1)
@@ -195,7 +201,7 @@ LIBRARY = rows("""
     np.concatenate([x.T, p])  |  np.linspace(v, w, 3)  |  np.zeros_like(x, shape=(n, 5))
     np.fft.fft(v)  |  np.fft.ifft(v)  |  np.fft.fft2(x)  |  np.fft.ifft2(x)  |  np.fft.fftn(t)  |  np.fft.ifftn(t)
     np.fft.rfft(x)  |  np.fft.rfft2(x)  |  np.fft.rfftn(t)  |  np.fft.ihfft(v)  |  np.linalg.eig(s)
-    np.linalg.eigvals(s)  |  np.sqrt(x + 1j)  |  (x + 1j) ** 3  |  (x + 1j) @ p  |  (x + 1j).prod()
+    np.linalg.eigvals(s)  |  np.sqrt(x + 1j)  |  (x + 1j) ** 2.5  |  (x + 1j) @ p  |  (x + 1j).prod()
 """)
 
 DRAWS = rows("""
@@ -221,7 +227,7 @@ ORDERINGS = rows("""
     np.median(x[mask])  |  np.percentile(t, n)  |  np.percentile(v, 99.5)  |  np.quantile(v, h)
     np.searchsorted(np.sort(v), h)  |  np.sort(v).searchsorted(e, side="right")  |  np.digitize(z, (0, 1, 1))
     np.interp(h, np.sort(v), w)  |  np.interp(n, [0, 1], [e, 3], right=h)  |  np.sort(x[mask] * 2)[-1]
-    np.searchsorted(np.array([0.1, 0.7], np.float32), 0.7)
+    np.searchsorted(np.array([0.1, 0.7], np.float32), 0.7)  |  np.unique(j)  |  np.unique(x > 0)
 """)
 FEW_DRAWS = rows("""
     random()  |  random((2, 3))  |  uniform()  |  uniform(-1, h)  |  uniform(high=n, size=2)  |  standard_normal()
@@ -248,6 +254,12 @@ ODD = rows("""
     np.quantile(x, 2.0, 0)  |  np.quantile(x, 1, 0)  |  np.median(t, (0, 0))  |  np.median(x, ())
     np.sort(x, None)  |  np.polyval(v[:0], x)  |  np.searchsorted(x, h)  |  np.interp(1j, v, w)
     np.median(t, [0, 1])  |  np.searchsorted(np.sort(v), x, "up")  |  np.searchsorted(np.sort(v), [h, n])  |  z.sort()
+    np.histogram(x, h)  |  np.histogram(x, 0)  |  np.histogram(x, True)  |  np.histogram(x, "auto")
+    np.histogram(x, 3, (1, 1))  |  np.histogram(x, 9, (1, 1 + 4e-16))  |  np.histogram(x, np.uint8(255))
+    np.histogram(x, v)  |  np.unique(x)
+    np.histogram(x, 3, v[:2])  |  np.delete(x, 1)  |  np.delete(v, 4)  |  np.delete(v, True)  |  np.insert(v, 5, 0)
+    np.insert(v, 0, 300)  |  np.insert(v, 0, np.nan)  |  np.unravel_index(12, x.shape)  |  np.unravel_index(-n, (3, 3))
+    np.corrcoef(v, v * 0)  |  np.cov(v[:1], w[:1])  |  np.cov(v, w[1:])  |  np.angle(n)  |  np.histogram(x, z)
     x[[]]  |  v += x  |  j += h  |  v[i] = w  |  x[mask] = v  |  mask[mask[::-1]] = False  |  x[j, j] = y[0]
     j[0] = np.nan  |  j ** -j  |  np.add(x, y, out=v)  |  np.add(x, h, out=j)  |  np.add(x, y, out=(o,))
     np.add(x, y, out=o, where=j)  |  np.add(v, w, out=o, where=mask)  |  np.add(x, h, dtype=int)

@@ -76,3 +76,11 @@ def test_the_order_is_checked_outside_the_loops_that_leave_the_table_alone(step,
     check(SEARCHES.format(step), arguments, (arguments[0][::-1].copy(), arguments[1]), stages=True)
     stage = next(s for s in compiled(SEARCHES.format(step)).stages(*arguments) if s.name == "hoist order checks")
     assert [len(enclosing_loops(node)) for node in stage.graph.find("array::reduce")] == [depth]
+
+
+@pytest.mark.parametrize("bins", [1, 7, 100, 5000])
+def test_an_item_on_an_edge_falls_in_numpys_bin(bins):
+    edges = np.linspace(-0.3, 0.9, bins + 1)
+    x = np.concatenate([RANDOM.normal(size=200_000), edges, np.nextafter(edges, 9), np.nextafter(edges, -9), EDGES])
+    source = "def f(x, n, edges): return *np.histogram(x, n, (-0.3, 0.9)), *np.histogram(x, edges, density=True)"
+    assert_same_bits(check(source, (x, bins, edges), (x[:0], bins, edges)), x, bins, edges)

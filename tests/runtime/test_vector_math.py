@@ -254,3 +254,14 @@ def test_other_arithmetic_is_exact_with_no_fused_multiply_add():
     function, arguments = compiled("def f(a, b, c):\n    return a * b + c, a / 3, np.sqrt(a * a)"), (a, b, -a * b)
     assert worst_placement(function, *arguments) == "native"
     np.testing.assert_array_equal(function(*arguments), function.py_func(*arguments))
+
+
+@both_dtypes
+def test_remainders_and_whole_quotients_are_exact(dtype):
+    rng, (x, y) = np.random.default_rng(0), pairs(dtype)
+    multiples = y * np.round(2.0 ** rng.uniform(0, np.finfo(dtype).nmant + 2, y.size)).astype(dtype)
+    f = expression("np.fmod(x, y), x % y, x // y", "x, y")
+    for top in (x, multiples, np.nextafter(multiples, 0), np.nextafter(multiples, np.inf)):
+        for ours, theirs in zip(f(top, y), f.py_func(top, y), strict=True):
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+            np.testing.assert_array_equal(np.signbit(ours[theirs == 0]), np.signbit(theirs[theirs == 0]))

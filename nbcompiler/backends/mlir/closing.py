@@ -18,7 +18,7 @@ from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Literal, Type, leaves
 from nbcompiler.ops.slots import is_native
 from nbcompiler.ops.typeof import GENERATOR
-from nbcompiler.passes.place import ROUTINES, warm_blocks
+from nbcompiler.passes.place import warm_blocks
 from nbcompiler.passes.predict import predict
 
 STRUCTURE = ("prim::Constant", "prim::Uninitialized", "prim::Raise", "prim::If")
@@ -45,7 +45,7 @@ def _obstacle(node: Node) -> str | None:
         return f"{getattr(callee, '__name__', 'this call')}{'()' if callee else ''} runs in Python"
     if node.kind not in (*STRUCTURE, "py::peek"):
         prediction = predict(node)
-        if prediction.refusal or prediction.primitives & {"array::library", *ROUTINES}:
+        if prediction.refusal or prediction.is_routine or "array::library" in prediction.primitives:
             return prediction.refusal or "it calls one of NumPy's own routines"
     if node.kind != "prim::Constant" and not all(_is_held(value.type) for value in node.outputs):
         return f"native code cannot hold {', '.join(str(v.type) for v in node.outputs if not _is_held(v.type))}"

@@ -4,4 +4,4 @@ Each brings its argument into a small interval, evaluates a polynomial there, an
 selects. All are within 4 ulp for every float32 and float64. Importing a family defines its `vector_` intrinsics.
 """
 
-from nbcompiler.runtime.vector_math import exponentials, logarithms, powers, special, trigonometry  # noqa: F401
+from nbcompiler.runtime.vector_math import exponentials, logarithms, powers, remainders, special, trigonometry  # noqa: F401

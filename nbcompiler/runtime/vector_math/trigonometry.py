@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from nbcompiler.runtime.llvm import I1, LLVM
-from nbcompiler.runtime.vector_math.huge_angles import unless_huge
+from nbcompiler.runtime.vector_math.mending import unless_huge
 from nbcompiler.runtime.vector_math.polynomials import HALF_PI, power_series
 from nbcompiler.runtime.vector_math.real import Real, vector_form
 
@@ -56,7 +56,7 @@ def _sine(x: Real, name: str, quarter_turns: int) -> Real:
     cosine = z.times_plus(z.times_plus(z.polynomial(_cos_tail, (3, 6), 0, LARGEST_REST_SQUARED), -0.5), 1)
     half_turns = b.shl(count, integer(integer.width - 2))
     sign = b.xor(half_turns, x.bits) if name == "sin" else half_turns
-    return unless_huge(x, _flipped(sine.unless(b.trunc(count, I1), cosine), sign), name)
+    return unless_huge(abs(x), x.format.largest_angle, _flipped(sine.unless(b.trunc(count, I1), cosine), sign), name, x)
 
 
 @vector_form
@@ -75,7 +75,8 @@ def tan(x: Real) -> Real:
     count, r = abs(x).nearest_multiple(HALF_PI, parts=3)
     z, is_odd = r * r, x.b.trunc(count, I1)
     ratio = z.times_plus(z.polynomial(_cot_tail, (4, 9), 0, LARGEST_REST_SQUARED), 1)
-    return unless_huge(x, _flipped(r.unless(is_odd, ratio) / ratio.unless(is_odd, -r), x.bits), "tan")
+    near = _flipped(r.unless(is_odd, ratio) / ratio.unless(is_odd, -r), x.bits)
+    return unless_huge(abs(x), x.format.largest_angle, near, "tan", x)
 
 
 def _arcsin_parts(x: Real) -> tuple[LLVM, Real]:
