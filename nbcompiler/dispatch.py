@@ -168,22 +168,15 @@ class RegionRunner:
         if region.attrs.get("deferred"):
             self.run: Program = self.others
             return
-        self.run = self.enter_device if is_on_gpu(region) else self.enter
         self.inputs, self.outputs = (
             [v.type for v in values] for values in (self.fallback.inputs, self.fallback.outputs)
         )
-        self.is_flat = all(isinstance(type_, Array | Scalar) and not has_parts(type_) for type_ in self.inputs)
-        self.gives_arrays = all(isinstance(type_, Array) and not has_parts(type_) for type_ in self.outputs)
-        kinds = [leaf for type_ in (*self.inputs, *self.outputs) for leaf in leaves(type_)]
-        self.has_objects, self.has_twins = any(isinstance(t, Ref) for t in kinds), any(map(has_parts, kinds))
-        self.flatten, self.rebuild = make_flattener(self.inputs), make_rebuilder(self.outputs)
+        self.has_objects = any(isinstance(leaf, Ref) for t in (*self.inputs, *self.outputs) for leaf in leaves(t))
+        self.rebuild = make_rebuilder(self.outputs)
         self.calls = 0
         self.shortcut: Callable[..., Any] | None = None
-        self.apart = pairs_kept_apart(region)
-        # The caller has checked the graph's own inputs, but Python code that ran since may have reshaped an array.
-        before = (node.kind for node in region.graph.walk() if node.is_before(region))
-        is_first = all(kind in ("prim::Constant", "device::upload") for kind in before)
-        self.accepts = None if is_first else make_fit_test(self.inputs)
+        self.enter = self.entrance()
+        self.run = self.enter_device if is_on_gpu(region) else self.enter
 
     @cached_property
     def native(self) -> NativeRegion:
@@ -215,24 +208,42 @@ class RegionRunner:
         with residing():
             return self.enter(*inputs)
 
-    def enter(self, *inputs: Any) -> Sequence[Any]:
-        if not numpy_is_quiet():
-            return self.in_python(*inputs)
-        if self.accepts and not self.accepts(*inputs):
-            return self.others(*inputs)
-        # `begin` compiles, which is in vain if the arrays overlap, so it waits unless objects need its heap.
-        heap = self.native.begin() if self.has_objects else Marshal(NO_MEMORY) if self.has_twins else NO_OBJECTS
-        slots = inputs if self.is_flat else self.flatten(heap, *inputs)
-        for first, second in self.apart:
-            if np.may_share_memory(slots[first], slots[second]):
-                return self.overlapping(*inputs)
-        if type(given := self.shortcut and self.shortcut(*slots)) is tuple:
-            return given if self.gives_arrays else self.rebuild(heap, *given)
+    def entrance(self) -> Program:
+        """A closure, since a small call would spend a fifth of its time on looking up attributes."""
+        # The caller has checked the graph's own inputs, but Python code that ran since may have reshaped an array.
+        before = (node.kind for node in self.region.graph.walk() if node.is_before(self.region))
+        is_first = all(kind in ("prim::Constant", "device::upload") for kind in before)
+        accepts, apart = None if is_first else make_fit_test(self.inputs), pairs_kept_apart(self.region)
+        has_twins = any(has_parts(leaf) for type_ in (*self.inputs, *self.outputs) for leaf in leaves(type_))
+        is_flat = not has_twins and all(isinstance(type_, Array | Scalar) for type_ in self.inputs)
+        gives_arrays = not has_twins and all(isinstance(type_, Array) for type_ in self.outputs)
+        flatten, has_objects = make_flattener(self.inputs), self.has_objects
+
+        def enter(*inputs: Any) -> Sequence[Any]:
+            if not numpy_is_quiet():
+                return self.in_python(*inputs)
+            if accepts and not accepts(*inputs):
+                return self.others(*inputs)
+            # `begin` compiles, which is in vain if the arrays overlap, so it waits unless objects need its heap.
+            heap = self.native.begin() if has_objects else Marshal(NO_MEMORY) if has_twins else NO_OBJECTS
+            slots = inputs if is_flat else flatten(heap, *inputs)
+            for first, second in apart:
+                if np.may_share_memory(slots[first], slots[second]):
+                    return self.overlapping(*inputs)
+            given = shortcut(*slots) if (shortcut := self.shortcut) else None
+            if type(given) is tuple:
+                return given if gives_arrays else self.rebuild(heap, *given)
+            return self.go_on(inputs, slots, heap, given)
+
+        return enter
+
+    def go_on(self, inputs: Sequence[Any], slots: Sequence[Any], heap: Marshal, begun: Any) -> Sequence[Any]:
+        """Make a call in the ordinary way, or end one that the shortcut has begun."""
         if not self.has_objects:
             twins, heap = heap.twins, self.native.begin()
             heap.twins |= twins
-        if given:
-            checkpoint, results = self.native.take_over(heap, slots, *given)
+        if begun:
+            checkpoint, results = self.native.take_over(heap, slots, *begun)
         else:
             self.count_call()
             checkpoint, results = self.native.run(heap, slots)

@@ -19,11 +19,12 @@ from nbcompiler.runtime import shortcut as plans
 from nbcompiler.runtime.frames import address, advance, pointer
 from nbcompiler.runtime.heap import GROWS_BY_DOUBLING
 from nbcompiler.runtime.llvm import DOUBLE, I32, I64, LLVM, Site, defines
-from nbcompiler.runtime.shortcut import BODY, BOOL, FLOAT, IN_A_LOOP, OTHER_ORDER, SIZE, UNSIGNED
+from nbcompiler.runtime.shortcut import BODY, BOOL, FLOAT, IN_A_LOOP, OUTPUT_WORDS, SIZE, UNSIGNED
 
 PLAN, LENGTH, FRAME = 1, 2, 3
-RESIZE, ZEROS, EMPTY = 80, 183, 184
+NDARRAY, RESIZE, NEW_FROM_DESCR, ZEROS, EMPTY, SET_BASE = 2, 80, 94, 183, 184, 282
 """Places in NumPy's table of functions, which its ABI fixes."""
+WRITEABLE = 0x400
 
 
 def _import(name: str, arity: int, result: LLVM = I64) -> Any:
@@ -59,8 +60,9 @@ def new_float(site: Site, bits: LLVM) -> LLVM:
 
 
 @defines(types.int64, table={})
-def call_numpy(site: Site, function: LLVM, a: LLVM, b: LLVM, c: LLVM, d: LLVM) -> LLVM:
-    return site.call_address(function, I64, a, b, c, d)
+def call_numpy(site: Site, plan: LLVM, place: LLVM, words: LLVM) -> LLVM:
+    table = site.b.inttoptr(site.b.load(site.word(plan, plans.NUMPY)), I64.as_pointer())
+    return site.call_address(site.b.load(site.word(table, place)), I64, *(word for word, _ in site.unpack(2, words)))
 
 
 @defines(types.int64, table={})
@@ -115,8 +117,8 @@ def allocate(state: Any, request: Any, _: int) -> Any:
         owner += 1
     state[LENGTH] = count
     hold(site[0])  # NumPy takes over a reference to the dtype
-    make = pointer(plan[plans.NUMPY], int64)[ZEROS if site[1] != 0 else EMPTY]
-    array = arrays[buffer] = call_numpy(make, 1, address(advance(state, LENGTH)), site[0], 0)
+    make = ZEROS if site[1] != 0 else EMPTY
+    array = arrays[buffer] = call_numpy(plan, make, (1, address(advance(state, LENGTH)), site[0], 0))
     frame[buffer + 1] = count + 1 if array != 0 else 0
     hold(array)
     return array
@@ -132,7 +134,7 @@ def enter(plan: Any, arguments: Any, count: int) -> Any:
     k = 0
     while k < count:
         kind, word = plan[plan[plans.INPUTS] + k], arguments[k]
-        if kind < OTHER_ORDER:
+        if kind < 0:
             word = bits_of_float(word) if kind == FLOAT else truth_of(word) if kind == BOOL else integer_of(word)
         frame[FIRST_INPUT + k] = word
         k += 1
@@ -147,13 +149,28 @@ def enter(plan: Any, arguments: Any, count: int) -> Any:
     return call_body(plan[plans.FINISH], plan, frame, size)
 
 
+def new_view(plan: Any, words: Any, number: int) -> Any:
+    """The array that some words describe, as one of the outputs. It has no base yet."""
+    output = advance(plan, plan[plans.OUTPUTS] + OUTPUT_WORDS * number)
+    rank, sizes, axis = output[plans.KIND], advance(words, 3), 0
+    strides = words_on_stack(rank)
+    while axis < rank:
+        strides[axis] = 0 if sizes[axis] == 1 else sizes[rank + axis] * output[plans.ITEM_SIZE]
+        axis += 1
+    cls, dtype = pointer(plan[plans.NUMPY], int64)[NDARRAY], output[plans.DTYPE]
+    flags = WRITEABLE * output[plans.IS_WRITABLE]
+    hold(dtype)
+    return call_numpy(plan, NEW_FROM_DESCR, (cls, dtype, rank, address(sizes), address(strides), words[0], flags, 0))
+
+
 def finish(plan: Any, frame: Any, size: int) -> Any:
-    """As `Heap.box`, for whole arrays. It lets go of the call's buffers."""
-    arrays, shape = advance(frame, size), words_on_stack(2)
+    """As `Heap.box`. It lets go of the call's buffers."""
+    arrays, shape, viewed = advance(frame, size), words_on_stack(2), words_on_stack(plan[plans.OUTPUT_COUNT])
     results, words, k = new_tuple(plan[plans.OUTPUT_COUNT]), advance(frame, plan[plans.EXCHANGE]), 0
     is_plain = frame[STATUS] == 0
     while is_plain and k < plan[plans.OUTPUT_COUNT]:
-        kind = plan[plan[plans.OUTPUTS] + k]
+        output, viewed[k] = advance(plan, plan[plans.OUTPUTS] + OUTPUT_WORDS * k), 0
+        kind = output[plans.KIND]
         if kind < 0:
             item = (
                 new_float(words[0])
@@ -163,17 +180,27 @@ def finish(plan: Any, frame: Any, size: int) -> Any:
                 else new_signed(words[0])
             )
         else:
-            item, elements, axis = words[1], 1, 0  # the owner: a buffer of the frame, or else an argument
+            owner, elements, axis = words[1], 1, 0  # a buffer of the frame, or else an argument
             while axis < kind:
                 elements *= words[3 + axis]
                 axis += 1
-            is_plain = item != 0 and words[2] == 0 and (item >= size or frame[item + 1] == elements + 1)
-            if is_plain and item < size:
-                item, shape[0], shape[1] = arrays[item], address(advance(words, 3)), kind
-                if kind != 1:  # the size stays the same, so nothing moves
-                    let_go(call_numpy(pointer(plan[plans.NUMPY], int64)[RESIZE], item, address(shape), 0, 0))
-            item = item if is_plain else 0
+            is_whole = words[2] == 0 and (owner >= size or output[plans.IN_C_ORDER] != 0)
+            if is_whole:
+                is_plain = owner != 0 and (owner >= size or frame[owner + 1] == elements + 1)
+            else:
+                is_plain, earlier = owner != 0 and elements != 0, 0
+                viewed[k] = words[2] if words[2] != 0 else -owner
+                while earlier < k:  # the same view twice must be one object
+                    is_plain &= viewed[earlier] != viewed[k]
+                    earlier += 1
+            item = 0 if not is_plain else arrays[owner] if owner < size else owner
             hold(item)
+            if is_plain and not is_whole:
+                base, item = item, call_body(plan[plans.NEW_VIEW], plan, words, k)
+                call_numpy(plan, SET_BASE, (item, base))
+            elif is_plain and owner < size and kind != 1:  # the size stays the same, so nothing moves
+                shape[0], shape[1] = address(advance(words, 3)), kind
+                let_go(call_numpy(plan, RESIZE, (item, address(shape), 0, 0)))
         set_in_tuple(results, k, item)
         words = advance(words, 1 if kind < 0 else 3 + 2 * kind)
         k += 1

@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 
 from nbcompiler import dispatch
+from nbcompiler.ir.types import Union
+from nbcompiler.runtime.native import NativeRegion
 from tests.oracle import check, compiled
 
 X, M = np.arange(5.0), np.arange(6.0).reshape(2, 3)
+clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
 CASES = {
     "one array": ("def f(a, b): return a * b + a", (X, X + 1)),
@@ -20,6 +23,12 @@ CASES = {
     ),
     "the same array twice": ("def f(x): y = x + 1; x += 1; return y, y, x", (X,)),
     "views": ("def f(x, m): y = m + 1; return y, y[1], x[::2]", (X, M)),
+    "views of all kinds": (
+        "def f(x, m, k): r = x[k:]; return r, r if k else r[:], x[::-1], m[1, 1:2], m[1:].T, x[9:]",
+        (X, M, 1),
+        (X, M, 0),
+    ),
+    "distinct views": ("def f(x, m): return x[:0:-2], m.T + 1, m[1:, 1:].T, m[..., 0, 1], (x * 1j)[1:]", (X, M)),
     "a failed guard": ("def f(x, i): y = x * 2; x += 1; return y[i]", (X, 1), (X, 9), (X, -1)),
     "a buffer that has grown": (
         "def f(x, n):\n    for k in range(n):\n        x = np.ones(k + 2) * x.sum()\n    return x",
@@ -67,8 +76,20 @@ def test_a_variable_keeps_each_of_its_types_between_library_calls():
                 t = total if k % 4 == 0 else None if k % 4 == 1 else k > 2 if k % 4 == 2 else 2**62 + k
             return t
     """
+
+    def takes_union(runner):
+        return any(isinstance(type_, Union) for type_ in runner.inputs)
+
     function = check(source, *((X, n) for n in range(9)), placement="library")
-    assert any(runner.shortcut for runner in function.dispatcher.variants[0].regions.values() if not runner.is_flat)
+    assert any(runner.shortcut for runner in function.dispatcher.variants[0].regions.values() if takes_union(runner))
+
+
+def test_a_view_has_numpys_base_strides_and_flags(monkeypatch):
+    function = compiled("def f(m): return m[1:, ::-2], np.broadcast_to(m[0], (2, 3))")
+    function(whole := np.arange(12.0).reshape(4, 3).copy()[1:])
+    monkeypatch.setattr(NativeRegion, "take_over", None)
+    for ours, theirs in zip(function(whole), function.py_func(whole), strict=True):
+        assert ours.base is whole.base and (ours.strides, ours.flags) == (theirs.strides, theirs.flags)
 
 
 def test_results_own_their_memory():
@@ -78,7 +99,9 @@ def test_results_own_their_memory():
     assert has_shortcut(function)
 
 
-@pytest.mark.parametrize("name", ["shapes", "the same array twice", "views", "a buffer that has grown"])
+@pytest.mark.parametrize(
+    "name", ["shapes", "the same array twice", "views", "distinct views", "a buffer that has grown"]
+)
 def test_it_leaks_nothing(name):
     source, *calls = CASES[name]
     function, arguments = compiled(source), [np.copy(x) if isinstance(x, np.ndarray) else x for x in calls[-1]]
@@ -86,6 +109,7 @@ def test_it_leaks_nothing(name):
     def after(count):
         for _ in range(count):
             function(*arguments)
+        clear_caches()  # CPython keeps, for a while, the names that NumPy looks up
         return tracemalloc.get_traced_memory()[0], sys.getrefcount(arguments[0]), sys.getrefcount(X.dtype)
 
     after(3)
