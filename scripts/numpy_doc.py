@@ -90,7 +90,8 @@ A native loop draws from NumPy's own stream, so the numbers and the state afterw
 These are native inside a loop, and anywhere if they take many lines or many keys, which threads then share.
 
 - `sort`, `argsort`, `median`, `quantile` and `percentile` hand each line to NumPy's own default sort, so ties fall as
-  they do in NumPy. A quantile must be one number, of a float64 array. If that array holds a `-0.0`, Python takes over.
+  they do in NumPy. A quantile must be one number, of a float64 array.
+  If it is 0 and the array holds both `0.0` and `-0.0`, Python takes over.
 - `searchsorted`, `digitize` and `interp` first check that their table rises and holds no NaN, and otherwise Python
   takes over. The check reads the whole table: once, unless the loop around it makes, slices or changes the table.
 - `histogram` takes given edges, or equal bins of integers or float64. `unique` takes integers.

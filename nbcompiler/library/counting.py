@@ -62,6 +62,7 @@ def _in_equal_bins(x: Any, bins: Any, limits: Any) -> tuple[Any, Any]:
     if not is_wide or any(isinstance(end, np.float32) for end in (low, high)):
         raise NotImplementedError("equal bins are native only if their edges are float64")
     bins, low, high = whole_number(bins), *(np.positive(end, dtype=np.float64) for end in (low, high))
+    low, high = (np.where(low == high, end + margin, end)[()] for end, margin in ((low, -0.5), (high, 0.5)))
     require(bins > 0, low < high, abs(low) + abs(high) < (np.inf if x.dtype.kind == "f" else 2**53))
     edges = np.linspace(low, high, bins + 1)
     require(np.all(edges[:-1] < edges[1:]))

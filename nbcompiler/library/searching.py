@@ -37,8 +37,7 @@ class _Table:
     def __init__(self, b: Tracer, items: Value, dtype: DType, ties_come_before: bool) -> None:
         self.b, self.items, self.dtype, self.ties_come_before = b, items, dtype, ties_come_before
         (self.length,) = b.shape(items)
-        b.guard(b.op("lt", 0, self.length), b.value("array::in_order", [items], B8))
-        b.guard(b.op("not", is_nan(b, self.item(b.index(0)))))  # with no neighbour, it would pass for being in order
+        b.guard(b.value("array::in_order", [items], B8))
 
     def item(self, index: Value) -> Value:
         return self.b.cast(self.b.load(self.items, [index]), self.dtype)

@@ -16,9 +16,10 @@ from nbcompiler.ir.types import F64, I64
 from nbcompiler.library.arithmetic import is_nan
 from nbcompiler.library.broadcast import DType, assign, axes_of, converted, may_repeat, one_axis, operand_types, rank
 from nbcompiler.library.calls import native
-from nbcompiler.library.formulas import formula, require
+from nbcompiler.library.formulas import formula
 from nbcompiler.library.reductions import reducible
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, is_array, python_class
+from nbcompiler.library.ufuncs import holds_everywhere
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, replaced
 
@@ -138,21 +139,27 @@ def _register_quantile(function: Callable[..., object], whole: int) -> None:
         share = b.op("div", converted(b, q, F64.dtype), whole)
         b.guard(b.op("le", 0, share), b.op("le", share, 1))
 
-        def is_plain(at: Indices) -> Value:
-            x = b.load(a, at)
-            return b.op("or", b.op("ne", x, 0), b.op("lt", 0, b.op("copysign", 1, x)))
-
-        b.guard(b.reduce("mul", b.shape(a), is_plain))  # where a -0 falls among zeros is up to NumPy's partition
-
         def between(item: Callable[[Value], Value], last: Value) -> Value:
             place = b.op("mul", b.cast(last, F64.dtype), share)
             below = b.op("min", b.cast(place, I64.dtype), last)
             low, high = item(below), item(b.op("min", b.add(below, 1), last))
-            part, gap = b.op("sub", place, b.cast(below, F64.dtype)), b.op("sub", high, low)
+            origin = b.select(b.op("eq", below, last), -1, below)  # NumPy's name for the last, which can sign a zero
+            part, gap = b.op("sub", place, b.cast(origin, F64.dtype)), b.op("sub", high, low)
             from_high = b.op("sub", high, b.op("mul", gap, b.op("sub", 1, part)))
             return b.select(b.op("lt", part, 0.5), b.op("add", low, b.op("mul", gap, part)), from_high)
 
-        return _order_statistic(b, a, axis, keepdims, between)
+        result = _order_statistic(b, a, axis, keepdims, between)
+        b.guard(_has_certain_signs(b, a, result))
+        return result
+
+
+def _has_certain_signs(b: Tracer, a: Value, quantiles: Value) -> Value:
+    """Among zeros of both signs, which one a quantile meets is up to NumPy's partition."""
+
+    def lacks_zero(sign: int) -> Value:
+        return holds_everywhere(b, lambda x: b.op("or", b.op("ne", x, 0), b.op("ne", b.op("copysign", 1, x), sign)), a)
+
+    return b.op("or", holds_everywhere(b, lambda x: b.op("ne", x, 0), quantiles), b.op("or", *map(lacks_zero, (1, -1))))
 
 
 _register_quantile(np.quantile, 1)
@@ -163,6 +170,5 @@ _register_quantile(np.percentile, 100)
 def unique(ar: Any) -> Any:
     if ar.dtype.kind not in "biu":
         raise NotImplementedError("which of two equal floats is kept is up to NumPy")
-    require(ar.size > 0)
     items = np.sort(ar.ravel())
-    return items[np.concatenate(([True], items[1:] != items[:-1]))]
+    return items[np.concatenate(([True], items[1:] != items[:-1]))[: ar.size]]

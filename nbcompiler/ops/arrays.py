@@ -108,6 +108,10 @@ def _sort(out: np.ndarray[Any, Any], keys: np.ndarray[Any, Any] | None = None) -
     out[:] = np.sort(out) if keys is None else np.argsort(keys)
 
 
+def _in_order(vector: np.ndarray[Any, Any]) -> Any:
+    return np.all(vector[:-1] <= vector[1:]) & ~np.isnan(vector).any()
+
+
 def _check_access(array: Value, element: Value, indices: Sequence[Value]) -> str | None:
     if not isinstance(array.type, Array) or [index.type for index in indices] != [I64] * array.type.rank:
         return "it needs an array, and an i64 for each axis"
@@ -163,7 +167,7 @@ declare(
 declare("array::lapack", "out, *operands", Level.NATIVE, effects=_UPDATE, attributes={"routine": str}, evaluate=_lapack)
 # NumPy's own sort, of a vector with no gaps. With `keys`, the vector holds 0, 1, 2, ... and is sorted by those.
 declare("array::sort", "vector, *keys", Level.NATIVE, effects=_UPDATE, evaluate=_sort)
-declare("array::in_order", "vector", Level.ARRAYS, effects=Effect.READS, evaluate=lambda x: np.all(x[:-1] <= x[1:]))
+declare("array::in_order", "vector", Level.ARRAYS, effects=Effect.READS, evaluate=_in_order)
 
 # An array is extents and a block that gives the element at an index. With `sweep`, the block is one reduction along
 # a slow axis, which is best computed a row at a time.

@@ -27,8 +27,14 @@ def hoist_order_checks(graph: Graph) -> None:
 def _spell_out(check: Node) -> None:
     b, (table,) = Builder(check), check.inputs
     b.credit(check)
+    (length,) = b.shape(table)
 
     def rises(at: Indices) -> Value:
         return b.op("le", b.load(table, at), b.load(table, [b.add(at[0], 1)]))
 
-    check.replace_with([b.reduce("mul", [b.op("max", b.sub(b.shape(table)[0], 1), 0)], rises)])
+    def is_number(at: Indices) -> Value:
+        """A NaN that has no neighbour would pass for being in order."""
+        return b.op("eq", item := b.load(table, at), item)
+
+    all_rise = b.reduce("mul", [b.op("max", b.sub(length, 1), 0)], rises)
+    check.replace_with([b.all(all_rise, b.reduce("mul", [b.op("min", length, 1)], is_number))])

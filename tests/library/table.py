@@ -168,6 +168,7 @@ MANY_ORDERINGS = rows("""
     np.digitize(t, np.sort(v), right=True)  |  np.interp(x, np.arange(v.size), v)  |  np.interp(c, np.sort(v), w, h, n)
     np.histogram(x)  |  np.histogram(t, n + 5, (-1, h))  |  np.histogram(v, 7, [-3, 300], True)  |  np.histogram(x, 1)
     np.histogram(x, [-1, 0, 0, 1, 1])  |  np.histogram(t, np.sort(v), density=True)  |  np.histogram(x, i.size, (e, 9))
+    np.histogram(j * 0, 3)  |  np.searchsorted(v[:0], x)
 """)
 
 LIBRARY = rows("""
@@ -228,6 +229,7 @@ ORDERINGS = rows("""
     np.searchsorted(np.sort(v), h)  |  np.sort(v).searchsorted(e, side="right")  |  np.digitize(z, (0, 1, 1))
     np.interp(h, np.sort(v), w)  |  np.interp(n, [0, 1], [e, 3], right=h)  |  np.sort(x[mask] * 2)[-1]
     np.searchsorted(np.array([0.1, 0.7], np.float32), 0.7)  |  np.unique(j)  |  np.unique(x > 0)
+    np.unique(j[j > 9])  |  np.searchsorted(v[:0], h)  |  np.quantile(-abs(v) * 0, 0.6)
 """)
 FEW_DRAWS = rows("""
     random()  |  random((2, 3))  |  uniform()  |  uniform(-1, h)  |  uniform(high=n, size=2)  |  standard_normal()

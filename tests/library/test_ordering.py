@@ -31,7 +31,7 @@ def test_quantiles_are_rounded_as_in_numpy():
     a = RANDOM.normal(size=(200, 37))
     f = check("def f(a, q): return np.quantile(a, q, 1), np.percentile(a, 100 * q, 0)", (a, 0.3), (a, 1.5), (a, np.nan))
     for q in (0.0, 0.25, 1 / 3, 0.5, 0.999, 1.0):
-        for values in (a, RANDOM.choice(EDGES, a.shape), RANDOM.choice(EDGES[1:4], a.shape)):
+        for values in (a, RANDOM.choice(EDGES, a.shape), RANDOM.choice(EDGES[1:4], a.shape), -abs(a) * 0):
             assert_same_bits(f, values, q)
 
 
@@ -75,7 +75,7 @@ def test_the_order_is_checked_outside_the_loops_that_leave_the_table_alone(step,
     arguments = np.arange(9.0), np.array([3.5, -1, 2, 0.5])
     check(SEARCHES.format(step), arguments, (arguments[0][::-1].copy(), arguments[1]), stages=True)
     stage = next(s for s in compiled(SEARCHES.format(step)).stages(*arguments) if s.name == "hoist order checks")
-    assert [len(enclosing_loops(node)) for node in stage.graph.find("array::reduce")] == [depth]
+    assert {len(enclosing_loops(node)) for node in stage.graph.find("array::reduce")} == {depth}
 
 
 @pytest.mark.parametrize("bins", [1, 7, 100, 5000])
