@@ -12,6 +12,7 @@ OPERANDS = {
     "x": rng.random(COUNT) + 0.1,
     "y": rng.normal(size=COUNT),
     "mask": rng.random(COUNT) < 0.5,
+    "knots": np.linspace(0, 1, 100) ** 2,
     "square": rng.normal(size=(700, 700)),
     "single": rng.standard_normal((700, 700), np.float32),
     "narrow": rng.normal(size=(12_000, 20)),
@@ -21,6 +22,7 @@ OPERATIONS = (
     *("np.exp(y)", "np.log1p(x)", "np.arctan2(y, x)", "np.tan(x)", "special.erf(y)", "x**2.2", "x**y"),
     *("y.sum()", "y.max()", "y.argmax()", "square.sum(axis=0)", "square.argmax(axis=1)", "np.cumsum(y)"),
     *("y[mask]", "y[mask].mean()", "np.nonzero(mask)", "square + square.T", "np.pad(square, 2, 'edge')"),
+    *("y % 0.3", "np.interp(x, knots, knots)", "np.histogram(y, 100)", "np.median(square, axis=0)", "np.sort(square)"),
     *("square @ square[0]", "square[0] @ square", "single @ single[0]", "narrow @ narrow[0]", "waves @ waves[0]"),
 )
 SECONDS_FOR_BLAS_TO_SLEEP = 0.2
