@@ -31,6 +31,10 @@ def _vector(b: Tracer, x: Traced) -> Value:
     return vector
 
 
+def _fill(b: Tracer, vector: Value, count: Value, item: Callable[[Value], Value], start: Value | int = 0) -> None:
+    b.for_each(0, count, lambda k: b.store(vector, [b.add(k, start)], item(k)))
+
+
 class _Table:
     """A key's place is the number of items that come before it. A NaN comes after all."""
 
@@ -54,10 +58,10 @@ class _Table:
         return loop.outputs[1:]
 
     def advance(self, key: Value, half: Value, place: Value) -> Value:
+        """Move a key on by `half`, if all the items that it would pass come before it."""
         b, further = self.b, self.b.add(place, half)
-        return b.select(
-            b.op("lt" if self.ties_come_before else "le", key, self.item(b.sub(further, 1))), place, further
-        )
+        stays = b.op("lt" if self.ties_come_before else "le", key, self.item(b.sub(further, 1)))
+        return b.select(stays, place, further)
 
     def place(self, key: Value) -> Value:
         return self.halve(self.b.add(self.length, 1), [self.b.index(0)], lambda *at: [self.advance(key, *at)])[0]
@@ -69,12 +73,10 @@ class _Table:
         first, last = b.select(is_nan(b, least), 0, self.place(least)), self.place(greatest)
 
         def step(half: Value) -> list[Value]:
-            b.for_each(
-                0, count, lambda k: b.store(places, [k], self.advance(b.load(keys, [k]), half, b.load(places, [k])))
-            )
+            _fill(b, places, count, lambda k: self.advance(b.load(keys, [k]), half, b.load(places, [k])))
             return []
 
-        b.for_each(0, count, lambda k: b.store(places, [k], first))
+        _fill(b, places, count, lambda k: first)
         self.halve(b.add(b.sub(last, first), 1), [], step)
 
     def look_up(self, x: Traced, dtype: DType, answer: Callable[[Value, Value], Value]) -> Value:
@@ -91,11 +93,9 @@ class _Table:
         def block(number: Value) -> None:
             start = b.mul(number, KEYS_IN_A_BLOCK)
             count = b.op("min", b.sub(total, start), KEYS_IN_A_BLOCK)
-            b.for_each(0, count, lambda k: b.store(keys, [k], b.cast(b.load(source, [b.add(start, k)]), self.dtype)))
+            _fill(b, keys, count, lambda k: b.cast(b.load(source, [b.add(start, k)]), self.dtype))
             self.place_all(keys, places, count)
-            b.for_each(
-                0, count, lambda k: b.store(target, [b.add(start, k)], answer(b.load(keys, [k]), b.load(places, [k])))
-            )
+            _fill(b, target, count, lambda k: answer(b.load(keys, [k]), b.load(places, [k])), start)
 
         b.for_each(0, b.ceil_div(total, KEYS_IN_A_BLOCK), block)
         return result
