@@ -43,7 +43,7 @@ def _only_sums(loop: Loop) -> bool:
         inner, kinds = Loop(node), [each.kind for each in Loop(node).body]
         is_light_sum = "scalar::gather_sum" in kinds and len(kinds) <= MOST_NODES_IN_A_SUM
         is_alike = inner.runs_to_end and not inner.is_independent and _is_shared(inner.iterable, loop)
-        return is_alike and (is_light_sum or has_loop(inner.body))
+        return is_alike and (is_light_sum or has_loop(inner.body)) and not has_expensive_op(inner.body)
 
     return all(map(may_go_in_step, nodes)) and not any(v.node.attrs.get("private") for v in loop.node.captures())
 
