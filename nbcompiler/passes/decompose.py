@@ -77,7 +77,7 @@ class _Decomposer(Tracer):
         self.loops: list[tuple[Value, Value]] = []
         self.turns: list[tuple[Block, _Mark]] = []
         self.needs_mark = False
-        self.credit(next(node for node in generic.block if node.kind != "prim::Constant"))
+        self.credit(next((node for node in generic.block if node.kind != "prim::Constant"), generic.block.end))
         for param in generic.inputs:
             self.traced[param] = self.receive(self.graph.block.head, param)
         if any(_holds_arrays(param.type) for param in generic.inputs):  # those are not checked for overlap

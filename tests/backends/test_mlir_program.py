@@ -48,6 +48,8 @@ PROGRAMS = {
     "views": ("def f(x): return x[::-1, 1::2].T, x[1], x[None, :, 2], x.reshape(-1, 3)", lambda: (X.copy(),)),
     "fortran order": ("def f(x): return x * 2, (x + 1).T.reshape(-1), x.ravel()", (np.asfortranarray(X),)),
     "strided input": ("def f(x): return x.cumsum(axis=1)", lambda: (X.copy()[::2, ::-2],)),
+    "nothing to do": ("def f(n): return n", (3,)),
+    "a sum of Python ints": ("def f(n):\n t = 0\n for i in range(n): t += i * i\n return t", (0,), (50,)),
     "no axes": ("def f(x): return x + 1", (np.array(2.5),)),
     "overlapping arguments": ("def f(a, b):\n a[1:] += b[:-1]", (V, 2 * V), lambda: twice(V.copy())),
     "an overlapping copy": ("def f(a):\n a[:] = a[::-1]", (V,)),
