@@ -60,6 +60,15 @@ def _counters(site: Node, outermost: Block) -> list[tuple[Value, Value | None]]:
     return counters
 
 
+def _block_counters(index: Value) -> list[Value]:
+    """The counters of an array op's own loops that add up to an index. Such loops cut an axis into disjoint blocks."""
+    node = index.node
+    if node.kind in ("index::add", "index::mul"):
+        moving = (part for part in node.inputs if any("role" in outer.attrs for outer in part.node.ancestors()))
+        return [counter for part in moving for counter in _block_counters(part)]
+    return [index] if node.kind == "prim::Param" and node.parent and "role" in node.parent.attrs else []
+
+
 class _Fuser:
     def __init__(self, graph: Graph, tolerated: int) -> None:
         self.b, self.aliases, self.form = Builder(graph.block.end), Aliases(), Forms()
@@ -126,7 +135,8 @@ class _Fuser:
         """Whether every turn of the loops around a load reads another element."""
         moving = {counter for counter, _ in counters}
         used = [[atom for atom, _ in self.form(index).terms if atom in moving] for index in load.inputs[1:]]
-        return {atoms[0] for atoms in used if len(atoms) == 1} == moving
+        in_blocks = {counter for index in load.inputs[1:] for counter in _block_counters(index)}
+        return moving <= {atoms[0] for atoms in used if len(atoms) == 1} | in_blocks
 
     def writer_between(self, node: Node, loads: list[Node]) -> Node | None:
         if node.block not in self.writers:

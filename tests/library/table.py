@@ -256,7 +256,7 @@ ODD = rows("""
     np.quantile(x, 2.0, 0)  |  np.quantile(x, 1, 0)  |  np.median(t, (0, 0))  |  np.median(x, ())
     np.sort(x, None)  |  np.polyval(v[:0], x)  |  np.searchsorted(x, h)  |  np.interp(1j, v, w)
     np.median(t, [0, 1])  |  np.searchsorted(np.sort(v), x, "up")  |  np.searchsorted(np.sort(v), [h, n])  |  z.sort()
-    np.histogram(x, h)  |  np.histogram(x, 0)  |  np.histogram(x, True)  |  np.histogram(x, "auto")
+    np.histogram(x, h)  |  np.histogram(x, 0)  |  np.histogram(x, True)  |  np.histogram(x, "sqrt")
     np.histogram(x, 3, (1, 1))  |  np.histogram(x, 9, (1, 1 + 4e-16))  |  np.histogram(x, np.uint8(255))
     np.histogram(x, v)  |  np.unique(x)
     np.histogram(x, 3, v[:2])  |  np.delete(x, 1)  |  np.delete(v, 4)  |  np.delete(v, True)  |  np.insert(v, 5, 0)

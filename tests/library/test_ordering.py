@@ -84,3 +84,9 @@ def test_an_item_on_an_edge_falls_in_numpys_bin(bins):
     x = np.concatenate([RANDOM.normal(size=200_000), edges, np.nextafter(edges, 9), np.nextafter(edges, -9), EDGES])
     source = "def f(x, n, edges): return *np.histogram(x, n, (-0.3, 0.9)), *np.histogram(x, edges, density=True)"
     assert_same_bits(check(source, (x, bins, edges), (x[:0], bins, edges)), x, bins, edges)
+
+
+@pytest.mark.parametrize("text", ["np.histogram(np.hypot(x, x), 9, (0, 2))", "np.searchsorted([0, 1], np.exp(x))"])
+def test_the_items_are_computed_block_by_block_and_never_stored(text):
+    stages = check(f"def f(x): return {text}", (x := RANDOM.random(40_000),)).stages(x)
+    assert not [remark for stage in stages for remark in stage.remarks if remark.text.startswith("not fused")]
