@@ -32,7 +32,18 @@ ROWS_AT_ONCE, LIGHT = 4, 12
 
 
 def lower_to_loops(graph: Graph) -> None:
+    for node in graph.find("array::empty"):
+        if node.attrs.get("zeroed") and any(u.kind == "array::assign" and not slot for u, slot in node.output.uses):
+            _write_zeros(node)
     Lowerer(graph.block.end).lower(graph)
+
+
+def _write_zeros(node: Node) -> None:
+    """The system's own zeros cost two page faults if they are read and then written, as by `total += x`."""
+    b = Lowerer(node.next)
+    b.credit(node)
+    del node.attrs["zeroed"]
+    b.fill_with(node.output, node.inputs, lambda at: b.constant(0, dtype_of(node.output)), weight=1)
 
 
 class Axes(NamedTuple):

@@ -77,3 +77,10 @@ def test_short_rows_are_updated_in_place_whatever_they_read_of_themselves():
 
 def test_a_flattened_copy_owns_its_memory():
     assert check("def f(x): return x[1:, 2:].flatten()", (X,))(X).base is None
+
+
+@pytest.mark.parametrize(("update", "is_left_to_system"), [("y += x[k]", False), ("y[k] += x[k, 0]", True)])
+def test_zeros_are_written_only_if_all_of_them_are_to_be_updated(update, is_left_to_system):
+    source = f"def f(x):\n    y = np.zeros(x.shape[1])\n    for k in range(len(x)): {update}\n    return y"
+    f = check(source, (x := np.ones((3, 50)),), (x[:0],), stages=True)
+    assert any("zeroed" in node.attrs for node in f.stages(x)[-1].graph.find("array::empty")) == is_left_to_system
