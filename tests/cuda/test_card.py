@@ -81,7 +81,7 @@ def test_an_interrupt_ends_the_call_and_the_next_one_works(text):
 def test_an_absurd_allocation_is_a_memory_error():
     function = on_gpu("def f(n): x = np.ones(n); x[0] = 2; return x.sum()")
     with pytest.raises(MemoryError):
-        function(2**42)
+        function(2**50)  # past the address space, since some systems promise NumPy any smaller size
     assert function(10) == 11
 
 

@@ -26,7 +26,7 @@ MOST_COPIES, MOST_COPIED_WORK = 4, 192
 WHOLE_WARP = 2**32 - 1
 
 Total = Sequence[str]
-"""A value; and for `argmin` and `argmax`, its position."""
+"""A value; and its position for `argmin` and `argmax`, or its rounding error for a float sum."""
 Finish = Callable[[Sequence[str], Sequence[str]], None]
 
 
@@ -95,10 +95,10 @@ class ReductionWriter(LoopWriter):
                 loops.enter_context(self.counting(self.scalars[index], "0", size, "1"))
             first, stride = ("lane", "LANES") if team else ("0", "1")
             self.steps(body.params[-1], first, sizes[-1], stride, body, take_in)
+        if team:
+            self.combine_lanes(op, dtype, [*total, *[error] * is_float_sum], *team)
         if is_float_sum:  # the error is NaN once the total is infinite
             self.line(f"{total[0]} = select({error} == {error}, {total[0]} + {error}, {total[0]})")
-        if team:
-            self.combine_lanes(op, dtype, total, *team)
         self.scalars[node.output] = total[-1]
 
     def add_exactly(self, total: str, error: str, part: str) -> None:
@@ -109,6 +109,9 @@ class ReductionWriter(LoopWriter):
         self.line(f"{total} = {rounded}")
 
     def combine(self, op: str, dtype: np.dtype[Any], total: Total, other: Total) -> None:
+        if op == "add" and dtype.kind == "f":  # the errors first, so that two lanes that trade get the same bits
+            self.line(f"{total[1]} += {other[1]}")
+            return self.add_exactly(total[0], total[1], other[0])
         if not op.startswith("arg"):
             return self.line(f"{total[0]} = {_pairwise(op, dtype, [total[0], other[0]])}")
 
@@ -123,7 +126,7 @@ class ReductionWriter(LoopWriter):
         return self.assign_all(total, [f"select({taken}, {new}, {old})" for new, old in zip(other, total)])
 
     def combine_lanes(self, op: str, dtype: np.dtype[Any], total: Total, near: str, far: str) -> None:
-        own_types = [scalar_name(dtype), "int64"][: len(total)]
+        own_types = [scalar_name(dtype), "int64" if op.startswith("arg") else scalar_name(dtype)][: len(total)]
         sent_types = [name if name.startswith("float") else "int64" for name in own_types]
         sent = [
             part if own == wide else f"cast({part}, {wide})" for part, own, wide in zip(total, own_types, sent_types)
