@@ -45,7 +45,8 @@ def bincount(b: Tracer, x: Traced, /, weights: Traced = None, minlength: Traced 
 @formula(np.histogram, needs_loop=True)
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None) -> Any:
     x = a if a.ndim == 1 else a.ravel()
-    places, edges = _between_edges(x, np.asarray(bins)) if np.asarray(bins).ndim else _in_equal_bins(x, bins, range)
+    given = np.asarray(bins)
+    places, edges = _between_edges(x, given) if given.ndim else _in_equal_bins(x, bins, range)
     counts = _tally(places, edges.size - 1)
     return counts / np.diff(edges).astype(np.float64) / counts.sum() if fixed(density) else counts, edges
 

@@ -17,17 +17,16 @@ from nbcompiler.library.broadcast import DType, converted, rank, same_size
 from nbcompiler.library.calls import native
 from nbcompiler.library.creation import strong_dtype
 from nbcompiler.library.rearrange import ravel
-from nbcompiler.library.reductions import reducible
+from nbcompiler.library.sorting import real_array
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, is_array
-from nbcompiler.ops.arrays import dtype_of
 
 MOST_HALVINGS = 64
 KEYS_IN_A_BLOCK = 256
 
 
 def _vector(b: Tracer, x: Traced) -> Value:
-    if rank(vector := reducible(b, x)) != 1 or dtype_of(vector).kind == "c":
-        raise Unsupported("a vector of real numbers is needed here")
+    if rank(vector := real_array(b, x)) != 1:
+        raise Unsupported("a vector is needed here")
     return vector
 
 

@@ -24,7 +24,7 @@ from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, replaced
 
 
-def _real(b: Tracer, a: Traced) -> Value:
+def real_array(b: Tracer, a: Traced) -> Value:
     if dtype_of(array := reducible(b, a)).kind == "c":
         raise Unsupported("complex numbers are put in order by NumPy")
     return array
@@ -63,7 +63,7 @@ def _put_line(b: Tracer, result: Value, at: Indices, axis: int, line: Value) -> 
 
 @native(np.sort, needs_loop=True)
 def sort(b: Tracer, a: Traced, axis: Traced = -1) -> Value:
-    if may_repeat(array_type(a := _real(b, a))):
+    if may_repeat(array_type(a := real_array(b, a))):
         raise Unsupported("the layout of the result depends on the strides of a read-only view")
     along, result = one_axis(axis, rank(a)), b.empty(b.shape(a), dtype_of(a), array_type(a).order)
 
@@ -82,7 +82,7 @@ def sort_in_place(b: Tracer, a: Traced, /, axis: Traced = -1) -> None:
 
 @native(np.argsort, "argsort", needs_loop=True)
 def argsort(b: Tracer, a: Traced, axis: Traced = -1) -> Value:
-    a = _real(b, a)
+    a = real_array(b, a)
     along, result = one_axis(axis, rank(a)), b.empty(b.shape(a), I64.dtype)
     places = _scratch(b, a, [along], I64.dtype)
 
@@ -127,13 +127,13 @@ def median(b: Tracer, a: Traced, axis: Traced = None, *, keepdims: Traced = Fals
         both = b.op("div", b.op("add", low, item(b.ceil_div(last, 2))), 2)
         return b.select(b.op("eq", b.op("mod", last, 2), 0), low, both)
 
-    return _order_statistic(b, _real(b, a), axis, keepdims, middle)
+    return _order_statistic(b, real_array(b, a), axis, keepdims, middle)
 
 
 def _register_quantile(function: Callable[..., object], whole: int) -> None:
     @native(function, needs_loop=True)
     def quantile(b: Tracer, a: Traced, q: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Value:
-        a, is_float = _real(b, a), all(np.dtype(type_) == F64.dtype for type_ in operand_types(q))
+        a, is_float = real_array(b, a), all(np.dtype(type_) == F64.dtype for type_ in operand_types(q))
         if dtype_of(a) != F64.dtype or is_array(q) or not (is_float or (python_class(q) is int and whole > 1)):
             raise Unsupported("only one quantile of float64 is native; versions of NumPy differ on the others")
         share = b.op("div", converted(b, q, F64.dtype), whole)

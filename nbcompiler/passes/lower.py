@@ -32,18 +32,12 @@ ROWS_AT_ONCE, LIGHT = 4, 12
 
 
 def lower_to_loops(graph: Graph) -> None:
+    b = Lowerer(graph.block.end)
     for node in graph.find("array::empty"):
+        # The system's own zeros cost two page faults if they are read and then written, as by `total += x`.
         if node.attrs.get("zeroed") and any(u.kind == "array::assign" and not slot for u, slot in node.output.uses):
-            _write_zeros(node)
-    Lowerer(graph.block.end).lower(graph)
-
-
-def _write_zeros(node: Node) -> None:
-    """The system's own zeros cost two page faults if they are read and then written, as by `total += x`."""
-    b = Lowerer(node.next)
-    b.credit(node)
-    del node.attrs["zeroed"]
-    b.fill_with(node.output, node.inputs, lambda at: b.constant(0, dtype_of(node.output)), weight=1)
+            b.write_zeros(node)
+    b.lower(graph)
 
 
 class Axes(NamedTuple):
@@ -139,6 +133,12 @@ class Lowerer(Builder):
                 self.store(array, place, value)
 
         self.for_all(sizes, looped, turn)
+
+    def write_zeros(self, allocation: Node) -> None:
+        self.anchor, array = allocation.next, allocation.output
+        self.credit(allocation)
+        del allocation.attrs["zeroed"]
+        self.fill_with(array, allocation.inputs, lambda _: self.constant(0, dtype_of(array)), weight=1)
 
     def fill(self, array: Value, node: Node) -> None:
         self.fill_with(array, node.inputs, partial(self.element, node, {}), weight_of(node))

@@ -21,10 +21,8 @@ def lower_for_threads(graph: Graph) -> None:
     b = _ThreadLowerer(graph.block.end)
     b.lower(graph)
     for node in graph.find("array::empty"):
-        if node.attrs.pop("zeroed", False):
-            b.anchor = node.next
-            b.credit(node)
-            b.clear(node.output)
+        if node.attrs.get("zeroed"):
+            b.write_zeros(node)
 
 
 class _ThreadLowerer(Lowerer):
@@ -44,6 +42,3 @@ class _ThreadLowerer(Lowerer):
 
     def sweep(self, array: Value, node: Node) -> None:
         self.fill(array, node)
-
-    def clear(self, array: Value) -> None:
-        self.fill_with(array, array.node.inputs, lambda _: self.constant(0, dtype_of(array)), weight=1)
