@@ -10,22 +10,31 @@ import io
 import linecache
 import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from nbcompiler import pipeline
 from nbcompiler.compiling import compiling
-from nbcompiler.dispatch import Context, Dispatcher
+from nbcompiler.dispatch.context import Context, decline
+from nbcompiler.dispatch.dispatcher import Dispatcher
+from nbcompiler.dispatch.variant import Mode
 from nbcompiler.frontend.unit import Uncompilable, Unit, check_compilable
-from nbcompiler.function import ScriptFunction, check_device
+from nbcompiler.function import Script, check_device, compile_helper
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.ops.classes import is_plain_class
 from nbcompiler.ops.markers import IGNORED
+from nbcompiler.ops.scripted import script_of
+from nbcompiler.passes.gain import RUN_ONCE
 from nbcompiler.passes.placed import refusal
 from nbcompiler.runtime.tracebacks import tidy
+from nbcompiler.splice.plan import plan_stretches
+from nbcompiler.splice.rewrite import Splicer
+from nbcompiler.splice.stretch import SyntaxDispatcher
+from nbcompiler.splice.syntax import Templates
 
 DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom
 
@@ -80,12 +89,17 @@ class Cell:
             raise CompileError(f"{type(error).__name__}: {error.msg}", source, advice) from None
         return tree.body
 
-    def as_python(self, statements: list[ast.stmt], is_shown: bool = False) -> Any:
+    def as_python(
+        self,
+        statements: list[ast.stmt],
+        is_shown: bool = False,
+        link: Callable[[CodeType], CodeType] = lambda code: code,
+    ) -> Any:
         *run, last = statements
         module = ast.Module(run if is_shown else statements, [])
-        exec(self.compile(module, self.file.name, "exec"), self.context.namespace)
+        exec(link(self.compile(module, self.file.name, "exec")), self.context.namespace)
         if is_shown and isinstance(last, ast.Expr):
-            return eval(self.compile(ast.Expression(last.value), self.file.name, "eval"), self.context.namespace)
+            return eval(link(self.compile(ast.Expression(last.value), self.file.name, "eval")), self.context.namespace)
         return None
 
     def define(self, statement: ast.stmt) -> None:
@@ -103,9 +117,9 @@ class Cell:
         """What a decorator has replaced is the decorator's business, and a generator must still look like one."""
         if not isinstance(function, FunctionType) or function.__code__.co_filename != self.file.name:
             return function
-        if inspect.isgeneratorfunction(function) or function in IGNORED:
+        if inspect.isgeneratorfunction(function) or function in IGNORED or script_of(function):
             return function
-        return ScriptFunction(function, self.context.strict, self.context.on_compile, self.context.device)
+        return Script(function, self.context).function
 
     def unit_of(self, statements: list[ast.stmt], is_shown: bool) -> Unit:
         *body, last = statements
@@ -116,7 +130,9 @@ class Cell:
     def dispatcher_for(self, unit: Unit) -> Dispatcher:
         """Raises `Uncompilable` if the statements have no graph."""
         with compiling(Graph()):
-            return Dispatcher(pipeline.front_end(unit), self.context)
+            dispatcher = SyntaxDispatcher(pipeline.front_end(unit), self.context, decline)
+        dispatcher.least_saving = RUN_ONCE
+        return dispatcher
 
     def execute(self, statements: list[ast.stmt], is_shown: bool) -> Any:
         unit = self.unit_of(statements, is_shown)
@@ -125,10 +141,21 @@ class Cell:
         except Uncompilable as error:
             if self.context.strict:
                 raise refusal(str(error), unit.range_of(statements[0])) from None
-        else:
-            if (variant := dispatcher.variant_for(())).has_native_code:
-                return variant.call()[0]
-        return self.as_python(statements, is_shown)
+            return self.as_python(statements, is_shown)
+        variant = dispatcher.variant_for(())
+        if variant.mode is Mode.PYTHON or variant.is_too_small(()):
+            return self.as_python(statements, is_shown)
+        if variant.mode is Mode.MIXED:
+            return self.spliced(replace(unit, body=statements), variant.placed, is_shown)
+        given = variant.call() if self.context.device == "cuda" else dispatcher.enter()
+        return self.as_python(statements, is_shown) if given is None else given[0]
+
+    def spliced(self, unit: Unit, placed: Graph, is_shown: bool) -> Any:
+        splicer, templates = Splicer(unit, self.context, decline, partial(compile_helper, self.context)), Templates()
+        with compiling(placed):
+            plan = plan_stretches(unit, splicer.variables, placed, unit.body[-1] if is_shown else None)
+            statements = splicer.spliced(plan, templates)
+        return self.as_python(statements, is_shown, templates.with_objects)
 
 
 def _does_much(method: ast.FunctionDef) -> bool:

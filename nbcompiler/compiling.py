@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -14,6 +15,8 @@ from nbcompiler.ir.graph import Graph
 
 WATCHERS: dict[object, Callable[[str], AbstractContextManager[None]]] = {}
 """Each is entered for a step of a compilation, with a description of it. They are listed by who added them."""
+
+FRAMES = 4000
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that no thread of its own is running
@@ -33,12 +36,23 @@ def _collector_paused() -> Iterator[None]:
 
 
 @contextmanager
+def _with_room_to_recurse() -> Iterator[None]:
+    """Passes recurse along chains of values, and a compilation may start deep in the user's own recursion."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + FRAMES)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+@contextmanager
 def compiling(graph: Graph, work: str | None = None) -> Iterator[None]:
     """One thread compiles at a time, and a fault of ours is a refusal, never a wrong answer.
 
     `work` describes a step that may be slow.
     """
-    with _lock, _collector_paused(), ExitStack() as watching:
+    with _lock, _collector_paused(), _with_room_to_recurse(), ExitStack() as watching:
         for watcher in WATCHERS.values() if work else ():
             home = next((node.source.stack()[0].function for node in graph.walk() if node.source), "<module>")
             watching.enter_context(watcher(f"{work} for {'this cell' if home == '<module>' else home}"))

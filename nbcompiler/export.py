@@ -14,12 +14,12 @@ from nbcompiler.backends.mlir.program import write_program
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.backends.text import Line, source_of
 from nbcompiler.compiling import compiling
-from nbcompiler.dispatch import Dispatcher
+from nbcompiler.dispatch.dispatcher import Dispatcher
 from nbcompiler.frontend.unit import header_of, signature_of
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Record, Type
 from nbcompiler.library.composite import composite_of
-from nbcompiler.ops.heap import ListMemory, Marshal
+from nbcompiler.ops.marshal import ListMemory, Marshal
 from nbcompiler.ops.slots import flatten
 from nbcompiler.passes.decompose import decompose
 from nbcompiler.passes.place import form_regions
@@ -94,6 +94,7 @@ def _program(function: Exportable, arguments: Sequence[Any]) -> list[Line]:
     typing, lowering = _passes()
     with compiling(dispatcher.graph):
         call = dispatcher.describe(arguments)
+        call.may_leave = False
         call.types = [_any_like(type_) for type_ in call.types]
         graph = pipeline.run_all(dispatcher.graph.copy(), typing, call)
         check_native(graph, header)

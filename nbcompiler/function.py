@@ -6,140 +6,214 @@ import functools
 import html
 import inspect
 from collections.abc import Callable, Sequence
-from types import FunctionType, MethodType
-from typing import Any, overload
+from dataclasses import replace
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, cast, overload
 
 from nbcompiler import pipeline
 from nbcompiler.compiling import compiling
-from nbcompiler.dispatch import Context, Dispatcher
+from nbcompiler.dispatch.context import Context, decline
+from nbcompiler.dispatch.variant import Mode, Variant
 from nbcompiler.explore.explain import Explanation, explain, explain_uncompiled
-from nbcompiler.frontend.unit import Uncompilable, file_of, header_of, renamed, signature_of, unit_of
+from nbcompiler.frontend.unit import Uncompilable, Unit, file_of, header_of, renamed, signature_of, unit_of
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.lexer import to_html
-from nbcompiler.ir.source import SourceFile
+from nbcompiler.ops.classes import INSTALLED
 from nbcompiler.ops.devices import DEVICES
-from nbcompiler.ops.typeof import Scripted
+from nbcompiler.ops.markers import IGNORED
+from nbcompiler.ops.scripted import ATTRIBUTE, Scripted, original, script_of
+from nbcompiler.passes.call import Call
 from nbcompiler.passes.placed import refusal
 from nbcompiler.runtime.cuda.residence import call_on_device, copied_to_host
+from nbcompiler.runtime.host import Entry
 from nbcompiler.runtime.tracebacks import tidy
+from nbcompiler.splice.code import body_code, calling_code, function_code
+from nbcompiler.splice.plan import Plan, plan_stretches
+from nbcompiler.splice.rewrite import Splicer
+from nbcompiler.splice.stretch import MOST_SCREENS, SyntaxDispatcher, screens_of
 from nbcompiler.tasks.sources import Sources, restore_sources, sources_of
 
-
-def _shared(name: str) -> Any:
-    """An attribute of the original function."""
-    return property(
-        lambda self: getattr(self.py_func, f"__{name}__"),
-        lambda self, value: setattr(self.py_func, f"__{name}__", value),
-    )
+METHODS = ("stages", "explain", "explore", "to_mlir", "_repr_html_")
 
 
-class ScriptFunction(Scripted):
-    """A function that is compiled for each kind of arguments that it is called with. `py_func` is the original.
+class _HasScript(type):
+    def __instancecheck__(cls, value: Any) -> bool:
+        return script_of(value) is not None
 
-    `explain`, `explore`, `stages` and `to_mlir` take the arguments of a call, and show how it is compiled.
+
+class ScriptFunction(metaclass=_HasScript):
+    """What `script` gives: a function that is compiled for each kind of arguments that it is called with.
+
+    It is a plain Python function, so that a call with nothing to gain costs what it always did. It has these
+    attributes. `explain`, `explore`, `stages` and `to_mlir` take the arguments of a call, and show how it is compiled.
     """
 
-    __code__, __globals__, __defaults__, __kwdefaults__ = map(_shared, ("code", "globals", "defaults", "kwdefaults"))
+    py_func: FunctionType
+    """The original."""
+    graph: Graph
+    """The graph after the front end, before any call has given it types."""
+    stages: Callable[..., list[pipeline.Stage]]
+    explain: Callable[..., Explanation]
+    explore: Callable[..., Any]
+    to_mlir: Callable[..., str]
 
-    def __init__(
-        self,
-        function: FunctionType,
-        strict: bool = False,
-        on_compile: Callable[[Graph], None] = lambda graph: None,
-        device: str = "cpu",
-    ) -> None:
-        functools.update_wrapper(self, function, updated=())
-        super().__init__(function)
-        self.context = Context(function.__globals__, strict, on_compile, device)
-        self._read_source()
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+
+class _ShownGraph(Graph):
+    """A function's attributes are pickled with it, and this one is made again where it lands."""
+
+    script: Script
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.script, "graph")
+
+
+class _FunctionDispatcher(SyntaxDispatcher):
+    def __init__(self, graph: Graph, script: Script) -> None:
+        super().__init__(graph, script.context, script.follow, script.py_func)
+        self.script = script
+
+    def compile(self, call: Call) -> Variant:
+        variant = super().compile(call)
+        if variant.mode is Mode.MIXED:
+            self.script.plan(variant)
+        return variant
+
+
+class Script(Scripted):
+    """All that stands behind a compiled function."""
+
+    def __init__(self, py_func: FunctionType, context: Context, function: FunctionType | None = None) -> None:
+        self.py_func, self.context = py_func, context
+        self.function = function or _copy_of(py_func)
+        self.on_call: Callable[[Sequence[Any]], object] = decline
+        """Is given the arguments of the first call, and of each that is only looked at."""
+        self.plans: dict[Variant, Plan] = {}
+        self.dispatcher: SyntaxDispatcher | None = None
+        self.graph: Graph | None = None
+        self.enter: Entry = self._enter_first
+        self._binder = _make_binder(py_func)
+        try:
+            self._read_source()
+        except Uncompilable as error:
+            self.dispatcher, self.obstacle = None, str(error)
+            self._install(py_func.__code__ if context.device == "cpu" and not context.strict else self._refusing_code())
+        attributes = {
+            ATTRIBUTE: self,
+            "py_func": py_func,
+            "graph": self.graph,
+            **{n: getattr(self, n) for n in METHODS},
+        }
+        vars(self.function).update(attributes, _portable=py_func)  # pickles of the first format name `_portable`
 
     def _read_source(self) -> None:
-        function = self.py_func
-        self._code, self._binder = function.__code__, _make_binder(function)
-        is_positional = self._code.co_argcount == len(signature_of(function).parameters)
-        self._arity = self._code.co_argcount if is_positional else -1
-        self.dispatcher: Dispatcher | None = None
-        try:
-            self.unit = unit_of(function)
-            with compiling(Graph()):
-                graph = pipeline.front_end(self.unit)
-                pipeline.check_declared_shapes(graph, function)
-        except Uncompilable as error:
-            self.obstacle = str(error)
-        else:
-            self.dispatcher = Dispatcher(graph, self.context, function=function)
+        self.unit = unit_of(self.py_func)
+        with compiling(Graph()):
+            graph = pipeline.front_end(self.unit)
+            pipeline.check_declared_shapes(graph, self.py_func)
+            self.dispatcher = _FunctionDispatcher(graph, self)
+            self.splicer = Splicer(
+                self.unit, self.context, self.write_code, functools.partial(compile_helper, self.context)
+            )
+            self.graph = graph.copy()
+            self.graph.__class__ = _ShownGraph
+            cast(_ShownGraph, self.graph).script = self
+            try:
+                self.write_code()
+            except SyntaxError as error:
+                raise Uncompilable(f"Python cannot compile it again ({error.msg})") from None
 
-    def bind(self, *args: Any, **kwargs: Any) -> Sequence[Any]:
-        """A value for each parameter."""
-        if self._code is not self.py_func.__code__:
-            self._read_source()
-        binder = self._binder
-        binder.__defaults__, binder.__kwdefaults__ = self.py_func.__defaults__, self.py_func.__kwdefaults__
-        return tuple(binder(*args, **kwargs))
+    def _refusing_code(self) -> Any:
+        code = self.py_func.__code__
+        unit = Unit(code.co_name, file_of(self.py_func), list(signature_of(self.py_func).parameters), [], {})
+        return calling_code(self.py_func, replace(unit, qualname=code.co_qualname), self)
+
+    def _enter_first(self, *arguments: Any) -> Sequence[Any] | None:
+        if self.dispatcher is None and self.context.strict:
+            raise refusal(self.obstacle, header_of(self.py_func))
+        if self.dispatcher is None:
+            problem = f"this function cannot run on the GPU: {self.obstacle}"
+            raise CompileError(problem, header_of(self.py_func), "Define it without --device cuda.")
+        if self.context.device == "cpu":
+            self.on_call(arguments)
+            return self.dispatcher.enter(*arguments)
+        if self.on_call is not decline:
+            self.on_call(copied_to_host(arguments))
+        results: Sequence[Any] = call_on_device(self.dispatcher, arguments)
+        return results
+
+    def plan(self, variant: Variant) -> None:
+        plan = plan_stretches(self.unit, self.splicer.variables, variant.placed)
+        plan = next((known for known in self.plans.values() if known == plan), plan)
+        try:
+            body = FunctionType(
+                body_code(self.py_func, self.splicer, plan), self.unit.namespace, closure=self.py_func.__closure__
+            )
+        except SyntaxError:  # the blocks that are added make it nest too deeply
+            plan = Plan()
+        if plan:
+            self.plans[variant], variant.instead = plan, lambda *arguments: (body(*arguments),)
+        else:
+            variant.leave_to_python()
+
+    def follow(self) -> None:
+        assert self.dispatcher is not None
+        if self.context.device == "cpu":
+            self.enter = self.dispatcher.enter
+            self.write_code()
+
+    def write_code(self) -> None:
+        assert self.dispatcher is not None
+        self.plans = {variant: plan for variant, plan in self.plans.items() if variant in self.dispatcher.variants}
+        mixed: dict[int, tuple[Plan, list[Any]]] = {}
+        for variant, plan in list(self.plans.items())[-MOST_SCREENS:]:
+            if variant.kind_screen is not None and not variant.is_outdated():
+                names = dict(zip(variant.placed.inputs, self.unit.parameters))
+                mixed.setdefault(id(plan), (plan, []))[1].append((variant.kind_screen, names))
+        plain = screens_of(self.dispatcher, self.unit.parameters)
+        self._install(function_code(self.py_func, self.splicer, self, plain, list(mixed.values())))
+
+    def _install(self, code: Any) -> None:
+        if self.function.__code__ is getattr(self, "code", self.function.__code__):  # or the user has replaced it
+            self.function.__code__ = self.code = code
 
     def example(self, /, *args: Any, **kwargs: Any) -> Sequence[Any]:
-        """As `bind`, for a call that is only looked at. An array on a GPU is copied to the host."""
+        """A value for each parameter, for a call that is only looked at. An array on a GPU is copied to the host."""
+        binder = self._binder
+        binder.__defaults__, binder.__kwdefaults__ = self.function.__defaults__, self.function.__kwdefaults__
         try:
-            arguments = tuple(self.bind(*args, **kwargs))
+            arguments = tuple(binder(*args, **kwargs))
         except TypeError as error:
-            is_method = self._code.co_varnames[:1] == ("self",)
+            is_method = self.py_func.__code__.co_varnames[:1] == ("self",)
             error.add_note("Give the arguments of a call" + (", with the instance first." if is_method else "."))
             tidy(error)
             raise
-        return copied_to_host(arguments) if self.context.device == "cuda" else arguments
+        arguments = copied_to_host(arguments) if self.context.device == "cuda" else arguments
+        self.on_call(arguments)
+        return arguments
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            is_plain = len(args) == self._arity and not kwargs and self._code is self.py_func.__code__
-            arguments = args if is_plain else self.bind(*args, **kwargs)
-            if self.dispatcher is None:
-                if self.context.strict:
-                    raise refusal(self.obstacle, header_of(self.py_func))
-                if self.context.device == "cuda":
-                    problem = f"this function cannot run on the GPU: {self.obstacle}"
-                    raise CompileError(problem, header_of(self.py_func), "Define it without --device cuda.")
-                return self.py_func(*args, **kwargs)
-            if self.context.device == "cuda":
-                return call_on_device(self.dispatcher, tuple(arguments))[0]
-            variant = self.dispatcher.variant_for(arguments)
-            return variant.run(*arguments)[0] if variant.has_native_code else self.py_func(*args, **kwargs)
-        except BaseException as error:
-            if not isinstance(error, RecursionError):  # there is no stack left to tidy with
-                tidy(error)
-            raise
-
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> tuple[Any, ...]:
         """Machine code does not travel. The function and its source do, and are compiled again where they land."""
-        options = self.context.strict, self.context.device
-        return _restore, (self._portable, self.py_func.__qualname__, sources_of(self), *options)
+        return self.function, self.py_func, sources_of(self.py_func), self.context.strict, self.context.device
 
-    @functools.cached_property
-    def _portable(self) -> FunctionType:
-        """`pickle` stores a function by name, and the original's name now means this object. A copy has its own."""
-        return renamed(self.py_func, f"{self.py_func.__qualname__}._portable")
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
-
-    def _compiled(self) -> Dispatcher:
-        if self.dispatcher is None:
-            raise CompileError(
-                f"this function has no graph: {self.obstacle}", header_of(self.py_func), "It runs as Python."
-            )
-        return self.dispatcher
-
-    @property
-    def graph(self) -> Graph:
-        """The graph after the front end, before any call has given it types."""
-        return self._compiled().graph.copy()
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        function, py_func, sources, strict, device = state
+        restore_sources(sources, py_func)
+        Script.__init__(self, py_func, Context(py_func.__globals__, strict, device=device), function)
 
     def stages(self, /, *args: Any, **kwargs: Any) -> list[pipeline.Stage]:
         """The graph after each pass, for these arguments. Nothing is run.
 
         Each stage has a `.name` and a `.graph`, and its `.run(...)` calls it on the reference interpreter.
         """
-        arguments, dispatcher = self.example(*args, **kwargs), self._compiled()
+        arguments, dispatcher = self.example(*args, **kwargs), self.dispatcher
+        if dispatcher is None:
+            problem = f"this function has no graph: {self.obstacle}"
+            raise CompileError(problem, header_of(self.py_func), "It runs as Python.")
         with compiling(dispatcher.graph):
             passes = (*pipeline.FRONT_END, *dispatcher.passes)
             stages = list(pipeline.record_stages(self.unit, dispatcher.describe(arguments), passes))
@@ -153,11 +227,12 @@ class ScriptFunction(Scripted):
         `native` is generated machine code, `library` is a call into NumPy, and `python` is the interpreter. The result
         prints as a listing, and each of its `.lines` has a `.number`, a `.placement` and `.remarks`.
         """
-        arguments = self.example(*args, **kwargs)
-        if self.dispatcher is not None:
-            return explain(self.unit, self.dispatcher.variant_for(arguments))
-        numbers = sorted({line for _, _, line in self._code.co_lines() if line})
-        return explain_uncompiled(self._code.co_name, file_of(self.py_func), numbers, self.obstacle)
+        arguments, code = self.example(*args, **kwargs), self.py_func.__code__
+        if self.dispatcher is None:
+            numbers = sorted({line for _, _, line in code.co_lines() if line})
+            return explain_uncompiled(code.co_name, file_of(self.py_func), numbers, self.obstacle)
+        variant = self.dispatcher.variant_to_show(arguments)
+        return explain(self.unit, variant, arguments, self.splicer if variant.mode is Mode.MIXED else None)
 
     def explore(self, /, *args: Any, **kwargs: Any) -> Any:
         """A widget that steps through the passes for these arguments. Nothing is run."""
@@ -171,25 +246,33 @@ class ScriptFunction(Scripted):
 
         return function_to_mlir(self, args, kwargs)
 
-    def __repr__(self) -> str:
-        return f"<compiled function {self.py_func.__qualname__}{inspect.signature(self.py_func)}>"
-
     def _repr_html_(self) -> str:
         title = html.escape(f"{self.py_func.__name__}{inspect.signature(self.py_func)}")
         body = to_html(str(self.graph)) if self.dispatcher else f"<p>Runs as Python: {html.escape(self.obstacle)}.</p>"
         return f"<p><b>compiled function</b> <code>{title}</code></p>{body}"
 
 
-def _restore(
-    function: FunctionType, qualname: str, sources: Sources | SourceFile, strict: bool, device: str = "cpu"
-) -> ScriptFunction:
+def compile_helper(context: Context, helper: FunctionType) -> FunctionType:
+    if script_of(helper) or helper in IGNORED or helper.__code__.co_filename.startswith(INSTALLED):
+        return helper
+    return Script(helper, replace(context, namespace=helper.__globals__)).function
+
+
+def _copy_of(function: FunctionType) -> FunctionType:
+    twin = renamed(function, function.__qualname__)
+    for name in functools.WRAPPER_ASSIGNMENTS:
+        setattr(twin, name, getattr(function, name))
+    vars(twin).update(vars(function))
+    return twin
+
+
+def _restore(function: FunctionType, qualname: str, sources: Sources, strict: bool, device: str) -> FunctionType:
+    """Opens a pickle of the first format."""
     owner = function.__globals__.get(qualname)
-    if isinstance(owner, ScriptFunction) and vars(owner).get("_portable") is function:
-        return owner  # it was stored by name
-    if isinstance(sources, SourceFile):  # older pickles hold the function's own file alone, and no device
-        sources = {next(iter(sources_of(function))): sources}
+    if script_of(owner) and original(owner) is function:
+        return cast(FunctionType, owner)  # it was stored by name
     restore_sources(sources, function)
-    return ScriptFunction(renamed(function, qualname), strict, device=device)
+    return Script(renamed(function, qualname), Context(function.__globals__, strict, device=device)).function
 
 
 def _make_binder(function: FunctionType) -> FunctionType:
@@ -222,7 +305,6 @@ def script(function: Callable[..., Any] | None = None, /, device: str = "cpu", s
     check_device(device)
     if function is None:
         return functools.partial(script, device=device, strict=strict)
-    function = function.py_func if isinstance(function, ScriptFunction) else function
-    if not isinstance(function, FunctionType):
+    if not isinstance(function := original(function), FunctionType):
         raise TypeError(f"script() takes a function written in Python, not {type(function).__name__}")
-    return ScriptFunction(function, strict, device=device)
+    return Script(function, Context(function.__globals__, strict, device=device)).function

@@ -177,6 +177,8 @@ CPU_LOOPS = (
 
 MIDDLE = (*TYPES, Pass("arrays", form_regions), *(step for step in ARRAYS if step.parts is not on_gpu), *CPU_LOOPS)
 AFTER_FRONT_END = (SPECIALISE, INLINE, *MIDDLE)
+THROUGH_PLACEMENT = len(TYPES) + 3
+"""How many of those it takes to know where each node runs."""
 
 GPU_LOOPS = (
     Pass("arrays", split_columns, on_gpu),

@@ -9,7 +9,15 @@ def pytest_ignore_collect(collection_path, config):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _a_cache_of_their_own(tmp_path_factory):
+def _environment(tmp_path_factory):
+    """Tests are small, so the cost model would leave most of them to Python."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NBCOMPILER_EAGER", "1")
         patch.setenv("NBCOMPILER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def cost_model(monkeypatch):
+    """Code is compiled only where that pays, as it is for users."""
+    monkeypatch.delenv("NBCOMPILER_EAGER")

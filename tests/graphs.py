@@ -1,9 +1,8 @@
 """Ways to get at the graphs of a program, for tests of structure."""
 
 import nbcompiler
-from tests.oracle import compiled
-
-PLACEMENTS = ("native", "library", "python")
+from nbcompiler.ops.scripted import script_of
+from tests.oracle import compiled, worst_of
 
 
 def kinds(nodes):
@@ -31,7 +30,7 @@ def at_end_of(phase, source, *arguments):
 
 
 def worst_placement(function, *arguments):
-    return max((line.placement for line in function.explain(*arguments).lines), key=PLACEMENTS.index)
+    return worst_of(function.explain(*arguments))
 
 
 def assert_sound(graph):
@@ -42,7 +41,11 @@ def assert_sound(graph):
     assert str(parsed) == text
 
 
+def dispatcher_of(function):
+    return script_of(function).dispatcher
+
+
 def machine_code(function):
     """The assembly of all that the latest variant of a function has run natively."""
-    natives = [runner.native for runner in function.dispatcher.variants[0].regions.values()]
+    natives = [runner.native for runner in dispatcher_of(function).variants[0].regions.values()]
     return "\n".join(code.assembly for native in natives for code in (native.code, *native.kernels.values()))

@@ -11,14 +11,18 @@ import traceback
 import warnings
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
+from weakref import WeakSet
 
 import numpy as np
 
 import nbcompiler
+from nbcompiler.dispatch.runner import RUNNERS
 
 TOLERANCE = {2: 2e-3, 4: 1e-6, 8: 2e-13}  # relative, by bytes per real number
 ROUNDING_OF_A_WHOLE_PROGRAM = 50
 """The slack for a benchmark: programs that iterate or subtract magnify the few ulp that one op may differ by."""
+PLACEMENTS = ("native", "library", "python")
 PRELUDE = "import math; import numpy as np\n"
 
 
@@ -36,25 +40,54 @@ def compiled(source, strict=False):
     return nbcompiler.define(PRELUDE + textwrap.dedent(source).lstrip("\n"), strict=strict).f
 
 
-def check(source, *calls, placement="native", stages=False, slack=1):
+@dataclass
+class Crossings:
+    entries: int = 0
+    """How often machine code was entered."""
+    exits: int = 0
+    """How often it left the rest of its work to Python."""
+
+
+@contextlib.contextmanager
+def crossings():
+    """Counts what really runs natively, whatever `explain` says."""
+    counts, held, before = Crossings(), [], {runner: (runner.entries, runner.exits) for runner in RUNNERS}
+    with mock.patch.object(RUNNERS, "add", lambda runner: (held.append(runner), WeakSet.add(RUNNERS, runner))):
+        yield counts
+    for runner in (*before, *held):
+        entries, exits = before.get(runner, (0, 0))
+        counts.entries += runner.entries - entries
+        counts.exits += runner.exits - exits
+
+
+def check(source, *calls, placement="native", stages=False, slack=0, leaves=False):
     """Assert that `f` in `source` does what Python does for each call, and that its worst line has `placement`.
 
-    A call is a tuple of arguments, which are copied, or a function that makes one. With `stages`, every stage must
-    also lint, round-trip through text and give the same outcome. Gives the compiled function.
+    A call is a tuple of arguments, which are copied, or a function that makes one. Results must have Python's bits,
+    unless `slack` allows for rounding. A native call that does not raise must run in machine code to its end, unless it
+    is one that `leaves` on a rare case. With `stages`, every stage must also lint, round-trip through text and give the
+    same outcome. Gives the compiled function.
     """
     ours, theirs = compiled(source), plain(PRELUDE + textwrap.dedent(source).lstrip("\n"))["f"]
     for call in calls:
         arguments = call if callable(call) else lambda call=call: copy.deepcopy(call)
         want = observe(theirs, arguments())
-        assert difference(want, observe(ours, arguments()), slack) is None
+        with crossings() as counts:
+            assert difference(want, observe(ours, arguments()), slack) is None
         explanation = ours.explain(*arguments())
-        worst = max((line.placement for line in explanation.lines), key=["native", "library", "python"].index)
-        assert placement in (worst, None), explanation
+        assert placement in (worst_of(explanation), None), explanation
+        if placement == "native" and not want.raised:
+            assert counts.entries and (leaves or not counts.exits), counts
         for stage in ours.stages(*arguments()) if stages else ():
             stage.graph.lint()
             assert str(nbcompiler.ir.parse(str(stage.graph))) == str(stage.graph), stage.name
-            assert difference(want, observe(stage.run, arguments()), slack) is None, stage.name
+            assert difference(want, observe(stage.run, arguments()), slack, warns=False) is None, stage.name
     return ours
+
+
+def worst_of(explanation):
+    """The worst placement of any work. The Python that only joins regions together is no work."""
+    return max((line.work for line in explanation.lines if line.work), key=PLACEMENTS.index, default="native")
 
 
 @dataclass
@@ -68,13 +101,14 @@ class Outcome:
     arguments: Any
     shared: list[bool]  # for each returned array, whether it overlaps each other array
     printed: str
+    warned: set[tuple[str, str, int]]  # the class, the message, and the line if it is the program's own
 
 
 def observe(function: Any, arguments: tuple) -> Outcome:
     """Make one call and record it as plain data."""
     result, raised, message, own = None, [], "", False
-    with contextlib.redirect_stdout(io.StringIO()) as out, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with contextlib.redirect_stdout(io.StringIO()) as out, warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
         try:
             result = function(*arguments)
         except Exception as error:
@@ -83,11 +117,12 @@ def observe(function: Any, arguments: tuple) -> Outcome:
             own = frame.filename == "<cell>" and (frame.line or "").startswith(("raise", "assert"))
     returned, given = _arrays(result), _arrays(arguments)
     shared = [np.shares_memory(a, b) for i, a in enumerate(returned) for b in given + returned[:i]]
-    return Outcome(_plain(result), raised, message, own, _plain(arguments), shared, out.getvalue())
+    warned = {(w.category.__name__, str(w.message), w.lineno * w.filename.startswith("<")) for w in heard}
+    return Outcome(_plain(result), raised, message, own, _plain(arguments), shared, out.getvalue(), warned)
 
 
-def difference(want: Outcome, got: Outcome, slack: float = 1) -> str | None:
-    """The first visible difference between two outcomes, or None. Long computations need `slack`."""
+def difference(want: Outcome, got: Outcome, slack: float = 0, warns: bool = True) -> str | None:
+    """The first visible difference between two outcomes, or None. The interpreter of graphs `warns` of nothing."""
     same_class = want.raised[0] in got.raised if want.raised else not got.raised
     if not same_class or (want.own_message and want.message != got.message):
         return f"wanted {_ending(want)}, got {_ending(got)}"
@@ -96,6 +131,7 @@ def difference(want: Outcome, got: Outcome, slack: float = 1) -> str | None:
         or _differ(want.arguments, got.arguments, "arguments", slack)
         or ("the result shares memory differently" if want.shared != got.shared else None)
         or (f"printed {got.printed!r}, not {want.printed!r}" if want.printed != got.printed else None)
+        or (f"warned {sorted(got.warned)}, not {sorted(want.warned)}" if warns and want.warned != got.warned else None)
     )
 
 

@@ -1,13 +1,15 @@
 """`script`, `define` and the methods of a compiled function."""
 
 import inspect
+import sys
+from pathlib import Path
 
 import cloudpickle
 import numpy as np
 import pytest
 
 import nbcompiler
-from tests.graphs import worst_placement
+from tests.graphs import dispatcher_of, worst_placement
 from tests.oracle import check, compiled
 from tests.processes import output_of
 
@@ -45,16 +47,15 @@ def test_a_function_that_has_run_can_be_sent_with_cloudpickle():
     assert (twin(np.full(3, 4.0)).tolist(), worst_placement(twin, np.ones(3))) == ([4.0] * 3, "native")
 
 
-def test_a_pickle_that_holds_only_its_own_file_still_opens():
-    function = compiled("def f(x):\n    return x * 2")
-    restore, (portable, qualname, _, strict, _) = function.__reduce__()
-    older = cloudpickle.dumps((restore, (portable, qualname, function.unit.file, strict)))
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="a pickled function holds the bytecode of one version")
+def test_a_pickle_of_the_first_format_opens_and_is_native():
+    """It was made by cloudpickle at 3ae0cd5, of a function that calls a compiled helper."""
     script = f"""
         import pickle, numpy as np
-        restore, arguments = pickle.loads({older!r})
-        print(restore(*arguments).explain(np.ones(3)).lines[0].placement)
+        function = pickle.loads(bytes.fromhex({(Path(__file__).parent / "first_format.hex").read_text()!r}))
+        print(function(np.ones(3)).tolist(), {{line.placement for line in function.explain(np.ones(3)).lines}})
     """
-    assert output_of(script) == "native\n"
+    assert output_of(script) == "[7.0, 7.0, 7.0] {'native'}\n"
 
 
 def test_a_changed_global_is_seen_without_compiling_again(monkeypatch):
@@ -62,7 +63,7 @@ def test_a_changed_global_is_seen_without_compiling_again(monkeypatch):
     for scale in range(20):
         monkeypatch.setitem(globals(), "SCALE", float(scale))
         assert function(np.ones(3))[0] == 3 * scale
-    assert function.dispatcher.compilations <= 2
+    assert dispatcher_of(function).compilations <= 2
 
 
 def test_a_replaced_helper_is_seen():
@@ -74,7 +75,7 @@ def test_a_replaced_helper_is_seen():
 
 def test_a_new_size_does_not_compile_again():
     function = check("def f(x):\n    return x * 2", *((np.ones((n, n + 1)),) for n in (9, 30, 17)))
-    assert function.dispatcher.compilations == 1
+    assert dispatcher_of(function).compilations == 1
 
 
 def unaligned(values):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nbcompiler
-from tests.graphs import assert_sound, machine_code, worst_placement
+from tests.graphs import assert_sound, dispatcher_of, machine_code, worst_placement
 from tests.kernels import KERNELS
 from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
 
@@ -39,9 +39,9 @@ def test_runs_natively(kernel):
     function = ours(kernel)
     assert_gives_numpys_answer(kernel, function, "machine code")
     assert worst_placement(function, *kernel.arguments()) != "python"
-    runners = function.dispatcher.variants[0].regions.values()
-    assert runners
-    assert not any(runner.continuations for runner in runners), "a guard failed, and Python finished the work"
+    runners = dispatcher_of(function).variants[0].regions.values()
+    assert any(runner.entries for runner in runners)
+    assert not any(runner.exits for runner in runners), "a guard failed, and Python finished the work"
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,11 @@ def own_cost(node: Node) -> int:
     return int(node.kind in ("array::load", "array::store", "scalar::select"))
 
 
+def may_speculate(node: Node) -> bool:
+    """Whether a pure op may run where the program would not run it: it is cheap, and signals no floating-point error."""
+    return own_cost(node) < EXPENSIVE and node.kind not in ("scalar::div", "scalar::sqrt")
+
+
 def block_cost(block: Block) -> float:
     """The cost of one run of a block. It is infinite if a loop of unknown length is inside."""
     total = 0.0

@@ -78,7 +78,8 @@ def _is_made_inside(array: Value, loop: Loop) -> bool:
 
 
 def _is_unseen(array: Value, loop: Loop, aliases: Aliases) -> bool:
-    """Whether an array is the region's own, and is lost if the region raises."""
+    """Whether an array is the region's own, and is not looked at before Python has written all of it again."""
     sharers = (node for node in loop.node.graph.walk() if node.kind in ("prim::Publish", "heap::set"))
     shared = [value for node in sharers for value in node.inputs if isinstance(value.type, Array)]
-    return base_of(array).node.kind == "array::empty" and not aliases.any_overlap([array], shared)
+    is_own = base_of(array).node.kind == "array::empty" and not loop.node.attrs.get("watched")
+    return is_own and not aliases.any_overlap([array], shared)

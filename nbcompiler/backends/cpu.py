@@ -1,11 +1,8 @@
-"""A region and its kernels as Numba source for the CPU.
-
-A region takes one argument, its *frame*: an array of 64-bit words through which everything passes in and out. It
-returns 0 when it is done, a positive number for the checkpoint at which Python must take over, or a negative number
-for the node at which Python raised (an interrupt, or no memory).
+"""A region and its kernels as Numba source for the CPU. A region's one argument is its frame (`backends.frame`).
 
 Native code counts no references. Each allocation has its own few buffers, one more than the arrays that may still
-be using them, and takes one that none of those arrays owns. So a time loop allocates on its first turns only.
+be using them, and takes one that none of those arrays owns. So a time loop allocates on its first iterations only.
+Whenever a buffer needs memory, the allocator is told which arrays are live, and frees or takes over the rest.
 """
 
 from __future__ import annotations
@@ -13,24 +10,26 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nbcompiler.analysis.affine import EXACT, WRAPPING
 from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
 from nbcompiler.analysis.costs import SORTING
 from nbcompiler.analysis.liveness import Lifetimes
+from nbcompiler.backends.frame import ARRAY, BUFFER_WORDS, FIRST_INPUT, IS_STALE
 from nbcompiler.backends.loops import Memory, element_name, plus, scalar_name
-from nbcompiler.backends.polling import PollingWriter
+from nbcompiler.backends.signals import FlagTable, SignallingWriter
 from nbcompiler.backends.text import Line, as_tuple
-from nbcompiler.ir.control import enclosing_loops
+from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.draws import OWN_ROUTINES
 from nbcompiler.ops.heap import words_in
+from nbcompiler.ops.pairs import has_parts
+from nbcompiler.ops.regions import resume_points
+from nbcompiler.ops.slots import crossing_slots
+from nbcompiler.passes.float_errors import risks_in
 
-# The words that every frame starts with.
-STATUS, HEAP, ERROR, LAUNCHER, POOL = 0, 1, 2, 5, 6
-NEXT_FREE, FREE_END, WANTS_COLLECTING, STOPPED, FIRST_INPUT = 7, 8, 9, 10, 11
-CHECK_FAILED, RAISED = 1, 2
-"""Why the kernels of a call must stop."""
+LONGEST_CHAIN = 12
 LAPACK_CALL = 1000
 """What even the smallest costs, in the units of `analysis.costs`."""
 
@@ -44,10 +43,8 @@ class Kernel(NamedTuple):
 
 class Allocation(NamedTuple):
     node: Node
-    live_owners: int | None
-    """Outside loops: how many owners are listed in the exchange area. All other buffers can be freed."""
-    is_kept: bool = False
-    """Whether the array may be stored in an object. Then it is always new, and the collector frees it."""
+    loop: int
+    """The number of the outermost loop around it, or 0."""
 
 
 @dataclass
@@ -60,32 +57,45 @@ class RegionProgram:
     routines: dict[int, Node] = field(default_factory=dict)
     """The nodes that call NumPy, each by the first of two words that must hold its routine and that routine's data."""
     streams: int = 0
-    """If it draws random numbers, two words: who holds the streams' locks, and the `bitgen_t` of `np.random`."""
+    """If it draws random numbers, the word for the `bitgen_t` of `np.random`."""
     checkpoints: list[Node] = field(default_factory=list)
     failures: list[Node] = field(default_factory=list)
     allocations: list[Allocation] = field(default_factory=list)
+    buffers: list[int] = field(default_factory=list)
+    """The word at which each buffer starts."""
+    kept: set[int] = field(default_factory=set)
+    """The allocations whose arrays may be stored in an object. Those are always new, and the collector frees them."""
     publications: dict[int, Node] = field(default_factory=dict)
     """By the word at which each one's slots start."""
     latest: list[int] = field(default_factory=list)
     """For each published variable, the word that says which publication was its last."""
+    flags: FlagTable = field(default_factory=FlagTable)
     exchange: int = 0
     """Where results, checkpoints and the arguments of kernels go."""
     size: int = 0
 
 
-def generate_region(graph: Graph, variable_of: dict[Node, object]) -> RegionProgram:
-    """`variable_of` says which `prim::Publish` nodes write the same variable."""
-    program = RegionProgram()
-    RegionWriter(graph, variable_of, program).write_region()
+def generate_region(region: Node) -> RegionProgram:
+    program = RegionProgram(flags=FlagTable(risks_in(region.attrs["fallback"])))
+    RegionWriter(region, program).write_region()
     return program
 
 
-class _FrameWriter(PollingWriter):
+class _FrameWriter(SignallingWriter):
     """A region and its kernels share one frame."""
 
     def __init__(self, program: RegionProgram) -> None:
-        super().__init__()
+        super().__init__(program.flags)
         self.program = program
+        self.depths: dict[Value, int] = {}
+
+    def spelling(self, node: Node) -> str:
+        """LLVM's analysis of a long chain of integer sums that share terms takes exponential time, so chains are cut."""
+        text = super().spelling(node)
+        if node.kind in (*EXACT, *WRAPPING) and dtype_of(node.output).kind != "f":
+            depth = self.depths[node.output] = (1 + max(self.depths.get(v, 0) for v in node.inputs)) % LONGEST_CHAIN
+            return text if depth or dtype_of(node.output).kind == "b" else f"opaque({text})"
+        return text
 
     def reserve(self, words: int) -> int:
         self.program.size += words
@@ -116,6 +126,7 @@ class _KernelWriter(_FrameWriter):
             self.node = None
             for name in self.scratch:
                 self.line(f"release({name})")
+            self.report_signals()
             self.line("return 0")
         lines = self.finish()
         names, types, places = self.parameters(lines, graph.inputs, [{}, {}, *variables[2:]])
@@ -141,12 +152,16 @@ def _needs(node: Node) -> list[Value]:
 
 
 class RegionWriter(_FrameWriter):
-    def __init__(self, graph: Graph, variable_of: dict[Node, object], program: RegionProgram) -> None:
+    def __init__(self, region: Node, program: RegionProgram) -> None:
         super().__init__(program)
+        graph, self.fallback = region.subgraph, region.attrs["fallback"]
         self.graph, self.aliases, self.lifetimes = graph, Aliases(), Lifetimes(graph, _needs)
         program.size = FIRST_INPUT + len(graph.inputs)
         self.checkpoints: dict[Value, str] = {}
-        program.streams = self.reserve(2) if graph.find("random::draw") else 0
+        self.loops: dict[Node, int] = {}
+        program.streams = self.reserve(1) if graph.find("random::draw") else 0
+        points = list(resume_points(self.fallback.block))
+        variable_of = {node: points[node.attrs["point"]].attrs["variable"].key for node in graph.find("prim::Publish")}
         stored = (node.inputs[1] for node in graph.find("heap::set") if isinstance(node.inputs[1].type, Array))
         self.kept = {root for array in stored for root in self.aliases.roots(array)}
 
@@ -167,24 +182,39 @@ class RegionWriter(_FrameWriter):
 
     def write_region(self) -> None:
         with self.suite("def region(frame):"):
-            for word, value in enumerate(self.graph.inputs, FIRST_INPUT):
-                self.receive(value, word)
-            self.block(self.graph.block)
+            given = crossing_slots(value.type for value in self.fallback.inputs)
+            for word, (value, slot) in enumerate(zip(self.graph.inputs, given), FIRST_INPUT):
+                self.receive(value, word, has_parts(slot))
+            loops = [node for node in self.graph.block if node.blocks or node.kind == "prim::FusionGroup"]
+            for node in self.graph.block:
+                if node.kind == "prim::Loop" and not Loop(node).is_generated:
+                    self.end_stretch()
+                self.write(node)
+                if node in loops[:-1]:
+                    self.end_stretch()
             self.node = None
+            self.report_signals()
             self.line(f"put(frame, {self.program.exchange}, {self.words(self.graph.outputs)})")
+            if any(Loop(node).stop.constant == FOREVER for node in self.graph.find("prim::Loop")):
+                self.line("report_work(frame)")
             self.line("return 0")
         self.program.lines = self.finish()
 
-    def receive(self, value: Value, word: int) -> None:
-        """An array arrives as the address of its `ndarray`, which is its owner."""
+    def receive(self, value: Value, word: int, is_complex: bool) -> None:
+        """An array arrives as the address of its `ndarray`, which is its owner. A complex one lacks the last axis."""
         name, dtype = self.fresh(value.hint), dtype_of(value)
         if isinstance(value.type, Scalar):
             self.scalars[value] = self.let(name, f"take(frame, {word}, {scalar_name(dtype)})")
             return
-        owner, axes = self.let(f"{name}_owner", f"frame[{word}]"), range(array_type(value).rank)
+        owner, axes = (
+            self.let(f"{name}_owner", f"frame[{word}]"),
+            range(array_type(value).rank - (1 if is_complex else 0)),
+        )
         data = self.let(name, self.data_of(value, owner))
         sizes = tuple(self.let(f"{name}_n{k}", f"array_size({owner}, {k})") for k in axes)
         strides = tuple(self.let(f"{name}_t{k}", f"array_stride({owner}, {k}, {data})") for k in axes)
+        if is_complex:
+            sizes, strides = (*sizes, "2"), (*strides, "1")
         self.arrays[value] = self.complete(name, array_type(value), Memory(data, owner, "0", sizes, strides))
 
     def data_of(self, value: Value, owner: str) -> str:
@@ -211,8 +241,10 @@ class RegionWriter(_FrameWriter):
         self.line(f"frame[{latest}] = {record}")
 
     def tick(self, node: Node, work: str) -> None:
-        given, streams = f"frame, {work}, {self.failure(node)}", self.program.streams
-        self.line(f"tick_and_share({given}, {streams})" if streams else f"tick({given})")
+        self.line(f"tick_and_synchronise(frame, {work}, {self.failure(node)})")
+
+    def write_iscurrent(self, node: Node) -> None:
+        self.scalars[node.output] = self.let(self.fresh("is_current"), f"frame[{IS_STALE}] == 0")
 
     def allocate(self, node: Node, name: str, element: str, count: str) -> str:
         live = [
@@ -222,27 +254,23 @@ class RegionWriter(_FrameWriter):
         ]
         owners = [(value, self.arrays[value].owner) for value in live]
         owners += [(value, f"frame[{word}]") for value, word in self.published_owners]
+        loops, site, failure = enclosing_loops(node), len(self.program.allocations), self.failure(node)
+        number = self.loops.setdefault(loops[-1].node, len(self.loops) + 1) if loops else 0
+        self.program.allocations.append(Allocation(node, number))
         if node.output in self.kept:
-            owner = str(self.reserve(3))  # the third word is the new array's owner
-            self.program.allocations.append(Allocation(node, None, is_kept=True))
-        elif enclosing_loops(node):
-            held = [owner for value, owner in owners if node.output in self.aliases.roots(value)]
-            first = self.reserve(2 * (len(held) + 1))  # a buffer is two words, its address and its capacity
-            owner = self.let(f"{name}_owner", f"free_buffer({first}, {as_tuple(held)})" if held else str(first))
-            self.program.allocations.append(Allocation(node, None))
-        else:
-            owner = str(self.reserve(2))
-            held = [owner for value, owner in owners if value.node is not self.graph.block.head]
-            if held:
-                self.line(f"put(frame, {self.program.exchange}, {as_tuple(held)})")
-            self.program.allocations.append(Allocation(node, len(held)))
-        site = self.allocation_request(node, len(self.program.allocations) - 1)
+            self.program.kept.add(site)
+            word = self.reserve(BUFFER_WORDS)
+            self.line(f"{name} = allocate_kept(frame, {site}, {word}, {count}, {element}, {failure})")
+            return self.let(f"{name}_owner", f"frame[{word + ARRAY}]")
+        held = [owner for value, owner in owners if node.output in self.aliases.roots(value)] if loops else []
+        self.program.buffers += [self.reserve(BUFFER_WORDS) for _ in range(len(held) + 1)]
+        first = self.program.buffers[-len(held) - 1]
+        owner = self.let(f"{name}_owner", f"free_buffer({first}, {as_tuple(held)})" if held else str(first))
+        others = as_tuple([owner for value, owner in owners if value.node is not self.graph.block.head])
         function = "allocate_zeros" if node.attrs.get("zeroed") else "allocate"
-        self.line(f"{name} = {function}(frame, {site}, {owner}, {count}, {element}, {self.failure(node)})")
-        return self.let(f"{name}_owner", f"frame[{int(owner) + 2}]") if node.output in self.kept else owner
-
-    def allocation_request(self, node: Node, site: int) -> int:
-        return site
+        arguments = f"frame, {site}, {owner}, {count}, {element}, {failure}, {self.program.exchange}, {others}"
+        self.line(f"{name} = {function}({arguments})")
+        return owner
 
     def write_new(self, node: Node) -> None:
         self.scalars[node.output] = name = self.fresh(node.output.hint)
@@ -301,7 +329,7 @@ class RegionWriter(_FrameWriter):
 
     def write_draw(self, node: Node) -> None:
         (stream, *parameters), routine = node.inputs, node.attrs["routine"]
-        bitgen = f"frame[{self.program.streams + 1}]" if stream.is_constant else f"get({self.text(stream)}, int64)"
+        bitgen = f"frame[{self.program.streams}]" if stream.is_constant else f"get({self.text(stream)}, int64)"
         given = f"frame[{self.routine(node)}], {bitgen}"
         exported = f"draw({given}, {self.words(parameters)}, {scalar_name(dtype_of(node.output))})"
         call = f"{routine}({given})" if routine in OWN_ROUTINES else exported

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.types import B8, F64, I64, Array
 from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
+from nbcompiler.ops.builder import SMALL
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_MATH
 
 LONGEST_EXPRESSION = 80
@@ -27,7 +29,10 @@ VECTOR_KINDS = {f"scalar::{function.__name__}" for function in VECTOR_MATH}
 
 
 class Memory(NamedTuple):
-    """An array. Strides count elements. `owner` keeps the memory alive, and `view` is 0 for the owner itself."""
+    """An array. Strides count elements. `owner` keeps the memory alive, and `view` is 0 for the owner itself.
+
+    A view that was made read-only has a negative number.
+    """
 
     data: str
     owner: str
@@ -56,7 +61,7 @@ def scalar_name(dtype: np.dtype[np.generic]) -> str:
 
 
 def literal(number: np.generic) -> str:
-    text = repr(number.item())
+    text = "negative(nan)" if np.isnan(number) and np.signbit(number) else repr(number.item())
     return text if number.dtype in (B8.dtype, I64.dtype, F64.dtype) else f"{number.dtype.name}({text})"
 
 
@@ -277,16 +282,24 @@ class LoopWriter(Writer):
         data = self.let(name, f"advance({base.data}, {self.offset(node.inputs[0], starts)})")
         moves = (plus([times(self.operand(step), base.strides[k]) for k in moved]) for step, moved in zip(steps, axes))
         strides = tuple(self.let(f"{name}_s{k}", move) for k, move in enumerate(moves))
+        view = self.view_number(node)
+        self.arrays[node.output] = Memory(data, base.owner, view, tuple(map(self.named, sizes)), strides)
+
+    def view_number(self, node: Node) -> str:
         self.views += 1
-        self.arrays[node.output] = Memory(data, base.owner, str(self.views), tuple(map(self.named, sizes)), strides)
+        if array_type(node.output).writable:
+            return str(self.views)
+        if array_type(node.inputs[0]).writable:
+            return str(-self.views)
+        inherited = f"select({self.arrays[node.inputs[0]].view} < 0, {-self.views}, {self.views})"
+        return self.let(self.fresh("view"), inherited)
 
     def write_reshape(self, node: Node) -> None:
         """A new array that is known by no other shape stays whole, as what `flatten` gives does in NumPy."""
         source, *sizes = node.inputs
         others = {user.kind for user in source.users if user is not node} - {*ACCESSES, "prim::FusionGroup"}
         is_whole = source.node.kind == "array::empty" and source.node.block is node.block and not others
-        self.views += 1
-        base, view = self.arrays[source], "0" if is_whole else str(self.views)
+        base, view = self.arrays[source], "0" if is_whole else self.view_number(node)
         self.lay_out(node.output, self.fresh(node.output.hint), base.data, base.owner, view, sizes)
 
     def lay_out(self, array: Value, name: str, data: str, owner: str, view: str, sizes: Sequence[Value]) -> None:
@@ -294,10 +307,11 @@ class LoopWriter(Writer):
         self.arrays[array] = self.complete(name, array_type(array), given)
 
     def count(self, sizes: Sequence[Value]) -> str:
-        total = "1"
-        for size in sizes:
-            total = times(total, self.named(size))
-        return total
+        """The number of elements. One that overflows becomes too large to allocate."""
+        factors = [factor for factor in map(self.named, sizes) if factor != "1"]
+        if len(factors) < 2 or all(factor.isdigit() and int(factor) <= SMALL for factor in factors):
+            return reduce(times, factors, "1")
+        return reduce("saturating_mul({}, {})".format, factors)
 
     def write_empty(self, node: Node) -> None:
         name, element, count = (

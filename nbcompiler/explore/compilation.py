@@ -12,7 +12,9 @@ from typing import Any
 from nbcompiler import pipeline
 from nbcompiler.backends.text import Line
 from nbcompiler.compiling import compiling
-from nbcompiler.dispatch import Context, Dispatcher, Variant
+from nbcompiler.dispatch.context import Context
+from nbcompiler.dispatch.dispatcher import Dispatcher
+from nbcompiler.dispatch.variant import Variant
 from nbcompiler.explore.sandbox import holding
 from nbcompiler.frontend.unit import Uncompilable, Unit
 from nbcompiler.ir.diff import Part, diff, parts_of
@@ -100,8 +102,11 @@ class Compilation:
         assert self.subject is not None
         graph = self.stages[-1].graph.copy()
         graph.remarks = [remark for stage in self.stages for remark in stage.remarks]
-        context = self.subject.dispatcher.context
-        return Variant(graph, lambda *arguments: True, Context(context.namespace, device=context.device))
+        usual = self.subject.dispatcher
+        with holding(self.subject.variables.values()):
+            call = usual.describe(self.subject.arguments or ())
+            call.must_compile = True
+            return Variant(graph, call, Dispatcher(usual.graph, Context(usual.context.namespace, device=call.device)))
 
 
 def record(subject: Subject, passes: Sequence[Pass], disabled: Collection[str] = ()) -> Compilation:

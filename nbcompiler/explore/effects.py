@@ -9,7 +9,8 @@ from nbcompiler.explore.sandbox import CannotRun
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.passes.broadcasts import ELEMENTWISE
-from nbcompiler.passes.placed import python_ops
+from nbcompiler.passes.place import TOO_SMALL
+from nbcompiler.passes.placed import in_python
 
 WRITES_FILES = ("save", "savez", "savez_compressed", "savetxt", "tofile", "dump", "memmap")
 OUT_OF_SIGHT = ("prim::RpcAsync", "prim::CallFunction")
@@ -36,7 +37,7 @@ def runnable(compilation: Compilation, allow_effects: bool) -> Subject:
 
 def _suspects(compilation: Compilation) -> Iterator[Node]:
     graph = compilation.stages[-1].graph
-    yield from (node for node in python_ops(graph) if not _is_arithmetic(node))
+    yield from (node for node, _, reason in in_python(graph) if reason != TOO_SMALL and not _is_arithmetic(node))
     yield from (node for node in graph.walk() if node.attrs.get("deferred"))
     yield from filter(_reaches_outside, graph.find("prim::LibraryCall"))
     if compilation.failure:  # nothing may have been placed yet, so any call is suspect

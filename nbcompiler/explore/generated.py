@@ -18,7 +18,7 @@ from nbcompiler.backends.cuda.driver import DeviceProgram
 from nbcompiler.backends.cuda.kernel import Kernel
 from nbcompiler.backends.text import Line, source_of
 from nbcompiler.compiling import compiling
-from nbcompiler.dispatch import kind_of
+from nbcompiler.dispatch.runner import kind_of
 from nbcompiler.explore.compilation import Compilation
 from nbcompiler.explore.highlight import MlirLexer, highlight
 from nbcompiler.explore.remarks import vector_remarks

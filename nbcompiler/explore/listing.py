@@ -58,7 +58,7 @@ def _explained(compilation: Compilation) -> list[Line]:
         return []
     # A variant that has really run knows the types that only a run can tell.
     real = (v for v in subject.dispatcher.variants if compilation.is_usual and v.accepts(*subject.arguments))
-    return explain(subject.unit, next(real, None) or compilation.variant()).lines
+    return explain(subject.unit, next(real, None) or compilation.variant(), subject.arguments).lines
 
 
 def _definitions_around(file: SourceFile, used: set[int]) -> Iterator[int]:

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ops.typeof import Scripted, is_definition
+from nbcompiler.ops.scripted import original, script_of
+from nbcompiler.ops.typeof import is_definition
 from nbcompiler.ops.variables import Variable
 
 Bindings = Iterable[tuple[Variable, Any]]
@@ -49,7 +50,7 @@ def _assign(variable: Variable, value: Any) -> None:
 
 def uncompiled(namespace: dict[str, Any]) -> list[tuple[Variable, Any]]:
     """Bindings under which a function's helpers run as plain Python too."""
-    return [(Variable(namespace, name), x.py_func) for name, x in namespace.items() if issubclass(type(x), Scripted)]
+    return [(Variable(namespace, name), original(x)) for name, x in namespace.items() if script_of(x)]
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nbcompiler.backends.text import Line
-from nbcompiler.dispatch import Dispatcher
+from nbcompiler.dispatch.dispatcher import Dispatcher
 from nbcompiler.explore.compilation import Compilation, Subject, record
 from nbcompiler.frontend.unit import Unit, signature_of
 from nbcompiler.ir.errors import CompileError, ParseError

@@ -29,7 +29,7 @@ def emit(unit: Unit) -> Graph:
     for name, annotation in _annotated(unit.definition.args) if unit.definition else ():
         emitter.expect(emitter.load(name), annotation, name)
     emitter.statements(unit.body)
-    emitter.graph.block.end.add_input(emitter.graph.constant(None))
+    emitter.graph.block.end.add_input(emitter.outcome(None))
     return emitter.graph
 
 
@@ -174,7 +174,14 @@ class _StatementEmitter(UnwindingEmitter):
 
     def give(self, result: Value) -> None:
         self.unwind(to_loop=False)
-        self.insert("prim::ReturnStmt", [result])
+        self.insert("prim::ReturnStmt", [self.outcome(result)])
+
+    def outcome(self, returned: Value | None) -> Value:
+        """What the unit gives, if it returns a value or if it reaches its end."""
+        if self.unit.results is None:
+            return returned or self.graph.constant(None)
+        variables = [self.uninitialized() if returned else self.current(name) for name in self.unit.results]
+        return self.value("prim::TupleConstruct", [returned or self.graph.constant(UNBOUND), *variables])
 
     def jump(self, way: int) -> None:
         if (flag := self.unwind(to_loop=True)) and way == snippets.BREAK:

@@ -17,7 +17,7 @@ from nbcompiler.ir.graph import Graph, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Level
 from nbcompiler.ir.types import ANY
-from nbcompiler.ops.typeof import Scripted
+from nbcompiler.ops.scripted import original
 from nbcompiler.ops.variables import CellVariable, Variable
 
 
@@ -72,7 +72,7 @@ class NameEmitter(Cursor):
         fresh = [] if self.unit.is_top_level else sorted(names & self.locals - set(outer))
         self.shadows = outer | {name: self.value("py::new_cell") for name in fresh}
         for name in fresh:
-            self.insert("py::write_cell", [self.shadows[name], self._current(name)])
+            self.insert("py::write_cell", [self.shadows[name], self.current(name)])
         yield
         self.shadows = outer
 
@@ -89,7 +89,7 @@ class NameEmitter(Cursor):
         cell = self.unit.cells.get(name)
         return Variable(self.unit.namespace, name) if cell is None else CellVariable(cell, name)
 
-    def _current(self, name: str) -> Value:
+    def current(self, name: str) -> Value:
         """A local's value, or `unbound`."""
         return self.value("prim::Load", name=self.private.get(name, name), unsure=True)
 
@@ -99,9 +99,7 @@ class NameEmitter(Cursor):
         if name in self.cells:
             value = self.value("py::read_cell", [self.cells[name]])
         else:
-            value = (
-                self._current(name) if name in self.locals else self.value("py::peek", variable=self._variable(name))
-            )
+            value = self.current(name) if name in self.locals else self.value("py::peek", variable=self._variable(name))
         return self.insert("py::bound", [value], name=name, local=name in self.cells).add_output(hint=name)
 
     def store(self, name: str, value: Value, **unsure: Any) -> None:
@@ -133,7 +131,7 @@ class NameEmitter(Cursor):
         )
         results = [name for name in values if name in assigned]
         code = Snippet(self.unit, syntax, values, list(cells), results, sorted(assigned - {*values, *cells}))
-        inputs = [*map(self._current, values), *cells.values()]
+        inputs = [*map(self.current, values), *cells.values()]
         way, value, *outputs = self.insert("py::snippet", inputs, [ANY] * (2 + len(results)), code=code).outputs
         for name, output in zip(results, outputs):
             self.store(name, output, unsure=True)
@@ -147,14 +145,14 @@ class NameEmitter(Cursor):
         code = Snippet(self.unit, syntax, values, list(cells), own, [])
         code.inner = self.unit.inner(syntax, values, list(cells))
         code.inner.names_itself = not mentioned.isdisjoint(own)
-        return self.value("py::closure", [*map(self._current, values), *cells.values()], code=code)
+        return self.value("py::closure", [*map(self.current, values), *cells.values()], code=code)
 
 
 def rebound_by_functions(namespace: dict[str, Any]) -> set[str]:
     """The globals that some function or method of a namespace assigns, and that any call may therefore change."""
     members = list(namespace.values())
     members += [member for value in members if type(value) is type for member in vars(value).values()]
-    functions = [member.py_func if issubclass(type(member), Scripted) else member for member in members]
+    functions = map(original, members)
     own = [f for f in functions if type(f) is FunctionType and f.__globals__ is namespace]
     return {name for function in own for name in _stored_globals(function.__code__)}
 

@@ -62,7 +62,15 @@ def joined(first: list[Any], second: list[Any]) -> list[Any]:
     return extended(list_of(first), second)
 
 
+def check_room(entries: int) -> None:
+    """Raise `MemoryError` at once if a list cannot be so long. Untouched memory costs nothing."""
+    if entries > sys.maxsize // 8:
+        raise MemoryError
+    bytes(8 * max(entries, 0))
+
+
 def repeated(items: list[Any], times: int) -> list[Any]:
+    check_room(len(items) * times)
     return [item for _ in range(times) for item in items]
 
 

@@ -83,6 +83,8 @@ def captured_by_reference(body: list[ast.stmt]) -> set[str]:
     Any other name can be handed to an inner function as a value, and so stays in SSA form.
     """
     shared = {name for top in body for n in ast.walk(top) if isinstance(n, ast.Nonlocal) for name in n.names}
+    lazy = (node for node in in_scope(body) if isinstance(node, Comprehension))
+    shared |= {name for node in lazy for name in written([node])}  # `:=` in a generator assigns the outer variable
     written_later: set[str] = set()
     for statement in reversed(body):
         itself: set[str] = set()

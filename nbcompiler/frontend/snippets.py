@@ -79,20 +79,25 @@ class Snippet(Labelled):
         self._namespace, self._cells, self._results = unit.namespace, list(cells), list(results)
         self._own_cells = set(cells) - {*unit.cells, *unit.captured_cells}
         self._code = _compile(unit, syntax, values, cells, global_names)
+        self._function = None if self._code.co_freevars else FunctionType(self._code, self._namespace)
 
     def __call__(self, *operands: Any) -> list[Any]:
         split = len(operands) - len(self._cells)
-        cells = dict(zip(self._cells, operands[split:]))
-        closure = tuple(cells[name] for name in self._code.co_freevars)
         try:
-            run = FunctionType(self._code, self._namespace, closure=closure)
-            way, value, variables = run(UNBOUND, locals, *operands[:split])
+            run = self._function or self._with_cells(operands[split:])
+            way, value, variables = run(UNBOUND, locals if self._results else tuple, *operands[:split])
         except NameError as error:  # to the snippet the function's own cells are free variables, but they are locals
             own_frame = error.__traceback__ and error.__traceback__.tb_next
             if error.name in self._own_cells and own_frame and not own_frame.tb_next:
                 raise unbound_local(str(error.name)).with_traceback(own_frame) from None
             raise
-        return [way, value, *(variables.get(name, UNBOUND) for name in self._results)]
+        return (
+            [way, value, *[variables.get(name, UNBOUND) for name in self._results]] if self._results else [way, value]
+        )
+
+    def _with_cells(self, given: Sequence[Any]) -> FunctionType:
+        cells = dict(zip(self._cells, given))
+        return FunctionType(self._code, self._namespace, closure=tuple(cells[name] for name in self._code.co_freevars))
 
 
 def ways_out(statement: ast.stmt) -> list[int]:
@@ -124,12 +129,11 @@ def _compile(
     unit: Unit, syntax: ast.stmt | ast.expr, values: Sequence[str], cells: Sequence[str], global_names: Sequence[str]
 ) -> CodeType:
     lines = [
-        f"def OUR_outer({', '.join(cells)}):",
-        f" def OUR_inner(OUR_unbound, OUR_locals, {', '.join(values)}):",
-        *(f"  nonlocal {name}" for name in cells),
-        *(f"  global {name}" for name in global_names),
-        *(f"  if {name} is OUR_unbound: del {name}" for name in values),
-        *(f"  {line}" for line in TEMPLATE.splitlines()),
+        f"def OUR_inner(OUR_unbound, OUR_locals, {', '.join(values)}):",
+        *(f" nonlocal {name}" for name in cells),
+        *(f" global {name}" for name in global_names),
+        *(f" if {name} is OUR_unbound: del {name}" for name in values),
+        *(f" {line}" for line in TEMPLATE.splitlines()),
     ]
     module: Any = ast.parse("\n".join(lines))
     for node in ast.walk(module):
@@ -138,18 +142,35 @@ def _compile(
                 setattr(node, field, name.replace("OUR_", "$"))
         if hasattr(node, "lineno"):
             ast.copy_location(node, syntax)
-    inner = module.body[0].body[0]
-    inner.name = unit.name
+    (inner,) = module.body
     if isinstance(syntax, ast.expr):
         inner.body[-1].value.elts[1] = syntax
     else:
         inner.body[-2].body.insert(1, _Rewriter().visit(copy.deepcopy(syntax)))
-    # A global function has a plain qualified name, so whatever the snippet defines is named as Python would name it.
-    module.body[0].body.insert(0, ast.Global([unit.name]) if unit.name not in cells else ast.Pass())
     try:
-        code = compile(ast.fix_missing_locations(module), unit.file.name, "exec", dont_inherit=True)
+        return compile_function(inner, unit, cells)
     except SyntaxError as error:
         raise Uncompilable(f"line {syntax.lineno} cannot be run by itself ({error.msg})") from None
+
+
+def compile_function(definition: ast.FunctionDef, unit: Unit, free: Sequence[str], flags: int = 0) -> CodeType:
+    """Compile a definition as if it stood where a unit does, so that whatever it defines is named as Python would."""
+    definition.name = "$function"
+    outer = ast.parse(f"def outer({', '.join(free)}): pass").body[0]
+    assert isinstance(outer, ast.FunctionDef)
+    outer.body = [ast.Global([definition.name]), definition]
+    code = compile(ast.fix_missing_locations(ast.Module([outer], [])), unit.file.name, "exec", flags, dont_inherit=True)
     for _ in ("outer", "inner"):
-        code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return code
+        code = [constant for constant in code.co_consts if isinstance(constant, CodeType)][-1]
+    return _requalified(code, f"{unit.qualname}.<locals>." if unit.qualname else "").replace(
+        co_name=unit.name, co_qualname=unit.qualname or unit.name
+    )
+
+
+def _requalified(code: CodeType, prefix: str) -> CodeType:
+    def renamed(value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return _requalified(value, prefix)
+        return value.replace("$function.<locals>.", prefix) if type(value) is str else value
+
+    return code.replace(co_qualname=renamed(code.co_qualname), co_consts=tuple(map(renamed, code.co_consts)))

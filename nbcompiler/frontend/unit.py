@@ -8,7 +8,7 @@ import dis
 import inspect
 import linecache
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType
@@ -23,6 +23,9 @@ LONGEST_NESTED_CHAIN = 12
 """The arms of a longer `elif` chain are written one after another, so that it is no deeper than one."""
 
 FRAME_READERS = frozenset({"locals", "vars", "eval", "exec", "dir", "globals", "get_ipython", "_getframe"})
+MEANINGFUL_STEPS: tuple[str, ...] = ("BINARY", "UNARY", "COMPARE", "CONTAINS", "IS_OP", "STORE", "RETURN", "LOAD_FAST")
+MEANINGFUL_STEPS += ("LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")  # from Python 3.14 on, these are not in `co_consts`
+"""The instructions that do not depend on how a function was compiled: alone, in a cell or in a module."""
 MANGLED = re.compile(r"_[^_]\w*__\w*(?<!__)")
 
 
@@ -45,10 +48,15 @@ class Unit:
     """An inner function takes these, and before them `captured_values`, ahead of its own parameters."""
     names_itself: bool = False
     """If so, an inner function takes the function object first of all."""
+    qualname: str = ""
+    results: Sequence[str] | None = None
+    """For some statements of a function, which then give a tuple: `unbound` or what they return, then these variables."""
 
     def inner(self, syntax: ast.FunctionDef | ast.Lambda, values: list[str], cells: list[str]) -> Unit:
         name, parameters = getattr(syntax, "name", "<lambda>"), list(plain_signature(syntax.args).parameters)
-        return Unit(name, self.file, parameters, _body_of(syntax), self.namespace, {}, False, syntax, values, cells)
+        unit = Unit(name, self.file, parameters, _body_of(syntax), self.namespace, {}, False, syntax, values, cells)
+        unit.qualname = f"{self.qualname}.<locals>.{name}" if self.qualname else name
+        return unit
 
     def range_of(self, node: ast.stmt | ast.expr) -> SourceRange:
         end = node.end_lineno or node.lineno, node.end_col_offset or 0
@@ -109,7 +117,8 @@ def unit_of(function: FunctionType) -> Unit:
         raise Uncompilable("it uses a class's private names")
     cells = dict(zip(code.co_freevars, function.__closure__ or ()))
     parameters = list(signature_of(function).parameters)
-    return Unit(code.co_name, file, parameters, _body_of(syntax), function.__globals__, cells, definition=syntax)
+    body, namespace = _body_of(syntax), function.__globals__
+    return Unit(code.co_name, file, parameters, body, namespace, cells, definition=syntax, qualname=code.co_qualname)
 
 
 def _fingerprint(code: CodeType) -> tuple[Any, ...]:
@@ -118,9 +127,9 @@ def _fingerprint(code: CodeType) -> tuple[Any, ...]:
         return code.co_name, code.co_firstlineno  # a tool such as pytest rewrote it, so only its place is left
     constants = tuple(repr(value) for value in code.co_consts if not isinstance(value, CodeType))
     steps = tuple(
-        (step.opname, step.argrepr, step.positions if code.co_name == "<lambda>" else None)
+        (step.opname, step.argrepr or step.arg, step.positions if code.co_name == "<lambda>" else None)
         for step in dis.get_instructions(code)
-        if step.opname.startswith(("BINARY", "UNARY", "COMPARE", "LOAD_FAST", "STORE", "RETURN"))
+        if step.opname.startswith(MEANINGFUL_STEPS)
     )
     return code.co_name, code.co_firstlineno, code.co_names, constants, steps
 

@@ -31,7 +31,7 @@ ARRAY_DTYPES: dict[str, np.dtype[Any]] = {"c64": np.dtype(np.complex64), "c128":
 
 def is_array_dtype(dtype: np.dtype[Any]) -> bool:
     is_known = dtype.type in NUMPY_SCALARS or dtype.type in (np.complex64, np.complex128)
-    return is_known and dtype.isnative and not dtype.metadata
+    return is_known and dtype.isnative and not dtype.metadata and dtype.fields is None
 
 
 class Labelled:
@@ -66,7 +66,7 @@ def identity(value: Any) -> Hashable:
     kind: Any = type(value)
     if kind in (int, bool, str, bytes, Opaque):
         return kind, value
-    if kind in (float, complex) or kind in NUMPY_SCALARS:
+    if (kind in (float, complex) and value is not np.nan) or kind in NUMPY_SCALARS:
         return kind, np.asarray(value).tobytes()
     if kind is tuple:
         return kind, tuple(map(identity, value))
@@ -78,6 +78,10 @@ def spell(value: Any) -> str:
     kind = type(value)
     if kind is int:
         return str(value) if value.bit_length() < 1000 else hex(value)  # Python limits long decimals
+    if value is np.nan:
+        return "<numpy.nan>"
+    if kind is float and np.isnan(value) and np.signbit(value):
+        return "-nan"
     if kind is float or any(value is keyword for keyword in KEYWORDS.values()):
         return repr(value)
     if kind is str:

@@ -130,8 +130,9 @@ class Array(Type):
         return f"{dtype_name(self.dtype)}[{extents}]" + (f"{{{', '.join(notes)}}}" if notes else "")
 
 
-_ITERATORS = zip, enumerate, reversed, itertools.product, np.ndindex
-RECORDS: dict[str, type] = {cls.__name__: cls for cls in (tuple, list, slice, range, complex, *_ITERATORS)}
+ITERATOR_CLASSES = zip, enumerate, reversed, itertools.product, np.ndindex, itertools.islice, dict
+"""As a record, `dict` is an iterator over one."""
+RECORDS: dict[str, type] = {cls.__name__: cls for cls in (tuple, list, slice, range, complex, *ITERATOR_CLASSES)}
 COMPLEX = (complex, np.complex64, np.complex128)
 """A complex scalar is a record of two floats."""
 
@@ -259,6 +260,15 @@ def widen(type_: Type) -> Type:
     return type_
 
 
+NAN = Literal(np.nan)
+"""Programs test for this object with `is`, so it is never merged into `float`."""
+
+
+def as_member(type_: Type) -> Type:
+    """The type under which a value is kept in a variable or a union."""
+    return type_ if type_ == NAN else widen(type_)
+
+
 def join(left: Type, right: Type) -> Type:
     """The least type that holds both. Every rising chain of joins is short, so loops reach a fixed point."""
     if left == right:
@@ -276,7 +286,7 @@ def join(left: Type, right: Type) -> Type:
     too_deep = any(isinstance(member, Record) and member.depth > DEEPEST_RECORD for member in members)
     if len(members) > MOST_ALTERNATIVES or too_deep:
         return ANY
-    return members[0] if len(members) == 1 else Union(tuple(sorted(map(widen, members), key=_rank)))
+    return members[0] if len(members) == 1 else Union(tuple(sorted(map(as_member, members), key=_rank)))
 
 
 def _nesting(type_: Type) -> int:
@@ -300,7 +310,7 @@ def _merge(left: Type, right: Type) -> Type | None:
     """One type for two of the same make, or None if only a union holds both."""
     if left == right:
         return left
-    match widen(left), widen(right):
+    match as_member(left), as_member(right):
         case Scalar() as a, Scalar() as b if a.cls is b.cls:
             return Scalar(a.cls)
         case Record() as a, Record() as b if a.cls is b.cls and len(a.fields) == len(b.fields):

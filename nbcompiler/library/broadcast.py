@@ -157,11 +157,12 @@ def result_order(operands: Sequence[Traced], ndim: int) -> tuple[int, ...]:
     types = [array_type(x) for x in operands if is_array(x)]
     if any(may_repeat(type_) and type_.in_c_order for type_ in types) and not all(t.in_c_order for t in types):
         raise Unsupported("the layout of the result depends on the strides of a read-only view")
-    speeds = [
-        {axis + ndim - rank(x): speed for speed, axis in enumerate(array_type(x).long_axes)}
-        for x in operands
-        if is_array(x)
-    ]
+    return agreed_order([[axis + ndim - type_.rank for axis in type_.long_axes] for type_ in types], ndim)
+
+
+def agreed_order(orders: Sequence[Sequence[int]], ndim: int) -> tuple[int, ...]:
+    """How NumPy's iterator sorts its axes, given those along which each operand moves, slowest first."""
+    speeds = [{axis: speed for speed, axis in enumerate(order)} for order in orders]
     fastest_first: list[int] = []
     for axis in reversed(range(ndim)):
         place = len(fastest_first)

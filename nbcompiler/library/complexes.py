@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 
+from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
 from nbcompiler.library.numbers import finite_result
 from nbcompiler.library.registry import implements, on_class
@@ -35,6 +36,15 @@ def covers(*operands: Traced) -> bool:
     if any(map(is_array, operands)) or not any(map(is_complex, operands)):
         return False
     return all(class_of(x) in WIDE for x in operands)
+
+
+def are_scalars(*operands: Traced) -> bool:
+    """Whether NumPy's scalar operators apply, which round otherwise than its ufuncs."""
+    return any(map(is_complex, operands)) and all(is_complex(x) or python_class(x) for x in operands)
+
+
+def narrow_product(b: Tracer, x: Value, y: Value) -> Value:
+    return b.complex(*product(b, b.parts(x), b.parts(y)))
 
 
 def is_numpys(x: Traced) -> bool:

@@ -19,7 +19,7 @@ from nbcompiler.ir.schema import SCHEMAS
 from nbcompiler.library.proxies import LIBRARIES, Recorder, global_names, is_helper
 from nbcompiler.library.registry import FUNCTIONS, implements, taking
 from nbcompiler.library.traced import NeedsConstant, Number, Traced, Tracer, Unsupported, items_in, known, python_class
-from nbcompiler.ops.typeof import Scripted
+from nbcompiler.ops.scripted import original
 from nbcompiler.ops.variables import read_cell
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -122,6 +122,7 @@ def composite(function: F) -> F:
     """
     if not isinstance(function, FunctionType):
         raise TypeError(f"composite() takes a function written in Python, not {type(function).__name__}")
+    function = original(function)
     signature, name = inspect.signature(function), re.sub(r"\W", "_", function.__name__)
     family = "nn" if function.__module__.startswith("nbcompiler.nn.") else "composite"
     labels = itertools.chain([name], (f"{name}.{number}" for number in itertools.count(2)))
@@ -190,7 +191,7 @@ def definitions_read(function: FunctionType) -> dict[tuple[int, str], tuple[Call
             visit_namespace(vars(value), names)
         elif op := composite_of(value):
             visit(op.function)
-        elif is_helper(helper := value.py_func if isinstance(value, Scripted) else value):
+        elif is_helper(helper := original(value)):
             visit(helper)
 
     def visit_namespace(namespace: dict[str, Any], names: set[str]) -> None:

@@ -9,18 +9,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from nbcompiler.frontend import prelude
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64, NEVER, Record, Ref, Union, widen
 from nbcompiler.library.conversions import as_index
 from nbcompiler.library.objects import new_block, prepare_write, read_field, set_word, word, write_field
-from nbcompiler.library.registry import lowers, on_class
-from nbcompiler.library.sequences import ITEMS_OF_BOXES, Items, checked_index
+from nbcompiler.library.registry import implements, lowers, on_class
+from nbcompiler.library.sequences import ITEMS_OF_BOXES, ITERATORS_OF, Items, checked_index
 from nbcompiler.library.traced import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.heap import CAPACITY, ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words
-from nbcompiler.ops.python import DictWalk
+from nbcompiler.ops.iteration import DICT_VIEWS
 
-LEAST_CAPACITY = 4
+LEAST_CAPACITY, SURELY_FITS = 4, 2**28
 GOLDEN = np.uint64(0x9E3779B97F4A7C15).astype(np.int64)
 """Multiplying by 2**64 over the golden ratio spreads neighbouring keys over the high bits."""
 
@@ -220,26 +221,37 @@ def value_for(b: Tracer, box: Box, key: Traced) -> Traced:
     return read_field(b, box.type, _entry(b, box, b.sub(found, 1)), "value")
 
 
-def _register_walk(view: str, *ops: str) -> None:
-    @on_class(dict, *ops)
-    def walk(b: Tracer, box: Box) -> Lazy:
-        return Lazy(DictWalk, (box, view, Number(_length(b, box))))
+def _register_view(cls: type, method: str) -> None:
+    @on_class(dict, method)
+    def view(b: Tracer, box: Box) -> Lazy:
+        return Lazy(cls, (box,))
 
 
-_register_walk("keys", "keys", "py::iterable")
-_register_walk("values", "values")
-_register_walk("items", "items")
+def _walk_dict(b: Tracer, source: Box | Lazy) -> Lazy:
+    """An iterator remembers the dict's size, whereas a view follows the dict."""
+    box, method = (source, "keys") if isinstance(source, Box) else (source.fields[0], DICT_VIEWS[source.cls])
+    return Lazy(dict, (box, method, Number(_length(b, box))))
 
 
 def _dict_items(b: Tracer, walk: Lazy) -> Items:
-    box, view, size = walk.fields
+    box, method, size = walk.fields
+    if not isinstance(box, Box):
+        raise Unsupported("a loop over a Python dict has no native form")
 
     def at(position: Value) -> Traced:
         key, value = (read_field(b, box.type, _entry(b, box, position), name) for name in ("key", "value"))
-        return UNDEFINED if key is UNDEFINED else {"keys": key, "values": value, "items": (key, value)}[view]
+        return UNDEFINED if key is UNDEFINED else {"keys": key, "values": value, "items": (key, value)}[method]
 
     count = as_index(b, size)
     return Items(count, at, lambda: [b.op("eq", _length(b, box), count)])
 
 
-ITEMS_OF_BOXES.update({list: _list_items, DictWalk: _dict_items})
+for _cls, _method in DICT_VIEWS.items():
+    _register_view(_cls, _method)
+ITERATORS_OF.update(dict.fromkeys((dict, *DICT_VIEWS), _walk_dict))
+ITEMS_OF_BOXES.update({list: _list_items, dict: _dict_items})
+
+
+@implements(prelude.check_room)
+def check_room(b: Tracer, entries: Traced) -> None:
+    b.guard(b.op("lt", as_index(b, entries), SURELY_FITS))

@@ -9,7 +9,7 @@ from functools import partial, reduce
 import numpy as np
 
 from nbcompiler.ir.graph import Value
-from nbcompiler.library.broadcast import array_argument, converted, element, rank, same_size
+from nbcompiler.library.broadcast import agreed_order, array_argument, converted, element, rank, same_size
 from nbcompiler.library.calls import native
 from nbcompiler.library.traced import Traced, Tracer, Unsupported
 from nbcompiler.library.ufuncs import common_dtype
@@ -78,4 +78,7 @@ def einsum(b: Tracer, subscripts: Traced, first: Traced, /, *others: Traced) -> 
     # Where memory runs across the sum, as in "ij,jk", whole rows of the result are accumulated at once.
     fastest = {labels[axis] for x, labels in zip(arrays, inputs) for axis in array_type(x).long_axes[-1:]}
     sweep = {"sweep": True} if output[-1] in fastest and not is_small([size[label] for label in summed]) else {}
-    return b.map([size[label] for label in output], total, (), **sweep)
+    every = [*output, *sorted(summed, key=str)]
+    moves = [[every.index(labels[axis]) for axis in array_type(x).long_axes] for x, labels in zip(arrays, inputs)]
+    order = tuple(axis for axis in agreed_order(moves, len(every)) if axis < len(output))
+    return b.map([size[label] for label in output], total, order, **sweep)

@@ -27,6 +27,8 @@ class Selection(NamedTuple):
     array: Value
     sizes: list[Value]
     locate: Callable[[Indices], Indices]
+    order: tuple[int, ...] = ()
+    """Of a gathered result: the axes of the index arrays are slowest, and the others keep their order."""
 
 
 def _is_mask(item: Traced) -> bool:
@@ -139,7 +141,11 @@ def _select(b: Tracer, array: Value, items: Sequence[Traced]) -> Selection:
         rest = iter([*indices[:first], *indices[first + len(picked) :]])
         return [element(b, picks[k], inner) if k in picks else next(rest) for k in range(len(axes))]
 
-    return Selection(broadcast.view(b, array, axes, starts), [*others[:first], *picked, *others[first:]], locate)
+    view, kept = broadcast.view(b, array, axes, starts), [k for k in range(len(axes)) if k not in picks]
+    places = [*range(first), *range(first + len(picked), len(picked) + len(kept))]
+    order = [first + axis for axis in broadcast.result_order(list(picks.values()), len(picked))]
+    order += [places[kept.index(axis)] for axis in array_type(view).order if axis in kept]
+    return Selection(view, [*others[:first], *picked, *others[first:]], locate, tuple(order))
 
 
 def selection(b: Tracer, array: Value, index: Traced) -> Selection:
@@ -167,8 +173,8 @@ def getitem(b: Tracer, container: Traced, index: Traced) -> Traced:
         return pick(b, container, index)
     items = _items(b, container, index)
     if any(map(is_array, items)):
-        array, sizes, locate = _select(b, container, items)
-        result = b.map(sizes, lambda indices: b.load(array, locate(indices)))
+        array, sizes, locate, order = _select(b, container, items)
+        result = b.map(sizes, lambda indices: b.load(array, locate(indices)), order)
         if _is_mask(index) and rank(index) == rank(container):
             b.picked[result] = container, index
         return result
@@ -228,7 +234,7 @@ def scatter(
 
     `op` names `combine`, if that is a reduction's step.
     """
-    array, sizes, locate = picked
+    array, sizes, locate, _ = picked
     values = broadcast.stretched(b, value, sizes)
 
     def write(indices: Indices) -> list[Value]:

@@ -7,6 +7,7 @@ code. The tracer forgets what it knows of masks at each write, so every array st
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from nbcompiler.library import broadcast, parallel
 from nbcompiler.library.arithmetic import truth
 from nbcompiler.library.broadcast import Axis, pointwise, rank
 from nbcompiler.library.traced import Tracer
+from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.builder import Indices, is_pure
 
 MOST_SPARE_WORK = 80
@@ -76,8 +78,14 @@ def spread_out(b: Tracer, vector: Value) -> Spread | None:
 
         def item_of(array: Value) -> Value:
             if array not in items:
-                items[array] = b.load(b.picked[array][0], at) if array in b.picked else computed(array)
+                items[array] = picked(*b.picked[array]) if array in b.picked else computed(array)
             return items[array]
+
+        def picked(whole: Value, mask: Value) -> Value:
+            """Where the mask is false, a value that makes no arithmetic signal an error stands in for the element."""
+            item = b.load(whole, at)
+            harmless = math.nan if dtype_of(item).kind in "fc" else 1
+            return b.select(b.load(mask, at), item, harmless) if steps else item
 
         def computed(array: Value) -> Value:
             (body,), renaming = array.node.blocks, dict[Value, Value]()

@@ -11,7 +11,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import B8, Literal
 from nbcompiler.library import arithmetic, complexes, numbers
-from nbcompiler.library.broadcast import operand_types
+from nbcompiler.library.broadcast import converted, operand_types
 from nbcompiler.library.calls import library_rule
 from nbcompiler.library.creation import as_array
 from nbcompiler.library.objects import is_same_box
@@ -31,7 +31,7 @@ from nbcompiler.library.traced import (
     machine_value,
     python_class,
 )
-from nbcompiler.library.ufuncs import apply_ufunc
+from nbcompiler.library.ufuncs import apply_ufunc, common_dtype
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
 from nbcompiler.ops.typeof import MOST_FIELDS, is_definition
@@ -92,6 +92,8 @@ def _register_binary(op: Operator) -> None:
             return numbers.binary(b, op.name, left, right)
         if complexes.covers(left, right):
             return complexes.binary(b, op.name, left, right)
+        if op.name == "mul" and complexes.are_scalars(left, right):
+            return complexes.narrow_product(b, *(converted(b, x, common_dtype([left, right])) for x in (left, right)))
         if any(_is_symbol(x) or type(x) in (tuple, list) for x in (left, right)):
             return _on_others(b, op, left, right)
         if op.name == "pow" and B8.dtype in operand_types(left):
@@ -113,6 +115,8 @@ def _register_unary(op: Operator) -> None:
     def unary(b: Tracer, x: Traced) -> Traced:
         if complexes.covers(x):
             return complexes.unary(b, op.name, x)
+        if op.name == "abs" and complexes.are_scalars(x):
+            return b.op("hypot", *b.parts(machine_value(b, x)))
         return numbers.unary(b, op.name, x) if python_class(x) else apply_ufunc(b, getattr(np, str(op.ufunc)), x)
 
 
@@ -124,7 +128,7 @@ for _op in UNARY.values():
 
 
 @lowers("py::truth", choices="scalars")
-def truth(b: Tracer, x: Traced) -> Traced:
+def truth(b: Tracer, x: Traced, /) -> Traced:
     if x is None or type(x) in (str, tuple):
         return bool(x)
     if isinstance(x, Box) and not hasattr(x.type.cls, "__bool__") and not hasattr(x.type.cls, "__len__"):
@@ -152,6 +156,7 @@ def is_(b: Tracer, left: Traced, right: Traced) -> Traced:
     if any(
         x is None
         or x is NotImplemented
+        or x is np.nan
         or type(x) is bool
         or isinstance(x, Box | Enum)
         or is_definition(x)

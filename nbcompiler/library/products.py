@@ -19,6 +19,7 @@ from nbcompiler.library.broadcast import (
     element,
     pointwise,
     rank,
+    result_order,
     same_size,
     view,
 )
@@ -80,20 +81,22 @@ def _packed(b: Tracer, stack: Value) -> Value:
 def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: bool = False) -> Value:
     batch = common_shape(b, [b.shape(x)[:-2], b.shape(y)[:-2]])
     sizes = [*batch, b.shape(x)[-2], b.shape(y)[-1]]
+    batches = [view(b, z, [Axis(n, k) for k, n in enumerate(b.shape(z)[:-2])], [b.index(0)] * rank(z)) for z in (x, y)]
+    order = (*result_order(batches, len(batch)), len(batch), len(batch) + 1) if len(batch) > 1 else ()
     if dtype_of(x).kind == "c" and not (as_loops or is_small([count])):
         leave_to_library(b)  # native code calls only the real routines of BLAS
-        return b.empty(sizes, dtype_of(x))
+        return b.empty(sizes, dtype_of(x), order)
     if as_loops or dtype_of(x).kind != "f" or is_small([count]):
 
         def entry(at: Indices) -> Value:
             *outer, i, j = at
             return _sum_of_products(b, count, lambda k: (element(b, x, [*outer, i, k]), element(b, y, [*outer, k, j])))
 
-        return b.map(sizes, entry)
+        return b.map(sizes, entry, order)
 
     if b.device == "cuda":
         b.guard(*(b.op("lt", size, 2**31) for size in (*sizes[-2:], count)))  # cuBLAS counts in 32 bits
-    stacks = b.empty(sizes, dtype_of(x)), _packed(b, x), _packed(b, y)
+    stacks = b.empty(sizes, dtype_of(x), order), _packed(b, x), _packed(b, y)
 
     def multiply(at: Indices) -> list[Value]:
         if len(at) < len(batch):

@@ -35,7 +35,7 @@ from nbcompiler.library.traced import (
 )
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
-from nbcompiler.ops.typeof import Scripted
+from nbcompiler.ops.scripted import original
 
 LIBRARIES = ("math", "numpy", "scipy")
 """Their attributes, such as `np.pi`, are constants even when they are not functions."""
@@ -115,7 +115,7 @@ class Recorder:
             or (isinstance(value, type) and _is_plain_class(value))
         ):
             return value
-        value = value.py_func if isinstance(value, Scripted) else value
+        value = original(value)
         if is_helper(value):
             return self.twins.setdefault(id(value), partial(self.call, value))
         if id(value) in FUNCTIONS or any(value is harmless for harmless in HARMLESS):

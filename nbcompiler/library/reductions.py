@@ -17,7 +17,7 @@ from nbcompiler.library.creation import as_array
 from nbcompiler.library.masks import spread_out
 from nbcompiler.library.rearrange import ravel, reshape
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, describe, is_array
-from nbcompiler.library.ufuncs import apply_ufunc, mask_argument
+from nbcompiler.library.ufuncs import apply_ufunc, holds_everywhere, mask_argument
 from nbcompiler.ops.arrays import array_type, dtype_of, identity
 from nbcompiler.ops.builder import Indices, is_small, replaced
 from nbcompiler.ops.pairs import has_parts
@@ -190,13 +190,15 @@ def _average(b: Tracer, a: Value, axis: Traced, keepdims: Traced, where: Traced,
     else:
         count = reduce_axes(b, "add", converted(b, _mask_for(b, a, where), I64.dtype), axis, keepdims)
 
-    def divide(x: Value, n: Value, less: Value) -> Value:
-        freedom = b.op("max", b.op("sub", b.cast(n, F64.dtype), less), 0)
+    counts = pointwise(b, lambda n, less: b.op("sub", b.cast(n, F64.dtype), less), count, converted(b, lost, F64.dtype))
+    b.guard(holds_everywhere(b, lambda n: b.op("lt", 0, n), counts))  # NumPy warns of an empty slice
+
+    def divide(x: Value, freedom: Value) -> Value:
         # On CUDA the narrow quotient is the same, for any count up to 2**24.
         wide = dtype_of(a) if b.device == "cuda" else np.promote_types(dtype_of(a), F64.dtype)
         return b.cast(b.op("div", b.cast(x, wide), b.cast(freedom, wide)), dtype_of(a))
 
-    return pointwise(b, divide, total, count, converted(b, lost, F64.dtype))
+    return pointwise(b, divide, total, counts)
 
 
 @native(np.mean, "mean", takes_out=True)

@@ -9,9 +9,10 @@ from functools import cached_property
 from types import CellType
 from typing import Any, TypeVar
 
-from nbcompiler.ir.graph import Node
+from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import Effect, Level, bind, declare, split_arguments
+from nbcompiler.ir.types import Array
 from nbcompiler.library.conversions import merge
 from nbcompiler.library.traced import Box, Choice, Traced, Tracer, Unsupported, describe, is_array, is_complex
 
@@ -93,7 +94,9 @@ def implements(*functions: Callable[..., Any], choices: str = "narrow") -> Calla
     def register(decompose: F) -> F:
         rule = Rule(decompose, choices)
         for function in functions:
-            family, _, submodule = getattr(function, "__module__", "numpy").partition(".")
+            family, _, submodule = (
+                getattr(function, "__module__", "numpy").removeprefix("nbcompiler.frontend.").partition(".")
+            )
             prefix = {"numpy": "np"}.get(family, family) + "::" + (f"{submodule}." if submodule else "")
             kind = FUNCTIONS[id(function)] = prefix + function.__name__
             RULES[kind] = rule
@@ -127,6 +130,9 @@ def may_be_native(node: Node) -> bool:
     return any(rule_for(node, receiver) for receiver in BY_RECEIVER)
 
 
+MOST_AXES = 64
+
+
 def trace(b: Tracer, node: Node, operands: Sequence[Traced]) -> list[Traced]:
     """Write the native form of a generic node, and give its outputs. Raises `Unsupported` if it has none."""
     if node.kind in NEED_AN_ARRAY:
@@ -141,6 +147,8 @@ def trace(b: Tracer, node: Node, operands: Sequence[Traced]) -> list[Traced]:
         operands = [narrow(b, receiver, None), *operands[1:]]
     b.node = node
     result = apply(b, rule, operands, node.attrs.get("keywords", ()))
+    if isinstance(result, Value) and isinstance(result.type, Array) and result.type.rank > MOST_AXES:
+        raise Unsupported(f"an array has at most {MOST_AXES} axes")
     if not node.schema.variadic_results:
         return [result][: len(node.outputs)]
     return list(result(len(node.outputs)))

@@ -40,6 +40,13 @@ class Items(NamedTuple):
 
 
 ITEMS_OF_BOXES: dict[type, Callable[[Tracer, Traced], Items]] = {}
+ITERATORS_OF: dict[type, Callable[[Tracer, Traced], Traced]] = {}
+"""What `iter` makes of a container whose iterator has more state than a position."""
+
+
+def iterator_of(b: Tracer, x: Traced) -> Traced:
+    is_container = isinstance(x, Box) or (isinstance(x, Lazy) and x.cls is not dict)
+    return ITERATORS_OF[class_of(x)](b, x) if is_container and class_of(x) in ITERATORS_OF else x
 
 
 def as_plain(x: Traced) -> Traced:
@@ -68,7 +75,7 @@ def row(b: Tracer, array: Value, index: Value) -> Value:
 
 
 def items_of(b: Tracer, x: Traced) -> Items:
-    if isinstance(x := as_plain(x), Box | Lazy) and class_of(x) in ITEMS_OF_BOXES:
+    if isinstance(x := iterator_of(b, as_plain(x)), Box | Lazy) and class_of(x) in ITEMS_OF_BOXES:
         return ITEMS_OF_BOXES[class_of(x)](b, x)
     if fields := range_fields(b, x):
         return Items(range_length(b, *fields), lambda i: Number(b.add(b.mul(i, fields[2]), fields[0])))
@@ -93,6 +100,9 @@ def items_of(b: Tracer, x: Traced) -> Items:
         inner, first = items_of(b, x.fields[0]), as_index(b, x.fields[1])
         checked(b, "add", inner.length, first)
         return Items(inner.length, lambda i: (Number(b.add(i, first)), inner.at(i)), inner.is_unchanged)
+    if isinstance(x, Lazy) and x.cls is itertools.islice:
+        inner, taken = items_of(b, x.fields[0]), as_index(b, x.fields[1])
+        return Items(b.op("max", b.sub(inner.length, taken), 0), lambda i: inner.at(b.add(i, taken)))
     if isinstance(x, Lazy) and x.cls is reversed:
         inner = items_of(b, x.fields[0])
         return Items(inner.length, lambda i: inner.at(b.sub(b.sub(inner.length, 1), i)))
@@ -187,7 +197,7 @@ def spread(b: Tracer, x: Traced) -> Traced:
 
 @lowers("py::iterable")
 def iterable(b: Tracer, x: Traced) -> Traced:
-    items_of(Tracer(b.anchor), x)
+    items_of(Tracer(b.anchor), x := iterator_of(b, x))
     return x
 
 
@@ -213,7 +223,7 @@ def after(b: Tracer, whole: Traced, item: Traced) -> Lazy:
 
 @implements(zip)
 def zip_(b: Tracer, *iterables: Traced) -> Traced:
-    return iterable(b, Lazy(zip, iterables))
+    return iterable(b, Lazy(zip, tuple(iterator_of(b, x) for x in iterables)))
 
 
 @implements(itertools.product)
@@ -236,7 +246,7 @@ def ndindex(b: Tracer, *shape: Traced) -> Traced:
 
 @implements(enumerate)
 def enumerate_(b: Tracer, sequence: Traced, /, start: Traced = 0) -> Traced:
-    return iterable(b, Lazy(enumerate, (sequence, Number(as_index(b, start)))))
+    return iterable(b, Lazy(enumerate, (iterator_of(b, sequence), Number(as_index(b, start)))))
 
 
 @implements(reversed)

@@ -71,8 +71,8 @@ def _register_total(function: Callable[..., Any], plain: Any, running: Callable[
 def _register_extreme(function: Callable[..., Any], plain: Any, position: Callable[..., Any], find: Any) -> None:
     @formula(function)
     def extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-        best = plain(_without_nan(a, np.inf if plain is np.min else -np.inf), axis, keepdims=keepdims)
-        return _nan_where(np.isnan(a).all(axis, keepdims=keepdims), best) if a.dtype.kind == "f" else best
+        require(np.all(~np.isnan(a).all(axis)))  # NumPy warns of a slice that is all NaN
+        return plain(_without_nan(a, np.inf if plain is np.min else -np.inf), axis, keepdims=keepdims)
 
     @formula(position)
     def first_extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
@@ -86,12 +86,8 @@ _register_extreme(np.nanmin, np.min, np.nanargmin, np.argmin)
 _register_extreme(np.nanmax, np.max, np.nanargmax, np.argmax)
 
 
-def _nan_where(test: Any, x: Any) -> Any:
-    result = np.where(test, np.nan, x)
-    return result if result.ndim else result[()]
-
-
 def _per_count(total: Any, count: Any) -> Any:
+    require(np.all(count > 0))  # NumPy warns of an empty slice
     return (total / count).astype(total.dtype)
 
 
@@ -108,7 +104,7 @@ def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) ->
         return a.var(axis, ddof=ddof, keepdims=keepdims)
     deviation = np.where(np.isnan(a), 0, a - nanmean(a, axis, keepdims=True))
     freedom = (~np.isnan(a)).sum(axis, keepdims=keepdims) - ddof
-    return _nan_where(freedom <= 0, _per_count(_squared_size(deviation).sum(axis, keepdims=keepdims), freedom))
+    return _per_count(_squared_size(deviation).sum(axis, keepdims=keepdims), freedom)
 
 
 @formula(np.nanstd)

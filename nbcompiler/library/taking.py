@@ -43,7 +43,7 @@ def take(a: Any, indices: Any, /, axis: Any = None, *, mode: Any = "raise") -> A
         wide, size = np.add(indices, np.int64(0)), a.shape[axis]
         indices = {"wrap": wide % size, "clip": np.clip(wide, 0, size - 1)}[mode]
     taken = a[along(axis, indices)]
-    return taken.copy() if isinstance(taken, np.ndarray) and not isinstance(indices, np.ndarray) else taken
+    return taken.copy() if isinstance(taken, np.ndarray) else taken
 
 
 def _lines(a: Any, indices: Any, axis: Any) -> tuple[Any, ...]:

@@ -176,6 +176,9 @@ def apply_ufunc(
     wanted = None if out is None else dtype_of(array_argument(out)), None if dtype is None else native_dtype(dtype)
     dtypes = loop_dtypes(ufunc, operands, *wanted)
     values = [converted(b, x, dtype) for x, dtype in zip(operands, dtypes)]
+    if ufunc in (np.multiply, np.square, np.absolute) and dtypes[0] == np.complex64:
+        if any(is_array(x) and array_type(x).packing == "strided" for x in operands):
+            raise Unsupported("how NumPy rounds this depends on the sign of a stride")
     if ufunc is np.power and dtypes[0].kind == "i":
         b.guard(holds_everywhere(b, lambda exponent: b.op("le", 0, exponent), values[1]))
     if ufunc is np.power and dtypes[0].kind == "f" and rank(values[0]) and not rank(values[1]):

@@ -16,7 +16,8 @@ from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from nbcompiler.cell import Cell, source_file, split_lines
 from nbcompiler.compiling import WATCHERS
-from nbcompiler.dispatch import Context
+from nbcompiler.dispatch.backoff import end_pauses
+from nbcompiler.dispatch.context import Context
 from nbcompiler.magics.exploring import ExploreMagic, ExploringCell, release_widgets
 from nbcompiler.magics.notices import Notices
 from nbcompiler.magics.progress import show_if_slow
@@ -111,6 +112,7 @@ def load(shell: Any) -> None:
     shell.register_magic_function(ScriptMagic(shell), "cell", "script")
     shell.register_magic_function(ExploreMagic(shell), "line_cell", "explore")
     shell.events.register("pre_run_cell", release_widgets)
+    shell.events.register("pre_run_cell", end_pauses)
     if hasattr(shell, "kernel"):  # a terminal cannot take a line back
         WATCHERS[shell] = show_if_slow
 
@@ -125,5 +127,5 @@ def unload(shell: Any) -> None:
         if type(magics.get("explore")).__module__ == ExploreMagic.__module__:
             del magics["explore"]
     for callback in list(shell.events.callbacks["pre_run_cell"]):
-        if getattr(callback, "__module__", None) == release_widgets.__module__:
+        if getattr(callback, "__module__", None) in (release_widgets.__module__, end_pauses.__module__):
             shell.events.unregister("pre_run_cell", callback)

@@ -6,7 +6,7 @@ import ast
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -18,8 +18,9 @@ from nbcompiler.cell import Cell
 from nbcompiler.explore.compilation import Compilation, Subject, record
 from nbcompiler.explore.session import compile_function, explore_graphs, open_explorer
 from nbcompiler.frontend.unit import Uncompilable
-from nbcompiler.function import ScriptFunction, script
+from nbcompiler.function import Script, script
 from nbcompiler.ir.errors import ParseError
+from nbcompiler.ops.scripted import script_of
 
 
 class ExploreMagic:
@@ -52,7 +53,7 @@ class ExploreMagic:
         if hasattr(function, "__func__"):  # a method
             function, args = function.__func__, (function.__self__, *args)
         try:
-            compiled = function if isinstance(function, ScriptFunction) else script(function)
+            compiled = function if script_of(function) else script(function)
         except TypeError:
             raise UsageError(f"{ast.unparse(call.func)} is not a function written in Python") from None
         return compiled.explore(*args, **kwargs)
@@ -83,37 +84,12 @@ def release_widgets(info: Any) -> None:
         lifetime.release(info.cell_id)
 
 
-@contextmanager
-def _noting_first_call(function: ScriptFunction, calls: dict[ScriptFunction, Sequence[Any]]) -> Iterator[None]:
-    """The function has another class meanwhile, so that an ordinary call pays nothing for this.
-
-    The arguments are noted before the call is made, since with no GPU it fails before it compiles.
-    """
-
-    class Watched(ScriptFunction):
-        def example(self, /, *args: Any, **kwargs: Any) -> Sequence[Any]:
-            calls.setdefault(self, arguments := super().example(*args, **kwargs))
-            return arguments
-
-        def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-            if self not in calls:
-                with suppress(TypeError):  # the call itself will say what is wrong
-                    self.example(*args, **kwargs)
-            return super().__call__(*args, **kwargs)
-
-    usual, function.__class__ = type(function), Watched
-    try:
-        yield
-    finally:
-        function.__class__ = usual
-
-
 @dataclass
 class ExploringCell(Cell):
     """Runs as any cell does, and notes what there is to explore: calls of its functions, and its own statements."""
 
-    functions: dict[str, ScriptFunction] = field(default_factory=dict)
-    calls: dict[ScriptFunction, Sequence[Any]] = field(default_factory=dict)
+    functions: dict[str, Script] = field(default_factory=dict)
+    calls: dict[Script, Sequence[Any]] = field(default_factory=dict)
     statements: list[Compilation] = field(default_factory=list)
     _watching: ExitStack = field(default_factory=ExitStack)
 
@@ -124,9 +100,10 @@ class ExploringCell(Cell):
     def define(self, statement: ast.stmt) -> None:
         super().define(statement)
         name = getattr(statement, "name", "")
-        if isinstance(function := self.context.namespace.get(name), ScriptFunction) and function.dispatcher:
+        if isinstance(function := script_of(self.context.namespace.get(name)), Script) and function.dispatcher:
             self.functions[name] = function
-            self._watching.enter_context(_noting_first_call(function, self.calls))
+            self._watching.callback(setattr, function, "on_call", function.on_call)
+            function.on_call = partial(self.calls.setdefault, function)
 
     def execute(self, statements: list[ast.stmt], is_shown: bool) -> Any:
         nodes = [node for statement in statements for node in ast.walk(statement)]

@@ -14,7 +14,8 @@ from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.ir.types import Array, Literal, Scalar
 from nbcompiler.passes.cuda.place import ON_THE_CPU
 from nbcompiler.passes.fold import FOLDED
-from nbcompiler.passes.placed import python_ops, reason_for, stays_in_python
+from nbcompiler.passes.place import TOO_SMALL
+from nbcompiler.passes.placed import in_python, needs_python, stays_in_python
 from nbcompiler.passes.predict import type_at_use
 
 PURE = {*FOLDED, "py::getitem", "py::getattr"}
@@ -43,10 +44,10 @@ class Notices:
 
 
 def _cause(loop: Node) -> str:
-    for node in python_ops(loop.graph):
-        if node.source and node.is_inside(loop):
-            return f"{_line_of(node.source)}: {reason_for(node)}"
-    return "what it runs over, or a variable that it changes, is a Python object"
+    for node, source, reason in in_python(loop.graph):
+        if source and node.graph is loop.graph and node.is_inside(loop) and not node.blocks and reason != TOO_SMALL:
+            return f"{_line_of(source)}: {reason}"
+    return next(str(node.attrs["reason"]) for node in loop.walk() if needs_python(node))
 
 
 def _ends_in_a_mistake(loop: Node) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.builder import Builder, Operand
 from nbcompiler.ops.pairs import has_parts, part_dtype
 
 Parts = tuple[Value, Value]
@@ -21,6 +21,24 @@ Parts = tuple[Value, Value]
 def product(b: Builder, x: Parts, y: Parts) -> Parts:
     (a, c), (d, e) = x, y
     return b.op("sub", b.op("mul", a, d), b.op("mul", c, e)), b.op("add", b.op("mul", a, e), b.op("mul", c, d))
+
+
+def _loops_fuse() -> bool:
+    """Whether NumPy's complex loops fuse a multiply and an add on this processor. Its scalar operators never do."""
+    z = np.full(1, complex(1 + 2**-30, 1))
+    return bool((z * z).real[0] != 2**-29)
+
+
+LOOPS_FUSE = _loops_fuse()
+
+
+def _multiply_add(b: Builder, x: Value, y: Value, z: Operand) -> Value:
+    return b.op("fma", x, y, z) if LOOPS_FUSE else b.op("add", b.op("mul", x, y), z)
+
+
+def _multiply(b: Builder, x: Value, y: Value) -> Value:
+    (a, c), (d, e) = b.parts(x), b.parts(y)
+    return b.complex(_multiply_add(b, a, d, b.op("neg", b.op("mul", c, e))), _multiply_add(b, a, e, b.op("mul", c, d)))
 
 
 def scaled_quotient(b: Builder, x: Parts, y: Parts) -> tuple[Parts, Value]:
@@ -52,7 +70,7 @@ def _magnitude(b: Builder, z: Value) -> Value:
     sizes = [b.op("abs", part) for part in b.parts(z)]
     large, small = b.op("max", *sizes), b.op("min", *sizes)
     ratio = b.select(b.op("eq", small, 0), small, b.op("div", small, large))
-    usual = b.op("mul", large, b.op("sqrt", b.op("add", b.op("mul", ratio, ratio), 1)))
+    usual = b.op("mul", large, b.op("sqrt", _multiply_add(b, ratio, ratio, 1)))
     return b.select(b.op("or", *(b.op("eq", size, math.inf) for size in sizes)), math.inf, usual)
 
 
@@ -104,7 +122,7 @@ COMPLEX_OPS: dict[str, Callable[..., Value]] = {
     **{f"scalar::{name}": _partwise(name) for name in ("add", "sub", "neg")},
     "scalar::eq": _partwise("eq", "and"),
     "scalar::ne": _partwise("ne", "or"),
-    "scalar::mul": lambda b, x, y: b.complex(*product(b, b.parts(x), b.parts(y))),
+    "scalar::mul": _multiply,
     "scalar::div": _divide,
     "scalar::abs": _magnitude,
     "scalar::exp": _exponential,

@@ -5,7 +5,8 @@ Float arithmetic has almost none, since `x + 0.0` changes a negative zero and `x
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,11 @@ from nbcompiler.ops.pairs import PARTS
 
 if TYPE_CHECKING:
     from nbcompiler.ops.builder import Builder
+
+CHECKED: dict[str, Callable[..., Any]] = {
+    f"scalar::{name}": getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")
+}
+"""NumPy warns of an integer's overflow in these operators, and not in their ufuncs."""
 
 
 def fold(b: Builder, kind: str, inputs: Sequence[Value], type_: Type, attrs: dict[str, Any]) -> Value | None:
@@ -37,17 +43,25 @@ def fold(b: Builder, kind: str, inputs: Sequence[Value], type_: Type, attrs: dic
         return None
     assert isinstance(type_, Scalar)
     if all(value.is_constant for value in inputs):
-        constants, evaluate = [value.constant for value in inputs], SCHEMAS[kind].evaluate
-        with np.errstate(all="ignore"):
-            return b.graph.constant(evaluate(*constants) if evaluate else constants[0].astype(type_.dtype))
+        result, errors = evaluated(kind, [value.constant for value in inputs], type_.dtype)
+        return None if errors else b.graph.constant(result)  # an op that warns has to run
     if len(inputs) == 2:
         return _fold_binary(b, kind, *inputs) if dtype_of(inputs[0]).kind != "f" else _fold_float(b, kind, *inputs)
     if kind == "scalar::select":
         return _fold_select(b, *inputs)
-    (value,) = inputs
+    value = inputs[0]
     if kind == "scalar::cast" and value.type == type_:
         return value
     return value.node.inputs[0] if kind == value.node.kind == "scalar::not" else None
+
+
+def evaluated(kind: str, constants: Sequence[Any], dtype: np.dtype[Any]) -> tuple[Any, list[str]]:
+    """The value of an op on constants, and NumPy's words for the errors that it meets."""
+    errors: list[str] = []
+    evaluate = CHECKED.get(kind) if dtype.kind in "iu" else None
+    evaluate = evaluate or SCHEMAS[kind].evaluate
+    with np.errstate(all="call", under="ignore", call=lambda words, _: errors.append(words)):
+        return evaluate(*constants) if evaluate else constants[0].astype(dtype), errors
 
 
 def _fold_select(b: Builder, test: Value, yes: Value, no: Value) -> Value | None:

@@ -14,7 +14,7 @@ from nbcompiler.ir.schema import SCHEMAS
 from nbcompiler.ir.types import SPAN
 from nbcompiler.ops.arrays import allocate, array_type, dtype_of
 from nbcompiler.ops.draws import draw
-from nbcompiler.ops.heap import ListMemory, Marshal
+from nbcompiler.ops.marshal import ListMemory, Marshal
 from nbcompiler.ops.regions import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
 from nbcompiler.ops.slots import flatten_all, placeholder, rebuild
 from nbcompiler.ops.typeof import fits
@@ -183,8 +183,8 @@ def _run_region(region: Node, inputs: list[Any]) -> list[Any]:
     heap.write_back()
     for site, own in frame.published.values():
         site.attrs["variable"].set(rebuild(site.inputs[0].type, iter(own), heap))
+    remaining = iter(results)
     if stopped_at is not None:
         rest = Continuation(fallback, stopped_at)
-        return interpret(rest.graph, rest.arguments(inputs, results, heap))
-    remaining = iter(results)
+        return interpret(rest.graph, [*inputs, *(rebuild(type_, remaining, heap) for type_ in rest.types)])
     return [rebuild(value.type, remaining, heap) for value in fallback.outputs]

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
 import numpy as np
+
+from nbcompiler.ops.scripted import original
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -64,8 +66,8 @@ def is_scripting() -> bool:
 
 def ignore(function: F) -> F:
     """Keep a function in Python on purpose. Compiled code calls it as it is, even under `strict`."""
-    IGNORED.add(original := getattr(function, "py_func", function))
-    return original
+    IGNORED.add(plain := original(function))
+    return cast(F, plain)
 
 
 def interface(cls: type[T]) -> type[T]:

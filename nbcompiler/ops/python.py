@@ -4,7 +4,7 @@ import ast
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from types import CellType
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import Effect, Level, declare, split_arguments
+from nbcompiler.ops.iteration import rest_of
 from nbcompiler.ops.variables import Variable, read_cell, write_cell
 
 
@@ -59,18 +60,6 @@ def _op(kind: str, inputs: str, evaluate: Callable[..., Any], python: str | None
     declare(kind, inputs, Level.GENERIC, evaluate=evaluate, python=python, **facts)
 
 
-class DictWalk:
-    """A loop over a dict that native code began. It raises as the dict's own iterator would have, had that begun it."""
-
-    def __init__(self, table: dict[Any, Any], view: str, size: int) -> None:
-        self.table, self.view, self.size = table, view, size
-
-    def __iter__(self) -> Iterator[Any]:
-        if len(self.table) != self.size:
-            raise RuntimeError("dictionary changed size during iteration")
-        yield from getattr(self.table, self.view)()
-
-
 class _Cursor:
     """Any iterable, for a loop that asks its length once before each turn, and then takes the last item."""
 
@@ -107,6 +96,10 @@ def entry_of(container: Any, key: Any) -> Any:
     if type(container) is list and type(key) is int and -len(container) <= key < len(container):
         return container[key]
     return container.get(key, UNBOUND) if type(container) is dict else UNBOUND
+
+
+def _captured(function: Any, index: int) -> Any:
+    return read_cell(function.__closure__[index])
 
 
 def _set_field(owner: Any, value: Any, name: str, of: type) -> None:
@@ -173,10 +166,6 @@ def _iterable(value: Any) -> Any:
     return value
 
 
-def _rest(iterable: Iterable[Any], taken: int) -> Iterable[Any]:
-    return iterable[taken:] if isinstance(iterable, range) else itertools.islice(iterable, taken, None)
-
-
 for _name, _symbol, _ in (*BINARY.values(), *COMPARISONS.values()):
     _op(f"py::{_name}", "left, right", getattr(operator, f"__{_name}__"), f"{{0}} {_symbol} {{1}}")
 for _name, _symbol, _ in BINARY.values():
@@ -231,7 +220,7 @@ _op("py::slice", "start, stop, step", slice, effects=Effect.NONE)
 _op("py::iterable", "value", _iterable, effects=Effect.RAISES)
 _op("py::indexable", "iterable", _indexable)
 _op("py::after", "range, item", lambda whole, item: range(item + whole.step, whole.stop, whole.step))
-_op("py::rest", "iterable, taken", _rest)
+_op("py::rest", "iterable, taken", rest_of)
 _op("prim::TupleConstruct", "*items", lambda *items: items, "({all})", effects=Effect.NONE)
 _op("prim::ListConstruct", "*items", lambda *items: list(items), "[{all}]", effects=Effect.ALLOCATES)
 _op("prim::DictConstruct", "*keys_and_values", lambda *parts: dict(zip(parts[::2], parts[1::2])))
@@ -239,7 +228,9 @@ _op("prim::TupleUnpack", "iterable", _unpack, attributes={"count": int, "star": 
 
 # Reading a variable never raises: it gives `unbound`, and `py::bound` raises on that.
 _VARIABLE = {"variable": Variable}
-_op("py::peek", "", lambda variable: variable.get(), "{variable}.get()", attributes=_VARIABLE, effects=Effect.READS)
+_op("py::peek", "", lambda variable: variable.get(), attributes=_VARIABLE, effects=Effect.READS)
+# In a region. Native code takes the value that was read before the region started, and Python reads the variable again.
+_op("py::reread", "ahead", lambda ahead, variable: variable.get(), attributes=_VARIABLE, effects=Effect.READS)
 _op("py::publish", "value", lambda value, variable: variable.set(value), attributes=_VARIABLE, effects=Effect.WRITES)
 _op(
     "py::bound",
@@ -250,6 +241,8 @@ _op(
     effects=Effect.RAISES,
 )
 _op("py::entry", "container", entry_of, attributes={"key": object}, effects=Effect.READS)
+_op("py::captured", "function", _captured, attributes={"index": int}, effects=Effect.READS)
+_op("py::appender", "items", lambda items: items, "{0}", effects=Effect.READS)
 _op("py::foreseen", "entry", lambda entry: False, "False", effects=Effect.NONE)  # it holds in native code alone
 _op("py::new_cell", "", CellType, effects=Effect.ALLOCATES)
 _op("py::read_cell", "cell", read_cell, effects=Effect.READS)

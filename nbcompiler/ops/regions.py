@@ -7,9 +7,8 @@ graph can carry on from there. Python then raises its own exception, or computes
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -17,21 +16,11 @@ from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor, Renaming
 from nbcompiler.ir.types import Array, Scalar, Type
-from nbcompiler.ops.heap import Marshal
-from nbcompiler.ops.slots import rebuild
-
-_errors_in_force = np._core.umath._extobj_contextvar.get  # type: ignore[attr-defined]
-_last_quiet_state = [None]
 
 
 def numpy_is_quiet() -> bool:
-    """Whether `np.errstate` asks for no more than warnings. It is asked on every call, and `np.geterr` is slow."""
-    state = _errors_in_force()
-    if state is not _last_quiet_state[0]:
-        if not set(np.geterr().values()) <= {"ignore", "warn"}:
-            return False
-        _last_quiet_state[0] = state
-    return True
+    """Whether `np.errstate` asks for no more than warnings."""
+    return set(np.geterr().values()) <= {"ignore", "warn"}
 
 
 def pairs_kept_apart(region: Node) -> list[tuple[int, int]]:
@@ -76,27 +65,33 @@ class Continuation:
         point = list(resume_points(fallback.block))[checkpoint.attrs["resume"]]
         saved, loops = saved_values(fallback, checkpoint), counted_loops(point)
         self.graph = Graph()
-        self._types: list[Type] = [*(value.type for value in saved), *(Scalar(int) for _ in loops)]
+        self.types: list[Type] = [*(value.type for value in saved), *(Scalar(int) for _ in loops)]
+        """Of what the checkpoint holds. The graph takes that after the region's own inputs."""
         renaming = {v: self.graph.block.head.add_output(hint=v.hint) for v in (*fallback.inputs, *saved)}
+        # Native code has read each variable just as it was read ahead, so no checkpoint needs to save that.
+        renaming |= {node.output: renaming[node.inputs[0]] for node in fallback.find("py::reread")}
         taken = {loop: self.graph.block.head.add_output(hint="taken") for loop in loops}
         cursor = Cursor(self.graph.block.end)
 
         def remaining(loop: Node, iterable: Value) -> Value:
             return cursor.value("py::rest", [iterable, taken[loop]])
 
-        self.graph.block.end.set_inputs(write_rest(cursor, point, renaming, remaining))
-
-    def arguments(self, region_inputs: Sequence[Any], slots: Sequence[Any], heap: Marshal) -> list[Any]:
-        remaining = iter(slots)
-        return [*region_inputs, *(rebuild(type_, remaining, heap) for type_ in self._types)]
+        self.loops = loops
+        self.resumed: list[Node] = []
+        """What is left of each loop around the checkpoint, innermost first."""
+        self.graph.block.end.set_inputs(write_rest(cursor, point, renaming, remaining, self.resumed.append))
 
 
 def write_rest(
-    cursor: Cursor, node: Node, renaming: Renaming, remaining: Callable[[Node, Value], Value]
+    cursor: Cursor,
+    node: Node,
+    renaming: Renaming,
+    remaining: Callable[[Node, Value], Value],
+    on_loop: Callable[[Node], object] = lambda loop: None,
 ) -> list[Value]:
     """Write the rest of the block from `node` on, then the rest of each enclosing block. Gives the graph's results.
 
-    `remaining` writes what is left of a `for` loop's iterable.
+    `remaining` writes what is left of a `for` loop's iterable. `on_loop` is given each loop that carries on.
     """
     while True:
         block = node.block
@@ -123,7 +118,8 @@ def write_rest(
             (iterable,) = cursor.renamed(owner.inputs[:1], renaming)
             if not is_endless(iterable):
                 iterable = remaining(owner, iterable)
-            cursor.clone(owner, renaming).set_inputs([iterable, *results])
+            (rest := cursor.clone(owner, renaming)).set_inputs([iterable, *results])
+            on_loop(rest)
         node = owner.next
 
 

@@ -7,8 +7,10 @@ which lets range analysis treat it as algebra.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,15 @@ def _overflows(exact: Callable[[int, int], int]) -> Callable[..., Any]:
     return lambda a, b: np.bool_(not -(2**63) <= exact(int(a), int(b)) < 2**63)
 
 
+def _fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
+    if not (np.isfinite(a) and np.isfinite(b) and np.isfinite(c)):
+        return c if np.isfinite(a) and np.isfinite(b) else a * b + c
+    exact = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
+    if abs(exact) > sys.float_info.max:
+        return type(a)(np.inf if exact > 0 else -np.inf)
+    return type(a)(float(exact)) if exact else a * b + c
+
+
 def _function(ufunc: np.ufunc, cost: int) -> ScalarOp:
     return ScalarOp(ufunc.nin, ufunc, {"f": f"{ufunc.__name__}({', '.join(['{}'] * ufunc.nin)})"}, cost)
 
@@ -59,6 +70,7 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     "scalar::sub": ScalarOp(2, np.subtract, {"f": "{} - {}", "iu": "wrapping_sub({}, {})"}),
     "scalar::mul": ScalarOp(2, np.multiply, {"f": "{} * {}", "iu": "wrapping_mul({}, {})", "b": "{} & {}"}),
     "scalar::div": ScalarOp(2, np.divide, {"f": "{} / {}"}, cost=4),
+    "scalar::fma": ScalarOp(3, _fused_multiply_add, {"f": "fma({}, {}, {})"}),
     "scalar::neg": ScalarOp(1, np.negative, {"iuf": "negative({})"}),
     "scalar::abs": ScalarOp(1, np.absolute, {"if": "absolute({})"}),
     "scalar::floordiv": ScalarOp(2, np.floor_divide, {"iu": "floor_divide({}, {})"}, cost=20),
@@ -120,7 +132,7 @@ def _check_cast(node: Node) -> str | None:
 
 
 for _kind, _op in SCALAR_OPS.items():
-    declare(_kind, "a, b" if _op.arity == 2 else "a", Level.NATIVE, evaluate=_op.evaluate, check=_check)
+    declare(_kind, ", ".join("abc"[: _op.arity]), Level.NATIVE, evaluate=_op.evaluate, check=_check)
 
 declare("scalar::select", "test, a, b", Level.NATIVE, evaluate=lambda test, a, b: a if test else b, check=_check_select)
 declare("scalar::cast", "value", Level.NATIVE, check=_check_cast)  # to the type of its output, as `astype` does

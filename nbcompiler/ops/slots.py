@@ -7,7 +7,7 @@ of its memory, with one more axis.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,12 +15,27 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import COMPLEX, I64, NEVER, Array, Literal, Record, Ref, Scalar, Type, Union, widen
-from nbcompiler.ops.pairs import as_complex, as_pairs, has_parts, pairs_type
+from nbcompiler.ir.types import (
+    COMPLEX,
+    I64,
+    ITERATOR_CLASSES,
+    NEVER,
+    Array,
+    Literal,
+    Record,
+    Ref,
+    Scalar,
+    Type,
+    Union,
+    leaves,
+    widen,
+)
+from nbcompiler.ops.iteration import DICT_VIEWS, Walk
+from nbcompiler.ops.pairs import has_parts, pairs_type
 from nbcompiler.ops.typeof import fields_of, fits
 
 if TYPE_CHECKING:
-    from nbcompiler.ops.heap import Marshal
+    from nbcompiler.ops.marshal import Marshal
 
 
 def is_native(type_: Type) -> bool:
@@ -48,6 +63,15 @@ def slot_types(type_: Type) -> list[Type]:
     return []
 
 
+def crossing_slots(types: Iterable[Type]) -> list[Any]:
+    """The slots of some values as Python hands them to machine code, which takes a complex array as it is."""
+    slots = []
+    for type_ in types:
+        arrays = (leaf for leaf in leaves(type_) if isinstance(leaf, Array))
+        slots += [next(arrays) if isinstance(slot, Array) else slot for slot in slot_types(type_)]
+    return slots
+
+
 class UnionLayout(NamedTuple):
     slots: list[Type]
     places: list[list[int]]
@@ -73,27 +97,19 @@ def placeholder(slot: Type) -> Any:
     return slot.dtype.type(0) if isinstance(slot, Scalar) else None
 
 
-def _twin(array: Any, convert: Callable[[Any], Any], heap: Marshal) -> Any:
-    """The other form of a complex array. Each has just one, so that an array comes out as the object that went in."""
-    if array is not None and id(array) not in heap.twins:
-        twin = heap.twins[id(array)] = convert(array)
-        heap.twins[id(twin)] = array
-    return heap.twins.get(id(array))
-
-
 def flatten(type_: Type, value: Any, heap: Marshal) -> list[Any]:
     """The slots of a value that fits `type_`."""
     match type_:
         case Scalar():
             return [type_.dtype.type(value)]
         case Array():
-            return [_twin(value, as_pairs, heap) if has_parts(type_) else value]
+            return [heap.memory.to_slot(value) if has_parts(type_) else value]
         case Ref():
             return [np.int64(heap.address_of(type_, value))]
         case Record(fields=fields):
             return flatten_all(fields, fields_of(value), heap)
         case Union(members=members):
-            tag = next(tag for tag, member in enumerate(members) if fits(value, member))
+            tag = next(tag for tag, member in enumerate(members) if fits(value, member, is_joined=True))
             layout = union_layout(type_)
             slots = [np.int64(tag), *map(placeholder, layout.slots[1:])]
             for place, slot in zip(layout.places[tag], flatten(members[tag], value, heap)):
@@ -106,6 +122,16 @@ def flatten_all(types: Sequence[Type], values: Sequence[Any], heap: Marshal) -> 
     return [slot for type_, value in zip(types, values) for slot in flatten(type_, value, heap)]
 
 
+def _record(cls: type, parts: list[Any]) -> Any:
+    if cls in (tuple, list):
+        return cls(parts)
+    if cls in COMPLEX:
+        return cls(complex(*parts))
+    if cls in DICT_VIEWS:
+        return None if parts[0] is None else getattr(parts[0], DICT_VIEWS[cls])()
+    return Walk(cls, tuple(parts)) if cls in ITERATOR_CLASSES else cls(*parts)
+
+
 def rebuild(type_: Type, slots: Iterator[Any], heap: Marshal) -> Any:
     """The value whose slots come next."""
     match type_:
@@ -114,14 +140,14 @@ def rebuild(type_: Type, slots: Iterator[Any], heap: Marshal) -> Any:
         case Scalar(cls=cls):
             return cls(next(slots))
         case Array():
-            return _twin(next(slots), as_complex, heap) if has_parts(type_) else next(slots)
+            return heap.memory.from_slot(next(slots)) if has_parts(type_) else next(slots)
         case Ref():
             return heap.object_at(type_, int(next(slots)))
         case Record(cls=cls, fields=fields):
             parts = [rebuild(field, slots, heap) for field in fields]
             if cls is range and parts[2] == 0:
                 return None  # only placeholders make such a range
-            return cls(parts) if cls in (tuple, list) else cls(complex(*parts)) if cls in COMPLEX else cls(*parts)
+            return _record(cls, parts)
         case Union(members=members):
             layout = union_layout(type_)
             own = list(islice(slots, len(layout.slots)))

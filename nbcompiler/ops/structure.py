@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.schema import SCHEMAS, Effect, Level, declare
@@ -96,10 +98,14 @@ def _on_host(*operands: Any, op: str, reason: str, **attrs: Any) -> Any:
 declare("prim::Constant", "", Level.ALL, attributes={"value": object}, check=_check_constant)
 declare("prim::Uninitialized", "", Level.ALL)
 # `usual`: the condition is predicted to hold. Of a generic one, only the first block is compiled.
-declare("prim::If", "condition", Level.ALL, blocks=2, attributes={"usual": bool}, check=_check_if)
+# `cold`: the arm with this number needs Python, for these `causes`, and is not compiled.
+_IF = {"usual": bool, "cold": int, "causes": object}
+declare("prim::If", "condition", Level.ALL, blocks=2, attributes=_IF, check=_check_if)
 declare("prim::Try", "", Level.GENERIC, blocks=2, check=_check_if)
 # `across`: how a GPU shares out its turns. `batched`: each turn is a batch of the turns of a loop of the user's.
-_LOOP = {"role": str, "across": str, "batched": bool}
+# `reason`: why it runs in Python, where nothing inside it says.
+# `watched`: after a failed guard, Python may look at an array that the loop fills.
+_LOOP = {"role": str, "across": str, "batched": bool, "reason": str, "watched": bool}
 declare("prim::Loop", "iterable, enter, *carried", Level.ALL, blocks=1, attributes=_LOOP, check=_check_loop)
 declare("prim::Raise", "*error_and_cause", Level.GENERIC, effects=Effect.RAISES, evaluate=_raise)
 
@@ -121,12 +127,16 @@ for _kind in ("prim::PythonOp", "prim::LibraryCall"):
 # and its `fallback` is the generic graph that it came from. `writes` lists the slots of the arrays that it changes,
 # and on a GPU `touches` lists those whose elements it needs at all.
 _REGION = {"subgraph": Graph, "fallback": Graph, "writes": tuple, "deferred": bool, "device": str, "touches": tuple}
+# `resumed`: a deferred region that holds what is left of a loop.
+_REGION["resumed"] = bool
 declare("prim::Region", "*inputs", Level.PYTHON, effects=Effect.UNKNOWN, attributes=_REGION, check=_check_region)
 
 # A failed guard leaves the region. The fallback then resumes at the checkpoint's point, with the values that it names.
 _CHECKPOINT = {"resume": int, "values": tuple}
 declare("prim::Checkpoint", "*slots", Level.NATIVE, effects=Effect.ALLOCATES, attributes=_CHECKPOINT)
 declare("prim::Guard", "holds, checkpoint", Level.NATIVE, effects=Effect.RAISES, check=_check_guard)
+# False once another thread or a signal handler has assigned a variable that the region read before it started.
+declare("prim::IsCurrent", "", Level.NATIVE, effects=Effect.READS, evaluate=lambda: np.True_)
 declare("prim::Publish", "*slots", Level.NATIVE, effects=Effect.WRITES, attributes={"point": int})
 declare("prim::Require", "holds", Level.LOOPS, effects=Effect.RAISES)  # in a kernel, whose output says if all held
 declare(

@@ -1,15 +1,34 @@
 """From run-time values to types: what a call is specialised on, and whether a value fits a type."""
 
-from collections.abc import Sequence
+import dis
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
+from functools import lru_cache, partial
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND, is_array_dtype
-from nbcompiler.ir.types import ANY, COMPLEX, PACKINGS, Array, Literal, Object, Record, Ref, Scalar, Type, Union, widen
-from nbcompiler.ops.classes import is_named_tuple, is_plain_class, own_attributes
+from nbcompiler.ir.types import (
+    ANY,
+    COMPLEX,
+    NEVER,
+    PACKINGS,
+    Array,
+    Literal,
+    Object,
+    Record,
+    Ref,
+    Scalar,
+    Type,
+    Union,
+    as_member,
+)
+from nbcompiler.ops.classes import INSTALLED, is_named_tuple, is_plain_class, own_attributes
+from nbcompiler.ops.iteration import Walk
+from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.variables import Variable, read_cell
 
 MOST_FIELDS, DEEPEST = 32, 4
@@ -20,24 +39,54 @@ NUMPY_OBJECT = Object("numpy")
 """A plain array or scalar of NumPy's whose dtype or layout native code does not cover."""
 GENERATOR = Ref(np.random.Generator, (), frozenset([id(np.random.Generator)]))
 """The heap keeps track of which generator is which. Their state stays with NumPy."""
+ANYTHING_ELSE = Object("anything")
+"""The type of an argument or a variable that has had too many values to compile for each."""
+APPENDED = Ref(list, (("item", NEVER),), frozenset([id(list)]))
+"""A list of Python's to which a region only appends. In the heap it holds just the new items."""
 NUMPY_OBJECTS = (NUMPY_OBJECT, GENERATOR)
 GLOBAL_STATE = np.random.mtrand._rand
 """The functions of `np.random` are its methods."""
 
 
-class Scripted:
-    """A compiled function, as far as the compiler needs to know one when it meets it in a call."""
-
-    def __init__(self, function: FunctionType) -> None:
-        self.py_func = function
-
-
 def is_definition(value: Any) -> bool:
     """Whether a value is part of the program, and not data."""
-    kinds = ModuleType, FunctionType, np.ufunc, type, np.dtype, Scripted, type(np.sum)
+    kinds = ModuleType, FunctionType, np.ufunc, type, np.dtype, type(np.sum)
     if issubclass(type(value), kinds) or (type(value) is MethodType and value.__self__ is GLOBAL_STATE):
         return True
     return type(value) is BuiltinFunctionType and isinstance(value.__self__, ModuleType | None)
+
+
+@dataclass(frozen=True)
+class Closure(Object):
+    """An inner function or a lambda, known by its code and by the definitions that it captures."""
+
+    facts: Hashable
+
+
+def closure_type(value: Any, depth: int = 0) -> Closure | None:
+    """None unless a value is a closure that only reads what it captures, and does not capture itself."""
+    if type(value) is not FunctionType or depth > DEEPEST or vars(value) or value in IGNORED:
+        return None
+    code = value.__code__
+    if "<" not in code.co_qualname or value.__defaults__ or value.__kwdefaults__ or not _only_reads_cells(code):
+        return None
+    facts: list[Hashable] = [id(code), id(value.__globals__)]
+    for content in map(read_cell, value.__closure__ or ()):
+        if type(content) is FunctionType and "<" in content.__code__.co_qualname and not vars(content):
+            facts.append(inner := closure_type(content, depth + 1))
+            if inner is None:
+                return None
+        else:
+            facts.append(Literal(content) if is_definition(content) else None)
+    return Closure("closure", (Literal(code), *facts))
+
+
+@lru_cache(maxsize=1024)
+def _only_reads_cells(code: CodeType) -> bool:
+    is_nested = any(isinstance(constant, CodeType) and constant.co_name[0] != "<" for constant in code.co_consts)
+    writes = (step for step in dis.get_instructions(code) if step.opname in ("STORE_DEREF", "DELETE_DEREF"))
+    is_library = code.co_filename.startswith(INSTALLED)
+    return not (is_library or is_nested or any(step.argval in code.co_freevars for step in writes))
 
 
 def type_of(value: Any, depth: int = 0) -> Type:
@@ -45,7 +94,7 @@ def type_of(value: Any, depth: int = 0) -> Type:
     if cls is np.ndarray:
         return _array_type(value)
     if cls in (int, float, bool) or cls in NUMPY_SCALARS:
-        return widen(Literal(value))
+        return as_member(Literal(value))
     if (
         value is None
         or value is ...
@@ -58,6 +107,8 @@ def type_of(value: Any, depth: int = 0) -> Type:
     if issubclass(cls, Variable) or cls is CellType:
         site = id(value) if issubclass(cls, Variable) else id(cls)
         return Ref(CellType, (("value", type_of(read_cell(value), depth + 1)),), frozenset([site]))
+    if cls is Walk:
+        return Record(value.cls, tuple(type_of(field, depth) for field in value.fields))
     if depth < DEEPEST:
         if cls in (slice, range, *COMPLEX) or ((cls is tuple or is_named_tuple(cls)) and len(value) <= MOST_FIELDS):
             return Record(cls, tuple(type_of(field, depth + 1) for field in fields_of(value)))
@@ -77,6 +128,8 @@ def attributes_of(instance: Any) -> dict[str, Any]:
 
 
 def fields_of(record: Any) -> Sequence[Any]:
+    if type(record) is Walk:
+        return record.fields
     if type(record) in COMPLEX:
         return float(record.real), float(record.imag)
     fields: Sequence[Any] = (record.start, record.stop, record.step) if type(record) in (slice, range) else record
@@ -106,39 +159,48 @@ def _array_type(array: np.ndarray[Any, Any]) -> Type:
     return Array(np.dtype(dtype.type), tuple(shape), order, packing, writable, overlaps=writable and not distinct)
 
 
-def fits(value: Any, type_: Type) -> bool:
-    """Whether code that was compiled for `type_` is right for `value`."""
+def fits(value: Any, type_: Type, is_joined: bool = False) -> bool:
+    """Whether code that was compiled for `type_` is right for `value`.
+
+    An axis of length 1 deserves code of its own, unless the type `is_joined` from several, as those of fields are.
+    """
+    part_fits = partial(fits, is_joined=is_joined)
     match type_:
         case Array():
-            return type(value) is np.ndarray and _array_fits(value, type_)
+            return type(value) is np.ndarray and _array_fits(value, type_, is_joined)
         case Scalar(cls=cls):
-            return type(value) is cls and widen(Literal(value)) == Scalar(cls)
+            return type(value) is cls and as_member(Literal(value)) == Scalar(cls)
         case Literal():
             return Literal(value) == type_
         case Record(cls=cls, fields=fields):
-            if type(value) is not cls or not issubclass(cls, (tuple, list, slice, range, *COMPLEX)):
+            is_plain = type(value) is cls and issubclass(cls, (tuple, list, slice, range, *COMPLEX))
+            if not is_plain and not (type(value) is Walk and value.cls is cls):
                 return False
-            return len(fields_of(value)) == len(fields) and all(map(fits, fields_of(value), fields))
+            return len(fields_of(value)) == len(fields) and all(map(part_fits, fields_of(value), fields))
+        case Ref(sites=sites) if sites == APPENDED.sites:
+            return type(value) is list
         case Ref(cls=cls, fields=fields):
             if (CellType if isinstance(value, Variable) else type(value)) is not cls or cls in (list, dict):
                 return False  # the caller's containers stay where they are
             attributes = attributes_of(value)
             is_known = attributes.keys() <= dict(fields).keys()
-            return is_known and all(fits(attributes.get(name, UNBOUND), field) for name, field in fields)
+            return is_known and all(part_fits(attributes.get(name, UNBOUND), field) for name, field in fields)
         case Union(members=members):
-            return any(fits(value, member) for member in members)
+            return any(part_fits(value, member) for member in members)
+        case Closure():
+            return closure_type(value) == type_
         case Object(name=name) if name == type(value).__name__:
             return True
-    return type_ == ANY or type_ == type_of(value)
+    return type_ in (ANY, ANYTHING_ELSE) or type_ == type_of(value)
 
 
-def _array_fits(array: np.ndarray[Any, Any], wanted: Array) -> bool:
+def _array_fits(array: np.ndarray[Any, Any], wanted: Array, is_joined: bool) -> bool:
     seen = _array_type(array)
     if not isinstance(seen, Array) or (seen.dtype, seen.rank) != (wanted.dtype, wanted.rank):
         return False
     return (
-        all(size == want if isinstance(want, int) else size != 1 for size, want in zip(array.shape, wanted.shape))
-        and seen.order == wanted.order
+        all(n == want if isinstance(want, int) else is_joined or n != 1 for n, want in zip(array.shape, wanted.shape))
+        and seen.order == replace(seen, order=wanted.order).order
         and PACKINGS.index(seen.packing) >= PACKINGS.index(wanted.packing)
         and seen.writable >= wanted.writable
         and (wanted.overlaps or not (seen.overlaps and wanted.writable))

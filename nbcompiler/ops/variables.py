@@ -21,6 +21,12 @@ class Variable(Labelled):
     def key(self) -> Hashable:
         return id(self.namespace), self.name
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Variable) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
     @property
     def cell_contents(self) -> Any:
         """With this, a variable can be read and written as a cell is."""
@@ -66,6 +72,18 @@ class ClassVariable(Variable):
 
     def get(self) -> Any:
         return class_attribute(self.cls, self.name)
+
+
+class Holder(Variable):
+    """A variable whose value is another variable."""
+
+    def __init__(self, held: Variable) -> None:
+        super().__init__({held.name: held}, held.name)
+        self.held, self.label = held, f"the cell of {held.label}"
+
+    @property
+    def key(self) -> Hashable:
+        return "cell", self.held.key
 
 
 def read_cell(cell: CellType | Variable) -> Any:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from nbcompiler.frontend.unit import Unit
-from nbcompiler.ir.graph import Graph
+from nbcompiler.ir.graph import Graph, Value
+from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import Type
+from nbcompiler.ops.variables import Variable, read_cell
 
-Assumption = tuple[Callable[[], Any], Any]
-"""A way to look something up, and the very object that it must still give."""
+Assumption = tuple[Variable | Callable[[], Any], Any]
+"""A variable or another way to look something up, and the very object that it must still give."""
 ArgumentTest = tuple[int, Callable[[Any], bool]]
 """The position of an argument, and what must hold of it beyond its type."""
 
@@ -24,7 +26,23 @@ class Call:
     function: Any = None
     """The user's function. None for a cell's statements, and for a region that is compiled again."""
     device: str = "cpu"
+    may_leave: bool = True
+    """Whether native code may count on leaving for Python in the ordinary course of a loop, and on coming back."""
     must_compile: bool = False
     """Whether the graph differs on purpose from the user's function, as it does once `is_scripting()` is folded."""
+    general: Collection[Hashable] = ()
+    """The variables that have held too many strings or functions to compile for each."""
     assumptions: dict[Hashable, Assumption] = field(default_factory=dict)
     tests: list[ArgumentTest] = field(default_factory=list)
+
+
+def example_of(value: Value, call: Call) -> Any:
+    """What a value is in this call, if it can be read before anything runs, and otherwise `unbound`."""
+    node = value.node
+    if node.kind == "py::peek":
+        return node.attrs["variable"].get()
+    if node.kind == "py::captured":
+        function = example_of(node.inputs[0], call)
+        return UNBOUND if function is UNBOUND else read_cell(function.__closure__[node.attrs["index"]])
+    is_input = node is node.graph.block.head and len(call.arguments) == len(node.outputs)
+    return call.arguments[node.outputs.index(value)] if is_input else UNBOUND

@@ -14,6 +14,7 @@ from collections import ChainMap, Counter
 from collections.abc import Hashable
 
 from nbcompiler.analysis.aliases import VIEWS, Aliases, is_only_read, read_arrays, written_arrays
+from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import Array
 from nbcompiler.ops.builder import is_pure
@@ -45,10 +46,19 @@ class _Numbering:
     def write(self, node: Node) -> None:
         self.versions.update(root for array in written_arrays(node) for root in self.aliases.roots(array))
 
+    def await_others(self, loop: Loop) -> None:
+        """A loop that may stop early may be waiting for another thread to set an element of the caller's array."""
+        roots = {
+            root for node in loop.body if node.kind == "array::load" for root in self.aliases.roots(node.inputs[0])
+        }
+        self.versions.update(root for root in roots if root is None or root in loop.node.graph.inputs)
+
     def block(self, block: Block, available: ChainMap[Hashable, Value]) -> None:
         for node in block:
             if node.kind == "prim::Loop" or not node.blocks:
                 self.write(node)  # on a later turn, all of a loop's writes come before all of its reads
+            if node.kind == "prim::Loop" and not Loop(node).runs_to_end and not Loop(node).is_generated:
+                self.await_others(Loop(node))
             for inner in node.blocks:
                 self.block(inner, available.new_child())
             if node.kind == "array::store":

@@ -1,19 +1,24 @@
-"""Which functions may call themselves, going by the names in their code."""
+"""The call graph, going by the names in functions' code: which may call themselves, and how large each is in all."""
 
 from __future__ import annotations
 
+import dis
+from collections.abc import Iterable
 from types import FunctionType
-from typing import Any
 
 from nbcompiler.frontend.unit import Unit, code_objects
 from nbcompiler.ir.graph import Node
 from nbcompiler.ops.classes import class_attribute
-from nbcompiler.ops.typeof import Scripted
+from nbcompiler.ops.scripted import original
 from nbcompiler.ops.variables import read_cell
 
 
-def original(value: Any) -> Any:
-    return value.py_func if isinstance(value, Scripted) else value
+def _callees(caller: FunctionType, names: Iterable[str], cls: type | None = None) -> list[FunctionType]:
+    if cls is None:
+        named = [*map(caller.__globals__.get, names), *map(read_cell, caller.__closure__ or ())]
+    else:
+        named = [class_attribute(cls, name) for name in names]
+    return [f for f in map(original, named) if isinstance(f, FunctionType) and f.__globals__ is caller.__globals__]
 
 
 def is_recursive(function: FunctionType, cls: type | None = None) -> bool:
@@ -21,17 +26,20 @@ def is_recursive(function: FunctionType, cls: type | None = None) -> bool:
     pending, seen = [function], set[FunctionType]()
     while pending:
         caller = pending.pop()
-        names = [name for code in code_objects(caller.__code__) for name in code.co_names]
-        if cls is None:
-            named = [*map(caller.__globals__.get, names), *map(read_cell, caller.__closure__ or ())]
-        else:
-            named = [class_attribute(cls, name) for name in names]
-        callees = {
-            f for f in map(original, named) if isinstance(f, FunctionType) and f.__globals__ is function.__globals__
-        }
+        callees = set(_callees(caller, (name for code in code_objects(caller.__code__) for name in code.co_names), cls))
         pending += callees - seen
         seen |= callees
     return function in seen
+
+
+def inlined_size(function: FunctionType, known: dict[FunctionType, int]) -> int:
+    """In instructions, with each helper counted wherever it is named. `known` holds the answers so far."""
+    if function not in known:
+        known[function] = 0
+        steps = [step for code in code_objects(function.__code__) for step in dis.get_instructions(code)]
+        callees = _callees(function, (step.argval for step in steps if step.opname == "LOAD_GLOBAL"))
+        known[function] = len(steps) + sum(inlined_size(callee, known) for callee in callees)
+    return known[function]
 
 
 def times_running(unit: Unit, call: Node) -> int:

@@ -17,11 +17,11 @@ from dataclasses import dataclass, replace
 
 from nbcompiler.analysis.aliases import ALLOCATIONS, VIEWS, Aliases, base_of, written_arrays
 from nbcompiler.analysis.liveness import Lifetimes
-from nbcompiler.ir.control import FOREVER, Loop
+from nbcompiler.ir.control import BRANCHES, FOREVER, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Level
-from nbcompiler.ir.types import CHECKPOINT, NEVER, SPAN, Array, Ref, Type, leaves, without_symbols
+from nbcompiler.ir.types import B8, CHECKPOINT, NEVER, SPAN, Array, Ref, Type, leaves, without_symbols
 from nbcompiler.library.conversions import from_slots, to_slots
 from nbcompiler.library.registry import narrow, trace
 from nbcompiler.library.sequences import items_of, range_fields
@@ -29,7 +29,7 @@ from nbcompiler.library.traced import UNDEFINED, Number, Traced, Tracer, Unsuppo
 from nbcompiler.ops.python import IN_PLACE
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.slots import slot_types
-from nbcompiler.passes.place import warm_blocks
+from nbcompiler.passes.predict import warm_blocks, warm_nodes
 
 
 def decompose(graph: Graph) -> None:
@@ -64,6 +64,39 @@ def _holds_arrays(type_: Type, is_inside: bool = False) -> bool:
 
 def _is_kept(value: Value) -> bool:
     return any(user.kind.startswith("prim::") or user.kind in ("py::is", "py::publish") for user in value.users)
+
+
+def _may_wait(loop: Loop) -> bool:
+    """Whether a loop may run for long, one iteration after another, while it reads a variable that was read ahead.
+
+    A loop that counts its way along an array ends soon, and is left free of a guard so that it can be vectorised.
+    """
+    reads = (node for node in warm_nodes(list(loop.body)) if node.kind in ("py::reread", "py::foreseen"))
+    if not any(not isinstance(node.inputs[0].type, Ref) or node.kind == "py::reread" for node in reads):
+        return False
+    if is_endless(loop.iterable):
+        return not enclosing_loops(loop.node) or not loop.carried or _tests_a_variable(loop)
+    users = {user.kind for user in loop.item.users} - {"py::publish"}
+    is_an_index = bool(users) and not has_loop(loop.body) and any(n.kind == "py::getitem" for n in loop.body.walk())
+    return (
+        not enclosing_loops(loop.node) and not is_an_index and (not users or bool(loop.carried) or not loop.runs_to_end)
+    )
+
+
+def _may_show_arrays(loop: Loop) -> bool:
+    """Whether what only Python runs, in a loop or in a handler around it, can see an array that the region has made."""
+    around = [node for node in loop.node.ancestors() if node.kind == "prim::Try"]
+    branches = (node for node in (*around, *loop.body.walk()) if node.kind in BRANCHES)
+    cold = [n for node in branches for arm in node.blocks if arm not in warm_blocks(node) for n in arm.walk()]
+    cold += [node for node in loop.body.walk() if node.kind == "prim::Raise" or NEVER in (v.type for v in node.outputs)]
+    shown = (leaf for node in cold for v in node.inputs if v not in node.graph.inputs for leaf in leaves(v.type))
+    return any(isinstance(leaf, Array) for leaf in shown)
+
+
+def _tests_a_variable(loop: Loop) -> bool:
+    """Whether a variable, such as a stop flag, is one of the conditions in a loop's body."""
+    tests = (node.inputs[0].node for node in loop.body.walk() if node.kind == "py::truth")
+    return any(test.kind == "py::bound" and test.inputs[0].node.kind == "py::reread" for test in tests)
 
 
 class _Decomposer(Tracer):
@@ -166,6 +199,8 @@ class _Decomposer(Tracer):
                         self.settle(output, self.operand(result))
                 case "prim::Loop":
                     self.loop(Loop(node))
+                case "py::reread":
+                    self.traced[node.output] = self.operand(node.inputs[0])
                 case "py::publish":
                     self.insert("prim::Publish", self.slots(node.inputs, node.inputs), point=self.lifetimes.point[node])
                 case _:
@@ -214,6 +249,8 @@ class _Decomposer(Tracer):
 
     def conditional(self, node: Node) -> None:
         test, arms = self.test(node.inputs[0]), warm_blocks(node)
+        if "cold" in node.attrs:  # Python must not repeat the work of the iteration so far
+            self.set_mark(node)
         if len(arms) < 2:
             self.guard(self.flag(False) if not arms else test if arms[0] is node.blocks[0] else self.op("not", test))
             for arm in arms:
@@ -254,6 +291,7 @@ class _Decomposer(Tracer):
             self.value("prim::Span", [start, stop, self.checkpoint(self.mark)], SPAN) if is_whole else native.inputs[0]
         )
         native.move_before(self.anchor).set_inputs([span, native.inputs[1], *initial])
+        native.attrs |= {"watched": True} if _may_show_arrays(loop) else {}
         (body,) = native.blocks
         self.loops += [] if endless else [(body.params[0], start)]
         with self.before(body.end):
@@ -262,6 +300,8 @@ class _Decomposer(Tracer):
             self.settle(loop.item, item_at(body.params[0]))
             self.set_mark(loop.body.head.next)
             self.turns.append((body, self.mark))
+            if _may_wait(loop):
+                self.guard(self.value("prim::IsCurrent", [], B8))
             self.block(loop.body)
             self.guard(*is_unchanged())
             body.end.set_inputs([self.test(loop.again), *self.slots(loop.body.results[1:], params)])

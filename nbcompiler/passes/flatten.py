@@ -6,7 +6,7 @@ A branch that depends on data is guessed wrong half the time, which costs more t
     else: guard(3 * n fits); y = 3 * n    y = select(even, n >> 1, 3 * n)
 """
 
-from nbcompiler.analysis.costs import own_cost
+from nbcompiler.analysis.costs import may_speculate, own_cost
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.rewrite import splice
@@ -23,9 +23,13 @@ def flatten_branches(graph: Graph) -> None:
         is_cheap = sum(map(own_cost, inside)) <= MOST_SPARE_WORK and all(
             is_machine_scalar(v.type) for v in node.outputs
         )
-        is_safe = all(inner in guards or (is_pure(inner) and not inner.kind.startswith("array::")) for inner in inside)
+        is_safe = all(inner in guards or _is_arithmetic(inner) for inner in inside)
         if guards and is_cheap and is_safe and enclosing_loops(node):
             _flatten(node, guards)
+
+
+def _is_arithmetic(node: Node) -> bool:
+    return is_pure(node) and not node.kind.startswith("array::") and may_speculate(node)
 
 
 def _flatten(branch: Node, guards: list[Node]) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ops.variables import Variable
+from nbcompiler.ops.variables import Holder
 
 
 def share_variables(graph: Graph) -> None:
@@ -25,7 +25,7 @@ def share_variables(graph: Graph) -> None:
             holder = (
                 uses[("cell", key)][0].attrs["variable"]
                 if ("cell", key) in uses
-                else _Holder(nodes[0].attrs["variable"])
+                else Holder(nodes[0].attrs["variable"])
             )
             for node in nodes:
                 cell = Cursor(node).value("py::peek", variable=holder)
@@ -43,15 +43,3 @@ def _may_follow(read: Node, write: Node) -> bool:
         return False
     loops = enclosing_loops(read)
     return write.is_before(read) or (bool(loops) and write.is_inside(loops[-1].node))
-
-
-class _Holder(Variable):
-    """A variable whose value is another variable."""
-
-    def __init__(self, held: Variable) -> None:
-        super().__init__({held.name: held}, held.name)
-        self.held, self.label = held, f"the cell of {held.label}"
-
-    @property
-    def key(self) -> Hashable:
-        return "cell", self.held.key

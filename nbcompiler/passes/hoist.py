@@ -12,7 +12,7 @@ which skips it unless the loop will run and the guards before it will hold.
 from __future__ import annotations
 
 from nbcompiler.analysis.aliases import Aliases, is_only_read, read_arrays, written_arrays
-from nbcompiler.analysis.costs import EXPENSIVE, own_cost
+from nbcompiler.analysis.costs import may_speculate
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ops.builder import Builder, is_pure
@@ -37,7 +37,7 @@ def _can_move(node: Node, outer: Node) -> bool:
 
 def hoist_scalars(outer: Node, block: Block, is_certain: bool) -> None:
     for node in block:
-        if _can_move(node, outer) and (is_certain or own_cost(node) < EXPENSIVE):
+        if _can_move(node, outer) and (is_certain or may_speculate(node)):
             node.move_before(outer)
         elif node.kind == "prim::If":
             for arm in node.blocks:

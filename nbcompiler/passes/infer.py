@@ -16,10 +16,11 @@ from nbcompiler.frontend.tuples import lower_tuples
 from nbcompiler.ir.control import BRANCHES, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type, join, join_all
-from nbcompiler.ops.typeof import type_of
-from nbcompiler.passes.call import Call
+from nbcompiler.ops.typeof import ANYTHING_ELSE, APPENDED, closure_type, type_of
+from nbcompiler.passes.call import Call, example_of
+from nbcompiler.passes.cold import ColdArms
 from nbcompiler.passes.dce import remove_dead_code
-from nbcompiler.passes.entries import read_entries_ahead, type_of_entry
+from nbcompiler.passes.entries import buffer_appends, read_entries_ahead, type_of_entry
 from nbcompiler.passes.fold import fold_constants
 from nbcompiler.passes.globals import share_variables
 from nbcompiler.passes.methods import MethodResolver, classes_of, is_array_or_number
@@ -32,14 +33,22 @@ from nbcompiler.passes.tasks import future_of, gathered_by, has_holder, item_of,
 
 
 def infer_types(graph: Graph, call: Call) -> None:
-    inference, methods = _Inference(graph, call), MethodResolver(graph, call)
+    inference, methods, cold = _Inference(graph, call), MethodResolver(graph, call), ColdArms(graph)
+    may_leave = call.may_leave and call.device == "cpu"
     while True:
         share_variables(graph)
         inference.run()
         if methods.resolve() or rename_reshaped(graph) or read_entries_ahead(graph, call):
             for clean_up in (lower_tuples, fold_constants, remove_dead_code):
                 clean_up(graph)
-        elif not (inference.give_up_waiting() or inference.pin_arguments() or inference.host_containers()):
+        elif not (
+            inference.give_up_waiting()
+            or inference.pin_arguments()
+            or (may_leave and cold.mark())
+            or inference.host_containers()
+            or (may_leave and buffer_appends(graph))
+            or cold.unmark_in_vain()
+        ):
             return
 
 
@@ -109,12 +118,22 @@ class _Inference:
                 node.output.type = future_of(result_of_remote_call(node, self.call, infer_types))
             elif node.kind == "py::entry":
                 node.output.type = type_of_entry(node.inputs[0], node.attrs["key"], self.call)
+            elif node.kind == "py::appender":
+                node.output.type = self.sites.current(APPENDED)
+            elif node.kind == "py::captured":
+                example = example_of(node.output, self.call)
+                node.output.type = closure_type(example) or self.sites.current(type_of(example))
             elif node.kind == "py::peek":
-                value = node.attrs["variable"].get()
-                node.output.type = Literal(value) if node.output in self.pinned else self.sites.current(type_of(value))
+                node.output.type = self.type_of_variable(node)
             elif node.kind not in ("prim::Constant", "prim::Uninitialized") and (node.outputs or node.inputs):
                 if not self.on_tasks(node):
                     self.operation(node)
+
+    def type_of_variable(self, peek: Node) -> Type:
+        variable = peek.attrs["variable"]
+        if peek.output in self.pinned:
+            return Literal(variable.get())
+        return ANYTHING_ELSE if variable.key in self.call.general else self.sites.current(type_of(variable.get()))
 
     def on_tasks(self, node: Node) -> bool:
         """Gives whether a node takes from a future, or makes or reads a list of tasks."""

@@ -16,7 +16,7 @@ import inspect
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from functools import partial
-from types import CellType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -43,16 +43,21 @@ from nbcompiler.library.proxies import LIBRARIES
 from nbcompiler.library.registry import FUNCTIONS
 from nbcompiler.ops import markers
 from nbcompiler.ops.classes import INSTALLED, class_attribute, is_named_tuple, is_plain_class
-from nbcompiler.ops.typeof import Scripted, is_definition, type_of
+from nbcompiler.ops.scripted import original, script_of
+from nbcompiler.ops.typeof import Closure, is_definition, type_of
 from nbcompiler.ops.variables import CellVariable, ClassVariable, Variable
 from nbcompiler.passes.call import Call
-from nbcompiler.passes.cycles import is_recursive, original, times_running
+from nbcompiler.passes.closures import Lifted, captures_of, closure_called_by
+from nbcompiler.passes.cycles import inlined_size, is_recursive, times_running
 from nbcompiler.passes.dce import remove_dead_code
 from nbcompiler.passes.fold import fold_constants
 from nbcompiler.passes.recursion import as_loop
+from nbcompiler.passes.specialise import substitute_constants
 from nbcompiler.passes.tasks import as_fork, has_tasks
 
-MOST_INLINED_NODES = 50_000
+MOST_INLINED_NODES = 12_000
+LARGEST_HELPER = 4000
+"""In bytecode instructions, with its own helpers."""
 KNOWN_METHODS = frozenset(name for cls in (np.ndarray, np.ufunc, np.random.Generator, list, dict) for name in dir(cls))
 
 
@@ -78,6 +83,7 @@ def inline_calls(graph: Graph, call: Call) -> None:
             for node in (node for node in old if node.kind != "prim::Constant"):
                 node.destroy()
             resolver.published |= {node.attrs["variable"].key for node in graph.find("py::publish")}
+        substitute_constants(graph)
     resolver.nodes(graph.block)
 
 
@@ -98,7 +104,11 @@ def _is_simple_constant(value: Any) -> bool:
 
 
 def _is_surely_bound(value: Value) -> bool:
-    return value.node.kind == "py::closure" or (value.is_constant and value.constant is not UNBOUND)
+    return (
+        value.node.kind == "py::closure"
+        or isinstance(value.type, Closure)
+        or (value.is_constant and value.constant is not UNBOUND)
+    )
 
 
 def _nesting(node: Node) -> tuple[int, int]:
@@ -112,8 +122,10 @@ class Resolver:
         self.graph, self.call, self.lifts_closures = graph, call, lifts_closures
         self.published = {node.attrs["variable"].key for node in graph.find("py::publish")}
         self.assigned = {node.attrs["name"] for node in graph.find("py::setattr")}
+        self.sizes: dict[FunctionType, int] = {}
         self.rebound: dict[int, set[str]] = {}
         self.graphs: dict[object, tuple[Unit, Graph]] = {}
+        self.lifted: dict[CodeType, Lifted] = {}
         self.unfolding: set[FunctionType] = set()
         """The recursive functions whose bodies this graph is part of. Calls to them stay as they are."""
         self.receivers: dict[Value, Ref] = {}
@@ -129,7 +141,9 @@ class Resolver:
                 node.kind = "py::peek" if node.outputs else "py::publish"
                 node.attrs = {"variable": CellVariable(subject, node.outputs[0].hint if node.outputs else "")}
                 node.set_inputs(node.inputs[1:])
-            elif node.kind == "py::peek":
+            elif node.kind in ("py::peek", "py::reread"):
+                node.kind = "py::peek"
+                node.set_inputs([])
                 self.variable(node, node.attrs["variable"])
             elif node.kind == "py::bound" and _is_surely_bound(node.inputs[0]):
                 node.replace_with(node.inputs)
@@ -144,7 +158,7 @@ class Resolver:
 
     def may_change(self, variable: Variable) -> bool:
         """Whether a variable may be rebound while the graph runs."""
-        if variable.key in self.published or isinstance(variable, CellVariable):
+        if variable.key in self.published or type(variable) is not Variable:
             return variable.key in self.published
         if id(variable.namespace) not in self.rebound:
             self.rebound[id(variable.namespace)] = rebound_by_functions(variable.namespace)
@@ -152,8 +166,9 @@ class Resolver:
 
     def variable(self, node: Node, variable: Variable) -> None:
         value = variable.get()
-        if (value is UNBOUND or is_definition(value)) and not self.may_change(variable):
-            self.call.assumptions[variable.key] = variable.get, value
+        is_fixed = not self.may_change(variable) and variable.key not in self.call.general
+        if (value is UNBOUND or is_definition(value)) and is_fixed:
+            self.call.assumptions[variable.key] = variable, value
             if value is not UNBOUND:
                 node.replace_with([self.graph.constant(value)])
 
@@ -170,7 +185,7 @@ class Resolver:
         if module.__name__.partition(".")[0] in LIBRARIES:
             value = getattr(module, name, UNBOUND)  # NumPy imports some submodules only when they are asked for
             if value is not UNBOUND and name in vars(module) and not isinstance(value, np.ndarray | list | dict):
-                self.call.assumptions[variable.key] = variable.get, value
+                self.call.assumptions[variable.key] = variable, value
                 node.replace_with([self.graph.constant(value)])
         elif name in vars(module):
             node.kind, node.attrs = "py::peek", {"variable": variable}
@@ -183,7 +198,7 @@ class Resolver:
             return
         if issubclass(cls, Enum) and name in cls.__members__:
             node.replace_with([self.graph.constant(cls[name])])
-        elif is_plain_class(cls) and isinstance(class_attribute(cls, name), FunctionType | Scripted | staticmethod):
+        elif is_plain_class(cls) and isinstance(class_attribute(cls, name), FunctionType | staticmethod):
             node.replace_with([self.graph.constant(self.look_up(cls, name).__get__(None, cls))])
         elif is_plain_class(cls) and isinstance(type_of(class_attribute(cls, name)), Scalar | Array):
             node.kind, node.attrs = "py::peek", {"variable": ClassVariable(cls, name)}
@@ -211,13 +226,16 @@ class Resolver:
             elif isinstance(target, FunctionType):
                 is_ours = target is not callee.constant or target.__module__ == prelude.__name__
                 if target not in markers.IGNORED and (is_ours or not target.__code__.co_filename.startswith(INSTALLED)):
-                    self.inline_function(node, target)
+                    self.inline_function(node, callee.constant)
             elif isinstance(target, type):
                 self.construct(node, target)
             elif callee.node.kind == "py::closure" and self.lifts_closures:
                 unit = callee.node.attrs["code"].inner
                 captures = [callee] * unit.names_itself + callee.node.inputs
                 self.inline(node, callee.node.attrs["code"], plain_signature(unit.definition.args), captures)
+            elif closure := closure_called_by(node, self.call):
+                lifted = self.lifted.setdefault(closure.__code__, Lifted(closure))
+                self.inline(node, lifted, signature_of(closure), captures_of(node, closure))
             elif method := self.method_of_receiver(callee.node):
                 node.set_inputs([self.graph.constant(method), callee.node.inputs[0], *arguments])
                 if not callee.uses:
@@ -229,12 +247,21 @@ class Resolver:
         except (TypeError, Uncompilable) as error:  # Python makes the call, and raises if the arguments are wrong
             node.remark(f"not compiled: {error}")
         except _DividesIntoTasks:
-            node.kind = "prim::CallFunction" if isinstance(callee.constant, Scripted) else node.kind
+            node.kind = "prim::CallFunction" if script_of(callee.constant) else node.kind
 
     def inline_function(self, node: Node, function: FunctionType) -> None:
-        for part in ("__code__", "__defaults__", "__kwdefaults__"):
-            self.call.assumptions[id(function), part] = partial(getattr, function, part), getattr(function, part)
-        self.inline(node, function, signature_of(function), [])
+        """A compiled function has the code of its original, and defaults of its own."""
+        source = original(function)
+        facts = {"__defaults__": function, "__kwdefaults__": function, "__code__": source}
+        for part, owner in facts.items():
+            self.call.assumptions[id(owner), part] = partial(getattr, owner, part), getattr(owner, part)
+        if source is not function:
+            self.call.assumptions[id(function), "original"] = partial(original, function), source
+        if inlined_size(source, self.sizes) > LARGEST_HELPER:
+            raise Uncompilable("the program would grow too large")
+        if any(cell is given for cell in source.__closure__ or () for given in self.call.arguments):
+            raise Uncompilable("it shares a variable with its caller")
+        self.inline(node, source, signature_of(function), [])
 
     def without_recursion(
         self, callee: Any, body: Graph, signature: inspect.Signature, receiver: Ref | None = None
@@ -266,12 +293,12 @@ class Resolver:
         tested = alternatives(value.node.inputs[0].type)
         return next((ref for ref in tested if isinstance(ref, Ref) and ref.cls is value.node.attrs["of"]), None)
 
-    def method_of_receiver(self, lookup: Node) -> FunctionType | Scripted | None:
+    def method_of_receiver(self, lookup: Node) -> FunctionType | None:
         ref = self.receivers.get(lookup.inputs[0]) if lookup.kind == "py::getattr" else None
         found = (
             self.look_up(ref.cls, lookup.attrs["name"]) if ref and ref.field(lookup.attrs["name"]) == NEVER else None
         )
-        return found if isinstance(found, FunctionType | Scripted) else None
+        return found if isinstance(found, FunctionType) else None
 
     def graph_of(self, callee: Any, signature: inspect.Signature, receiver: Ref | None) -> tuple[Unit, Graph]:
         unit = unit_of(callee) if isinstance(callee, FunctionType) else callee.inner
@@ -337,7 +364,7 @@ class Resolver:
             if hasattr(cls, "__post_init__"):
                 cursor.value("py::method", [instance], name="__post_init__")
             node.replace_with([instance])
-        elif isinstance(initialiser, FunctionType | Scripted):
+        elif isinstance(initialiser, FunctionType):
             node.output.replace_with(instance := cursor.value("py::new", of=cls))
             node.set_inputs([self.graph.constant(initialiser), instance, *node.inputs[1:]])
             self.called(node)

@@ -25,8 +25,8 @@ from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, Type
 from nbcompiler.library.registry import BY_RECEIVER, rule_for
 from nbcompiler.ops.classes import class_attribute, has_room_for, is_named_tuple
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
+from nbcompiler.ops.scripted import original
 from nbcompiler.ops.slots import is_native
-from nbcompiler.ops.typeof import Scripted
 from nbcompiler.ops.variables import ClassVariable
 from nbcompiler.passes.inline import KNOWN_METHODS, Resolver, as_method_call
 from nbcompiler.passes.predict import live_nodes, predict, type_at_use
@@ -181,7 +181,8 @@ class MethodResolver(Resolver):
     def rewrite_for(self, node: Node, cls: type) -> Rewrite | None:
         name, keywords = node.attrs.get("name", ""), node.attrs.get("keywords", ())
         if cls in BY_RECEIVER:
-            return self.on_container(node, cls, name or node.kind) if not keywords else None
+            is_called = node.kind not in ATTRIBUTE_OPS and not keywords
+            return self.on_container(node, cls, name or node.kind) if is_called else None
         if node.kind in ATTRIBUTE_OPS:
             if self.is_field(node, cls):
 
@@ -200,12 +201,12 @@ class MethodResolver(Resolver):
                 return None
             if isinstance(found, staticmethod | classmethod):
                 return self.calling(found.__func__, keywords, [cls] * isinstance(found, classmethod))
-            return self.calling(found, keywords) if isinstance(found, FunctionType | Scripted) else None
+            return self.calling(found, keywords) if isinstance(found, FunctionType) else None
         return self.special_method(node, cls, SPECIAL_METHODS.get(node.kind, ()))
 
     def special_method(self, node: Node, cls: type, names: Sequence[str]) -> Rewrite | None:
         found = next((method for name in names if (method := self.look_up(cls, name)) is not UNBOUND), None)
-        function = found.py_func if isinstance(found, Scripted) else found
+        function = original(found)
         if not isinstance(function, FunctionType) or node.attrs.get("failed"):
             return None
         if node.kind in OPERATORS and any(c is not cls and issubclass(c, cls) for c in classes_of(node.inputs[-1])):
@@ -238,7 +239,7 @@ class MethodResolver(Resolver):
             method: Any = prelude.repeated
         else:
             method = self.look_up(classes[0], f"__r{OPERATORS[node.kind].name}__")
-        if not isinstance(method, FunctionType) or "NotImplemented" in method.__code__.co_names:
+        if not isinstance(method, FunctionType) or "NotImplemented" in original(method).__code__.co_names:
             return False
         return self.under_test(node, classes[0], lambda c, inputs: self.calling(method)(c, inputs[::-1]), subject=1)
 
@@ -249,7 +250,7 @@ class MethodResolver(Resolver):
         found, proxy = self.look_up(classes[0], node.attrs["name"], after.constant), node.inputs[0].node
         if found is object.__init__ and len(node.inputs) == 1:
             rewrite: Rewrite = lambda cursor, inputs: None  # noqa: E731
-        elif isinstance(found, FunctionType | Scripted):
+        elif isinstance(found, FunctionType):
             rewrite = self.calling(found, node.attrs.get("keywords", ()))
         else:
             return False

@@ -10,6 +10,8 @@ check fail, Python runs the loop, and fails on the very turn that it always woul
 
 from __future__ import annotations
 
+from functools import cache
+
 from nbcompiler.analysis.affine import EXACT, WRAPPING, before_wrapping, is_affine, steps_of
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
@@ -75,6 +77,11 @@ def holds_at_both_ends(b: Builder, loop: Loop, *tests: Value) -> Value:
 
 def on_turn(b: Builder, value: Value, loop: Loop, counter: Value) -> Value:
     """Write what a value of the loop's body would be on the turn with this counter."""
-    if value is loop.item or not loop.defines(value):
-        return counter if value is loop.item else value
-    return b.pure(value.node.kind, [on_turn(b, part, loop, counter) for part in value.node.inputs], value.type)
+
+    @cache
+    def copy(part: Value) -> Value:
+        if part is loop.item or not loop.defines(part):
+            return counter if part is loop.item else part
+        return b.pure(part.node.kind, [copy(operand) for operand in part.node.inputs], part.type)
+
+    return copy(value)

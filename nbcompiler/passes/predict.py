@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.ir.control import BRANCHES, enclosing_loops
+from nbcompiler.ir.control import BRANCHES, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import identity
 from nbcompiler.ir.schema import Level
@@ -37,6 +37,13 @@ CERTAIN: dict[str, Type] = {
     "py::new_cell": Object("cell"),
 }
 """What some ops give even when Python runs them."""
+
+READ_AHEAD = ("py::peek", "py::entry", "py::appender", "py::captured")
+"""The host reads these before a region starts."""
+GLUE = {"prim::Constant", "prim::Uninitialized", "prim::TupleConstruct", "py::slice", "py::iterable", *READ_AHEAD}
+GLUE |= {"py::reread", "py::bound", "py::publish", "py::new_cell", "py::read_cell", "py::write_cell"}
+GLUE |= {"py::has_class", "py::as_class", "py::other_class", "py::are_tuples", "py::foreseen"}
+"""Ops that only pass values about. They run wherever their neighbours do, and have no placement of their own."""
 
 LIBRARY_FAMILIES = ("np::", "scipy::", "nn::", "composite::")
 READING_METHODS = {name for cls in (np.ndarray, np.ufunc, np.random.Generator) for name in dir(cls)} - {"shuffle"}
@@ -77,11 +84,30 @@ def type_at_use(value: Value) -> Type:
 
 
 def live_arms(branch: Node) -> list[Block]:
-    """The arms that are predicted to run. A handler is not, nor an arm that the condition's type rules out."""
+    """The arms that are predicted to run. A handler is not, nor a cold arm, nor one that the test's type rules out."""
     test = type_at_use(branch.inputs[0]) if branch.inputs else Literal(True)
+    if "cold" in branch.attrs and test != NEVER:
+        return [branch.blocks[1 - branch.attrs["cold"]]]
     if isinstance(test, Literal):
         return [branch.blocks[0 if test.value else 1]]
     return [] if test == NEVER else branch.blocks[: 1 if branch.attrs.get("usual") else 2]
+
+
+def warm_blocks(node: Node) -> list[Block]:
+    """The blocks that are compiled. Native code hands Python an arm that just raises, whole."""
+    if node.kind not in BRANCHES:
+        return node.blocks
+    return [arm for arm in live_arms(node) if not any(inner.kind == "prim::Raise" for inner in arm) or has_loop(arm)]
+
+
+def warm_nodes(nodes: Sequence[Node]) -> list[Node]:
+    """Some nodes and all that is compiled inside them, in the order of the text."""
+    found = []
+    for node in nodes:
+        found.append(node)
+        for block in warm_blocks(node):
+            found += warm_nodes(list(block))
+    return found
 
 
 def live_nodes(block: Block) -> Iterator[Node]:
@@ -137,8 +163,7 @@ def _refusal(node: Node, types: Sequence[Type]) -> str | None:
     for type_ in types:
         if not is_native(type_):
             return UNKNOWN_OPERAND if type_ == ANY else f"it works on {_name(type_)}"
-    is_view = node.kind == "py::method" and node.attrs["name"] in ("keys", "values", "items")
-    if node.kind in ITERATORS or is_view:
+    if node.kind in ITERATORS:
         users = [user for user, _ in node.output.uses if _is_predicted_to_run(user, node)]
         is_nearby = len(users) == 1 and len(enclosing_loops(users[0])) == len(enclosing_loops(node))
         if not is_nearby or not _uses_up(users[0]):

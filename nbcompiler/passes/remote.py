@@ -28,7 +28,8 @@ from nbcompiler.ir.types import (
     widen,
     without_symbols,
 )
-from nbcompiler.ops.typeof import Scripted, type_of
+from nbcompiler.ops.scripted import original, script_of
+from nbcompiler.ops.typeof import type_of
 from nbcompiler.passes.annotations import check_annotations
 from nbcompiler.passes.call import Call
 from nbcompiler.passes.inline import inline_calls, lift_closures
@@ -47,12 +48,12 @@ def result_of_remote_call(node: Node, call: Call, infer: Callable[[Graph, Call],
         return ANY
     if problem := mismatch(callee.constant, len(positional), list(named)):
         raise CompileError(problem, node.source, "Give rpc_async() a value for each parameter.")
-    if not isinstance(callee.constant, Scripted):
+    if not script_of(callee.constant):
         remark = "the function is not a compiled one, so the worker runs it as Python"
         if isinstance(callee.constant, FunctionType) and not any(r.text == remark for r in node.graph.remarks):
             node.remark(remark)
         return ANY
-    function, given = callee.constant.py_func, [*positional, *named.values()]
+    function, given = original(callee.constant), [*positional, *named.values()]
     if NEVER in given or function in _being_typed:
         return NEVER if NEVER in given else ANY
     types = [_as_parameter(value) for value in bind(signature_of(function), given, list(named)).arguments.values()]

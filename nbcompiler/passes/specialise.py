@@ -13,6 +13,7 @@ from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.sizes import Size
 from nbcompiler.ir.types import Array, Literal, Record, Scalar, Type
 from nbcompiler.passes.call import Call
+from nbcompiler.passes.cycles import is_recursive
 
 
 def specialise(graph: Graph, call: Call) -> None:
@@ -22,8 +23,14 @@ def specialise(graph: Graph, call: Call) -> None:
     for param, type_ in zip(graph.inputs, call.types, strict=True):
         is_count = type_ == Scalar(int) and param.hint.isidentifier()
         param.type = Scalar(int, Size.of(param.hint)) if is_count else _with_symbols(type_, symbols)
-        if isinstance(type_, Literal):
-            param.replace_with(graph.constant(type_.value))
+    if not (call.function and is_recursive(call.function)):  # its calls to itself may pass other values
+        substitute_constants(graph)
+
+
+def substitute_constants(graph: Graph) -> None:
+    for param in graph.inputs:
+        if isinstance(param.type, Literal):
+            param.replace_with(graph.constant(param.type.value))
 
 
 def _with_symbols(type_: Type, symbols: Iterator[Size]) -> Type:

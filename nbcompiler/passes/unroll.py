@@ -4,12 +4,14 @@ for part in (array, 2.5):    ->    part = array; body
     body                           if not broke: part = 2.5; body
 """
 
+import math
+
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY, Record, Scalar, Type, alternatives, join_all, widen
 from nbcompiler.passes.predict import type_at_use
 
-MOST_UNROLLED = 16
+MOST_UNROLLED, MOST_UNROLLED_NODES = 16, 2000
 
 
 def _items(value: Value) -> tuple[Type, ...]:
@@ -29,6 +31,16 @@ def _is_made_for(iterator: Value, user: Node) -> bool:
     while node.kind in ("prim::ListConstruct", "prim::DictConstruct", "prim::Uninitialized") and not node.inputs:
         node = node.previous
     return node is iterator.node and len(iterator.uses) == 1
+
+
+def _unrolled_size(loop: Node) -> int:
+    """Of the whole nest that a loop is in, if all its loops over tuples were written out."""
+
+    def turns(node: Node) -> int:
+        return len(_items(node.inputs[0])) or 1 if node.kind == "prim::Loop" else 1
+
+    outermost = [loop, *(outer for outer in loop.ancestors() if turns(outer) > 1)][-1]
+    return sum(math.prod(map(turns, node.ancestors())) for node in outermost.walk())
 
 
 def as_usual_case(node: Node, test: Value) -> Block:
@@ -53,6 +65,8 @@ def unroll(loop: Node) -> bool:
     if not 0 < count <= MOST_UNROLLED or any(len(_items(part)) != count for part in tuples):
         return False
     if not any(_are_unlike(_items(part)) for part in tuples):
+        return False
+    if _unrolled_size(loop) > MOST_UNROLLED_NODES:
         return False
 
     cursor, (body,) = Cursor(loop), loop.blocks

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from llvmlite import binding
 
 from nbcompiler.runtime import cache
+from nbcompiler.runtime.shielded import shielded
 
 if TYPE_CHECKING:
     from nbcompiler.runtime.jit import Compiled
@@ -25,12 +26,14 @@ class MachineCode:
 
     def __init__(self, source: str, parameters: tuple[str, ...], is_disjoint: bool) -> None:
         self._request = source, parameters, is_disjoint
+        self.address = shielded(self._obtain)
+
+    def _obtain(self) -> int:
         if entry := cache.read(repr(self._request)):
             symbol, _, machine_code = entry.partition(b"\0")
-            self.address = _load(symbol.decode(), machine_code)
-        else:
-            self.address = self._compiled.address
-            cache.write(repr(self._request), self._compiled.symbol.encode() + b"\0" + self._compiled.object_file)
+            return _load(symbol.decode(), machine_code)
+        cache.write(repr(self._request), self._compiled.symbol.encode() + b"\0" + self._compiled.object_file)
+        return self._compiled.address
 
     @cached_property
     def _compiled(self) -> Compiled:
@@ -40,11 +43,11 @@ class MachineCode:
 
     @property
     def llvm(self) -> str:
-        return str(self._compiled.library.get_llvm_str())
+        return shielded(lambda: str(self._compiled.library.get_llvm_str()))
 
     @property
     def assembly(self) -> str:
-        return str(self._compiled.library.get_asm_str())
+        return shielded(lambda: str(self._compiled.library.get_asm_str()))
 
 
 def _load(symbol: str, object_file: bytes) -> int:

@@ -1,7 +1,7 @@
-"""The bodies of `runtime.shortcut`: what `NativeRegion` and `Heap` do for a plain call, on the C APIs.
+"""The one way into a region and out of it, written on the C APIs so that a call runs no Python.
 
-They are compiled as generated code is, and run with the GIL. An object is its address, and 0 means that Python has an
-exception pending. A call's *state* is three words, then its frame, then the array that each of its buffers holds.
+These functions are compiled as generated code is, once on each machine, and run with the GIL. All that is particular
+to a region is in its *plan* (`runtime.plan`). An object is its address, and 0 means that an exception is pending.
 """
 
 from __future__ import annotations
@@ -14,17 +14,34 @@ from llvmlite import ir
 from numba.core import types
 from numba.core.types import int64
 
-from nbcompiler.backends.cpu import FIRST_INPUT, HEAP, STATUS
-from nbcompiler.runtime import shortcut as plans
-from nbcompiler.runtime.frames import address, advance, pointer
-from nbcompiler.runtime.heap import GROWS_BY_DOUBLING
+from nbcompiler.backends.frame import (
+    ALL_FLAGS,
+    ARRAY,
+    CAPACITY,
+    DATA,
+    FIRST_INPUT,
+    HEAP,
+    NEW_FLAGS,
+    PLAN,
+    SITE,
+    STATUS,
+    WORK,
+)
+from nbcompiler.runtime import plan as plans
+from nbcompiler.runtime.frames import address, advance, ask_for_array, pointer, take_float_flags
 from nbcompiler.runtime.llvm import DOUBLE, I32, I64, LLVM, Site, defines
-from nbcompiler.runtime.shortcut import BODY, BOOL, FLOAT, IN_A_LOOP, OUTPUT_WORDS, SIZE, UNSIGNED
+from nbcompiler.runtime.numpy_api import ARRAY_DATA, ARRAY_DTYPE, ARRAY_FLAGS, ARRAY_RANK, ARRAY_SIZES, ARRAY_STRIDES
+from nbcompiler.runtime.plan import BODY, BOOL, FLOAT, MOST_CREDIT, OUTPUT_WORDS, SITE_WORDS, SIZE, UNSIGNED
+from nbcompiler.runtime.scalars import maximum, minimum
 
-PLAN, LENGTH, FRAME = 1, 2, 3
-NDARRAY, RESIZE, NEW_FROM_DESCR, ZEROS, EMPTY, SET_BASE = 2, 80, 94, 183, 184, 282
+NDARRAY, RESIZE, UPDATE_FLAGS, NEW_FROM_DESCR, ZEROS, EMPTY, SET_BASE = 2, 80, 92, 94, 183, 184, 282
 """Places in NumPy's table of functions, which its ABI fixes."""
-WRITEABLE = 0x400
+WRITEABLE, CONTIGUITY = 0x400, 0x3
+
+GROWS_BY_DOUBLING = 1 << 16
+"""Below this many elements, a buffer that proves too small in a loop is given room to grow."""
+SHARED_FROM = 1 << 15
+"""A dead buffer of this many elements passes to another allocation. A smaller one is not worth taking the GIL for."""
 
 
 def _import(name: str, arity: int, result: LLVM = I64) -> Any:
@@ -43,15 +60,13 @@ def _import(name: str, arity: int, result: LLVM = I64) -> Any:
     return defines(types.int64, name, {})(writers[arity])
 
 
-hold, let_go = _import("Py_IncRef", 1), _import("Py_DecRef", 1)
+incref, decref = _import("Py_IncRef", 1), _import("Py_DecRef", 1)
 release_gil, take_gil = _import("PyEval_SaveThread", 0), _import("PyEval_RestoreThread", 1)
 truth_of, integer_of = _import("PyObject_IsTrue", 1, I32), _import("PyLong_AsUnsignedLongLongMask", 1)
 bits_of_float = _import("PyFloat_AsDouble", 1, DOUBLE)
 new_signed, new_unsigned = _import("PyLong_FromLongLong", 1), _import("PyLong_FromUnsignedLongLong", 1)
 new_tuple, set_in_tuple = _import("PyTuple_New", 1), _import("PyTuple_SetItem", 3)
-new_list, set_in_list = _import("PyList_New", 1), _import("PyList_SetItem", 3)
-new_bytes, new_function = _import("PyBytes_FromStringAndSize", 2), _import("PyCFunction_NewEx", 3)
-new_dict, set_in_dict = _import("PyDict_New", 0), _import("PyDict_SetItem", 3)
+new_bytes = _import("PyBytes_FromStringAndSize", 2)
 
 
 @defines(types.int64, table={})
@@ -66,13 +81,8 @@ def call_numpy(site: Site, plan: LLVM, place: LLVM, words: LLVM) -> LLVM:
 
 
 @defines(types.int64, table={})
-def call_region(site: Site, region: LLVM, frame: LLVM) -> LLVM:
-    return site.call_numba(region, frame)
-
-
-@defines(types.int64, table={})
-def call_body(site: Site, body: LLVM, plan: LLVM, words: LLVM, count: LLVM) -> LLVM:
-    return site.call_numba(body, plan, words, count)
+def call_compiled(site: Site, function: LLVM, arguments: LLVM) -> LLVM:
+    return site.call_numba(function, *(word for word, _ in site.unpack(1, arguments)))
 
 
 @defines(types.CPointer(types.int64), table={})
@@ -82,7 +92,7 @@ def words_on_stack(site: Site, count: LLVM) -> LLVM:
 
 @defines(types.int64, table={})
 def write_trampoline(site: Site) -> LLVM:
-    """A C function `(self, arguments, count)`. `self` is an int: the address of words, the first of which is a body."""
+    """A C function `(self, arguments, count)`. `self` is an int: the address of a plan, which starts with a body."""
     function = ir.Function(site.b.module, ir.FunctionType(I64, [I64] * 3), "trampoline")
     function.linkage = "internal"
     inner = copy.copy(site)
@@ -97,126 +107,185 @@ def trampoline() -> Any:
     return write_trampoline()
 
 
-def allocate(state: Any, request: Any, _: int) -> Any:
-    """As `Heap.__call__`. The region reads the new array's address, and drops the reference that it is given."""
-    plan, frame = pointer(state[PLAN], int64), advance(state, FRAME)
-    arrays, site = advance(frame, plan[SIZE]), advance(plan, plan[plans.SITES] + 3 * integer_of(request[0]))
-    buffer, count, live_owners = integer_of(request[1]), integer_of(request[2]), site[2]
-    if live_owners == IN_A_LOOP and arrays[buffer] != 0 and count < GROWS_BY_DOUBLING:
-        count *= 2
-    owner = 0
-    while owner < plan[SIZE]:
-        if arrays[owner] != 0:
-            is_live, listed = live_owners == IN_A_LOOP and owner != buffer, 0
-            while listed < live_owners:
-                is_live |= frame[plan[plans.EXCHANGE] + listed] == owner
-                listed += 1
-            if not is_live:
-                let_go(arrays[owner])
-                arrays[owner] = 0
-        owner += 1
-    state[LENGTH] = count
-    hold(site[0])  # NumPy takes over a reference to the dtype
-    make = ZEROS if site[1] != 0 else EMPTY
-    array = arrays[buffer] = call_numpy(plan, make, (1, address(advance(state, LENGTH)), site[0], 0))
-    frame[buffer + 1] = count + 1 if array != 0 else 0
-    hold(array)
-    return array
-
-
 def enter(plan: Any, arguments: Any, count: int) -> Any:
-    size = plan[SIZE]
-    state = words_on_stack(FRAME + 2 * size)
-    frame, arrays, k = advance(state, FRAME), advance(state, FRAME + size), 0
-    while k < size:
-        frame[k], arrays[k] = pointer(plan[plans.TEMPLATE], int64)[k], 0
+    """The body of `region(heap, frame, *slots)`, which gives a tuple of the output slots.
+
+    `heap` answers the region's requests, or is False. `frame` is 0, or the address of a frame that Python will read
+    for itself, in which case the result is True. After a failed guard or an error the result is the frame's bytes,
+    which own the buffers. It is False, and nothing has run, if two arrays that must be apart overlap.
+    """
+    slots, pairs, bounds, k = advance(arguments, 2), advance(plan, plan[plans.PAIRS]), words_on_stack(4), 0
+    while k < plan[plans.PAIR_WORDS]:
+        array, own, axis = pointer(slots[pairs[k]], int64), advance(bounds, k & 2), 0
+        own[0], own[1] = array[ARRAY_DATA], array[ARRAY_DATA] + pairs[k + 1]
+        while axis < array[ARRAY_RANK] & 0xFFFFFFFF:
+            length = pointer(array[ARRAY_SIZES], int64)[axis]
+            reach = maximum(length - 1, 0) * pointer(array[ARRAY_STRIDES], int64)[axis]
+            own[0], own[1] = own[0] + minimum(reach, 0), (own[1] + maximum(reach, 0)) * minimum(length, 1)
+            axis += 1
+        if k & 2 != 0 and bounds[0] < bounds[3] and bounds[2] < bounds[1]:
+            incref(plan[plans.FALSE])
+            return plan[plans.FALSE]
+        k += 2
+
+    size, given, k = plan[SIZE], integer_of(arguments[1]), 0
+    frame = pointer(given, int64) if given != 0 else words_on_stack(size)
+    while k < size and given == 0:
+        frame[k] = pointer(plan[plans.TEMPLATE], int64)[k]
         k += 1
-    k = 0
-    while k < count:
-        kind, word = plan[plan[plans.INPUTS] + k], arguments[k]
-        if kind < 0:
-            word = bits_of_float(word) if kind == FLOAT else truth_of(word) if kind == BOOL else integer_of(word)
+    frame[HEAP], k = arguments[0] if arguments[0] != plan[plans.FALSE] else 0, 0
+    while k < count - 2:
+        kind, word = plan[plan[plans.INPUTS] + k], slots[k]
+        if kind == FLOAT:
+            word = bits_of_float(word)
+        elif kind < 0:
+            word = truth_of(word) if kind == BOOL else integer_of(word)
         frame[FIRST_INPUT + k] = word
         k += 1
 
-    state[BODY], state[PLAN], own = plan[plans.ALLOCATE], address(plan), new_signed(address(state))
-    frame[HEAP] = new_function(plan[plans.ALLOCATOR], own, 0)
+    plan[plans.ENTRIES] += 1
     thread = release_gil()
-    frame[STATUS] = call_region(plan[plans.REGION], frame)
+    take_float_flags(frame)
+    frame[STATUS] = call_compiled(plan[plans.REGION], (frame,))
+    frame[ALL_FLAGS] = (frame[ALL_FLAGS] | frame[NEW_FLAGS] | take_float_flags(frame)) & plan[plans.WANTED_FLAGS]
     take_gil(thread)
-    let_go(frame[HEAP])
-    let_go(own)
-    return call_body(plan[plans.FINISH], plan, frame, size)
+    plan[plans.CREDIT] = minimum(plan[plans.CREDIT] + frame[WORK] - plan[plans.LEAST_WORK], MOST_CREDIT)
+    if given != 0:
+        incref(plan[plans.TRUE])
+        return plan[plans.TRUE]
+    is_usual = frame[STATUS] == 0 and frame[ALL_FLAGS] == 0 and plan[plans.CREDIT] >= 0
+    results = call_compiled(plan[plans.BOX_OUTPUTS], (plan, frame)) if is_usual else 0
+    if results == 0:
+        return new_bytes(address(frame), 8 * size)
+    call_compiled(plan[plans.RELEASE], (plan, frame))
+    return results
 
 
-def new_view(plan: Any, words: Any, number: int) -> Any:
-    """The array that some words describe, as one of the outputs. It has no base yet."""
-    output = advance(plan, plan[plans.OUTPUTS] + OUTPUT_WORDS * number)
-    rank, sizes, axis = output[plans.KIND], advance(words, 3), 0
-    strides = words_on_stack(rank)
+def allocate(frame: Any, number: int, buffer: int, count: int, live_count: int) -> Any:
+    """Give a buffer memory for `count` elements, and give its array. The live owners are in the exchange area.
+
+    An allocation outside loops frees every dead buffer. One in a loop frees those of other loops, and takes over a
+    large one of its own loop if that fits exactly.
+    """
+    plan = pointer(frame[PLAN], int64)
+    site, live = advance(plan, plan[plans.SITES] + SITE_WORDS * number), advance(frame, plan[plans.EXCHANGE])
+    own, length, k = advance(frame, buffer), words_on_stack(1), 0
+    length[0] = 2 * count if own[ARRAY] != 0 and count < GROWS_BY_DOUBLING else count
+    decref(own[ARRAY])
+    own[ARRAY] = own[CAPACITY] = 0
+    while k < plan[plans.BUFFER_COUNT]:
+        owner = plan[plan[plans.BUFFERS] + k]
+        other, listed = advance(frame, owner), 0
+        while listed < live_count and live[listed] != owner:
+            listed += 1
+        if owner != buffer and other[ARRAY] != 0 and listed == live_count:
+            earlier = pointer(other[SITE], int64)
+            fits = other[CAPACITY] == count + 1 and earlier[plans.SITE_DTYPE] == site[plans.SITE_DTYPE]
+            if site[plans.LOOP] == 0 or earlier[plans.LOOP] != site[plans.LOOP]:
+                decref(other[ARRAY])
+                other[ARRAY] = other[CAPACITY] = 0
+            elif fits and count >= SHARED_FROM and own[ARRAY] == 0 and site[plans.IS_ZEROED] == 0:
+                own[DATA], own[ARRAY] = other[DATA], other[ARRAY]
+                other[ARRAY] = other[CAPACITY] = 0
+                length[0] = count
+        k += 1
+    if own[ARRAY] == 0 and site[plans.IS_ON_DEVICE] != 0:
+        own[ARRAY] = ask_for_array(frame, number, buffer, length[0])
+    elif own[ARRAY] == 0:
+        incref(site[plans.SITE_DTYPE])  # NumPy takes over a reference to the dtype
+        make = ZEROS if site[plans.IS_ZEROED] != 0 else EMPTY
+        own[ARRAY] = call_numpy(plan, make, (1, address(length), site[plans.SITE_DTYPE], 0))
+        own[DATA] = pointer(own[ARRAY], int64)[ARRAY_DATA] if own[ARRAY] != 0 else 0
+    own[CAPACITY], own[SITE] = length[0] + 1 if own[ARRAY] != 0 else 0, address(site)
+    return own[ARRAY]
+
+
+def release(plan: Any, frame: Any) -> Any:
+    """Let go of a call's buffers."""
+    k = 0
+    while k < plan[plans.BUFFER_COUNT]:
+        buffer = advance(frame, plan[plan[plans.BUFFERS] + k])
+        decref(buffer[ARRAY])
+        buffer[ARRAY] = 0
+        k += 1
+    return 0
+
+
+def box(plan: Any, output: Any, words: Any, base: int, data: int, origin: int) -> Any:
+    """A new reference to the array that some words describe, which starts at `data` in the memory of `base`.
+
+    If the words describe the whole of a new array, `base` itself takes their shape, and so the result owns its data.
+    """
+    rank, item_size, sizes = output[plans.KIND], output[plans.ITEM_SIZE], advance(words, 3)
+    strides, elements, axis = advance(sizes, rank), 1, 0
+    incref(base)
+    if words[2] == 0 and origin == plans.GIVEN:
+        return base
+    if output[plans.IS_COMPLEX] != 0:  # the last axis holds the two parts
+        rank -= 1
+    steps, shape = words_on_stack(rank + 1), words_on_stack(2)
     while axis < rank:
-        strides[axis] = 0 if sizes[axis] == 1 else sizes[rank + axis] * output[plans.ITEM_SIZE]
+        steps[axis], elements = strides[axis] * item_size, elements * sizes[axis]
         axis += 1
-    cls, dtype = pointer(plan[plans.NUMPY], int64)[NDARRAY], output[plans.DTYPE]
-    flags = WRITEABLE * output[plans.IS_WRITABLE]
-    hold(dtype)
-    return call_numpy(plan, NEW_FROM_DESCR, (cls, dtype, rank, address(sizes), address(strides), words[0], flags, 0))
+    array, dtype = pointer(base, int64), output[plans.DTYPE]
+    incref(dtype)
+    if words[2] != 0:
+        cls = pointer(plan[plans.NUMPY], int64)[NDARRAY]
+        flags = array[ARRAY_FLAGS] & WRITEABLE if words[2] > 0 else 0
+        view = call_numpy(plan, NEW_FROM_DESCR, (cls, dtype, rank, address(sizes), address(steps), data, flags, 0))
+        call_numpy(plan, SET_BASE, (view, base))
+        return view
+
+    if array[ARRAY_RANK] & 0xFFFFFFFF == 1:  # it may still be a flat buffer, of floats, with room to spare
+        length = pointer(array[ARRAY_SIZES], int64)
+        has_spare = length[0] > 4 * elements + GROWS_BY_DOUBLING and origin == plans.UNSEEN
+        length[0] = elements + 1 if has_spare else elements  # `resize` moves the memory only if the size changes
+        decref(array[ARRAY_DTYPE])
+        array[ARRAY_DTYPE], pointer(array[ARRAY_STRIDES], int64)[0] = dtype, item_size << output[plans.IS_COMPLEX]
+        if rank != 1 or has_spare:
+            shape[0], shape[1] = address(sizes), rank
+            decref(call_numpy(plan, RESIZE, (base, address(shape), 0, 0)))
+    else:
+        decref(dtype)
+    while axis > 0 and output[plans.IN_C_ORDER] == 0:
+        axis -= 1
+        if sizes[axis] != 1:
+            pointer(array[ARRAY_STRIDES], int64)[axis] = steps[axis]
+        call_numpy(plan, UPDATE_FLAGS, (base, CONTIGUITY))
+    return base
 
 
-def finish(plan: Any, frame: Any, size: int) -> Any:
-    """As `Heap.box`. It lets go of the call's buffers."""
-    arrays, shape, viewed = advance(frame, size), words_on_stack(2), words_on_stack(plan[plans.OUTPUT_COUNT])
-    results, words, k = new_tuple(plan[plans.OUTPUT_COUNT]), advance(frame, plan[plans.EXCHANGE]), 0
-    is_plain = frame[STATUS] == 0
-    while is_plain and k < plan[plans.OUTPUT_COUNT]:
-        output, viewed[k] = advance(plan, plan[plans.OUTPUTS] + OUTPUT_WORDS * k), 0
-        kind = output[plans.KIND]
-        if kind < 0:
-            item = (
-                new_float(words[0])
-                if kind == FLOAT
-                else new_unsigned(words[0])
-                if kind == UNSIGNED
-                else new_signed(words[0])
-            )
-        else:
-            owner, elements, axis = words[1], 1, 0  # a buffer of the frame, or else an argument
-            while axis < kind:
-                elements *= words[3 + axis]
-                axis += 1
-            is_whole = words[2] == 0 and (owner >= size or output[plans.IN_C_ORDER] != 0)
-            if is_whole:
-                is_plain = owner != 0 and (owner >= size or frame[owner + 1] == elements + 1)
-            else:
-                is_plain, earlier = owner != 0 and elements != 0, 0
-                viewed[k] = words[2] if words[2] != 0 else -owner
-                while earlier < k:  # the same view twice must be one object
-                    is_plain &= viewed[earlier] != viewed[k]
-                    earlier += 1
-            item = 0 if not is_plain else arrays[owner] if owner < size else owner
-            hold(item)
-            if is_plain and not is_whole:
-                base, item = item, call_body(plan[plans.NEW_VIEW], plan, words, k)
-                call_numpy(plan, SET_BASE, (item, base))
-            elif is_plain and owner < size and kind != 1:  # the size stays the same, so nothing moves
-                shape[0], shape[1] = address(advance(words, 3)), kind
-                let_go(call_numpy(plan, RESIZE, (item, address(shape), 0, 0)))
-        set_in_tuple(results, k, item)
+def box_outputs(plan: Any, frame: Any) -> Any:
+    """A tuple of the output slots; or 0 if two of them share a buffer or are one view, which Python must sort out."""
+    count, size = plan[plans.OUTPUT_COUNT], plan[SIZE]
+    places, words, k = words_on_stack(count), advance(frame, plan[plans.EXCHANGE]), 0
+    while k < count:
+        kind, earlier = plan[plan[plans.OUTPUTS] + OUTPUT_WORDS * k + plans.KIND], 0
+        places[k] = address(words) if kind >= 0 else 0
+        while kind >= 0 and earlier < k:
+            other = pointer(places[earlier], int64)
+            if places[earlier] != 0 and other[1] == words[1] and (words[1] < size or other[2] == words[2] != 0):
+                return 0
+            earlier += 1
         words = advance(words, 1 if kind < 0 else 3 + 2 * kind)
         k += 1
 
-    buffers, k = 0 if is_plain else new_dict(), 0
-    while k < size:
-        if arrays[k] != 0 and not is_plain:
-            key = new_signed(k)
-            set_in_dict(buffers, key, arrays[k])
-            let_go(key)
-        if arrays[k] != 0:
-            let_go(arrays[k])
+    results, words, k = new_tuple(count), advance(frame, plan[plans.EXCHANGE]), 0
+    while k < count:
+        output = advance(plan, plan[plans.OUTPUTS] + OUTPUT_WORDS * k)
+        kind = output[plans.KIND]
+        if kind == FLOAT:
+            item = new_float(words[0])
+        elif kind < 0:
+            item = new_unsigned(words[0]) if kind == UNSIGNED else new_signed(words[0])
+        elif words[1] == 0:  # a placeholder has no owner
+            item = plan[plans.FALSE]
+            incref(item)
+        else:
+            is_new = words[1] < size  # an owner is a buffer of the frame, or else the address of an argument
+            base, origin = (frame[words[1] + ARRAY], plans.UNSEEN) if is_new else (words[1], plans.GIVEN)
+            item = call_compiled(plan[plans.BOX], (plan, output, words, base, words[0], origin))
+        set_in_tuple(results, k, item)
+        words = advance(words, 1 if kind < 0 else 3 + 2 * kind)
         k += 1
-    if not is_plain:
-        let_go(results)
-        results = new_list(2)
-        set_in_list(results, 0, new_bytes(address(frame), 8 * size))
-        set_in_list(results, 1, buffers)
     return results

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,17 +9,34 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from nbcompiler.backends.cpu import CHECK_FAILED, ERROR, FREE_END, HEAP, NEXT_FREE, RAISED, STOPPED, WANTS_COLLECTING
+from nbcompiler.backends.frame import (
+    ALL_FLAGS,
+    ALLOCATOR,
+    BUFFER_WORDS,
+    CAPACITY,
+    CHECK_FAILED,
+    COLLECT,
+    ERROR,
+    FLAG_READER,
+    FREE_END,
+    HEAP,
+    IS_STALE,
+    NEW_CHUNK,
+    NEW_FLAGS,
+    NEXT_FREE,
+    RAISED,
+    STOPPED,
+    SYNCHRONISE,
+    WANTS_COLLECTING,
+    WORK,
+)
 from nbcompiler.ops.builder import SMALL
-from nbcompiler.runtime.heap import COLLECT, NEW_CHUNK
+from nbcompiler.passes.float_errors import OVERFLOW
 from nbcompiler.runtime.llvm import BYTES, DOUBLE, I32, I64, LLVM, VOID, Site, defines, first
+from nbcompiler.runtime.numpy_api import ARRAY_DATA, ARRAY_SIZES, ARRAY_STRIDES
 
-WORK_BETWEEN_POLLS = 1 << 26
+WORK_BETWEEN_POLLS = 1 << 25
 """In the units of `analysis.costs`: some tens of milliseconds."""
-
-# Fields of NumPy's `PyArrayObject`, in words. They are part of its stable ABI.
-ARRAY_DATA = object.__basicsize__ // ctypes.sizeof(ctypes.c_void_p)
-ARRAY_SIZES, ARRAY_STRIDES = ARRAY_DATA + 2, ARRAY_DATA + 3
 
 
 def _pointer_to(position: int) -> Any:
@@ -69,6 +85,7 @@ def take(site: Site, frame: LLVM, index: LLVM, type_: LLVM) -> LLVM:
 def leave_unless(site: Site, holds: LLVM, status: LLVM, frame: LLVM, start: LLVM, values: LLVM) -> None:
     with site.b.if_then(site.b.not_(holds), likely=False):
         write_words(site, frame, start, site.unpack(4, values))
+        _report_signals(site, frame)
         site.leave(status)
 
 
@@ -116,11 +133,96 @@ def array_stride(site: Site, array: LLVM, axis: LLVM, data: LLVM) -> LLVM:
     return site.b.sdiv(_field(site, _field(site, array, ARRAY_STRIDES), axis), I64(site.types[2].dtype.bitwidth // 8))
 
 
+def _take_float_flags(site: Site, frame: LLVM) -> LLVM:
+    return site.b.zext(site.call_address(site.b.load(site.word(frame, FLAG_READER)), I32), I64)
+
+
+def _collect_float_flags(site: Site, frame: LLVM) -> None:
+    flags = _take_float_flags(site, frame)
+    with site.b.if_then(site.b.icmp_unsigned("!=", flags, I64(0)), likely=False):
+        site.b.atomic_rmw("or", site.word(frame, NEW_FLAGS), flags, "monotonic")
+
+
+@defines(types.int64)
+def take_float_flags(site: Site, frame: LLVM) -> LLVM:
+    """Read and clear this thread's floating-point flags."""
+    return _take_float_flags(site, frame)
+
+
+@defines(types.boolean)
+def has_overflowed(site: Site, frame: LLVM, total: LLVM) -> LLVM:
+    """Whether a sum is not finite, and an overflow may be why."""
+    b = site.b
+    found = cgutils.alloca_once_value(b, I64(0))
+    bits = b.shl(b.bitcast(total, I64), I64(1))  # a comparison of floats could itself raise a flag
+    with b.if_then(b.icmp_unsigned(">=", bits, I64(0x7FF << 53)), likely=False):
+        _collect_float_flags(site, frame)
+        b.store(b.and_(b.load(site.word(frame, NEW_FLAGS)), I64(OVERFLOW)), found)
+    return b.icmp_unsigned("!=", b.load(found), I64(0))
+
+
+@defines()
+def collect_float_flags(site: Site, frame: LLVM) -> None:
+    """Move this thread's floating-point flags into the frame."""
+    _collect_float_flags(site, frame)
+
+
+@defines()
+def note_float_flags(site: Site, frame: LLVM, shift: LLVM) -> None:
+    """Credit the flags that have been raised since the last note to four bits of the frame's word of all flags."""
+    b, new, noted = site.b, site.word(frame, NEW_FLAGS), site.word(frame, ALL_FLAGS)
+    b.store(b.or_(b.load(noted), b.shl(b.or_(_take_float_flags(site, frame), b.load(new)), shift)), noted)
+    b.store(I64(0), new)
+
+
+def _register(site: Site, name: str) -> LLVM:
+    """A word that starts at 0, for the whole function. LLVM keeps it in a register."""
+    function = site.b.function
+    if not hasattr(function, name):
+        with site.b.goto_entry_block():
+            setattr(function, name, site.b.alloca(I64))
+            site.b.store(I64(0), getattr(function, name))
+    return getattr(function, name)
+
+
+@defines()
+def signal(site: Site, holds: LLVM, bit: LLVM) -> None:
+    """Raise a flag in software, with no branch, so that the loop around it can still be vectorised."""
+    b, raised = site.b, _register(site, "signals")
+    b.store(b.or_(b.load(raised), b.select(holds, bit, I64(0))), raised)
+
+
+def _report_signals(site: Site, frame: LLVM) -> None:
+    raised = site.b.load(_register(site, "signals"))
+    with site.b.if_then(site.b.icmp_unsigned("!=", raised, I64(0)), likely=False):
+        site.b.atomic_rmw("or", site.word(frame, ALL_FLAGS), raised, "monotonic")
+
+
+@defines()
+def report_signals(site: Site, frame: LLVM) -> None:
+    _report_signals(site, frame)
+
+
+@defines()
+def report_work(site: Site, frame: LLVM) -> None:
+    """Say how much has been counted since the last poll."""
+    site.b.store(site.b.add(site.b.load(work := site.word(frame, WORK)), site.b.load(_register(site, "work"))), work)
+
+
 @contextmanager
-def _in_python(site: Site) -> Iterator[None]:
+def _with_gil(site: Site) -> Iterator[None]:
     state = site.call("PyGILState_Ensure", I32)
     yield
     site.call("PyGILState_Release", VOID, state)
+
+
+@contextmanager
+def _in_python(site: Site, frame: LLVM) -> Iterator[None]:
+    """Python code may clear the floating-point flags, and may raise some of its own."""
+    _collect_float_flags(site, frame)
+    with _with_gil(site):
+        yield
+    _take_float_flags(site, frame)
 
 
 def _keep_error(site: Site, frame: LLVM) -> None:
@@ -135,16 +237,13 @@ def _stop_all(site: Site, frame: LLVM, reason: int) -> None:
 @contextmanager
 def _now_and_then(site: Site, frame: LLVM, work: LLVM) -> Iterator[None]:
     """Count work, and when there has been enough, let Python handle signals. It does so only on its main thread."""
-    b = site.b
-    if not hasattr(b.function, "work_done"):  # one counter for the whole function, which LLVM keeps in a register
-        with b.goto_entry_block():
-            b.function.work_done = b.alloca(I64)
-            b.store(I64(0), b.function.work_done)
-    done = b.add(b.load(b.function.work_done), site.builtin("smax", work, I64(0)))
-    b.store(done, b.function.work_done)
+    b, counted = site.b, _register(site, "work")
+    done = b.add(b.load(counted), site.builtin("smax", work, I64(0)))
+    b.store(done, counted)
     with b.if_then(b.icmp_unsigned(">", done, I64(WORK_BETWEEN_POLLS)), likely=False):
-        b.store(I64(0), b.function.work_done)
-        with _in_python(site), b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
+        b.store(I64(0), counted)
+        b.store(I64(WORK_BETWEEN_POLLS), site.word(frame, WORK))
+        with _in_python(site, frame), b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
             _keep_error(site, frame)
             _stop_all(site, frame, RAISED)
         yield
@@ -164,11 +263,14 @@ def tick(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
 
 
 @defines()
-def tick_and_share(site: Site, frame: LLVM, work: LLVM, status: LLVM, streams: LLVM) -> None:
-    """As `tick`, and also let other threads draw from the random streams whose locks this call holds."""
+def tick_and_synchronise(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
+    """As `tick`, and also exchange writes with other threads and signal handlers, if the call has a heap for that."""
+    b = site.b
     with _now_and_then(site, frame, work):
         _leave_if_stopped(site, frame, status)
-        _ask_heap(site, frame, status, I64(-1), I64(0), I64(0), callee=streams)
+        with b.if_then(b.icmp_unsigned("!=", b.load(site.word(frame, HEAP)), I64(0))):
+            is_stale = _ask_heap(site, frame, status, I64(SYNCHRONISE), I64(0), I64(0))
+            b.store(b.zext(is_stale, I64), site.word(frame, IS_STALE))
 
 
 def _leave_if_stopped(site: Site, frame: LLVM, status: LLVM) -> None:
@@ -189,29 +291,37 @@ def free_buffer(site: Site, start: LLVM, owners: LLVM) -> LLVM:
     """The first buffer from `start` on that is none of `owners`."""
     held, buffer = site.unpack(1, owners), start
     for owner, _ in held * len(held):
-        buffer = site.b.select(site.b.icmp_signed("==", owner, buffer), site.b.add(buffer, I64(2)), buffer)
+        buffer = site.b.select(site.b.icmp_signed("==", owner, buffer), site.b.add(buffer, I64(BUFFER_WORDS)), buffer)
     return buffer
 
 
-def _ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM, callee: LLVM | int = HEAP) -> None:
-    """Call the Python half of the heap with three integers. It answers in the frame. If it raises, leave."""
-    b = site.b
-    with _in_python(site):
-        call = cgutils.get_or_insert_function(
-            b.module, ir.FunctionType(I64, [I64, BYTES], True), "PyObject_CallFunction"
-        )
-        answer = b.call(
-            call, [b.load(site.word(frame, callee)), site.context.insert_const_string(b.module, "LLL"), *request]
-        )
+def _call_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
+    signature = ir.FunctionType(I64, [I64, BYTES], True)
+    call = cgutils.get_or_insert_function(site.b.module, signature, "PyObject_CallFunction")
+    heap, formats = site.b.load(site.word(frame, HEAP)), site.context.insert_const_string(site.b.module, "LLL")
+    return site.b.call(call, [heap, formats, *request])
+
+
+def _ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM) -> LLVM:
+    """Call the Python half of the heap with three integers, and give the truth of its answer. If it raises, leave."""
+    b, truth = site.b, cgutils.alloca_once(site.b, I32)
+    with _in_python(site, frame):
+        answer = _call_heap(site, frame, *request)
         with b.if_else(failed := b.icmp_unsigned("==", answer, I64(0))) as (refused, given):
             with refused:
                 _keep_error(site, frame)
             with given:
-                with b.if_then(b.icmp_signed(">=", request[0], I64(0))):
-                    b.store(_field(site, answer, ARRAY_DATA), site.word(frame, request[1]))
-                site.call("Py_DecRef", VOID, answer)  # the heap holds it
+                b.store(site.call("PyObject_IsTrue", I32, answer), truth)
+                site.call("Py_DecRef", VOID, answer)
     with b.if_then(failed):
         site.leave(status)
+    return b.icmp_signed("!=", b.load(truth), I32(0))
+
+
+@defines(types.int64)
+def ask_for_array(site: Site, frame: LLVM, number: LLVM, buffer: LLVM, count: LLVM) -> LLVM:
+    """With the GIL held, have the Python half of the heap make what holds a buffer's memory."""
+    return _call_heap(site, frame, number, buffer, count)
 
 
 @defines()
@@ -265,18 +375,41 @@ def collect(site: Site, status: LLVM, checkpoint: LLVM, frame: LLVM, start: LLVM
         _ask_heap(site, frame, status, I64(COLLECT), I64(0), checkpoint)
 
 
+@defines(_pointer_to(4))
+def allocate_kept(site: Site, frame: LLVM, number: LLVM, word: LLVM, count: LLVM, element: LLVM, status: LLVM) -> LLVM:
+    _ask_heap(site, frame, status, number, word, count)
+    return _as_result(site, site.b.load(site.word(frame, word)))
+
+
 def _register_allocator(name: str, zeroed: bool) -> None:
     @defines(_pointer_to(4), name)
-    def allocate(site: Site, frame: LLVM, number: LLVM, buffer: LLVM, count: LLVM, element: LLVM, status: LLVM) -> LLVM:
-        """Use a buffer again if it is large enough, and otherwise ask the heap, in Python, to replace it."""
-        b = site.b
-        data, capacity = site.word(frame, buffer), site.word(frame, b.add(buffer, I64(1)))
+    def allocate(
+        site: Site,
+        frame: LLVM,
+        number: LLVM,
+        buffer: LLVM,
+        count: LLVM,
+        element: LLVM,
+        status: LLVM,
+        exchange: LLVM,
+        live: LLVM,
+    ) -> LLVM:
+        """Use a buffer again if it is large enough, and otherwise have `entry.allocate` replace it."""
+        b, owners = site.b, site.unpack(7, live)
+        data, capacity = site.word(frame, buffer), site.word(frame, b.add(buffer, I64(CAPACITY)))
         with b.if_else(b.icmp_unsigned("<", count, b.load(capacity)), likely=True) as (reused, replaced):
             with reused:
                 if zeroed:
                     cgutils.memset(b, b.inttoptr(b.load(data), BYTES), b.mul(count, _item_size(site)), 0)
             with replaced:
-                _ask_heap(site, frame, status, number, buffer, count)
+                write_words(site, frame, exchange, owners)
+                with _with_gil(site):
+                    allocator = b.load(site.word(frame, ALLOCATOR))
+                    array = site.call_numba(allocator, frame, number, buffer, count, I64(len(owners)))
+                    with b.if_then(failed := b.icmp_unsigned("==", array, I64(0))):
+                        _keep_error(site, frame)
+                with b.if_then(failed):
+                    site.leave(status)
         return _as_result(site, b.load(data))
 
 
@@ -291,7 +424,8 @@ def on_stack(site: Site, element: LLVM) -> LLVM:
 
 @defines(_pointer_to(2))
 def scratch(site: Site, frame: LLVM, count: LLVM, element: LLVM) -> LLVM:
-    memory = site.call("malloc", BYTES, site.b.add(site.b.mul(count, _item_size(site)), I64(1)))
+    size = site.b.mul(site.builtin("umin", count, I64(2**59)), _item_size(site))
+    memory = site.call("malloc", BYTES, site.b.add(size, I64(1)))
     with site.b.if_then(cgutils.is_null(site.b, memory), likely=False):
         _stop_all(site, frame, RAISED)
         site.leave(I64(0))

@@ -16,16 +16,18 @@ from nbcompiler.tasks import Future, fork
 
 Program = Callable[..., Sequence[Any]]
 """Takes a graph's inputs, and gives a sequence of its outputs."""
+Entry = Callable[..., Sequence[Any] | None]
+"""As a `Program`; or it gives None, having done nothing, to leave the work to Python."""
 
 _serial = itertools.count()
 
 
-def load_host(graph: Graph, namespace: dict[str, Any], link: Callable[[Node], Program]) -> Program:
+def load_host(graph: Graph, namespace: dict[str, Any], link: Callable[[Node], Entry]) -> Program:
     lines, objects = generate_host(graph)
     tree, nodes = ast.parse(source_of(lines)), [line.node for line in lines]
-    locate(tree, nodes)
     home = next((node.source.stack()[0] for node in nodes if node and node.source), None)
     file, name = (home.file.name, home.function) if home else ("<nbcompiler>", "<region>")
+    locate(tree, nodes, file)
     make = next(c for c in compile(tree, file, "exec", dont_inherit=True).co_consts if isinstance(c, CodeType))
     linked = [x if not isinstance(x, Node) else _fork if x.kind == "prim::Fork" else link(x) for x in objects]
     program: FunctionType = FunctionType(make, namespace)(*linked)

@@ -1,164 +1,203 @@
-"""A region's machine code, called with slots and giving slots back."""
+"""A region's machine code, and the calls of it that need Python: for objects, variables, random streams or an exit."""
 
 from __future__ import annotations
 
 import ctypes
-import struct
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from nbcompiler.backends import cpu
+from nbcompiler.backends.frame import ALL_FLAGS, COLLECT, ERROR, LAUNCHER, NEW_CHUNK, POOL, STATUS
 from nbcompiler.backends.text import source_of
-from nbcompiler.ir.graph import Node, Value
-from nbcompiler.ir.types import Array, Ref, Scalar
-from nbcompiler.ops.heap import Marshal, references, words_in
-from nbcompiler.ops.regions import published, saved_values
-from nbcompiler.ops.slots import rebuild
+from nbcompiler.ir.graph import Graph, Node
+from nbcompiler.ir.types import Ref, Scalar, Type, leaves
+from nbcompiler.ops.heap import words_in
+from nbcompiler.ops.marshal import Layouts, Marshal, references
+from nbcompiler.ops.regions import counted_loops, resume_points, saved_values
+from nbcompiler.ops.slots import crossing_slots, rebuild
 from nbcompiler.runtime.code import machine_code
 from nbcompiler.runtime.heap import Heap
 from nbcompiler.runtime.numpy_api import routine_of
+from nbcompiler.runtime.plan import Plan
 from nbcompiler.runtime.pool import pool
-from nbcompiler.runtime.shortcut import make_shortcut
 from nbcompiler.runtime.streams import Streams
 from nbcompiler.runtime.tracebacks import raised_at
 
-Outcome = tuple[Node | None, list[Any]]
-"""The output slots; or, if the region stopped early, its checkpoint and the slots of that."""
-
 _restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
-_Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)
 
 
-def _format(value: Value) -> str:
-    kind = value.type.dtype.kind if isinstance(value.type, Scalar) else "i"
-    return {"b": "?7x", "i": "q", "u": "Q", "f": "d"}[kind]
+def has_objects(types: Sequence[Type]) -> bool:
+    return any(isinstance(leaf, Ref) for type_ in types for leaf in leaves(type_))
 
 
 class _Reader:
-    """Reads some values from a place in the frame."""
+    """Reads the slots of some values from a place in the frame."""
 
-    def __init__(self, values: Sequence[Value], word: int) -> None:
-        self.offset, self.types = 8 * word, [value.type for value in values]
-        self.unpack = struct.Struct("=" + "".join(_format(v) * words_in(v.type) for v in values)).unpack_from
+    def __init__(self, types: Sequence[Type], word: int) -> None:
+        self.types, self.places = types, []
+        for slot in crossing_slots(types):
+            self.places.append((word, slot))
+            word += words_in(slot)
 
-    def __call__(self, heap: Heap) -> list[Any]:
-        words, slots, at = self.unpack(heap.frame, self.offset), [], 0
-        for type_ in self.types:
-            start, at = at, at + words_in(type_)
-            slots.append(heap.box(type_, words[start:at]) if isinstance(type_, Array) else words[start])
-        return slots
+    def slots(self, heap: Heap) -> list[Any]:
+        return [heap.read(heap.address + word, slot)[0] for word, slot in self.places]
 
+    def values(self, heap: Heap, objects: Marshal) -> list[Any]:
+        slots = iter(self.slots(heap))
+        return [rebuild(type_, slots, objects) for type_ in self.types]
 
-def published_variables(region: Node) -> dict[Node, object]:
-    fallback, nodes = region.attrs["fallback"], region.subgraph.find("prim::Publish")
-    return {node: published(fallback, node.attrs["point"]).attrs["variable"].key for node in nodes}
+    def references(self, heap: Heap) -> list[tuple[Ref, int]]:
+        slots = iter(self.slots(heap))
+        return [found for type_ in self.types for found in references(type_, slots)]
 
 
 class NativeRegion:
-    @staticmethod
-    def generate(region: Node) -> cpu.RegionProgram:
-        return cpu.generate_region(region.subgraph, published_variables(region))
+    generate = staticmethod(cpu.generate_region)
 
     def __init__(self, region: Node) -> None:
-        graph, program = region.subgraph, self.generate(region)
-        self._graph, self.program = graph, program
-        self.code = machine_code(source_of(program.lines), ("int64*",))
+        graph, self.program = region.subgraph, self.generate(region)
+        self.fallback: Graph = region.attrs["fallback"]
+        self.code = machine_code(source_of(self.program.lines), ("int64*",))
         self.kernels = {
             word: machine_code(source_of(kernel.lines), kernel.parameters, kernel.is_disjoint)
-            for word, kernel in program.kernels.items()
+            for word, kernel in self.program.kernels.items()
         }
-        self._entry = _Entry(self.code.address)
-        self._template = (ctypes.c_int64 * program.size)()
+        self.template = (ctypes.c_int64 * self.program.size)()
         if self.kernels:
-            self._template[cpu.LAUNCHER] = pool().launcher.address
-            self._template[cpu.POOL] = ctypes.addressof(pool().words)
+            self.template[LAUNCHER], self.template[POOL] = pool().launcher.address, ctypes.addressof(pool().words)
         for word, kernel in self.kernels.items():
-            self._template[word] = kernel.address
-        for word, node in program.routines.items():
-            self._template[word], self._template[word + 1] = routine_of(node)
-        self._uses_global_stream = any(node.inputs[0].is_constant for node in graph.find("random::draw"))
+            self.template[word] = kernel.address
+        for word, node in self.program.routines.items():
+            self.template[word], self.template[word + 1] = routine_of(node)
+        self.plan = Plan(region, self.program, self.code.address, self.template)
 
-        self._pack = struct.Struct("=" + "".join(map(_format, graph.inputs))).pack_into
-        self._arrays = [slot for slot, value in enumerate(graph.inputs) if isinstance(value.type, Array)]
-        self._fallback, self._saved = region.attrs["fallback"], dict[int, list[Value]]()
-        self._results = [_Reader(node.inputs, program.exchange) for node in (graph.block.end, *program.checkpoints)]
-        self._publications = {
-            word: (published(region.attrs["fallback"], node.attrs["point"]), _Reader(node.inputs, word))
-            for word, node in program.publications.items()
+        self.layouts = Layouts(list(self.fallback.walk()))
+        self.needs_heap = needs_heap(region)
+        self.uses_global_stream = any(node.inputs[0].is_constant for node in graph.find("random::draw"))
+        self.points = list(resume_points(self.fallback.block))
+        self._readers = {0: _Reader([value.type for value in self.fallback.outputs], self.program.exchange)}
+        sites = {word: self.points[node.attrs["point"]] for word, node in self.program.publications.items()}
+        self.publications = {
+            word: (site.attrs["variable"], _Reader([site.inputs[0].type], word)) for word, site in sites.items()
         }
 
-    def begin(self) -> Marshal:
-        """A frame and a heap for one call."""
-        heap = self.new_heap(type(self._template).from_buffer_copy(self._template))
-        return Marshal(heap, heap.copied)
+    def reader(self, status: int) -> _Reader:
+        """For the outputs; or for a checkpoint's values, and then how many items each of its loops has taken."""
+        if status not in self._readers:
+            checkpoint = self.program.checkpoints[status - 1]
+            types = [value.type for value in saved_values(self.fallback, checkpoint)]
+            types += [Scalar(int) for _ in counted_loops(self.points[checkpoint.attrs["resume"]])]
+            self._readers[status] = _Reader(types, self.program.exchange)
+        return self._readers[status]
 
     def new_heap(self, frame: Any) -> Heap:
-        return Heap(self.program, frame, self.roots)
+        return Heap(self.program, self.plan, frame)
 
-    def run(self, objects: Marshal, slots: Sequence[Any]) -> Outcome:
-        heap: Heap = objects.memory  # type: ignore[assignment]
-        frame, words = heap.frame, list(slots)
-        frame[cpu.HEAP] = id(heap)
-        for slot in self._arrays:
-            words[slot] = owner = id(slots[slot])
-            heap.given[owner] = slots[slot]
-        self._pack(frame, 8 * cpu.FIRST_INPUT, *words)
-        streams = self._streams(objects, frame) if self.program.streams else None
+    def before_running(self, heap: Heap, slots: Sequence[Any]) -> None:
+        """The objects have been copied in."""
+
+    def serve(self, call: NativeCall, request: int, word: int, count: int) -> Any:
+        """Answer a request of native code."""
+        if request >= 0:
+            return call.heap.allocate(request, word, count)
+        if request == NEW_CHUNK:
+            return call.heap.add_chunk(count)
+        return call.collect(count) if request == COLLECT else call.synchronise()
+
+
+def needs_heap(region: Node) -> bool:
+    """Whether every call of a region needs Python's help."""
+    fallback: Graph = region.attrs["fallback"]
+    kinds = {node.kind for node in region.subgraph.walk()}
+    if any(kind.startswith("heap::") for kind in kinds) or kinds & {"prim::Publish", "random::draw"}:
+        return True
+    return has_objects([value.type for value in (*fallback.inputs, *fallback.outputs)])
+
+
+class NativeCall:
+    """One call of a region. It must be closed, since its frame owns the buffers."""
+
+    def __init__(self, native: NativeRegion, frame: bytes | None = None, slots: Sequence[Any] = ()) -> None:
+        """With a frame and slots, it takes over a call that has run without Python."""
+        self.native = native
+        self.frame = type(native.template).from_buffer_copy(frame or native.template)
+        self.heap = native.new_heap(self.frame)
+        self.heap.given.update((id(slot), slot) for slot in slots)
+        self.objects = Marshal(self.heap, native.layouts)
+        self.streams: Streams | None = None
+        self.is_stale: Callable[[], bool] = bool
+        self.has_shown_writes = False
+
+    def run(self, slots: Sequence[Any], before: Callable[[], object] = bool) -> bool:
+        """Gives False, having run nothing, if arrays overlap that must not. `before` is called with the streams locked."""
+        native = self.native
+        self.heap.given.update((id(slot), slot) for slot in slots)
+        native.before_running(self.heap, slots)
+        if native.program.streams:
+            global_word = self.heap.address + native.program.streams if native.uses_global_stream else None
+            self.streams = Streams(self.objects, global_word)
         try:
-            if streams:
-                streams.take()
-            self._entry(frame, frame, frame)  # the first is where Numba puts the result
-        finally:  # a signal that came after the last poll is raised right here
-            if streams:
-                streams.give_back()
+            if self.streams:
+                self.streams.take()
+            before()
+            has_run: bool = native.plan.enter(partial(native.serve, self), 8 * self.heap.address, *slots)
+        except BaseException:  # a signal that came after the last poll is raised right here
+            self.write_back()
+            raise
+        finally:
+            if self.streams:
+                self.streams.give_back()
+        return has_run
+
+    @property
+    def status(self) -> int:
+        return int(self.frame[STATUS])
+
+    @property
+    def float_flags(self) -> int:
+        return int(self.frame[ALL_FLAGS])
+
+    def write_back(self, is_final: bool = True) -> None:
+        self.objects.write_back(is_final)
+        for word in self.native.program.latest:
+            if self.frame[word]:
+                variable, reader = self.native.publications[self.frame[word]]
+                if is_final or not has_objects(reader.types):
+                    variable.set(*reader.values(self.heap, self.objects))
+                    self.frame[word] = 0
+
+    def synchronise(self) -> bool:
+        """Show other threads what has been written, and take in what they have. Gives whether the region must leave."""
+        self.has_shown_writes = True
+        if self.streams:
+            self.streams.share()
+        self.write_back(is_final=False)
+        return not self.objects.refresh() or self.is_stale()
+
+    def collect(self, checkpoint: int) -> None:
+        heap, marked = self.heap, set[int]()
+        latest = (self.native.publications[self.frame[word]] for word in self.native.program.latest if self.frame[word])
+        heap.marked = marked
+        try:
+            readers = self.native.reader(checkpoint), *(reader for _, reader in latest)
+            blocks = self.objects.reachable([root for reader in readers for root in reader.references(heap)])
+        finally:
             heap.marked = None
-            objects.write_back()
-            for site, own in self._published(heap) if self._publications else ():
-                site.attrs["variable"].set(rebuild(site.inputs[0].type, iter(own), objects))
-        return self._outcome(heap)
+        heap.sweep(blocks, marked)
 
-    def _streams(self, objects: Marshal, frame: Any) -> Streams:
-        global_word = ctypes.addressof(frame) // 8 + self.program.streams + 1
-        streams = Streams(objects, global_word if self._uses_global_stream else None)
-        frame[self.program.streams] = id(streams)
-        return streams
+    def results(self) -> list[Any]:
+        """The outputs, or the values of the checkpoint. If the region ended in an exception, that is raised."""
+        if self.status < 0:
+            raise raised_at(self._error(), self.native.program.failures[-self.status - 1].source)
+        return self.native.reader(self.status).values(self.heap, self.objects)
 
-    def shortcut(self) -> Callable[..., Any] | None:
-        if self.program.streams:
-            return None  # only Python can take their locks
-        return make_shortcut(self._graph, self.program, self.code.address, self._template)
-
-    def take_over(self, objects: Marshal, slots: Sequence[Any], frame: bytes, buffers: dict[int, Any]) -> Outcome:
-        """End a call that the shortcut began."""
-        heap: Heap = objects.memory  # type: ignore[assignment]
-        ctypes.memmove(heap.frame, frame, len(frame))
-        heap.buffers, heap.given = buffers, {id(slots[slot]): slots[slot] for slot in self._arrays}
-        return self._outcome(heap)
-
-    def _outcome(self, heap: Heap) -> Outcome:
-        frame = heap.frame
-        status = frame[cpu.STATUS]
-        if status < 0:
-            raise raised_at(self._error(frame), self.program.failures[-status - 1].source)
-        return self.program.checkpoints[status - 1] if status else None, self._results[status](heap)
-
-    def _published(self, heap: Heap) -> list[tuple[Node, list[Any]]]:
-        latest = (self._publications[heap.frame[word]] for word in self.program.latest if heap.frame[word])
-        return [(site, read(heap)) for site, read in latest]
-
-    def roots(self, heap: Heap, checkpoint: int) -> list[tuple[Ref, int]]:
-        if checkpoint not in self._saved:
-            self._saved[checkpoint] = saved_values(self._fallback, self.program.checkpoints[checkpoint - 1])
-        slots = iter(self._results[checkpoint](heap))
-        roots = [root for value in self._saved[checkpoint] for root in references(value.type, slots)]
-        return roots + [
-            root for site, own in self._published(heap) for root in references(site.inputs[0].type, iter(own))
-        ]
-
-    @staticmethod
-    def _error(frame: Any) -> BaseException:
+    def _error(self) -> BaseException:
         try:
-            _restore_error(*frame[cpu.ERROR : cpu.ERROR + 3])
+            _restore_error(*self.frame[ERROR : ERROR + 3])
         except BaseException as error:
             return error.with_traceback(None)
         return MemoryError("there is no memory for a kernel's scratch space")
+
+    def close(self) -> None:
+        self.heap.close()

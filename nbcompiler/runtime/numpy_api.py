@@ -11,9 +11,15 @@ from nbcompiler.ir.graph import Node
 from nbcompiler.ops.arrays import dtype_of, gufunc_named
 from nbcompiler.ops.draws import address_for, capsule_pointer
 
+# Fields of NumPy's `PyArrayObject`, in words. They are part of its stable ABI.
+ARRAY_DATA = object.__basicsize__ // ctypes.sizeof(ctypes.c_void_p)
+ARRAY_RANK, ARRAY_SIZES, ARRAY_STRIDES, _, ARRAY_DTYPE, ARRAY_FLAGS = range(ARRAY_DATA + 1, ARRAY_DATA + 7)
+
 _POINTERS = ctypes.POINTER(ctypes.c_void_p)
 GET_ARR_FUNCS = 365
 """The place of `_PyDataType_GetArrFuncs` among NumPy's functions on arrays."""
+GET_FLOAT_FLAGS = 28
+"""The place of `PyUFunc_getfperr` among its functions on ufuncs."""
 
 
 class _Ufunc(ctypes.Structure):
@@ -59,3 +65,9 @@ def array_functions() -> int:
     """Where NumPy's table of functions on arrays is."""
     table = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
     return int(capsule_pointer(table, None))
+
+
+def float_flags_function() -> int:
+    """`PyUFunc_getfperr`, which reads and clears the calling thread's floating-point flags, and needs no GIL."""
+    table = capsule_pointer(np._core._multiarray_umath._UFUNC_API, None)  # type: ignore[attr-defined]
+    return int(ctypes.cast(table, _POINTERS)[GET_FLOAT_FLAGS])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,45 @@ for _name in ("add", "sub", "mul"):
     _register_integer_op(_name, f"s{_name}_with_overflow")
 
 
+def _register_wrap_test(name: str) -> None:
+    @defines(types.boolean, f"{name}_wraps")
+    def wraps(site: Site, x: LLVM, y: LLVM) -> LLVM:
+        """For integers of any type. Plain logic can be vectorised, which LLVM's own tests cannot."""
+        b, is_signed = site.b, _is_signed(site)
+        if name == "mul" and x.type.width == 64:
+            return b.extract_value((b.smul_with_overflow if is_signed else b.umul_with_overflow)(x, y), 1)
+        result = getattr(b, name)(x, y)
+        if name == "mul":
+            wide = partial(b.sext if is_signed else b.zext, typ=ir.IntType(2 * x.type.width))
+            return b.icmp_unsigned("!=", b.mul(wide(x), wide(y)), wide(result))
+        if not is_signed:
+            return b.icmp_unsigned("<", *((result, x) if name == "add" else (x, y)))
+        return b.icmp_signed("<", b.and_(b.xor(x, result), b.xor(y, result if name == "add" else x)), x.type(0))
+
+
+for _name in ("add", "sub", "mul"):
+    _register_wrap_test(_name)
+
+
+@defines(first)
+def saturating_mul(site: Site, x: LLVM, y: LLVM) -> LLVM:
+    """For sizes. A product past 2**62 is 2**62, which is more than can be allocated, and is safe to add to."""
+    b, limit = site.b, I64(2**62)
+    product, overflows = (b.extract_value(b.umul_with_overflow(x, y), part) for part in (0, 1))
+    return b.select(b.or_(overflows, b.icmp_unsigned(">", product, limit)), limit, product)
+
+
 @defines(lambda arguments: arguments[1])
 def select(site: Site, test: LLVM, yes: LLVM, no: LLVM) -> LLVM:
     return site.b.select(test, yes, no)
+
+
+@defines(first)
+def opaque(site: Site, x: LLVM) -> LLVM:
+    """The same integer, of which LLVM knows nothing. It costs no instruction."""
+    frozen = ir.Instruction(site.b.block, x.type, "freeze", [x])
+    site.b._insert(frozen)
+    return frozen
 
 
 @defines(types.boolean)
@@ -74,6 +111,11 @@ def invert(site: Site, x: LLVM) -> LLVM:
 @defines(first)
 def absolute(site: Site, x: LLVM) -> LLVM:
     return site.builtin("fabs", x) if _is_float(x) else site.builtin("abs", x, I1(0))
+
+
+@defines(first)
+def fma(site: Site, x: LLVM, y: LLVM, z: LLVM) -> LLVM:
+    return site.builtin("fma", x, y, z)
 
 
 def _keeping_nan(site: Site, wins: LLVM, x: LLVM, y: LLVM) -> LLVM:

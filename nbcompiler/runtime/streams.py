@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ops.draws import bit_generator_of, bitgen_address
-from nbcompiler.ops.heap import Marshal
+from nbcompiler.ops.marshal import Marshal
+from nbcompiler.ops.typeof import GLOBAL_STATE
 
 SECONDS_FOR_OTHERS = 1e-4
 """Python's locks are not fair. This is long enough for a thread that waits for one to wake up."""
@@ -47,8 +48,17 @@ class Streams:
         releases, self.held = map(_release, self.held), []
         list(releases)
 
-    def __call__(self, *_: int) -> None:
-        """Called by native code, to give other threads a turn."""
+    def states(self) -> dict[np.random.BitGenerator | np.random.RandomState, Any]:
+        """Where each stream is now. `np.random` keeps a spare normal number outside its bit generator."""
+        return {
+            (GLOBAL_STATE if generator is None else generator.bit_generator): (
+                GLOBAL_STATE.get_state(legacy=False) if generator is None else generator.bit_generator.state
+            )
+            for generator in self.words.values()
+        }
+
+    def share(self) -> None:
+        """Give other threads a chance to draw."""
         self.give_back()
         time.sleep(SECONDS_FOR_OTHERS)
         self.take()

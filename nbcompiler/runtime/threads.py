@@ -16,8 +16,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 
-from nbcompiler.backends.cpu import CHECK_FAILED, LAUNCHER, POOL, STOPPED
-from nbcompiler.runtime.frames import address, advance, from_word, note_work, pointer, write_words
+from nbcompiler.backends.frame import CHECK_FAILED, LAUNCHER, POOL, STOPPED
+from nbcompiler.runtime.frames import address, advance, collect_float_flags, from_word, note_work, pointer, write_words
 from nbcompiler.runtime.llvm import I32, I64, LLVM, VOID, Site, defines
 from nbcompiler.runtime.pool import (
     ACTIVE,
@@ -154,6 +154,7 @@ def serve(pool: Any, thread: int) -> int:
                 turn += 1
             else:
                 call_entry(pool[KERNEL], pool[ARGUMENTS], start, minimum(start + pool[CHUNK], share[END]))
+                collect_float_flags(pointer(pool[FRAME], int64))
         atomic_add(pool, ACTIVE, -1)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import re
+import sys
 from types import CodeType, FrameType, TracebackType
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -17,14 +18,17 @@ E = TypeVar("E", bound=BaseException)
 
 HOST_NODES: WeakKeyDictionary[CodeType, list[Node | None]] = WeakKeyDictionary()
 """For each host program, the node of each generated line."""
+ENTERS_STATEMENTS = "__enters_statements__"
+"""A global of the generated functions through which the user's code enters a compiled stretch of itself."""
 
 
-def locate(tree: ast.AST, nodes: list[Node | None]) -> None:
+def locate(tree: ast.AST, nodes: list[Node | None], file: str) -> None:
     """Put generated code on the user's lines, for warnings. Its column then says which generated line it was."""
     for syntax in ast.walk(tree):
         if isinstance(syntax, ast.stmt | ast.expr | ast.arg | ast.keyword):
             number, node = syntax.lineno - 1, nodes[syntax.lineno - 1]
-            syntax.lineno = node.source.stack()[0].line if node and node.source else 1
+            stack = node.source.stack() if node and node.source else []
+            syntax.lineno = next((frame.line for frame in reversed(stack) if frame.file.name == file), 1)
             syntax.end_lineno, syntax.col_offset, syntax.end_col_offset = syntax.lineno, number, number
 
 
@@ -67,22 +71,49 @@ def _is_ours(frame: FrameType) -> bool:
     return any(str(file).startswith(PACKAGE) for file in (frame.f_code.co_filename, frame.f_globals.get("__file__")))
 
 
-def tidy(error: BaseException) -> None:
-    """Replace the host's frames with the user's, and drop the compiler's."""
+def node_running_in(frame: FrameType, instruction: int | None = None) -> Node | None:
+    """The node at which a host program's frame stands. None for any other frame."""
+    if frame.f_code not in HOST_NODES:
+        return None
+    position = (frame.f_lasti if instruction is None else instruction) // 2
+    _, _, column, _ = next(itertools.islice(frame.f_code.co_positions(), position, None))
+    return HOST_NODES[frame.f_code][column or 0]
+
+
+def tidy(error: BaseException | None = None) -> None:
+    """Replace the host's frames with the user's, and drop the compiler's. By default, for the exception in flight.
+
+    A frame that has called a compiled stretch of its own statements gives way to the frame that is made for the line
+    at fault, if there is one.
+    """
+    error = error or sys.exception()
+    assert error is not None
     entries, entry = list[TracebackType](), error.__traceback__
+    caller: int | None = None  # the place of such a frame
     unnamed: tuple[int, SourceRange] | None = None  # a region that has not yet named a line, and its place
     while entry is not None:
-        code = entry.tb_frame.f_code
-        if code in HOST_NODES:
-            _, _, column, _ = next(itertools.islice(code.co_positions(), entry.tb_lasti // 2, None))
-            node = HOST_NODES[code][column or 0]
-            unnamed = (len(entries), node.source) if node and node.source and node.kind == "prim::Region" else None
-            if node and node.source and node.kind != "prim::Region":  # a region names its own line, as a snippet does
-                entries += map(_frame_at, node.source.stack()[: -1 if "code" in node.attrs else None])
-        elif not _is_ours(entry.tb_frame):
-            entries.append(entry)
-            unnamed = None if entry.tb_frame.f_globals.get("__name__") == "__main__" else unnamed
+        frame, made = entry.tb_frame, []
+        if node := node_running_in(frame, entry.tb_lasti):
+            unnamed = (len(entries), node.source) if node.source and node.kind == "prim::Region" else None
+            if node.source and node.kind != "prim::Region":  # a region names its own line, as a snippet does
+                made = [_frame_at(place) for place in node.source.stack()[: -1 if "code" in node.attrs else None]]
+        elif _is_ours(frame):
+            caller = len(entries) - 1 if entries and frame.f_globals.get(ENTERS_STATEMENTS) else caller
+        elif frame.f_code not in HOST_NODES:
+            made = [entry]
+            unnamed = None if frame.f_globals.get("__name__") == "__main__" else unnamed
+        if made and caller is not None:
+            if _place_of(made[0]) == _place_of(entries[caller]):
+                del entries[caller]
+            caller = None
+        entries += made
         entry = entry.tb_next
-    if unnamed and isinstance(error, KeyboardInterrupt):  # it came while the region was being compiled or entered
+    if isinstance(error, KeyboardInterrupt) and caller is not None:  # it came during a compilation or an entry
+        del entries[caller + 1 :]
+    elif isinstance(error, KeyboardInterrupt) and unnamed:
         entries[unnamed[0] :] = map(_frame_at, unnamed[1].stack())
     BaseException.with_traceback(error, _linked(entries))  # its class may forbid setting attributes
+
+
+def _place_of(entry: TracebackType) -> tuple[str, str]:
+    return entry.tb_frame.f_code.co_filename, entry.tb_frame.f_code.co_name

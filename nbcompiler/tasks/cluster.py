@@ -62,7 +62,7 @@ def mismatch(fn: Any, count: int, keywords: Sequence[str]) -> str | None:
     if not callable(fn):
         return f"rpc_async() takes a function to call, not {type(fn).__name__}"
     try:
-        signature = inspect.signature(fn, follow_wrapped=hasattr(fn, "py_func"))
+        signature = inspect.signature(fn, follow_wrapped=False)
     except ValueError:  # some built-ins have none
         return None
     try:

@@ -10,7 +10,7 @@ from typing import Any
 from nbcompiler.frontend.unit import code_objects, file_of
 from nbcompiler.ir.source import SourceFile
 from nbcompiler.ops.classes import INSTALLED, PACKAGE, is_users_class
-from nbcompiler.ops.typeof import Scripted
+from nbcompiler.ops.scripted import original
 from nbcompiler.ops.variables import read_cell
 
 Sources = dict[Hashable, SourceFile]
@@ -20,7 +20,7 @@ def is_users_definition(value: Any) -> bool:
     """Whether a value is a function or a class, and no library's."""
     if type(value) is FunctionType:
         return not value.__code__.co_filename.startswith((*INSTALLED, PACKAGE))
-    return issubclass(type(value), Scripted) or (issubclass(type(value), type) and is_users_class(value))
+    return issubclass(type(value), type) and is_users_class(value)
 
 
 def sources_of(*roots: Any) -> Sources:
@@ -52,9 +52,9 @@ def _reachable(roots: tuple[Any, ...]) -> Iterator[FunctionType]:
     pending, seen = list(roots), dict[int, Any]()
     while pending:
         value = pending.pop()
-        if type(value) is FunctionType and not is_users_definition(value):
+        if type(value) is FunctionType and not is_users_definition(value) and original(value) is value:
             continue
-        value = value.py_func if issubclass(type(value), Scripted) else value
+        value = original(value)
         if id(value) not in seen:
             seen[id(value)] = value
             pending += _leads_to(value)

@@ -17,7 +17,7 @@ import pytest
 from nbcompiler.backends.mlir.program import entry_name
 from nbcompiler.ir import parse
 from nbcompiler.ir.literals import DTYPES
-from nbcompiler.ops.heap import ListMemory, Marshal
+from nbcompiler.ops.marshal import ListMemory, Marshal
 from nbcompiler.ops.slots import flatten_all, rebuild, slot_types
 
 OPT, TRANSLATE = "mlir-opt-22", "mlir-translate-22"

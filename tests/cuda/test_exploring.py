@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import nbcompiler
+from nbcompiler.ops.scripted import script_of
 from nbcompiler.runtime.cuda.device import what_is_missing
 from tests.cuda.programs import PROGRAMS
 
@@ -47,7 +48,7 @@ def test_a_cell_says_what_stays_on_the_cpu(auditor, capsys):
 
 def test_a_pickled_function_keeps_its_device():
     function = pickle.loads(pytest.importorskip("cloudpickle").dumps(SOFTMAX.compiled()))
-    assert isinstance(function, nbcompiler.ScriptFunction) and function.context.device == "cuda"
+    assert isinstance(function, nbcompiler.ScriptFunction) and script_of(function).context.device == "cuda"
 
 
 def test_tasks_see_what_kernels_wrote(auditor):

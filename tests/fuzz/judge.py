@@ -14,7 +14,8 @@ import nbcompiler
 from nbcompiler import pipeline
 from nbcompiler.cell import Cell, source_file
 from nbcompiler.compiling import compiling
-from nbcompiler.dispatch import Context, Dispatcher
+from nbcompiler.dispatch.context import Context
+from nbcompiler.dispatch.dispatcher import Dispatcher
 from nbcompiler.frontend.emit import emit
 from nbcompiler.frontend.unit import unit_of
 from nbcompiler.ir.graph import Graph
@@ -92,7 +93,9 @@ def _changed_stages(function, arguments):
     arrays = [argument for argument in arguments if isinstance(argument, np.ndarray)]
     overlap = any(itertools.starmap(np.may_share_memory, itertools.combinations(arrays, 2)))
     # Code for arrays that are apart would leave all the work on these to its fallback.
-    call = Dispatcher(graph, Context({}), function=function, shared=overlap).describe(arguments)
+    dispatcher = Dispatcher(graph, Context({}), function)
+    dispatcher.shared = overlap
+    call = dispatcher.describe(arguments)
     steps = pipeline.run_passes(graph, (*pipeline.FRONT_END, *pipeline.AFTER_FRONT_END), call)
     step, contents = pipeline.EMIT, None
     while step:

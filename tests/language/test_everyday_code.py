@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from tests.graphs import worst_placement
+from tests.graphs import dispatcher_of, worst_placement
 from tests.oracle import check, compiled
 
 IMAGE = np.arange(36, dtype=np.uint8).reshape(4, 3, 3)
@@ -88,7 +88,7 @@ DECAY = """
 def test_a_dict_of_options_and_a_global_list_are_read_in_a_native_loop():
     options = {"steps": 4, "rate": 0.5, "offset": np.ones(4), "name": "decay"}
     function = check(DECAY, (np.arange(4.0), options), (np.arange(4.0), options | {"rate": 0.1}), stages=True)
-    assert function.dispatcher.compilations == 1
+    assert dispatcher_of(function).compilations == 1
     function.__globals__["WEIGHTS"][0] = 0.0
     assert function(np.ones(4), options).tolist() == [2.0, 1.375, 1.375, 1.375]
 

@@ -15,6 +15,7 @@ from nbcompiler.ir.sizes import Size
 from nbcompiler.ops import interpreter
 from nbcompiler.ops.typeof import type_of
 from nbcompiler.passes.predict import type_at_use
+from tests.graphs import dispatcher_of
 from tests.library.operands import NAMES, operand
 from tests.oracle import difference, observe
 
@@ -53,7 +54,7 @@ class Row:
 
     def compile(self, variant):
         """The graph once it has types, and once it is decomposed."""
-        dispatcher = self.function.dispatcher
+        dispatcher = dispatcher_of(self.function)
         graph, call = dispatcher.graph.copy(), dispatcher.describe(self.arguments(variant))
         for step, _ in pipeline.run_passes(graph, STEPS, call):
             if step.name == "name sizes":
@@ -61,21 +62,20 @@ class Row:
             if step.name == "decompose":
                 return graph, inferred
 
-    def check(self, variant, run, may_be_c=False):
+    def check(self, variant, run, warns=True):
         want, wanted = self.outcome(self.function.py_func, variant)
         got, given = self.outcome(run, variant)
-        assert (problem := difference(want, got, slack=4)) is None, problem
+        assert (problem := difference(want, got, slack=4, warns=warns)) is None, problem
         for theirs, ours in zip(arrays_in(wanted), arrays_in(given)):
-            if not (may_be_c and ours.flags.c_contiguous):
-                assert layout(ours) == layout(theirs), f"the layout is {layout(ours)}, not {layout(theirs)}"
+            assert layout(ours) == layout(theirs), f"the layout is {layout(ours)}, not {layout(theirs)}"
         return wanted
 
-    def check_decomposed(self, variant, may_be_c=False):
+    def check_decomposed(self, variant):
         """Gives the placement and the inferred type, or None if NumPy raises. A failed guard counts as Python."""
         graph, (*given, inferred) = self.compile(variant)
         graph.lint()
         with mock.patch.object(interpreter, "Continuation", wraps=interpreter.Continuation) as finish:
-            wanted = self.check(variant, lambda *arguments: interpreter.interpret(graph, arguments)[0], may_be_c)
+            wanted = self.check(variant, lambda *arguments: interpreter.interpret(graph, arguments)[0], warns=False)
         kinds = {node.kind for node in graph.walk()}
         if not wanted or finish.called or "prim::PythonOp" in kinds:
             return ("python", inferred) if wanted else None

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import nbcompiler
-from nbcompiler import dispatch
+from nbcompiler.dispatch import runner
 from nbcompiler.library import draws
 from nbcompiler.ops.interpreter import interpret
+from tests.graphs import dispatcher_of
 from tests.library import table
 from tests.oracle import PRELUDE, check, compiled, difference, observe, plain
 from tests.processes import output_of
@@ -67,7 +68,7 @@ def check_exactly(source, *calls, **options):
 def test_every_draw_gives_numpys_bits(rows):
     source = f"def f(rng, n, h, e, v):\n    for _ in range(301):\n        last = {', '.join(rows)}\n    return last"
     rest = 2, 0.5, np.float32(0.1), np.arange(7.0)
-    with mock.patch.object(dispatch, "Continuation", side_effect=AssertionError("a guard failed")):
+    with mock.patch.object(runner, "Continuation", side_effect=AssertionError("a guard failed")):
         check_exactly(source, *(seeded(*rest, bits=bits) for bits in (np.random.PCG64, np.random.MT19937)))
 
 
@@ -143,7 +144,7 @@ TAKE_TWO = ("uniform", "normal", "laplace", "logistic", "gumbel")
 )
 def test_parameters_at_the_edge_have_numpys_outcome(call):
     function = compiled(f"def f(rng, a, b, k):\n    for _ in range(2):\n        x = {call}\n    return x")
-    graph = function.dispatcher.variant_for(seeded(1.0, 1.0, 1)()).graph
+    graph = dispatcher_of(function).variant_for(seeded(1.0, 1.0, 1)()).graph
     assert graph.find("prim::Region")[0].subgraph.find("random::draw")
     for k, a in enumerate(EDGES, -1):
         arguments = seeded(a, -a if k > 4 else 0.0, k)
@@ -200,7 +201,7 @@ def test_a_missing_attribute_raises_though_nothing_uses_it(owner):
 
 
 def test_the_global_stream_may_be_seeded_or_replaced_between_calls():
-    function = check_exactly(WALK, *[seeded(3)] * 40)  # more often than it takes to make a shortcut
+    function = check_exactly(WALK, *[seeded(3)] * 40)
 
     def replaced():
         np.random.set_bit_generator(np.random.Philox(1))

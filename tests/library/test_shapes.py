@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nbcompiler.ir.sizes import Size
+from tests.graphs import dispatcher_of
 from tests.library.harness import row
 from tests.library.operands import Variant
 from tests.oracle import check, compiled
@@ -116,4 +117,4 @@ def test_a_view_that_overlaps_itself_is_as_writable_as_numpys():
 def test_the_code_after_a_shape_is_assigned_has_the_new_type():
     source = "def f(x):\n    x.shape = 2, -1\n    return x.sum(1)"
     function = check(source, (np.arange(6.0),), (np.arange(5.0),), placement="library", stages=True)
-    assert not any(runner.others.variants for runner in function.dispatcher.variants[0].regions.values())
+    assert not any(runner.others.variants for runner in dispatcher_of(function).variants[0].regions.values())

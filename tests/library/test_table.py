@@ -11,11 +11,11 @@ import pytest
 
 import nbcompiler
 from nbcompiler.ops.interpreter import interpret
+from tests.graphs import dispatcher_of
 from tests.library import table
 from tests.library.harness import row
 from tests.library.operands import USUAL, VARIANTS
 
-MAY_BE_C = {*table.GATHERS_AND_PRODUCTS, *table.MATRIX_PRODUCTS}
 IS_WHOLE = bool(os.environ.get("NBCOMPILER_WHOLE_TABLE"))
 
 
@@ -28,7 +28,7 @@ def sweep(case, variants, placement):
     usual = None
     for variant in variants:
         try:
-            seen = case.check_decomposed(variant, case.text in MAY_BE_C)
+            seen = case.check_decomposed(variant)
             if seen and usual is None:
                 usual = variant
                 assert variant in USUAL and seen[0] == placement, f"it runs as {seen[0]}"
@@ -76,7 +76,7 @@ def compiled_cases():
 def test_a_row_as_machine_code(text, in_loop, variants):
     case = row(text, in_loop)
     for variant in variants:
-        case.check(variant, case.function, text in MAY_BE_C)
+        case.check(variant, case.function)
 
 
 @pytest.mark.parametrize("text", random.Random(1).sample(table.NATIVE, len(table.NATIVE) if IS_WHOLE else 60))
@@ -84,6 +84,6 @@ def test_a_row_as_kernels_for_a_gpu(text):
     """On the reference interpreter. `tests/cuda` runs the kernels' source."""
     case, variant = row(text), random.Random(text).choice(VARIANTS)
     function = nbcompiler.script(case.function, device="cuda")
-    graph = function.dispatcher.variant_for(case.arguments(variant)).graph
+    graph = dispatcher_of(function).variant_for(case.arguments(variant)).graph
     graph.lint()
-    case.check(variant, lambda *arguments: interpret(graph, arguments)[0], text in MAY_BE_C)
+    case.check(variant, lambda *arguments: interpret(graph, arguments)[0], warns=False)

@@ -66,8 +66,8 @@ def test_a_slow_compilation_says_what_it_is_doing_until_it_is_done(kernel):
     kernel.run("%%script\ndef slow(x):\n    return x * 7")
     kernel.displayed.clear()
     cell = """if True:
-        import time, unittest.mock, nbcompiler.dispatch as dispatch
-        with unittest.mock.patch.object(dispatch, "kind_of", lambda region: time.sleep(2) or dispatch.NativeRegion):
+        import time, unittest.mock, nbcompiler.dispatch.runner as runner
+        with unittest.mock.patch.object(runner, "kind_of", lambda region: time.sleep(2) or runner.NativeRegion):
             slow(np.ones(3))
     """
     assert kernel.run(cell) == {}

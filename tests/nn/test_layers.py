@@ -8,7 +8,7 @@ import pytest
 from nbcompiler import nn
 from nbcompiler.ir.sizes import Size
 from nbcompiler.ir.types import Array
-from tests.graphs import worst_placement
+from tests.graphs import dispatcher_of, worst_placement
 from tests.nn.cases import CASES, label, operands, source
 from tests.oracle import check, compiled
 
@@ -85,7 +85,7 @@ def test_a_network_compiles_strictly_with_no_unknown_shape(text, item, weights):
     for batch in (2, 3, 7):
         x = normal((batch, *item))
         np.testing.assert_allclose(function(x, *weights), function.py_func(x, *weights), 1e-11, 1e-11)
-    (variant,) = function.dispatcher.variants
+    (variant,) = dispatcher_of(function).variants
     assert not any(runner.others.variants or runner.continuations for runner in variant.regions.values())
 
     typed = next(stage.graph for stage in function.stages(x, *weights) if stage.name == "name sizes")

@@ -14,8 +14,8 @@ import pytest
 import nbcompiler
 from nbcompiler import ClusterError, CompileError, rpc_async, wait
 from nbcompiler.cell import Cell, source_file
-from nbcompiler.dispatch import Context
-from tests.graphs import assert_sound, worst_placement
+from nbcompiler.dispatch.context import Context
+from tests.graphs import assert_sound, dispatcher_of, worst_placement
 from tests.oracle import plain
 from tests.processes import PATIENCE, output_of
 from tests.test_docs import examples
@@ -132,7 +132,12 @@ def test_compiled_code_calls_both_workers_under_strict_and_knows_what_comes_back
 
 def test_a_function_travels_with_its_helpers_and_is_compiled_once_on_each_worker(client, cell):
     def run_and_report(function, x):
-        return float(function(x, 1.0)), id(function), function.dispatcher.compilations, function.explain(x, 1.0).lines
+        return (
+            float(function(x, 1.0)),
+            id(function),
+            dispatcher_of(function).compilations,
+            function.explain(x, 1.0).lines,
+        )
 
     for name in "ab":
         reports = [soon(rpc_async(name, run_and_report, (cell.score, X * k))) for k in (1, 2, 3)]

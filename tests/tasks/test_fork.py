@@ -10,10 +10,10 @@ import pytest
 import nbcompiler
 from nbcompiler import CompileError, Future, wait
 from nbcompiler.compiling import compiling
-from nbcompiler.dispatch import RegionRunner
+from nbcompiler.dispatch.runner import RegionRunner
 from nbcompiler.explore.document import document
 from nbcompiler.explore.profile import profile
-from tests.graphs import assert_sound, at_end_of, kinds
+from tests.graphs import assert_sound, at_end_of, dispatcher_of, kinds
 from tests.oracle import check, compiled
 
 HELPERS = """
@@ -149,7 +149,7 @@ def lines_of(function, name, *arguments):
 
 @pytest.fixture
 def no_region_falls_back(monkeypatch):
-    monkeypatch.setattr(RegionRunner, "host", lambda *_: pytest.fail("a region went back to Python"))
+    monkeypatch.setattr(RegionRunner, "_continuation", lambda *_: pytest.fail("a region went back to Python"))
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -159,7 +159,7 @@ def test_gives_pythons_answer_under_strict_with_the_task_native(name, no_region_
     function = compiled(source, strict=True)
     function(X.copy())
     assert lines_of(function, "total", X) == {"native"}
-    (variant,) = function.dispatcher.variants
+    (variant,) = dispatcher_of(function).variants
     assert any(outer.kind == "prim::Fork" for region in variant.regions for outer in region.ancestors())
     assert not any(runner.others.variants for runner in variant.regions.values()), "a type was mispredicted"
 
@@ -187,7 +187,7 @@ def test_tasks_that_meet_a_function_at_once_compile_it_once():
     with compiling(total.graph):
         futures = [nbcompiler.fork(total, X) for _ in range(2)]
         time.sleep(0.1)
-    assert ([wait(future) for future in futures], total.dispatcher.compilations) == ([66, 66], 1)
+    assert ([wait(future) for future in futures], dispatcher_of(total).compilations) == ([66, 66], 1)
 
 
 def test_futures_leave_one_compiled_function_and_enter_another():

@@ -12,20 +12,21 @@ from typing import NamedTuple
 from nbcompiler.analysis.aliases import base_of
 from nbcompiler.backends.cpu import RegionProgram, RegionWriter
 from nbcompiler.backends.cuda.kernel import LEADING, Kernel, generate_kernel, team_loops
+from nbcompiler.backends.frame import SYNCHRONISE
 from nbcompiler.backends.loops import element_name, scalar_name
 from nbcompiler.backends.text import as_tuple
-from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.types import Scalar
 from nbcompiler.ops.arrays import dtype_of
 
-FIRST_REQUEST = -3
+FIRST_REQUEST = SYNCHRONISE - 1
 """Requests count down from here, below those that the CPU's heap knows."""
 
 
 class Request(NamedTuple):
     node: Node
     word: int
-    """Where its operands are, and where its answer goes. For an allocation, which one it is."""
+    """Where its operands are, and where its answer goes."""
     kernel: Kernel | None = None
 
 
@@ -36,9 +37,9 @@ class DeviceProgram(RegionProgram):
     """For each slot that is an array, the word that must hold its address on the device."""
 
 
-def generate_driver(graph: Graph, variable_of: dict[Node, object]) -> DeviceProgram:
+def generate_driver(region: Node) -> DeviceProgram:
     program = DeviceProgram()
-    _DriverWriter(graph, variable_of, program).write_region()
+    _DriverWriter(region, program).write_region()
     return program
 
 
@@ -59,9 +60,6 @@ class _DriverWriter(RegionWriter):
         self.line(f"put(frame, {word}, {as_tuple(operands)})")
         self.line(f"ask(frame, {self.number(Request(node, word, kernel))}, {self.failure(node)})")
         return word
-
-    def allocation_request(self, node: Node, site: int) -> int:
-        return self.number(Request(node, site))
 
     def write_fusiongroup(self, node: Node) -> None:
         outer = dict(zip(node.subgraph.inputs, node.inputs))

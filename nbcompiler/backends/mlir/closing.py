@@ -7,28 +7,19 @@ become inputs, whose present values the module will hold.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 from nbcompiler.backends.mlir.linalg import sole_reduction
 from nbcompiler.backends.mlir.writer import refusal
-from nbcompiler.ir.graph import Block, Graph, Node
+from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Literal, Type, leaves
 from nbcompiler.ops.slots import is_native
 from nbcompiler.ops.typeof import GENERATOR
-from nbcompiler.passes.place import warm_blocks
-from nbcompiler.passes.predict import predict
+from nbcompiler.passes.predict import predict, warm_nodes
 
 STRUCTURE = ("prim::Constant", "prim::Uninitialized", "prim::Raise", "prim::If")
-
-
-def _warm_nodes(block: Block) -> Iterator[Node]:
-    for node in block:
-        yield node
-        for inner in warm_blocks(node):
-            yield from _warm_nodes(inner)
 
 
 def _is_held(type_: Type) -> bool:
@@ -54,7 +45,7 @@ def _obstacle(node: Node) -> str | None:
 
 def check_native(graph: Graph, header: SourceRange) -> None:
     """Raise `CompileError` for the first line that only Python can run. A path that just raises is not run."""
-    for node in _warm_nodes(graph.block):
+    for node in warm_nodes(list(graph.block)):
         if reason := _obstacle(node):
             raise refusal(reason, node.source or header)
     for value in graph.outputs:
@@ -66,7 +57,7 @@ def lift_globals(graph: Graph) -> list[tuple[Node, Any]]:
     """Add an input for each global that is read. Gives the first read of each, and the value that it has now."""
     reads: dict[object, tuple[Node, Any]] = {}
     inputs = {}
-    for peek in [node for node in _warm_nodes(graph.block) if node.kind == "py::peek"]:
+    for peek in [node for node in warm_nodes(list(graph.block)) if node.kind == "py::peek"]:
         variable = peek.attrs["variable"]
         if (key := (variable.key, peek.output.type)) not in inputs:
             inputs[key] = graph.block.head.add_output(peek.output.type, variable.name)

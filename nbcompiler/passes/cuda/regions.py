@@ -9,16 +9,18 @@ single element is worth a region of its own.
 from __future__ import annotations
 
 from nbcompiler.analysis.aliases import VIEWS
-from nbcompiler.ir.graph import Graph, Node
+from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Scalar
+from nbcompiler.passes.gain import ITERATING, is_eager
 from nbcompiler.passes.place import Place, Placer
 from nbcompiler.passes.predict import predict
+from nbcompiler.passes.tasks import loops_in_task
 
 ON_ELEMENTS = {"array::load", "array::store", "array::assign", "array::matmul", *VIEWS}
 
 
 def form_device_regions(graph: Graph) -> None:
-    _DevicePlacer(graph, "cuda").block(graph.block)
+    _DevicePlacer("cuda").block(graph.block)
     for region in graph.find("prim::Region"):
         region.attrs["device"] = "cuda"
 
@@ -39,6 +41,13 @@ class _DevicePlacer(Placer):
         place = super().own_place(node)
         return Place.LIBRARY if place is Place.NATIVE and _keeps_order(node) else place
 
-    def is_heavy(self, node: Node) -> bool:
-        is_traced = not node.blocks and node.kind != "prim::Raise" and self.place(node) is Place.NATIVE
-        return super().is_heavy(node) or (is_traced and bool(ON_ELEMENTS & predict(node).primitives))
+    def is_worth_it(self, run: list[Node], work: list[Node], crossing: list[Value]) -> bool:
+        return is_eager() or any(map(self.touches_arrays, work))
+
+    def touches_arrays(self, node: Node) -> bool:
+        if node.blocks or node.kind == "prim::Raise":
+            return node.kind == "prim::Loop"
+        if self.place(node) is Place.DEFERRED:
+            is_numpy = node.kind.startswith(("np::", "scipy::")) or any(isinstance(v.type, Array) for v in node.inputs)
+            return not loops_in_task(node) or (is_numpy and node.kind not in ("py::getitem", "py::setitem"))
+        return bool({*ITERATING, *ON_ELEMENTS} & predict(node).primitives)

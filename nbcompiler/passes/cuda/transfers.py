@@ -20,8 +20,7 @@ from nbcompiler.ir.types import Array, Literal, Record, Scalar, Type, alternativ
 from nbcompiler.ops.devices import is_inert
 from nbcompiler.ops.slots import slot_types
 from nbcompiler.passes.call import Call
-from nbcompiler.passes.place import GLUE
-from nbcompiler.passes.predict import type_at_use
+from nbcompiler.passes.predict import GLUE, type_at_use
 
 KEEP_OPERANDS_SHUT = {*GLUE, "prim::If", "prim::Try", "prim::ListConstruct", "py::is", "builtins::isinstance"}
 DESCRIPTIONS = ("shape", "ndim", "size", "dtype", "T")

@@ -12,17 +12,18 @@ import numpy as np
 from nbcompiler.backends.cuda.driver import FIRST_REQUEST, DeviceProgram, Request, generate_driver
 from nbcompiler.backends.cuda.geometry import geometry
 from nbcompiler.backends.cuda.kernel import FAILED, LEADING
+from nbcompiler.backends.frame import DATA
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar, Type
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.devices import RUNNING
-from nbcompiler.ops.heap import Marshal
+from nbcompiler.ops.heap import words_in
 from nbcompiler.runtime.cuda.device import Layout, Memory
 from nbcompiler.runtime.cuda.mirrors import NDArray
 from nbcompiler.runtime.cuda.residence import Residence
-from nbcompiler.runtime.heap import Heap, Roots, words_at
-from nbcompiler.runtime.native import NativeRegion, Outcome, published_variables
+from nbcompiler.runtime.heap import Heap, set_word_at
+from nbcompiler.runtime.native import NativeCall, NativeRegion
 
 
 class DeviceRegion(NativeRegion):
@@ -30,27 +31,26 @@ class DeviceRegion(NativeRegion):
 
     def __init__(self, region: Node) -> None:
         super().__init__(region)
+        self.needs_heap = True
         self.touches, self.writes = region.attrs["touches"], region.attrs["writes"]
         self.sources = {node: source_of(kernel.lines) for node, _, kernel in self.program.requests if kernel}
 
-    @staticmethod
-    def generate(region: Node) -> DeviceProgram:
-        return generate_driver(region.subgraph, published_variables(region))
-
-    def shortcut(self) -> None:
-        """Its heap must be Python's."""
+    generate = staticmethod(generate_driver)
 
     def new_heap(self, frame: Any) -> Heap:
-        return _DeviceHeap(self, frame, self.roots)
+        return _DeviceHeap(self, frame)
 
-    def run(self, objects: Marshal, slots: Sequence[Any]) -> Outcome:
-        heap = objects.memory
+    def before_running(self, heap: Heap, slots: Sequence[Any]) -> None:
         assert isinstance(heap, _DeviceHeap)
-        frame = ctypes.addressof(heap.frame) // 8
         for slot, word in self.program.addresses.items():
-            heap.expected.append((slots[slot], frame + word, slot in self.touches, slot in self.writes))
+            heap.expected.append((slots[slot], heap.address + word, slot in self.touches, slot in self.writes))
         heap.upload()
-        return super().run(objects, slots)
+
+    def serve(self, call: NativeCall, request: int, word: int, count: int) -> Any:
+        assert isinstance(call.heap, _DeviceHeap)
+        if request > FIRST_REQUEST:
+            return super().serve(call, request, word, count)
+        return call.heap.carry_out(self.program.requests[FIRST_REQUEST - request])
 
 
 class _Buffer:
@@ -58,19 +58,22 @@ class _Buffer:
 
     def __init__(self, memory: Memory, size: int, dtype: np.dtype[Any]) -> None:
         self.memory, self.size, self.dtype = memory, size, dtype
+        self.host: NDArray | None = None
 
     def __sizeof__(self) -> int:
         return self.size * self.dtype.itemsize
 
 
 class _DeviceHeap(Heap):
-    def __init__(self, region: DeviceRegion, frame: Any, roots: Roots) -> None:
-        super().__init__(region.program, frame, roots)
+    def __init__(self, region: DeviceRegion, frame: Any) -> None:
+        super().__init__(region.program, region.plan, frame)
         assert isinstance(RUNNING.transfers, Residence)
-        self.requests, self.sources, self.mirrors = region.program.requests, region.sources, RUNNING.transfers.mirrors
+        self.sources, self.mirrors = region.sources, RUNNING.transfers.mirrors
         self.device = self.mirrors.device
         self.expected: list[tuple[NDArray, int, bool, bool]] = []
         """The arrays that are given, each with the word for its address, and whether it is touched, and written."""
+        self.shifts: dict[int, int] = {}
+        """By an array's id, what turns an address on the device into that on the host."""
         self.word_addresses = np.arange(len(frame)) * 8 + ctypes.addressof(frame)
         self.table = self.word_addresses.ctypes.data
         self.mirrors.all()  # which returns dead arrays' memory to the pool
@@ -88,28 +91,22 @@ class _DeviceHeap(Heap):
         for array, word, _, is_written in self.expected:
             mirror = self.mirrors.upload(array, is_written) if id(array) in touched else None
             self.shifts[id(array)] = -mirror.shift if mirror else 0
-            words_at(word, 1)[0] = array.ctypes.data - self.shifts[id(array)]
+            set_word_at(word, array.ctypes.data - self.shifts[id(array)])
 
-    def __call__(self, request: int, buffer: int, count: int) -> Any:
-        if request > FIRST_REQUEST:
-            return super().__call__(request, buffer, count)
-        asked = self.requests[FIRST_REQUEST - request]
-        match asked.node.kind:
-            case "prim::FusionGroup":
-                self.launch(asked)
-            case "array::matmul":
-                self.multiply(asked)
-            case "device::fetch":
-                element = self.fetch(self.frame[asked.word], dtype := dtype_of(asked.node.output))
-                super().write(ctypes.addressof(self.frame) // 8 + asked.word, Scalar(dtype.type), element)
-            case _:
-                made: Any = super().__call__(asked.word, buffer, count)
-                self.frame[buffer] = made.memory.ptr
-        return None
+    def carry_out(self, request: Request) -> None:
+        if request.node.kind == "prim::FusionGroup":
+            self.launch(request)
+        elif request.node.kind == "array::matmul":
+            self.multiply(request)
+        else:
+            element = self.fetch(self.frame[request.word], dtype := dtype_of(request.node.output))
+            super().write(self.address + request.word, Scalar(dtype.type), element)
 
-    def new_array(self, node: Node, count: int) -> Any:
+    def new_array(self, node: Node, word: int, count: int) -> Any:
         dtype = dtype_of(node.output)
-        return _Buffer(self.device.allocate(max(count, 1) * dtype.itemsize), count, dtype)
+        buffer = _Buffer(self.device.allocate(max(count, 1) * dtype.itemsize), count, dtype)
+        self.frame[word + DATA] = buffer.memory.ptr
+        return buffer
 
     def launch(self, request: Request) -> None:
         (node, word, kernel), frame, device = request, self.frame, self.device
@@ -138,14 +135,18 @@ class _DeviceHeap(Heap):
             layouts.append(Layout(address, shape, tuple(step * dtype.itemsize for step in steps), dtype))
         self.device.matmul(*layouts)
 
-    def box(self, type_: Array, words: tuple[int, ...]) -> NDArray | None:
+    def base_of(self, owner: int, type_: Array, words: tuple[int, ...]) -> tuple[NDArray, int]:
         """An array with no axes may be a scalar's cell, which Python is about to read, so it comes down at once."""
-        _, owner, view = words[:3]
-        table: dict[int, Any] = self.buffers if owner in self.buffers else self.kept
-        if self.marked is None and isinstance(buffer := table.get(owner), _Buffer):
-            table[owner] = host = np.empty(buffer.size if view else math.prod(words[3 : 3 + type_.rank]), buffer.dtype)
-            mirror = self.mirrors.adopt(host, buffer.memory.ptr, buffer.memory)
-            self.shifts[owner] = -mirror.shift
-            if not type_.rank and not view:
+        base: Any = super().base_of(owner, type_, words)[0]
+        if isinstance(base, _Buffer) and base.host is None:
+            base.host = np.empty(base.size if words[2] else _elements(type_, words), base.dtype)
+            mirror = self.mirrors.adopt(base.host, base.memory.ptr, base.memory)
+            self.shifts[id(base.host)] = -mirror.shift
+            if not type_.rank and not words[2]:
                 self.mirrors.download(mirror)
-        return super().box(type_, words)
+        host = base.host if isinstance(base, _Buffer) else base
+        return host, self.shifts.get(id(host), 0)
+
+
+def _elements(type_: Array, words: tuple[int, ...]) -> int:
+    return math.prod(words[3 : 3 + (words_in(type_) - 3) // 2])

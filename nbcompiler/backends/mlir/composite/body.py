@@ -36,7 +36,7 @@ from nbcompiler.ir.source import SourceRange
 from nbcompiler.library.composite import composite_of
 from nbcompiler.library.proxies import is_helper
 from nbcompiler.ops.python import IN_PLACE
-from nbcompiler.ops.typeof import Scripted
+from nbcompiler.ops.scripted import original
 
 
 class Library(Protocol):
@@ -138,7 +138,7 @@ class Body:
             return operators.call_method(w, callee.receiver, callee.name, arguments, named)
         if not isinstance(callee, Known):
             raise refusal("what it calls is known only at run time", w.source)
-        function = callee.value.py_func if isinstance(callee.value, Scripted) else callee.value
+        function = original(callee.value)
         if isinstance(function, Intrinsic):
             makers: dict[Intrinsic, Callable[[Sequence[Held]], Held]] = {
                 Intrinsic.SPREAD: lambda parts: Spread(parts[0]),

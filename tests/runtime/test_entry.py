@@ -1,4 +1,4 @@
-"""The way into a region that frequent calls take gives what the ordinary way gives, and leaks nothing."""
+"""The way into a region and out of it carries every kind of value, and leaks nothing."""
 
 import sys
 import tracemalloc
@@ -6,9 +6,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from nbcompiler import dispatch
+from nbcompiler.dispatch.runner import RegionRunner
 from nbcompiler.ir.types import Union
-from nbcompiler.runtime.native import NativeRegion
+from tests.graphs import dispatcher_of
 from tests.oracle import check, compiled
 
 X, M = np.arange(5.0), np.arange(6.0).reshape(2, 3)
@@ -51,19 +51,10 @@ CASES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _at_once(monkeypatch):
-    monkeypatch.setattr(dispatch, "CALLS_BEFORE_SHORTCUT", 1)
-
-
-def has_shortcut(function):
-    return all(runner.shortcut for variant in function.dispatcher.variants for runner in variant.regions.values())
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_it_does_what_python_does(name):
     source, *calls = CASES[name]
-    assert has_shortcut(check(source, *calls, *calls))
+    check(source, *calls, *calls)
 
 
 def test_a_variable_keeps_each_of_its_types_between_library_calls():
@@ -81,13 +72,13 @@ def test_a_variable_keeps_each_of_its_types_between_library_calls():
         return any(isinstance(type_, Union) for type_ in runner.inputs)
 
     function = check(source, *((X, n) for n in range(9)), placement="library")
-    assert any(runner.shortcut for runner in function.dispatcher.variants[0].regions.values() if takes_union(runner))
+    assert any(runner.entries for runner in dispatcher_of(function).variants[0].regions.values() if takes_union(runner))
 
 
 def test_a_view_has_numpys_base_strides_and_flags(monkeypatch):
     function = compiled("def f(m): return m[1:, ::-2], np.broadcast_to(m[0], (2, 3))")
     function(whole := np.arange(12.0).reshape(4, 3).copy()[1:])
-    monkeypatch.setattr(NativeRegion, "take_over", None)
+    monkeypatch.setattr(RegionRunner, "take_over", None)
     for ours, theirs in zip(function(whole), function.py_func(whole), strict=True):
         assert ours.base is whole.base and (ours.strides, ours.flags) == (theirs.strides, theirs.flags)
 
@@ -96,7 +87,6 @@ def test_results_own_their_memory():
     function = compiled("def f(m): return m * 2")
     for _ in range(2):
         assert (result := function(M)).flags.owndata and result.shape == M.shape
-    assert has_shortcut(function)
 
 
 @pytest.mark.parametrize(
@@ -131,4 +121,4 @@ def test_a_temporary_is_freed_before_the_next_is_made():
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert has_shortcut(function) and peak < 2.5 * x.nbytes
+    assert peak < 2.5 * x.nbytes

@@ -1,0 +1,19 @@
+"""The calling convention of a region: everything passes in and out through its *frame*, an array of 64-bit words.
+
+A region returns a status: 0 when it is done, a positive number for the checkpoint at which it deoptimises, or a
+negative number for the node at which Python raised (an interrupt, or no memory).
+"""
+
+# The words that every frame starts with. `ERROR` is three words: an exception's class, value and traceback.
+STATUS, HEAP, ERROR, LAUNCHER, POOL, ALLOCATOR, PLAN, FLAG_READER = 0, 1, 2, 5, 6, 7, 8, 9
+NEXT_FREE, FREE_END, WANTS_COLLECTING, STOPPED, IS_STALE, NEW_FLAGS, ALL_FLAGS, WORK, FIRST_INPUT = range(10, 19)
+
+CHECK_FAILED, RAISED = 1, 2
+"""The values of `STOPPED`: why the kernels of a call must stop."""
+
+DATA, CAPACITY, ARRAY, SITE, BUFFER_WORDS = range(5)
+"""The words of a buffer. `CAPACITY` is one more than its number of elements, so that 0 means an empty buffer. `ARRAY`
+is the `ndarray` that holds the memory, and `SITE` describes the allocation that last used it."""
+
+NEW_CHUNK, COLLECT, SYNCHRONISE = -1, -2, -3
+"""What native code may ask of the Python half of its heap. A request that is not negative is for an allocation."""

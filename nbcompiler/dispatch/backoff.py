@@ -1,0 +1,45 @@
+"""Stops entering a region whose calls have not paid for a while: its loops were short, or it was left too often.
+
+Only a count can show that, so this is for regions that give the same bits as Python.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from weakref import WeakSet
+
+LONGEST_PAUSE = 4096
+FORGIVEN_AFTER = 64
+"""After this many calls that paid, the next pause is a short one again."""
+
+_paused: WeakSet[Pause] = WeakSet()
+
+
+class Pause(list[bool]):
+    """Holds an item for each call that is still to go to Python. Generated code tests `pause and pause.pop()`."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+    __eq__ = object.__eq__
+
+
+class Backoff:
+    def __init__(self, on_first_pause: Callable[[], None]) -> None:
+        self.pause, self.on_first_pause = Pause(), on_first_pause
+        self.length = self.last_loss = 0
+        self.has_paused = False
+
+    def note_loss(self, entries: int) -> None:
+        """A call did not pay. The region has now been entered this often."""
+        is_again = self.last_loss and entries - self.last_loss < FORGIVEN_AFTER
+        self.length, self.last_loss = min(2 * self.length + 1, LONGEST_PAUSE) if is_again else 0, entries
+        self.pause += [True] * self.length
+        _paused.add(self.pause)
+        if self.length > FORGIVEN_AFTER and not self.has_paused:
+            self.has_paused = True
+            self.on_first_pause()
+
+
+def end_pauses(*_: object) -> None:
+    """A new cell may well bring larger work."""
+    for pause in list(_paused):
+        pause.clear()

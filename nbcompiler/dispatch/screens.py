@@ -1,0 +1,143 @@
+"""Screens: the few cheap tests by which a call is seen to be one that has been judged before.
+
+A guard proves that compiled code is right, and costs as much as a small function does. A screen only sends a call to
+the user's own code, which is always right. So it tests no more than could change the verdict, and can stand inline.
+
+    def blend(a, b): return 0.5 * (a + b)    ->    type(a) is float and type(b) is float
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.literals import UNBOUND, is_array_dtype
+from nbcompiler.ir.types import Array, Literal, Object
+from nbcompiler.ops.python import IN_PLACE, OPERATORS
+from nbcompiler.ops.typeof import type_of
+from nbcompiler.ops.variables import Variable
+from nbcompiler.passes.call import Call
+from nbcompiler.passes.gain import Estimate, Path, Threshold, is_exact, value_at
+from nbcompiler.passes.placed import generic_graph
+from nbcompiler.passes.predict import warm_nodes
+from nbcompiler.tasks.sources import is_users_definition
+
+MAY_FAIL = (AttributeError, NameError, TypeError, LookupError, ValueError)
+"""What a screen may raise if it looks into an object or at a variable. It then does not hold."""
+NEED_SCALARS = ("py::truth", "builtins::range", "builtins::int", "builtins::float", "builtins::min", "builtins::max")
+OPS_FOR_A_TEST = 4
+"""Where both ways give the same bits, a function with no loop gets one test for this many of its ops."""
+
+
+class Check(NamedTuple):
+    template: str
+    """An expression with a `{}` for each path, and a `{operand}`."""
+    paths: tuple[Path, ...] = ()
+    operand: Any = None
+
+
+Screen = tuple[Check, ...]
+
+
+def screen_text(screen: Screen, root: Callable[[Value | Variable], str], name: Callable[[Any], str]) -> str:
+    tests = (
+        template.format(*(path.text(root(path.root)) for path in paths), operand=name(operand), type=name(type))
+        for template, paths, operand in screen
+    )
+    return " and ".join(tests) or "True"
+
+
+def may_fail(screen: Screen) -> bool:
+    """An array's own attributes are safe to read once its class has been tested."""
+    paths = [path for check in screen for path in check.paths]
+    return any(isinstance(path.root, Variable) or _without_size(path).steps for path in paths)
+
+
+def _without_size(path: Path) -> Path:
+    return Path(path.root, path.steps[:-1]) if path.steps[-1:] == ("size",) else path
+
+
+def size_checks(thresholds: Iterable[Threshold], values: dict[Value, Any]) -> Iterator[Check]:
+    """That a call is below some thresholds. `values` are inputs of the types that they were found for."""
+    for sizes, least in thresholds:
+        for root in (Path(path.root) for path in sizes):
+            yield Check("{type}({}) is {operand}", (root,), type(value_at(root, values)))
+        yield Check(" * ".join(["{}"] * len(sizes)) + f" < {least}", sizes)
+
+
+def type_checks(graph: Graph, call: Call, is_for_size: bool) -> list[Check] | None:
+    """That a call is of the same kind as this one. None if no cheap test can tell."""
+    estimate, nodes = Estimate(list(graph.block), regions_only=True), list(_all_nodes(graph))
+    has_loop = any(node.kind == "prim::Loop" for node in nodes)
+    arithmetic = _may_be_on_arrays(nodes)
+    if not has_loop and len(arithmetic) < 2 and not any(_kind(node).startswith("np::") for node in arithmetic):
+        arithmetic = []
+    watched = [value for value in graph.inputs if has_loop and (value.uses or isinstance(value.type, Literal))]
+    watched += [n.output for n in nodes if has_loop and n.kind == "py::peek" and isinstance(n.output.type, Object)]
+    watched += [value for node in arithmetic for value in node.inputs]
+    paths = [path for value in watched if (path := estimate.path(value)) and not {"shape", "size"} & set(path.steps)]
+    paths = list(dict.fromkeys(paths))
+    if is_exact(nodes):
+        paths = paths[: max(2, len(arithmetic) // OPS_FOR_A_TEST, len(graph.inputs) + 2 if has_loop else 0)]
+
+    values, checks = dict(zip(graph.inputs, call.arguments)), list[Check]()
+    for path in paths:
+        try:
+            value, owner = value_at(path, values), value_at(Path(path.root), values)
+        except MAY_FAIL:  # the function itself sets that attribute
+            continue
+        if (own := _checks_of(path, value, has_loop, is_for_size)) is None:
+            return None
+        checks += [Check("{type}({}) is {operand}", (Path(path.root),), type(owner)), *own]
+    for source, value in call.assumptions.values() if has_loop else ():
+        if isinstance(source, Variable) and is_users_definition(value):  # an edited helper may have a native form
+            checks.append(Check("{} is {operand}", (Path(source),), value))
+        elif value is UNBOUND and isinstance(source, Variable):
+            return None
+    return checks
+
+
+def _checks_of(path: Path, value: Any, has_loop: bool, is_for_size: bool) -> list[Check] | None:
+    checks = [Check("{type}({}) is {operand}", (path,), type(value))]
+    if value is UNBOUND:
+        return []
+    if type(value) is int and value.bit_length() > 63:
+        return None
+    if type(value) is np.ndarray and not is_for_size:
+        if is_array_dtype(value.dtype) and not isinstance(type_of(value), Array):
+            return None  # only its strides tell it from an array that native code takes
+        return [*checks, Check("{0}.dtype == {operand} and {0}.ndim == " + str(value.ndim), (path,), value.dtype)]
+    if has_loop and type(value) is FunctionType:
+        return [*checks, Check("{}.__code__ is {operand}", (path,), value.__code__)]
+    return checks
+
+
+def _kind(node: Node) -> str:
+    return str(node.attrs.get("op", node.kind))
+
+
+def _all_nodes(graph: Graph) -> Iterator[Node]:
+    for node in warm_nodes(list(graph.block)):
+        yield from _all_nodes(generic_graph(node)) if node.kind == "prim::Region" else [node]
+
+
+def _may_be_on_arrays(nodes: list[Node]) -> list[Node]:
+    """The arithmetic that other arguments could make array work: whatever does not end in a need for a scalar."""
+    scalars, found = set[Value](), []
+    for node in reversed(nodes):
+        kind = _kind(node)
+        is_arithmetic = kind in OPERATORS or kind in IN_PLACE or kind.startswith(("np::", "scipy::", "builtins::abs"))
+        if kind in NEED_SCALARS or kind.startswith("math::") or (kind in OPERATORS and node.output in scalars):
+            scalars.update(node.inputs if len(node.inputs) > 1 or not kind.endswith(("min", "max")) else ())
+        elif is_arithmetic or (kind == "py::method" and hasattr(np.ndarray, node.attrs["name"])):
+            found.append(node)
+    return found[::-1]
+
+
+def as_screen(checks: Iterable[Check]) -> Screen:
+    """Each check once. Operands are compared by identity, since some are the user's."""
+    return tuple({(check.template, check.paths, id(check.operand)): check for check in checks}.values())

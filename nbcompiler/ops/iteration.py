@@ -1,0 +1,58 @@
+"""Loops that pass between native code and Python.
+
+Native code holds an iterator as its sources and a position, and Python's own iterators show neither. So one that leaves
+a region is a `Walk`, which only a loop of the host ever sees, and which can enter a region again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+DICT_VIEWS: dict[type, str] = {type(getattr({}, method)()): method for method in ("keys", "values", "items")}
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    """The iterator `cls(*fields)`, not yet begun. The fields of an `islice` are its source and its start, and those of
+    a `dict` are the dict, the name of a view, and the size that the dict had when the loop began."""
+
+    cls: type
+    fields: tuple[Any, ...]
+
+    def __iter__(self) -> Iterator[Any]:
+        return _from_position(self, 0)
+
+
+def rest_of(iterable: Iterable[Any], taken: int) -> Walk:
+    if type(iterable) is Walk and iterable.cls is islice:
+        iterable, taken = iterable.fields[0], iterable.fields[1] + taken
+    return Walk(islice, (iterable, taken))
+
+
+def _from_position(source: Any, taken: int) -> Iterator[Any]:
+    """An iterator that has given `taken` items. Where it can, it does not step through them."""
+    if type(source) in (range, tuple, np.ndarray):
+        return iter(source[taken:])
+    if type(source) is list:
+        iterator: Any = iter(source)
+        iterator.__setstate__(taken)
+        return iterator  # type: ignore[no-any-return]
+    if type(source) is not Walk:
+        return islice(source, taken, None)
+    if source.cls is islice:
+        return _from_position(source.fields[0], source.fields[1] + taken)
+    if source.cls is zip:
+        return zip(*(_from_position(part, taken) for part in source.fields))
+    if source.cls is enumerate:
+        return enumerate(_from_position(source.fields[0], taken), source.fields[1] + taken)
+    if source.cls is dict:
+        table, view, size = source.fields
+        if len(table) != size:
+            raise RuntimeError("dictionary changed size during iteration")
+        return islice(getattr(table, view)(), taken, None)
+    return islice(source.cls(*source.fields), taken, None)

@@ -1,0 +1,29 @@
+"""A compiled function is a plain Python function. This is how the compiler knows one when it meets it."""
+
+from __future__ import annotations
+
+from types import CodeType, FunctionType
+from typing import Any
+
+ATTRIBUTE = "_script"
+
+
+class Scripted:
+    """What a compiled function holds under `ATTRIBUTE`."""
+
+    function: FunctionType
+    py_func: FunctionType
+    """The original."""
+    code: CodeType
+    """What the compiled function now runs."""
+
+
+def script_of(value: Any) -> Scripted | None:
+    """A decorator may copy the attribute to a wrapper, and a user may assign other code to the function."""
+    script = vars(value).get(ATTRIBUTE) if type(value) is FunctionType else None
+    return script if isinstance(script, Scripted) and value.__code__ is getattr(script, "code", None) else None
+
+
+def original(value: Any) -> Any:
+    script = script_of(value)
+    return script.py_func if script else value

@@ -1,0 +1,99 @@
+"""The code that a compiled function runs: its screens, the call of its compiled form, and its own statements.
+
+    def f(x, n):                       def f(x, n):
+        <statements>                       if <a screen for a mixed call>:
+                                ->             <statements, with stretches spliced in>
+                                           if not <a screen for a call with nothing to gain>:
+                                               if ($given := enter(x, n)) is not None: return $given[0]
+                                           <statements>
+
+It is written anew whenever a compilation has learnt something. A function in which nothing can pay is left with its
+own statements alone.
+"""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import inspect
+from collections.abc import Sequence
+from types import CodeType, FunctionType
+from typing import Any
+
+from nbcompiler.dispatch.screens import Screen
+from nbcompiler.frontend import scopes
+from nbcompiler.frontend.snippets import compile_function
+from nbcompiler.frontend.unit import Unit, signature_of
+from nbcompiler.ir.graph import Value
+from nbcompiler.splice.plan import Plan
+from nbcompiler.splice.rewrite import Splicer, assignment_of_test, tidying
+from nbcompiler.splice.syntax import Templates
+
+Screens = Sequence[tuple[Screen, dict[Value, str]]]
+FUTURE_FLAGS = __future__.annotations.compiler_flag
+
+
+def _header(function: FunctionType) -> ast.stmt:
+    line = function.__code__.co_firstlineno
+    return ast.Pass(lineno=line, end_lineno=line, col_offset=0, end_col_offset=0)
+
+
+def _compiled(
+    function: FunctionType, unit: Unit, parameters: str, body: list[ast.stmt], templates: Templates
+) -> CodeType:
+    code = function.__code__
+    declared = {"global": sorted(scopes.declared(unit.body, ast.Global)), "nonlocal": code.co_freevars}
+    declarations = "".join(f" {kind} {', '.join(names)}\n" for kind, names in declared.items() if names)
+    text = f"def f({parameters}):\n{declarations} OUR_body"
+    (definition,) = templates.statements(text, _header(function), body=body)
+    assert isinstance(definition, ast.FunctionDef)
+    return templates.with_objects(compile_function(definition, unit, code.co_freevars, code.co_flags & FUTURE_FLAGS))
+
+
+def _parameters(function: FunctionType) -> str:
+    """Defaults belong to the function object, and not to its code."""
+    given = signature_of(function).parameters
+    return str(inspect.Signature([inspect.Parameter(name, parameter.kind) for name, parameter in given.items()]))[1:-1]
+
+
+def _entering(target: Any, names: Sequence[str], templates: Templates) -> str:
+    call = f"{templates.linked(target)}.enter({', '.join(names)})"
+    text = f"try:\n OUR_given = {call}\n{tidying(templates)}"
+    return text + "if OUR_given is not None:\n return OUR_given[0]\ndel OUR_given\n"
+
+
+def function_code(
+    function: FunctionType, splicer: Splicer, target: Any, plain: Screens, mixed: Sequence[tuple[Plan, Screens]]
+) -> CodeType:
+    """`target.enter` takes the calls that no screen has recognised."""
+    templates, at, body = Templates(), _header(function), list[ast.stmt]()
+
+    def unless(screens: Screens, holds: bool, inside: list[ast.stmt]) -> list[ast.stmt]:
+        test, may_raise = splicer.test(screens, templates)
+        negation = "" if holds else "not "
+        if not may_raise:
+            return templates.statements(f"if {negation}({test}):\n OUR_inside", at, inside=inside)
+        text = f"if {negation}OUR_holds:\n del OUR_holds\n OUR_inside\nelse:\n del OUR_holds"
+        return templates.statements(assignment_of_test(test, True, templates) + text, at, inside=inside)
+
+    for plan, screens in mixed:
+        leave = templates.statements("return", splicer.unit.body[-1])
+        body += unless(screens, True, [*splicer.spliced(plan, templates), *leave])
+    body += unless(plain, False, templates.statements(_entering(target, splicer.unit.parameters, templates), at))
+    return _compiled(
+        function, splicer.unit, _parameters(function), [*body, *splicer.spliced(Plan(), templates)], templates
+    )
+
+
+def body_code(function: FunctionType, splicer: Splicer, plan: Plan) -> CodeType:
+    """A plan's statements alone, as a function that takes a value for each parameter, by position."""
+    templates = Templates()
+    parameters = ", ".join(splicer.unit.parameters)
+    return _compiled(function, splicer.unit, parameters, splicer.spliced(plan, templates), templates)
+
+
+def calling_code(function: FunctionType, unit: Unit, target: Any) -> CodeType:
+    """Code that only calls `target.enter`, for a function whose own statements are not at hand."""
+    templates = Templates()
+    body = templates.statements(_entering(target, unit.parameters, templates), _header(function))
+    return _compiled(function, unit, _parameters(function), body, templates)
