@@ -33,7 +33,7 @@ LEVELS = ("program", "composite")
 class Exportable(Protocol):
     """What the export needs of a compiled function."""
 
-    py_func: FunctionType
+    py_func: Any
     dispatcher: Dispatcher | None
 
     def example(self, /, *args: Any, **kwargs: Any) -> Sequence[Any]: ...

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, cast, overload
 from nbcompiler import pipeline
 from nbcompiler.compiling import compiling
 from nbcompiler.dispatch.context import Context, decline
+from nbcompiler.dispatch.dispatcher import Dispatcher
 from nbcompiler.dispatch.variant import Mode, Variant
 from nbcompiler.explore.explain import Explanation, explain, explain_uncompiled
 from nbcompiler.frontend.unit import Uncompilable, Unit, file_of, header_of, renamed, signature_of, unit_of
@@ -88,12 +89,12 @@ class Script(Scripted):
     """All that stands behind a compiled function."""
 
     def __init__(self, py_func: FunctionType, context: Context, function: FunctionType | None = None) -> None:
-        self.py_func, self.context = py_func, context
-        self.function = function or _copy_of(py_func)
+        super().__init__(function or _copy_of(py_func), py_func)
+        self.context = context
         self.on_call: Callable[[Sequence[Any]], object] = decline
         """Is given the arguments of the first call, and of each that is only looked at."""
         self.plans: dict[Variant, Plan] = {}
-        self.dispatcher: SyntaxDispatcher | None = None
+        self.dispatcher: Dispatcher | None = None
         self.graph: Graph | None = None
         self.enter: Entry = self._enter_first
         self._binder = _make_binder(py_func)
@@ -147,6 +148,7 @@ class Script(Scripted):
         return results
 
     def plan(self, variant: Variant) -> None:
+        self.splicer.try_again()
         plan = plan_stretches(self.unit, self.splicer.variables, variant.placed)
         plan = next((known for known in self.plans.values() if known == plan), plan)
         try:

@@ -109,6 +109,7 @@ def observe(function: Any, arguments: tuple) -> Outcome:
     result, raised, message, own = None, [], "", False
     with contextlib.redirect_stdout(io.StringIO()) as out, warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always")
+        warnings.simplefilter("ignore", ResourceWarning)  # it names temporary files
         try:
             result = function(*arguments)
         except Exception as error:
@@ -122,7 +123,7 @@ def observe(function: Any, arguments: tuple) -> Outcome:
 
 
 def difference(want: Outcome, got: Outcome, slack: float = 0, warns: bool = True) -> str | None:
-    """The first visible difference between two outcomes, or None. The interpreter of graphs `warns` of nothing."""
+    """The first visible difference between two outcomes, or None. Only machine code for the CPU `warns` as NumPy does."""
     same_class = want.raised[0] in got.raised if want.raised else not got.raised
     if not same_class or (want.own_message and want.message != got.message):
         return f"wanted {_ending(want)}, got {_ending(got)}"

@@ -99,9 +99,18 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("parameters", "body", "calls"), CASES.values(), ids=CASES)
-def test_does_what_python_does_natively(parameters, body, calls):
-    check(f"def f({parameters}):\n{textwrap.indent(textwrap.dedent(body), '    ')}", *calls)
+RARE = {
+    *("ranges at the ends of 64 bits", "slices at the ends of 64 bits", "powers of integers"),
+    *("an integer that outgrows 64 bits among writes", "a matrix updated from its own parts"),
+    "a mask that overlaps the target",
+}
+"""Native code leaves part of these to Python."""
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_does_what_python_does_natively(name):
+    parameters, body, calls = CASES[name]
+    check(f"def f({parameters}):\n{textwrap.indent(textwrap.dedent(body), '    ')}", *calls, leaves=name in RARE)
 
 
 def test_the_last_array_of_a_loop_owns_its_memory():

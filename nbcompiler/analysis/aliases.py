@@ -8,6 +8,8 @@ another, unless both are marked `shared`, in which case they count as one root.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from nbcompiler.ir.control import flows_into
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.schema import Effect
@@ -27,14 +29,31 @@ def base_of(array: Value) -> Value:
 
 
 def written_arrays(node: Node) -> list[Value]:
-    """The arrays that a node, or any node in its blocks, writes."""
-    writers = (inner for inner in node.walk() if Effect.WRITES in inner.schema.effects)
-    return list(dict.fromkeys(writer.inputs[0] for writer in writers if writer.kind.startswith("array::")))
+    """The arrays that a node, or any node in its blocks or kernels, writes."""
+    found = []
+    for inner in node.walk():
+        if inner.kind == "prim::FusionGroup":
+            found += _passed_to(inner, written_arrays)
+        elif Effect.WRITES in inner.schema.effects and inner.kind.startswith("array::"):
+            found.append(inner.inputs[0])
+    return list(dict.fromkeys(found))
 
 
 def read_arrays(node: Node) -> list[Value]:
-    readers = (inner for inner in node.walk() if Effect.READS in inner.schema.effects)
-    return list(dict.fromkeys(v for reader in readers for v in reader.inputs if isinstance(v.type, Array)))
+    found = []
+    for inner in node.walk():
+        if inner.kind == "prim::FusionGroup":
+            found += _passed_to(inner, read_arrays)
+        elif Effect.READS in inner.schema.effects:
+            found += [value for value in inner.inputs if isinstance(value.type, Array)]
+    return list(dict.fromkeys(found))
+
+
+def _passed_to(kernel: Node, accessed: Callable[[Node], list[Value]]) -> list[Value]:
+    aliases, graph = Aliases(), kernel.subgraph
+    roots = {root for node in graph.block for array in accessed(node) for root in aliases.roots(array)}
+    pairs = ((param, given) for param, given in zip(graph.inputs, kernel.inputs) if isinstance(param.type, Array))
+    return [given for param, given in pairs if aliases.roots(param) & roots]
 
 
 def is_only_read(array: Value) -> bool:

@@ -24,7 +24,7 @@ def own_cost(node: Node) -> int:
 
 
 def may_speculate(node: Node) -> bool:
-    """Whether a pure op may run where the program would not run it: it is cheap, and signals no floating-point error."""
+    """Whether a pure op may run where the program would not run it: it is cheap, and raises no floating-point flag."""
     return own_cost(node) < EXPENSIVE and node.kind not in ("scalar::div", "scalar::sqrt")
 
 

@@ -90,7 +90,7 @@ class _FrameWriter(SignallingWriter):
         self.depths: dict[Value, int] = {}
 
     def spelling(self, node: Node) -> str:
-        """LLVM's analysis of a long chain of integer sums that share terms takes exponential time, so chains are cut."""
+        """LLVM takes exponential time over a long chain of integer sums that share terms, so chains are cut."""
         text = super().spelling(node)
         if node.kind in (*EXACT, *WRAPPING) and dtype_of(node.output).kind != "f":
             depth = self.depths[node.output] = (1 + max(self.depths.get(v, 0) for v in node.inputs)) % LONGEST_CHAIN
@@ -297,10 +297,8 @@ class RegionWriter(_FrameWriter):
 
     def write_fusiongroup(self, node: Node) -> None:
         kernel, places = _KernelWriter(self.program).write_kernel(node.subgraph)
-        outer = dict(zip(node.subgraph.inputs, node.inputs))
         arrays = [value for value in node.inputs if isinstance(value.type, Array)]
-        written = [outer[array] for inner in node.subgraph.block for array in written_arrays(inner) if array in outer]
-        overlaps = any(a is not b and self.aliases.may_overlap(a, b) for a in written for b in arrays)
+        overlaps = any(a is not b and self.aliases.may_overlap(a, b) for a in written_arrays(node) for b in arrays)
         word = self.reserve(1)
         self.program.kernels[word] = kernel._replace(is_disjoint=not overlaps)
         start, stop, work = map(self.named, node.inputs[:3])

@@ -5,26 +5,22 @@ Only a count can show that, so this is for regions that give the same bits as Py
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import repeat
 from weakref import WeakSet
 
 LONGEST_PAUSE = 4096
 FORGIVEN_AFTER = 64
 """After this many calls that paid, the next pause is a short one again."""
 
-_paused: WeakSet[Pause] = WeakSet()
-
-
-class Pause(list[bool]):
-    """Holds an item for each call that is still to go to Python. Generated code tests `pause and pause.pop()`."""
-
-    __hash__ = object.__hash__  # type: ignore[assignment]
-    __eq__ = object.__eq__
+_paused: WeakSet[Backoff] = WeakSet()
 
 
 class Backoff:
     def __init__(self, on_first_pause: Callable[[], None]) -> None:
-        self.pause, self.on_first_pause = Pause(), on_first_pause
+        self.on_first_pause = on_first_pause
+        self.pause: Iterator[bool] | None = None
+        """Gives True for each call that is still to go to Python."""
         self.length = self.last_loss = 0
         self.has_paused = False
 
@@ -32,8 +28,8 @@ class Backoff:
         """A call did not pay. The region has now been entered this often."""
         is_again = self.last_loss and entries - self.last_loss < FORGIVEN_AFTER
         self.length, self.last_loss = min(2 * self.length + 1, LONGEST_PAUSE) if is_again else 0, entries
-        self.pause += [True] * self.length
-        _paused.add(self.pause)
+        self.pause = repeat(True, self.length)
+        _paused.add(self)
         if self.length > FORGIVEN_AFTER and not self.has_paused:
             self.has_paused = True
             self.on_first_pause()
@@ -41,5 +37,5 @@ class Backoff:
 
 def end_pauses(*_: object) -> None:
     """A new cell may well bring larger work."""
-    for pause in list(_paused):
-        pause.clear()
+    for backoff in list(_paused):
+        backoff.pause = iter(())

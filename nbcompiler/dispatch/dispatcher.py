@@ -84,7 +84,9 @@ class Dispatcher:
             if self.variants is not tried:  # another thread has compiled meanwhile, perhaps for the same types
                 return self.variant_for(arguments)
             current = [variant for variant in self.variants if not variant.is_outdated()]
-            variant = self.compile(self.describe(arguments))
+            variant = self.compile(call := self.describe(arguments))
+            if ANYTHING_ELSE in call.types:  # the few values that have code of their own would slow all the others
+                self.variants = current = [known for known in current if ANYTHING_ELSE in known.types]
             if not variant.accepts(*arguments):  # it would be compiled again for every call
                 variant.give_up()
             self.compilations += 1
@@ -109,7 +111,8 @@ class Dispatcher:
         if self.context.strict:
             check_strictly(placed)
         self.context.on_compile(placed)
-        constants = [*enumerate(call.arguments), *(a for a in call.assumptions.values() if isinstance(a[0], Variable))]
+        constants: list[tuple[Any, Any]] = list(enumerate(call.arguments))
+        constants += [known for known in call.assumptions.values() if isinstance(known[0], Variable)]
         constants += [(n.attrs["variable"], n.attrs["variable"].get()) for n in placed.find("py::peek")]
         self._values.update({_kind_of_value(place, value) for place, value in constants} - {None})
         return Variant(placed, call, self, self.passes[placing:])

@@ -102,7 +102,8 @@ class RegionRunner:
         own, inputs, count = code.name(self), as_tuple(names), len(self.fallback.outputs)
         lines = self.warnings.precondition(code)
         if self.backoff:
-            lines.append(f"if {(pause := code.name(self.backoff.pause))} and {pause}.pop(): return None")
+            pause = f"{code.name(self.backoff)}.pause"
+            lines.append(f"if {pause} and {code.call(next, pause, 'False')}: return None")
         if needs_heap(self.region) or is_on_gpu(self.region):
             lines.append(f"given = {own}.run_with_heap({inputs})")
         else:

@@ -24,6 +24,7 @@ from nbcompiler.passes.call import Call
 from nbcompiler.passes.gain import Estimate, Path, Threshold, is_exact, value_at
 from nbcompiler.passes.placed import generic_graph
 from nbcompiler.passes.predict import warm_nodes
+from nbcompiler.passes.recursion import RecursionLimit
 from nbcompiler.tasks.sources import is_users_definition
 
 MAY_FAIL = (AttributeError, NameError, TypeError, LookupError, ValueError)
@@ -44,8 +45,9 @@ Screen = tuple[Check, ...]
 
 
 def screen_text(screen: Screen, root: Callable[[Value | Variable], str], name: Callable[[Any], str]) -> str:
+    builtins = {"type": name(type), "next": name(next)}
     tests = (
-        template.format(*(path.text(root(path.root)) for path in paths), operand=name(operand), type=name(type))
+        template.format(*(path.text(root(path.root)) for path in paths), operand=name(operand), **builtins)
         for template, paths, operand in screen
     )
     return " and ".join(tests) or "True"
@@ -69,10 +71,14 @@ def size_checks(thresholds: Iterable[Threshold], values: dict[Value, Any]) -> It
         yield Check(" * ".join(["{}"] * len(sizes)) + f" < {least}", sizes)
 
 
-def type_checks(graph: Graph, call: Call, is_for_size: bool) -> list[Check] | None:
-    """That a call is of the same kind as this one. None if no cheap test can tell."""
+def type_checks(graph: Graph, call: Call, is_for_size: bool, is_mixed: bool) -> list[Check] | None:
+    """That a call is of the same kind as this one. None if no cheap test can tell.
+
+    The stretches of a mixed call test what reaches them, so here nothing inside its arguments is looked at.
+    """
     estimate, nodes = Estimate(list(graph.block), regions_only=True), list(_all_nodes(graph))
-    has_loop = any(node.kind == "prim::Loop" for node in nodes)
+    loops = [node for node in nodes if node.kind == "prim::Loop"]
+    has_loop, is_brief = bool(loops), not loops or any(loop.attrs.get("recursive") for loop in loops)
     arithmetic = _may_be_on_arrays(nodes)
     if not has_loop and len(arithmetic) < 2 and not any(_kind(node).startswith("np::") for node in arithmetic):
         arithmetic = []
@@ -80,9 +86,10 @@ def type_checks(graph: Graph, call: Call, is_for_size: bool) -> list[Check] | No
     watched += [n.output for n in nodes if has_loop and n.kind == "py::peek" and isinstance(n.output.type, Object)]
     watched += [value for node in arithmetic for value in node.inputs]
     paths = [path for value in watched if (path := estimate.path(value)) and not {"shape", "size"} & set(path.steps)]
-    paths = list(dict.fromkeys(paths))
+    paths = [Path(path.root) if is_mixed else path for path in paths]
+    paths = [path for path in dict.fromkeys(paths) if not isinstance(path.root, RecursionLimit)]
     if is_exact(nodes):
-        paths = paths[: max(2, len(arithmetic) // OPS_FOR_A_TEST, len(graph.inputs) + 2 if has_loop else 0)]
+        paths = paths[: max(2, len(arithmetic) // OPS_FOR_A_TEST, 0 if is_brief else len(graph.inputs) + 2)]
 
     values, checks = dict(zip(graph.inputs, call.arguments)), list[Check]()
     for path in paths:
@@ -93,7 +100,12 @@ def type_checks(graph: Graph, call: Call, is_for_size: bool) -> list[Check] | No
         if (own := _checks_of(path, value, has_loop, is_for_size)) is None:
             return None
         checks += [Check("{type}({}) is {operand}", (Path(path.root),), type(owner)), *own]
-    for source, value in call.assumptions.values() if has_loop else ():
+    for param, value in values.items() if call.has_annotations else ():
+        if isinstance(value, tuple) or (own := _checks_of(Path(param), value, False, False, is_checked=True)) is None:
+            return None
+        checks += own
+    checks += [Check("{operand}({})", (Path(graph.inputs[slot]),), holds) for slot, holds in call.tests]
+    for source, value in () if is_brief else call.assumptions.values():
         if isinstance(source, Variable) and is_users_definition(value):  # an edited helper may have a native form
             checks.append(Check("{} is {operand}", (Path(source),), value))
         elif value is UNBOUND and isinstance(source, Variable):
@@ -101,7 +113,9 @@ def type_checks(graph: Graph, call: Call, is_for_size: bool) -> list[Check] | No
     return checks
 
 
-def _checks_of(path: Path, value: Any, has_loop: bool, is_for_size: bool) -> list[Check] | None:
+def _checks_of(
+    path: Path, value: Any, has_loop: bool, is_for_size: bool, is_checked: bool = False
+) -> list[Check] | None:
     checks = [Check("{type}({}) is {operand}", (path,), type(value))]
     if value is UNBOUND:
         return []
@@ -110,7 +124,11 @@ def _checks_of(path: Path, value: Any, has_loop: bool, is_for_size: bool) -> lis
     if type(value) is np.ndarray and not is_for_size:
         if is_array_dtype(value.dtype) and not isinstance(type_of(value), Array):
             return None  # only its strides tell it from an array that native code takes
-        return [*checks, Check("{0}.dtype == {operand} and {0}.ndim == " + str(value.ndim), (path,), value.dtype)]
+        checks.append(Check("{}.ndim == " + str(value.ndim), (path,)))
+        is_usual = value.dtype.kind == "f" and is_array_dtype(value.dtype)  # no other dtype has more native forms
+        return (
+            checks if is_usual and not is_checked else [*checks, Check("{}.dtype == {operand}", (path,), value.dtype)]
+        )
     if has_loop and type(value) is FunctionType:
         return [*checks, Check("{}.__code__ is {operand}", (path,), value.__code__)]
     return checks

@@ -47,6 +47,7 @@ class Variant:
     def __init__(self, placed: Graph, call: Call, owner: Dispatcher, remaining: Sequence[pipeline.Pass] = ()) -> None:
         """`placed` has its regions formed. The `remaining` passes are run on it when they are first needed."""
         self.placed, self.owner, self._remaining = placed, owner, remaining
+        self.types = call.types
         self.regions: dict[Node, RegionRunner] = {}
         self.deferred: dict[Node, Dispatcher] = {}
         self.mode = self._mode(call)
@@ -91,7 +92,10 @@ class Variant:
         return estimate.thresholds(cost + (0 if self.mode is Mode.NATIVE else gain.cost_of_crossing([], call.types)))
 
     def _screens(self, call: Call) -> tuple[Screen | None, Screen | None]:
-        if call.device != "cpu" or (checks := type_checks(self.placed, call, bool(self.thresholds))) is None:
+        if (
+            call.device != "cpu"
+            or (checks := type_checks(self.placed, call, bool(self.thresholds), self.mode is Mode.MIXED)) is None
+        ):
             return None, None
         if self.mode is Mode.PYTHON:
             return as_screen(checks), as_screen(checks)
@@ -116,11 +120,7 @@ class Variant:
         pauses = [runner.backoff for runner in self.regions.values() if runner.backoff and runner.backoff.has_paused]
         if self.mode is not Mode.NATIVE or not pauses or self.kind_screen is None:
             return [] if self.screen is None else [self.screen]
-        paused = (
-            Check("{operand}", (), pauses[0].pause),
-            *self.kind_screen,
-            Check("{operand}.pop()", (), pauses[0].pause),
-        )
+        paused = *self.kind_screen, Check("{next}({operand}.pause, False)", (), pauses[0])
         return [paused] if self.screen is None else [self.screen, paused]
 
     @cached_property
@@ -155,7 +155,7 @@ class Variant:
     def _guard(self, code: Code, names: Sequence[str]) -> list[str]:
         generic = [self.placed, *map(generic_graph, self.placed.find("prim::Region"))]
         used_part = Layouts([node for graph in generic for node in graph.walk()]).used_part
-        tests = [exact_test(code, name, used_part(type_)) for name, type_ in zip(names, self._call.types)]
+        tests = [exact_test(code, name, used_part(type_)) for name, type_ in zip(names, self.types)]
         tests += [assumption_test(code, assumption) for assumption in self._call.assumptions.values()]
         return tests + [code.call(holds, names[slot]) for slot, holds in self._call.tests]
 
@@ -198,7 +198,7 @@ class Variant:
                 )
         (region,) = (node for node in graph.block if node.kind == "prim::Region")
         used_part = Layouts(list(generic_graph(region).walk())).used_part
-        given = dict(zip(graph.inputs, self._call.types))
+        given = dict(zip(graph.inputs, self.types))
         unchecked = [value for value in region.inputs if given.get(value, ANY) == ANY or has_objects([value.type])]
         return lines, texts, [fit_test(code, texts[value], used_part(value.type)) for value in unchecked]
 

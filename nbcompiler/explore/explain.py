@@ -19,6 +19,7 @@ from nbcompiler.splice.rewrite import Splicer
 PLACEMENTS = ("native", "library", "python")
 """From best to worst. A line has the worst placement of anything on it, and of the helpers that it calls."""
 
+WAITS = "not compiled yet: it waits for a type that only a run can tell"
 DRIVES = "the loop runs on the host, to make its library calls"
 LEAVES = "native code leaves for this, and comes back at the end of the iteration"
 DECLARATIONS = ast.Import | ast.ImportFrom | ast.Global | ast.Nonlocal
@@ -67,7 +68,7 @@ class _Notes:
             line = self.line_at(frame)
             is_first = (frame.file, frame.line) not in self.with_nodes
             self.with_nodes.add((frame.file, frame.line))
-            if (remark in KNOCK_ON and line.placement == "python") or (is_joining and not is_first):
+            if (remark in (*KNOCK_ON, WAITS) and line.placement == "python") or (is_joining and not is_first):
                 continue
             line.placement = max(line.placement, placement, key=PLACEMENTS.index)
             line.work = line.work if is_joining else max(line.work, placement, key=PLACEMENTS.index)
@@ -121,7 +122,7 @@ class _Notes:
         for inner in inside:
             own = inner.source.stack()[0] if inner.source else None
             if own and inner.kind not in GLUE and (not later or (own.file, own.line) not in self.with_nodes):
-                self.add(inner.source, "python", "not compiled yet: it waits for a type that only a run can tell")
+                self.add(inner.source, "python", WAITS)
 
 
 def explain(unit: Unit, variant: Variant, arguments: Sequence[Any], splicer: Splicer | None = None) -> Explanation:
@@ -131,7 +132,8 @@ def explain(unit: Unit, variant: Variant, arguments: Sequence[Any], splicer: Spl
         limits = " and ".join(map(str, variant.thresholds or ()))
         too_small = f"{TOO_SMALL} while {limits}" if limits else TOO_SMALL
     dispatchers = [stretch.dispatcher for stretch in splicer.stretches.values()] if splicer else []
-    notes.variant(variant, [d.variants[0] for d in dispatchers if d and d.variants], too_small)
+    stretches = [d.variants[0] for d in dispatchers if d and d.variants and d.variants[0].mode is not Mode.MIXED]
+    notes.variant(variant, sorted(stretches, key=lambda stretch: stretch.mode is Mode.PYTHON), too_small)
     is_all_python = too_small or (variant.mode is Mode.PYTHON and bool(notes.with_nodes))
     for statement in _statements(unit.body):
         if (unit.file, statement.lineno) not in notes.lines:  # it only names a value or returns one

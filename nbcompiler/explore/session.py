@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nbcompiler.backends.text import Line
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 class Compiled(Protocol):
     """What the explorer needs of a compiled function."""
 
-    py_func: FunctionType
+    py_func: Any
     unit: Unit
     dispatcher: Dispatcher | None
     obstacle: str

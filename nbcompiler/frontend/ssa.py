@@ -57,9 +57,7 @@ class _Converter:
     def load(self, node: Node, value: Value) -> None:
         if value in self.maybe_unbound and not node.attrs.get("unsure"):
             name = node.attrs["name"].partition("$")[0]
-            chooser = value.node.parent if value.node.kind == "prim::Param" else value.node
-            skipped = {"skipped": chooser.source.line} if chooser and chooser.blocks and chooser.source else {}
-            check = Cursor(node).insert("py::bound", [value], (), name=name, local=True, **skipped)
+            check = Cursor(node).insert("py::bound", [value], (), name=name, local=True)
             value = check.add_output(hint=name)
         node.replace_with([value])
 

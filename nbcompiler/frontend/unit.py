@@ -50,7 +50,7 @@ class Unit:
     """If so, an inner function takes the function object first of all."""
     qualname: str = ""
     results: Sequence[str] | None = None
-    """For some statements of a function, which then give a tuple: `unbound` or what they return, then these variables."""
+    """For some statements of a function. They give a tuple: `unbound` or what they return, then these variables."""
 
     def inner(self, syntax: ast.FunctionDef | ast.Lambda, values: list[str], cells: list[str]) -> Unit:
         name, parameters = getattr(syntax, "name", "<lambda>"), list(plain_signature(syntax.args).parameters)

@@ -6,6 +6,7 @@ import enum
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -85,12 +86,16 @@ def bind(signature: inspect.Signature, arguments: Sequence[Any], keywords: Seque
 SCHEMAS: dict[str, Schema] = {}
 
 
+@cache
+def _signature_from(text: str) -> inspect.Signature:
+    kinds = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+    names = text.replace(",", " ").split()
+    return inspect.Signature([inspect.Parameter(name.lstrip("*"), kinds[name.count("*")]) for name in names])
+
+
 def declare(kind: str, inputs: str | inspect.Signature, level: Level, **facts: Any) -> Schema:
     """Add an op. Its inputs are a signature, or names such as `"array, *indices"`."""
-    if isinstance(inputs, str):
-        kinds = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
-        names = inputs.replace(",", " ").split()
-        inputs = inspect.Signature([inspect.Parameter(name.lstrip("*"), kinds[name.count("*")]) for name in names])
+    inputs = _signature_from(inputs) if isinstance(inputs, str) else inputs
     assert kind not in SCHEMAS, f"{kind} is declared twice"
     SCHEMAS[kind] = Schema(kind, inputs, level, **facts)
     return SCHEMAS[kind]

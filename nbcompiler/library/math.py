@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,6 @@ SAME_NAME = [
 ]
 RENAMED = {
     "pow": np.power,
-    "lgamma": scipy.special.gammaln,
     **{f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
 }
 NEVER_RAISE = {
@@ -39,6 +39,15 @@ MAY_RAISE_FOR: dict[str, Callable[[Tracer, Value], Value]] = {
     **dict.fromkeys(("log", "log2", "log10"), lambda b, x: b.op("le", x, 0)),
 }
 """A test of the argument need not wait for the result, and can often be proved."""
+LANCZOS_G = 6.024680040776729583740234375
+LANCZOS_TOP = (
+    *(23531376880.410759688572, 42919803642.649098768958, 35711959237.355668049440, 17921034426.037209699920),
+    *(6039542586.3520280050643, 1439720407.3117216736632, 248874557.86205415651146, 31426415.585400194380614),
+    *(2876370.6289353724412254, 186056.26539522349504029, 8071.6720023658162106380, 210.82427775157934587251),
+    2.5066282746310002701649,
+)
+LANCZOS_BOTTOM = tuple(np.polynomial.polynomial.polyfromroots(-np.arange(12)).tolist())
+"""The coefficients of z (z + 1) ... (z + 11), from the constant up."""
 
 
 def _register(name: str, ufunc: np.ufunc) -> None:
@@ -71,6 +80,25 @@ def _register_rounding(function: Callable[[Any], int]) -> None:
         if not python_class(x) and (value.type != F64 if function is math.trunc else not is_float(value)):
             raise Unsupported("NumPy decides how this scalar is rounded")
         return int_(b, b.op(function.__name__, value) if is_float(value) else value)
+
+
+@implements(math.lgamma, choices="scalars")
+def lgamma(b: Tracer, x: Traced, /) -> Number:
+    """Python has its own Lanczos approximation, whose last bits are not the C library's."""
+    z = b.cast(scalar(b, x), F64.dtype)
+    b.guard(b.op("lt", 1e-20, z), b.op("lt", z, 1e300))
+
+    def polynomial(coefficients: Sequence[float]) -> Value:
+        zero = b.constant(0, F64.dtype)
+        rising = reduce(lambda total, c: b.op("add", b.op("mul", total, small), c), coefficients[::-1], zero)
+        falling = reduce(lambda total, c: b.op("add", b.op("div", total, large), c), coefficients, zero)
+        return b.select(b.op("lt", z, 5), rising, falling)
+
+    small, large = b.op("min", z, 5), b.op("max", z, 5)
+    series = b.op("sub", b.op("log", b.op("div", polynomial(LANCZOS_TOP), polynomial(LANCZOS_BOTTOM))), LANCZOS_G)
+    growth = b.op("sub", b.op("log", b.op("sub", b.op("add", z, LANCZOS_G), 0.5)), 1)
+    result = b.op("add", series, b.op("mul", b.op("sub", z, 0.5), growth))
+    return Number(b.select(b.op("or", b.op("eq", z, 1), b.op("eq", z, 2)), 0, result))
 
 
 for _name in (*SAME_NAME, *RENAMED):

@@ -18,10 +18,16 @@ from nbcompiler.library.traced import Box, Choice, Traced, Tracer, Unsupported, 
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_SIGNATURES: dict[str, inspect.Signature] = {}
+
 
 def own_signature(decompose: Callable[..., Any]) -> inspect.Signature:
-    """The arguments of a decomposition that the user writes."""
-    return inspect.Signature(list(inspect.signature(decompose).parameters.values())[1:])
+    """The arguments of a decomposition that the user writes.
+
+    Equal ones are shared, since each object that we keep lengthens the full collections of the user's program.
+    """
+    parameters = list(inspect.signature(decompose).parameters.values())[1:]
+    return _SIGNATURES.setdefault(str(signature := inspect.Signature(parameters)), signature)
 
 
 def taking(signature: inspect.Signature, decompose: F) -> F:

@@ -37,11 +37,12 @@ def rest_of(iterable: Iterable[Any], taken: int) -> Walk:
 def _from_position(source: Any, taken: int) -> Iterator[Any]:
     """An iterator that has given `taken` items. Where it can, it does not step through them."""
     if type(source) in (range, tuple, np.ndarray):
-        return iter(source[taken:])
+        rest: Iterable[Any] = source[taken:]
+        return iter(rest)
     if type(source) is list:
         iterator: Any = iter(source)
         iterator.__setstate__(taken)
-        return iterator  # type: ignore[no-any-return]
+        return iterator
     if type(source) is not Walk:
         return islice(source, taken, None)
     if source.cls is islice:

@@ -129,15 +129,12 @@ def unbound_local(name: str) -> UnboundLocalError:
     return UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
 
 
-def _bound(value: Any, *, name: str, local: bool, skipped: int = 0) -> Any:
+def _bound(value: Any, *, name: str, local: bool) -> Any:
     if value is not UNBOUND:
         return value
     if not local:
         raise NameError(f"name '{name}' is not defined", name=name)
-    error = unbound_local(name)
-    if skipped:
-        error.add_note(f"The path taken through the branch or loop on line {skipped} did not assign it.")
-    raise error
+    raise unbound_local(name)
 
 
 def _unpack(iterable: Iterable[Any], *, count: int, star: int | None = None) -> list[Any]:
@@ -237,7 +234,7 @@ _op(
     "value",
     _bound,
     "{evaluate}({0}) if {0} is {unbound} else {0}",
-    attributes={"name": str, "local": bool, "skipped": int},
+    attributes={"name": str, "local": bool},
     effects=Effect.RAISES,
 )
 _op("py::entry", "container", entry_of, attributes={"key": object}, effects=Effect.READS)

@@ -11,11 +11,11 @@ ATTRIBUTE = "_script"
 class Scripted:
     """What a compiled function holds under `ATTRIBUTE`."""
 
-    function: FunctionType
-    py_func: FunctionType
-    """The original."""
     code: CodeType
     """What the compiled function now runs."""
+
+    def __init__(self, function: FunctionType, py_func: FunctionType) -> None:
+        self.function, self.py_func = function, py_func
 
 
 def script_of(value: Any) -> Scripted | None:

@@ -104,8 +104,9 @@ declare("prim::If", "condition", Level.ALL, blocks=2, attributes=_IF, check=_che
 declare("prim::Try", "", Level.GENERIC, blocks=2, check=_check_if)
 # `across`: how a GPU shares out its turns. `batched`: each turn is a batch of the turns of a loop of the user's.
 # `reason`: why it runs in Python, where nothing inside it says.
+# `recursive`: it stands for a function's calls to itself.
 # `watched`: after a failed guard, Python may look at an array that the loop fills.
-_LOOP = {"role": str, "across": str, "batched": bool, "reason": str, "watched": bool}
+_LOOP = {"role": str, "across": str, "batched": bool, "reason": str, "watched": bool, "recursive": bool}
 declare("prim::Loop", "iterable, enter, *carried", Level.ALL, blocks=1, attributes=_LOOP, check=_check_loop)
 declare("prim::Raise", "*error_and_cause", Level.GENERIC, effects=Effect.RAISES, evaluate=_raise)
 

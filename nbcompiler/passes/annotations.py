@@ -41,6 +41,7 @@ DTYPE_FAMILIES: dict[Any, type] = {int: np.integer, float: np.floating, complex:
 def check_annotations(graph: Graph, call: Call) -> None:
     live = set(live_nodes(graph.block))
     for node in graph.find("py::expect"):
+        call.has_annotations = True
         found, annotation = alternatives(widen(type_at_use(node.inputs[0]))), node.attrs["annotation"]
         problems = [_problem(type_, annotation) for type_ in found]
         if not all(problems) and call.arguments and _is_about_argument(node):

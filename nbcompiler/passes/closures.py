@@ -39,7 +39,7 @@ def closure_called_by(call: Node, context: Call) -> FunctionType | None:
     if callee.node.kind == "py::bound":
         callee = callee.node.inputs[0]
     is_guarded = callee.node.kind == "py::captured" or callee in call.graph.inputs
-    function = example_of(callee, context) if is_guarded else None
+    function: Any = example_of(callee, context) if is_guarded else None
     if not closure_type(function) or (callee in call.graph.inputs and callee.type != closure_type(function)):
         return None
     shares_cell = any(cell is given for cell in function.__closure__ or () for given in context.arguments)

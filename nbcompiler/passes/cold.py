@@ -66,7 +66,7 @@ class ColdArms:
         """Give back the arms whose loops stay on the host all the same. Gives whether there were any."""
         placer = Placer()
         marked = [branch for branch in self.tried if "cold" in branch.attrs and branch.is_placed]
-        vain = [branch for branch in marked if not _is_in_native_loop(branch, placer)]
+        vain = [branch for branch in marked if not (warm_blocks(branch) and _is_in_native_loop(branch, placer))]
         for branch in vain:
             _unmark(branch)
         return bool(vain)
@@ -94,7 +94,8 @@ def _may_be_cold(arm: Block, causes: dict[Block, list[Cause]]) -> bool:
     assert branch is not None
     other = branch.blocks[1 - branch.blocks.index(arm)]
     loop = enclosing_loops(branch)[0]
-    if other in causes or has_tasks(branch) or _leaves(loop, other):
+    has_stack = any(outer.attrs.get("recursive") for outer in branch.ancestors())  # which could not be taken back
+    if other in causes or has_stack or has_tasks(branch) or _leaves(loop, other):
         return False
     rest = [node for node in warm_nodes(list(loop.body)) if not node.ancestor_in(arm)]
     return sum(node.kind not in (*GLUE, "py::truth", "prim::If") for node in rest) > 1

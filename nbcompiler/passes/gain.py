@@ -23,7 +23,7 @@ from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_MATH
 from nbcompiler.ops.typeof import GENERATOR
 from nbcompiler.ops.variables import Holder, Variable
-from nbcompiler.passes.predict import GLUE, ITERATORS, predict, type_at_use, warm_blocks
+from nbcompiler.passes.predict import GLUE, ITERATORS, predict, type_at_use, warm_blocks, warm_nodes
 
 # What Python spends, and native code does not.
 PYTHON_OP, NUMPY_SCALAR_OP, CALL, NEW_OBJECT, VIEW, ARRAY_OP = 20, 50, 50, 150, 120, 450
@@ -271,8 +271,8 @@ class Estimate:
         node = (value := self._source(value)).node
         kind, operands = node.attrs.get("op", node.kind), node.inputs
         if kind == "prim::Param" and node.parent and value is node.outputs[0]:
-            items = self._source(Loop(node.parent).iterable).node
-            return _largest(map(self.count, items.inputs)) if items.kind == "builtins::range" else UNKNOWN
+            source = self._source(Loop(node.parent).iterable).node
+            return _largest(map(self.count, source.inputs)) if source.kind == "builtins::range" else UNKNOWN
         if kind in ("builtins::len", "py::getattr") and _is_array(operands[0].type):
             return self.size(operands[0])
         if not operands or not all(_is_integer(type_at_use(operand)) for operand in operands):
@@ -284,6 +284,8 @@ class Estimate:
         return reduce(_times, map(self.count, operands)) if kind == "py::mul" else UNKNOWN
 
     def trips(self, loop: Loop) -> Polynomial:
+        if loop.node.attrs.get("recursive") and all(n.attrs.get("name") != "append" for n in warm_nodes([loop.node])):
+            return {(): 1}  # these types reach only the base case
         if is_endless(loop.iterable):
             return UNKNOWN
         items = self._source(loop.iterable)
@@ -355,7 +357,7 @@ def evaluate(saving: Polynomial, values: dict[Value, Any]) -> float:
 
 
 def is_exact(nodes: Iterable[Node]) -> bool:
-    """Whether native code gives NumPy's very bits, so that a choice between the two may rest on what has gone before."""
+    """Whether native code gives NumPy's very bits, so that a choice between the two may rest on earlier calls."""
     for node in (inner for outer in nodes for inner in outer.walk() if inner.inputs and not inner.blocks):
         types = [leaf for value in node.outputs for leaf in leaves(value.type)]
         is_numpys_float = any(

@@ -37,7 +37,7 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor, inline_call
 from nbcompiler.ir.schema import SCHEMAS, bind
-from nbcompiler.ir.types import NEVER, Array, Ref, Scalar, alternatives
+from nbcompiler.ir.types import ANY, NEVER, Array, Ref, Scalar, alternatives
 from nbcompiler.library.composite import composite_of, definitions_read
 from nbcompiler.library.proxies import LIBRARIES
 from nbcompiler.library.registry import FUNCTIONS
@@ -68,8 +68,11 @@ class _DividesIntoTasks(Exception):
 def inline_calls(graph: Graph, call: Call) -> None:
     resolver = Resolver(graph, call, lifts_closures=False)
     if call.function and is_recursive(call.function):
+        body = graph.copy()
+        for param in body.inputs:  # its calls to itself may pass other types
+            param.type = ANY
         try:
-            loop = resolver.without_recursion(call.function, graph.copy(), signature_of(call.function))
+            loop = resolver.without_recursion(call.function, body, signature_of(call.function))
         except (TypeError, Uncompilable):
             resolver.unfolding.add(call.function)  # its calls to itself stay calls
         except _DividesIntoTasks:

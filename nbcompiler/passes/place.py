@@ -44,7 +44,7 @@ FEW_TURNS = 8
 LARGEST_REGION = 3000
 """In generic nodes. Compiling takes longer than in proportion beyond this, so a longer run is cut."""
 SHOW_MEMORY = frozenset({"ctypes", "data", "resize", "__array_interface__"})
-"""These attributes of an array depend on how long it lives and on what refers to it, so the user's frame must hold it."""
+"""These attributes depend on how long an array lives and on what refers to it, so the user's frame must hold it."""
 
 TOO_SMALL = "it is too little work to pay for entering native code"
 TOO_LARGE = (

@@ -31,7 +31,7 @@ ONE_WAY = (*ITERATORS, "py::snippet", "prim::DictConstruct")
 """Native code cannot index these, and Python's own recursion is quicker than this loop run by Python."""
 
 
-class _RecursionLimit(Variable):
+class RecursionLimit(Variable):
     def __init__(self) -> None:
         super().__init__(vars(sys), "getrecursionlimit()")
 
@@ -134,9 +134,9 @@ def _driver(params: list[Value], changing: list[int], pieces: list[Graph], width
     given = [graph.block.head.add_output(hint=param.hint) for param in params]
     fixed = [value for slot, value in enumerate(given) if slot not in changing]
     returns_to, *stacks = (cursor.value("prim::ListConstruct") for _ in pieces)
-    limit = cursor.value("py::peek", variable=_RecursionLimit())
+    limit = cursor.value("py::peek", variable=RecursionLimit())
     initial = [constant(0), cursor.uninitialized(), *(given[slot] for slot in changing)]
-    loop = cursor.insert("prim::Loop", [constant(None), constant(True), *initial], [ANY] * len(initial))
+    loop = cursor.insert("prim::Loop", [constant(None), constant(True), *initial], [ANY] * len(initial), recursive=True)
     turn = loop.add_block()
     hints = ["", "piece", "result", *(params[slot].hint for slot in changing)]
     _, which, result, *arguments = (turn.head.add_output(hint=hint) for hint in hints)

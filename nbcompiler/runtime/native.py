@@ -11,11 +11,12 @@ from nbcompiler.backends import cpu
 from nbcompiler.backends.frame import ALL_FLAGS, COLLECT, ERROR, LAUNCHER, NEW_CHUNK, POOL, STATUS
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.ir.types import Ref, Scalar, Type, leaves
+from nbcompiler.ir.types import Array, Ref, Scalar, Type, leaves
 from nbcompiler.ops.heap import words_in
 from nbcompiler.ops.marshal import Layouts, Marshal, references
 from nbcompiler.ops.regions import counted_loops, resume_points, saved_values
 from nbcompiler.ops.slots import crossing_slots, rebuild
+from nbcompiler.ops.variables import Variable
 from nbcompiler.runtime.code import machine_code
 from nbcompiler.runtime.heap import Heap
 from nbcompiler.runtime.numpy_api import routine_of
@@ -32,16 +33,18 @@ def has_objects(types: Sequence[Type]) -> bool:
 
 
 class _Reader:
-    """Reads the slots of some values from a place in the frame."""
+    """Reads the slots of some values from a place in the frame, where a node has put its inputs."""
 
-    def __init__(self, types: Sequence[Type], word: int) -> None:
-        self.types, self.places = types, []
-        for slot in crossing_slots(types):
-            self.places.append((word, slot))
-            word += words_in(slot)
+    def __init__(self, types: Sequence[Type], writer: Node, word: int) -> None:
+        self.types, self.places = types, list[tuple[int, Type, bool]]()
+        for slot, value in zip(crossing_slots(types), writer.inputs, strict=True):
+            is_in_cell = isinstance(slot, Scalar) and isinstance(value.type, Array)  # a GPU keeps a scalar so
+            self.places.append((word, value.type if is_in_cell else slot, is_in_cell))
+            word += words_in(value.type)
 
     def slots(self, heap: Heap) -> list[Any]:
-        return [heap.read(heap.address + word, slot)[0] for word, slot in self.places]
+        held = ((heap.read(heap.address + word, slot)[0], is_in_cell) for word, slot, is_in_cell in self.places)
+        return [item[()] if is_in_cell and item is not None else item for item, is_in_cell in held]
 
     def values(self, heap: Heap, objects: Marshal) -> list[Any]:
         slots = iter(self.slots(heap))
@@ -76,11 +79,12 @@ class NativeRegion:
         self.needs_heap = needs_heap(region)
         self.uses_global_stream = any(node.inputs[0].is_constant for node in graph.find("random::draw"))
         self.points = list(resume_points(self.fallback.block))
-        self._readers = {0: _Reader([value.type for value in self.fallback.outputs], self.program.exchange)}
-        sites = {word: self.points[node.attrs["point"]] for word, node in self.program.publications.items()}
-        self.publications = {
-            word: (site.attrs["variable"], _Reader([site.inputs[0].type], word)) for word, site in sites.items()
-        }
+        outputs = [value.type for value in self.fallback.outputs]
+        self._readers = {0: _Reader(outputs, graph.block.end, self.program.exchange)}
+        self.publications: dict[int, tuple[Variable, _Reader]] = {}
+        for word, node in self.program.publications.items():
+            site = self.points[node.attrs["point"]]
+            self.publications[word] = site.attrs["variable"], _Reader([site.inputs[0].type], node, word)
 
     def reader(self, status: int) -> _Reader:
         """For the outputs; or for a checkpoint's values, and then how many items each of its loops has taken."""
@@ -88,7 +92,7 @@ class NativeRegion:
             checkpoint = self.program.checkpoints[status - 1]
             types = [value.type for value in saved_values(self.fallback, checkpoint)]
             types += [Scalar(int) for _ in counted_loops(self.points[checkpoint.attrs["resume"]])]
-            self._readers[status] = _Reader(types, self.program.exchange)
+            self._readers[status] = _Reader(types, checkpoint, self.program.exchange)
         return self._readers[status]
 
     def new_heap(self, frame: Any) -> Heap:
@@ -130,7 +134,7 @@ class NativeCall:
         self.has_shown_writes = False
 
     def run(self, slots: Sequence[Any], before: Callable[[], object] = bool) -> bool:
-        """Gives False, having run nothing, if arrays overlap that must not. `before` is called with the streams locked."""
+        """Gives False, having run nothing, if arrays overlap that must not. `before` runs with the streams locked."""
         native = self.native
         self.heap.given.update((id(slot), slot) for slot in slots)
         native.before_running(self.heap, slots)

@@ -14,6 +14,7 @@ import ast
 import copy
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -56,6 +57,10 @@ class Splicer:
             self.stretches[key] = Stretch(unit, self.context, self.on_change)
         return self.stretches[key]
 
+    def try_again(self) -> None:
+        """Other types may reach the stretches that were in vain."""
+        self.stretches = {key: stretch for key, stretch in self.stretches.items() if not stretch.is_in_vain}
+
     def compiled(self, callee: Any) -> Any:
         """What to call in place of a helper from a plain cell, which may have loops worth compiling."""
         if type(callee) is MethodType:
@@ -74,21 +79,19 @@ class Splicer:
 
     def test(self, screens: Sequence[tuple[Screen, dict[Value, str]]], templates: Templates) -> tuple[str, bool]:
         """An expression that holds if any screen does, and whether it may raise."""
-        visible = [(s, names) for s, names in screens if all(self._is_visible(p.root) for c in s for p in c.paths)]
-        tests = [
-            screen_text(
-                screen, lambda root, n=names: n[root] if isinstance(root, Value) else root.name, templates.constant
-            )  # type: ignore[misc]
-            for screen, names in visible
-        ]
-        return " or ".join(f"({test})" for test in tests) or "False", any(may_fail(screen) for screen, _ in visible)
 
-    def _is_visible(self, root: Value | Variable) -> bool:
+        def spell(names: dict[Value, str], root: Value | Variable) -> str:
+            if isinstance(root, Value):
+                return names[root]
+            return root.name if self._is_visible(root) else f"{templates.linked(root)}.get()"
+
+        tests = [screen_text(screen, partial(spell, names), templates.constant) for screen, names in screens]
+        return " or ".join(f"({test})" for test in tests) or "False", any(may_fail(screen) for screen, _ in screens)
+
+    def _is_visible(self, root: Variable) -> bool:
         """Whether the unit's own code means this variable by its name."""
         if isinstance(root, CellVariable):
             return self.unit.cells.get(root.name) is root.cell
-        if isinstance(root, Value):
-            return True
         is_hidden = root.name in self.variables.locals or root.name in self.unit.cells
         return type(root) is Variable and root.namespace is self.unit.namespace and not is_hidden
 
@@ -138,17 +141,17 @@ class _Rewriter:
             return [self.copy(item, statement, hidden) for item in syntax]
         if not isinstance(syntax, ast.AST) or isinstance(syntax, scopes.Function | ast.ClassDef):
             return syntax
-        copied = copy.copy(syntax)
+        copied: Any = copy.copy(syntax)
         inner = hidden
         if isinstance(syntax, scopes.Comprehension):
             inner = [*hidden, *sorted(scopes.written(loop.target for loop in syntax.generators))]
         for name, child in ast.iter_fields(syntax):
             setattr(copied, name, self.copy(child, statement, inner))
         if isinstance(syntax, scopes.Comprehension):
-            copied.generators[0].iter = self.copy(syntax.generators[0].iter, statement, hidden)  # type: ignore[attr-defined]
+            copied.generators[0].iter = self.copy(syntax.generators[0].iter, statement, hidden)
         if syntax in self.plan.callees:
             text = f"{self.templates.linked(self.splicer)}.compiled(OUR_callee)"
-            copied.func = self.templates.expression(text, syntax.func, callee=copied.func)  # type: ignore[attr-defined]
+            copied.func = self.templates.expression(text, syntax.func, callee=copied.func)
         return self.expression(syntax, copied, statement, hidden) if syntax in self.plan.expressions else copied
 
     def expression(self, syntax: ast.expr, plain: ast.expr, statement: ast.stmt, hidden: list[str]) -> ast.expr:
@@ -158,6 +161,8 @@ class _Rewriter:
             return plain
         body: list[ast.stmt] = [ast.copy_location(ast.Return(syntax), syntax)]
         stretch = self.splicer.stretch(syntax, body, names, is_top_level=False)
+        if stretch.is_in_vain:
+            return plain
         safe = [pair for pair in screens_of(stretch.dispatcher, names) if not may_fail(pair[0])]
         test, _ = self.splicer.test(safe, self.templates)
         call = f"{self.templates.linked(stretch)}.enter({', '.join(names)})"
@@ -173,6 +178,8 @@ class _Rewriter:
         unsure, cells, inputs, outputs = self.variables.interface(run, self.plan.objects)
         fields = {"captured_values": unsure, "captured_cells": cells, "results": outputs}
         stretch = self.splicer.stretch((run, *outputs), list(run), inputs, **fields)
+        if stretch.is_in_vain:
+            return plain
         unbound, held = templates.constant(UNBOUND), [f"OUR_held{k}" for k in range(len(unsure))]
         text = "".join(
             f"try:\n {own} = {name}\nexcept {templates.constant(NameError)}:\n {own} = {unbound}\n"

@@ -11,8 +11,11 @@ from nbcompiler.compiling import compiling
 from nbcompiler.dispatch.context import Context, decline
 from nbcompiler.dispatch.dispatcher import Dispatcher
 from nbcompiler.dispatch.screens import Screen
+from nbcompiler.dispatch.variant import Mode
 from nbcompiler.frontend.unit import Uncompilable, Unit
 from nbcompiler.ir.graph import Graph, Value
+from nbcompiler.passes.gain import is_eager, is_exact
+from nbcompiler.passes.placed import needs_python
 from nbcompiler.runtime.host import Entry
 
 MOST_SCREENS = 6
@@ -37,7 +40,7 @@ class SyntaxDispatcher(Dispatcher):
 
 def screens_of(dispatcher: Dispatcher | None, names: Sequence[str]) -> list[tuple[Screen, dict[Value, str]]]:
     """The tests for calls that need not be made, each with the variable that each of its inputs is."""
-    variants = [v for v in reversed(dispatcher.variants) if not v.is_outdated()] if dispatcher else []
+    variants = [v for v in dispatcher.variants if not v.is_outdated()] if dispatcher else []
     return [(screen, dict(zip(v.placed.inputs, names))) for v in variants for screen in v.screens][:MOST_SCREENS]
 
 
@@ -57,6 +60,15 @@ class Stretch:
                 self.enter = decline
                 return None
         return self.dispatcher.enter(*arguments)
+
+    @property
+    def is_in_vain(self) -> bool:
+        """Whether it has only ever needed Python, and gives the same bits either way, so that it need not be tried."""
+        variants = self.dispatcher.variants if self.dispatcher and not is_eager() else []
+        return bool(variants) and all(
+            v.mode is Mode.PYTHON and any(map(needs_python, v.placed.walk())) and is_exact(v.placed.block)
+            for v in variants
+        )
 
     def _follow(self) -> None:
         assert self.dispatcher is not None

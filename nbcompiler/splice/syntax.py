@@ -26,14 +26,16 @@ class Gone:
         return function
 
 
-class Link(weakref.ref[Any]):
+class Link:
     """The collector does not look into code objects, so a strong reference from one would keep a cycle alive."""
+
+    __slots__ = ("target",)
+
+    def __init__(self, target: Any) -> None:
+        self.target = weakref.ref(target)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Link, (Gone,)
-
-    __hash__ = object.__hash__
-    __eq__ = object.__eq__
 
 
 class Templates:
@@ -44,11 +46,14 @@ class Templates:
 
     def constant(self, value: Any) -> str:
         if is_users_definition(value) or type(value) in (FunctionType, CodeType):
-            return f"{self._own(Link(value))}()"
+            return self._followed(value)
         return self._own(value)
 
     def linked(self, owner: Any) -> str:
-        return f"({self._own(Link(owner))}() or {self._own(Gone)})"
+        return f"({self._followed(owner)} or {self._own(Gone)})"
+
+    def _followed(self, target: Any) -> str:
+        return f"(True and {self._own(Link(target))}.target)()"  # as a method call, the slot would be looked up slowly
 
     def _own(self, value: Any) -> str:
         self._objects[name := f"OUR_constant_{len(self._objects)}"] = value

@@ -6,7 +6,6 @@ to the worker's address, which a restart changes, and a thread fails the calls w
 
 from __future__ import annotations
 
-import asyncio
 import concurrent.futures
 import contextlib
 import inspect
@@ -180,6 +179,8 @@ def _workers_of(client: Any) -> Mapping[str, int] | None:
     """None if the scheduler is out of reach. A request to one that has gone lasts, so the client is watched too."""
     if client.status == "running":
         with contextlib.suppress(Exception):
+            import asyncio  # only a cluster needs it, and it is slow to import
+
             asked = asyncio.run_coroutine_threadsafe(client.scheduler.ncores(), client.loop.asyncio_loop)
             while client.status == "running":
                 with contextlib.suppress(TimeoutError):

@@ -59,7 +59,7 @@ def declared(module):
 def assert_same(function, module, name, arguments):
     want, got = observe(function, arguments), observe(lambda *a: Module(module)(name, *a), arguments)
     assert not want.raised
-    assert difference(want, got) is None
+    assert difference(want, got, slack=1, warns=False) is None
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ import nbcompiler
 from nbcompiler.backends.mlir.program import write_program
 from nbcompiler.export import mlir_lines
 from nbcompiler.ir.source import SourceFile, SourceRange
+from nbcompiler.ops.scripted import script_of
 from tests.backends.mlir_tools import DEALLOCATION, LOWERING, OPT, as_python, last_words, require_tools, tool
 from tests.kernels import KERNELS
 from tests.oracle import compiled, difference, observe
@@ -32,7 +33,7 @@ def assert_same(source, *calls, deallocate=False):
         want = observe(function.py_func, make())
         assert not want.raised
         want.shared = [is_shared and not deallocate for is_shared in want.shared]
-        assert difference(want, observe(exported, make())) is None
+        assert difference(want, observe(exported, make()), slack=1, warns=False) is None
 
 
 def twice(array):
@@ -213,7 +214,7 @@ def test_maps_reductions_and_products_are_linalg():
 
 def test_lines_know_their_nodes_and_helpers_their_callers():
     function = compiled("def g(x):\n    return np.exp(x)\ndef f(x):\n    return g(x)")
-    lines = mlir_lines(function, (V,), {})
+    lines = mlir_lines(script_of(function), (V,), {})
     (line,) = (line for line in lines if "math.exp" in line.text)
     assert [frame.line for frame in line.node.source.stack()] == [5, 3]
     alias = re.search(r"loc\((#\w+)\)", line.text)[1]

@@ -32,7 +32,7 @@ class Program:
 
     def problem(self, function, n):
         want, got = (observe(f, self.arguments(n)) for f in (plain(self.source)["f"], function))
-        return difference(want, got, ROUNDING_OF_A_WHOLE_PROGRAM)
+        return difference(want, got, ROUNDING_OF_A_WHOLE_PROGRAM, warns=False)
 
 
 def single(rng, *shape):

@@ -83,7 +83,7 @@ def test_a_cell_for_the_gpu_opens_on_its_call_whether_or_not_that_can_run(shell,
     with contextlib.suppress(CompileError):
         shell.run_cell_magic("script", "--explore --device cuda", "def g(x):\n    return x * 2\ng(np.ones(4))")
     assert "form device kernels" in displayed[0].stage_names
-    assert type(shell.user_ns["g"]) is ScriptFunction
+    assert isinstance(shell.user_ns["g"], ScriptFunction)
 
 
 def test_running_a_cell_100_times_leaves_no_widgets_behind(kernel):  # noqa: F811

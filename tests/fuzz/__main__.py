@@ -7,12 +7,14 @@ import argparse
 import contextlib
 import gc
 import itertools
+import os
 import signal
 import sys
 import time
 from collections import Counter
 
 from tests.fuzz.judge import fault_at_top_level, fault_in_machine_code, fault_in_stages, raises
+from tests.fuzz.programs import WRITERS
 from tests.fuzz.reduce import reduced
 from tests.fuzz.sample import distinct_programs
 
@@ -28,14 +30,17 @@ def main():
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop sooner, after this long")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--start", type=int, default=0, metavar="N", help="begin with the seed's Nth program")
-    parser.add_argument("--objects", action="store_true", help="use classes, closures, containers, with and try too")
+    parser.add_argument("--kind", choices=WRITERS, default="arrays", help="what the programs are about")
+    parser.add_argument("--objects", action="store_const", dest="kind", const="objects", help="as --kind objects")
+    parser.add_argument("--cost-model", action="store_true", help="compile only what pays, as for users")
     for name, (_, period) in JUDGES.items():
         parser.add_argument(f"--{name}", type=int, default=period, metavar="N", help="check each Nth so, or none if 0")
     options = parser.parse_args()
+    os.environ["NBCOMPILER_EAGER"] = "0" if options.cost_model else "1"
     counts, deadline = Counter(), time.monotonic() + 60 * options.minutes
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.disable()  # graphs are full of cycles, which die together when their program is done
-    programs = itertools.islice(enumerate(distinct_programs(options.seed, options.objects)), options.start, None)
+    programs = itertools.islice(enumerate(distinct_programs(options.seed, options.kind)), options.start, None)
     with contextlib.suppress(KeyboardInterrupt):
         for number, program in itertools.islice(programs, options.programs):
             if time.monotonic() > deadline:

@@ -45,8 +45,7 @@ def _watched(seconds):
     before = signal.signal(signal.SIGVTALRM, give_up)
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
     try:
-        with np.errstate(all="ignore"):
-            yield
+        yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
@@ -62,10 +61,11 @@ def _judge_of(original, call, seconds):
         want = observe(original, arguments_from(call))
     identical = pickle.dumps(want)
 
-    def judge(function):
+    def judge(function, warns=True):
         with _watched(seconds):
             got = observe(function, arguments_from(call))
-        return None if pickle.dumps(got) == identical else difference(want, got, slack=0)
+        got.warned |= want.warned  # a value that is never used may give no warning
+        return None if pickle.dumps(got) == identical else difference(want, got, warns=warns)
 
     return judge
 
@@ -111,7 +111,7 @@ def fault_in_stages(program):
     try:
         for stage in _changed_stages(function, arguments_from(call)):
             lint(stage.graph, hidden=("fallback",))
-            if problem := judge(stage.run):
+            if problem := judge(stage.run, warns=False):
                 return Fault(stage.name, problem, call)
         assert_sound(stage.graph)
     except nbcompiler.CompileError as error:
@@ -156,7 +156,7 @@ def fault_at_top_level(program):
     with _watched(SECONDS_TO_COMPILE_AND_RUN):
         want = outcomes(lambda namespace: exec(text, namespace))
         got = outcomes(lambda namespace: Cell(source_file("<top level>", text), Context(namespace)).run())
-        problem = difference(want[0], got[0], slack=0) or difference(want[1], got[1], slack=0)
+        problem = difference(want[0], got[0], warns=False) or difference(want[1], got[1])
     return Fault("top level", problem, call) if problem else None
 
 

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from hypothesis import strategies as st
 
 from tests.fuzz.arguments import LARGE_SIZES, SMALL_SIZES, write_calls
+from tests.fuzz.boundary import BoundaryStatements
 from tests.fuzz.objects import ObjectStatements
 from tests.fuzz.statements import Statements
+
+WRITERS = {"arrays": Statements, "objects": ObjectStatements, "boundary": BoundaryStatements}
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,8 @@ class Program:
 
 
 @st.composite
-def programs(draw, has_objects=False):
-    writer = (ObjectStatements if has_objects else Statements)(draw(st.randoms(use_true_random=True)))
+def programs(draw, kind="arrays"):
+    writer = WRITERS[kind](draw(st.randoms(use_true_random=True)))
     lines = writer.program()
     sizes = [writer.one_of(*SMALL_SIZES), writer.weighted((4, (4, 6)), (1, (1, 3)), (1, (3, 1)))]
     calls = write_calls(writer, sizes + ([writer.one_of(*LARGE_SIZES)] if writer.has_large_arrays else []))

@@ -9,11 +9,11 @@ from tests.fuzz.programs import programs
 BATCH = 50
 
 
-def distinct_programs(number, has_objects=False):
+def distinct_programs(number, kind="arrays"):
     """Hypothesis starts each batch with the same example, and favours some seeds."""
     seen = set()
     for batch in itertools.count(number * 10**6):
-        for program in _examples(programs(has_objects), batch)[1:]:
+        for program in _examples(programs(kind), batch)[1:]:
             if program.source not in seen:
                 seen.add(program.source)
                 yield program

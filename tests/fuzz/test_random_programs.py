@@ -10,7 +10,7 @@ from nbcompiler.analysis.ranges import Ranges
 from nbcompiler.ir.schema import Effect
 from nbcompiler.passes import dce
 from tests.fuzz.judge import Fault, fault_at_top_level, fault_in_machine_code, fault_in_stages, placement, raises
-from tests.fuzz.programs import Program
+from tests.fuzz.programs import WRITERS, Program
 from tests.fuzz.reduce import reduced
 from tests.fuzz.sample import distinct_programs
 
@@ -18,15 +18,15 @@ QUICK, FEW, MOST_TO_FIND_A_FAULT = 20, 6, 200
 
 
 @cache
-def sample(has_objects=False):
-    return list(itertools.islice(distinct_programs(0, has_objects), QUICK))
+def sample(kind="arrays"):
+    return list(itertools.islice(distinct_programs(0, kind), QUICK))
 
 
 @pytest.mark.parametrize(
-    ("has_objects", "number"), [(False, k) for k in range(QUICK)] + [(True, k) for k in range(FEW)]
+    ("kind", "number"), [(kind, k) for kind in WRITERS for k in range(QUICK if kind == "arrays" else FEW)]
 )
-def test_every_stage_and_the_machine_code_do_what_python_does(has_objects, number):
-    program = sample(has_objects)[number]
+def test_every_stage_and_the_machine_code_do_what_python_does(kind, number):
+    program = sample(kind)[number]
     assert (fault_in_stages(program) or fault_in_machine_code(program)) is None, program
 
 

@@ -160,4 +160,8 @@ def test_a_loop_over_all_combinations(items):
 
 
 def test_python_finishes_a_loop_over_combinations_from_where_native_code_stopped():
-    check("def f(n):\n    k = 1\n    for i, j in np.ndindex(n, n):\n        k = 1000 * k + i - j\n    return k", (4,))
+    check(
+        "def f(n):\n    k = 1\n    for i, j in np.ndindex(n, n):\n        k = 1000 * k + i - j\n    return k",
+        (4,),
+        leaves=True,
+    )

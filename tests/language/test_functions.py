@@ -197,7 +197,7 @@ CLOSURES = {
 @pytest.mark.parametrize("name", [*RECURSIVE, *CLOSURES])
 def test_native(name):
     source, *calls = (RECURSIVE | CLOSURES)[name]
-    check(source, *calls, stages=name in ("two calls", "mutual", "nonlocal"))
+    check(source, *calls, stages=name in ("two calls", "mutual", "nonlocal"), leaves=name == "past 64 bits")
 
 
 def test_recursion_in_a_loop_over_any_other_iterable_takes_each_item_once_and_in_turn():

@@ -71,12 +71,20 @@ CONTAINERS = {
 
 @pytest.mark.parametrize("name", WITH_SHAPES)
 def test_instances_made_in_a_region(name):
-    check(f"{SHAPES}def f(x):\n    {WITH_SHAPES[name]}", (2.5,), (-1.0,), stages=name == "properties")
+    check(
+        f"{SHAPES}def f(x):\n    {WITH_SHAPES[name]}",
+        (2.5,),
+        (-1.0,),
+        stages=name == "properties",
+        leaves="64 bits" in name,
+    )
 
 
 @pytest.mark.parametrize("name", CONTAINERS)
 def test_local_containers(name):
-    check(f"def f(n):\n    {CONTAINERS[name]}", (0,), (5,), stages=name in ("a stack", "a dict"))
+    check(
+        f"def f(n):\n    {CONTAINERS[name]}", (0,), (5,), stages=name in ("a stack", "a dict"), leaves="growing" in name
+    )
 
 
 def test_the_callers_instance_sees_every_change_even_after_an_error():

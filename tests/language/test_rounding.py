@@ -25,7 +25,7 @@ def test_a_float_is_rounded_by_its_exact_value(digits):
 def test_each_kind_of_number_is_rounded_in_its_own_way():
     numbers = 2.675, np.float64(2.675), np.float32(2.675), 7, True, np.int8(7)
     source = "def f(t): return [round(x, 2) for x in t], round(t[0], None), round(t[0], ndigits=0)"
-    check(source, (numbers,), slack=0)
+    check(source, (numbers,))
 
 
 def test_negative_digits_are_left_to_python():

@@ -14,6 +14,8 @@ from nbcompiler.ir import types
 from nbcompiler.ir.sizes import Size
 from nbcompiler.ops import interpreter
 from nbcompiler.ops.typeof import type_of
+from nbcompiler.passes.place import TOO_SMALL
+from nbcompiler.passes.placed import in_python
 from nbcompiler.passes.predict import type_at_use
 from tests.graphs import dispatcher_of
 from tests.library.operands import NAMES, operand
@@ -77,7 +79,7 @@ class Row:
         with mock.patch.object(interpreter, "Continuation", wraps=interpreter.Continuation) as finish:
             wanted = self.check(variant, lambda *arguments: interpreter.interpret(graph, arguments)[0], warns=False)
         kinds = {node.kind for node in graph.walk()}
-        if not wanted or finish.called or "prim::PythonOp" in kinds:
+        if not wanted or finish.called or any(found.reason != TOO_SMALL for found in in_python(graph)):
             return ("python", inferred) if wanted else None
         if "prim::LibraryCall" not in kinds:
             assert_type(wanted[0], inferred, sizes_in(given, self.arguments(variant)), is_exact=False)

@@ -27,7 +27,7 @@ def test_each_part_is_numpys_at_zeros_infinities_and_nans(dtype):
 
 def test_a_pointwise_chain_and_its_sum_need_no_temporary():
     source = "def f(z, x): return (abs(z * np.exp(1j * x)) ** 2 + (z * z).real * z.conj()).sum()"
-    function = check(source, (waves(40), np.linspace(0, 3, 40)), stages=True)
+    function = check(source, (waves(40), np.linspace(0, 3, 40)), stages=True, slack=1)
     split = next(stage.graph for stage in function.stages(waves(40), np.ones(40)) if stage.name == "split complex")
     (region,) = split.find("prim::Region")
     assert not region.subgraph.find("array::map") and "c128" not in str(region.subgraph).partition("\n")[2]
@@ -71,7 +71,7 @@ def test_an_object_holds_a_complex_array():
 
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_both_parts_are_summed_in_one_loop(axis):
-    function = check(f"def f(z): return z.sum({axis})", (waves(3, 20),), stages=True)
+    function = check(f"def f(z): return z.sum({axis})", (waves(3, 20),), stages=True, slack=1)
     (region,) = function.stages(waves(3, 20))[-1].graph.find("prim::Region")
     loads = [node for node in region.subgraph.find("array::load") if node.inputs[0].hint == "z"]
     blocks = [[load.block for load in loads if load.inputs[-1].constant == part] for part in (0, 1)]
@@ -80,7 +80,7 @@ def test_both_parts_are_summed_in_one_loop(axis):
 
 def test_a_long_sum_is_as_accurate_as_numpys():
     z = np.full(300_000, 0.1 + 0.7j, np.complex64)
-    check("def f(z): return z.sum(), z.reshape(-1, 1000).sum(0), z.reshape(-1, 1000).mean(1)", (z,))
+    check("def f(z): return z.sum(), z.reshape(-1, 1000).sum(0), z.reshape(-1, 1000).mean(1)", (z,), slack=1)
 
 
 def test_the_code_after_a_fourier_transform_is_native_before_any_run():

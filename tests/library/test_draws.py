@@ -124,7 +124,7 @@ def test_draws_are_not_dropped_merged_hoisted_or_put_on_threads():
 )
 def test_python_takes_over_without_drawing_again(body):
     source = f"def f(rng, x):\n    total = 0\n    for i in range(41):\n        {body}\n    return total"
-    check_exactly(source, seeded(np.ones(8)))
+    check_exactly(source, seeded(np.ones(8)), leaves=True)
 
 
 EDGES = (0.0, -0.0, -1.0, 1.0, 1.5, 1e19, 1.7e308, -1.7e308, np.inf, -np.inf, np.nan)

@@ -39,7 +39,7 @@ def test_python_takes_over_where_numpy_may_raise(call):
     good = np.eye(2) + 1
     odd = np.ones((2, 2)), -good, good * np.nan, good * np.inf, np.diag([1, np.nan])
     stacks = [*(np.array([good, a, good]) for a in odd), np.ones((3, 2, 3)), np.ones((3, 0, 0))]
-    check(source, *((stack, np.zeros(3)) for stack in stacks))
+    check(source, *((stack, np.zeros(3)) for stack in stacks), leaves=True)
 
 
 @pytest.mark.parametrize("a", [np.eye(2) * 1j, np.array([np.eye(2)] * 3)], ids=["complex", "a stack"])

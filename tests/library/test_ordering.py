@@ -55,7 +55,7 @@ def test_a_median_filter_is_native():
                     out[i, j] = np.median(image[i - 1 : i + 2, j : j + 3])
             return out
     """
-    check(source, (RANDOM.random((5, 4)),), stages=True, slack=0)
+    check(source, (RANDOM.random((5, 4)),), stages=True)
 
 
 SEARCHES = """
@@ -73,7 +73,7 @@ SEARCHES = """
 @pytest.mark.parametrize(("step", "depth"), [("pass", 0), ("table[1] += 5", 1)])
 def test_the_order_is_checked_outside_the_loops_that_leave_the_table_alone(step, depth):
     arguments = np.arange(9.0), np.array([3.5, -1, 2, 0.5])
-    check(SEARCHES.format(step), arguments, (arguments[0][::-1].copy(), arguments[1]), stages=True)
+    check(SEARCHES.format(step), arguments, (arguments[0][::-1].copy(), arguments[1]), stages=True, leaves=True)
     stage = next(s for s in compiled(SEARCHES.format(step)).stages(*arguments) if s.name == "hoist order checks")
     assert {len(enclosing_loops(node)) for node in stage.graph.find("array::reduce")} == {depth}
 

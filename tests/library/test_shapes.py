@@ -99,12 +99,13 @@ def test_a_read_only_view_stays_read_only():
 @pytest.mark.parametrize("item", ["i * 0.5", "(i, i * 2.0)"])
 def test_a_list_built_in_a_loop_becomes_an_array_natively(item):
     text = f"def f(n):\n    out = []\n    for i in range(n):\n        out.append({item})\n    return np.array(out) * 2"
-    check(text, (3,), (0,))
+    check(text, (3,))
+    check(text, (0,), leaves=True)
 
 
 @pytest.mark.parametrize("call", ["erf(a)", "erfc(a)", "lgamma(a)", "log(a, 2)", "log(8, a)"])
 def test_math_raises_where_python_does(call):
-    check(f"def f(a): return math.{call}", (0.3,), (1.0,), (-2.0,), (-np.inf,), (np.nan,))
+    check(f"def f(a): return math.{call}", (0.3,), (1.0,), (-2.0,), (-np.inf,), (np.nan,), leaves="lgamma" in call)
 
 
 def test_a_view_that_overlaps_itself_is_as_writable_as_numpys():
@@ -118,3 +119,8 @@ def test_the_code_after_a_shape_is_assigned_has_the_new_type():
     source = "def f(x):\n    x.shape = 2, -1\n    return x.sum(1)"
     function = check(source, (np.arange(6.0),), (np.arange(5.0),), placement="library", stages=True)
     assert not any(runner.others.variants for runner in dispatcher_of(function).variants[0].regions.values())
+
+
+def test_lgamma_has_pythons_bits():
+    values = np.exp(np.random.default_rng(0).uniform(-20, 20, 500))
+    check("def f(x): return [math.lgamma(v) for v in x]", (np.append(values, np.arange(1.0, 9.0)),))

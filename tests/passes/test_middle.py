@@ -53,7 +53,7 @@ FUSION = {
 @pytest.mark.parametrize(("body", "arrays"), FUSION.values(), ids=FUSION)
 def test_fusion(body, arrays):
     source = f"def twice(x):\n    return 2 * x\ndef f(x):\n    {body}"
-    check(source, (MATRIX,))
+    check(source, (MATRIX,), slack="exp" in body)
     assert len(at_end_of("arrays", source, MATRIX).find("array::map")) == arrays
 
 
@@ -83,7 +83,7 @@ def test_an_index_is_checked_unless_it_is_proved_in_range(span, index, is_checke
 
 def test_a_row_stays_in_one_kernel_between_its_reduction_and_its_use():
     source = "def f(x):\n    e = np.exp(x)\n    return e / e.sum(axis=1, keepdims=True)"
-    check(source, (MATRIX,))
+    check(source, (MATRIX,), slack=1)
     assert len(at_end_of("loops", source, MATRIX).find("prim::FusionGroup")) == 1
 
 

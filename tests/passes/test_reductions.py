@@ -64,7 +64,7 @@ def test_rows_that_are_taken_together_are_each_updated_once(rows):
 @pytest.mark.parametrize("shape", [(3, 4100), (600, 70), (3, 5, 2100)])
 def test_long_rows_of_a_sweep_are_cut_into_tiles(shape):
     x = np.random.default_rng(0).integers(-9, 9, shape) / 4
-    check("def f(x): return x.max(axis=-2), np.arange(x.shape[-2]) @ x", (x,), slack=0)
+    check("def f(x): return x.max(axis=-2), np.arange(x.shape[-2]) @ x", (x,))
 
 
 @pytest.mark.parametrize("text", ["x.sum()", "(x * x).max()", "x.reshape(-1, 50).sum()"])

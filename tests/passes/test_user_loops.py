@@ -78,7 +78,7 @@ UNCHECKED = {
 @pytest.mark.parametrize("name", UNCHECKED)
 def test_checks_leave_the_loop(name):
     steps = (-50, -5, -1, 0, 1, 4, 7, 21, 46, 2**62, -(2**63))
-    f = check(f"def f(a, k):\n    {UNCHECKED[name]}", *((A, k) for k in steps), stages=True)
+    f = check(f"def f(a, k):\n    {UNCHECKED[name]}", *((A, k) for k in steps), stages=True, leaves="stride" in name)
     assert not any(guard.parent for guard in f.stages(A, 1)[-1].graph.find("prim::Guard"))
 
 
@@ -100,7 +100,7 @@ def test_a_stencil_over_swapped_arrays_is_a_kernel_unless_they_may_be_one():
 @pytest.mark.parametrize("name", ["sqrt", "exp", "sin", "cos", "tan", "log", "log2", "log10"])
 def test_a_math_function_raises_just_where_pythons_does(name):
     edges = (0.0, -0.0, 5e-324, -5e-324, 1.0, 709.5, 710.0, -800.0, np.inf, -np.inf, np.nan)
-    check(f"def f(x): return math.{name}(x)", *((x,) for x in edges))
+    check(f"def f(x): return math.{name}(x)", *((x,) for x in edges), leaves=name == "exp")
 
 
 def test_a_loop_that_runs_in_slices_takes_every_turn():
@@ -141,14 +141,14 @@ COMBINED = {
 def test_the_independent_part_of_a_loop_that_accumulates_is_a_kernel(name):
     step, is_shared = COMBINED[name]
     f = check(SEARCH.format(step), (A, 0, 0), (A, 9, 2), (A, -7, 30), stages=True)
-    check(SEARCH.format(step), (A, 3, 2**14 + 3), (A, -5, 41_000), slack=0)
+    check(SEARCH.format(step), (A, 3, 2**14 + 3), (A, -5, 41_000), leaves="outgrows" in name)
     assert bool(f.stages(A, 0, 9)[-1].graph.find("prim::FusionGroup")) == is_shared
 
 
 def test_the_costly_terms_of_a_sum_are_shared_and_added_in_order():
     source = "def f(n, h):\n    s = 0.0\n    for i in range(n): s += math.exp(i * h) * math.cos(i)\n    return s"
     f = check(source, (0, 0.5), (7, 0.5), stages=True)
-    check(source, (40_000, -1e-4), (40_000, 0.02), slack=0)
+    check(source, (40_000, -1e-4), (40_000, 0.02))
     assert f.stages(7, 0.5)[-1].graph.find("prim::FusionGroup")
 
 
@@ -172,8 +172,8 @@ def test_a_loop_needs_no_overflow_checks_while_its_ints_are_small(name):
     a, starts = np.arange(255, 185, -1, dtype=np.uint8), (0, -35, 2**27, -(2**30), 2**49, 2**57, -(2**62))
     states = (1, 2), (2**63 - 999, -5), (-(2**63) + 999, 2**34), (2**61, 2**56)
     calls = [(a, start, *state) for start in starts for state in states]
-    f = check(source, *calls)
-    check(source, calls[0], calls[-1], stages=True)
+    f = check(source, *calls, leaves=True)
+    check(source, calls[0], calls[-1], stages=True, leaves=True)
     loops = f.stages(*calls[0])[-1].graph.find("prim::Loop")
     assert any(all(node.kind != "prim::Guard" for node in loop.walk()) for loop in loops) == is_bounded
 

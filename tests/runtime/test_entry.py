@@ -54,7 +54,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_it_does_what_python_does(name):
     source, *calls = CASES[name]
-    check(source, *calls, *calls)
+    check(source, *calls, *calls, leaves=name == "complex values")
 
 
 def test_a_variable_keeps_each_of_its_types_between_library_calls():

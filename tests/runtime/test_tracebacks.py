@@ -8,7 +8,7 @@ import pytest
 
 from nbcompiler.ir.types import Record
 from nbcompiler.runtime.tracebacks import tidy
-from tests.graphs import worst_placement
+from tests.graphs import dispatcher_of, worst_placement
 from tests.oracle import PRELUDE, check, compiled, plain
 
 HELPERS = """
@@ -78,16 +78,18 @@ def test_an_interrupt_inside_the_compiler_shows_none_of_its_frames():
     assert {frame.filename for frame in traceback.extract_tb(caught.value.__traceback__)} == {__file__}
 
 
-def test_an_interrupt_on_the_way_into_a_region_shows_the_users_line(monkeypatch):
-    def interrupted(*arrays):
+def test_an_interrupt_on_the_way_into_a_region_shows_the_users_function(monkeypatch):
+    def interrupted(*arguments):
         raise KeyboardInterrupt
 
     function = compiled("def f(x, y):\n    x += y")
     function(np.ones(3), np.ones(3))
-    monkeypatch.setattr(np, "may_share_memory", interrupted)
+    (runner,) = dispatcher_of(function).variants[0].regions.values()
+    monkeypatch.setattr(runner, "enter_native", interrupted)
     with pytest.raises(KeyboardInterrupt) as caught:
         function(np.ones(3), np.ones(3))
-    assert traceback.extract_tb(caught.value.__traceback__)[-1].line == "x += y"
+    frames = [frame for frame in traceback.extract_tb(caught.value.__traceback__) if frame.filename != __file__]
+    assert [frame.name for frame in frames] == ["f"]
 
 
 def test_a_wrong_call_is_worded_by_python():

@@ -40,7 +40,7 @@ Operand = Number | int | float
 """A plain number stands for a constant of the first operand's type."""
 
 MATH = {
-    **{name: name for name in ("sqrt", "cbrt", "floor", "ceil", "trunc", "fma")},
+    **{name: name for name in ("sqrt", "cbrt", "floor", "ceil", "trunc")},
     **{name: name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
@@ -54,6 +54,7 @@ INSTRUCTIONS: dict[str, dict[str, str]] = {
     "sub": {"f": "arith.subf", "iu": "arith.subi"},
     "mul": {"f": "arith.mulf", "iu": "arith.muli", "b": "arith.andi"},
     "div": {"f": "arith.divf"},
+    "fma": {"f": "math.fma"},
     "fmod": {"f": "arith.remf"},
     "neg": {"f": "arith.negf"},
     "abs": {"f": "math.absf"},

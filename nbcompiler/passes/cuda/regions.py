@@ -11,7 +11,7 @@ from __future__ import annotations
 from nbcompiler.analysis.aliases import VIEWS
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Scalar
-from nbcompiler.passes.gain import ITERATING, is_eager
+from nbcompiler.passes.gain import ITERATING
 from nbcompiler.passes.place import Place, Placer
 from nbcompiler.passes.predict import predict
 from nbcompiler.passes.tasks import loops_in_task
@@ -42,7 +42,7 @@ class _DevicePlacer(Placer):
         return Place.LIBRARY if place is Place.NATIVE and _keeps_order(node) else place
 
     def is_worth_it(self, run: list[Node], work: list[Node], crossing: list[Value]) -> bool:
-        return is_eager() or any(map(self.touches_arrays, work))
+        return any(map(self.touches_arrays, work))
 
     def touches_arrays(self, node: Node) -> bool:
         if node.blocks or node.kind == "prim::Raise":

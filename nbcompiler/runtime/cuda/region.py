@@ -144,7 +144,7 @@ class _DeviceHeap(Heap):
             self.shifts[id(base.host)] = -mirror.shift
             if not type_.rank and not words[2]:
                 self.mirrors.download(mirror)
-        host = base.host if isinstance(base, _Buffer) else base
+        host: Any = base.host if isinstance(base, _Buffer) else base
         return host, self.shifts.get(id(host), 0)
 
 
