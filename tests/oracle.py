@@ -123,7 +123,7 @@ def observe(function: Any, arguments: tuple) -> Outcome:
 
 
 def difference(want: Outcome, got: Outcome, slack: float = 0, warns: bool = True) -> str | None:
-    """The first visible difference between two outcomes, or None. Only machine code for the CPU `warns` as NumPy does."""
+    """The first visible difference between two outcomes, or None. Only the CPU's machine code `warns`."""
     same_class = want.raised[0] in got.raised if want.raised else not got.raised
     if not same_class or (want.own_message and want.message != got.message):
         return f"wanted {_ending(want)}, got {_ending(got)}"

@@ -168,7 +168,7 @@ class Estimate:
         primitives = predict(node).primitives
         if "heap::set" in primitives and arrays:
             return {(): -KEPT_ARRAY}
-        if arrays and "array::matmul" in primitives:
+        if arrays and ("array::matmul" in primitives or _only_copies(node)):  # NumPy is as quick at these
             return {(): ARRAY_OP}
         if arrays and primitives & ITERATING:
             touched = arrays if node.kind != "py::getitem" else [v for v in arrays if v is not node.inputs[0]]
@@ -299,6 +299,17 @@ class Estimate:
                 return {(): type_.shape[0]}
             return {(path.then("shape", 0),): 1} if (path := self.path(items)) else self.size(items)
         return {(): len(type_.fields)} if isinstance(type_, Record) and type_.cls in (tuple, list) else UNKNOWN
+
+
+def _only_copies(node: Node) -> bool:
+    if node.kind != "py::setitem":
+        return False
+    is_sliced = any(isinstance(part, Record) and part.cls is slice for part in _with_fields(node.inputs[1].type))
+    return is_sliced and not any(isinstance(leaf, Array) for leaf in leaves(node.inputs[1].type))
+
+
+def _with_fields(type_: Type) -> tuple[Type, ...]:
+    return type_, *(type_.fields if isinstance(type_, Record) else ())
 
 
 def _is_array(type_: Type) -> bool:

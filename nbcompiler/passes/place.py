@@ -32,6 +32,7 @@ from nbcompiler.passes.predict import (
     READ_AHEAD,
     UNKNOWN_OPERAND,
     is_only_read,
+    is_reached,
     predict,
     type_at_use,
     warm_blocks,
@@ -188,6 +189,9 @@ class Placer:
 
     def own_place(self, node: Node) -> Place:
         types = [leaf for value in node.inputs for leaf in leaves(self.type_for_placing(value))]
+        if node.kind == "py::peek" and not is_native(node.output.type):  # a region cannot pass such a value on
+            if any(user.kind not in READ_AHEAD and is_reached(user) for user in node.output.users):
+                return Place.LIBRARY
         if node.kind in (*READ_AHEAD, "py::expect"):  # an annotation is gone before regions are formed
             return Place.NATIVE
         if GENERATOR in types or any(GENERATOR in leaves(value.type) for value in node.outputs):

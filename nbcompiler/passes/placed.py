@@ -8,7 +8,7 @@ from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.passes.place import ON_PURPOSE, TOO_SMALL
-from nbcompiler.passes.predict import UNKNOWN_OPERAND, warm_blocks, warm_nodes
+from nbcompiler.passes.predict import UNKNOWN_OPERAND, is_reached, warm_nodes
 from nbcompiler.passes.tasks import serves_tasks
 
 KNOCK_ON = {UNKNOWN_OPERAND: 1, TOO_SMALL: 2}
@@ -72,10 +72,6 @@ def is_python(node: Node) -> bool:
 def needs_python(node: Node) -> bool:
     """Whether a node has no native form, and is no routine of NumPy's either, whatever the types turn out to be."""
     return is_python(node) and node.attrs["reason"] not in KNOCK_ON
-
-
-def is_reached(node: Node) -> bool:
-    return node.parent is None or (node.block in warm_blocks(node.parent) and is_reached(node.parent))
 
 
 def stays_in_python(loop: Node) -> bool:

@@ -110,6 +110,11 @@ def warm_nodes(nodes: Sequence[Node]) -> list[Node]:
     return found
 
 
+def is_reached(node: Node) -> bool:
+    """Whether a node is among the warm ones."""
+    return node.parent is None or (node.block in warm_blocks(node.parent) and is_reached(node.parent))
+
+
 def live_nodes(block: Block) -> Iterator[Node]:
     for node in block:
         yield node

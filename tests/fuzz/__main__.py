@@ -33,6 +33,7 @@ def main():
     parser.add_argument("--kind", choices=WRITERS, default="arrays", help="what the programs are about")
     parser.add_argument("--objects", action="store_const", dest="kind", const="objects", help="as --kind objects")
     parser.add_argument("--cost-model", action="store_true", help="compile only what pays, as for users")
+    parser.add_argument("--whole", action="store_true", help="print a failing program without cutting it down")
     for name, (_, period) in JUDGES.items():
         parser.add_argument(f"--{name}", type=int, default=period, metavar="N", help="check each Nth so, or none if 0")
     options = parser.parse_args()
@@ -63,7 +64,7 @@ def check(number, program, options):
             if fault := judge(program):
                 print(f"\n# program {number}, {fault.where}: {fault.problem}", flush=True)
                 gc.enable()
-                print(reduced(program, judge), flush=True)
+                print(program if options.whole else reduced(program, judge), flush=True)
                 gc.disable()
                 return counts + Counter(faults=1)
     return counts

@@ -150,7 +150,10 @@ def fault_at_top_level(program):
         namespace.update(zip(PARAMETERS, arguments := arguments_from(call)))
         ending = observe(lambda *_: run(namespace), arguments)
         ending.result = None  # a cell gives its last expression's value, and `exec` does not
-        return ending, observe(lambda *_: {name: namespace[name] for name in sorted(set(namespace) - given)}, arguments)
+        return ending, observe(
+            lambda *_: {name: namespace[name] for name in sorted(set(namespace) - given - {"__warningregistry__"})},
+            arguments,
+        )
 
     linecache.cache["<top level>"] = len(text), None, text.splitlines(True), "<top level>"
     with _watched(SECONDS_TO_COMPILE_AND_RUN):

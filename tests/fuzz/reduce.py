@@ -4,6 +4,7 @@ import ast
 import copy
 
 from tests.fuzz.programs import Program
+from tests.oracle import PRELUDE, plain
 
 
 def reduced(program, judge):
@@ -18,7 +19,11 @@ def reduced(program, judge):
             compile(as_program(tree).source, "<candidate>", "exec")
         except SyntaxError:
             return False
-        return any(getattr(node, "name", "") == "f" for node in tree.body) and judge(as_program(tree)) == fault
+        try:
+            plain(PRELUDE + ast.unparse(tree))["f"]
+        except Exception:  # the cut has broken the definitions
+            return False
+        return judge(as_program(tree)) == fault
 
     for kind in (ast.stmt, ast.expr, ast.stmt):
         number = 0
