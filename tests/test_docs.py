@@ -20,7 +20,7 @@ def examples(page):
 
 
 def outputs_of(notebook):
-    execute(notebook, env=environment())
+    execute(notebook, env=environment(NBCOMPILER_EAGER="0"))
     return [output for cell in notebook.cells for output in cell.get("outputs", [])]
 
 

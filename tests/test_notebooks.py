@@ -34,7 +34,7 @@ def test_it_runs_and_only_the_solution_passes_its_check(path, tmp_path):
     (solution,) = re.findall(r"<details>.*```python\n(.*?)```.*</details>", answer.source, re.DOTALL)
     notebook.cells += [new_code_cell(solution), second_check := new_code_cell(check.source)]
 
-    execute(notebook, cwd=tmp_path, env=environment(IPYTHONDIR=str(tmp_path)))
+    execute(notebook, cwd=tmp_path, env=environment(IPYTHONDIR=str(tmp_path), NBCOMPILER_EAGER="0"))
 
     assert printed(check).startswith("Not yet")
     assert printed(second_check).startswith("Correct")

@@ -19,7 +19,7 @@ from nbcompiler.dispatch.runner import RegionRunner
 from nbcompiler.dispatch.variant import Variant
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.ir.types import Array, Literal, Record, Ref, Type, leaves
+from nbcompiler.ir.types import Literal, Ref, Type, as_shared, leaves
 from nbcompiler.ops.devices import download_all
 from nbcompiler.ops.typeof import ANYTHING_ELSE, closure_type, type_of
 from nbcompiler.ops.variables import Variable
@@ -129,12 +129,20 @@ class Dispatcher:
         def is_general(place: int | Variable, value: Any) -> bool:
             return not gain.is_eager() and self._values[_kind_of_value(place, value)] >= MOST_VALUES
 
-        types = [_shared(type_of(value)) if self.shared else type_of(value) for value in arguments]
+        types = [as_shared(type_of(value)) if self.shared else type_of(value) for value in arguments]
         for slot, value in enumerate(arguments):
             types[slot] = closure_type(value) or (ANYTHING_ELSE if is_general(slot, value) else types[slot])
         variables = {key[0] for key in self._values if isinstance(key, tuple) and isinstance(key[0], Variable)}
         general = {variable.key for variable in variables if is_general(variable, variable.get())}
-        return Call(types, arguments, pipeline.front_end, self.function, self.context.device, general=general)
+        return Call(
+            types,
+            arguments,
+            pipeline.front_end,
+            self.function,
+            self.context.device,
+            general=general,
+            shared=self.shared,
+        )
 
     def host(self, graph: Graph, variant: Variant | None = None, is_continuation: bool = False) -> Program:
         """A host program for a graph, linked to its regions."""
@@ -190,9 +198,3 @@ def _has_strings(type_: Type) -> bool:
         return isinstance(leaf, Literal) and isinstance(leaf.value, str | FunctionType)
 
     return any(map(has_one, leaves(type_)))
-
-
-def _shared(type_: Type) -> Type:
-    if isinstance(type_, Record):
-        return Record(type_.cls, tuple(map(_shared, type_.fields)))
-    return replace(type_, shared=True) if isinstance(type_, Array) else type_

@@ -332,3 +332,8 @@ def _merge(left: Type, right: Type) -> Type | None:
                     overlaps = writable and (a.overlaps or b.overlaps)
                     return Array(a.dtype, shape, order, packing, writable, a.device, shared, overlaps)
     return None
+
+
+def as_shared(type_: Type) -> Type:
+    """With its arrays marked as ones that may overlap each other."""
+    return map_leaves(type_, lambda leaf: replace(leaf, shared=True) if isinstance(leaf, Array) else leaf)

@@ -30,6 +30,8 @@ class Call:
     """Whether native code may count on leaving for Python in the ordinary course of a loop, and on coming back."""
     must_compile: bool = False
     """Whether the graph differs on purpose from the user's function, as it does once `is_scripting()` is folded."""
+    shared: bool = False
+    """Whether the arrays that reach the graph may overlap."""
     has_annotations: bool = False
     """Whether other types of arguments may be refused, and so must be looked at."""
     general: Collection[Hashable] = ()

@@ -19,6 +19,7 @@ from nbcompiler.ir.control import Loop, flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import ANY, Array, Literal, Record, Ref, Scalar, Type, alternatives, leaves, widen
 from nbcompiler.ops.marshal import Layouts
+from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_MATH
 from nbcompiler.ops.typeof import GENERATOR
@@ -29,9 +30,11 @@ from nbcompiler.passes.predict import GLUE, ITERATORS, predict, type_at_use, war
 PYTHON_OP, NUMPY_SCALAR_OP, CALL, NEW_OBJECT, VIEW, ARRAY_OP = 20, 50, 50, 150, 120, 450
 PER_ELEMENT = 0.4
 """For a cheap op. A costly one saves more, by its cost in the scalar table."""
+UNFUSED = 0.04
+"""The share of that which is left when there is just one op, so that only threads can gain."""
 
 # What crossing costs.
-ENTRY, SCALAR, ARRAY, STRIDED_ARRAY = 330, 35, 170, 300
+ENTRY, SCALAR, ARRAY, STRIDED_ARRAY = 650, 50, 220, 350
 HEAP, OBJECT, FIELD, ARRAY_FIELD, STREAMS = 6000, 2000, 1200, 3500, 12_000
 KEPT_ARRAY = 1500
 """An array that is stored in an object is allocated by Python."""
@@ -125,7 +128,11 @@ class Estimate:
         self._sizes: dict[Value, Polynomial] = {}
         self._counts: dict[Value, Polynomial] = {}
         self.crossings = 0.0
+        self._passes: list[Node] = []
+        """The nodes that go over arrays or repeat."""
         self.saving = self._on_nodes(nodes, not regions_only)
+        if len(self._passes) == 1 and self._passes[0].kind in (*OPERATORS, *IN_PLACE):
+            self.saving = {sizes: rate * (UNFUSED if sizes else 1) for sizes, rate in self.saving.items()}
 
     def thresholds(self, cost: float) -> list[Threshold] | None:
         """None if the saving always covers a cost. Otherwise it does so only from one of these on, if there are any."""
@@ -148,6 +155,7 @@ class Estimate:
             self.crossings += crossing_cost(inner)
             return self._on_nodes(inner.block, True)
         if node.kind == "prim::Loop":
+            self._passes.append(node)
             body = _sum([{(): PYTHON_OP if is_native else 0}, self._on_nodes(Loop(node).body, is_native)])
             is_skipped = self._skips_while_loops and is_endless(node.inputs[0])
             return {} if is_skipped else _times(self.trips(Loop(node)), body)
@@ -171,6 +179,7 @@ class Estimate:
         if arrays and ("array::matmul" in primitives or _only_copies(node)):  # NumPy is as quick at these
             return {(): ARRAY_OP}
         if arrays and primitives & ITERATING:
+            self._passes.append(node)
             touched = arrays if node.kind != "py::getitem" else [v for v in arrays if v is not node.inputs[0]]
             cost = max((SCALAR_OPS[kind].cost for kind in primitives if kind in SCALAR_OPS), default=0)
             elements = _largest(map(self.size, touched))

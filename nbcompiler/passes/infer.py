@@ -15,7 +15,7 @@ from __future__ import annotations
 from nbcompiler.frontend.tuples import lower_tuples
 from nbcompiler.ir.control import BRANCHES, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type, join, join_all
+from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type, as_shared, join, join_all
 from nbcompiler.ops.typeof import ANYTHING_ELSE, APPENDED, closure_type, type_of
 from nbcompiler.passes.call import Call, example_of
 from nbcompiler.passes.cold import ColdArms
@@ -25,7 +25,7 @@ from nbcompiler.passes.fold import fold_constants
 from nbcompiler.passes.globals import share_variables
 from nbcompiler.passes.methods import MethodResolver, classes_of, is_array_or_number
 from nbcompiler.passes.place import hosted_sites
-from nbcompiler.passes.predict import is_only_read, live_arms, predict, type_at_use
+from nbcompiler.passes.predict import READ_AHEAD, is_only_read, live_arms, predict, type_at_use
 from nbcompiler.passes.remote import result_of_remote_call
 from nbcompiler.passes.reshapes import rename_reshaped
 from nbcompiler.passes.sites import EMPTY, Sites
@@ -128,6 +128,8 @@ class _Inference:
             elif node.kind not in ("prim::Constant", "prim::Uninitialized") and (node.outputs or node.inputs):
                 if not self.on_tasks(node):
                     self.operation(node)
+            if node.kind in READ_AHEAD and self.call.shared:
+                node.output.type = as_shared(node.output.type)
 
     def type_of_variable(self, peek: Node) -> Type:
         variable = peek.attrs["variable"]

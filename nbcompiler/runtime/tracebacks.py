@@ -56,9 +56,10 @@ def _frame_at(source: SourceRange) -> TracebackType:
 
 
 def _linked(entries: list[TracebackType]) -> TracebackType | None:
+    """The entries at the end that are linked already stay the objects that they are."""
     head = None
     for entry in reversed(entries):
-        head = TracebackType(head, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+        head = entry if entry.tb_next is head else TracebackType(head, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return head
 
 

@@ -79,7 +79,8 @@ def function_code(
     for plan, screens in mixed:
         leave = templates.statements("return", splicer.unit.body[-1])
         body += unless(screens, True, [*splicer.spliced(plan, templates), *leave])
-    body += unless(plain, False, templates.statements(_entering(target, splicer.unit.parameters, templates), at))
+    if all(screen for screen, _ in plain):  # an empty screen always holds
+        body += unless(plain, False, templates.statements(_entering(target, splicer.unit.parameters, templates), at))
     return _compiled(
         function, splicer.unit, _parameters(function), [*body, *splicer.spliced(Plan(), templates)], templates
     )

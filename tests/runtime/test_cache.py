@@ -43,3 +43,20 @@ def test_the_entries_used_longest_ago_go_first(tmp_path, monkeypatch):
     assert cache.read("a") == bytes(1000)
     cache.write("c", bytes(1000))
     assert [cache.read(key) is not None for key in "abc"] == [True, False, True]
+
+
+def test_a_folder_that_others_can_write_to_is_not_trusted(tmp_path, monkeypatch):
+    monkeypatch.setenv("NBCOMPILER_CACHE_DIR", str(tmp_path))
+    cache.write("key", b"code")
+    assert cache.read("key") == b"code"
+    tmp_path.chmod(0o777)
+    cache.write("other", b"code")
+    assert cache.read("key") is None and len(list(tmp_path.iterdir())) == 1
+
+
+def test_nothing_is_stored_once_the_source_on_disk_is_not_what_was_loaded(tmp_path, monkeypatch):
+    monkeypatch.setenv("NBCOMPILER_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "_source_digest", lambda: b"upgraded")
+    monkeypatch.setattr(cache, "_source_is_unchanged", cache._source_is_unchanged.__wrapped__)
+    cache.write("key", b"code")
+    assert not list(tmp_path.iterdir())

@@ -54,3 +54,23 @@ TOO_LONG_FOR_THE_OTHERS = "one long turn of a kernel"
 def test_an_interrupt_is_raised_in_the_users_function(names):
     output = output_of(INTERRUPT_ONE.format(cases={name: ENDLESS[name] for name in names}), NUMBA_NUM_THREADS="2")
     assert [json.loads(line) for line in output.splitlines()] == [[name, "f"] for name in names]
+
+
+def test_an_interrupt_at_any_moment_of_a_compilation_harms_nothing(tmp_path):
+    """The first ones land in the import of Numba, and later ones in the passes and in LLVM."""
+    script = """
+        import signal, numpy as np, nbcompiler
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        f = nbcompiler.define("import numpy as np\\ndef f(x): return np.sin(x * 2).sum()", strict=True).f
+        x, interrupts = np.linspace(0, 1, 100_000), 0
+        while True:
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.002 * 1.3**interrupts)
+                total = f(x)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                break
+            except KeyboardInterrupt:
+                interrupts += 1
+        print(interrupts > 3, np.isclose(total, f.py_func(x)))
+    """
+    assert output_of(script, NBCOMPILER_CACHE_DIR=str(tmp_path)) == "True True\n"
