@@ -299,6 +299,7 @@ class LoopWriter(Writer):
         source, *sizes = node.inputs
         others = {user.kind for user in source.users if user is not node} - {*ACCESSES, "prim::FusionGroup"}
         is_whole = source.node.kind == "array::empty" and source.node.block is node.block and not others
+        is_whole &= not node.attrs.get("is_view")
         base, view = self.arrays[source], "0" if is_whole else self.view_number(node)
         self.lay_out(node.output, self.fresh(node.output.hint), base.data, base.owner, view, sizes)
 

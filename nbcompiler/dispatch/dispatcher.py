@@ -74,7 +74,7 @@ class Dispatcher:
 
     @property
     def is_spent(self) -> bool:
-        return self.spent >= self.budget and not gain.is_eager()
+        return self.spent >= self.budget
 
     def variant_for(self, arguments: Sequence[Any]) -> Variant:
         for variant in (tried := self.variants):
@@ -127,7 +127,7 @@ class Dispatcher:
 
     def describe(self, arguments: Sequence[Any]) -> Call:
         def is_general(place: int | Variable, value: Any) -> bool:
-            return not gain.is_eager() and self._values[_kind_of_value(place, value)] >= MOST_VALUES
+            return self._values[_kind_of_value(place, value)] >= MOST_VALUES
 
         types = [as_shared(type_of(value)) if self.shared else type_of(value) for value in arguments]
         for slot, value in enumerate(arguments):

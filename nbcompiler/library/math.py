@@ -21,7 +21,7 @@ from nbcompiler.library.ufuncs import ELEMENTS
 
 SAME_NAME = [
     *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc"),
-    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "hypot", "radians", "degrees"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "radians", "degrees"),
     *("fabs", "copysign", "fmod", "isnan", "isinf", "isfinite"),
 ]
 RENAMED = {
@@ -80,6 +80,21 @@ def _register_rounding(function: Callable[[Any], int]) -> None:
         if not python_class(x) and (value.type != F64 if function is math.trunc else not is_float(value)):
             raise Unsupported("NumPy decides how this scalar is rounded")
         return int_(b, b.op(function.__name__, value) if is_float(value) else value)
+
+
+@implements(math.hypot, choices="scalars")
+def hypot(b: Tracer, x: Traced, y: Traced, /) -> Number:
+    """Python rounds this correctly, and the C library may not. One Newton step takes in what the squares have lost."""
+    sides = [b.op("abs", b.cast(scalar(b, side), F64.dtype)) for side in (x, y)]
+    large, small = b.op("max", *sides), b.op("min", *sides)
+    is_tiny = b.all(b.op("lt", 0, large), b.op("lt", large, 1e-120))
+    b.guard(b.op("not", is_tiny), *(b.op("not", b.op("lt", 1e120, side)) for side in sides))
+    first, second = (b.op("mul", side, side) for side in (large, small))
+    root = b.op("sqrt", total := b.op("add", first, second))
+    in_squares = b.op("add", *(b.op("fma", v, v, b.op("neg", square)) for v, square in ((large, first), (small, second))))
+    lost = b.op("add", b.op("sub", second, b.op("sub", total, first)), in_squares)
+    residual = b.op("add", b.op("fma", b.op("neg", root), root, total), lost)
+    return Number(b.op("add", root, b.op("div", residual, b.op("max", b.op("add", root, root), 1e-200))))
 
 
 @implements(math.lgamma, choices="scalars")

@@ -124,9 +124,9 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
     return flipped.swapaxes(first, second) if k % 2 else flipped
 
 
-def reshaped(b: Tracer, dense: Value, sizes: Indices) -> Value:
+def reshaped(b: Tracer, dense: Value, sizes: Indices, **attrs: bool) -> Value:
     type_ = replace(fresh_type(sizes, dtype_of(dense)), **access_of(array_type(dense)))
-    return b.pure("array::reshape", [dense, *sizes], type_)
+    return b.pure("array::reshape", [dense, *sizes], type_, **attrs)
 
 
 def _target_sizes(b: Tracer, a: Value, shape: Traced) -> list[Value]:
@@ -163,7 +163,7 @@ def reshape(b: Tracer, a: Traced, /, shape: Traced) -> Value:
             return b.pure("array::view", inputs, strided, axes=(tuple(type_.long_axes),) * len(sizes))
         return permuted(b, a, [type_.long_axes[0] if k in long else None for k in range(len(sizes))])
     if is_dense and type_.in_c_order:
-        return reshaped(b, a, sizes)
+        return reshaped(b, a, sizes, is_view=True)
     if is_dense and len(long) < len(type_.long_axes):
         b.guard(_must_copy(b, a, sizes))
         return reshaped(b, copied(b, a, type_.dtype, "C"), sizes)

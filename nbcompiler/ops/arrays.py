@@ -143,7 +143,13 @@ declare(
 declare("array::same", "a, b", Level.NATIVE, evaluate=lambda a, b: np.bool_(a is b))
 declare("array::is_dense", "array", Level.NATIVE, evaluate=lambda array: np.bool_(array.flags.c_contiguous))
 declare("array::view", "base, *starts_steps_sizes", Level.NATIVE, attributes={"axes": tuple}, evaluate=_view)
-declare("array::reshape", "dense, *sizes", Level.NATIVE, evaluate=lambda array, *sizes: array.reshape(sizes))
+declare(
+    "array::reshape",
+    "dense, *sizes",
+    Level.NATIVE,
+    attributes={"is_view": bool},  # otherwise a new array that is known by no other shape may simply take this one
+    evaluate=lambda array, *sizes, is_view=False: array.reshape(sizes),
+)
 declare(
     "array::load",
     "array, *indices",

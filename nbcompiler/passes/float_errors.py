@@ -31,7 +31,7 @@ CAUSES: dict[int, set[str]] = {
         ),
     )
 }
-ON_INTEGERS = {"floor_divide": DIVIDE | OVERFLOW, "remainder": DIVIDE, "fmod": DIVIDE, "divmod": DIVIDE}
+ON_INTEGERS = {"floor_divide": DIVIDE | OVERFLOW, "remainder": DIVIDE, "fmod": DIVIDE, "divmod": DIVIDE | OVERFLOW}
 ON_INTEGER_SCALARS = ("add", "subtract", "multiply", "negative", "absolute")
 SILENT = ("min", "max", "amin", "amax", "argmin", "argmax", "any", "all", "getitem", "where", "clip", "copy")
 WORDED_AS = {**dict.fromkeys(("sum", "mean", "prod"), "reduce"), "cumsum": "accumulate", "cumprod": "accumulate"}
@@ -72,8 +72,10 @@ def _risk(node: Node) -> Risk | None:
     results = [dtype for value in node.outputs for dtype in _dtypes(value.type)]
     results = results if node.kind != "py::setitem" else operands[:1]
     name = _name(node)
-    if not results or name in SILENT:
+    if not results:
         return None
+    if name in SILENT:
+        return _narrowing(node, results[0]) if name in ("where", "clip") else None
     if results[0].kind in "iu" and all(dtype.kind in "biu" for dtype in operands):
         if name.removeprefix("scalar ") in ON_INTEGERS:
             return Risk(node, name, ON_INTEGERS[name.removeprefix("scalar ")], is_on_integers=True)
@@ -85,7 +87,12 @@ def _risk(node: Node) -> Risk | None:
         return Risk(node, name, flags)
     if results[0].kind in "iu" and any(dtype.kind == "f" for dtype in operands):
         return Risk(node, "cast", INVALID)
-    return Risk(node, "cast", OVERFLOW) if results[0].char in "fF" and "scalar::cast" in primitives else None
+    return _narrowing(node, results[0])
+
+
+def _narrowing(node: Node, result: np.dtype[np.generic]) -> Risk | None:
+    """A number may be too large for float32."""
+    return Risk(node, "cast", OVERFLOW) if result.char in "fF" and "scalar::cast" in predict(node).primitives else None
 
 
 def _name(node: Node) -> str:

@@ -121,6 +121,8 @@ def test_the_code_after_a_shape_is_assigned_has_the_new_type():
     assert not any(runner.others.variants for runner in dispatcher_of(function).variants[0].regions.values())
 
 
-def test_lgamma_has_pythons_bits():
+def test_lgamma_and_hypot_have_pythons_bits():
     values = np.exp(np.random.default_rng(0).uniform(-20, 20, 500))
     check("def f(x): return [math.lgamma(v) for v in x]", (np.append(values, np.arange(1.0, 9.0)),))
+    pairs = np.append(np.random.default_rng(1).uniform(-1e9, 1e9, (20_000, 2)), [[0, 0], [3, 4], [np.nan, 1]], 0)
+    check("def f(pairs): return np.array([math.hypot(x, y) for x, y in pairs])", (pairs,))

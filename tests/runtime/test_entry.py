@@ -122,3 +122,9 @@ def test_a_temporary_is_freed_before_the_next_is_made():
     finally:
         tracemalloc.stop()
     assert peak < 2.5 * x.nbytes
+
+
+@pytest.mark.parametrize("text", ["(m + 1).reshape(6)", "m.flatten()", "m.T + 1", "m * 1j", "m.T.ravel()"])
+def test_a_result_owns_its_data_just_if_numpys_does(text):
+    function = compiled(f"def f(m): return {text}")
+    assert function(M).flags.owndata == function.py_func(M).flags.owndata

@@ -17,6 +17,8 @@ WARN = {
     "a cast": ("return (x * 1).astype(np.int32)", X),
     "a small array that is updated": ("x *= 10\n    x -= x", X),
     "a large array that is updated": ("x[:] = 1 / x", np.arange(100_000.0)),
+    "a number that is too large for float32": ("return np.where(x > 0, x, 1e150)", X[:3].astype(np.float32)),
+    "divmod": ("return divmod(x, x[1])", np.array([-128, -1], np.int8)),
     "constants": ("return x + np.float64(1) / np.float64(0)", X[:3]),
 }
 SILENT = {
