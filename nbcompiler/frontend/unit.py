@@ -113,7 +113,7 @@ def unit_of(function: FunctionType) -> Unit:
     syntax = _definitions(file).get(_fingerprint(code))
     if syntax is None:
         raise Uncompilable("its source cannot be found, or has changed since it was defined")
-    if any(MANGLED.fullmatch(name) for name in (*code.co_names, *code.co_varnames)):
+    if any(MANGLED.fullmatch(name) for inner in code_objects(code) for name in (*inner.co_names, *inner.co_varnames)):
         raise Uncompilable("it uses a class's private names")
     cells = dict(zip(code.co_freevars, function.__closure__ or ()))
     parameters = list(signature_of(function).parameters)

@@ -91,7 +91,9 @@ def hypot(b: Tracer, x: Traced, y: Traced, /) -> Number:
     b.guard(b.op("not", is_tiny), *(b.op("not", b.op("lt", 1e120, side)) for side in sides))
     first, second = (b.op("mul", side, side) for side in (large, small))
     root = b.op("sqrt", total := b.op("add", first, second))
-    in_squares = b.op("add", *(b.op("fma", v, v, b.op("neg", square)) for v, square in ((large, first), (small, second))))
+    in_squares = b.op(
+        "add", *(b.op("fma", v, v, b.op("neg", square)) for v, square in ((large, first), (small, second)))
+    )
     lost = b.op("add", b.op("sub", second, b.op("sub", total, first)), in_squares)
     residual = b.op("add", b.op("fma", b.op("neg", root), root, total), lost)
     return Number(b.op("add", root, b.op("div", residual, b.op("max", b.op("add", root, root), 1e-200))))

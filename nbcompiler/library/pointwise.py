@@ -136,6 +136,7 @@ def result_type(b: Tracer, *arrays_and_dtypes: Traced) -> Any:
 
 @formula(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    require(np.all(np.isfinite(rtol)), np.all(np.isfinite(atol)))  # NumPy warns of any other tolerance
     b = b if np.result_type(b).kind == "c" else b * 1.0
     is_close = np.less_equal(abs(a - b), atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
     return is_close | (np.isnan(a) & np.isnan(b)) if equal_nan else is_close

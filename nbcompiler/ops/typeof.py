@@ -34,6 +34,8 @@ from nbcompiler.ops.variables import Variable, read_cell
 MOST_FIELDS, DEEPEST = 32, 4
 SHORT_AXIS, MANY_ELEMENTS = 16, 1024
 """A short last axis of a large array (x, y, z; red, green, blue) is part of its type, so that it can be unrolled."""
+WRITEABLE, WARNS_ON_WRITE = 0x400, 1 << 31
+"""Flags of an array. One that warns, as those of `np.broadcast_arrays` do, is left to NumPy to write."""
 
 NUMPY_OBJECT = Object("numpy")
 """A plain array or scalar of NumPy's whose dtype or layout native code does not cover."""
@@ -143,8 +145,9 @@ def _array_type(array: np.ndarray[Any, Any]) -> Type:
     shape: list[int | None] = [1 if size == 1 else None for size in array.shape]
     if array.ndim > 1 and array.shape[-1] <= SHORT_AXIS and array.size >= MANY_ELEMENTS:
         shape[-1] = array.shape[-1]
+    writable = array.flags.num & (WRITEABLE | WARNS_ON_WRITE) == WRITEABLE
     if array.flags.c_contiguous:
-        return Array(np.dtype(dtype.type), tuple(shape), writable=array.flags.writeable)
+        return Array(np.dtype(dtype.type), tuple(shape), writable=writable)
 
     order = tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
     fastest_first = [(array.shape[axis], array.strides[axis]) for axis in reversed(order) if shape[axis] != 1]
@@ -155,7 +158,6 @@ def _array_type(array: np.ndarray[Any, Any]) -> Type:
         dense, distinct = dense and stride == extent, distinct and abs(stride) >= extent
         extent += (size - 1) * abs(stride)
     packing = "dense" if dense else "rows" if fastest_first[0][1] == array.itemsize else "strided"
-    writable = array.flags.writeable
     return Array(np.dtype(dtype.type), tuple(shape), order, packing, writable, overlaps=writable and not distinct)
 
 

@@ -171,6 +171,8 @@ def reason_of(node: Node, place: Place) -> str:
         return f".{node.attrs['name']} has no native form"
     if node.blocks:
         return "what the loop runs over, or a variable that it changes, is a Python object"
+    if place is Place.PYTHON:
+        return predict(node).refusal or "the function looks at the `.base` of arrays, so NumPy makes its views"
     return UNKNOWN_OPERAND if place is Place.DEFERRED else predict(node).refusal or TOO_SMALL
 
 
@@ -178,6 +180,7 @@ class Placer:
     def __init__(self, device: str = "cpu") -> None:
         self.device = device
         self.places: dict[Node, Place] = {}
+        self._looks_at_bases: bool | None = None
         self.for_loops: set[Node] = set()
         """The nodes that call a routine, or pass a generator on."""
 
@@ -212,6 +215,8 @@ class Placer:
         if node.kind in ("py::method", "py::getattr") and node.attrs["name"] in SHOW_MEMORY:
             return Place.PYTHON
         prediction = predict(node)
+        if "array::view" in prediction.primitives and self.looks_at_bases(node.graph):
+            return Place.PYTHON  # beneath a native view of a new array lies only a flat buffer
         is_taken_apart = node.kind in ("prim::TupleUnpack", "py::getitem") and isinstance(node.inputs[0].type, Record)
         if (is_taken_apart or node.kind in ("prim::Enter", "prim::Exit")) and self.is_from_library(node.inputs[0]):
             return Place.LIBRARY  # NumPy's named tuples, and `np.errstate`, are NumPy's to deal with
@@ -233,6 +238,12 @@ class Placer:
             if _is_library_call(node) or (node.kind in GLUE and bool(set(NUMPY_OBJECTS) & set(types)))
             else Place.PYTHON
         )
+
+    def looks_at_bases(self, graph: Graph) -> bool:
+        if self._looks_at_bases is None:
+            owners = (n.inputs[0] for n in graph.walk() if n.attrs.get("name") == "base" and n.kind == "py::getattr")
+            self._looks_at_bases = any(isinstance(owner.type, Array) or owner.type == ANY for owner in owners)
+        return self._looks_at_bases
 
     @staticmethod
     def is_too_large(run: list[Node]) -> bool:

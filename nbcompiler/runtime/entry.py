@@ -27,6 +27,7 @@ from nbcompiler.backends.frame import (
     STATUS,
     WORK,
 )
+from nbcompiler.ops.typeof import WRITEABLE
 from nbcompiler.runtime import plan as plans
 from nbcompiler.runtime.frames import address, advance, ask_for_array, pointer, take_float_flags
 from nbcompiler.runtime.llvm import DOUBLE, I32, I64, LLVM, Site, defines
@@ -36,7 +37,7 @@ from nbcompiler.runtime.scalars import maximum, minimum
 
 NDARRAY, RESIZE, UPDATE_FLAGS, NEW_FROM_DESCR, ZEROS, EMPTY, SET_BASE = 2, 80, 92, 94, 183, 184, 282
 """Places in NumPy's table of functions, which its ABI fixes."""
-WRITEABLE, CONTIGUITY = 0x400, 0x3
+CONTIGUITY = 0x3
 
 GROWS_BY_DOUBLING = 1 << 16
 """Below this many elements, a buffer that proves too small in a loop is given room to grow."""

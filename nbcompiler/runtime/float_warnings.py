@@ -159,9 +159,10 @@ class FloatWarnings:
         )
         if is_new:
             modes = {settings[name] for name in SETTINGS.values()}
-            self.are_errors = bool(modes - {"ignore", "warn"}) or ("warn" in modes and "error" in _actions(filters))
+            self.are_errors = "warn" in modes and "error" in _actions(filters)
             is_judged = self.is_pure and not is_on_gpu(self.region)
-            self.may_run = settings["under"] == "ignore" and (is_judged or not self.are_errors)
+            only_warns = settings["under"] == "ignore" and modes <= {"ignore", "warn"}  # even an unused value may raise
+            self.may_run = only_warns and (is_judged or not self.are_errors)
             self._want_flags()
 
     def _want_flags(self) -> None:

@@ -128,3 +128,7 @@ def test_a_temporary_is_freed_before_the_next_is_made():
 def test_a_result_owns_its_data_just_if_numpys_does(text):
     function = compiled(f"def f(m): return {text}")
     assert function(M).flags.owndata == function.py_func(M).flags.owndata
+
+
+def test_a_function_that_looks_beneath_a_view_finds_numpys_base():
+    check("def f(m):\n    column = (m * 2)[:, 0]\n    return column.base.shape", (M,), placement="python")

@@ -62,3 +62,7 @@ def test_errstate_silences_native_code():
 )
 def test_a_statistic_of_nothing_warns(call):
     check(f"def f(x): return {call}", (X[:3],), leaves=True)
+
+
+def test_errstate_raises_even_for_a_value_that_is_never_used():
+    check("def f(x):\n    with np.errstate(divide='raise'):\n        1 / x\n        return x + 1", (X,), placement=None)
