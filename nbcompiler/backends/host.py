@@ -159,8 +159,8 @@ class _HostWriter(Writer):
     def operation(self, node: Node) -> None:
         attrs = {name: value for name, value in node.attrs.items() if name not in ("op", "reason")}
         schema = SCHEMAS[node.attrs.get("op", node.kind)]
-        if schema.kind == "prim::Raise" and not node.inputs:
-            return self.statement("raise")
+        if schema.kind == "prim::Raise":
+            return self.statement(f"raise {' from '.join(self.operands(node.inputs))}")
         if schema.kind in IN_PLACE:
             return self.update(node, IN_PLACE[schema.kind].symbol)
         if schema.kind == "prim::TupleUnpack" and "star" not in attrs and node.outputs:

@@ -11,7 +11,7 @@ from nbcompiler.ir.types import B8
 from nbcompiler.library.arithmetic import is_float
 from nbcompiler.library.broadcast import converted, native_dtype, operand_types, pointwise, rank
 from nbcompiler.library.calls import native
-from nbcompiler.library.formulas import fixed, formula, require_same_shape
+from nbcompiler.library.formulas import fixed, formula, require, require_same_shape
 from nbcompiler.library.taking import nonzero
 from nbcompiler.library.traced import Traced, Tracer, Unsupported, constant, known, python_class
 from nbcompiler.library.ufuncs import apply_ufunc, common_dtype
