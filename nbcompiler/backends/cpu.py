@@ -76,7 +76,8 @@ class RegionProgram:
 
 
 def generate_region(region: Node) -> RegionProgram:
-    program = RegionProgram(flags=FlagTable(risks_in(region.attrs["fallback"])))
+    is_replayable = not region.attrs["writes"] and not region.subgraph.find("heap::get")
+    program = RegionProgram(flags=FlagTable(risks_in(region.attrs["fallback"]), is_replayable))
     RegionWriter(region, program).write_region()
     return program
 

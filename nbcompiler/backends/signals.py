@@ -58,6 +58,7 @@ NAMES = {"div": ("divide", "reciprocal"), "sub": ("subtract",), "mul": ("multipl
 NAMES |= {"abs": ("absolute",), "floordiv": ("floor_divide", "divmod"), "mod": ("remainder", "fmod", "divmod")}
 NAMES |= {"fmod": ("fmod", "remainder"), "power": ("power", "float_power")}
 """What NumPy calls an op, where that differs."""
+FLAG_EXACTLY = ("scalar::div", "scalar::sqrt")
 COMPARING = {"scalar::lt", "scalar::le", "scalar::min", "scalar::max", "scalar::gather_min", "scalar::gather_max"}
 COMPARING |= {*VECTOR_KINDS, "scalar::gather_sum"}
 """These may raise the flag for an invalid value on meeting a NaN, which is no error."""
@@ -85,6 +86,8 @@ class FlagTable:
     """What each bit means."""
 
     risks: dict[SourceRange | None, list[Risk]] = field(default_factory=dict)
+    is_replayable: bool = False
+    """Whether a replay can always find the op, so that an instruction whose flags are exact needs no signal."""
     signals: list[Signal] = field(default_factory=list)
     stretches: list[Stretch] = field(default_factory=lambda: [Stretch()])
     """The last one ends with the region."""
@@ -100,7 +103,9 @@ class SignallingWriter(PollingWriter):
         stretch.compares |= node.kind in COMPARING and dtype_of(node.inputs[0]).kind == "f"
         if risks:
             stretch.sources.add(node.source)
-        tests = [(risk, *test) for risk in risks for test in _tests(node, risk)] if risks else []
+        tests = [(risk, *test) for risk in risks for test in _tests(node, risk)]
+        if self.table.is_replayable and node.kind in FLAG_EXACTLY and not all(v.is_constant for v in node.inputs):
+            tests = []
         operands = [self.named(value) for value in node.inputs] if tests else []
         super().write(node)
         for risk, flag, test, is_certain in tests:
