@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -88,29 +89,35 @@ def routines(*subjects: Routine | str, is_sized_by_data: bool = False) -> None:
         TABLE.append(Entry(_register(subject, lambda routine: library_rule(routine, is_sized_by_data)), None))
 
 
-def native_or_library(
-    decompose: Routine, routine: Routine, takes_out: bool = False, is_sized_by_data: bool = False
-) -> Callable[..., Traced]:
-    signature = own_signature(decompose)
+@dataclass(frozen=True, slots=True)
+class NativeOrLibrary:
+    """The rule for a routine whose decomposition covers only some calls."""
 
-    def rule(b: Tracer, /, *args: Traced, **kwargs: Traced) -> Traced:
-        own = {name: x for name, x in kwargs.items() if name != "out" or not takes_out}
+    decompose: Routine
+    routine: Routine
+    takes_out: bool = False
+    is_sized_by_data: bool = False
+
+    def __call__(self, b: Tracer, /, *args: Traced, **kwargs: Traced) -> Traced:
         try:
-            try:
-                signature.bind(*args, **own)
-            except TypeError as error:
-                raise Unsupported(f"these arguments have no native form ({error})") from None
-            result = decompose(b, *args, **own)
-            return into(b, kwargs["out"], result) if takes_out and kwargs.get("out") is not None else result
+            return self.natively(b, args, kwargs)
         except Unsupported as refusal:
             if isinstance(refusal, NeedsConstant) and any(x is refusal.operand for x in (*args, *kwargs.values())):
                 raise  # inference may yet make it one
             try:
-                return library_rule(routine, is_sized_by_data)(b, *args, **kwargs)
+                return library_rule(self.routine, self.is_sized_by_data)(b, *args, **kwargs)
             except Unsupported as error:
                 raise error if isinstance(error, NeedsConstant) else refusal from None
 
-    return rule
+    def natively(self, b: Tracer, args: tuple[Traced, ...], kwargs: dict[str, Traced]) -> Traced:
+        own = dict(kwargs)
+        out = own.pop("out", None) if self.takes_out else None
+        try:
+            own_signature(self.decompose).bind(*args, **own)
+        except TypeError as error:
+            raise Unsupported(f"these arguments have no native form ({error})") from None
+        result = self.decompose(b, *args, **own)
+        return result if out is None else into(b, out, result)
 
 
 def native(
@@ -127,7 +134,7 @@ def native(
 
     def register(decompose: F) -> F:
         for subject in subjects:
-            name = _register(subject, lambda f: native_or_library(decompose, f, takes_out, is_sized_by_data), choices)
+            name = _register(subject, lambda f: NativeOrLibrary(decompose, f, takes_out, is_sized_by_data), choices)
             TABLE.append(Entry(name, own_signature(decompose), takes_out, needs_loop))
         return decompose
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
-from nbcompiler.library.calls import TABLE, Entry, leave_to_library, library_rule, native_or_library
+from nbcompiler.library.calls import TABLE, Entry, NativeOrLibrary, leave_to_library, library_rule
 from nbcompiler.library.draws import Draws, GeneratorDraws, GlobalDraws
 from nbcompiler.library.registry import implements, method, own_signature
 from nbcompiler.library.traced import Box, Traced, Tracer, Unsupported, describe, type_of_traced
@@ -35,7 +35,7 @@ def _rule(draws: type[Draws], name: str, stream: Value) -> Callable[..., Traced]
     example, form = getattr(_EXAMPLES[draws], name), getattr(draws, name, None)
     if form is None:
         return library_rule(example)
-    return native_or_library(wraps(form)(lambda b, *args, **kwargs: form(draws(b, stream), *args, **kwargs)), example)
+    return NativeOrLibrary(wraps(form)(lambda b, *args, **kwargs: form(draws(b, stream), *args, **kwargs)), example)
 
 
 def _register_method(name: str) -> None:

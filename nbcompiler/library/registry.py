@@ -106,20 +106,22 @@ def implements(*functions: Callable[..., Any], choices: str = "narrow") -> Calla
             prefix = {"numpy": "np"}.get(family, family) + "::" + (f"{submodule}." if submodule else "")
             kind = FUNCTIONS[id(function)] = prefix + function.__name__
             RULES[kind] = rule
-            facts = {"effects": Effect.UNKNOWN, "attributes": {"keywords": tuple}, "evaluate": _caller(function)}
+            facts = {"effects": Effect.UNKNOWN, "attributes": {"keywords": tuple}, "evaluate": _Caller(function)}
             declare(kind, rule.signature, Level.PYTHON, **facts)
         return decompose
 
     return register
 
 
-def _caller(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*operands: Any, keywords: tuple[str, ...] = ()) -> Any:
-        positional, named = split_arguments(operands, keywords)
-        return function(*positional, **named)
+@dataclass(frozen=True, slots=True)
+class _Caller:
+    """The meaning of a function's op. With no keywords, the host calls `function` directly."""
 
-    vars(call)["function"] = function  # with no keywords, the host calls it directly
-    return call
+    function: Callable[..., Any]
+
+    def __call__(self, *operands: Any, keywords: tuple[str, ...] = ()) -> Any:
+        positional, named = split_arguments(operands, keywords)
+        return self.function(*positional, **named)
 
 
 def rule_for(node: Node, receiver: type | None = None) -> Rule | None:

@@ -17,7 +17,7 @@ from nbcompiler.library.broadcast import (
     one_axis,
     rank,
 )
-from nbcompiler.library.calls import TABLE, Entry, native_or_library
+from nbcompiler.library.calls import TABLE, Entry, NativeOrLibrary
 from nbcompiler.library.creation import as_array
 from nbcompiler.library.indexing import scatter, selection
 from nbcompiler.library.rearrange import permuted
@@ -50,7 +50,7 @@ def _ufunc_method(decompose: Callable[..., Traced]) -> None:
             return decompose(b, ufunc, *args, **kwargs)
 
         of_this.__signature__ = own_signature(decompose)  # type: ignore[attr-defined]
-        return native_or_library(of_this, getattr(ufunc, name))(b, *args, **kwargs)
+        return NativeOrLibrary(of_this, getattr(ufunc, name))(b, *args, **kwargs)
 
     TABLE.append(Entry(f"ufunc.{name}", own_signature(decompose)))
 

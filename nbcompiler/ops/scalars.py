@@ -10,7 +10,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -42,6 +41,8 @@ def _overflows(exact: Callable[[int, int], int]) -> Callable[..., Any]:
 def _fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
     if not (np.isfinite(a) and np.isfinite(b) and np.isfinite(c)):
         return c if np.isfinite(a) and np.isfinite(b) else a * b + c
+    from fractions import Fraction  # only the reference interpreter needs it
+
     exact = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
     if abs(exact) > sys.float_info.max:
         return type(a)(np.inf if exact > 0 else -np.inf)
