@@ -110,6 +110,14 @@ def test_a_loop_over_a_generator_keeps_its_native_work():
     assert (counts.entries, counts.exits) == (5, 0)
 
 
+@pytest.mark.parametrize("header", ["with np.errstate(over='ignore'):", "try:"])
+def test_array_work_inside_a_handler_is_native(header):
+    ending = "        finally:\n            n += 1\n" if header == "try:" else ""
+    loop = f"    for _ in range(n):\n        {header}\n            x = np.sqrt(x * x + 1)\n{ending}"
+    source = f"def f(x, n):\n{loop}    return x"
+    assert counted(source, LARGE, 3).entries == 3
+
+
 def test_short_loops_stop_being_entered():
     function = compiled("def f(n):\n    while n > 1:\n        n //= 2\n    return n")
     with crossings() as counts:

@@ -14,7 +14,7 @@ NOT_ALL_NATIVE = {
     "arrays/masked_and_subclass_input": {"average": "python", "squared": "python"},
     "arrays/nan_in_extremes": {"middle": "library"},
     "arrays/random_streams": {"jitter": "library", "seeded_pick": "library", "skip_then_draw": "library"},
-    "containers/dict_get_as_key": {"commonest": "python"},
+    "containers/dict_get_as_key": {"commonest": "python", "ranked": "python"},
     "containers/dict_view_reversed": {"latest_first": "python"},
     "containers/list_aliases": {"grow_and_measure": "python"},
     "containers/mixed_number_elements": {"head": "python"},
@@ -39,6 +39,7 @@ NOT_ALL_NATIVE = {
     "language/with_exits": {"leave": "python"},
     "lifetimes/array_handed_to_c": {"copied_by_c": "python"},
     "lifetimes/complex_result_owns_its_data": {"padded": "python"},
+    "lifetimes/del_closes_a_file": {"written_and_read": "python"},
     "lifetimes/resize_unshared_records": {"grown": "python"},
     "outside/generator_sets_global": {"train": "python"},
     "outside/getitem_sets_class_attribute": {"weighted": "python"},
@@ -63,7 +64,8 @@ def test_does_what_python_does_where_it_should(program):
             got = observe(function, arguments)
         assert difference(want, got, slack=program.name in ROUNDED) is None, f"call {number}"
         allowed = NOT_ALL_NATIVE.get(program.name, {}).get(function.__name__, "native")
-        assert counts.entries or want.raised or allowed != "native", f"call {number} ran no machine code"
+        has_work = not want.raised and not any(want.shared)  # one that gives an argument back may have none
+        assert counts.entries or not has_work or allowed != "native", f"call {number} ran no machine code"
         if isinstance(function, nbcompiler.ScriptFunction):  # the others set up threads and signals for one
             placement = worst_placement(function, *arguments)
             assert PLACEMENTS.index(placement) <= PLACEMENTS.index(allowed), function.explain(*arguments)

@@ -40,8 +40,8 @@ def _from_position(source: Any, taken: int) -> Iterator[Any]:
         rest: Iterable[Any] = source[taken:]
         return iter(rest)
     if type(source) is list:
-        iterator: Any = iter(source)
-        iterator.__setstate__(taken)
+        iterator = iter(source)
+        iterator.__setstate__(taken)  # type: ignore[attr-defined]
         return iterator
     if type(source) is not Walk:
         return islice(source, taken, None)

@@ -78,7 +78,7 @@ def _marks(placed: Graph) -> list[Mark]:
             found += [
                 (inner, kind | Kind.HEAVY if _is_heavy(inner) else kind) for inner in work if inner.kind != "prim::If"
             ]
-        elif needs_python(node):
+        elif needs_python(node) or node.kind == "prim::Try":
             found.append((node, Kind.PYTHON))
         elif node.kind in ("prim::PythonOp", "prim::LibraryCall"):
             is_unknown = any(ANY in leaves(value.type) for value in node.inputs)
