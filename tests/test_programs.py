@@ -71,6 +71,14 @@ def test_does_what_python_does_where_it_should(program):
             assert PLACEMENTS.index(placement) <= PLACEMENTS.index(allowed), function.explain(*arguments)
 
 
+@pytest.mark.usefixtures("cost_model")
+@pytest.mark.parametrize("program", [p for name, p in PROGRAMS.items() if "outside/" not in name], ids=lambda p: p.name)
+def test_does_what_python_does_when_only_what_pays_is_compiled(program):
+    wanted = [observe(function, arguments) for function, arguments in program.calls(plain(program.cell))]
+    got = [observe(function, arguments) for function, arguments in program.calls(vars(nbcompiler.define(program.cell)))]
+    assert [difference(*pair, slack=program.name in ROUNDED) for pair in zip(wanted, got)] == [None] * len(wanted)
+
+
 def test_the_table_names_only_functions_that_exist():
     for name, functions in NOT_ALL_NATIVE.items():
         assert set(functions) <= set(plain(PROGRAMS[name].cell))

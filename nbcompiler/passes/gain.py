@@ -139,7 +139,8 @@ class Estimate:
         missing = cost - self.saving.get((), 0)
         if missing <= 0 or math.inf in self.saving.values():
             return None
-        found = [Threshold(tuple(sizes), math.ceil(missing / rate)) for sizes, rate in self.saving.items() if sizes]
+        rates = {sizes: rate for sizes, rate in self.saving.items() if sizes and rate > 0}
+        found = [Threshold(sizes, math.ceil(missing / rate)) for sizes, rate in rates.items()]
         return None if any(threshold.least <= 1 for threshold in found) else found
 
     def per_iteration(self, loop: Loop) -> Polynomial:
