@@ -10,7 +10,7 @@ from itertools import repeat
 from weakref import WeakSet
 
 LONGEST_PAUSE = 4096
-FORGIVEN_AFTER = 64
+FORGIVEN_AFTER = 12
 """After this many calls that paid, the next pause is a short one again."""
 
 _paused: WeakSet[Backoff] = WeakSet()

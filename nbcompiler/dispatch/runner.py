@@ -56,7 +56,7 @@ class RegionRunner:
         self.warnings = FloatWarnings(region, owner.context.namespace)
         self.continuations: dict[int, tuple[Program, list[gain.Polynomial]]] = {}
         self.enter_native: Callable[..., Any] = self._compile_and_enter
-        self._restarts: dict[int, tuple[bool, bool]] = {}
+        self._restarts: dict[int, tuple[bool, bool, bool]] = {}
         self.exits = 0
         RUNNERS.add(self)
 
@@ -205,8 +205,8 @@ class RegionRunner:
     def _starts_afresh(self, call: NativeCall) -> bool:
         """Whether the user's own code had best run the region from its start.
 
-        It must not repeat what can be seen. It is worth repeating a little work if the loop could not be taken back,
-        because it has made lists or dicts that are more than a record of its results, as recursion does.
+        It must not repeat what can be seen. A little work is worth repeating if the loop could not be taken back,
+        because it keeps a stack, as recursion does. So it is if the region often ends in a `raise` after its loops.
         """
         if call.status <= 0:
             return False
@@ -214,12 +214,11 @@ class RegionRunner:
             point = self.native.points[self.native.program.checkpoints[call.status - 1].attrs["resume"]]
             is_first = point is next(node for node in self.native.points if node.kind != "prim::Constant")
             is_first |= point is self.fallback.block.head.next
-            self._restarts[call.status] = (
-                is_first,
-                self.is_optional and self.warnings.is_pure and self._owns_stack(point),
-            )
-        is_first, is_stuck = self._restarts[call.status]
-        return is_first or (is_stuck and not call.has_shown_writes)
+            self._restarts[call.status] = is_first, self._owns_stack(point), bool(enclosing_loops(point))
+        is_first, has_stack, is_in_loop = self._restarts[call.status]
+        is_frequent = not is_in_loop and self.backoff is not None and self.backoff.has_paused
+        may_repeat = self.is_optional and self.warnings.is_pure and not call.has_shown_writes
+        return is_first or (may_repeat and (has_stack or is_frequent))
 
     @staticmethod
     def _owns_stack(point: Node) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import ANY, COMPLEX, Array, Literal, Object, Record, Ref, Scalar, Type, Union, without_symbols
+from nbcompiler.ops.scripted import original, script_of
 from nbcompiler.ops.typeof import ANYTHING_ELSE, MANY_ELEMENTS, SHORT_AXIS, Closure, attributes_of, fits, type_of
 from nbcompiler.ops.variables import Variable
 from nbcompiler.passes.call import Assumption
@@ -34,6 +35,8 @@ def assumption_test(code: Code, assumption: Assumption) -> str:
         return f"{read_of(code, source)} is {code.name(value)}"
     if isinstance(source, partial) and source.func is getattr:
         return f"{code.name(source.args[0])}.{source.args[1]} is {code.name(value)}"
+    if isinstance(source, partial) and source.func is original and (script := script_of(source.args[0])):
+        return f"{code.name(source.args[0])}.__code__ is {code.name(script)}.code"
     return f"{code.call(source)} is {code.name(value)}"
 
 

@@ -6,6 +6,7 @@ import ast
 import itertools
 import re
 import sys
+from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -40,15 +41,19 @@ def _first_line(source: SourceRange) -> int:
     return next((line for line in range(source.line, 0, -1) if header.match(source.file.line(line))), source.line)
 
 
-def _frame_at(source: SourceRange) -> TracebackType:
+@lru_cache(maxsize=256)
+def _code_raising_at(source: SourceRange) -> CodeType:
     statement, first = ast.Raise(ast.Name("stop", ast.Load())), _first_line(source)
     for syntax in ast.walk(statement):
         vars(syntax).update(lineno=source.line - first + 1, end_lineno=source.end_line - first + 1)
         vars(syntax).update(col_offset=source.column, end_col_offset=source.end_column)
     code = compile(ast.Module([statement], []), source.file.name, "exec")
-    code = code.replace(co_name=source.function, co_qualname=source.function, co_firstlineno=first)
+    return code.replace(co_name=source.function, co_qualname=source.function, co_firstlineno=first)
+
+
+def _frame_at(source: SourceRange) -> TracebackType:
     try:
-        exec(code, {"stop": StopIteration, "__name__": "__main__"})
+        exec(_code_raising_at(source), {"stop": StopIteration, "__name__": "__main__"})
     except StopIteration as stop:
         assert stop.__traceback__ is not None and stop.__traceback__.tb_next is not None
         return stop.__traceback__.tb_next
