@@ -28,8 +28,8 @@ from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.ops.classes import is_plain_class
 from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.scripted import script_of
-from nbcompiler.passes.gain import RUN_ONCE
-from nbcompiler.passes.placed import refusal
+from nbcompiler.passes.regions.cost_model import RUN_ONCE
+from nbcompiler.passes.regions.report import refusal
 from nbcompiler.runtime.tracebacks import tidy
 from nbcompiler.splice.plan import plan_stretches
 from nbcompiler.splice.rewrite import Splicer

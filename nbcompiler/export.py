@@ -18,12 +18,12 @@ from nbcompiler.dispatch.dispatcher import Dispatcher
 from nbcompiler.frontend.unit import header_of, signature_of
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Record, Type
-from nbcompiler.library.composite import composite_of
+from nbcompiler.library.tracing.composite import composite_of
 from nbcompiler.ops.marshal import ListMemory, Marshal
 from nbcompiler.ops.slots import flatten
-from nbcompiler.passes.decompose import decompose
-from nbcompiler.passes.place import form_regions
-from nbcompiler.passes.split import split_reductions
+from nbcompiler.passes.arrays.split_reductions import split_reductions
+from nbcompiler.passes.regions.decompose import decompose
+from nbcompiler.passes.regions.form_regions import form_regions
 
 __all__ = ["IRDL_FILE", "composites_to_mlir", "function_to_mlir", "mlir_lines"]
 

@@ -24,8 +24,8 @@ from nbcompiler.ops.classes import INSTALLED
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.scripted import ATTRIBUTE, Scripted, original, script_of
-from nbcompiler.passes.call import Call
-from nbcompiler.passes.placed import refusal
+from nbcompiler.passes.calls.context import Call
+from nbcompiler.passes.regions.report import refusal
 from nbcompiler.runtime.cuda.residence import call_on_device, copied_to_host
 from nbcompiler.runtime.host import Entry
 from nbcompiler.runtime.tracebacks import tidy

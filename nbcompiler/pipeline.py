@@ -21,49 +21,49 @@ from nbcompiler.frontend.unit import Unit, unit_of
 from nbcompiler.ir.graph import Graph, Remark
 from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.interpreter import interpret
-from nbcompiler.passes.annotations import check_annotations
-from nbcompiler.passes.broadcasts import fold_broadcasts, make_broadcasts_explicit
-from nbcompiler.passes.call import Call
-from nbcompiler.passes.checks import remove_checks
-from nbcompiler.passes.contract import contract_arrays
-from nbcompiler.passes.cse import eliminate_common_subexpressions
-from nbcompiler.passes.cuda.choose import choose_kernels
-from nbcompiler.passes.cuda.kernels import form_device_kernels
-from nbcompiler.passes.cuda.lower import lower_for_threads
-from nbcompiler.passes.cuda.merge import merge_nests
-from nbcompiler.passes.cuda.place import choose_devices
-from nbcompiler.passes.cuda.regions import form_device_regions
-from nbcompiler.passes.cuda.scalars import keep_scalars_on_device
-from nbcompiler.passes.cuda.schedule import schedule_threads
-from nbcompiler.passes.cuda.split import split_columns, split_totals
-from nbcompiler.passes.cuda.transfers import insert_transfers
-from nbcompiler.passes.dce import remove_dead_code
-from nbcompiler.passes.decompose import decompose
-from nbcompiler.passes.distribute import distribute_loops
-from nbcompiler.passes.edges import peel_edges
-from nbcompiler.passes.flatten import flatten_branches
-from nbcompiler.passes.fold import fold_constants
-from nbcompiler.passes.fuse import fuse_arrays, fuse_for_threads
-from nbcompiler.passes.hoist import hoist_invariants
-from nbcompiler.passes.infer import infer_types
-from nbcompiler.passes.inline import inline_calls, lift_closures
-from nbcompiler.passes.jam import jam_rows
-from nbcompiler.passes.kernels import form_kernels
-from nbcompiler.passes.lower import lower_to_loops
-from nbcompiler.passes.merge import merge_loops
-from nbcompiler.passes.naming import erase_shapes, name_sizes
-from nbcompiler.passes.ordering import hoist_order_checks
-from nbcompiler.passes.overflow import bound_integers
-from nbcompiler.passes.pairs import split_complex
-from nbcompiler.passes.parts import merge_parts
-from nbcompiler.passes.place import form_regions
-from nbcompiler.passes.predicate import hoist_guards
-from nbcompiler.passes.recurrence import carry_recurrences
-from nbcompiler.passes.reuse import reuse_arrays
-from nbcompiler.passes.shapes import check_shapes, declared_types
-from nbcompiler.passes.specialise import specialise
-from nbcompiler.passes.split import split_reductions
-from nbcompiler.passes.versions import version_loops
+from nbcompiler.passes.arrays.fuse_arrays import fuse_arrays, fuse_for_threads
+from nbcompiler.passes.arrays.lower_to_loops import lower_to_loops
+from nbcompiler.passes.arrays.split_complex import split_complex
+from nbcompiler.passes.arrays.split_reductions import split_reductions
+from nbcompiler.passes.calls.context import Call
+from nbcompiler.passes.calls.inline_calls import inline_calls, lift_closures
+from nbcompiler.passes.calls.specialise import specialise
+from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_common_subexpressions
+from nbcompiler.passes.common.fold_constants import fold_constants
+from nbcompiler.passes.common.hoist_invariants import hoist_invariants
+from nbcompiler.passes.common.hoist_order_checks import hoist_order_checks
+from nbcompiler.passes.common.if_convert import flatten_branches
+from nbcompiler.passes.common.remove_dead_code import remove_dead_code
+from nbcompiler.passes.cuda.choose_kernels import choose_kernels
+from nbcompiler.passes.cuda.form_device_kernels import form_device_kernels
+from nbcompiler.passes.cuda.form_device_regions import form_device_regions
+from nbcompiler.passes.cuda.insert_transfers import insert_transfers
+from nbcompiler.passes.cuda.keep_scalars_on_device import keep_scalars_on_device
+from nbcompiler.passes.cuda.lower_for_threads import lower_for_threads
+from nbcompiler.passes.cuda.merge_nests import merge_nests
+from nbcompiler.passes.cuda.place_regions import choose_devices
+from nbcompiler.passes.cuda.schedule_threads import schedule_threads
+from nbcompiler.passes.cuda.split_reductions import split_columns, split_totals
+from nbcompiler.passes.guards.bound_integers import bound_integers
+from nbcompiler.passes.guards.hoist_guards import hoist_guards
+from nbcompiler.passes.guards.remove_checks import remove_checks
+from nbcompiler.passes.guards.version_loops import version_loops
+from nbcompiler.passes.loops.distribute_loops import distribute_loops
+from nbcompiler.passes.loops.form_kernels import form_kernels
+from nbcompiler.passes.loops.jam_rows import jam_rows
+from nbcompiler.passes.loops.merge_complex_sums import merge_parts
+from nbcompiler.passes.loops.merge_loops import merge_loops
+from nbcompiler.passes.loops.peel_edges import peel_edges
+from nbcompiler.passes.loops.replace_scalars import carry_recurrences
+from nbcompiler.passes.memory.contract_arrays import contract_arrays
+from nbcompiler.passes.memory.reuse_arrays import reuse_arrays
+from nbcompiler.passes.regions.decompose import decompose
+from nbcompiler.passes.regions.form_regions import form_regions
+from nbcompiler.passes.types.broadcasts import fold_broadcasts, make_broadcasts_explicit
+from nbcompiler.passes.types.check_annotations import check_annotations
+from nbcompiler.passes.types.check_shapes import check_shapes, declared_types
+from nbcompiler.passes.types.infer_types import infer_types
+from nbcompiler.passes.types.name_sizes import erase_shapes, name_sizes
 
 
 def whole(graph: Graph) -> list[Graph]:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import scipy.special
 
-from nbcompiler.library.calls import TABLE, Entry
-from nbcompiler.library.registry import ATTRIBUTES, FUNCTIONS
+from nbcompiler.library.tracing.registry import ATTRIBUTES, FUNCTIONS
+from nbcompiler.library.tracing.routine_rules import TABLE, Entry
 from nbcompiler.ops.builder import SMALL
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"

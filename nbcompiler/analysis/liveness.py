@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
-from nbcompiler.ops.regions import resume_points
+from nbcompiler.ops.deoptimise import resume_points
 
 
 class Lifetimes:

@@ -1,4 +1,4 @@
-"""A region and its kernels as Numba source for the CPU. A region's one argument is its frame (`backends.frame`).
+"""A region and its kernels as Numba source for the CPU. A region's one argument is its frame.
 
 Native code counts no references. Each allocation has its own few buffers, one more than the arrays that may still
 be using them, and takes one that none of those arrays owns. So a time loop allocates on its first iterations only.
@@ -14,7 +14,7 @@ from nbcompiler.analysis.affine import EXACT, WRAPPING
 from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
 from nbcompiler.analysis.costs import SORTING
 from nbcompiler.analysis.liveness import Lifetimes
-from nbcompiler.backends.frame import ARRAY, BUFFER_WORDS, FIRST_INPUT, IS_STALE
+from nbcompiler.backends.calling_convention import ARRAY, BUFFER_WORDS, FIRST_INPUT, IS_STALE
 from nbcompiler.backends.loops import Memory, element_name, plus, scalar_name
 from nbcompiler.backends.signals import FlagTable, SignallingWriter
 from nbcompiler.backends.text import Line, as_tuple
@@ -22,12 +22,12 @@ from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.ops.arrays import array_type, dtype_of
+from nbcompiler.ops.deoptimise import resume_points
 from nbcompiler.ops.draws import OWN_ROUTINES
 from nbcompiler.ops.heap import words_in
 from nbcompiler.ops.pairs import has_parts
-from nbcompiler.ops.regions import resume_points
 from nbcompiler.ops.slots import crossing_slots
-from nbcompiler.passes.float_errors import risks_in
+from nbcompiler.passes.regions.float_errors import risks_in
 
 LONGEST_CHAIN = 12
 LAPACK_CALL = 1000

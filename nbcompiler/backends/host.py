@@ -19,8 +19,8 @@ from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import SCHEMAS, Schema, split_arguments
 from nbcompiler.ir.types import Array
+from nbcompiler.ops.deoptimise import is_endless
 from nbcompiler.ops.python import IN_PLACE
-from nbcompiler.ops.regions import is_endless
 from nbcompiler.ops.variables import Variable
 
 DEEPEST_NESTING = 24

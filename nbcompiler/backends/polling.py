@@ -16,7 +16,7 @@ from nbcompiler.analysis.linear import Forms
 from nbcompiler.backends.loops import LoopWriter
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Node, Value
-from nbcompiler.passes.accumulate import BLOCK
+from nbcompiler.passes.arrays.lower_reductions import BLOCK
 
 TURNS_IN_A_SLICE = 1 << 16
 

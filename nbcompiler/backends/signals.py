@@ -2,7 +2,7 @@
 
 The processor's flags cost nothing, and are read after each outermost loop, into four bits of the word. But they say
 little about where an error was, vector code raises some falsely, and integers raise none. So the few ops whose errors a
-cheap test can tell also *signal* them, each on a bit of its own. `runtime.float_warnings` turns the bits into warnings.
+cheap test can tell also *signal* them, each on a bit of its own. `float_warnings.py` makes warnings of the bits.
 """
 
 from __future__ import annotations
@@ -19,8 +19,8 @@ from nbcompiler.ir.graph import Node
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Scalar
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.folding import evaluated
-from nbcompiler.passes.float_errors import DIVIDE, INVALID, OVERFLOW, WORDS, Risk
+from nbcompiler.ops.simplify import evaluated
+from nbcompiler.passes.regions.float_errors import DIVIDE, INVALID, OVERFLOW, WORDS, Risk
 
 MOST_STRETCHES, FIRST_SIGNAL, BITS = 6, 24, 62
 SUM_OVERFLOWED = 1 << BITS

@@ -23,9 +23,9 @@ from nbcompiler.ir.types import Literal, Ref, Type, as_shared, leaves
 from nbcompiler.ops.devices import download_all
 from nbcompiler.ops.typeof import ANYTHING_ELSE, closure_type, type_of
 from nbcompiler.ops.variables import Variable
-from nbcompiler.passes import gain
-from nbcompiler.passes.call import Call
-from nbcompiler.passes.placed import check_strictly
+from nbcompiler.passes.calls.context import Call
+from nbcompiler.passes.regions import cost_model
+from nbcompiler.passes.regions.report import check_strictly
 from nbcompiler.runtime.host import Entry, Program, load_host
 
 MOST_VARIANTS = 32
@@ -60,7 +60,7 @@ class Dispatcher:
         part = Dispatcher(graph, context)
         part.shared, part.is_resumed, part.ledger = shared, resumed, self.ledger
         part.budget = MOST_FOR_A_PART
-        part.least_saving = gain.COLD_CODE if is_cold else 0
+        part.least_saving = cost_model.COLD_CODE if is_cold else 0
         return part
 
     def __call__(self, *arguments: Any) -> Sequence[Any]:

@@ -16,9 +16,9 @@ from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor, outline
 from nbcompiler.ir.types import Array, leaves
+from nbcompiler.ops.deoptimise import Continuation
 from nbcompiler.ops.iteration import rest_of
-from nbcompiler.ops.regions import Continuation
-from nbcompiler.passes.gain import EXIT
+from nbcompiler.passes.regions.cost_model import EXIT
 from nbcompiler.runtime.host import Entry, Program
 
 TAKEN_BACK = 10 * EXIT

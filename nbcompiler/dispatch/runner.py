@@ -14,21 +14,21 @@ from nbcompiler.dispatch.context import cached_property
 from nbcompiler.dispatch.resume import cut_into_pieces
 from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
+from nbcompiler.ops.deoptimise import Continuation
 from nbcompiler.ops.devices import RUNNING, download_all, is_on_gpu
 from nbcompiler.ops.marshal import Layouts
 from nbcompiler.ops.python import entry_of
-from nbcompiler.ops.regions import Continuation
 from nbcompiler.ops.slots import flatten_all, slot_types
-from nbcompiler.passes import gain
-from nbcompiler.runtime import plan
-from nbcompiler.runtime.crossing import slots_of, value_of
+from nbcompiler.passes.regions import cost_model
+from nbcompiler.runtime.calling import plan
+from nbcompiler.runtime.calling.crossing import slots_of, value_of
+from nbcompiler.runtime.calling.float_warnings import FloatWarnings
+from nbcompiler.runtime.calling.generated import Code, numbered
+from nbcompiler.runtime.calling.region import NativeCall, NativeRegion, needs_heap
+from nbcompiler.runtime.calling.type_tests import fit_test
 from nbcompiler.runtime.cuda.region import DeviceRegion
 from nbcompiler.runtime.cuda.residence import residing
-from nbcompiler.runtime.float_warnings import FloatWarnings
-from nbcompiler.runtime.generated import Code, numbered
-from nbcompiler.runtime.guards import fit_test
 from nbcompiler.runtime.host import Entry, Program
-from nbcompiler.runtime.native import NativeCall, NativeRegion, needs_heap
 
 if TYPE_CHECKING:
     from nbcompiler.dispatch.dispatcher import Dispatcher
@@ -49,12 +49,15 @@ class RegionRunner:
         self.fallback: Graph = region.attrs["fallback"]
         self.inputs = [value.type for value in self.fallback.inputs]
         self.nodes = list(self.fallback.walk())
-        self.estimate, self.cost = gain.Estimate(list(self.fallback.block)), gain.crossing_cost(self.fallback)
-        self.is_optional = owner.context.device == "cpu" and not gain.is_eager()
+        self.estimate, self.cost = (
+            cost_model.Estimate(list(self.fallback.block)),
+            cost_model.crossing_cost(self.fallback),
+        )
+        self.is_optional = owner.context.device == "cpu" and not cost_model.is_eager()
         """Whether the cost model may leave a call to Python."""
-        self.backoff = Backoff(owner.note_change) if self.is_optional and gain.is_exact(self.nodes) else None
+        self.backoff = Backoff(owner.note_change) if self.is_optional and cost_model.is_exact(self.nodes) else None
         self.warnings = FloatWarnings(region, owner.context.namespace)
-        self.continuations: dict[int, tuple[Program, list[gain.Polynomial]]] = {}
+        self.continuations: dict[int, tuple[Program, list[cost_model.Polynomial]]] = {}
         self.enter_native: Callable[..., Any] = self._compile_and_enter
         self._restarts: dict[int, tuple[bool, bool, bool]] = {}
         self.exits = 0
@@ -75,10 +78,10 @@ class RegionRunner:
 
     def _least_work(self) -> int:
         """What the `while` loops must count for a call to pay, if nothing else can pay for it."""
-        saving = gain.Estimate(list(self.fallback.block), skips_while_loops=True).saving
+        saving = cost_model.Estimate(list(self.fallback.block), skips_while_loops=True).saving
         if not self.backoff or any(saving.keys() - {()}) or saving == self.estimate.saving:
             return 0
-        return math.ceil(max(self.cost - saving.get((), 0), 0) / gain.PYTHON_OP)
+        return math.ceil(max(self.cost - saving.get((), 0), 0) / cost_model.PYTHON_OP)
 
     def _compile_and_enter(self, *arguments: Any) -> Any:
         return self.native.plan.enter(*arguments)
@@ -232,21 +235,21 @@ class RegionRunner:
         self.exits += 1
         ledger = self.owner.ledger
         before = ledger.balance
-        ledger.balance -= gain.EXIT + self.cost
+        ledger.balance -= cost_model.EXIT + self.cost
         try:
             if values is None:
                 return None
             finish, savings = self.continuations.get(status) or self._continuation(status)
             roots = dict(zip(self.fallback.inputs, inputs))
             for taken, saving in zip(values[len(values) - len(savings) :], savings):
-                ledger.balance += (taken - 1) * min(gain.evaluate(saving, roots), 1e12)
+                ledger.balance += (taken - 1) * min(cost_model.evaluate(saving, roots), 1e12)
             download_all()
             return finish(*inputs, *values)
         finally:
             if ledger.balance < before and self.backoff and not self.owner.is_resumed:
                 self.backoff.note_loss(self.entries)
 
-    def _continuation(self, status: int) -> tuple[Program, list[gain.Polynomial]]:
+    def _continuation(self, status: int) -> tuple[Program, list[cost_model.Polynomial]]:
         with compiling(self.fallback):
             rest = Continuation(self.fallback, self.native.program.checkpoints[status - 1])
             loops = [node for node in self.fallback.block if node.kind == "prim::Loop"]

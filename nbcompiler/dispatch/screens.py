@@ -20,11 +20,11 @@ from nbcompiler.ir.types import Array, Literal, Object
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.typeof import type_of
 from nbcompiler.ops.variables import Variable
-from nbcompiler.passes.call import Call
-from nbcompiler.passes.gain import Estimate, Path, Threshold, is_exact, value_at
-from nbcompiler.passes.placed import generic_graph
-from nbcompiler.passes.predict import warm_nodes
-from nbcompiler.passes.recursion import RecursionLimit
+from nbcompiler.passes.calls.context import Call
+from nbcompiler.passes.calls.remove_recursion import RecursionLimit
+from nbcompiler.passes.regions.cost_model import Estimate, Path, Threshold, is_exact, value_at
+from nbcompiler.passes.regions.report import generic_graph
+from nbcompiler.passes.types.type_rules import warm_nodes
 from nbcompiler.tasks.sources import is_users_definition
 
 MAY_FAIL = (AttributeError, NameError, TypeError, LookupError, ValueError)

@@ -17,16 +17,16 @@ from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.marshal import Layouts
 from nbcompiler.ops.typeof import type_of
 from nbcompiler.ops.variables import Variable
-from nbcompiler.passes import gain
-from nbcompiler.passes.call import Call
-from nbcompiler.passes.placed import generic_graph, hosted_nodes, needs_python
-from nbcompiler.passes.predict import READ_AHEAD
-from nbcompiler.passes.tasks import has_tasks
+from nbcompiler.passes.calls.context import Call
+from nbcompiler.passes.regions import cost_model
+from nbcompiler.passes.regions.report import generic_graph, hosted_nodes, needs_python
+from nbcompiler.passes.types.futures import has_tasks
+from nbcompiler.passes.types.type_rules import READ_AHEAD
+from nbcompiler.runtime.calling.generated import Code, numbered
+from nbcompiler.runtime.calling.region import has_objects
+from nbcompiler.runtime.calling.type_tests import assumption_test, exact_test, fit_test, read_of
 from nbcompiler.runtime.cuda.residence import call_on_device
-from nbcompiler.runtime.generated import Code, numbered
-from nbcompiler.runtime.guards import assumption_test, exact_test, fit_test, read_of
 from nbcompiler.runtime.host import Entry, Program
-from nbcompiler.runtime.native import has_objects
 
 if TYPE_CHECKING:
     from nbcompiler.dispatch.dispatcher import Dispatcher
@@ -82,14 +82,16 @@ class Variant:
         is_open |= any(node.kind == "prim::Loop" for node in deferred)
         return Mode.MIXED if is_open and self.owner.has_syntax else Mode.HOSTED
 
-    def _thresholds(self, call: Call) -> list[gain.Threshold] | None:
-        if self.mode is Mode.PYTHON or call.must_compile or call.device != "cpu" or gain.is_eager():
+    def _thresholds(self, call: Call) -> list[cost_model.Threshold] | None:
+        if self.mode is Mode.PYTHON or call.must_compile or call.device != "cpu" or cost_model.is_eager():
             return None
         if self.mode is Mode.MIXED and not self.owner.least_saving:
             return None  # each stretch judges for itself
-        estimate = gain.Estimate(list(self.placed.block), regions_only=True)
-        cost = estimate.crossings + gain.SCALAR * len(call.assumptions) + self.owner.least_saving
-        return estimate.thresholds(cost + (0 if self.mode is Mode.NATIVE else gain.cost_of_crossing([], call.types)))
+        estimate = cost_model.Estimate(list(self.placed.block), regions_only=True)
+        cost = estimate.crossings + cost_model.SCALAR * len(call.assumptions) + self.owner.least_saving
+        return estimate.thresholds(
+            cost + (0 if self.mode is Mode.NATIVE else cost_model.cost_of_crossing([], call.types))
+        )
 
     def _screens(self, call: Call) -> tuple[Screen | None, Screen | None]:
         if (
@@ -137,7 +139,9 @@ class Variant:
     def is_too_small(self, arguments: Sequence[Any]) -> bool:
         """Whether the cost model leaves this call to Python."""
         values = dict(zip(self.placed.inputs, arguments))
-        sizes = (gain.evaluate({threshold.sizes: 1}, values) < threshold.least for threshold in self.thresholds or ())
+        sizes = (
+            cost_model.evaluate({threshold.sizes: 1}, values) < threshold.least for threshold in self.thresholds or ()
+        )
         return self.thresholds is not None and all(sizes)
 
     @cached_property

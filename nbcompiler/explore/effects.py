@@ -8,9 +8,9 @@ from nbcompiler.explore.compilation import Compilation, Subject
 from nbcompiler.explore.sandbox import CannotRun
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar
-from nbcompiler.passes.broadcasts import ELEMENTWISE
-from nbcompiler.passes.place import TOO_SMALL
-from nbcompiler.passes.placed import in_python
+from nbcompiler.passes.regions.form_regions import TOO_SMALL
+from nbcompiler.passes.regions.report import in_python
+from nbcompiler.passes.types.broadcasts import ELEMENTWISE
 
 WRITES_FILES = ("save", "savez", "savez_compressed", "savetxt", "tofile", "dump", "memmap")
 OUT_OF_SIGHT = ("prim::RpcAsync", "prim::CallFunction")

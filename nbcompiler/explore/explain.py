@@ -11,9 +11,16 @@ from nbcompiler.dispatch.variant import Mode, Variant
 from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.source import SourceFile, SourceRange
-from nbcompiler.passes.place import FOR_TASKS, TOO_SMALL
-from nbcompiler.passes.placed import KNOCK_ON, cold_arms, generic_graph, hosted_nodes, in_python, stays_in_python
-from nbcompiler.passes.predict import GLUE, warm_nodes
+from nbcompiler.passes.regions.form_regions import FOR_TASKS, TOO_SMALL
+from nbcompiler.passes.regions.report import (
+    KNOCK_ON,
+    cold_arms,
+    generic_graph,
+    hosted_nodes,
+    in_python,
+    stays_in_python,
+)
+from nbcompiler.passes.types.type_rules import GLUE, warm_nodes
 from nbcompiler.splice.rewrite import Splicer
 
 PLACEMENTS = ("native", "library", "python")

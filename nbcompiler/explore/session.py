@@ -12,7 +12,7 @@ from nbcompiler.explore.compilation import Compilation, Subject, record
 from nbcompiler.frontend.unit import Unit, signature_of
 from nbcompiler.ir.errors import CompileError, ParseError
 from nbcompiler.ir.graph import Graph
-from nbcompiler.ir.match import adopt_ids
+from nbcompiler.ir.pair_nodes import adopt_ids
 from nbcompiler.ir.parser import parse
 from nbcompiler.ir.torchscript import parse_torchscript
 from nbcompiler.pipeline import Stage

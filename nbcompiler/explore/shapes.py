@@ -14,7 +14,7 @@ from nbcompiler.ir.sizes import Extent, Size
 from nbcompiler.ir.torchscript import Tensor
 from nbcompiler.ir.types import Array, Record, Scalar, Type
 from nbcompiler.ops.python import IN_PLACE
-from nbcompiler.passes.broadcasts import ELEMENTWISE, stretched_axes
+from nbcompiler.passes.types.broadcasts import ELEMENTWISE, stretched_axes
 
 PRODUCTS = ("py::matmul", "np::matmul", "np::dot")
 PACKINGS = {"rows": "adjacent along the fastest axis, with gaps between rows", "strided": "known only at run time"}

@@ -11,7 +11,7 @@ prim::Loop(None, True, %x)                    prim::Loop(None, test(%x), %x)
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor, splice
-from nbcompiler.ops.regions import is_endless
+from nbcompiler.ops.deoptimise import is_endless
 
 
 def canonicalise_loops(graph: Graph) -> None:

@@ -3,32 +3,38 @@
 A decomposition is also its own type rule: inference runs it on a scratch graph and reads the type of the result.
 """
 
-from nbcompiler.library import (  # noqa: F401  (importing a family registers it)
-    attributes,
-    builtins,
-    counting,
-    creation,
+# ruff: noqa: F401  (importing a family registers it)
+
+from nbcompiler.library.numerics import (
     differences,
     einsum,
+    histograms,
+    linalg,
+    products,
+    random,
+    reductions,
+    searching,
+    sorting,
+    statistics,
+)
+from nbcompiler.library.numpy import (
+    attributes,
+    creation,
     grids,
     indexing,
     joining,
-    linalg,
-    math,
-    operators,
+    library_calls,
     pointwise,
-    products,
-    random,
     rearrange,
-    reductions,
-    rounding,
-    routines,
-    searching,
-    sequences,
-    sorting,
-    statistics,
     taking,
     ufunc_methods,
     ufuncs,
     windows,
+)
+from nbcompiler.library.python import (
+    builtins,
+    iteration,
+    math,
+    operators,
+    rounding,
 )

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
-from nbcompiler.library.broadcast import one_axis
-from nbcompiler.library.calls import Routine, native
-from nbcompiler.library.conversions import as_index
-from nbcompiler.library.proxies import Recorder
-from nbcompiler.library.registry import implements, taking
-from nbcompiler.library.traced import Number, Traced, Tracer, Unsupported, class_of, constant, machine_value
+from nbcompiler.library.numpy.broadcast import one_axis
+from nbcompiler.library.tracing.conversions import as_index
+from nbcompiler.library.tracing.proxies import Recorder
+from nbcompiler.library.tracing.registry import implements, taking
+from nbcompiler.library.tracing.routine_rules import Routine, native
+from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, class_of, constant, machine_value
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -12,11 +12,11 @@ from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.ir.types import Array, Literal, Scalar
-from nbcompiler.passes.cuda.place import ON_THE_CPU
-from nbcompiler.passes.fold import FOLDED
-from nbcompiler.passes.place import TOO_SMALL
-from nbcompiler.passes.placed import in_python, needs_python, stays_in_python
-from nbcompiler.passes.predict import type_at_use
+from nbcompiler.passes.common.fold_constants import FOLDED
+from nbcompiler.passes.cuda.place_regions import ON_THE_CPU
+from nbcompiler.passes.regions.form_regions import TOO_SMALL
+from nbcompiler.passes.regions.report import in_python, needs_python, stays_in_python
+from nbcompiler.passes.types.type_rules import type_at_use
 
 PURE = {*FOLDED, "py::getitem", "py::getattr"}
 PURE_FAMILIES = ("builtins::", "math::")

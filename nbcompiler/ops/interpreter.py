@@ -13,9 +13,9 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import SCHEMAS
 from nbcompiler.ir.types import SPAN
 from nbcompiler.ops.arrays import allocate, array_type, dtype_of
+from nbcompiler.ops.deoptimise import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
 from nbcompiler.ops.draws import draw
 from nbcompiler.ops.marshal import ListMemory, Marshal
-from nbcompiler.ops.regions import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
 from nbcompiler.ops.slots import flatten_all, placeholder, rebuild
 from nbcompiler.ops.typeof import fits
 

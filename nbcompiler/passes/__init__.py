@@ -1,1 +1,1 @@
-"""The passes, a file for each. `nbcompiler.pipeline` puts them in order."""
+"""The passes after the front end, in a folder for each phase. `nbcompiler.pipeline` puts them in order."""

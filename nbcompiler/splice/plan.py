@@ -21,9 +21,9 @@ from nbcompiler.frontend import scopes, snippets
 from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.types import ANY, Array, leaves
-from nbcompiler.passes.gain import ITERATING, is_eager
-from nbcompiler.passes.placed import generic_graph, hosted_nodes, needs_python
-from nbcompiler.passes.predict import GLUE, predict, warm_nodes
+from nbcompiler.passes.regions.cost_model import ITERATING, is_eager
+from nbcompiler.passes.regions.report import generic_graph, hosted_nodes, needs_python
+from nbcompiler.passes.types.type_rules import GLUE, predict, warm_nodes
 from nbcompiler.splice.variables import Names, Variables, blocks_of
 
 MANY_OPS = 16

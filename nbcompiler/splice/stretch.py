@@ -14,8 +14,8 @@ from nbcompiler.dispatch.screens import Screen
 from nbcompiler.dispatch.variant import Mode
 from nbcompiler.frontend.unit import Uncompilable, Unit
 from nbcompiler.ir.graph import Graph, Value
-from nbcompiler.passes.gain import is_eager, is_exact
-from nbcompiler.passes.placed import needs_python
+from nbcompiler.passes.regions.cost_model import is_eager, is_exact
+from nbcompiler.passes.regions.report import needs_python
 from nbcompiler.runtime.host import Entry
 
 MOST_SCREENS = 6

@@ -8,7 +8,7 @@ import pytest
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.ranges import Ranges
 from nbcompiler.ir.schema import Effect
-from nbcompiler.passes import dce
+from nbcompiler.passes.common import remove_dead_code as dce
 from tests.fuzz.judge import Fault, fault_at_top_level, fault_in_machine_code, fault_in_stages, placement, raises
 from tests.fuzz.programs import WRITERS, Program
 from tests.fuzz.reduce import reduced

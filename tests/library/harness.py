@@ -14,9 +14,9 @@ from nbcompiler.ir import types
 from nbcompiler.ir.sizes import Size
 from nbcompiler.ops import interpreter
 from nbcompiler.ops.typeof import type_of
-from nbcompiler.passes.place import TOO_SMALL
-from nbcompiler.passes.placed import in_python
-from nbcompiler.passes.predict import type_at_use
+from nbcompiler.passes.regions.form_regions import TOO_SMALL
+from nbcompiler.passes.regions.report import in_python
+from nbcompiler.passes.types.type_rules import type_at_use
 from tests.graphs import dispatcher_of
 from tests.library.operands import NAMES, operand
 from tests.oracle import difference, observe

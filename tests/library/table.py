@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbcompiler.library.ufuncs import ELEMENTS
+from nbcompiler.library.numpy.ufuncs import ELEMENTS
 
 
 def rows(text):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nbcompiler.library.calls import TABLE
+from nbcompiler.library.tracing.routine_rules import TABLE
 from tests.library import table
 
 ROOT = Path(__file__).parents[2]

@@ -9,7 +9,7 @@ import pytest
 
 import nbcompiler
 from nbcompiler.dispatch import runner
-from nbcompiler.library import draws
+from nbcompiler.library.numerics import draws
 from nbcompiler.ops.interpreter import interpret
 from tests.graphs import dispatcher_of
 from tests.library import table

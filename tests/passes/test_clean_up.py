@@ -2,10 +2,10 @@
 
 import pytest
 
-from nbcompiler.passes.cse import eliminate_common_subexpressions
-from nbcompiler.passes.dce import remove_dead_code
-from nbcompiler.passes.fold import fold_constants
-from nbcompiler.passes.hoist import hoist_invariants
+from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_common_subexpressions
+from nbcompiler.passes.common.fold_constants import fold_constants
+from nbcompiler.passes.common.hoist_invariants import hoist_invariants
+from nbcompiler.passes.common.remove_dead_code import remove_dead_code
 from tests.graphs import after, kinds
 
 

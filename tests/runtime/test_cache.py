@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from nbcompiler.runtime import cache
+from nbcompiler.runtime.jit import cache
 
 PROGRAM = """
 import sys, numpy as np, nbcompiler

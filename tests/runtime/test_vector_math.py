@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from nbcompiler.ops.scalars import VECTOR_MATH
-from nbcompiler.runtime.scalars import C_FUNCTIONS
+from nbcompiler.runtime.intrinsics.scalars import C_FUNCTIONS
 from tests.graphs import machine_code, worst_placement
 from tests.oracle import compiled
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import base_of
+from nbcompiler.backends.calling_convention import SYNCHRONISE
 from nbcompiler.backends.cpu import RegionProgram, RegionWriter
 from nbcompiler.backends.cuda.kernel import LEADING, Kernel, generate_kernel, team_loops
-from nbcompiler.backends.frame import SYNCHRONISE
 from nbcompiler.backends.loops import element_name, scalar_name
 from nbcompiler.backends.text import as_tuple
 from nbcompiler.ir.graph import Node, Value

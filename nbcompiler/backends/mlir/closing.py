@@ -17,7 +17,7 @@ from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Literal, Type, leaves
 from nbcompiler.ops.slots import is_native
 from nbcompiler.ops.typeof import GENERATOR
-from nbcompiler.passes.predict import predict, warm_nodes
+from nbcompiler.passes.types.type_rules import predict, warm_nodes
 
 STRUCTURE = ("prim::Constant", "prim::Uninitialized", "prim::Raise", "prim::If")
 

@@ -11,7 +11,7 @@ from nbcompiler.ir.graph import Block, Node
 from nbcompiler.ops.builder import is_pure
 
 TEAMS, TILES, LANES, COLUMNS = "teams", "tiles", "lanes", "columns"
-"""The values of `across`. `schedule.py` says what they mean."""
+"""The values of `across`. `schedule_threads.py` says what they mean."""
 
 
 def is_kernel(node: Node) -> bool:

@@ -10,12 +10,16 @@ from llvmlite import ir
 from numba.core import types
 
 from nbcompiler.ops.devices import ATOMIC
-from nbcompiler.runtime import frames, llvm, scalars  # noqa: F401  (they define the intrinsics that are shared)
-from nbcompiler.runtime.llvm import LLVM, Site, first
+from nbcompiler.runtime.intrinsics import (
+    frame,  # noqa: F401  (they define the intrinsics that are shared)
+    kit,
+    scalars,
+)
+from nbcompiler.runtime.intrinsics.kit import LLVM, Site, first
 
-DEVICE_INTRINSICS: dict[str, Any] = dict(llvm.INTRINSICS)
+DEVICE_INTRINSICS: dict[str, Any] = dict(kit.INTRINSICS)
 
-defines = partial(llvm.defines, table=DEVICE_INTRINSICS)
+defines = partial(kit.defines, table=DEVICE_INTRINSICS)
 
 
 def _libdevice(name: str) -> Callable[..., LLVM]:

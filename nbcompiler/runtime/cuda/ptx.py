@@ -11,7 +11,7 @@ from types import ModuleType
 import numpy as np
 
 from nbcompiler.backends.cuda.geometry import WARP, constants
-from nbcompiler.runtime import cache
+from nbcompiler.runtime.jit import cache
 
 HOPPER = (9, 0)
 """The compute capability that is shown where there is no card to ask."""
@@ -30,7 +30,7 @@ def ptx_of(source: str, parameters: Sequence[str], lanes: int = WARP, capability
         return entry.decode()
     cuda = numba_cuda()
     from nbcompiler.runtime.cuda.intrinsics import DEVICE_INTRINSICS
-    from nbcompiler.runtime.jit import NUMBER_TYPES, signature_of
+    from nbcompiler.runtime.jit.compiler import NUMBER_TYPES, signature_of
 
     device = {"cuda": cuda, "inf": math.inf, "nan": math.nan, "__name__": "generated", **constants(lanes)}
     namespace = {**DEVICE_INTRINSICS, **NUMBER_TYPES, **device}

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.backends.calling_convention import DATA
 from nbcompiler.backends.cuda.driver import FIRST_REQUEST, DeviceProgram, Request, generate_driver
 from nbcompiler.backends.cuda.geometry import geometry
 from nbcompiler.backends.cuda.kernel import FAILED, LEADING
-from nbcompiler.backends.frame import DATA
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar, Type
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.devices import RUNNING
 from nbcompiler.ops.heap import words_in
+from nbcompiler.runtime.calling.heap import Heap, set_word_at
+from nbcompiler.runtime.calling.region import NativeCall, NativeRegion
 from nbcompiler.runtime.cuda.device import Layout, Memory
 from nbcompiler.runtime.cuda.mirrors import NDArray
 from nbcompiler.runtime.cuda.residence import Residence
-from nbcompiler.runtime.heap import Heap, set_word_at
-from nbcompiler.runtime.native import NativeCall, NativeRegion
 
 
 class DeviceRegion(NativeRegion):

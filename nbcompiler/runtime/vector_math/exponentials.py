@@ -4,7 +4,7 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 
-from nbcompiler.runtime.llvm import LLVM
+from nbcompiler.runtime.intrinsics.kit import LLVM
 from nbcompiler.runtime.vector_math.polynomials import LN2, decimal, power_series
 from nbcompiler.runtime.vector_math.real import Real, vector_form
 

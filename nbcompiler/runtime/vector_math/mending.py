@@ -5,7 +5,7 @@ So the branch is in a function that LLVM is told has vector twins. A twin goes l
 
 from llvmlite import binding
 
-from nbcompiler.runtime.llvm import DOUBLE
+from nbcompiler.runtime.intrinsics.kit import DOUBLE
 from nbcompiler.runtime.vector_math.real import Real
 
 LANES = (2, 4, 8, 16)

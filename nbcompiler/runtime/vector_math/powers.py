@@ -7,7 +7,7 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 
-from nbcompiler.runtime.llvm import LLVM
+from nbcompiler.runtime.intrinsics.kit import LLVM
 from nbcompiler.runtime.vector_math.exponentials import exp2_parts
 from nbcompiler.runtime.vector_math.logarithms import long_log2
 from nbcompiler.runtime.vector_math.real import Real, vector_form

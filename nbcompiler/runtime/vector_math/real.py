@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nbcompiler.runtime.llvm import DOUBLE, I32, I64, LLVM, Site
-from nbcompiler.runtime.scalars import register_function
+from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, Site
+from nbcompiler.runtime.intrinsics.scalars import register_function
 from nbcompiler.runtime.vector_math.polynomials import Curve, interpolating
 
 

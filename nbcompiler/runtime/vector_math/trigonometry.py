@@ -5,7 +5,7 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 
-from nbcompiler.runtime.llvm import I1, LLVM
+from nbcompiler.runtime.intrinsics.kit import I1, LLVM
 from nbcompiler.runtime.vector_math.mending import unless_huge
 from nbcompiler.runtime.vector_math.polynomials import HALF_PI, power_series
 from nbcompiler.runtime.vector_math.real import Real, vector_form

@@ -33,8 +33,8 @@ from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import split_arguments
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.library.composite import composite_of
-from nbcompiler.library.proxies import is_helper
+from nbcompiler.library.tracing.composite import composite_of
+from nbcompiler.library.tracing.proxies import is_helper
 from nbcompiler.ops.python import IN_PLACE
 from nbcompiler.ops.scripted import original
 

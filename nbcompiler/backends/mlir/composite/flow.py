@@ -9,7 +9,7 @@ from nbcompiler.backends.mlir.composite.values import BOOL, INT, Form, Held, Kno
 from nbcompiler.backends.mlir.syntax import for_opening, parameters, types_of, while_opening
 from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Node, Value
-from nbcompiler.ops.regions import is_endless
+from nbcompiler.ops.deoptimise import is_endless
 
 WriteBlock = Callable[[Block, Sequence[Held]], list[Held]]
 

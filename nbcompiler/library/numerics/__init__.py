@@ -1,0 +1,1 @@
+"""NumPy's reductions, searches, linear algebra and random numbers."""

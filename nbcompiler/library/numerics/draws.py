@@ -1,0 +1,211 @@
+"""Draws of one number, or of a few, from a `Generator` or from `np.random`. The methods have NumPy's signatures.
+
+A draw is a visible write, so all of a call's guards come before its first. They leave to NumPy whatever it may refuse.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import F64, I64, Scalar
+from nbcompiler.library.numpy.broadcast import converted, rank, sizes_of
+from nbcompiler.library.numpy.creation import as_array
+from nbcompiler.library.numpy.element_math import is_finite
+from nbcompiler.library.tracing.conversions import as_index
+from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, class_of, constant, is_array
+from nbcompiler.ops.builder import is_small
+from nbcompiler.ops.draws import EXPONENTIAL, GAUSS, address_for
+
+LARGEST_RATE = 1e18
+"""NumPy refuses a Poisson rate a little short of 2**63."""
+
+
+class Draws:
+    """What both kinds of stream do alike."""
+
+    def __init__(self, b: Tracer, stream: Value) -> None:
+        if not b.node.kind.startswith(("py::method", "np::random")):
+            raise Unsupported("a guard later in a composite op would make Python draw again")
+        self.b, self.stream = b, stream
+
+    def real(self, x: Traced) -> Value:
+        if is_array(x):
+            raise Unsupported("an array of parameters is left to NumPy")
+        return converted(self.b, x, F64.dtype)
+
+    def positive(self, x: Traced) -> Value:
+        self.b.guard(self.b.op("lt", 0.0, value := self.real(x)))
+        return value
+
+    def unsigned(self, x: Traced) -> Value:
+        """NumPy goes by the sign bit, and so refuses -0.0."""
+        self.positive(self.b.op("copysign", 1.0, value := self.real(x)))
+        return value
+
+    def width(self, low: Value, high: Value) -> Value:
+        raise NotImplementedError
+
+    def up_to(self, most: Value) -> Value:
+        """Draw an integer from 0 to `most`, which is taken as unsigned."""
+        raise NotImplementedError
+
+    def draw(self, routine: str, *parameters: Value, type_: Scalar = F64) -> Value:
+        if address_for(routine) is None:
+            raise Unsupported(f"this NumPy does not offer {routine}")
+        self.b.did_write()
+        return self.b.value("random::draw", [self.stream, *parameters], type_, routine=routine)
+
+    def repeat(self, size: Traced, one: Callable[[], Value], is_python: bool = True) -> Traced:
+        """One number, or an array that is so small that its elements are best kept apart."""
+        if size is None:
+            return Number(one()) if is_python else one()
+        sizes = sizes_of(self.b, size)
+        if not is_small(sizes) or min((int(n.constant) for n in sizes), default=0) < 1:
+            raise Unsupported("NumPy is as quick at drawing many numbers")
+
+        def nested(axis: int) -> Traced:
+            return one() if axis == len(sizes) else [nested(axis + 1) for _ in range(sizes[axis].constant)]
+
+        return as_array(self.b, nested(0))
+
+    def sample(self, size: Traced, name: str, *parameters: Value, type_: Scalar = F64) -> Traced:
+        return self.repeat(size, lambda: self.draw(f"random_{name}", *parameters, type_=type_))
+
+    def between(self, low: Traced, high: Traced, is_closed: bool = False) -> Callable[[], Value]:
+        b = self.b
+        least, limit = (as_index(b, x) for x in ((0, low) if high is None else (low, high)))
+        b.guard(b.op("le" if is_closed else "lt", least, limit))
+        most = b.op("sub", b.op("sub", limit, least), int(not is_closed))
+        return lambda: b.op("add", least, self.up_to(most))
+
+    def choice(self, a: Traced, size: Traced = None) -> Traced:
+        if issubclass(class_of(a), int | np.integer):
+            return self.repeat(size, self.between(a, None))
+        if rank(items := as_array(self.b, a)) != 1:
+            raise Unsupported("only a vector is chosen from natively")
+        position = self.between(self.b.shape(items)[0], None)
+        return self.repeat(size, lambda: self.b.load(items, [position()]), is_python=False)
+
+    def random(self, size: Traced = None) -> Traced:
+        return self.sample(size, "standard_uniform")
+
+    def uniform(self, low: Traced = 0.0, high: Traced = 1.0, size: Traced = None) -> Traced:
+        width = self.width(least := self.real(low), self.real(high))
+        self.b.guard(is_finite(self.b, width))
+        return self.sample(size, "uniform", least, width)
+
+    def laplace(self, loc: Traced = 0.0, scale: Traced = 1.0, size: Traced = None) -> Traced:
+        return self.sample(size, "laplace", self.real(loc), self.unsigned(scale))
+
+    def logistic(self, loc: Traced = 0.0, scale: Traced = 1.0, size: Traced = None) -> Traced:
+        return self.sample(size, "logistic", self.real(loc), self.unsigned(scale))
+
+    def gumbel(self, loc: Traced = 0.0, scale: Traced = 1.0, size: Traced = None) -> Traced:
+        return self.sample(size, "gumbel", self.real(loc), self.unsigned(scale))
+
+    def poisson(self, lam: Traced = 1.0, size: Traced = None) -> Traced:
+        self.b.guard(self.b.op("lt", rate := self.unsigned(lam), LARGEST_RATE))
+        return self.sample(size, "poisson", rate, type_=I64)
+
+
+class GeneratorDraws(Draws):
+    def width(self, low: Value, high: Value) -> Value:
+        return self.unsigned(self.b.op("sub", high, low))
+
+    def up_to(self, most: Value) -> Value:
+        offset = mask = is_masked = self.b.index(0)
+        return self.draw("random_bounded_uint64", offset, most, mask, is_masked, type_=I64)
+
+    def integers(self, low: Traced, high: Traced = None, size: Traced = None, *, endpoint: Traced = False) -> Traced:
+        if type(is_closed := constant(endpoint, "endpoint")) is not bool:
+            raise Unsupported("endpoint is not a bool")
+        return self.repeat(size, self.between(low, high, is_closed), is_python=False)
+
+    def standard_normal(self, size: Traced = None) -> Traced:
+        return self.sample(size, "standard_normal")
+
+    def normal(self, loc: Traced = 0.0, scale: Traced = 1.0, size: Traced = None) -> Traced:
+        return self.sample(size, "normal", self.real(loc), self.unsigned(scale))
+
+    def lognormal(self, mean: Traced = 0.0, sigma: Traced = 1.0, size: Traced = None) -> Traced:
+        return self.sample(size, "lognormal", self.real(mean), self.unsigned(sigma))
+
+    def standard_exponential(self, size: Traced = None) -> Traced:
+        return self.sample(size, "standard_exponential")
+
+    def exponential(self, scale: Traced = 1.0, size: Traced = None) -> Traced:
+        return self.sample(size, "exponential", self.unsigned(scale))
+
+    def standard_gamma(self, shape: Traced, size: Traced = None) -> Traced:
+        return self.sample(size, "standard_gamma", self.unsigned(shape))
+
+    def gamma(self, shape: Traced, scale: Traced = 1.0, size: Traced = None) -> Traced:
+        return self.sample(size, "gamma", self.unsigned(shape), self.unsigned(scale))
+
+    def beta(self, a: Traced, b: Traced, size: Traced = None) -> Traced:
+        return self.sample(size, "beta", self.positive(a), self.positive(b))
+
+    def chisquare(self, df: Traced, size: Traced = None) -> Traced:
+        return self.sample(size, "chisquare", self.positive(df))
+
+    def standard_t(self, df: Traced, size: Traced = None) -> Traced:
+        return self.sample(size, "standard_t", self.positive(df))
+
+    def standard_cauchy(self, size: Traced = None) -> Traced:
+        return self.sample(size, "standard_cauchy")
+
+    def rayleigh(self, scale: Traced = 1.0, size: Traced = None) -> Traced:
+        return self.sample(size, "rayleigh", self.unsigned(scale))
+
+    def weibull(self, a: Traced, size: Traced = None) -> Traced:
+        return self.sample(size, "weibull", self.unsigned(a))
+
+    def pareto(self, a: Traced, size: Traced = None) -> Traced:
+        return self.sample(size, "pareto", self.positive(a))
+
+    def geometric(self, p: Traced, size: Traced = None) -> Traced:
+        self.b.guard(self.b.op("le", chance := self.positive(p), 1.0))
+        return self.sample(size, "geometric", chance, type_=I64)
+
+
+class GlobalDraws(Draws):
+    """`np.random` keeps to the streams of NumPy 1.16, and so to its algorithms."""
+
+    def draw(self, routine: str, *parameters: Value, type_: Scalar = F64) -> Value:
+        if type_ == I64 and np.dtype(np.long) != I64.dtype:
+            raise Unsupported("it gives a C long, which has 32 bits here")
+        return super().draw(routine, *parameters, type_=type_)
+
+    def width(self, low: Value, high: Value) -> Value:
+        return self.b.op("sub", high, low)
+
+    def up_to(self, most: Value) -> Value:
+        return self.draw("random_interval", most, type_=I64)
+
+    random_sample = Draws.random
+
+    def rand(self, *sizes: Traced) -> Traced:
+        return self.random(sizes or None)
+
+    def randint(self, low: Traced, high: Traced = None, size: Traced = None) -> Traced:
+        return self.repeat(size, self.between(low, high))
+
+    def standard_normal(self, size: Traced = None) -> Traced:
+        return self.repeat(size, lambda: self.draw(GAUSS))
+
+    def randn(self, *sizes: Traced) -> Traced:
+        return self.standard_normal(sizes or None)
+
+    def normal(self, loc: Traced = 0.0, scale: Traced = 1.0, size: Traced = None) -> Traced:
+        b, mean, spread = self.b, self.real(loc), self.unsigned(scale)
+        return self.repeat(size, lambda: b.op("add", mean, b.op("mul", spread, self.draw(GAUSS))))
+
+    def standard_exponential(self, size: Traced = None) -> Traced:
+        return self.repeat(size, lambda: self.draw(EXPONENTIAL))
+
+    def exponential(self, scale: Traced = 1.0, size: Traced = None) -> Traced:
+        mean = self.unsigned(scale)
+        return self.repeat(size, lambda: self.b.op("mul", mean, self.draw(EXPONENTIAL)))

@@ -1,0 +1,216 @@
+"""Products of vectors and matrices. Those bound by memory are loops, which fuse; large ones go to BLAS."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.library.formulas import axis_number, fixed, formula, require
+from nbcompiler.library.numerics.reductions import reducible
+from nbcompiler.library.numpy.broadcast import (
+    Axis,
+    array_argument,
+    common_shape,
+    converted,
+    element,
+    pointwise,
+    rank,
+    result_order,
+    same_size,
+    view,
+)
+from nbcompiler.library.numpy.creation import as_array, copied, strong_dtype
+from nbcompiler.library.numpy.element_math import is_finite
+from nbcompiler.library.numpy.rearrange import expand_dims, squeeze, transpose
+from nbcompiler.library.numpy.ufuncs import common_dtype, holds_everywhere
+from nbcompiler.library.tracing.registry import lowers
+from nbcompiler.library.tracing.routine_rules import leave_to_library, native
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, is_array
+from nbcompiler.ops.arrays import array_type, dtype_of
+from nbcompiler.ops.builder import Indices, is_small
+
+ROWS_IN_A_BLOCK = 256
+
+
+def _sum_of_products(b: Tracer, count: Value, factors: Callable[[Value], tuple[Value, Value]]) -> Value:
+    return b.reduce("add", [count], lambda k: b.op("mul", *factors(k[0])))
+
+
+def _matrix_times_vector(b: Tracer, matrix: Value, vector: Value, count: Value) -> Value:
+    rows = b.shape(matrix)[0]
+
+    def factors(i: Value, k: Value) -> tuple[Value, Value]:
+        return b.load(matrix, [i, k]), b.load(vector, [k])
+
+    if array_type(matrix).long_axes[-1:] != [0] or is_small([count]):
+        return b.map([rows], lambda at: _sum_of_products(b, count, lambda k: factors(at[0], k)))
+
+    # Memory runs across the sum. Blocks of it are swept one by one, which threads can share, and then added.
+    def block_sum(at: Indices) -> Value:
+        first = b.mul(at[0], ROWS_IN_A_BLOCK)
+        length = b.op("min", b.sub(count, first), ROWS_IN_A_BLOCK)
+        return _sum_of_products(b, length, lambda k: factors(at[1], b.add(first, k)))
+
+    blocks = b.ceil_div(count, ROWS_IN_A_BLOCK)
+    partial = b.map([blocks, rows], block_sum, sweep=True)
+    return b.map([rows], lambda at: b.reduce("add", [blocks], lambda k: b.load(partial, [k[0], at[0]])), sweep=True)
+
+
+def _matrix_at(b: Tracer, stack: Value, batch: Indices) -> Value:
+    """One matrix of a stack, which broadcasts over the batch."""
+    *own, rows, columns = b.shape(stack)
+    starts = [b.index(0) if size.constant == 1 else i for size, i in zip(own, batch[len(batch) - len(own) :])]
+    axes = [Axis(rows, len(own)), Axis(columns, len(own) + 1)]
+    return view(b, stack, axes, [*starts, b.index(0), b.index(0)]) if own else stack
+
+
+def _packed(b: Tracer, stack: Value) -> Value:
+    """A stack whose matrices BLAS can read. The GPU's must each lie in one block."""
+    type_ = array_type(stack)
+    if b.device == "cpu" and type_.packing != "strided" and {*type_.long_axes[-1:]} <= {type_.rank - 2, type_.rank - 1}:
+        return stack
+    inner = [axis >= type_.rank - 2 for axis in type_.long_axes]
+    return stack if type_.packing == "dense" and inner == sorted(inner) else copied(b, stack, type_.dtype, "C")
+
+
+def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: bool = False) -> Value:
+    batch = common_shape(b, [b.shape(x)[:-2], b.shape(y)[:-2]])
+    sizes = [*batch, b.shape(x)[-2], b.shape(y)[-1]]
+    batches = [view(b, z, [Axis(n, k) for k, n in enumerate(b.shape(z)[:-2])], [b.index(0)] * rank(z)) for z in (x, y)]
+    order = (*result_order(batches, len(batch)), len(batch), len(batch) + 1) if len(batch) > 1 else ()
+    if dtype_of(x).kind == "c" and not (as_loops or is_small([count])):
+        leave_to_library(b)  # native code calls only the real routines of BLAS
+        return b.empty(sizes, dtype_of(x), order)
+    if as_loops or dtype_of(x).kind != "f" or is_small([count]):
+
+        def entry(at: Indices) -> Value:
+            *outer, i, j = at
+            return _sum_of_products(b, count, lambda k: (element(b, x, [*outer, i, k]), element(b, y, [*outer, k, j])))
+
+        return b.map(sizes, entry, order)
+
+    if b.device == "cuda":
+        b.guard(*(b.op("lt", size, 2**31) for size in (*sizes[-2:], count)))  # cuBLAS counts in 32 bits
+    stacks = b.empty(sizes, dtype_of(x), order), _packed(b, x), _packed(b, y)
+
+    def multiply(at: Indices) -> list[Value]:
+        if len(at) < len(batch):
+            return b.fold_over(0, batch[len(at)], [], lambda i: multiply([*at, i]))
+        b.insert("array::matmul", [_matrix_at(b, stack, at) for stack in stacks])
+        return []
+
+    multiply([])
+    return stacks[0]
+
+
+@native(np.matmul, takes_out=True)
+@lowers("py::matmul")
+def matmul(b: Tracer, x1: Traced, x2: Traced, /) -> Value:
+    if is_array(x1) and type(x2) in (tuple, list):
+        x2 = as_array(b, x2)
+    if not rank(array_argument(x1)) or not rank(array_argument(x2)):
+        raise Unsupported("a product needs arrays that have an axis")
+    dtype = common_dtype([x1, x2])
+    x, y = converted(b, x1, dtype), converted(b, x2, dtype)
+    result = _product(b, x, y, same_size(b, [b.shape(x)[-1], b.shape(y)[-2:][0]]))
+    if dtype.kind == "c":  # BLAS has its own way with a complex infinity
+        b.guard(holds_everywhere(b, partial(is_finite, b), result))
+    return result
+
+
+def _product(b: Tracer, x: Value, y: Value, count: Value) -> Value:
+    match rank(x), rank(y):
+        case 1, 1:
+            return _sum_of_products(b, count, lambda k: (b.load(x, [k]), b.load(y, [k])))
+        case 2, 1:
+            return _matrix_times_vector(b, x, y, count)
+        case 1, 2:
+            return _matrix_times_vector(b, transpose(b, y), x, count)
+        case _, 1:
+            return squeeze(b, _matrix_times_matrix(b, x, expand_dims(b, y, 1), count, as_loops=True), -1)
+        case 1, _:
+            return squeeze(b, _matrix_times_matrix(b, expand_dims(b, x, 0), y, count, as_loops=True), -2)
+    return _matrix_times_matrix(b, x, y, count)
+
+
+@native(np.polyval)
+def polyval(b: Tracer, p: Traced, x: Traced) -> Value:
+    """Horner's rule, rounded at each step as NumPy's loop is."""
+    if rank(p := reducible(b, p)) != 1 or (dtype := strong_dtype(p, x)).kind in "bc":
+        raise Unsupported("only a vector of real coefficients is native")
+    (count,) = b.shape(p)
+    b.guard(b.op("lt", 0, count))
+
+    def horner(item: Value) -> Value:
+        def step(k: Value, y: Value) -> list[Value]:
+            return [b.op("add", b.op("mul", y, item), b.cast(b.load(p, [k]), dtype))]
+
+        total = [b.constant(0, dtype)]
+        if not is_small([count]):
+            return b.fold_over(0, count, total, step)[0]
+        return reduce(lambda y, k: step(b.index(k), *y), range(count.constant), total)[0]
+
+    return pointwise(b, horner, converted(b, x, dtype))
+
+
+@formula(np.dot, "dot")
+def dot(a: Any, b: Any, /) -> Any:
+    b = np.asarray(b)
+    return a @ b if b.ndim <= 2 else np.tensordot(a, b, (-1, -2))
+
+
+@formula(np.inner)
+def inner(a: Any, b: Any, /) -> Any:
+    return a @ b.T if b.ndim <= 2 else np.tensordot(a, b, (-1, -1))
+
+
+@formula(np.vdot)
+def vdot(a: Any, b: Any, /) -> Any:
+    return a.ravel().conj() @ b.ravel()
+
+
+@formula(np.vecdot)
+def vecdot(x1: Any, x2: Any, /) -> Any:
+    require(x1.shape[-1] == x2.shape[-1])
+    result = np.einsum("...i,...i->...", x1.conj(), x2)
+    if result.dtype.kind == "c":
+        require(np.all(np.isfinite(result)))
+    return result
+
+
+@formula(np.outer, takes_out=True)
+def outer(a: Any, b: Any) -> Any:
+    first, second = (x if np.asarray(x).ndim == 1 else np.ravel(x) for x in (a, b))
+    return np.asarray(first)[:, None] * np.asarray(second)
+
+
+@formula(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    sides = axes if isinstance(axes, (tuple, list)) else ([*range(-fixed(axes), 0)], [*range(axes)])
+    left, right = (
+        [axis_number(axis, x.ndim) for axis in (side if isinstance(side, (tuple, list)) else [side])]
+        for x, side in zip((a, b), sides, strict=True)
+    )
+    require(*(a.shape[j] == b.shape[k] for j, k in zip(left, right, strict=True)))
+    rows, columns = [k for k in range(a.ndim) if k not in left], [k for k in range(b.ndim) if k not in right]
+    depth, tall, wide = math.prod(a.shape[k] for k in left), [a.shape[k] for k in rows], [b.shape[k] for k in columns]
+    first = a.transpose(rows + left).copy().reshape(math.prod(tall), depth)
+    second = b.transpose(right + columns).copy().reshape(depth, math.prod(wide))
+    return (first @ second).reshape(tall + wide)
+
+
+@formula(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    shape = [m * n for m, n in zip(a.shape, b.shape, strict=True)]
+    return (a[(slice(None), None) * a.ndim] * b[(None, slice(None)) * b.ndim]).copy().reshape(shape)
+
+
+@formula(np.cross)
+def cross(a: Any, b: Any) -> Any:
+    require(a.shape[-1] == 3, b.shape[-1] == 3)
+    return np.stack([a[..., j] * b[..., k] - a[..., k] * b[..., j] for j, k in ((1, 2), (2, 0), (0, 1))], -1)

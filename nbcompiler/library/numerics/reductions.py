@@ -1,0 +1,245 @@
+"""Sums, extremes, means and scans along any axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import B8, F64, I64
+from nbcompiler.library.numerics import gpu_scans
+from nbcompiler.library.numpy import broadcast
+from nbcompiler.library.numpy.broadcast import DType, axes_of, converted, native_dtype, one_axis, pointwise, rank
+from nbcompiler.library.numpy.creation import as_array
+from nbcompiler.library.numpy.masks import spread_out
+from nbcompiler.library.numpy.rearrange import ravel, reshape
+from nbcompiler.library.numpy.ufuncs import apply_ufunc, holds_everywhere, mask_argument
+from nbcompiler.library.tracing.routine_rules import native
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, describe, is_array
+from nbcompiler.ops.arrays import array_type, dtype_of, identity
+from nbcompiler.ops.builder import Indices, is_small, replaced
+from nbcompiler.ops.pairs import has_parts
+
+
+def reducible(b: Tracer, a: Traced) -> Value:
+    array = as_array(b, a) if type(a) in (tuple, list) else a
+    if not is_array(array) or not rank(array):
+        raise Unsupported(f"an array with an axis is needed here, not {describe(a)}")
+    return array
+
+
+def reduce_axes(b: Tracer, op: str, a: Value, axis: Traced, keepdims: Traced) -> Value:
+    type_, sizes = array_type(a), b.shape(a)
+    if type(axis) is list:
+        raise Unsupported("the axes must be a tuple")
+    axes, keep = axes_of(axis, type_.rank), constant(keepdims, "keepdims")
+    if not isinstance(keep, int):
+        raise Unsupported("keepdims must be a bool")
+    reduced = [k for k in type_.order if k in axes]
+    shown = [k for k in range(type_.rank) if keep or k not in axes]
+    if op not in ("add", "mul"):
+        b.guard(*(b.op("lt", 0, sizes[k]) for k in reduced))
+    spread = spread_out(b, a)
+
+    def at(indices: Indices) -> Value:
+        if spread and not op.startswith("arg") and reduced:
+            absent, (mask, picked) = b.constant(identity(op, type_.dtype), type_.dtype), spread
+            return b.reduce(op, b.shape(mask), lambda k: b.select(b.load(mask, k), picked(k), absent))
+
+        def load(inner: Indices) -> Value:
+            place = dict(zip(shown, indices)) | dict(zip(reduced, inner))
+            return b.load(a, [place[k] for k in range(type_.rank)])
+
+        return b.reduce(op, [sizes[k] for k in reduced], load)
+
+    if not shown:
+        return at([])
+    is_along_rows = not type_.long_axes or type_.long_axes[-1] in axes
+    sweep = {} if is_along_rows or op.startswith("arg") or is_small([sizes[k] for k in reduced]) else {"sweep": True}
+    order = tuple(shown.index(k) for k in type_.order if k in shown)
+    return b.map([b.index(1) if k in axes else sizes[k] for k in shown], at, () if op[:3] == "arg" else order, **sweep)
+
+
+def _mask_for(b: Tracer, a: Value, where: Traced) -> Value:
+    if rank(where) > rank(a) or not all(array_type(x).in_c_order for x in (a, where) if is_array(x)):
+        raise Unsupported("only a mask in C order that broadcasts to the array is native")
+    return broadcast.stretched(b, mask_argument(b, where), b.shape(a))
+
+
+def reduce_where(
+    b: Tracer, op: str, a: Value, axis: Traced, keepdims: Traced, initial: Traced = ..., where: Traced = True
+) -> Value:
+    """A reduction with NumPy's `initial` and `where`."""
+    if rank(initial) or (initial is ... and where is not True and op in ("min", "max")):
+        raise Unsupported("a scalar is needed for `initial`")
+    first = None if initial is ... else broadcast.element(b, broadcast.stored(b, initial, dtype_of(a)), [])
+    if where is not True:
+        absent = first if first and op in ("min", "max") else b.constant(int(op == "mul"), dtype_of(a))
+        a = pointwise(b, b.select, _mask_for(b, a, where), a, absent)
+    result = reduce_axes(b, op, a, axis, keepdims)
+    return result if first is None else pointwise(b, partial(b.op, op), first, result)
+
+
+def total_dtype(a: Value, dtype: Traced) -> DType:
+    """Small integers are summed in 64 bits."""
+    return np.zeros(0, dtype_of(a)).sum().dtype if dtype is None else native_dtype(dtype)
+
+
+def scan(b: Tracer, combine: Callable[[Value, Value], Value], a: Value, along: int, op: str | None) -> Value:
+    """Running results along an axis, visiting memory in order. `op` names `combine`, if that is a reduction's step."""
+    if b.device == "cuda":
+        return gpu_scans.scan(b, combine, a, along, op)
+    type_, sizes = array_type(a), b.shape(a)
+    result = b.empty(sizes, type_.dtype, type_.order)
+
+    def step(place: Indices, before: Value) -> Value:
+        item = b.load(a, place)
+        b.store(result, place, total := b.select(b.op("eq", place[along], 0), item, combine(before, item)))
+        return total
+
+    def visit(place: Indices, axes: list[int]) -> list[Value]:
+        if axes == [along]:  # the running result stays in a register
+            zero = b.constant(0, type_.dtype)
+            b.fold_over(0, sizes[along], [zero], lambda i, before: [step(replaced(place, along, i), before)])
+        elif not axes:
+            step(place, b.load(result, replaced(place, along, b.op("max", b.sub(place[along], 1), 0))))
+        elif axes[0] == along:
+            b.fold_over(0, sizes[along], [], lambda i: visit(replaced(place, along, i), axes[1:]))
+        else:
+            b.for_each(0, sizes[axes[0]], lambda i: visit(replaced(place, axes[0], i), axes[1:]))
+        return []
+
+    visit([b.index(0)] * type_.rank, type_.long_axes)
+    return result
+
+
+def _register_total(op: str, function: Callable[..., Any], running: Callable[..., Any]) -> None:
+    @native(function, function.__name__, takes_out=True)
+    def total(
+        b: Tracer,
+        a: Traced,
+        axis: Traced = None,
+        dtype: Traced = None,
+        *,
+        keepdims: Traced = False,
+        initial: Traced = ...,
+        where: Traced = True,
+    ) -> Value:
+        a = reducible(b, a)
+        return reduce_where(b, op, converted(b, a, total_dtype(a, dtype)), axis, keepdims, initial, where)
+
+    @native(running, running.__name__, takes_out=True)
+    def running_total(b: Tracer, a: Traced, axis: Traced = None, dtype: Traced = None) -> Value:
+        a = reducible(b, a)
+        a, axis = (a if rank(a) == 1 else ravel(b, a), 0) if axis is None else (a, axis)
+        return scan(b, partial(b.op, op), converted(b, a, total_dtype(a, dtype)), one_axis(axis, rank(a)), op)
+
+
+def _register_extreme(op: str, *functions: Callable[..., Any]) -> None:
+    @native(*functions, op, takes_out=True)
+    def extreme(
+        b: Tracer,
+        a: Traced,
+        axis: Traced = None,
+        *,
+        keepdims: Traced = False,
+        initial: Traced = ...,
+        where: Traced = True,
+    ) -> Value:
+        return reduce_where(b, op, reducible(b, a), axis, keepdims, initial, where)
+
+    @native(getattr(np, f"arg{op}"), f"arg{op}")
+    def position(b: Tracer, a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Value:
+        a = reducible(b, a)
+        if axis is not None:
+            return reduce_axes(b, f"arg{op}", a, one_axis(axis, rank(a)), keepdims)
+        found = reduce_axes(b, f"arg{op}", a if rank(a) == 1 else ravel(b, a), 0, keepdims)
+        return reshape(b, found, [1] * rank(a)) if rank(found) else found
+
+
+def _register_test(op: str, function: Callable[..., Any]) -> None:
+    @native(function, function.__name__, takes_out=True)
+    def test(b: Tracer, a: Traced, axis: Traced = None, *, keepdims: Traced = False, where: Traced = True) -> Value:
+        if not rank(a) and type(a) not in (tuple, list) and axis is None and where is True:
+            return broadcast.element(b, converted(b, a, B8.dtype), [])
+        return reduce_where(b, op, converted(b, reducible(b, a), B8.dtype), axis, keepdims, where=where)
+
+
+_register_total("add", np.sum, np.cumsum)
+_register_total("mul", np.prod, np.cumprod)
+_register_extreme("min", np.min, np.amin)
+_register_extreme("max", np.max, np.amax)
+_register_test("mul", np.all)
+_register_test("add", np.any)
+
+
+def _as_floats(b: Tracer, a: Traced, dtype: Traced) -> Value:
+    own = dtype_of(a := reducible(b, a))
+    dtype = native_dtype(dtype) if dtype is not None else own if own.kind in "fc" else F64.dtype
+    if dtype.kind not in "fc":
+        raise Unsupported("a mean in integers is left to NumPy")
+    return converted(b, a, dtype)
+
+
+def _average(b: Tracer, a: Value, axis: Traced, keepdims: Traced, where: Traced, lost: Traced = 0) -> Value:
+    total = reduce_where(b, "add", a, axis, keepdims, where=where)
+    if where is True:
+        count = b.product([b.shape(a)[k] for k in axes_of(axis, rank(a))])
+    else:
+        count = reduce_axes(b, "add", converted(b, _mask_for(b, a, where), I64.dtype), axis, keepdims)
+
+    counts = pointwise(b, lambda n, less: b.op("sub", b.cast(n, F64.dtype), less), count, converted(b, lost, F64.dtype))
+    b.guard(holds_everywhere(b, lambda n: b.op("lt", 0, n), counts))  # NumPy warns of an empty slice
+
+    def divide(x: Value, freedom: Value) -> Value:
+        # On CUDA the narrow quotient is the same, for any count up to 2**24.
+        wide = dtype_of(a) if b.device == "cuda" else np.promote_types(dtype_of(a), F64.dtype)
+        return b.cast(b.op("div", b.cast(x, wide), b.cast(freedom, wide)), dtype_of(a))
+
+    return pointwise(b, divide, total, counts)
+
+
+@native(np.mean, "mean", takes_out=True)
+def mean(
+    b: Tracer, a: Traced, axis: Traced = None, dtype: Traced = None, *, keepdims: Traced = False, where: Traced = True
+) -> Value:
+    return _average(b, _as_floats(b, a, dtype), axis, keepdims, where)
+
+
+def _register_spread(function: Callable[..., Any], finish: np.ufunc) -> None:
+    @native(function, function.__name__, takes_out=True)
+    def spread(
+        b: Tracer,
+        a: Traced,
+        axis: Traced = None,
+        dtype: Traced = None,
+        *,
+        ddof: Traced = 0,
+        keepdims: Traced = False,
+        where: Traced = True,
+    ) -> Value:
+        if is_array(ddof):
+            raise Unsupported("ddof must be a number")
+        floats = _as_floats(b, a, dtype)
+        deviation = apply_ufunc(b, np.subtract, a, _average(b, floats, axis, axis is not None, where))
+        if not has_parts(floats.type):
+            squares = converted(b, apply_ufunc(b, np.square, deviation), dtype_of(floats))
+        elif dtype is None:
+            squares = pointwise(b, lambda z: b.op("add", *(b.op("mul", part, part) for part in b.parts(z))), deviation)
+        else:
+            raise Unsupported("a spread in a complex dtype is left to NumPy")
+        return apply_ufunc(b, finish, _average(b, squares, axis, keepdims, where, ddof))
+
+
+_register_spread(np.var, np.positive)
+_register_spread(np.std, np.sqrt)
+
+
+@native(np.count_nonzero)
+def count_nonzero(b: Tracer, a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
+    if axis is None and not isinstance(np.count_nonzero([]), np.integer):
+        raise Unsupported("this version of NumPy counts in Python ints")
+    return reduce_axes(b, "add", converted(b, converted(b, reducible(b, a), B8.dtype), I64.dtype), axis, keepdims)

@@ -1,0 +1,1 @@
+"""NumPy's arrays: making, viewing, indexing and ufuncs."""

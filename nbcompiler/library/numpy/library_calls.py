@@ -1,0 +1,44 @@
+"""Typed library calls: NumPy's own routine is the best there is, or too rare to be worth rewriting.
+
+Everything here is known to change nothing but its own arguments, so its type can be found by example.
+"""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from nbcompiler.library.tracing.routine_rules import routines
+
+
+def _named(module: ModuleType, names: str) -> list[Any]:
+    """Those of some functions that this version has."""
+    return [getattr(module, name) for name in names.split() if hasattr(module, name)]
+
+
+routines(
+    *_named(np.linalg, "cond eig eigh eigvals eigvalsh lstsq pinv qr slogdet svd svdvals"),
+    *_named(np.linalg, "matrix_norm matrix_power matrix_rank multi_dot vector_norm"),
+    *_named(np.fft, "fft ifft fft2 ifft2 fftn ifftn rfft irfft rfft2 irfft2 rfftn irfftn hfft ihfft"),
+    *_named(np.fft, "fftfreq rfftfreq fftshift ifftshift"),
+    *_named(np, "partition argpartition lexsort isin"),
+    *("partition", "argpartition", "put", "choose", "view"),
+    *_named(np, "histogram2d histogram_bin_edges"),
+    *_named(np, "nanmedian nanpercentile nanquantile"),
+    *_named(np, "convolve correlate polyfit vander unwrap"),
+    *_named(np, "frexp ldexp spacing matvec vecmat i0 geomspace"),
+    *_named(np, "bartlett blackman hamming hanning kaiser"),
+    *_named(np, "asfortranarray block choose put place resize rollaxis cumulative_sum cumulative_prod"),
+    *_named(np, "ix_ diag_indices ravel_multi_index packbits unpackbits"),
+    *_named(scipy.special, "digamma polygamma gamma beta betaln erfinv erfcinv erfcx ndtr ndtri xlogy"),
+    *_named(scipy.special, "logsumexp softmax log_softmax"),
+)
+routines(
+    *_named(np, "union1d intersect1d setdiff1d setxor1d trim_zeros"),
+    *_named(np, "tril_indices triu_indices"),
+    "compress",
+    is_sized_by_data=True,
+)

@@ -1,0 +1,113 @@
+"""Where a mask is true, and work on `x[mask]` that needs no list of those places.
+
+`y[m] = f(x[m])` is `y = where(m, f(x), y)`, and `f(x[m]).sum()` is `where(m, f(x), 0).sum()`. Scalar ops cannot trap,
+so it does no harm to compute `f` where the mask is false. Nothing then reads the compacted arrays, and they go as dead
+code. The tracer forgets what it knows of masks at each write, so every array still holds what was picked from it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nbcompiler.analysis.costs import block_cost
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import I64
+from nbcompiler.library.numerics import gpu_scans
+from nbcompiler.library.numpy import broadcast
+from nbcompiler.library.numpy.broadcast import Axis, pointwise, rank
+from nbcompiler.library.numpy.element_math import truth
+from nbcompiler.library.tracing.tracer import Tracer
+from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.builder import Indices, is_pure
+
+MOST_SPARE_WORK = 80
+"""For each element. Beyond this a sparse mask would be quicker compacted."""
+
+
+def true_positions(b: Tracer, mask: Value) -> list[Value]:
+    """For each axis, the indices of the elements that are not zero, in C order. They are columns of one table."""
+    sizes = b.shape(mask)
+    count = b.reduce("add", sizes, lambda indices: b.cast(truth(b, b.load(mask, indices)), I64.dtype))
+    table = b.empty([b.add(count, 1), b.index(len(sizes))], I64.dtype)  # one spare row, so that no branch is needed
+
+    def scan(found: Value, indices: Indices) -> Value:
+        if len(indices) < len(sizes):
+            return b.fold_over(0, sizes[len(indices)], [found], lambda i, so_far: [scan(so_far, [*indices, i])])[0]
+        for axis, index in enumerate(indices):
+            b.store(table, [b.op("min", found, count), b.index(axis)], index)  # another thread may change the mask
+        return b.add(found, b.cast(truth(b, b.load(mask, indices)), I64.dtype))
+
+    if b.device == "cuda":
+        gpu_scans.list_positions(b, pointwise(b, lambda item: truth(b, item), mask), table)
+    else:
+        scan(b.index(0), [])
+    return [broadcast.view(b, table, [Axis(count, 0)], [b.index(0), b.index(axis)]) for axis in range(len(sizes))]
+
+
+def picked_by(b: Tracer, mask: Value) -> list[Value]:
+    """As `true_positions`, for indexing. All the subscripts of a statement share one table."""
+    if mask not in b.positions or not b.positions[mask][0].is_visible_at(b.anchor):
+        b.positions[mask] = true_positions(b, mask)
+    return b.positions[mask]
+
+
+class Spread(NamedTuple):
+    """A compacted vector, as what it would hold for each place of its mask."""
+
+    mask: Value
+    element: Callable[[Indices], Value]
+
+
+def spread_out(b: Tracer, vector: Value) -> Spread | None:
+    """If a vector was computed item by item from arrays that one mask has picked from, and cheaply."""
+    steps, pending, masks, work = dict[Value, None](), [vector], set[Value](), 0.0
+    while pending:
+        if (array := pending.pop()) in b.picked:
+            masks.add(b.picked[array][1])
+        elif array not in steps:
+            if (sources := _sources(b, array)) is None or (
+                work := work + 1 + block_cost(array.node.blocks[0])
+            ) > MOST_SPARE_WORK:
+                return None
+            steps[array] = None
+            pending += sources
+
+    def element(at: Indices) -> Value:
+        items: dict[Value, Value] = {}
+
+        def item_of(array: Value) -> Value:
+            if array not in items:
+                items[array] = picked(*b.picked[array]) if array in b.picked else computed(array)
+            return items[array]
+
+        def picked(whole: Value, mask: Value) -> Value:
+            """Where the mask is false, a value that makes no arithmetic signal an error stands in for the element."""
+            item = b.load(whole, at)
+            harmless = math.nan if dtype_of(item).kind in "fc" else 1
+            return b.select(b.load(mask, at), item, harmless) if steps else item
+
+        def computed(array: Value) -> Value:
+            (body,), renaming = array.node.blocks, dict[Value, Value]()
+            for node in body:
+                if body.params[0] in node.inputs:
+                    renaming[node.output] = item_of(node.inputs[0])
+                else:
+                    b.clone(node, renaming)
+            return b.renamed(body.results, renaming)[0]
+
+        return item_of(vector)
+
+    return Spread(masks.pop(), element) if len(masks) == 1 else None
+
+
+def _sources(b: Tracer, vector: Value) -> list[Value] | None:
+    """The vectors that a map reads, if it takes each whole, item by item, and does nothing else but arithmetic."""
+    if vector.node.kind != "array::map" or rank(vector) != 1:
+        return None
+    (body,) = vector.node.blocks
+    loads = [node for node in body if node.kind == "array::load" and node.inputs[1:] == body.params]
+    is_plain = all(node in loads or is_pure(node) for node in body) and len(body.params[0].uses) == len(loads)
+    sources = [load.inputs[0] for load in loads]
+    return sources if is_plain and sources and all(b.shape(x) == vector.node.inputs for x in sources) else None

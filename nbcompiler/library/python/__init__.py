@@ -1,0 +1,1 @@
+"""Python's operators, built-ins, numbers and containers."""

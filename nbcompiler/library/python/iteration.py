@@ -1,0 +1,265 @@
+"""Tuples, short-lived lists, slices, and all that a native `for` loop can run over."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.library.numpy.broadcast import Axis, rank, same_size, view
+from nbcompiler.library.python.numbers import checked
+from nbcompiler.library.tracing.conversions import as_index, merge
+from nbcompiler.library.tracing.registry import implements, lowers
+from nbcompiler.library.tracing.tracer import (
+    UNDEFINED,
+    Box,
+    Lazy,
+    Number,
+    Traced,
+    Tracer,
+    Unsupported,
+    class_of,
+    constant,
+    describe,
+    is_array,
+    python_class,
+)
+from nbcompiler.ops.typeof import fields_of
+
+
+class Items(NamedTuple):
+    """A sequence as a length, and the item at each position below it."""
+
+    length: Value
+    at: Callable[[Value], Traced]
+    is_unchanged: Callable[[], list[Value]] = list
+    """Tests that the length still holds, for a sequence that a loop over it may change."""
+
+
+ITEMS_OF_BOXES: dict[type, Callable[[Tracer, Traced], Items]] = {}
+ITERATORS_OF: dict[type, Callable[[Tracer, Traced], Traced]] = {}
+"""What `iter` makes of a container whose iterator has more state than a position."""
+
+
+def iterator_of(b: Tracer, x: Traced) -> Traced:
+    is_container = isinstance(x, Box) or (isinstance(x, Lazy) and x.cls is not dict)
+    return ITERATORS_OF[class_of(x)](b, x) if is_container and class_of(x) in ITERATORS_OF else x
+
+
+def as_plain(x: Traced) -> Traced:
+    """A named tuple as a tuple."""
+    return x.fields if isinstance(x, Lazy) and issubclass(x.cls, tuple) else x
+
+
+def range_fields(b: Tracer, x: Traced) -> list[Value] | None:
+    if type(x) is range or (isinstance(x, Lazy) and x.cls is range):
+        return [as_index(b, field) for field in (x.fields if isinstance(x, Lazy) else fields_of(x))]
+    return None
+
+
+def range_length(b: Tracer, start: Value, stop: Value, step: Value) -> Value:
+    is_rising = b.op("lt", 0, step)
+    distance = checked(b, "sub", b.select(is_rising, stop, start), b.select(is_rising, start, stop))
+    stride = b.select(is_rising, step, checked(b, "sub", 0, step))
+    return b.add(b.op("floordiv", b.sub(b.op("max", distance, 0), 1), stride), 1)
+
+
+def row(b: Tracer, array: Value, index: Value) -> Value:
+    _, *sizes = b.shape(array)
+    if not sizes:
+        return b.load(array, [index])
+    return view(b, array, [Axis(size, k + 1) for k, size in enumerate(sizes)], [index, *[b.index(0)] * len(sizes)])
+
+
+def items_of(b: Tracer, x: Traced) -> Items:
+    if isinstance(x := iterator_of(b, as_plain(x)), Box | Lazy) and class_of(x) in ITEMS_OF_BOXES:
+        return ITEMS_OF_BOXES[class_of(x)](b, x)
+    if fields := range_fields(b, x):
+        return Items(range_length(b, *fields), lambda i: Number(b.add(b.mul(i, fields[2]), fields[0])))
+    if rank(x):
+        return Items(b.shape(x)[0], lambda i: row(b, x, i))
+    if type(x) in (tuple, list) and not x:
+        return Items(b.index(0), lambda i: UNDEFINED)
+    if type(x) in (tuple, list):
+        return Items(b.index(len(x)), lambda i: merge(b, [(b.op("eq", i, k), item) for k, item in enumerate(x)]))
+    if isinstance(x, Lazy) and x.cls is zip and x.fields:
+        parts = [items_of(b, part) for part in x.fields]
+        count = parts[0].length
+        for part in parts:
+            count = b.op("min", count, part.length)
+        return Items(
+            count, lambda i: tuple(part.at(i) for part in parts), lambda: [t for p in parts for t in p.is_unchanged()]
+        )
+    if isinstance(x, Lazy) and x.cls in (itertools.product, np.ndindex):
+        factors = x.fields if x.cls is itertools.product else [range_(b, size) for size in x.fields]
+        return _combinations(b, [items_of(b, factor) for factor in factors])
+    if isinstance(x, Lazy) and x.cls is enumerate:
+        inner, first = items_of(b, x.fields[0]), as_index(b, x.fields[1])
+        checked(b, "add", inner.length, first)
+        return Items(inner.length, lambda i: (Number(b.add(i, first)), inner.at(i)), inner.is_unchanged)
+    if isinstance(x, Lazy) and x.cls is itertools.islice:
+        inner, taken = items_of(b, x.fields[0]), as_index(b, x.fields[1])
+        return Items(b.op("max", b.sub(inner.length, taken), 0), lambda i: inner.at(b.add(i, taken)))
+    if isinstance(x, Lazy) and x.cls is reversed:
+        inner = items_of(b, x.fields[0])
+        return Items(inner.length, lambda i: inner.at(b.sub(b.sub(inner.length, 1), i)))
+    raise Unsupported(f"a loop over {describe(x)} has no native form")
+
+
+def _combinations(b: Tracer, factors: list[Items]) -> Items:
+    """One item of each factor, with the last changing fastest."""
+    count = b.index(1)
+    for factor in factors:
+        count = checked(b, "mul", count, factor.length)
+
+    def at(position: Value) -> Traced:
+        items = []
+        for factor in reversed(factors[1:]):
+            quotient = b.op("floordiv", position, b.op("max", factor.length, 1))
+            items.append(factor.at(b.sub(position, b.mul(quotient, factor.length))))
+            position = quotient
+        return (*(first.at(position) for first in factors[:1]), *reversed(items))
+
+    return Items(count, at)
+
+
+def is_iterator(x: Traced) -> bool:
+    return isinstance(x, Lazy) and x.cls is not range and not issubclass(x.cls, tuple)
+
+
+def pick(b: Tracer, sequence: Traced, index: Traced) -> Traced:
+    """`sequence[index]` for a tuple, a list or a range."""
+    sequence = as_plain(sequence)
+    if type(index) is slice and type(sequence) is tuple:
+        bounds = constant(fields_of(index), "a slice of a tuple")
+        if bounds[2] == 0 or not all(bound is None or type(bound) is int for bound in bounds):
+            raise Unsupported("that is not a valid slice")
+        return sequence[slice(*bounds)]
+    if class_of(sequence) not in (tuple, list, range):
+        raise Unsupported(f"an item of {describe(sequence)} has no native form")
+    items = items_of(b, sequence)
+    position = checked_index(b, as_index(b, index), items.length)
+    if type(sequence) in (tuple, list) and sequence and position.is_constant:
+        return sequence[position.constant % len(sequence)]
+    return items.at(position)
+
+
+def wrapped(b: Tracer, index: Value, size: Value) -> Value:
+    """A negative index counts from the end."""
+    return b.select(b.op("lt", index, 0), b.add(index, size), index)
+
+
+def checked_index(b: Tracer, index: Value, size: Value) -> Value:
+    index = wrapped(b, index, size)
+    b.guard(b.op("index::within", index, size))
+    return index
+
+
+@lowers("prim::TupleConstruct", choices="keep")
+def make_tuple(b: Tracer, *items: Traced) -> Traced:
+    return items
+
+
+@lowers("py::slice")
+def make_slice(b: Tracer, start: Traced, stop: Traced, step: Traced) -> Traced:
+    return slice(start, stop, step)
+
+
+@lowers("prim::TupleUnpack")
+def unpack(b: Tracer, x: Traced) -> Callable[[int], list[Traced]]:
+    x = as_plain(x)
+
+    def take(count: int) -> list[Traced]:
+        if (star := b.node.attrs.get("star")) is not None:
+            if len(whole := spread(b, x)) < count - 1:
+                raise Unsupported("there are too few items")
+            after = len(whole) - (count - 1 - star)
+            return [*whole[:star], whole[star:after], *whole[after:]]
+        if type(x) in (tuple, list):
+            b.guard(b.flag(len(x) == count))
+            return [*x, *[None] * count][:count]
+        items = items_of(b, x)
+        same_size(b, [items.length, b.index(count)])
+        return [items.at(b.index(position)) for position in range(count)]
+
+    return take
+
+
+@lowers("py::spread")
+def spread(b: Tracer, x: Traced) -> Traced:
+    if type(x := as_plain(x)) not in (tuple, list):
+        raise Unsupported(f"the length of {describe(x)} is not part of its type")
+    return tuple(x)
+
+
+@lowers("py::iterable")
+def iterable(b: Tracer, x: Traced) -> Traced:
+    items_of(Tracer(b.anchor), x := iterator_of(b, x))
+    return x
+
+
+@lowers("py::indexable")
+def indexable(b: Tracer, x: Traced) -> Traced:
+    if class_of(x) not in (list, tuple, range) and not rank(x):
+        raise Unsupported(f"a loop over {describe(x)} has no native form around a recursive call")
+    return x
+
+
+@implements(range)
+def range_(b: Tracer, first: Traced, second: Traced = ..., step: Traced = 1, /) -> Lazy:
+    fields = [as_index(b, x) for x in ((0, first, step) if second is ... else (first, second, step))]
+    b.guard(b.op("ne", fields[2], 0))
+    return Lazy(range, tuple(map(Number, fields)))
+
+
+@lowers("py::after")
+def after(b: Tracer, whole: Traced, item: Traced) -> Lazy:
+    _, stop, step = whole.fields
+    return Lazy(range, (Number(checked(b, "add", as_index(b, item), as_index(b, step))), stop, step))
+
+
+@implements(zip)
+def zip_(b: Tracer, *iterables: Traced) -> Traced:
+    return iterable(b, Lazy(zip, tuple(iterator_of(b, x) for x in iterables)))
+
+
+@implements(itertools.product)
+def product(b: Tracer, *iterables: Traced, repeat: Traced = 1) -> Traced:
+    """Python copies its arguments first, which can be left out only for those that cannot change."""
+    times = constant(repeat, "the number of repeats")
+    if type(times) is not int or not 0 <= times <= 8 or not all(class_of(x) in (range, tuple) for x in iterables):
+        raise Unsupported("only a few ranges or tuples are combined natively")
+    return iterable(b, Lazy(itertools.product, iterables * times))
+
+
+@implements(np.ndindex)
+def ndindex(b: Tracer, *shape: Traced) -> Traced:
+    given = shape[0] if len(shape) == 1 and type(shape[0]) is tuple else shape
+    if not all(python_class(size) is int for size in given):
+        raise Unsupported("only Python's ints are native as sizes here")
+    b.guard(*(b.op("le", 0, as_index(b, size)) for size in given))
+    return iterable(b, Lazy(np.ndindex, tuple(given)))
+
+
+@implements(enumerate)
+def enumerate_(b: Tracer, sequence: Traced, /, start: Traced = 0) -> Traced:
+    return iterable(b, Lazy(enumerate, (iterator_of(b, sequence), Number(as_index(b, start)))))
+
+
+@implements(reversed)
+def reversed_(b: Tracer, sequence: Traced, /) -> Traced:
+    if is_iterator(sequence) or isinstance(sequence, Box):
+        raise Unsupported(f"{describe(sequence)} is not reversed natively")
+    return iterable(b, Lazy(reversed, (sequence,)))
+
+
+@implements(len)
+def len_(b: Tracer, x: Traced, /) -> Traced:
+    if type(x := as_plain(x)) in (tuple, list, str):
+        return len(x)
+    if not (is_array(x) or range_fields(b, x)):
+        raise Unsupported(f"the length of {describe(x)} has no native form")
+    return Number(items_of(b, x).length)

@@ -1,0 +1,163 @@
+"""Instances, named tuples and closure cells: fields that are read and written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import CellType
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.types import ANY, B8, I64, NEVER, Literal, Ref, Type
+from nbcompiler.library.tracing.conversions import as_index, from_slots, holds_type, merge, to_slots
+from nbcompiler.library.tracing.registry import lowers, narrow, on_class
+from nbcompiler.library.tracing.tracer import (
+    UNDEFINED,
+    Box,
+    Choice,
+    Lazy,
+    Number,
+    Traced,
+    Tracer,
+    Unsupported,
+    class_of,
+    describe,
+    type_of_traced,
+)
+from nbcompiler.ops.heap import entry_width, offset_of, words_in
+from nbcompiler.ops.slots import is_native, slot_types
+
+
+def word(b: Tracer, address: Value, offset: Value | int = 0) -> Value:
+    return b.value("heap::get", [b.add(address, offset)], I64)
+
+
+def set_word(b: Tracer, address: Value, offset: Value | int, value: Value) -> None:
+    b.insert("heap::set", [b.add(address, offset), value])
+
+
+def new_block(b: Tracer, words: Value | int) -> Value:
+    return b.value("heap::new", [b.index(words)], I64)
+
+
+def _places(b: Tracer, ref: Ref, entry: Value, name: str) -> Iterator[tuple[Value, Type]]:
+    offset = offset_of(ref, name)
+    for slot in slot_types(ref.field(name)):
+        yield b.add(entry, offset), slot
+        offset += words_in(slot)
+
+
+def read_field(b: Tracer, ref: Ref, entry: Value, name: str) -> Traced:
+    type_ = ref.field(name)
+    if not is_native(type_):
+        raise Unsupported(f"{name} holds a Python object")
+    if type_ == NEVER:
+        return UNDEFINED
+    return from_slots(b, type_, iter([b.value("heap::get", [at], slot) for at, slot in _places(b, ref, entry, name)]))
+
+
+def prepare_write(b: Tracer, ref: Ref, name: str, value: Traced) -> list[Value]:
+    """The slots to write. A value that the field's type does not hold yet widens it, and inference goes round again."""
+    if ref.field(name) == ANY:
+        raise Unsupported(f"{name} holds too many kinds of value")
+    if not holds_type(ref.field(name), type_of_traced(value)):
+        b.widen(ref, name, type_of_traced(value))
+        return []
+    return to_slots(b, value, ref.field(name))
+
+
+def write_field(b: Tracer, ref: Ref, entry: Value, name: str, value: Traced) -> None:
+    if slots := prepare_write(b, ref, name, value):
+        for (at, _), slot in zip(_places(b, ref, entry, name), slots):
+            b.insert("heap::set", [at, slot])
+
+
+@lowers("py::new", "py::new_cell")
+def new(b: Tracer) -> Box:
+    ref = b.allocated_type()
+    address = new_block(b, max(entry_width(ref), 1))
+    for name, type_ in ref.fields:
+        if type_ != ANY:
+            write_field(b, ref, address, name, UNBOUND)
+    return Box(address, ref)
+
+
+@lowers("py::record", choices="keep")
+def record(b: Tracer, *fields: Traced) -> Lazy:
+    return Lazy(b.node.attrs["of"], fields)
+
+
+def _instance(b: Tracer, x: Traced) -> Traced:
+    """The op says which class was found to keep this attribute in its instances, with no descriptor in the way."""
+    if class_of(x) is not b.node.attrs.get("of"):
+        raise Unsupported(f".{b.node.attrs['name']} of {describe(x)} has no native form")
+    return x
+
+
+@lowers("py::field")
+def field(b: Tracer, owner: Traced, of_class: Traced = UNDEFINED) -> Traced:
+    name = b.node.attrs["name"]
+    if isinstance(owner := _instance(b, owner), Lazy):
+        return owner.fields[owner.cls._fields.index(name)]  # type: ignore[attr-defined]
+    if owner.type.field(name) in (NEVER, Literal(UNBOUND)):
+        is_missing = of_class is UNBOUND or of_class is UNDEFINED
+        b.guard(b.flag(not is_missing))  # Python raises even if nothing uses the attribute
+        return UNDEFINED if is_missing else of_class
+    return narrow(b, read_field(b, owner.type, owner.address, name), UNBOUND)
+
+
+@lowers("py::set_field", choices="keep")
+def set_field(b: Tracer, owner: Traced, value: Traced) -> None:
+    owner = _instance(b, narrow(b, owner, None))
+    write_field(b, owner.type, owner.address, b.node.attrs["name"], value)
+    b.did_write()
+
+
+@on_class(CellType, "py::read_cell")
+def read_cell(b: Tracer, cell: Box) -> Traced:
+    return read_field(b, cell.type, cell.address, "value")
+
+
+@on_class(CellType, "py::write_cell", choices="keep")
+def write_cell(b: Tracer, cell: Box, value: Traced) -> None:
+    write_field(b, cell.type, cell.address, "value", value)
+    b.did_write()
+
+
+@lowers("py::has_class", choices="split")
+def has_class(b: Tracer, x: Traced) -> bool:
+    return class_of(x) is b.node.attrs["of"]
+
+
+@lowers("py::as_class", choices="keep")
+def as_class(b: Tracer, x: Traced) -> Traced:
+    options = [option for _, option in x.options] if isinstance(x, Choice) else [x]
+    return next((option for option in options if class_of(option) is b.node.attrs["of"]), UNDEFINED)
+
+
+@lowers("py::other_class")
+def other_class(b: Tracer, x: Traced) -> Traced:
+    options = x.options if isinstance(x, Choice) else [(b.flag(True), x)]
+    left = [
+        (test, option) for test, option in options if option is not None and class_of(option) is not b.node.attrs["of"]
+    ]
+    return merge(b, left) if left else UNDEFINED
+
+
+@lowers("py::as_length")
+def as_length(b: Tracer, x: Traced) -> Number:
+    b.guard(b.op("le", 0, length := as_index(b, x)))
+    return Number(length)
+
+
+@lowers("py::foreseen")
+def foreseen(b: Tracer, entry: Traced) -> bool:
+    return True
+
+
+@lowers("py::are_tuples")
+def are_tuples(b: Tracer, *values: Traced) -> bool:
+    return all(type(value) is tuple and len(value) == b.node.attrs["count"] for value in values)
+
+
+def is_same_box(b: Tracer, left: Box, right: Box) -> Number:
+    return Number(b.pure("scalar::eq", [left.address, right.address], B8))

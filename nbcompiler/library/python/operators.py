@@ -1,0 +1,183 @@
+"""Python's operators. Between Python's own numbers they follow Python; once NumPy has an operand, NumPy."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.types import B8, Literal
+from nbcompiler.library.numpy import element_math
+from nbcompiler.library.numpy.broadcast import converted, operand_types
+from nbcompiler.library.numpy.creation import as_array
+from nbcompiler.library.numpy.ufuncs import apply_ufunc, common_dtype
+from nbcompiler.library.python import complexes, numbers
+from nbcompiler.library.python.objects import is_same_box
+from nbcompiler.library.tracing.registry import RULES, apply, lowers, narrow
+from nbcompiler.library.tracing.routine_rules import library_rule
+from nbcompiler.library.tracing.tracer import (
+    UNDEFINED,
+    Box,
+    Choice,
+    Lazy,
+    Number,
+    Traced,
+    Tracer,
+    Unsupported,
+    describe,
+    is_array,
+    known,
+    machine_value,
+    python_class,
+)
+from nbcompiler.ops.pairs import has_parts
+from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
+from nbcompiler.ops.typeof import MOST_FIELDS, is_definition
+
+
+def operate(b: Tracer, name: str, *operands: Traced) -> Traced:
+    """Trace an operator from inside another decomposition."""
+    return apply(b, RULES[f"py::{name}"], operands)
+
+
+def holds(b: Tracer, name: str, *operands: Traced) -> Value:
+    """The truth of a comparison."""
+    return machine_value(b, operate(b, "truth", operate(b, name, *operands)))
+
+
+def _is_plain_enum(x: Traced) -> bool:
+    return isinstance(x, Enum) and type(x).__eq__ is object.__eq__
+
+
+def _is_symbol(x: Traced) -> bool:
+    return x is None or type(x) is str or isinstance(x, np.dtype | type) or _is_plain_enum(x)
+
+
+def _on_others(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
+    """The few operators on things that are not numbers."""
+    if op.name in ("eq", "ne") and _is_symbol(left) and _is_symbol(right):
+        return bool(left == right) == (op.name == "eq")
+    if op.name in ("eq", "ne") and any(x is None and python_class(y) for x, y in ((left, right), (right, left))):
+        return op.name == "ne"
+    if type(left) is type(right) is tuple and op.name == "add":
+        return left + right
+    if type(left) is tuple and type(count := known(right)) is int and op.name == "mul":
+        if len(left) * count <= MOST_FIELDS:
+            return left * count
+    if type(left) is type(right) is tuple and op.name in ("eq", "ne"):
+        if not all(python_class(item) in (int, bool) for item in (*left, *right)):
+            raise Unsupported("only tuples of ints are compared natively")
+        equal = b.all(b.flag(len(left) == len(right)), *(holds(b, "eq", x, y) for x, y in zip(left, right)))
+        return Number(equal if op.name == "eq" else b.op("not", equal))
+    raise Unsupported(f"{describe(left)} {op.symbol} {describe(right)} has no native form")
+
+
+def _register_binary(op: Operator) -> None:
+    ufunc: Any = getattr(np, str(op.ufunc))
+
+    def binary(b: Tracer, left: Traced, right: Traced, out: Traced = None) -> Traced:
+        try:
+            return natively(b, left, right, out)
+        except Unsupported:  # complex numbers lack many native ops, and the code after one still needs its type
+            if not any(map(complexes.is_numpys, (left, right))):
+                raise
+            return library_rule(ufunc)(b, left, right, out=out)
+
+    def natively(b: Tracer, left: Traced, right: Traced, out: Traced) -> Traced:
+        if is_array(left) and type(right) in (tuple, list):
+            right = as_array(b, right)
+        if python_class(left) and python_class(right):
+            return numbers.binary(b, op.name, left, right)
+        if complexes.covers(left, right):
+            return complexes.binary(b, op.name, left, right)
+        if op.name == "mul" and complexes.are_scalars(left, right):
+            return complexes.narrow_product(b, *(converted(b, x, common_dtype([left, right])) for x in (left, right)))
+        if any(_is_symbol(x) or type(x) in (tuple, list) for x in (left, right)):
+            return _on_others(b, op, left, right)
+        if op.name == "pow" and B8.dtype in operand_types(left):
+            raise Unsupported("the dtype of a power of bools depends on the exponent")
+        if op.name == "pow" and is_array(left) and has_parts(left.type) and Literal(known(right)) == Literal(2):
+            return apply_ufunc(b, np.square, left, out=out)  # as the operator does, though `np.power` does not
+        return apply_ufunc(b, ufunc, left, right, out=out)
+
+    def in_place(b: Tracer, target: Traced, value: Traced) -> Traced:
+        return binary(b, target, value, out=target if is_array(target) else None)
+
+    lowers(f"py::{op.name}", choices="scalars")(binary)
+    if op in BINARY.values():
+        lowers(f"py::i{op.name}", choices="scalars")(in_place)
+
+
+def _register_unary(op: Operator) -> None:
+    @lowers(f"py::{op.name}", choices="scalars")
+    def unary(b: Tracer, x: Traced) -> Traced:
+        if complexes.covers(x):
+            return complexes.unary(b, op.name, x)
+        if op.name == "abs" and complexes.are_scalars(x):
+            return b.op("hypot", *b.parts(machine_value(b, x)))
+        return numbers.unary(b, op.name, x) if python_class(x) else apply_ufunc(b, getattr(np, str(op.ufunc)), x)
+
+
+for _op in (*BINARY.values(), *COMPARISONS.values()):
+    if _op.name != "matmul":
+        _register_binary(_op)
+for _op in UNARY.values():
+    _register_unary(_op)
+
+
+@lowers("py::truth", choices="scalars")
+def truth(b: Tracer, x: Traced, /) -> Traced:
+    if x is None or type(x) in (str, tuple):
+        return bool(x)
+    if isinstance(x, Box) and not hasattr(x.type.cls, "__bool__") and not hasattr(x.type.cls, "__len__"):
+        return True
+    if is_array(x):
+        b.guard(*(b.op("eq", size, 1) for size in b.shape(x)))
+        x = b.load(x, [b.index(0)] * len(b.shape(x)))
+    return Number(element_math.truth(b, machine_value(b, x)))
+
+
+@lowers("py::not")
+def not_(b: Tracer, flag: Traced) -> Number:
+    return Number(b.op("not", machine_value(b, flag)))
+
+
+@lowers("py::is", choices="split")
+def is_(b: Tracer, left: Traced, right: Traced) -> Traced:
+    left, right = known(left), known(right)
+    if is_array(left) and is_array(right):
+        return left is right or Number(b.pure("array::same", [b.pairs(left), b.pairs(right)], B8))
+    if isinstance(left, Box) and isinstance(right, Box):
+        return is_same_box(b, left, right)
+    if python_class(left) is python_class(right) is bool:
+        return numbers.binary(b, "eq", left, right)
+    if any(
+        x is None
+        or x is NotImplemented
+        or x is np.nan
+        or type(x) is bool
+        or isinstance(x, Box | Enum)
+        or is_definition(x)
+        or is_array(x)
+        for x in (left, right)
+    ):
+        return left is right
+    raise Unsupported(f"the identity of {describe(left)} is Python's to decide")
+
+
+@lowers("py::contains")
+def contains(b: Tracer, container: Traced, item: Traced) -> Number:
+    if type(container) not in (tuple, list) or any(is_array(x) or isinstance(x, Lazy) for x in (item, *container)):
+        raise Unsupported(f"`in` on {describe(container)} has no native form")
+    if not _is_symbol(item):
+        b.guard(holds(b, "eq", item, item))  # a NaN is found by identity
+    return Number(b.op("not", b.all(*(holds(b, "ne", item, member) for member in container))))
+
+
+@lowers("py::bound", choices="keep")
+def bound(b: Tracer, x: Traced) -> Traced:
+    b.guard(b.flag(x is not UNBOUND))
+    return narrow(b, x, UNBOUND) if isinstance(x, Choice) else UNDEFINED if x is UNBOUND else x

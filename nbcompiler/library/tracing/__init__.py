@@ -1,0 +1,1 @@
+"""How a decomposition is declared and traced."""

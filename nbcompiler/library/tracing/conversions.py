@@ -1,0 +1,171 @@
+"""Stand-ins to and from slots, joined over several paths, and as the integers that Python would make of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import (
+    I64,
+    Array,
+    Literal,
+    Record,
+    Ref,
+    Scalar,
+    Type,
+    Union,
+    includes,
+    join_all,
+    leaves,
+    without_symbols,
+)
+from nbcompiler.library.tracing.tracer import (
+    UNDEFINED,
+    Box,
+    Choice,
+    Lazy,
+    Number,
+    Traced,
+    Tracer,
+    Unsupported,
+    complex_fields,
+    describe,
+    is_array,
+    is_complex,
+    machine_value,
+    python_class,
+    type_of_traced,
+)
+from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.pairs import has_parts
+from nbcompiler.ops.slots import is_native, slot_types, union_layout
+from nbcompiler.ops.typeof import fields_of
+
+
+def from_slots(b: Builder, type_: Type, slots: Iterator[Value]) -> Traced:
+    match type_:
+        case Literal(value=value):
+            return value
+        case Scalar(is_python=True):
+            return Number(next(slots))
+        case Array() if has_parts(type_):
+            return b.pure("complex::join", [next(slots)], without_symbols(type_))
+        case Scalar() | Array():
+            return next(slots)
+        case Ref():
+            return Box(next(slots), type_)
+        case Record(cls=cls, fields=fields):
+            parts = tuple(from_slots(b, field, slots) for field in fields)
+            return slice(*parts) if cls is slice else cls(parts) if cls in (tuple, list) else Lazy(cls, parts)
+        case Union(members=members):
+            layout = union_layout(type_)
+            own = list(islice(slots, len(layout.slots)))
+            options = (from_slots(b, m, (own[p] for p in places)) for m, places in zip(members, layout.places))
+            return Choice(tuple((b.op("eq", own[0], tag), option) for tag, option in enumerate(options)))
+    return UNDEFINED
+
+
+def to_slots(b: Builder, x: Traced, type_: Type) -> list[Value]:
+    """The slots that hold `x` as a value of `type_`, which must include it."""
+    if x is UNDEFINED:
+        return [_placeholder(b, slot) for slot in slot_types(type_)]
+    if isinstance(x, Choice):
+        return _select_slots(b, [(test, to_slots(b, option, type_)) for test, option in x.options])
+    own = type_of_traced(x)
+    if isinstance(type_, Union):
+        layout = union_layout(type_)
+        for tag, member in enumerate(type_.members):
+            if holds_type(member, own):
+                slots = [b.index(tag), *(_placeholder(b, slot) for slot in layout.slots[1:])]
+                for place, slot in zip(layout.places[tag], to_slots(b, x, member)):
+                    slots[place] = slot
+                return slots
+    elif holds_type(type_, own):
+        if isinstance(type_, Record):
+            fields = complex_fields(b, x) if is_complex(x) else x.fields if isinstance(x, Lazy) else fields_of(x)
+            return [slot for field, part in zip(type_.fields, fields) for slot in to_slots(b, part, field)]
+        if isinstance(type_, Literal):
+            return []
+        return [x.address if isinstance(x, Box) else b.pairs(machine_value(b, x))]
+    raise Unsupported(f"{own} arrives where {type_} was expected")
+
+
+def holds_type(wide: Type, narrow: Type) -> bool:
+    """Inclusion, leaving aside the names of sizes, which are only for the reader. Objects must be laid out alike."""
+    wide, narrow = without_symbols(wide), without_symbols(narrow)
+    return includes(wide, narrow) and all(leaf in leaves(wide) for leaf in leaves(narrow) if isinstance(leaf, Ref))
+
+
+def _placeholder(b: Builder, slot: Type) -> Value:
+    return b.constant(0, slot.dtype) if isinstance(slot, Scalar) else b.uninitialized(slot)
+
+
+def _select_slots(b: Builder, options: Sequence[tuple[Value, list[Value]]]) -> list[Value]:
+    *earlier, (_, slots) = options
+    for test, own in reversed(earlier):
+        slots = [_select(b, test, yes, no) for yes, no in zip(own, slots)]
+    return slots
+
+
+def _select(b: Builder, test: Value, yes: Value, no: Value) -> Value:
+    if not isinstance(yes.type, Array):
+        return b.select(test, yes, no)
+    if yes is no or "prim::Uninitialized" in (yes.node.kind, no.node.kind):
+        return no if yes.node.kind == "prim::Uninitialized" else yes
+    branch = b.branch(test)
+    for arm, array in zip(branch.blocks, (yes, no)):
+        arm.end.add_input(array)
+    return branch.add_output(join_all([yes.type, no.type]))
+
+
+def merge(b: Builder, options: Sequence[tuple[Value, Traced]]) -> Traced:
+    """One stand-in for the first option whose test holds. The last needs no test."""
+    if len(options) == 1:
+        return options[0][1]
+    type_ = join_all([type_of_traced(option) for _, option in options])
+    if not is_native(type_):
+        raise Unsupported("the result may have too many types")
+    return from_slots(b, type_, iter(_select_slots(b, [(t, to_slots(b, option, type_)) for t, option in options])))
+
+
+def each_option(b: Tracer, x: Traced, convert: Callable[[Traced], Value]) -> Value:
+    """Convert a scalar to one machine type, whichever type it has now."""
+    if not isinstance(x, Choice):
+        return convert(x)
+    if any(is_array(option) for _, option in x.options):
+        raise Unsupported(f"the type of an operand depends on the path taken ({describe(x)})")
+    converted = [(test, [b.under(test, lambda option=option: convert(option))]) for test, option in x.options]  # type: ignore[misc]
+    return _select_slots(b, converted)[0]
+
+
+def as_index(b: Tracer, x: Traced) -> Value:
+    """What `operator.index` gives."""
+
+    def convert(option: Traced) -> Value:
+        value = machine_value(b, option)
+        if is_array(value) or (dtype_of(value).kind not in "iu" and python_class(option) is not bool):
+            raise Unsupported(f"an integer is needed here, not {describe(option)}")
+        return checked_cast(b, value, np.dtype(np.int64))
+
+    return each_option(b, x, convert)
+
+
+def checked_cast(b: Tracer, value: Value, dtype: np.dtype[Any]) -> Value:
+    """Convert a scalar as Python's numbers are converted: an integer that does not fit is not wrapped."""
+    source = dtype_of(value)
+    if dtype.kind in "iu" and source.kind == "f":
+        limits, value = np.iinfo(dtype), b.cast(value, np.dtype(np.float64))
+        if dtype == I64.dtype:
+            b.guard(b.op("lt", b.op("abs", value), 2.0**63))
+        else:
+            b.guard(b.op("lt", float(limits.min - 1), value), b.op("lt", value, float(limits.max + 1)))
+    elif dtype.kind in "iu" and source.kind in "iu":
+        limits, own = np.iinfo(dtype), np.iinfo(source)
+        b.guard(*([b.op("le", limits.min, value)] if limits.min > own.min else []))
+        b.guard(*([b.op("le", value, limits.max)] if limits.max < own.max else []))
+    return b.cast(value, dtype)

@@ -1,0 +1,1 @@
+"""Passes on array primitives: fusion, and lowering to loops."""

@@ -1,0 +1,1 @@
+"""Passes that find out what each call calls, and inline it."""

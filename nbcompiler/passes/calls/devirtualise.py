@@ -1,0 +1,328 @@
+"""Resolve what only types can: methods, operators and attributes of the user's classes, and built-ins on containers.
+
+A type is a prediction, so the method is inlined under a test of the class, and the generic op stays in the other arm.
+
+    %c = py::add(%a : Vec, %b)    ->    %c = prim::If(py::has_class[of=<Vec>](%a))
+                                          block0(): ... Vec.__add__, inlined ...
+                                          block1(): -> (py::add(%a, %b))
+"""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.frontend import prelude
+from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.rewrite import Cursor
+from nbcompiler.ir.schema import Effect
+from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, Type, alternatives, leaves, widen
+from nbcompiler.library.tracing.registry import BY_RECEIVER, rule_for
+from nbcompiler.ops.classes import class_attribute, has_room_for, is_named_tuple
+from nbcompiler.ops.python import IN_PLACE, OPERATORS
+from nbcompiler.ops.scripted import original
+from nbcompiler.ops.slots import is_native
+from nbcompiler.ops.variables import ClassVariable
+from nbcompiler.passes.calls.inline_calls import KNOWN_METHODS, Resolver, as_method_call
+from nbcompiler.passes.types.futures import has_holder, is_host_list
+from nbcompiler.passes.types.type_rules import live_nodes, predict, type_at_use
+from nbcompiler.passes.types.unroll_tuples import as_usual_case, unroll
+
+Rewrite = Callable[[Cursor, list[Value]], Value | None]
+"""Writes the usual case of a node, given its inputs, and gives its result."""
+
+SPECIAL_METHODS: dict[str, tuple[str, ...]] = {
+    **{kind: (f"__{op.name}__",) for kind, op in OPERATORS.items()},
+    **{kind: (f"__i{op.name}__", f"__{op.name}__") for kind, op in IN_PLACE.items()},
+    **{f"py::{name}": (f"__{name}__",) for name in ("getitem", "setitem", "delitem", "contains", "call")},
+    **{f"builtins::{name}": (f"__{name}__",) for name in ("len", "abs")},
+    **dict.fromkeys(("py::truth", "builtins::bool"), ("__bool__", "__len__")),
+    "prim::Enter": ("__enter__",),
+    "prim::Exit": ("__exit__",),
+}
+"""The methods that an op tries, in order."""
+ATTRIBUTE_OPS = ("py::getattr", "py::setattr", "py::field", "py::set_field")
+GIVE_TRUTH = ("py::truth", "builtins::bool", "py::contains")
+
+ON_CONTAINERS: dict[tuple[type, str], Callable[..., Any]] = {
+    (list, "extend"): prelude.extend,
+    (list, "reverse"): prelude.reverse,
+    (list, "insert"): prelude.insert,
+    (list, "copy"): prelude.list_of,
+    (list, "py::iadd"): prelude.extended,
+    (dict, "get"): prelude.get,
+    (dict, "setdefault"): prelude.set_default,
+}
+ON_ITERABLES = {consumer: getattr(prelude, f"{consumer.__name__}_of") for consumer in (sum, min, max, any, all, list)}
+
+
+def classes_of(value: Value) -> list[type]:
+    """The classes that a value is predicted to have, if all are ones to look into. None is left to raise."""
+    members = [member for member in alternatives(value.type) if member != Literal(None)]
+    known = [m.cls for m in members if isinstance(m, Ref) or (isinstance(m, Record) and is_named_tuple(m.cls))]
+    return known if len(known) == len(members) else []
+
+
+def is_array_or_number(value: Value) -> bool:
+    """As `total` is, after `total = 0` and `total += row`."""
+    kinds = [type(member) for member in alternatives(value.type)]
+    return kinds.count(Array) == 1 and Scalar in kinds
+
+
+def _has_own(instance: Value, name: str) -> bool:
+    return any(isinstance(t, Ref) and t.field(name) != NEVER for t in alternatives(instance.type))
+
+
+def _is_whole_number(type_: Type) -> bool:
+    return all(
+        isinstance(t := widen(leaf), Scalar) and t.dtype.kind in "biu" for leaf in leaves(type_) if leaf != NEVER
+    )
+
+
+class MethodResolver(Resolver):
+    def resolve(self) -> bool:
+        """Gives whether the graph changed."""
+        changed = False
+        for node in list(live_nodes(self.graph.block)):
+            if node.is_placed and node.inputs and NEVER not in map(type_at_use, node.inputs):
+                changed |= self.on_instance(node) or self.on_iterable(node) or self.on_array_or_number(node)
+        return changed
+
+    def calling(self, function: Any, keywords: Sequence[str] = (), leading: Sequence[Any] | None = None) -> Rewrite:
+        """`leading` takes the place of the first input."""
+
+        def rewrite(cursor: Cursor, inputs: list[Value]) -> Value:
+            first = inputs[:1] if leading is None else map(self.graph.constant, leading)
+            call = cursor.insert("py::call", [self.graph.constant(function), *first, *inputs[1:]])
+            call.attrs.update({"keywords": tuple(keywords)} if keywords else {})
+            self.pending.append(call)
+            return call.add_output()
+
+        return rewrite
+
+    def under_test(self, node: Node, cls: type, rewrite: Rewrite, subject: int = 0) -> bool:
+        """The node stays for all other classes, and is resolved again if one of them is predicted too."""
+        self.pending: list[Node] = []
+        cursor, inputs = Cursor(node), list(node.inputs)
+        branch = cursor.branch(cursor.value("py::has_class", [inputs[subject]], of=cls))
+        known, other = branch.blocks
+        node.move_before(other.end).set_input(subject, Cursor(node).value("py::other_class", [inputs[subject]], of=cls))
+        with cursor.before(known.end):
+            inputs[subject] = cursor.value("py::as_class", [inputs[subject]], of=cls)
+            result = rewrite(cursor, inputs)
+        for output in node.outputs:
+            output.replace_with(branch.add_output(hint=output.hint))
+            known.end.add_input(result or self.graph.constant(None))
+            other.end.add_input(output)
+        self.nodes(self.pending)
+        return True
+
+    def on_instance(self, node: Node) -> bool:
+        first = node.inputs[0]
+        if node.kind == "py::getattr" and self.is_method(node):
+            as_method_call(node.output.users[0])
+            return True
+        if node.kind == "py::method" and first.node.kind == "py::super":
+            return self.on_super(node, *first.node.inputs)
+        classes = classes_of(first)
+        if node.kind in ATTRIBUTE_OPS and len(classes) == 1:
+            if node.attrs.get("of") is classes[0]:
+                return False
+            if self.is_field(node, classes[0]):
+                self.as_field(node, classes[0])
+                return True
+        if classes and (rewrite := self.rewrite_for(node, classes[0])):
+            return self.under_test(node, classes[0], rewrite)
+        return node.kind in OPERATORS and len(node.inputs) == 2 and self.on_right_operand(node)
+
+    def is_method(self, lookup: Node) -> bool:
+        """Whether an attribute is only called, and is predicted to be a method, of a class or of a container."""
+        uses, owner, name = list(lookup.output.uses), lookup.inputs[0], lookup.attrs["name"]
+        if len(uses) != 1 or uses[0].node.kind != "py::call" or uses[0].slot:
+            return False
+        call, fork = uses[0].node, uses[0].node.parent
+        # A task that looks up a method of the class finds what its fork would have found.
+        is_forked = fork and fork.kind == "prim::Fork" and fork.block is lookup.block and not _has_own(owner, name)
+        if call.block is not lookup.block and not is_forked:
+            return False
+        if owner.node.kind == "py::super" or (name in KNOWN_METHODS and isinstance(owner.type, Array)):
+            return True
+        if (is_host_list(owner) and callable(getattr(list, name, None))) or (has_holder(owner) and name == "done"):
+            return True
+        return bool(classes_of(owner)) and all(callable(getattr(cls, name, None)) for cls in classes_of(owner))
+
+    def is_field(self, node: Node, cls: type) -> bool:
+        """Whether an attribute is read or written with no code of the class's in the way."""
+        name = node.attrs["name"]
+        if is_named_tuple(cls):
+            return name in cls._fields and bool(node.outputs)  # type: ignore[attr-defined]
+        if cls in BY_RECEIVER or hasattr(type(class_attribute(cls, name)), "__get__"):
+            return False
+        if class_attribute(cls, name) is UNBOUND:
+            self.look_up(cls, name)
+        is_stored = not node.outputs and self.look_up(cls, "__setattr__") is object.__setattr__
+        return bool(node.outputs) or (is_stored and has_room_for(cls, name))
+
+    def as_field(self, node: Node, cls: type) -> Node:
+        """A read also takes what the class has under that name, for an instance that has nothing."""
+        name = node.attrs["name"]
+        node.kind, node.attrs = "py::field" if node.outputs else "py::set_field", {"name": name, "of": cls}
+        if node.outputs:
+            is_shared = not is_named_tuple(cls) and class_attribute(cls, name) is not UNBOUND
+            shared = [Cursor(node).value("py::peek", variable=ClassVariable(cls, name))] if is_shared else []
+            node.set_inputs([node.inputs[0], *shared])
+        return node
+
+    def rewrite_for(self, node: Node, cls: type) -> Rewrite | None:
+        name, keywords = node.attrs.get("name", ""), node.attrs.get("keywords", ())
+        if cls in BY_RECEIVER:
+            is_called = node.kind not in ATTRIBUTE_OPS and not keywords
+            return self.on_container(node, cls, name or node.kind) if is_called else None
+        if node.kind in ATTRIBUTE_OPS:
+            if self.is_field(node, cls):
+
+                def access(cursor: Cursor, inputs: list[Value]) -> Value | None:
+                    twin = cursor.insert(node.kind, inputs, [NEVER] * len(node.outputs), name=name)
+                    return next(iter(self.as_field(twin, cls).outputs), None)
+
+                return access
+            found = self.look_up(cls, name)
+            accessor = type(found) is property and (found.fget if node.outputs else found.fset)
+            is_hooked = not node.outputs and self.look_up(cls, "__setattr__") is not object.__setattr__
+            return self.calling(accessor) if accessor and not is_hooked else None
+        if node.kind == "py::method":
+            found = self.look_up(cls, name)
+            if _has_own(node.inputs[0], name):
+                return None
+            if isinstance(found, staticmethod | classmethod):
+                return self.calling(found.__func__, keywords, [cls] * isinstance(found, classmethod))
+            return self.calling(found, keywords) if isinstance(found, FunctionType) else None
+        return self.special_method(node, cls, SPECIAL_METHODS.get(node.kind, ()))
+
+    def special_method(self, node: Node, cls: type, names: Sequence[str]) -> Rewrite | None:
+        found = next((method for name in names if (method := self.look_up(cls, name)) is not UNBOUND), None)
+        function = original(found)
+        if not isinstance(function, FunctionType) or node.attrs.get("failed"):
+            return None
+        if node.kind in OPERATORS and any(c is not cls and issubclass(c, cls) for c in classes_of(node.inputs[-1])):
+            return None  # a subclass on the right is asked first
+        call = self.calling(found, node.attrs.get("keywords", ()))
+
+        def rewrite(cursor: Cursor, inputs: list[Value]) -> Value | None:
+            result = call(cursor, inputs + [self.graph.constant(None)] * 3 * (node.kind == "prim::Exit"))
+            assert result is not None
+            if node.kind == "builtins::len":
+                result = cursor.value("py::as_length", [result])
+            if "NotImplemented" not in function.__code__.co_names:
+                return cursor.value("py::truth", [result]) if node.kind in GIVE_TRUTH else result
+            declined = cursor.value("py::is", [result, self.graph.constant(NotImplemented)])
+            branch = cursor.branch(cursor.value("py::not", [declined]))
+            branch.attrs["usual"] = True
+            branch.blocks[0].end.add_input(result)
+            again = Cursor(branch.blocks[1].end).clone(node, dict(zip(node.inputs, inputs)))
+            branch.blocks[1].end.set_inputs(again.outputs)
+            return branch.add_output()
+
+        return rewrite
+
+    def on_right_operand(self, node: Node) -> bool:
+        """`2 * v`: Python's numbers decline, and the reflected method is called."""
+        left, classes = widen(type_at_use(node.inputs[0])), classes_of(node.inputs[1])
+        if not (isinstance(left, Scalar) and left.is_python and len(classes) == 1):
+            return False
+        if classes == [list] and node.kind == "py::mul" and left.cls is int:
+            method: Any = prelude.repeated
+        else:
+            method = self.look_up(classes[0], f"__r{OPERATORS[node.kind].name}__")
+        if not isinstance(method, FunctionType) or "NotImplemented" in original(method).__code__.co_names:
+            return False
+        return self.under_test(node, classes[0], lambda c, inputs: self.calling(method)(c, inputs[::-1]), subject=1)
+
+    def on_super(self, node: Node, after: Value, instance: Value) -> bool:
+        classes = classes_of(instance)
+        if len(classes) != 1 or not isinstance(after.constant, type) or len(node.inputs[0].uses) > 1:
+            return False
+        found, proxy = self.look_up(classes[0], node.attrs["name"], after.constant), node.inputs[0].node
+        if found is object.__init__ and len(node.inputs) == 1:
+            rewrite: Rewrite = lambda cursor, inputs: None  # noqa: E731
+        elif isinstance(found, FunctionType):
+            rewrite = self.calling(found, node.attrs.get("keywords", ()))
+        else:
+            return False
+        node.set_input(0, instance)
+        self.under_test(node, classes[0], rewrite)
+        assert node.parent is not None
+        node.parent.attrs["usual"] = True
+        node.set_input(0, proxy.move_before(node).output)
+        return True
+
+    def on_container(self, node: Node, cls: type, name: str) -> Rewrite | None:
+        types = [widen(type_at_use(value)) for value in node.inputs]
+        function, other = ON_CONTAINERS.get((cls, name)), types[-1]
+        if cls is list and name in ("py::mul", "py::add", "py::contains", "py::getitem") and isinstance(types[0], Ref):
+            if name == "py::mul" and isinstance(other, Scalar) and other.cls is int:
+                function = prelude.repeated
+            elif name == "py::add" and isinstance(other, Ref) and other.cls is list:
+                function = prelude.joined
+            elif name == "py::contains" and _is_whole_number(other) and _is_whole_number(types[0].field("item")):
+                function = prelude.has_item
+            elif (part := node.inputs[1].node).kind == "py::slice" and type_at_use(part.inputs[2]) == Literal(None):
+                return lambda cursor, inputs: self.calling(prelude.sliced)(cursor, [inputs[0], *part.inputs[:2]])
+        return self.calling(function) if function and all(map(is_native, types)) else None
+
+    def on_array_or_number(self, node: Node) -> bool:
+        """One copy of the node for the array, and one for the number."""
+        subject = next((slot for slot, value in enumerate(node.inputs) if is_array_or_number(value)), None)
+        if subject is None or node.blocks or node.schema.effects != Effect.UNKNOWN or len(node.outputs) > 1:
+            return False
+        if rule_for(node) is None or predict(node).refusal is None:
+            return False
+
+        def rewrite(cursor: Cursor, inputs: list[Value]) -> Value | None:
+            return next(iter(cursor.insert(node.kind, inputs, [NEVER] * len(node.outputs), **node.attrs).outputs), None)
+
+        return self.under_test(node, np.ndarray, rewrite, subject)
+
+    def on_spread_arguments(self, node: Node) -> bool:
+        """`f(*arguments)`, once their number is predicted."""
+        callee, arguments = node.inputs
+        if not isinstance(type_ := widen(type_at_use(arguments)), Record):
+            return False
+        cursor, count = Cursor(node), len(type_.fields)
+        with cursor.before(as_usual_case(node, cursor.value("py::are_tuples", [arguments], count=count)).end):
+            items = cursor.insert("prim::TupleUnpack", [arguments], [NEVER] * count, count=count).outputs
+            cursor.anchor.add_input(result := cursor.value("py::call", [callee, *items]))
+        self.called(result.node)
+        return True
+
+    def on_iterable(self, node: Node) -> bool:
+        """`sum(items)` and the like. The prelude's versions are right for any iterable, so they need no test."""
+        if node.kind == "prim::Loop":
+            return unroll(node)
+        if node.kind == "py::apply":
+            return self.on_spread_arguments(node)
+        is_call = node.kind == "py::call"
+        consumer = node.inputs[0].constant if is_call else getattr(builtins, node.kind.removeprefix("builtins::"), None)
+        arguments = node.inputs[is_call:]
+        if not isinstance(consumer, type(len) | type) or consumer not in ON_ITERABLES or "keywords" in node.attrs:
+            return False
+        if not 1 <= len(arguments) <= 1 + (consumer is sum) or (not is_call and predict(node).refusal is None):
+            return False
+        items = widen(type_at_use(arguments[0]))
+        if (
+            not isinstance(items, Ref | Record | Array)
+            or not is_native(items)
+            or (items == Record(tuple, ()) and consumer in (min, max))
+        ):
+            return False
+        if isinstance(items, Ref) and items.cls not in (list, dict):
+            return False
+        node.kind = "py::call"
+        node.set_inputs([self.graph.constant(ON_ITERABLES[consumer]), *arguments])
+        self.called(node)
+        return True

@@ -1,0 +1,1 @@
+"""Passes that clean up a graph at any level."""

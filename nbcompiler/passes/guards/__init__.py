@@ -1,0 +1,1 @@
+"""Passes that eliminate guards, or move them out of loops."""

@@ -1,0 +1,1 @@
+"""Loop transformations: fusion, distribution, unroll-and-jam, peeling and parallelisation."""

@@ -1,0 +1,1 @@
+"""Passes that make temporaries smaller or fewer."""

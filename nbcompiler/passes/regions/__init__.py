@@ -1,0 +1,1 @@
+"""Passes that choose what is native, and decompose it into primitives."""

@@ -1,0 +1,1 @@
+"""Type and shape inference, and the rewrites that it needs."""

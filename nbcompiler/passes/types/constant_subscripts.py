@@ -1,0 +1,108 @@
+"""Read `options["rate"]` and `WEIGHTS[0]` before a region starts, so that the loop around them can be native.
+
+The caller's dicts and lists are not in the native heap, so native code cannot change them, and an entry that is read
+ahead stays true for as long as native code runs. Python may change them, so it always looks for itself: `py::foreseen`
+holds in native code alone.
+
+                                             %ahead = py::entry[key="rate"](%options)
+    %r = py::getitem(%options, "rate")  ->   %r = prim::If(py::foreseen(%ahead))
+                                               block0(): -> (%ahead)
+                                               block1(): -> (py::getitem(%options, "rate"))
+"""
+
+from __future__ import annotations
+
+from nbcompiler.ir.control import enclosing_loops
+from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.rewrite import Cursor
+from nbcompiler.ir.types import ANY, Literal, Object, Ref, Type, leaves
+from nbcompiler.ops.python import entry_of
+from nbcompiler.ops.slots import is_native
+from nbcompiler.ops.typeof import is_definition, type_of
+from nbcompiler.ops.variables import Holder
+from nbcompiler.passes.calls.context import Call, example_of
+from nbcompiler.passes.types.futures import has_tasks
+from nbcompiler.passes.types.globals_to_cells import is_in_handler
+from nbcompiler.passes.types.type_rules import live_nodes, type_at_use, warm_nodes
+from nbcompiler.passes.types.unroll_tuples import as_usual_case
+
+
+def read_entries_ahead(graph: Graph, call: Call) -> bool:
+    """Gives whether the graph changed."""
+    # In a region that is compiled again, Python may run between the reading of an entry and its use.
+    stale = [node for node in graph.find("py::foreseen") if not _can_be_read_ahead(node.inputs[0].node)]
+    for node in stale:
+        node.replace_with([graph.constant(False)])
+    lookups = [node for node in live_nodes(graph.block) if node.kind == "py::getitem" and not is_in_handler(node)]
+    lookups = [node for node in lookups if not _may_change(node.inputs[1].constant, graph)] if lookups else []
+    return any([_read_ahead(node, call) for node in lookups]) or bool(stale)  # noqa: C419  (each must run)
+
+
+def type_of_entry(container: Value, key: object, call: Call) -> Type:
+    """As the entry is now, if it is plain data. A region checks that of whatever reaches it."""
+    found = entry_of(example_of(container, call), key)
+    type_ = ANY if found is UNBOUND else type_of(found)
+    has_code = any(isinstance(t, Ref) or (isinstance(t, Literal) and is_definition(t.value)) for t in leaves(type_))
+    return type_ if is_native(type_) and not has_code else ANY
+
+
+def _may_change(key: object, graph: Graph) -> bool:
+    """A dict may be an instance's or a module's own, and a list that grows has another last item."""
+    if type(key) is int:
+        return key < 0 and any(node.attrs.get("name") == "append" for node in graph.walk())
+    assigned = {node.attrs["name"] for node in graph.walk() if node.kind in ("py::setattr", "py::set_field")}
+    variables = [(node.kind, node.attrs["variable"]) for node in graph.walk() if "variable" in node.attrs]
+    return key in assigned or any(
+        v.name == key and (kind == "py::publish" or type(v) is Holder) for kind, v in variables
+    )
+
+
+def _can_be_read_ahead(entry: Node) -> bool:
+    is_outside = bool(entry.inputs) and (
+        entry.inputs[0].node.kind == "py::peek" or entry.inputs[0] in entry.graph.inputs
+    )
+    return entry.kind == "py::appender" or (entry.kind == "py::entry" and is_outside)
+
+
+def buffer_appends(graph: Graph) -> bool:
+    """Let a loop append to a list of Python's: the new items gather in the heap. Gives whether the graph changed.
+
+    A region that reads such a list in any other way cannot exist, so nothing in it can tell the difference.
+    """
+    calls = [node for node in warm_nodes(list(graph.block)) if node.kind == "py::method" and _is_plain_append(node)]
+    for node in calls:
+        items, cursor = node.inputs[0], Cursor(node)
+        check = items.node if items.node.kind == "py::bound" and len(items.uses) == 1 else None
+        ahead = cursor.value("py::appender", check.inputs if check else [items])
+        with cursor.before(as_usual_case(node, cursor.value("py::foreseen", [ahead])).end):
+            cursor.anchor.add_input(cursor.value("py::method", [ahead, node.inputs[1]], name="append"))
+        if check:
+            check.move_before(node)
+    return bool(calls)
+
+
+def _is_plain_append(call: Node) -> bool:
+    if call.attrs != {"name": "append"} or len(call.inputs) != 2 or call.inputs[0].type != Object("list"):
+        return False
+    items = call.inputs[0].node.inputs[0] if call.inputs[0].node.kind == "py::bound" else call.inputs[0]
+    loops = enclosing_loops(call)
+    is_invariant = bool(loops) and (items.node.kind == "py::peek" or not loops[0].defines(items))
+    return is_invariant and is_native(type_at_use(call.inputs[1])) and not has_tasks(loops[0].node)
+
+
+def _read_ahead(lookup: Node, call: Call) -> bool:
+    container, index = lookup.inputs
+    if container.type not in (Object("dict"), Object("list")) or type(index.constant) not in (str, int):
+        return False
+    check = container.node if container.node.kind == "py::bound" else None
+    source = check.inputs[0] if check else container
+    if type_of_entry(source, index.constant, call) == ANY:
+        return False
+    is_own_check = check is lookup.previous and len(container.uses) == 1
+    cursor = Cursor(lookup)
+    ahead = cursor.value("py::entry", [source], key=index.constant)
+    as_usual_case(lookup, cursor.value("py::foreseen", [ahead])).end.add_input(ahead)
+    if check and is_own_check:  # a variable that has an entry is bound
+        check.move_before(lookup)
+    return True

@@ -1,0 +1,198 @@
+"""Work out the type and shape of every value, from the inputs on.
+
+The arms of an `If` are joined, and a loop is run until the types of its variables stop changing. An arm that the types
+rule out is skipped, and its values get the type `Never`. Types tell which methods to inline, and those give more
+types, so the two take turns.
+
+These types are predictions of the usual case: `2 ** k` is taken to be an int. The graph's meaning never rests on them.
+Native code that does rest on them has guards.
+
+    %y : Any = py::mul(%x, %two)    ->    %y : f32[n, m] = py::mul(%x, %two)
+"""
+
+from __future__ import annotations
+
+from nbcompiler.frontend.tuples import lower_tuples
+from nbcompiler.ir.control import BRANCHES, Loop
+from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type, as_shared, join, join_all
+from nbcompiler.ops.typeof import ANYTHING_ELSE, APPENDED, closure_type, type_of
+from nbcompiler.passes.calls.context import Call, example_of
+from nbcompiler.passes.calls.devirtualise import MethodResolver, classes_of, is_array_or_number
+from nbcompiler.passes.common.fold_constants import fold_constants
+from nbcompiler.passes.common.remove_dead_code import remove_dead_code
+from nbcompiler.passes.regions.cold_arms import ColdArms
+from nbcompiler.passes.regions.form_regions import hosted_sites
+from nbcompiler.passes.types.constant_subscripts import buffer_appends, read_entries_ahead, type_of_entry
+from nbcompiler.passes.types.futures import future_of, gathered_by, has_holder, item_of, taken_from_holders
+from nbcompiler.passes.types.globals_to_cells import share_variables
+from nbcompiler.passes.types.heap_types import EMPTY, Sites
+from nbcompiler.passes.types.rpc import result_of_remote_call
+from nbcompiler.passes.types.shape_assignment import rename_reshaped
+from nbcompiler.passes.types.type_rules import READ_AHEAD, is_only_read, live_arms, predict, type_at_use
+
+
+def infer_types(graph: Graph, call: Call) -> None:
+    inference, methods, cold = _Inference(graph, call), MethodResolver(graph, call), ColdArms(graph)
+    may_leave = call.may_leave and call.device == "cpu"
+    while True:
+        share_variables(graph)
+        inference.run()
+        if methods.resolve() or rename_reshaped(graph) or read_entries_ahead(graph, call):
+            for clean_up in (lower_tuples, fold_constants, remove_dead_code):
+                clean_up(graph)
+        elif not (
+            inference.give_up_waiting()
+            or inference.pin_arguments()
+            or (may_leave and cold.mark())
+            or inference.host_containers()
+            or (may_leave and buffer_appends(graph))
+            or cold.unmark_in_vain()
+        ):
+            return
+
+
+def _forget(block: Block) -> None:
+    for node in block.walk():
+        for value in [] if node.kind == "prim::Constant" else node.outputs:
+            value.type = NEVER
+        for param in (param for inner in node.blocks for param in inner.params):
+            param.type = NEVER
+
+
+class _Inference:
+    def __init__(self, graph: Graph, call: Call) -> None:
+        self.graph, self.call = graph, call
+        self.given = {param: param.type for param in graph.inputs}
+        self.pinned: set[Value] = set()
+        self.wanted: set[Value] = set()
+        self.hosted: set[int] = set()
+        self.waiting: set[Node] = set()
+        self.unresolved: set[Node] = set()
+
+    def run(self) -> None:
+        """A store may widen an object's field, and so change the type of a read that came before it."""
+        self.sites, version = Sites(), -1
+        self.gathered: dict[Node, Type] = {}
+        """The lists of futures, or of their arguments or results, each with the type of its items."""
+        self.waiting.clear()
+        while version != self.sites.version:
+            version = self.sites.version
+            for param, type_ in self.given.items():
+                param.type = self.sites.current(type_)
+            _forget(self.graph.block)
+            self.block(self.graph.block)
+            if self.sites.types:
+                self.sites.note_all(self.graph)
+
+    def give_up_waiting(self) -> bool:
+        fresh = self.waiting - self.unresolved
+        self.unresolved |= fresh
+        return bool(fresh)
+
+    def pin_arguments(self) -> bool:
+        """Make constants of the arguments and globals that an op needs as constants, as `axis` is needed."""
+        fresh = self.wanted - self.pinned
+        for slot, param in enumerate(self.graph.inputs):
+            if param in fresh:
+                self.given[param] = self.call.types[slot] = Literal(self.call.arguments[slot])
+        self.pinned |= fresh
+        return bool(fresh)
+
+    def host_containers(self) -> bool:
+        """A list or dict that would have to enter a region from Python is Python's from the start."""
+        fresh = hosted_sites(self.graph, self.call.device) - self.hosted if self.sites.types else set()
+        self.hosted |= fresh
+        return bool(fresh)
+
+    def block(self, block: Block) -> None:
+        for node in block:
+            if node.kind in BRANCHES:
+                self.branch(node)
+            elif node.kind == "prim::Loop":
+                self.loop(Loop(node))
+            elif node.kind == "prim::Fork":
+                self.block(node.blocks[0])
+                node.output.type = future_of(type_at_use(node.blocks[0].results[0]))
+            elif node.kind == "prim::RpcAsync":
+                node.output.type = future_of(result_of_remote_call(node, self.call, infer_types))
+            elif node.kind == "py::entry":
+                node.output.type = type_of_entry(node.inputs[0], node.attrs["key"], self.call)
+            elif node.kind == "py::appender":
+                node.output.type = self.sites.current(APPENDED)
+            elif node.kind == "py::captured":
+                example = example_of(node.output, self.call)
+                node.output.type = closure_type(example) or self.sites.current(type_of(example))
+            elif node.kind == "py::peek":
+                node.output.type = self.type_of_variable(node)
+            elif node.kind not in ("prim::Constant", "prim::Uninitialized") and (node.outputs or node.inputs):
+                if not self.on_tasks(node):
+                    self.operation(node)
+            if node.kind in READ_AHEAD and self.call.shared:
+                node.output.type = as_shared(node.output.type)
+
+    def type_of_variable(self, peek: Node) -> Type:
+        variable = peek.attrs["variable"]
+        if peek.output in self.pinned:
+            return Literal(variable.get())
+        return ANYTHING_ELSE if variable.key in self.call.general else self.sites.current(type_of(variable.get()))
+
+    def on_tasks(self, node: Node) -> bool:
+        """Gives whether a node takes from a future, or makes or reads a list of tasks."""
+        if found := gathered_by(node, self.hosted):
+            made, items = found
+            wider = join_all([self.gathered.get(made, NEVER), *map(type_at_use, (*made.inputs, *items))])
+            self.sites.version += wider != self.gathered.get(made)
+            self.gathered[made] = wider
+        taken = [Holder("list", self.gathered[node])] if node in self.gathered else taken_from_holders(node)
+        for output, type_ in zip(node.outputs, taken or ()):
+            output.type = self.sites.current(type_)
+        return taken is not None
+
+    def operation(self, node: Node) -> None:
+        if node.kind in (*EMPTY, "py::new"):
+            is_display = node.kind == "prim::ListConstruct" and is_only_read(node.output)
+            node.output.type = ANY if is_display or node.id in self.hosted else self.sites.made_by(node)
+        if node.kind == "py::set_field" and isinstance(owner := node.inputs[0].type, Ref):
+            self.sites.note(Ref(owner.cls, ((node.attrs["name"], NEVER),), owner.sites))  # fields keep the text's order
+        prediction = predict(node)
+        if (
+            prediction.refusal
+            and node not in self.unresolved
+            and any(classes_of(value) or is_array_or_number(value) for value in node.inputs)
+        ):
+            # It may be a method to inline. `Any` for now would go round a loop and hide the very class that tells.
+            self.waiting.add(node)
+            prediction = prediction._replace(types=[NEVER] * len(node.outputs))
+        for output, type_ in zip(node.outputs, prediction.types):
+            output.type = type_
+        for wider in prediction.widenings:
+            self.sites.note(wider)
+        if prediction.wants_constant is not None:
+            self.want(node.inputs[prediction.wants_constant])
+
+    def want(self, value: Value) -> None:
+        value = value.node.inputs[0] if value.node.kind == "py::bound" else value
+        is_count = isinstance(value.type, Scalar) and value.type.cls in (int, bool)
+        if is_count and ((value in self.given and self.call.arguments) or value.node.kind == "py::peek"):
+            self.wanted.add(value)
+
+    def branch(self, node: Node) -> None:
+        arms = live_arms(node)
+        for arm in node.blocks:
+            self.block(arm) if arm in arms else _forget(arm)
+        for slot, output in enumerate(node.outputs):
+            output.type = join_all([type_at_use(arm.results[slot]) for arm in arms])
+
+    def loop(self, loop: Loop) -> None:
+        """Types only grow, also from one visit to the next, so nested loops do not multiply the work."""
+        (loop.item.type,) = [item_of(loop.iterable.type)] if has_holder(loop.iterable) else predict(loop.node).types
+        for carried in loop.carried:
+            carried.param.type = join(carried.param.type, type_at_use(carried.initial))
+        changed = True
+        while changed:
+            self.block(loop.body)
+            joined = [join(carried.param.type, type_at_use(carried.next)) for carried in loop.carried]
+            changed = joined != [carried.param.type for carried in loop.carried]
+            for carried, type_ in zip(loop.carried, joined):
+                carried.param.type = carried.final.type = type_

@@ -1,0 +1,1 @@
+"""The way into a region's machine code and out of it."""

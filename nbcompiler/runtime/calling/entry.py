@@ -1,0 +1,299 @@
+"""The one way into a region and out of it, written on the C APIs so that a call runs no Python.
+
+These functions are compiled as generated code is, once on each machine, and run with the GIL. All that is particular
+to a region is in its *plan* (`plan.py`). An object is its address, and 0 means that an exception is pending.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+from numba.core.types import int64
+
+from nbcompiler.backends.calling_convention import (
+    ALL_FLAGS,
+    ARRAY,
+    CAPACITY,
+    DATA,
+    FIRST_INPUT,
+    HEAP,
+    NEW_FLAGS,
+    PLAN,
+    SITE,
+    STATUS,
+    WORK,
+)
+from nbcompiler.ops.typeof import WRITEABLE
+from nbcompiler.runtime.calling import plan as plans
+from nbcompiler.runtime.calling.numpy_api import (
+    ARRAY_DATA,
+    ARRAY_DTYPE,
+    ARRAY_FLAGS,
+    ARRAY_RANK,
+    ARRAY_SIZES,
+    ARRAY_STRIDES,
+)
+from nbcompiler.runtime.calling.plan import BODY, BOOL, FLOAT, MOST_CREDIT, OUTPUT_WORDS, SITE_WORDS, SIZE, UNSIGNED
+from nbcompiler.runtime.intrinsics.frame import address, advance, ask_for_array, pointer, take_float_flags
+from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, Site, defines
+from nbcompiler.runtime.intrinsics.scalars import maximum, minimum
+
+NDARRAY, RESIZE, UPDATE_FLAGS, NEW_FROM_DESCR, ZEROS, EMPTY, SET_BASE = 2, 80, 92, 94, 183, 184, 282
+"""Places in NumPy's table of functions, which its ABI fixes."""
+CONTIGUITY = 0x3
+
+GROWS_BY_DOUBLING = 1 << 16
+"""Below this many elements, a buffer that proves too small in a loop is given room to grow."""
+SHARED_FROM = 1 << 15
+"""A dead buffer of this many elements passes to another allocation. A smaller one is not worth taking the GIL for."""
+
+
+def _import(name: str, arity: int, result: LLVM = I64) -> Any:
+    """A function of CPython's that takes words. On 64-bit processors a pointer and a word are passed alike."""
+
+    def call(site: Site, *words: LLVM) -> LLVM:
+        given = site.call(name, result, *words)
+        return site.b.bitcast(given, I64) if result == DOUBLE else site.b.sext(given, I64)
+
+    writers: list[Callable[..., LLVM]] = [
+        lambda site: call(site),
+        lambda site, a: call(site, a),
+        lambda site, a, b: call(site, a, b),
+        lambda site, a, b, c: call(site, a, b, c),
+    ]
+    return defines(types.int64, name, {})(writers[arity])
+
+
+incref, decref = _import("Py_IncRef", 1), _import("Py_DecRef", 1)
+release_gil, take_gil = _import("PyEval_SaveThread", 0), _import("PyEval_RestoreThread", 1)
+truth_of, integer_of = _import("PyObject_IsTrue", 1, I32), _import("PyLong_AsUnsignedLongLongMask", 1)
+bits_of_float = _import("PyFloat_AsDouble", 1, DOUBLE)
+new_signed, new_unsigned = _import("PyLong_FromLongLong", 1), _import("PyLong_FromUnsignedLongLong", 1)
+new_tuple, set_in_tuple = _import("PyTuple_New", 1), _import("PyTuple_SetItem", 3)
+new_bytes = _import("PyBytes_FromStringAndSize", 2)
+
+
+@defines(types.int64, table={})
+def new_float(site: Site, bits: LLVM) -> LLVM:
+    return site.call("PyFloat_FromDouble", I64, site.b.bitcast(bits, DOUBLE))
+
+
+@defines(types.int64, table={})
+def call_numpy(site: Site, plan: LLVM, place: LLVM, words: LLVM) -> LLVM:
+    table = site.b.inttoptr(site.b.load(site.word(plan, plans.NUMPY)), I64.as_pointer())
+    return site.call_address(site.b.load(site.word(table, place)), I64, *(word for word, _ in site.unpack(2, words)))
+
+
+@defines(types.int64, table={})
+def call_compiled(site: Site, function: LLVM, arguments: LLVM) -> LLVM:
+    return site.call_numba(function, *(word for word, _ in site.unpack(1, arguments)))
+
+
+@defines(types.CPointer(types.int64), table={})
+def words_on_stack(site: Site, count: LLVM) -> LLVM:
+    return site.b.alloca(I64, count)
+
+
+@defines(types.int64, table={})
+def write_trampoline(site: Site) -> LLVM:
+    """A C function `(self, arguments, count)`. `self` is an int: the address of a plan, which starts with a body."""
+    function = ir.Function(site.b.module, ir.FunctionType(I64, [I64] * 3), "trampoline")
+    function.linkage = "internal"
+    inner = copy.copy(site)
+    inner.b = ir.IRBuilder(function.append_basic_block())
+    own, arguments, count = function.args
+    words = inner.b.inttoptr(inner.call("PyLong_AsLongLong", I64, own), I64.as_pointer())
+    inner.b.ret(inner.call_numba(inner.b.load(inner.word(words, BODY)), words, arguments, count))
+    return site.b.ptrtoint(function, I64)
+
+
+def trampoline() -> Any:
+    return write_trampoline()
+
+
+def enter(plan: Any, arguments: Any, count: int) -> Any:
+    """The body of `region(heap, frame, *slots)`, which gives a tuple of the output slots.
+
+    `heap` answers the region's requests, or is False. `frame` is 0, or the address of a frame that Python will read
+    for itself, in which case the result is True. After a failed guard or an error the result is the frame's bytes,
+    which own the buffers. It is False, and nothing has run, if two arrays that must be apart overlap.
+    """
+    slots, pairs, bounds, k = advance(arguments, 2), advance(plan, plan[plans.PAIRS]), words_on_stack(4), 0
+    while k < plan[plans.PAIR_WORDS]:
+        array, own, axis = pointer(slots[pairs[k]], int64), advance(bounds, k & 2), 0
+        own[0], own[1] = array[ARRAY_DATA], array[ARRAY_DATA] + pairs[k + 1]
+        while axis < array[ARRAY_RANK] & 0xFFFFFFFF:
+            length = pointer(array[ARRAY_SIZES], int64)[axis]
+            reach = maximum(length - 1, 0) * pointer(array[ARRAY_STRIDES], int64)[axis]
+            own[0], own[1] = own[0] + minimum(reach, 0), (own[1] + maximum(reach, 0)) * minimum(length, 1)
+            axis += 1
+        if k & 2 != 0 and bounds[0] < bounds[3] and bounds[2] < bounds[1]:
+            incref(plan[plans.FALSE])
+            return plan[plans.FALSE]
+        k += 2
+
+    size, given, k = plan[SIZE], integer_of(arguments[1]), 0
+    frame = pointer(given, int64) if given != 0 else words_on_stack(size)
+    while k < size and given == 0:
+        frame[k] = pointer(plan[plans.TEMPLATE], int64)[k]
+        k += 1
+    frame[HEAP], k = arguments[0] if arguments[0] != plan[plans.FALSE] else 0, 0
+    while k < count - 2:
+        kind, word = plan[plan[plans.INPUTS] + k], slots[k]
+        if kind == FLOAT:
+            word = bits_of_float(word)
+        elif kind < 0:
+            word = truth_of(word) if kind == BOOL else integer_of(word)
+        frame[FIRST_INPUT + k] = word
+        k += 1
+
+    plan[plans.ENTRIES] += 1
+    thread = release_gil()
+    take_float_flags(frame)
+    frame[STATUS] = call_compiled(plan[plans.REGION], (frame,))
+    frame[ALL_FLAGS] = (frame[ALL_FLAGS] | frame[NEW_FLAGS] | take_float_flags(frame)) & plan[plans.WANTED_FLAGS]
+    take_gil(thread)
+    plan[plans.CREDIT] = minimum(plan[plans.CREDIT] + frame[WORK] - plan[plans.LEAST_WORK], MOST_CREDIT)
+    if given != 0:
+        incref(plan[plans.TRUE])
+        return plan[plans.TRUE]
+    is_usual = frame[STATUS] == 0 and frame[ALL_FLAGS] == 0 and plan[plans.CREDIT] >= 0
+    results = call_compiled(plan[plans.BOX_OUTPUTS], (plan, frame)) if is_usual else 0
+    if results == 0:
+        return new_bytes(address(frame), 8 * size)
+    call_compiled(plan[plans.RELEASE], (plan, frame))
+    return results
+
+
+def allocate(frame: Any, number: int, buffer: int, count: int, live_count: int) -> Any:
+    """Give a buffer memory for `count` elements, and give its array. The live owners are in the exchange area.
+
+    An allocation outside loops frees every dead buffer. One in a loop frees those of other loops, and takes over a
+    large one of its own loop if that fits exactly.
+    """
+    plan = pointer(frame[PLAN], int64)
+    site, live = advance(plan, plan[plans.SITES] + SITE_WORDS * number), advance(frame, plan[plans.EXCHANGE])
+    own, length, k = advance(frame, buffer), words_on_stack(1), 0
+    length[0] = 2 * count if own[ARRAY] != 0 and count < GROWS_BY_DOUBLING else count
+    decref(own[ARRAY])
+    own[ARRAY] = own[CAPACITY] = 0
+    while k < plan[plans.BUFFER_COUNT]:
+        owner = plan[plan[plans.BUFFERS] + k]
+        other, listed = advance(frame, owner), 0
+        while listed < live_count and live[listed] != owner:
+            listed += 1
+        if owner != buffer and other[ARRAY] != 0 and listed == live_count:
+            earlier = pointer(other[SITE], int64)
+            fits = other[CAPACITY] == count + 1 and earlier[plans.SITE_DTYPE] == site[plans.SITE_DTYPE]
+            if site[plans.LOOP] == 0 or earlier[plans.LOOP] != site[plans.LOOP]:
+                decref(other[ARRAY])
+                other[ARRAY] = other[CAPACITY] = 0
+            elif fits and count >= SHARED_FROM and own[ARRAY] == 0 and site[plans.IS_ZEROED] == 0:
+                own[DATA], own[ARRAY] = other[DATA], other[ARRAY]
+                other[ARRAY] = other[CAPACITY] = 0
+                length[0] = count
+        k += 1
+    if own[ARRAY] == 0 and site[plans.IS_ON_DEVICE] != 0:
+        own[ARRAY] = ask_for_array(frame, number, buffer, length[0])
+    elif own[ARRAY] == 0:
+        incref(site[plans.SITE_DTYPE])  # NumPy takes over a reference to the dtype
+        make = ZEROS if site[plans.IS_ZEROED] != 0 else EMPTY
+        own[ARRAY] = call_numpy(plan, make, (1, address(length), site[plans.SITE_DTYPE], 0))
+        own[DATA] = pointer(own[ARRAY], int64)[ARRAY_DATA] if own[ARRAY] != 0 else 0
+    own[CAPACITY], own[SITE] = length[0] + 1 if own[ARRAY] != 0 else 0, address(site)
+    return own[ARRAY]
+
+
+def release(plan: Any, frame: Any) -> Any:
+    """Let go of a call's buffers."""
+    k = 0
+    while k < plan[plans.BUFFER_COUNT]:
+        buffer = advance(frame, plan[plan[plans.BUFFERS] + k])
+        decref(buffer[ARRAY])
+        buffer[ARRAY] = 0
+        k += 1
+    return 0
+
+
+def box(plan: Any, output: Any, words: Any, base: int, data: int, origin: int) -> Any:
+    """A new reference to the array that some words describe, which starts at `data` in the memory of `base`.
+
+    If the words describe the whole of a new array, `base` itself takes their shape, and so the result owns its data.
+    """
+    rank, item_size, sizes = output[plans.KIND], output[plans.ITEM_SIZE], advance(words, 3)
+    strides, elements, axis = advance(sizes, rank), 1, 0
+    incref(base)
+    if words[2] == 0 and origin == plans.GIVEN:
+        return base
+    if output[plans.IS_COMPLEX] != 0:  # the last axis holds the two parts
+        rank -= 1
+    steps, shape = words_on_stack(rank + 1), words_on_stack(2)
+    while axis < rank:
+        steps[axis], elements = strides[axis] * item_size, elements * sizes[axis]
+        axis += 1
+    array, dtype = pointer(base, int64), output[plans.DTYPE]
+    incref(dtype)
+    if words[2] != 0:
+        cls = pointer(plan[plans.NUMPY], int64)[NDARRAY]
+        flags = array[ARRAY_FLAGS] & WRITEABLE if words[2] > 0 else 0
+        view = call_numpy(plan, NEW_FROM_DESCR, (cls, dtype, rank, address(sizes), address(steps), data, flags, 0))
+        call_numpy(plan, SET_BASE, (view, base))
+        return view
+
+    if array[ARRAY_RANK] & 0xFFFFFFFF == 1:  # it may still be a flat buffer, of floats, with room to spare
+        length = pointer(array[ARRAY_SIZES], int64)
+        has_spare = length[0] > 4 * elements + GROWS_BY_DOUBLING and origin == plans.UNSEEN
+        length[0] = elements + 1 if has_spare else elements  # `resize` moves the memory only if the size changes
+        decref(array[ARRAY_DTYPE])
+        array[ARRAY_DTYPE], pointer(array[ARRAY_STRIDES], int64)[0] = dtype, item_size << output[plans.IS_COMPLEX]
+        if rank != 1 or has_spare:
+            shape[0], shape[1] = address(sizes), rank
+            decref(call_numpy(plan, RESIZE, (base, address(shape), 0, 0)))
+    else:
+        decref(dtype)
+    while axis > 0 and output[plans.IN_C_ORDER] == 0:
+        axis -= 1
+        if sizes[axis] != 1:
+            pointer(array[ARRAY_STRIDES], int64)[axis] = steps[axis]
+        call_numpy(plan, UPDATE_FLAGS, (base, CONTIGUITY))
+    return base
+
+
+def box_outputs(plan: Any, frame: Any) -> Any:
+    """A tuple of the output slots; or 0 if two of them share a buffer or are one view, which Python must sort out."""
+    count, size = plan[plans.OUTPUT_COUNT], plan[SIZE]
+    places, words, k = words_on_stack(count), advance(frame, plan[plans.EXCHANGE]), 0
+    while k < count:
+        kind, earlier = plan[plan[plans.OUTPUTS] + OUTPUT_WORDS * k + plans.KIND], 0
+        places[k] = address(words) if kind >= 0 else 0
+        while kind >= 0 and earlier < k:
+            other = pointer(places[earlier], int64)
+            if places[earlier] != 0 and other[1] == words[1] and (words[1] < size or other[2] == words[2] != 0):
+                return 0
+            earlier += 1
+        words = advance(words, 1 if kind < 0 else 3 + 2 * kind)
+        k += 1
+
+    results, words, k = new_tuple(count), advance(frame, plan[plans.EXCHANGE]), 0
+    while k < count:
+        output = advance(plan, plan[plans.OUTPUTS] + OUTPUT_WORDS * k)
+        kind = output[plans.KIND]
+        if kind == FLOAT:
+            item = new_float(words[0])
+        elif kind < 0:
+            item = new_unsigned(words[0]) if kind == UNSIGNED else new_signed(words[0])
+        elif words[1] == 0:  # a placeholder has no owner
+            item = plan[plans.FALSE]
+            incref(item)
+        else:
+            is_new = words[1] < size  # an owner is a buffer of the frame, or else the address of an argument
+            base, origin = (frame[words[1] + ARRAY], plans.UNSEEN) if is_new else (words[1], plans.GIVEN)
+            item = call_compiled(plan[plans.BOX], (plan, output, words, base, words[0], origin))
+        set_in_tuple(results, k, item)
+        words = advance(words, 1 if kind < 0 else 3 + 2 * kind)
+        k += 1
+    return results

@@ -1,0 +1,141 @@
+"""A region's *plan*: the table of words from which `entry.py` reads all that is particular to that region."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbcompiler.backends.calling_convention import ALLOCATOR, FLAG_READER, PLAN
+from nbcompiler.backends.cpu import RegionProgram
+from nbcompiler.ir.graph import Node
+from nbcompiler.ir.types import Array, Scalar
+from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.deoptimise import pairs_kept_apart
+from nbcompiler.ops.devices import is_on_gpu
+from nbcompiler.ops.pairs import has_parts, pairs_type
+from nbcompiler.ops.slots import crossing_slots
+from nbcompiler.runtime.calling.numpy_api import array_functions, float_flags_function
+from nbcompiler.runtime.jit.loader import machine_code
+
+# The words that a plan starts with. Those from `INPUTS` on say where its tables are.
+BODY, BOX, BOX_OUTPUTS, RELEASE, NUMPY, REGION, TEMPLATE, FALSE, TRUE = range(9)
+ENTRIES, WANTED_FLAGS, LEAST_WORK, CREDIT = range(9, 13)
+SIZE, EXCHANGE, OUTPUT_COUNT, BUFFER_COUNT, PAIR_WORDS, INPUTS, OUTPUTS, SITES, BUFFERS, PAIRS = range(13, 23)
+MOST_CREDIT = 1 << 16
+"""Each call adds its work, less `LEAST_WORK`, to `CREDIT`. Python is told when that falls below 0."""
+KIND, DTYPE, ITEM_SIZE, IN_C_ORDER, IS_COMPLEX, OUTPUT_WORDS = range(6)
+"""The words that describe one output."""
+SITE_DTYPE, IS_ZEROED, IS_ON_DEVICE, LOOP, SITE_WORDS = range(5)
+"""The words that describe one allocation."""
+BOOL, SIGNED, UNSIGNED, FLOAT = range(-4, 0)
+"""The kinds of slot. That of an array is its rank."""
+GIVEN, UNSEEN, SEEN = range(3)
+"""Where an array's memory is from: the caller; or this call, and then whether anything else may point into it."""
+
+METH_FASTCALL = 0x80
+_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+_decref = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.pythonapi))
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("body", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+class _Compiled(NamedTuple):
+    address: int
+    function: Any
+
+    def __call__(self, *words: int) -> int:
+        result = ctypes.c_int64()
+        self.function(ctypes.addressof(result), 0, *words)
+        return result.value
+
+
+@cache
+def _compiled(name: str, pointers: int, integers: int) -> _Compiled:
+    """One of the functions of `entry.py`, which Python can also call, with the GIL."""
+    address = machine_code(f"entry.{name}", ("int64*",) * pointers + ("int64",) * integers).address
+    return _Compiled(address, ctypes.PYFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * (2 + pointers + integers))(address))
+
+
+@cache
+def _method_definition() -> _MethodDefinition:
+    return _MethodDefinition(b"region", _compiled("trampoline", 0, 0)(), METH_FASTCALL, None)
+
+
+def _kind(slot: Array | Scalar) -> int:
+    if isinstance(slot, Array):
+        return slot.rank
+    return {"b": BOOL, "i": SIGNED, "u": UNSIGNED, "f": FLOAT}[slot.dtype.kind]
+
+
+def _output_words(type_: Array | Scalar) -> list[int]:
+    if not isinstance(type_, Array):
+        return [_kind(type_), *[0] * (OUTPUT_WORDS - 1)]
+    slot = pairs_type(type_) if has_parts(type_) else type_
+    dtype = np.dtype(type_.dtype.type)  # NumPy keeps this one object alive
+    return [slot.rank, id(dtype), slot.dtype.itemsize, type_.in_c_order, has_parts(type_)]
+
+
+class _Address(int):
+    """The address of a plan, which keeps alive all that the plan points to."""
+
+    held: object
+
+
+class Plan:
+    def __init__(self, region: Node, program: RegionProgram, code: int, template: Any) -> None:
+        fallback = region.attrs["fallback"]
+        slots, outputs = (crossing_slots(value.type for value in side) for side in (fallback.inputs, fallback.outputs))
+        paired = (slot for pair in pairs_kept_apart(region) for slot in pair)
+        tables: list[Sequence[int]] = [
+            [_kind(slot) for slot in slots],
+            [word for slot in outputs for word in _output_words(slot)],
+            [
+                word
+                for node, loop in program.allocations
+                for word in (id(np.dtype(dtype_of(node.output).type)), "zeroed" in node.attrs, is_on_gpu(region), loop)
+            ],
+            program.buffers,
+            [word for slot in paired for word in (slot, slots[slot].dtype.itemsize)],
+        ]
+        self._box, self._release = _compiled("box", 3, 3), _compiled("release", 2, 0)
+        bodies = _compiled("enter", 2, 1), self._box, _compiled("box_outputs", 2, 0), self._release
+        addresses = [array_functions(), code, ctypes.addressof(template), id(False), id(True)]
+        counts = [0, 0, 0, 0, program.size, program.exchange, len(outputs), len(program.buffers), len(tables[-1])]
+        starts = np.cumsum([PAIRS + 1, *map(len, tables[:-1])]).tolist()
+        header = [*(body.address for body in bodies), *addresses, *counts, *starts]
+        self.words = np.array([*header, *(word for table in tables for word in table)], np.int64)
+        self.address = _Address(self.words.ctypes.data)
+        self.address.held = self.words, template
+        template[PLAN], template[ALLOCATOR] = self.address, _compiled("allocate", 1, 4).address
+        template[FLAG_READER] = float_flags_function()
+        self.enter: Callable[..., Any] = _new_function(ctypes.addressof(_method_definition()), self.address, None)
+        self._outputs: dict[int, tuple[Array, Any]] = {}
+
+    @property
+    def entries(self) -> int:
+        """How often the region's machine code has been entered."""
+        return int(self.words[ENTRIES])
+
+    def box(self, type_: Array, words: int, base: Any, data: int, origin: int) -> Any:
+        if id(type_) not in self._outputs:
+            self._outputs[id(type_)] = type_, (ctypes.c_int64 * OUTPUT_WORDS)(*_output_words(type_))
+        made = self._box(self.address, ctypes.addressof(self._outputs[id(type_)][1]), words, id(base), data, origin)
+        try:
+            return object_at(made)
+        finally:
+            _decref(made)
+
+    def release(self, frame: int) -> None:
+        self._release(self.address, frame)
+
+
+def object_at(address: int) -> Any:
+    return ctypes.cast(address, ctypes.py_object).value

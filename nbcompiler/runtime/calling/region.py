@@ -1,0 +1,207 @@
+"""A region's machine code, and the calls of it that need Python: for objects, variables, random streams or an exit."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from nbcompiler.backends import cpu
+from nbcompiler.backends.calling_convention import ALL_FLAGS, COLLECT, ERROR, LAUNCHER, NEW_CHUNK, POOL, STATUS
+from nbcompiler.backends.text import source_of
+from nbcompiler.ir.graph import Graph, Node
+from nbcompiler.ir.types import Array, Ref, Scalar, Type, leaves
+from nbcompiler.ops.deoptimise import counted_loops, resume_points, saved_values
+from nbcompiler.ops.heap import words_in
+from nbcompiler.ops.marshal import Layouts, Marshal, references
+from nbcompiler.ops.slots import crossing_slots, rebuild
+from nbcompiler.ops.variables import Variable
+from nbcompiler.runtime.calling.heap import Heap
+from nbcompiler.runtime.calling.numpy_api import routine_of
+from nbcompiler.runtime.calling.plan import Plan
+from nbcompiler.runtime.calling.streams import Streams
+from nbcompiler.runtime.jit.loader import machine_code
+from nbcompiler.runtime.threads.pool import pool
+from nbcompiler.runtime.tracebacks import raised_at
+
+_restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
+
+
+def has_objects(types: Sequence[Type]) -> bool:
+    return any(isinstance(leaf, Ref) for type_ in types for leaf in leaves(type_))
+
+
+class _Reader:
+    """Reads the slots of some values from a place in the frame, where a node has put its inputs."""
+
+    def __init__(self, types: Sequence[Type], writer: Node, word: int) -> None:
+        self.types, self.places = types, list[tuple[int, Type, bool]]()
+        for slot, value in zip(crossing_slots(types), writer.inputs, strict=True):
+            is_in_cell = isinstance(slot, Scalar) and isinstance(value.type, Array)  # a GPU keeps a scalar so
+            self.places.append((word, value.type if is_in_cell else slot, is_in_cell))
+            word += words_in(value.type)
+
+    def slots(self, heap: Heap) -> list[Any]:
+        held = ((heap.read(heap.address + word, slot)[0], is_in_cell) for word, slot, is_in_cell in self.places)
+        return [item[()] if is_in_cell and item is not None else item for item, is_in_cell in held]
+
+    def values(self, heap: Heap, objects: Marshal) -> list[Any]:
+        slots = iter(self.slots(heap))
+        return [rebuild(type_, slots, objects) for type_ in self.types]
+
+    def references(self, heap: Heap) -> list[tuple[Ref, int]]:
+        slots = iter(self.slots(heap))
+        return [found for type_ in self.types for found in references(type_, slots)]
+
+
+class NativeRegion:
+    generate = staticmethod(cpu.generate_region)
+
+    def __init__(self, region: Node) -> None:
+        graph, self.program = region.subgraph, self.generate(region)
+        self.fallback: Graph = region.attrs["fallback"]
+        self.code = machine_code(source_of(self.program.lines), ("int64*",))
+        self.kernels = {
+            word: machine_code(source_of(kernel.lines), kernel.parameters, kernel.is_disjoint)
+            for word, kernel in self.program.kernels.items()
+        }
+        self.template = (ctypes.c_int64 * self.program.size)()
+        if self.kernels:
+            self.template[LAUNCHER], self.template[POOL] = pool().launcher.address, ctypes.addressof(pool().words)
+        for word, kernel in self.kernels.items():
+            self.template[word] = kernel.address
+        for word, node in self.program.routines.items():
+            self.template[word], self.template[word + 1] = routine_of(node)
+        self.plan = Plan(region, self.program, self.code.address, self.template)
+
+        self.layouts = Layouts(list(self.fallback.walk()))
+        self.needs_heap = needs_heap(region)
+        self.uses_global_stream = any(node.inputs[0].is_constant for node in graph.find("random::draw"))
+        self.points = list(resume_points(self.fallback.block))
+        outputs = [value.type for value in self.fallback.outputs]
+        self._readers = {0: _Reader(outputs, graph.block.end, self.program.exchange)}
+        self.publications: dict[int, tuple[Variable, _Reader]] = {}
+        for word, node in self.program.publications.items():
+            site = self.points[node.attrs["point"]]
+            self.publications[word] = site.attrs["variable"], _Reader([site.inputs[0].type], node, word)
+
+    def reader(self, status: int) -> _Reader:
+        """For the outputs; or for a checkpoint's values, and then how many items each of its loops has taken."""
+        if status not in self._readers:
+            checkpoint = self.program.checkpoints[status - 1]
+            types = [value.type for value in saved_values(self.fallback, checkpoint)]
+            types += [Scalar(int) for _ in counted_loops(self.points[checkpoint.attrs["resume"]])]
+            self._readers[status] = _Reader(types, checkpoint, self.program.exchange)
+        return self._readers[status]
+
+    def new_heap(self, frame: Any) -> Heap:
+        return Heap(self.program, self.plan, frame)
+
+    def before_running(self, heap: Heap, slots: Sequence[Any]) -> None:
+        """The objects have been copied in."""
+
+    def serve(self, call: NativeCall, request: int, word: int, count: int) -> Any:
+        """Answer a request of native code."""
+        if request >= 0:
+            return call.heap.allocate(request, word, count)
+        if request == NEW_CHUNK:
+            return call.heap.add_chunk(count)
+        return call.collect(count) if request == COLLECT else call.synchronise()
+
+
+def needs_heap(region: Node) -> bool:
+    """Whether every call of a region needs Python's help."""
+    fallback: Graph = region.attrs["fallback"]
+    kinds = {node.kind for node in region.subgraph.walk()}
+    if any(kind.startswith("heap::") for kind in kinds) or kinds & {"prim::Publish", "random::draw"}:
+        return True
+    return has_objects([value.type for value in (*fallback.inputs, *fallback.outputs)])
+
+
+class NativeCall:
+    """One call of a region. It must be closed, since its frame owns the buffers."""
+
+    def __init__(self, native: NativeRegion, frame: bytes | None = None, slots: Sequence[Any] = ()) -> None:
+        """With a frame and slots, it takes over a call that has run without Python."""
+        self.native = native
+        self.frame = type(native.template).from_buffer_copy(frame or native.template)
+        self.heap = native.new_heap(self.frame)
+        self.heap.given.update((id(slot), slot) for slot in slots)
+        self.objects = Marshal(self.heap, native.layouts)
+        self.streams: Streams | None = None
+        self.is_stale: Callable[[], bool] = bool
+        self.has_shown_writes = False
+
+    def run(self, slots: Sequence[Any], before: Callable[[], object] = bool) -> bool:
+        """Gives False, having run nothing, if arrays overlap that must not. `before` runs with the streams locked."""
+        native = self.native
+        self.heap.given.update((id(slot), slot) for slot in slots)
+        native.before_running(self.heap, slots)
+        if native.program.streams:
+            global_word = self.heap.address + native.program.streams if native.uses_global_stream else None
+            self.streams = Streams(self.objects, global_word)
+        try:
+            if self.streams:
+                self.streams.take()
+            before()
+            has_run: bool = native.plan.enter(partial(native.serve, self), 8 * self.heap.address, *slots)
+        except BaseException:  # a signal that came after the last poll is raised right here
+            self.write_back()
+            raise
+        finally:
+            if self.streams:
+                self.streams.give_back()
+        return has_run
+
+    @property
+    def status(self) -> int:
+        return int(self.frame[STATUS])
+
+    @property
+    def float_flags(self) -> int:
+        return int(self.frame[ALL_FLAGS])
+
+    def write_back(self, is_final: bool = True) -> None:
+        self.objects.write_back(is_final)
+        for word in self.native.program.latest:
+            if self.frame[word]:
+                variable, reader = self.native.publications[self.frame[word]]
+                if is_final or not has_objects(reader.types):
+                    variable.set(*reader.values(self.heap, self.objects))
+                    self.frame[word] = 0
+
+    def synchronise(self) -> bool:
+        """Show other threads what has been written, and take in what they have. Gives whether the region must leave."""
+        self.has_shown_writes = True
+        if self.streams:
+            self.streams.share()
+        self.write_back(is_final=False)
+        return not self.objects.refresh() or self.is_stale()
+
+    def collect(self, checkpoint: int) -> None:
+        heap, marked = self.heap, set[int]()
+        latest = (self.native.publications[self.frame[word]] for word in self.native.program.latest if self.frame[word])
+        heap.marked = marked
+        try:
+            readers = self.native.reader(checkpoint), *(reader for _, reader in latest)
+            blocks = self.objects.reachable([root for reader in readers for root in reader.references(heap)])
+        finally:
+            heap.marked = None
+        heap.sweep(blocks, marked)
+
+    def results(self) -> list[Any]:
+        """The outputs, or the values of the checkpoint. If the region ended in an exception, that is raised."""
+        if self.status < 0:
+            raise raised_at(self._error(), self.native.program.failures[-self.status - 1].source)
+        return self.native.reader(self.status).values(self.heap, self.objects)
+
+    def _error(self) -> BaseException:
+        try:
+            _restore_error(*self.frame[ERROR : ERROR + 3])
+        except BaseException as error:
+            return error.with_traceback(None)
+        return MemoryError("there is no memory for a kernel's scratch space")
+
+    def close(self) -> None:
+        self.heap.close()

@@ -1,0 +1,58 @@
+"""The intrinsics that draw from NumPy's random streams. Each takes the address of a `bitgen_t`."""
+
+from __future__ import annotations
+
+from numba.core import cgutils, types
+
+from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, Site, defines
+
+STATE, NEXT_DOUBLE = 0, 3
+"""Fields of `bitgen_t`, in words."""
+
+
+@defines(lambda arguments: arguments[3].instance_type)
+def draw(site: Site, routine: LLVM, bitgen: LLVM, parameters: LLVM, type_: LLVM) -> LLVM:
+    arguments = [value for value, _ in site.unpack(2, parameters)]
+    return site.call_address(routine, site.context.get_value_type(site.result), bitgen, *arguments)
+
+
+def _uniform(site: Site, bitgen: LLVM) -> LLVM:
+    fields = site.b.inttoptr(bitgen, I64.as_pointer())
+    function, state = (site.b.load(site.word(fields, field)) for field in (NEXT_DOUBLE, STATE))
+    return site.call_address(function, DOUBLE, state)
+
+
+@defines(types.float64)
+def legacy_standard_exponential(site: Site, spare: LLVM, bitgen: LLVM) -> LLVM:
+    return site.b.fneg(site.builtin("log", site.b.fsub(DOUBLE(1), _uniform(site, bitgen))))
+
+
+def _point_in_disc(site: Site, bitgen: LLVM) -> tuple[LLVM, LLVM, LLVM]:
+    """Two coordinates and the square of the radius, which is neither 0 nor 1."""
+    b = site.b
+    again, found = b.append_basic_block("again"), b.append_basic_block("found")
+    b.branch(again)
+    b.position_at_end(again)
+    x, y = (b.fsub(b.fmul(DOUBLE(2), _uniform(site, bitgen)), DOUBLE(1)) for _ in range(2))
+    square = b.fadd(b.fmul(x, x), b.fmul(y, y))
+    b.cbranch(b.and_(b.fcmp_ordered("<", square, DOUBLE(1)), b.fcmp_ordered("!=", square, DOUBLE(0))), found, again)
+    b.position_at_end(found)
+    return x, y, square
+
+
+@defines(types.float64)
+def legacy_gauss(site: Site, spare: LLVM, bitgen: LLVM) -> LLVM:
+    """Marsaglia's polar method, which makes two normal numbers. One waits where NumPy's next call will look for it."""
+    b, result = site.b, cgutils.alloca_once(site.b, DOUBLE)
+    has_spare, kept = b.inttoptr(spare, I32.as_pointer()), site.word(b.inttoptr(spare, DOUBLE.as_pointer()), 1)
+    with b.if_else(had_spare := b.icmp_signed("!=", b.load(has_spare), I32(0))) as (waiting, fresh):
+        with waiting:
+            b.store(b.load(kept), result)
+            b.store(DOUBLE(0), kept)
+        with fresh:
+            x, y, square = _point_in_disc(site, bitgen)
+            stretch = site.builtin("sqrt", b.fdiv(b.fmul(DOUBLE(-2), site.builtin("log", square)), square))
+            b.store(b.fmul(stretch, x), kept)
+            b.store(b.fmul(stretch, y), result)
+    b.store(b.zext(b.not_(had_spare), I32), has_spare)
+    return b.load(result)

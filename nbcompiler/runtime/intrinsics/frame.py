@@ -1,0 +1,459 @@
+"""The intrinsics through which native code reaches its frame, its memory, Python and NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from nbcompiler.backends.calling_convention import (
+    ALL_FLAGS,
+    ALLOCATOR,
+    BUFFER_WORDS,
+    CAPACITY,
+    CHECK_FAILED,
+    COLLECT,
+    ERROR,
+    FLAG_READER,
+    FREE_END,
+    HEAP,
+    IS_STALE,
+    NEW_CHUNK,
+    NEW_FLAGS,
+    NEXT_FREE,
+    RAISED,
+    STOPPED,
+    SYNCHRONISE,
+    WANTS_COLLECTING,
+    WORK,
+)
+from nbcompiler.ops.builder import SMALL
+from nbcompiler.passes.regions.float_errors import OVERFLOW
+from nbcompiler.runtime.calling.numpy_api import ARRAY_DATA, ARRAY_SIZES, ARRAY_STRIDES
+from nbcompiler.runtime.intrinsics.kit import BYTES, DOUBLE, I32, I64, LLVM, VOID, Site, defines, first
+
+WORK_BETWEEN_POLLS = 1 << 25
+"""In the units of `analysis.costs`: some tens of milliseconds."""
+
+
+def _pointer_to(position: int) -> Any:
+    return lambda arguments: types.CPointer(arguments[position].instance_type)
+
+
+def _as_result(site: Site, address: LLVM) -> LLVM:
+    return site.b.inttoptr(address, site.context.get_value_type(site.result))
+
+
+def _item_size(site: Site) -> LLVM:
+    return I64(site.result.dtype.bitwidth // 8)
+
+
+def to_word(b: LLVM, value: LLVM, type_: Any) -> LLVM:
+    """A float travels as the bits of a double."""
+    if isinstance(type_, types.CPointer):
+        return b.ptrtoint(value, I64)
+    if isinstance(type_, types.Float):
+        return b.bitcast(b.fpext(value, DOUBLE), I64)
+    return b.sext(value, I64) if getattr(type_, "signed", False) else b.zext(value, I64)
+
+
+def from_word(b: LLVM, word: LLVM, type_: LLVM) -> LLVM:
+    if isinstance(type_, ir.PointerType):
+        return b.inttoptr(word, type_)
+    return b.trunc(word, type_) if isinstance(type_, ir.IntType) else b.fptrunc(b.bitcast(word, DOUBLE), type_)
+
+
+def write_words(site: Site, frame: LLVM, start: LLVM, values: list[tuple[LLVM, Any]]) -> None:
+    for offset, (value, type_) in enumerate(values):
+        site.b.store(to_word(site.b, value, type_), site.word(frame, site.b.add(start, I64(offset))))
+
+
+@defines()
+def put(site: Site, frame: LLVM, start: LLVM, values: LLVM) -> None:
+    write_words(site, frame, start, site.unpack(2, values))
+
+
+@defines(lambda arguments: arguments[2].instance_type)
+def take(site: Site, frame: LLVM, index: LLVM, type_: LLVM) -> LLVM:
+    return from_word(site.b, site.b.load(site.word(frame, index)), site.context.get_value_type(site.result))
+
+
+@defines()
+def leave_unless(site: Site, holds: LLVM, status: LLVM, frame: LLVM, start: LLVM, values: LLVM) -> None:
+    with site.b.if_then(site.b.not_(holds), likely=False):
+        write_words(site, frame, start, site.unpack(4, values))
+        _report_signals(site, frame)
+        site.leave(status)
+
+
+@defines(first)
+def rarely_negative(site: Site, index: LLVM, size: LLVM) -> LLVM:
+    """An index counted from the end if it is negative. One that is in range passes this and its check in one test."""
+    b = site.b
+    result = cgutils.alloca_once_value(b, index)
+    with b.if_then(b.icmp_unsigned(">=", index, size), likely=False):
+        b.store(b.select(b.icmp_signed("<", index, I64(0)), b.add(index, size), index), result)
+    return b.load(result)
+
+
+@defines(_pointer_to(1))
+def pointer(site: Site, address: LLVM, element: LLVM) -> LLVM:
+    return _as_result(site, address)
+
+
+@defines(types.int64)
+def address(site: Site, data: LLVM) -> LLVM:
+    return site.b.ptrtoint(data, I64)
+
+
+@defines(first)
+def advance(site: Site, data: LLVM, count: LLVM) -> LLVM:
+    return site.b.gep(data, [count])
+
+
+def _field(site: Site, address: LLVM, index: LLVM | int) -> LLVM:
+    return site.b.load(site.word(site.b.inttoptr(address, I64.as_pointer()), index))
+
+
+@defines(_pointer_to(1))
+def array_data(site: Site, array: LLVM, element: LLVM) -> LLVM:
+    return _as_result(site, _field(site, array, ARRAY_DATA))
+
+
+@defines(types.int64)
+def array_size(site: Site, array: LLVM, axis: LLVM) -> LLVM:
+    return _field(site, _field(site, array, ARRAY_SIZES), axis)
+
+
+@defines(types.int64)
+def array_stride(site: Site, array: LLVM, axis: LLVM, data: LLVM) -> LLVM:
+    return site.b.sdiv(_field(site, _field(site, array, ARRAY_STRIDES), axis), I64(site.types[2].dtype.bitwidth // 8))
+
+
+def _take_float_flags(site: Site, frame: LLVM) -> LLVM:
+    return site.b.zext(site.call_address(site.b.load(site.word(frame, FLAG_READER)), I32), I64)
+
+
+def _collect_float_flags(site: Site, frame: LLVM) -> None:
+    flags = _take_float_flags(site, frame)
+    with site.b.if_then(site.b.icmp_unsigned("!=", flags, I64(0)), likely=False):
+        site.b.atomic_rmw("or", site.word(frame, NEW_FLAGS), flags, "monotonic")
+
+
+@defines(types.int64)
+def take_float_flags(site: Site, frame: LLVM) -> LLVM:
+    """Read and clear this thread's floating-point flags."""
+    return _take_float_flags(site, frame)
+
+
+@defines(types.boolean)
+def has_overflowed(site: Site, frame: LLVM, total: LLVM) -> LLVM:
+    """Whether a sum is not finite, and an overflow may be why."""
+    b = site.b
+    found = cgutils.alloca_once_value(b, I64(0))
+    bits = b.shl(b.bitcast(total, I64), I64(1))  # a comparison of floats could itself raise a flag
+    with b.if_then(b.icmp_unsigned(">=", bits, I64(0x7FF << 53)), likely=False):
+        _collect_float_flags(site, frame)
+        b.store(b.and_(b.load(site.word(frame, NEW_FLAGS)), I64(OVERFLOW)), found)
+    return b.icmp_unsigned("!=", b.load(found), I64(0))
+
+
+@defines()
+def collect_float_flags(site: Site, frame: LLVM) -> None:
+    """Move this thread's floating-point flags into the frame."""
+    _collect_float_flags(site, frame)
+
+
+@defines()
+def note_float_flags(site: Site, frame: LLVM, shift: LLVM) -> None:
+    """Credit the flags that have been raised since the last note to four bits of the frame's word of all flags."""
+    b, new, noted = site.b, site.word(frame, NEW_FLAGS), site.word(frame, ALL_FLAGS)
+    b.store(b.or_(b.load(noted), b.shl(b.or_(_take_float_flags(site, frame), b.load(new)), shift)), noted)
+    b.store(I64(0), new)
+
+
+def _register(site: Site, name: str) -> LLVM:
+    """A word that starts at 0, for the whole function. LLVM keeps it in a register."""
+    function = site.b.function
+    if not hasattr(function, name):
+        with site.b.goto_entry_block():
+            setattr(function, name, site.b.alloca(I64))
+            site.b.store(I64(0), getattr(function, name))
+    return getattr(function, name)
+
+
+@defines()
+def signal(site: Site, holds: LLVM, bit: LLVM) -> None:
+    """Raise a flag in software, with no branch, so that the loop around it can still be vectorised."""
+    b, raised = site.b, _register(site, "signals")
+    b.store(b.or_(b.load(raised), b.select(holds, bit, I64(0))), raised)
+
+
+def _report_signals(site: Site, frame: LLVM) -> None:
+    raised = site.b.load(_register(site, "signals"))
+    with site.b.if_then(site.b.icmp_unsigned("!=", raised, I64(0)), likely=False):
+        site.b.atomic_rmw("or", site.word(frame, ALL_FLAGS), raised, "monotonic")
+
+
+@defines()
+def report_signals(site: Site, frame: LLVM) -> None:
+    _report_signals(site, frame)
+
+
+@defines()
+def report_work(site: Site, frame: LLVM) -> None:
+    """Say how much has been counted since the last poll."""
+    site.b.store(site.b.add(site.b.load(work := site.word(frame, WORK)), site.b.load(_register(site, "work"))), work)
+
+
+@contextmanager
+def _with_gil(site: Site) -> Iterator[None]:
+    state = site.call("PyGILState_Ensure", I32)
+    yield
+    site.call("PyGILState_Release", VOID, state)
+
+
+@contextmanager
+def _in_python(site: Site, frame: LLVM) -> Iterator[None]:
+    """Python code may clear the floating-point flags, and may raise some of its own."""
+    _collect_float_flags(site, frame)
+    with _with_gil(site):
+        yield
+    _take_float_flags(site, frame)
+
+
+def _keep_error(site: Site, frame: LLVM) -> None:
+    """Move Python's pending exception into the frame, from where the caller raises it."""
+    site.call("PyErr_Fetch", VOID, *(site.word(frame, ERROR + part) for part in range(3)))
+
+
+def _stop_all(site: Site, frame: LLVM, reason: int) -> None:
+    site.b.atomic_rmw("max", site.word(frame, STOPPED), I64(reason), "seq_cst")
+
+
+@contextmanager
+def _now_and_then(site: Site, frame: LLVM, work: LLVM) -> Iterator[None]:
+    """Count work, and when there has been enough, let Python handle signals. It does so only on its main thread."""
+    b, counted = site.b, _register(site, "work")
+    done = b.add(b.load(counted), site.builtin("smax", work, I64(0)))
+    b.store(done, counted)
+    with b.if_then(b.icmp_unsigned(">", done, I64(WORK_BETWEEN_POLLS)), likely=False):
+        b.store(I64(0), counted)
+        b.store(I64(WORK_BETWEEN_POLLS), site.word(frame, WORK))
+        with _in_python(site, frame), b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
+            _keep_error(site, frame)
+            _stop_all(site, frame, RAISED)
+        yield
+
+
+@defines()
+def note_work(site: Site, frame: LLVM, work: LLVM) -> None:
+    with _now_and_then(site, frame, work):
+        pass
+
+
+@defines()
+def tick(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
+    """Note work, and now and then leave if this call has been stopped, here or on another thread."""
+    with _now_and_then(site, frame, work):
+        _leave_if_stopped(site, frame, status)
+
+
+@defines()
+def tick_and_synchronise(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
+    """As `tick`, and also exchange writes with other threads and signal handlers, if the call has a heap for that."""
+    b = site.b
+    with _now_and_then(site, frame, work):
+        _leave_if_stopped(site, frame, status)
+        with b.if_then(b.icmp_unsigned("!=", b.load(site.word(frame, HEAP)), I64(0))):
+            is_stale = _ask_heap(site, frame, status, I64(SYNCHRONISE), I64(0), I64(0))
+            b.store(b.zext(is_stale, I64), site.word(frame, IS_STALE))
+
+
+def _leave_if_stopped(site: Site, frame: LLVM, status: LLVM) -> None:
+    stopped = site.b.load_atomic(site.word(frame, STOPPED), "seq_cst", 8)
+    with site.b.if_then(site.b.icmp_signed("!=", stopped, I64(0))):
+        site.leave(status)
+
+
+@defines()
+def require(site: Site, holds: LLVM, frame: LLVM) -> None:
+    with site.b.if_then(site.b.not_(holds), likely=False):
+        _stop_all(site, frame, CHECK_FAILED)
+        site.leave(I64(0))
+
+
+@defines(types.int64)
+def free_buffer(site: Site, start: LLVM, owners: LLVM) -> LLVM:
+    """The first buffer from `start` on that is none of `owners`."""
+    held, buffer = site.unpack(1, owners), start
+    for owner, _ in held * len(held):
+        buffer = site.b.select(site.b.icmp_signed("==", owner, buffer), site.b.add(buffer, I64(BUFFER_WORDS)), buffer)
+    return buffer
+
+
+def _call_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
+    signature = ir.FunctionType(I64, [I64, BYTES], True)
+    call = cgutils.get_or_insert_function(site.b.module, signature, "PyObject_CallFunction")
+    heap, formats = site.b.load(site.word(frame, HEAP)), site.context.insert_const_string(site.b.module, "LLL")
+    return site.b.call(call, [heap, formats, *request])
+
+
+def _ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM) -> LLVM:
+    """Call the Python half of the heap with three integers, and give the truth of its answer. If it raises, leave."""
+    b, truth = site.b, cgutils.alloca_once(site.b, I32)
+    with _in_python(site, frame):
+        answer = _call_heap(site, frame, *request)
+        with b.if_else(failed := b.icmp_unsigned("==", answer, I64(0))) as (refused, given):
+            with refused:
+                _keep_error(site, frame)
+            with given:
+                b.store(site.call("PyObject_IsTrue", I32, answer), truth)
+                site.call("Py_DecRef", VOID, answer)
+    with b.if_then(failed):
+        site.leave(status)
+    return b.icmp_signed("!=", b.load(truth), I32(0))
+
+
+@defines(types.int64)
+def ask_for_array(site: Site, frame: LLVM, number: LLVM, buffer: LLVM, count: LLVM) -> LLVM:
+    """With the GIL held, have the Python half of the heap make what holds a buffer's memory."""
+    return _call_heap(site, frame, number, buffer, count)
+
+
+@defines()
+def ask(site: Site, frame: LLVM, request: LLVM, status: LLVM) -> None:
+    _ask_heap(site, frame, status, request, I64(0), I64(0))
+
+
+@defines(types.int64)
+def bits(site: Site, x: LLVM) -> LLVM:
+    """A float as a kernel on a GPU takes it."""
+    return site.b.zext(site.b.bitcast(x, ir.IntType(site.types[0].bitwidth)), I64)
+
+
+def _heap_words(site: Site, address: LLVM) -> LLVM:
+    return site.b.inttoptr(site.b.shl(address, I64(3)), I64.as_pointer())
+
+
+@defines(types.int64)
+def new_block(site: Site, frame: LLVM, words: LLVM, status: LLVM) -> LLVM:
+    b, next_free = site.b, site.word(frame, NEXT_FREE)
+    with b.if_then(
+        b.icmp_unsigned(">=", b.add(b.load(next_free), words), b.load(site.word(frame, FREE_END))), likely=False
+    ):
+        _ask_heap(site, frame, status, I64(NEW_CHUNK), I64(0), words)
+    block = b.load(next_free)
+    b.store(b.add(block, words), next_free)
+    return block
+
+
+@defines(lambda arguments: arguments[1].instance_type)
+def get(site: Site, address: LLVM, type_: LLVM) -> LLVM:
+    return from_word(site.b, site.b.load(_heap_words(site, address)), site.context.get_value_type(site.result))
+
+
+@defines()
+def set_words(site: Site, address: LLVM, values: LLVM) -> None:
+    write_words(site, _heap_words(site, address), I64(0), site.unpack(1, values))
+
+
+@defines()
+def move_words(site: Site, target: LLVM, source: LLVM, count: LLVM) -> None:
+    cgutils.raw_memmove(site.b, _heap_words(site, target), _heap_words(site, source), count, 8)
+
+
+@defines()
+def collect(site: Site, status: LLVM, checkpoint: LLVM, frame: LLVM, start: LLVM, values: LLVM) -> None:
+    with site.b.if_then(
+        site.b.icmp_signed("!=", site.b.load(site.word(frame, WANTS_COLLECTING)), I64(0)), likely=False
+    ):
+        write_words(site, frame, start, site.unpack(4, values))
+        _ask_heap(site, frame, status, I64(COLLECT), I64(0), checkpoint)
+
+
+@defines(_pointer_to(4))
+def allocate_kept(site: Site, frame: LLVM, number: LLVM, word: LLVM, count: LLVM, element: LLVM, status: LLVM) -> LLVM:
+    _ask_heap(site, frame, status, number, word, count)
+    return _as_result(site, site.b.load(site.word(frame, word)))
+
+
+def _register_allocator(name: str, zeroed: bool) -> None:
+    @defines(_pointer_to(4), name)
+    def allocate(
+        site: Site,
+        frame: LLVM,
+        number: LLVM,
+        buffer: LLVM,
+        count: LLVM,
+        element: LLVM,
+        status: LLVM,
+        exchange: LLVM,
+        live: LLVM,
+    ) -> LLVM:
+        """Use a buffer again if it is large enough, and otherwise have `entry.allocate` replace it."""
+        b, owners = site.b, site.unpack(7, live)
+        data, capacity = site.word(frame, buffer), site.word(frame, b.add(buffer, I64(CAPACITY)))
+        with b.if_else(b.icmp_unsigned("<", count, b.load(capacity)), likely=True) as (reused, replaced):
+            with reused:
+                if zeroed:
+                    cgutils.memset(b, b.inttoptr(b.load(data), BYTES), b.mul(count, _item_size(site)), 0)
+            with replaced:
+                write_words(site, frame, exchange, owners)
+                with _with_gil(site):
+                    allocator = b.load(site.word(frame, ALLOCATOR))
+                    array = site.call_numba(allocator, frame, number, buffer, count, I64(len(owners)))
+                    with b.if_then(failed := b.icmp_unsigned("==", array, I64(0))):
+                        _keep_error(site, frame)
+                with b.if_then(failed):
+                    site.leave(status)
+        return _as_result(site, b.load(data))
+
+
+_register_allocator("allocate", zeroed=False)
+_register_allocator("allocate_zeros", zeroed=True)
+
+
+@defines(_pointer_to(0))
+def on_stack(site: Site, element: LLVM) -> LLVM:
+    return cgutils.alloca_once(site.b, site.context.get_value_type(site.result.dtype), SMALL)
+
+
+@defines(_pointer_to(2))
+def scratch(site: Site, frame: LLVM, count: LLVM, element: LLVM) -> LLVM:
+    size = site.b.mul(site.builtin("umin", count, I64(2**59)), _item_size(site))
+    memory = site.call("malloc", BYTES, site.b.add(size, I64(1)))
+    with site.b.if_then(cgutils.is_null(site.b, memory), likely=False):
+        _stop_all(site, frame, RAISED)
+        site.leave(I64(0))
+    return site.b.bitcast(memory, site.context.get_value_type(site.result))
+
+
+@defines()
+def release(site: Site, memory: LLVM) -> None:
+    site.call("free", VOID, site.b.bitcast(memory, BYTES))
+
+
+@defines()
+def gufunc(site: Site, frame: LLVM, word: LLVM, arrays: LLVM, sizes: LLVM, strides: LLVM) -> None:
+    """Call the inner loop of one of NumPy's gufuncs for one turn. Its address and its data are in the frame."""
+    b = site.b
+
+    def listed(values: list[LLVM]) -> LLVM:
+        return cgutils.alloca_once_value(b, cgutils.pack_array(b, values))
+
+    item_size = I64(site.types[2].dtype.dtype.bitwidth // 8)
+    addresses = [b.ptrtoint(data, I64) for data, _ in site.unpack(2, arrays)]
+    counts = [I64(1), *(size for size, _ in site.unpack(3, sizes))]
+    steps = [*[I64(0)] * len(addresses), *(b.mul(stride, item_size) for stride, _ in site.unpack(4, strides))]
+    loop, data = (b.load(site.word(frame, b.add(word, I64(offset)))) for offset in (0, 1))
+    site.call_address(loop, VOID, listed(addresses), listed(counts), listed(steps), data)
+
+
+@defines()
+def sort(site: Site, routine: LLVM, vectors: LLVM, length: LLVM) -> None:
+    """Call a dtype's `sort` or `argsort`. For numbers, these need neither the array object nor the GIL."""
+    site.call_address(routine, I32, *(data for data, _ in site.unpack(1, vectors)), length, BYTES(None))

@@ -1,0 +1,1 @@
+"""From source to machine code, through Numba and a disk cache."""

@@ -1,0 +1,66 @@
+"""Machine code for a piece of source: from memory, from the disk cache, or else from Numba."""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import binding
+
+from nbcompiler.runtime.jit import cache
+from nbcompiler.runtime.jit.shielded import shielded
+
+if TYPE_CHECKING:
+    from nbcompiler.runtime.jit.compiler import Compiled
+
+_engines: list[Any] = []
+"""Loaded code is never unloaded: another thread may be running it."""
+
+
+class MachineCode:
+    """A function that gives an int64. It is called in Numba's convention, without the GIL.
+
+    `source` is the text of one function, or the name of one in the runtime, as in `workers.spread`. A parameter is the
+    name of a dtype, with `*` after it for a pointer.
+    """
+
+    def __init__(self, source: str, parameters: tuple[str, ...], is_disjoint: bool) -> None:
+        self._request = source, parameters, is_disjoint
+        self.address = shielded(self._obtain)
+
+    def _obtain(self) -> int:
+        if entry := cache.read(repr(self._request)):
+            symbol, _, machine_code = entry.partition(b"\0")
+            return _load(symbol.decode(), machine_code)
+        cache.write(repr(self._request), self._compiled.symbol.encode() + b"\0" + self._compiled.object_file)
+        return self._compiled.address
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        from nbcompiler.runtime.jit.compiler import compile_function  # Numba is slow to import, and only this needs it
+
+        return compile_function(*self._request)
+
+    @property
+    def llvm(self) -> str:
+        return shielded(lambda: str(self._compiled.library.get_llvm_str()))
+
+    @property
+    def assembly(self) -> str:
+        return shielded(lambda: str(self._compiled.library.get_asm_str()))
+
+
+def _load(symbol: str, object_file: bytes) -> int:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_default_triple().create_target_machine(jit=True)
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+    engine.add_object_file(binding.ObjectFileRef.from_data(object_file))
+    engine.finalize_object()
+    _engines.append(engine)
+    return int(engine.get_function_address(symbol))
+
+
+@lru_cache(maxsize=4096)
+def machine_code(source: str, parameters: tuple[str, ...], is_disjoint: bool = False) -> MachineCode:
+    return MachineCode(source, parameters, is_disjoint)

@@ -1,0 +1,41 @@
+"""The threads that share kernels, and the words through which they agree. `threads.py` has the code that they run."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from functools import cache
+
+from nbcompiler.runtime.jit.loader import machine_code
+from nbcompiler.tasks.threads import CORES_TAKEN, thread_count
+
+# The pool's words. Those that different threads write are a cache line apart.
+LINE = 16
+THREADS, FRAME, KERNEL, CHUNK, ARGUMENTS, OPEN, EPOCH, SHARERS, TAKEN = range(9)
+BUSY, ACTIVE, SHARES = LINE, 2 * LINE, 3 * LINE
+NEXT, END, ASLEEP, LOCK = range(4)  # within a thread's share
+
+
+class Pool:
+    def __init__(self) -> None:
+        count = thread_count()
+        self.words = (ctypes.c_int64 * (SHARES + count * LINE))(count)
+        self.words[TAKEN] = ctypes.addressof(CORES_TAKEN)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # its threads outlive the interpreter's shutdown
+        self.launcher = machine_code("workers.spread", ("int64*", *["int64"] * 5))
+        new_lock = ctypes.PYFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))
+        entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3, ctypes.c_int64)
+        for thread in range(1, count):
+            serve = entry(machine_code("workers.serve", ("int64*", "int64")).address)
+            self.words[SHARES + thread * LINE + LOCK] = lock = new_lock()
+            ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
+            arguments = None, None, self.words, thread
+            threading.Thread(target=serve, args=arguments, name=f"nbcompiler-{thread}", daemon=True).start()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=lambda: self.words.__setitem__(THREADS, 1))
+
+
+@cache
+def pool() -> Pool:
+    return Pool()
