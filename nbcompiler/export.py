@@ -21,9 +21,6 @@ from nbcompiler.ir.types import Array, Record, Type
 from nbcompiler.library.tracing.composite import composite_of
 from nbcompiler.ops.marshal import ListMemory, Marshal
 from nbcompiler.ops.slots import flatten
-from nbcompiler.passes.arrays.split_reductions import split_reductions
-from nbcompiler.passes.regions.decompose import decompose
-from nbcompiler.passes.regions.form_regions import form_regions
 
 __all__ = ["IRDL_FILE", "composites_to_mlir", "function_to_mlir", "mlir_lines"]
 
@@ -69,15 +66,6 @@ def _composites(functions: Sequence[FunctionType], with_callees: bool) -> list[L
         return write_composites(functions, with_callees, pipeline.front_end)
 
 
-def _passes() -> tuple[list[pipeline.Pass], list[pipeline.Pass]]:
-    """The usual passes up to placement, and those after it up to the array level. Nothing is split for threads."""
-    runs = [step.run for step in pipeline.MIDDLE]
-    typing = [pipeline.SPECIALISE, pipeline.INLINE, *pipeline.MIDDLE[: runs.index(form_regions)]]
-    opening, *later = pipeline.MIDDLE[runs.index(decompose) :]
-    optimising = [step for step in later if step.phase == "arrays" and step.run is not split_reductions]
-    return typing, [opening, pipeline.Pass("arrays", prepare_for_mlir, pipeline.regions), *optimising]
-
-
 def _any_like(type_: Type) -> Type:
     """The module's caller may pass arrays that overlap, and of any sizes. Only a 1 stays, since it broadcasts."""
     if isinstance(type_, Record):
@@ -91,12 +79,12 @@ def _program(function: Exportable, arguments: Sequence[Any]) -> list[Line]:
     header, dispatcher = header_of(function.py_func), function.dispatcher
     if dispatcher is None:
         raise refusal("the whole function runs as Python, and .explain(...) says why", header)
-    typing, lowering = _passes()
+    lowering = pipeline.DECOMPOSE, pipeline.Pass("arrays", prepare_for_mlir, pipeline.regions), *pipeline.CPU_ARRAYS
     with compiling(dispatcher.graph):
         call = dispatcher.describe(arguments)
         call.may_leave = False
         call.types = [_any_like(type_) for type_ in call.types]
-        graph = pipeline.run_all(dispatcher.graph.copy(), typing, call)
+        graph = pipeline.run_all(dispatcher.graph.copy(), pipeline.TYPES, call)
         check_native(graph, header)
         reads = lift_globals(graph)
         (region,) = pipeline.run_all(as_one_region(graph), lowering, call).block

@@ -32,7 +32,7 @@ from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_c
 from nbcompiler.passes.common.fold_constants import fold_constants
 from nbcompiler.passes.common.hoist_invariants import hoist_invariants
 from nbcompiler.passes.common.hoist_order_checks import hoist_order_checks
-from nbcompiler.passes.common.if_convert import flatten_branches
+from nbcompiler.passes.common.if_convert import if_convert
 from nbcompiler.passes.common.remove_dead_code import remove_dead_code
 from nbcompiler.passes.cuda.choose_kernels import choose_kernels
 from nbcompiler.passes.cuda.form_device_kernels import form_device_kernels
@@ -51,10 +51,10 @@ from nbcompiler.passes.guards.version_loops import version_loops
 from nbcompiler.passes.loops.distribute_loops import distribute_loops
 from nbcompiler.passes.loops.form_kernels import form_kernels
 from nbcompiler.passes.loops.jam_rows import jam_rows
-from nbcompiler.passes.loops.merge_complex_sums import merge_parts
+from nbcompiler.passes.loops.merge_complex_sums import merge_complex_sums
 from nbcompiler.passes.loops.merge_loops import merge_loops
 from nbcompiler.passes.loops.peel_edges import peel_edges
-from nbcompiler.passes.loops.replace_scalars import carry_recurrences
+from nbcompiler.passes.loops.replace_scalars import replace_scalars
 from nbcompiler.passes.memory.contract_arrays import contract_arrays
 from nbcompiler.passes.memory.reuse_arrays import reuse_arrays
 from nbcompiler.passes.regions.decompose import decompose
@@ -95,6 +95,10 @@ class Pass:
     """Takes a graph, and the `Call` too if `needs_call`."""
     parts: Callable[[Graph], list[Graph]] = whole
     needs_call: bool = False
+    optional: bool = False
+    """Whether it only makes code faster, so that the explorer may switch it off."""
+    after: Callable[..., object] | None = None
+    """A pass that must have run earlier. The comment beside each use says why."""
 
     @property
     def name(self) -> str:
@@ -109,90 +113,104 @@ EMIT = Pass("front end", emit)
 
 FRONT_END = (
     Pass("front end", convert_to_ssa),
-    Pass("front end", remove_exits),  # after SSA, which tells each jump what it carries
+    Pass("front end", remove_exits, after=convert_to_ssa),  # SSA tells each jump what it carries
     Pass("front end", merge_branches),
-    Pass("front end", lower_tuples),  # after exits, which bring the returned tuples together
+    Pass("front end", lower_tuples, after=remove_exits),  # removing exits brings the returned tuples together
     Pass("front end", fold_constants),
     Pass("front end", remove_dead_code),  # before loops, so that a dead variable does not hide a plain `while`
     Pass("front end", canonicalise_loops),
 )
 
-SPECIALISE = Pass("types", specialise, needs_call=True)
-INLINE = Pass("types", inline_calls, needs_call=True)
-
-TYPES = (
+INFERENCE = (
+    Pass("types", specialise, needs_call=True),
+    Pass("types", inline_calls, needs_call=True),
     Pass("types", lift_closures, needs_call=True),
     Pass("types", lower_tuples),  # again, now that a helper's tuple meets its caller's unpacking
     Pass("types", fold_constants),
     Pass("types", remove_dead_code),  # before inference, so that dead variables need no type
     Pass("types", infer_types, needs_call=True),
+)
+
+TYPES = (
+    *INFERENCE,
     Pass("types", name_sizes),
     Pass("types", make_broadcasts_explicit),
     Pass("types", fold_broadcasts),
     Pass("types", check_annotations, needs_call=True),
 )
 
+DECOMPOSE = Pass("arrays", decompose)
 ARRAYS = (
-    Pass("arrays", decompose),
     Pass("arrays", hoist_order_checks, regions),  # first, while each table still stands after the guards that it needs
     Pass("arrays", fold_constants, regions),
-    Pass("arrays", eliminate_common_subexpressions, regions),  # so that `x[i] * x[i]` is seen to be a square
-    Pass("arrays", remove_checks, regions),
+    # This shows `x[i] * x[i]` to be a square.
+    Pass("arrays", eliminate_common_subexpressions, regions, optional=True),
+    Pass("arrays", remove_checks, regions, optional=True),
     Pass("arrays", remove_dead_code, regions),  # an unused checkpoint would keep its arrays from being fused
-    Pass("arrays", eliminate_common_subexpressions, regions),
-    Pass("arrays", fuse_arrays, on_cpu),
-    Pass("arrays", fuse_for_threads, on_gpu),
+    Pass("arrays", eliminate_common_subexpressions, regions, optional=True),
+    Pass("arrays", fuse_arrays, on_cpu, optional=True),
+    Pass("arrays", fuse_for_threads, on_gpu, optional=True),
     Pass("arrays", split_complex, regions),
     Pass("arrays", remove_dead_code, regions),
-    Pass("arrays", eliminate_common_subexpressions, regions),  # fusion has brought equal loads together
-    Pass("arrays", hoist_invariants, regions),  # after fusion, so that only what is stored anyway leaves a loop
-    Pass("arrays", hoist_guards, regions),  # after hoisting, which shows what does not change in a loop
-    Pass("arrays", flatten_branches, regions),
+    Pass("arrays", eliminate_common_subexpressions, regions, optional=True),  # fusion has brought equal loads together
+    # Only what fusion has left to be stored is worth hoisting.
+    Pass("arrays", hoist_invariants, regions, optional=True, after=fuse_arrays),
+    # Hoisting shows what does not change in a loop.
+    Pass("arrays", hoist_guards, regions, optional=True, after=hoist_invariants),
+    Pass("arrays", if_convert, regions, optional=True),
     Pass("arrays", remove_dead_code, regions),  # a checkpoint that has lost its guards would keep values carried
 )
 
 CPU_LOOPS = (
-    Pass("arrays", bound_integers, on_cpu),
-    Pass("arrays", version_loops, on_cpu),  # after bounding, since it needs a loop with no guards
-    Pass("arrays", split_reductions, on_cpu),
+    Pass("arrays", bound_integers, on_cpu, optional=True),
+    Pass("arrays", version_loops, on_cpu, optional=True, after=bound_integers),  # it needs a loop with no guards
+    Pass("arrays", split_reductions, on_cpu, optional=True),
     Pass("loops", lower_to_loops, on_cpu),
-    Pass("loops", hoist_invariants, on_cpu),  # merging compares the bounds of inner loops, so they must be shared
-    Pass("loops", eliminate_common_subexpressions, on_cpu),
-    Pass("loops", merge_loops, on_cpu),
-    Pass("loops", eliminate_common_subexpressions, on_cpu),  # forwards each store to the loads that now follow it
-    Pass("loops", merge_parts, on_cpu),
+    # Merging compares the bounds of inner loops, so they must be shared.
+    Pass("loops", hoist_invariants, on_cpu, optional=True),
+    Pass("loops", eliminate_common_subexpressions, on_cpu, optional=True),
+    Pass("loops", merge_loops, on_cpu, optional=True),
+    # This forwards each store to the loads that now follow it.
+    Pass("loops", eliminate_common_subexpressions, on_cpu, optional=True),
+    Pass("loops", merge_complex_sums, on_cpu, optional=True),
     Pass("loops", fold_constants, on_cpu),
     Pass("loops", remove_dead_code, on_cpu),
-    Pass("loops", contract_arrays, on_cpu),
-    Pass("loops", reuse_arrays, on_cpu),  # after contracting, since a row of scratch space is better still
-    Pass("loops", distribute_loops, on_cpu),
-    Pass("loops", jam_rows, on_cpu),  # before kernels, so that a row's group does not depend on the number of threads
+    Pass("loops", contract_arrays, on_cpu, optional=True),
+    Pass("loops", reuse_arrays, on_cpu, optional=True, after=contract_arrays),  # a row of scratch space is better still
+    Pass("loops", distribute_loops, on_cpu, optional=True),
+    # This comes before kernels, so that a row's group does not depend on the number of threads.
+    Pass("loops", jam_rows, on_cpu, optional=True),
     Pass("loops", remove_dead_code, on_cpu),
-    Pass("loops", form_kernels, on_cpu),
-    Pass("loops", carry_recurrences, on_cpu_with_kernels),  # after kernels, since a carried value forbids threads
-    Pass("loops", peel_edges, on_cpu_with_kernels),  # after kernels, since each thread's range has its own edges
+    Pass("loops", form_kernels, on_cpu, optional=True),
+    # A carried value forbids threads.
+    Pass("loops", replace_scalars, on_cpu_with_kernels, optional=True, after=form_kernels),
+    # Each thread's range has its own edges.
+    Pass("loops", peel_edges, on_cpu_with_kernels, optional=True, after=form_kernels),
     Pass("loops", remove_dead_code, on_cpu_with_kernels),
     Pass("loops", erase_shapes, on_cpu_with_kernels),  # last, so that every other stage shows the names
 )
 
-MIDDLE = (*TYPES, Pass("arrays", form_regions), *(step for step in ARRAYS if step.parts is not on_gpu), *CPU_LOOPS)
-AFTER_FRONT_END = (SPECIALISE, INLINE, *MIDDLE)
-THROUGH_PLACEMENT = len(TYPES) + 3
-"""How many of those it takes to know where each node runs."""
+CPU_ARRAYS = tuple(step for step in ARRAYS if step.parts is not on_gpu)
+PLACEMENT = (*TYPES, Pass("arrays", form_regions))
+"""Enough to know where each node runs. The rest is put off until a call needs it."""
+OPTIMISATION = (DECOMPOSE, *CPU_ARRAYS, *CPU_LOOPS)
+AFTER_FRONT_END = (*PLACEMENT, *OPTIMISATION)
 
 GPU_LOOPS = (
-    Pass("arrays", split_columns, on_gpu),
+    Pass("arrays", split_columns, on_gpu, optional=True),
     Pass("threads", lower_for_threads, on_gpu),
-    Pass("threads", eliminate_common_subexpressions, on_gpu),  # merging compares the bounds of loops
-    Pass("threads", merge_nests, on_gpu),
-    Pass("threads", eliminate_common_subexpressions, on_gpu),  # forwards each store to the loads that now follow it
+    Pass("threads", eliminate_common_subexpressions, on_gpu, optional=True),  # merging compares the bounds of loops
+    Pass("threads", merge_nests, on_gpu, optional=True),
+    # This forwards each store to the loads that now follow it.
+    Pass("threads", eliminate_common_subexpressions, on_gpu, optional=True),
     Pass("threads", fold_constants, on_gpu),
     Pass("threads", remove_dead_code, on_gpu),
     Pass("threads", choose_kernels, on_gpu),
 )
 
 GPU_KERNELS = (
-    Pass("threads", split_totals, on_gpu),  # after choosing, which shows the reductions that are in no kernel
+    # Choosing shows the reductions that are in no kernel.
+    Pass("threads", split_totals, on_gpu, optional=True, after=choose_kernels),
     Pass("threads", remove_dead_code, on_gpu),
     Pass("threads", keep_scalars_on_device, on_gpu),
     Pass("threads", schedule_threads, on_gpu),
@@ -202,7 +220,7 @@ GPU_KERNELS = (
 
 
 def place_regions(graph: Graph) -> None:
-    choose_devices(graph, lambda copy: run_all(copy, (*ARRAYS, *GPU_LOOPS)))
+    choose_devices(graph, lambda copy: run_all(copy, (DECOMPOSE, *ARRAYS, *GPU_LOOPS)))
 
 
 place_regions.__doc__ = sys.modules[choose_devices.__module__].__doc__
@@ -210,11 +228,12 @@ place_regions.__doc__ = sys.modules[choose_devices.__module__].__doc__
 FOR_DEVICE: dict[str, tuple[Pass, ...]] = {
     "cpu": AFTER_FRONT_END,
     "cuda": (
-        *(SPECIALISE, INLINE, *TYPES),
+        *TYPES,
         *(Pass("arrays", form_device_regions), Pass("arrays", place_regions)),
-        *(*ARRAYS, *GPU_LOOPS, *GPU_KERNELS, *CPU_LOOPS),
+        *(DECOMPOSE, *ARRAYS, *GPU_LOOPS, *GPU_KERNELS, *CPU_LOOPS),
     ),
 }
+OPTIONAL = frozenset(step.name for passes in FOR_DEVICE.values() for step in passes if step.optional)
 
 
 @dataclass
@@ -260,8 +279,7 @@ def front_end(source: FunctionType | Unit) -> Graph:
 def check_declared_shapes(graph: Graph, function: FunctionType) -> None:
     """If annotations give all of a function's input types, raise `CompileError` for shapes that cannot fit."""
     if types := declared_types(graph):
-        typing = AFTER_FRONT_END[: [step.run for step in AFTER_FRONT_END].index(infer_types) + 1]
-        check_shapes(run_all(graph.copy(), typing, Call(types, [], front_end, function)))
+        check_shapes(run_all(graph.copy(), INFERENCE, Call(types, [], front_end, function)))
 
 
 def record_stages(unit: Unit, call: Call | None, passes: Sequence[Pass] | None = None) -> Iterator[Stage]:

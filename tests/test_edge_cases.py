@@ -83,7 +83,7 @@ CASES = {
         """,
         [(VECTOR, n) for n in (0, 1, 7)],
     ),
-    "a view kept from an earlier turn": (
+    "a view kept from an earlier iteration": (
         "x, n",
         """
         kept = x

@@ -1,1 +1,1 @@
-"""Questions that passes ask of a graph. Nothing here changes one."""
+"""Questions that passes ask of a graph. Only `magnitudes` adds nodes, for the bounds that it finds."""

@@ -1,4 +1,4 @@
-"""Integers that move in step with a loop's counter, so that what holds on its first and last turns holds between."""
+"""Integers that are affine in a loop's counter: what holds on its first and last iterations holds between."""
 
 from __future__ import annotations
 

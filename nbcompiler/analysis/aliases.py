@@ -74,7 +74,7 @@ def _sources(array: Value) -> list[Value]:
 
 
 def _is_newer(new: Value, old: Value) -> bool:
-    """If so they are apart, even if `old` is what the same node made on an earlier turn."""
+    """If so they are apart, even if `old` is what the same node made on an earlier iteration."""
     return new.node.kind in ALLOCATIONS and old.is_visible_at(new.node)
 
 
@@ -100,7 +100,7 @@ class Aliases:
     def may_overlap(self, first: Value, second: Value) -> bool:
         """Whether two arrays that are at hand together may share memory.
 
-        Two variables of one loop are apart, by induction, if they start apart and each turn leaves them so. That
+        Two variables of one loop are apart, by induction, if they start apart and each iteration leaves them so. That
         covers buffers that are swapped.
         """
         pending, seen = [(first, second)], set[tuple[Value, Value]]()

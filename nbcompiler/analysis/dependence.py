@@ -1,4 +1,4 @@
-"""Whether the turns of a loop that the user wrote may run in any order, with just the same result."""
+"""Whether the iterations of a loop that the user wrote may run in any order, with just the same result."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ IN_ORDER = {
     "prim::Publish": "it sets a global or one of the cell's variables",
     "array::matmul": "it multiplies matrices, which BLAS spreads over threads by itself",
     "array::lapack": "it calls LAPACK",
-    "array::sort": "each turn needs space to sort in",
+    "array::sort": "each iteration needs space to sort in",
     "random": "it draws random numbers, which come in order",
-    "array::update": "two turns may update the same element",
+    "array::update": "two iterations may update the same element",
 }
-"""Ops, and families of them, that keep a loop's turns in order."""
+"""Ops, and families of them, that keep a loop's iterations in order."""
 
 
 def indices_of(access: Node) -> list[Value]:
@@ -34,13 +34,13 @@ def fits_on_stack(allocation: Node) -> bool:
 
 
 def offset_from_counter(index: Value, loop: Loop, form: Forms) -> Linear | None:
-    """What must be added to the counter to give an index, if that is the same on every turn."""
+    """What must be added to the counter to give an index, if that is the same on every iteration."""
     offset = form(index) - form(loop.item)
     return None if any(loop.defines(atom) for atom, _ in offset.terms) else offset
 
 
 def _is_own_place(indices: Sequence[Value], loop: Loop, form: Forms) -> bool:
-    """Whether some indices are all one multiple of the counter, plus the same thing on every turn."""
+    """Whether some indices are all one multiple of the counter, plus the same thing on every iteration."""
     (index, *others) = set(map(form, indices))
     return not others and [atom for atom, _ in index.terms if loop.defines(atom)] == [loop.item]
 
@@ -51,12 +51,12 @@ def obstacle_to_threads(loop: Loop, aliases: Aliases, may_leave_writes: bool = F
     if loop.checkpoint is None or not loop.runs_to_end:
         return "it may stop early"
     if loop.carried:
-        return f"each turn needs the {loop.carried[0].param.hint or 'result'} of the one before"
+        return f"each iteration needs the {loop.carried[0].param.hint or 'result'} of the one before"
     for node in nodes:
         if why := IN_ORDER.get(node.kind.partition("::")[0]) or IN_ORDER.get(node.kind):
             return why
         if node.kind == "array::empty" and not fits_on_stack(node):
-            return "each turn needs a new array, or a temporary one"
+            return "each iteration needs a new array, or a temporary one"
 
     accesses = [node for node in nodes if node.kind in ACCESSES and not _is_made_inside(node.inputs[0], loop)]
     form, may_fail = Forms(), any(node.kind == "prim::Guard" for node in nodes)
@@ -65,11 +65,11 @@ def obstacle_to_threads(loop: Loop, aliases: Aliases, may_leave_writes: bool = F
         own = [node for node in accesses if aliases.may_overlap(node.inputs[0], array)]
         is_apart = any(_is_own_place(axis, loop, form) for axis in zip(*map(indices_of, own)))
         if any(node.inputs[0] is not array for node in own) or loop.defines(array) or not is_apart:
-            return f"two turns may touch the same element of {name}"
-        # After a failed check Python runs the whole loop, so what other turns have written by then must do no harm.
+            return f"two iterations may touch the same element of {name}"
+        # After a failed check Python runs the whole loop, so what other iterations have written must do no harm.
         is_read = any(node.kind == "array::load" for node in own)
         if may_fail and (is_read or not (may_leave_writes or _is_unseen(array, loop, aliases))):
-            return f"a check may fail after later turns have written to {name}"
+            return f"a check may fail after later iterations have written to {name}"
     return None
 
 

@@ -20,7 +20,7 @@ class Unbounded(Exception):
 
 
 class _Growth(NamedTuple):
-    """A value is at most `times` what some variable held at the start of the turn, and `extra`."""
+    """A value is at most `times` what some variable held at the start of the iteration, and `extra`."""
 
     times: int
     extra: Value

@@ -242,7 +242,7 @@ class LoopWriter(Writer):
 
     @contextmanager
     def repeating(self, loop: Loop, flags: list[str], counter: str | None, stop: str = "") -> Iterator[None]:
-        """The `while` around a loop's turns. It is also where a subclass polls for interrupts."""
+        """The `while` around a loop's iterations. It is also where a subclass polls for interrupts."""
         tests = [*flags, *([f"{counter} < {stop or self.operand(loop.stop)}"] if counter else [])]
         with self.suite(f"while {' and '.join(tests)}:"):
             yield
@@ -295,7 +295,7 @@ class LoopWriter(Writer):
         return self.let(self.fresh("view"), inherited)
 
     def write_reshape(self, node: Node) -> None:
-        """A new array that is known by no other shape stays whole, as what `flatten` gives does in NumPy."""
+        """If only this reshape exposes a new array, the result owns its data, as that of `ndarray.flatten` does."""
         source, *sizes = node.inputs
         others = {user.kind for user in source.users if user is not node} - {*ACCESSES, "prim::FusionGroup"}
         is_whole = source.node.kind == "array::empty" and source.node.block is node.block and not others

@@ -1,7 +1,7 @@
-"""Lets an interrupt end any loop, at no cost to the turns of an innermost one, which may then be vectorised.
+"""Lets an interrupt end any loop, at no cost to the iterations of an innermost one, which may then be vectorised.
 
 Code counts its work with `tick`, and asks Python for signals when there has been enough. A loop that is sure to end
-soon is counted as a whole. Any other innermost loop with a counter runs in slices. The rest count each turn.
+soon is counted as a whole. Any other innermost loop with a counter runs in slices. The rest count each iteration.
 """
 
 from __future__ import annotations
@@ -18,17 +18,17 @@ from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.passes.arrays.lower_reductions import BLOCK
 
-TURNS_IN_A_SLICE = 1 << 16
+STRIP_LENGTH = 1 << 16
 
 
 def _is_light(loop: Loop) -> bool:
-    """Whether each turn is soon over."""
+    """Whether each iteration is soon over."""
     heavy = "prim::Loop", "prim::FusionGroup", "array::matmul", "array::lapack", "array::sort"
     return not any(node.kind in heavy for node in loop.body.walk())
 
 
 def _walks_with(loop: Loop, variable: Value) -> bool:
-    """Whether each turn indexes an array by a variable. If that only rises or falls, it soon reaches an end."""
+    """Whether each iteration indexes an array by a variable. If that only rises or falls, it soon reaches an end."""
     indices = (index for node in loop.body if node.kind in ACCESSES for index in indices_of(node))
     return any(Forms()((before_wrapping(index) or [index])[0]).factor_of(variable) for index in indices)
 
@@ -39,7 +39,7 @@ def is_brief(loop: Loop) -> bool:
 
 
 def _is_counted_whole(loop: Loop) -> bool:
-    """Whether a loop ticks once before it starts. That tick counts the turn of the loop around it too."""
+    """Whether a loop ticks once before it starts. That tick counts the iteration of the loop around it too."""
     outer = enclosing_loops(loop.node)
     is_repeated = bool(outer) and (not outer[0].is_generated or len(outer) == 2)
     return is_repeated and is_brief(loop) and loop.stop.constant != FOREVER
@@ -66,28 +66,28 @@ class PollingWriter(LoopWriter):
     @contextmanager
     def repeating(self, loop: Loop, flags: list[str], counter: str | None, stop: str = "") -> Iterator[None]:
         node, outer = loop.node, enclosing_loops(loop.node)
-        cost, turns = _cost(loop), super().repeating(loop, flags, counter)
+        cost, iterations = _cost(loop), super().repeating(loop, flags, counter)
         if is_brief(loop):
             if _is_counted_whole(loop):
                 count = f"minimum(maximum({self.operand(loop.stop)} - {self.operand(loop.start)}, 0), {2**30})"
                 self.tick(node, f"{count} * {cost * (BLOCK if has_loop(loop.body) else 1)} + {_cost(outer[0])}")
-            with turns:
+            with iterations:
                 yield
         elif walker := _walker(loop):
             first = self.let(self.fresh("first"), self.text(node.inputs[1 + loop.body.params.index(walker)]))
-            with turns:
+            with iterations:
                 yield
             self.tick(node, f"absolute({self.text(walker)} - {first}) * {cost}")
         elif counter and _is_light(loop) and loop.stop.constant != FOREVER:
-            with turns:
+            with iterations:
                 left = f"wrapping_sub({self.text(loop.stop)}, {counter})"
-                is_last = f"within({left}, {TURNS_IN_A_SLICE})"
-                count = self.let(self.fresh("count"), f"select({is_last}, {left}, {TURNS_IN_A_SLICE})")
+                is_last = f"within({left}, {STRIP_LENGTH})"
+                count = self.let(self.fresh("count"), f"select({is_last}, {left}, {STRIP_LENGTH})")
                 self.tick(node, f"{count} * {cost}")
                 with super().repeating(loop, flags, counter, self.let(self.fresh("stop"), f"{counter} + {count}")):
                     yield
         else:
-            with turns:
+            with iterations:
                 if not any(inner.kind == "prim::Loop" and _is_counted_whole(Loop(inner)) for inner in loop.body):
                     self.tick(node, str(cost))
                 yield

@@ -59,8 +59,15 @@ NAMES |= {"abs": ("absolute",), "floordiv": ("floor_divide", "divmod"), "mod": (
 NAMES |= {"fmod": ("fmod", "remainder"), "power": ("power", "float_power")}
 """What NumPy calls an op, where that differs."""
 FLAG_EXACTLY = ("scalar::div", "scalar::sqrt")
-COMPARING = {"scalar::lt", "scalar::le", "scalar::min", "scalar::max", "scalar::gather_min", "scalar::gather_max"}
-COMPARING |= {*VECTOR_KINDS, "scalar::gather_sum"}
+COMPARING = {
+    "scalar::lt",
+    "scalar::le",
+    "scalar::min",
+    "scalar::max",
+    "scalar::reorderable_min",
+    "scalar::reorderable_max",
+}
+COMPARING |= {*VECTOR_KINDS, "scalar::reorderable_add"}
 """These may raise the flag for an invalid value on meeting a NaN, which is no error."""
 
 
@@ -114,7 +121,7 @@ class SignallingWriter(PollingWriter):
             self.line(f"signal({holds}, {1 << self.bit_for(risk, flag, is_certain)})")
             self.has_signals = True
         for carried in Loop(node).carried if node.kind == "prim::Loop" else ():
-            if carried.next.node.kind == "scalar::gather_sum" and carried.final.uses:
+            if carried.next.node.kind == "scalar::reorderable_add" and carried.final.uses:
                 self.line(f"signal(has_overflowed(frame, {self.named(carried.final)}), {SUM_OVERFLOWED})")
                 self.has_signals = True
 

@@ -106,8 +106,8 @@ class Dispatcher:
         return lenient.variant_for(arguments)
 
     def compile(self, call: Call) -> Variant:
-        placing = len(self.passes) if call.device != "cpu" else pipeline.THROUGH_PLACEMENT
-        placed = pipeline.run_all(self.graph.copy(), self.passes[:placing], call)
+        placing, remaining = (pipeline.PLACEMENT, pipeline.OPTIMISATION) if call.device == "cpu" else (self.passes, ())
+        placed = pipeline.run_all(self.graph.copy(), placing, call)
         if self.context.strict:
             check_strictly(placed)
         self.context.on_compile(placed)
@@ -115,7 +115,7 @@ class Dispatcher:
         constants += [known for known in call.assumptions.values() if isinstance(known[0], Variable)]
         constants += [(n.attrs["variable"], n.attrs["variable"].get()) for n in placed.find("py::peek")]
         self._values.update({_kind_of_value(place, value) for place, value in constants} - {None})
-        return Variant(placed, call, self, self.passes[placing:])
+        return Variant(placed, call, self, remaining)
 
     def note_change(self) -> None:
         """Link the variants' entries, the latest first."""

@@ -24,24 +24,6 @@ from nbcompiler.ir.source import SourceRange
 from nbcompiler.ops.variables import Variable
 from nbcompiler.pipeline import Pass, Stage
 
-OPTIONAL = frozenset(
-    {
-        *("contract arrays", "eliminate common subexpressions", "form kernels", "fuse arrays", "hoist invariants"),
-        *("merge loops", "peel edges", "remove checks", "split reductions"),
-        *(
-            "carry recurrences",
-            "flatten branches",
-            "hoist guards",
-            "distribute loops",
-            "merge parts",
-            "reuse arrays",
-            "version loops",
-        ),
-        *("fuse for threads", "merge nests", "split columns", "split totals"),
-    }
-)
-"""The passes that only make code faster. No later pass counts on them."""
-
 
 @dataclass
 class Subject:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from nbcompiler.explore.compilation import OPTIONAL, Compilation, failure_of
+from nbcompiler.explore.compilation import Compilation, failure_of
 from nbcompiler.explore.drawing import Drawings
 from nbcompiler.explore.generated import numba_lines
 from nbcompiler.explore.listing import Listing
@@ -14,6 +14,7 @@ from nbcompiler.explore.remarks import fusion_remarks, thread_remarks
 from nbcompiler.explore.shapes import Shapes
 from nbcompiler.ir.diff import reordered
 from nbcompiler.ir.types import ANY
+from nbcompiler.pipeline import OPTIONAL
 
 
 def document(compilation: Compilation) -> dict[str, Any]:

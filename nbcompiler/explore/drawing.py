@@ -112,7 +112,7 @@ class Drawings:
 
 
 def _targets(part: Part) -> list[Value]:
-    """Where a block's results go: to the next turn of a loop, or out of the node that owns the block."""
+    """Where a block's results go: to the next iteration of a loop, or out of the node that owns the block."""
     owner = part.node.parent
     if part.node.kind != "prim::Return" or owner is None:
         return []

@@ -10,13 +10,14 @@ import traitlets
 from nbcompiler_widgets.explorer import ExplorerWidget
 
 from nbcompiler.explore.check import Verdict, check
-from nbcompiler.explore.compilation import OPTIONAL, Compilation, record, with_pass
+from nbcompiler.explore.compilation import Compilation, record, with_pass
 from nbcompiler.explore.document import document
 from nbcompiler.explore.effects import UnknownEffects
 from nbcompiler.explore.generated import machine_code, mlir_rows
 from nbcompiler.explore.profile import Profile, profile
 from nbcompiler.explore.sandbox import CannotRun
 from nbcompiler.ir.graph import Graph
+from nbcompiler.pipeline import OPTIONAL
 
 
 class Explorer(ExplorerWidget):

@@ -32,8 +32,12 @@ def thread_remarks(graph: Graph) -> Remarks:
     for node in (node for part in pipeline.on_cpu(graph) for node in part.block if node.kind == "prim::Loop"):
         if not (loop := Loop(node)).is_generated:
             name = next((variable.param.hint for variable in loop.carried if variable.param.hint), None)
-            why = f"each turn needs {name} from the turn before" if name else "they are not known to be independent"
-            yield str(node.id), f"its turns run in order, not in parallel: {why}"
+            why = (
+                f"each iteration needs {name} from the iteration before"
+                if name
+                else "they are not known to be independent"
+            )
+            yield str(node.id), f"its iterations run in order, not in parallel: {why}"
 
 
 def vector_remarks(owner: Node, llvm: str) -> Remarks:
@@ -59,5 +63,5 @@ def _vector_obstacle(loop: Loop) -> str:
     if guard := next((node for node in loop.body.walk() if node.kind == "prim::Guard"), None):
         return f"a check{f' on line {guard.source.line}' if guard.source else ''} may leave the loop"
     if loop.carried:
-        return f"each turn needs %{loop.carried[0].param.name} from the turn before"
+        return f"each iteration needs %{loop.carried[0].param.name} from the iteration before"
     return "LLVM found it unsafe or not worth it"

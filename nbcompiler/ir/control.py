@@ -19,7 +19,7 @@ BRANCHES = ("prim::If", "prim::Try")
 
 
 class Carried(NamedTuple):
-    """One variable of a loop: before it, at the start and end of a turn, and after it."""
+    """One variable of a loop: before it, at the start and end of an iteration, and after it."""
 
     initial: Value
     param: Value
@@ -81,7 +81,7 @@ class Loop:
 
     @property
     def is_independent(self) -> bool:
-        """Whether the turns may run in any order."""
+        """Whether the iterations may run in any order."""
         return self.node.attrs.get("role") == "map"
 
 

@@ -51,7 +51,7 @@ def _cause(loop: Node) -> str:
 
 
 def _ends_in_a_mistake(loop: Node) -> bool:
-    """Whether the first turn raises, as `float(row)` does. The loop is then not slow, and the error says it all."""
+    """Whether the first iteration raises, as `float(row)` does. The error then says all that matters."""
     return any(
         _ends_in_a_mistake(node) if node.kind == "prim::Loop" else node.kind == "prim::PythonOp" and _cannot_work(node)
         for node in Loop(loop).body

@@ -135,7 +135,7 @@ def _check_assign(node: Node) -> str | None:
 
 _FRESH, _UPDATE = Effect.READS | Effect.ALLOCATES, Effect.READS | Effect.WRITES
 
-# `private`: scratch space for one turn of a loop, of which each thread has its own.
+# `private`: scratch space for one iteration of a loop, of which each thread has its own.
 declare("array::empty", "*sizes", Level.NATIVE, effects=Effect.ALLOCATES, attributes={"zeroed": bool, "private": bool})
 declare(
     "array::size", "array", Level.NATIVE, attributes={"axis": int}, evaluate=lambda a, axis: np.int64(a.shape[axis])

@@ -163,30 +163,34 @@ class Builder(Cursor):
             node.add_output(value.type)
         return node
 
-    def for_each(self, start: Operand, stop: Operand, turn: Callable[[Value], object]) -> Node:
-        """A loop whose turns are independent."""
+    def for_each(self, start: Operand, stop: Operand, iteration: Callable[[Value], object]) -> Node:
+        """A loop whose iterations are independent."""
         node = self.open_loop(start, stop, self.flag(True), [], role="map")
         with self.before(node.blocks[0].end):
-            turn(node.blocks[0].params[0])
+            iteration(node.blocks[0].params[0])
         node.blocks[0].end.add_input(self.flag(True))
         return node
 
-    def for_all(self, sizes: Indices, axes: Sequence[int], turn: Callable[[Indices], object], at: Indices = ()) -> None:
+    def for_all(
+        self, sizes: Indices, axes: Sequence[int], iteration: Callable[[Indices], object], at: Indices = ()
+    ) -> None:
         """A nest of such loops, over some axes. The other indices are those of `at`, or 0."""
         at = at or [self.index(0)] * len(sizes)
         if axes:
-            self.for_each(0, sizes[axes[0]], lambda i: self.for_all(sizes, axes[1:], turn, replaced(at, axes[0], i)))
+            self.for_each(
+                0, sizes[axes[0]], lambda i: self.for_all(sizes, axes[1:], iteration, replaced(at, axes[0], i))
+            )
         else:
-            turn(at)
+            iteration(at)
 
     def fold_over(
-        self, start: Operand, stop: Operand, initial: Sequence[Value], turn: Callable[..., Sequence[Value]]
+        self, start: Operand, stop: Operand, initial: Sequence[Value], iteration: Callable[..., Sequence[Value]]
     ) -> list[Value]:
-        """A loop that runs in order: `turn(counter, *carried)` gives the next carried values."""
+        """A loop that runs in order: `iteration(counter, *carried)` gives the next carried values."""
         node = self.open_loop(start, stop, self.flag(True), initial, role="fold")
         (body,) = node.blocks
         with self.before(body.end):
-            body.end.set_inputs([self.flag(True), *turn(*body.params)])
+            body.end.set_inputs([self.flag(True), *iteration(*body.params)])
         return node.outputs
 
     def instantiate(self, block: Block, arguments: Sequence[Value]) -> list[Value]:

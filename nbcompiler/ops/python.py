@@ -61,7 +61,7 @@ def _op(kind: str, inputs: str, evaluate: Callable[..., Any], python: str | None
 
 
 class _Cursor:
-    """Any iterable, for a loop that asks its length once before each turn, and then takes the last item."""
+    """Any iterable, for a loop that asks its length once before each iteration, and then takes the last item."""
 
     def __init__(self, iterable: Iterable[Any]) -> None:
         self.iterator, self.length, self.last = iter(iterable), 0, None

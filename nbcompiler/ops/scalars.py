@@ -1,4 +1,4 @@
-"""The scalar table: every machine operation, with its meaning and its spelling in each back end.
+"""The scalar table: every machine operation, with its meaning and its spelling in Numba source.
 
 Operands have one machine type, and nothing here traps or raises. Promotion and Python's checks are the library's
 business. `scalar::` ops on integers wrap. `index::` ops are exact: whoever emits one knows that it cannot overflow,
@@ -89,9 +89,9 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     "scalar::eq": ScalarOp(2, np.equal, {ANY_KIND: "{} == {}"}, is_test=True),
     "scalar::ne": ScalarOp(2, np.not_equal, {ANY_KIND: "{} != {}"}, is_test=True),
     # The steps of a reduction, which may be taken in any order and so in vector lanes. The extremes skip NaNs.
-    "scalar::gather_sum": ScalarOp(2, np.add, {"f": "gather_sum({}, {})"}),
-    "scalar::gather_min": ScalarOp(2, np.fmin, {"f": "gather_min({}, {})"}),
-    "scalar::gather_max": ScalarOp(2, np.fmax, {"f": "gather_max({}, {})"}),
+    "scalar::reorderable_add": ScalarOp(2, np.add, {"f": "reorderable_add({}, {})"}),
+    "scalar::reorderable_min": ScalarOp(2, np.fmin, {"f": "reorderable_min({}, {})"}),
+    "scalar::reorderable_max": ScalarOp(2, np.fmax, {"f": "reorderable_max({}, {})"}),
     "scalar::sqrt": _function(np.sqrt, cost=6),
     **{f"scalar::{f.__name__}": _function(f, cost=1) for f in INSTRUCTIONS},
     **{f"scalar::{f.__name__}": _function(f, cost) for f, cost in VECTOR_MATH.items()},

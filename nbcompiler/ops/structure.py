@@ -102,7 +102,7 @@ declare("prim::Uninitialized", "", Level.ALL)
 _IF = {"usual": bool, "cold": int, "causes": object}
 declare("prim::If", "condition", Level.ALL, blocks=2, attributes=_IF, check=_check_if)
 declare("prim::Try", "", Level.GENERIC, blocks=2, check=_check_if)
-# `across`: how a GPU shares out its turns. `batched`: each turn is a batch of the turns of a loop of the user's.
+# `across`: how a GPU shares out its iterations. `batched`: each iteration runs a strip of a user's loop.
 # `reason`: why it runs in Python, where nothing inside it says.
 # `recursive`: it stands for a function's calls to itself.
 # `watched`: after a failed guard, Python may look at an array that the loop fills.
@@ -144,8 +144,8 @@ declare(
     "prim::Span", "start, stop, *checkpoint", Level.NATIVE, evaluate=lambda a, b, *_: range(a, b), check=_check_span
 )
 
-# A kernel: one independent loop from `start` to `stop`, whose turns the launcher spreads over threads.
-# `work` estimates the cost of one turn.
+# A kernel: one independent loop from `start` to `stop`, whose iterations the launcher spreads over threads.
+# `work` estimates the cost of one iteration.
 declare(
     "prim::FusionGroup",
     "start, stop, work, *inputs",

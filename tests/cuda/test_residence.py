@@ -174,7 +174,7 @@ def test_explain_says_what_runs_on_the_cpu_and_what_that_costs():
         on_gpu(MIXED["a library call between kernels"]).explain(*arguments)
     )
     text = str(on_gpu(MIXED["a loop in order"]).explain(*arguments))
-    assert "runs on the CPU: each turn needs" in text and text.count("a kernel on the GPU") == 2
+    assert "runs on the CPU: each iteration needs" in text and text.count("a kernel on the GPU") == 2
 
 
 def test_the_gaps_of_a_view_are_not_written_back(auditor):

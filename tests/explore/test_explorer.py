@@ -10,12 +10,11 @@ from traitlets import TraitError
 
 import nbcompiler
 from nbcompiler.explore.check import check
-from nbcompiler.explore.compilation import OPTIONAL
 from nbcompiler.explore.document import document
 from nbcompiler.explore.effects import UnknownEffects
 from nbcompiler.explore.generated import machine_code
 from nbcompiler.explore.sandbox import CannotRun, faithful_copies
-from nbcompiler.pipeline import FOR_DEVICE
+from nbcompiler.pipeline import OPTIONAL
 from tests.oracle import PRELUDE, compiled
 
 SOFTMAX = """
@@ -113,7 +112,6 @@ def test_a_pass_replaces_its_earlier_version(softmax):
 
 
 def test_each_optional_pass_can_be_switched_off(softmax):
-    assert {step.name for passes in FOR_DEVICE.values() for step in passes} >= OPTIONAL
     on_the_cpu = sorted(OPTIONAL.intersection(softmax.stage_names))
     for disabled in *([name] for name in on_the_cpu), on_the_cpu:
         softmax.disabled = disabled
@@ -188,7 +186,7 @@ def test_loops_say_whether_they_were_vectorised():
 
     assert remarks("def f(x):\n    return x * 2")[0].startswith("LLVM vectorised this loop")
     (serial,) = remarks("def f(x):\n    s = x[0]\n    for v in x:\n        s = s * v + v\n    return s")
-    assert serial.startswith("not vectorised: each turn needs %s")
+    assert serial.startswith("not vectorised: each iteration needs %s")
 
 
 def test_a_small_function_adds_little_to_a_notebook(softmax):

@@ -61,7 +61,7 @@ class Expressions(Choices):
         return f"{name}[{', '.join(map(self.index, shape))}]"
 
     def bounded(self, kind):
-        """A value that cannot grow from turn to turn."""
+        """A value that cannot grow from one iteration to the next."""
         if kind == "real" and not self.one_in(3):
             return self.weighted(
                 (3, lambda: self.one_of(*FLOATS[:4])),

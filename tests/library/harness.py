@@ -26,7 +26,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy import special
 """
-STEPS = (pipeline.SPECIALISE, pipeline.INLINE, *pipeline.MIDDLE)
+STEPS = pipeline.AFTER_FRONT_END
 
 
 class Row:

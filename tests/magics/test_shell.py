@@ -68,7 +68,7 @@ TOP_LEVEL = {
     "a write in place": "x += 1\nx[::2] = 0",
     "a variable that changes type": "v = 0\nfor i in range(3):\n    v = v + 0.5 if i else v",
     "a big integer": "k = 1\nfor i in range(50):\n    k *= 7",
-    "an array for each turn": "for i in range(3):\n    previous, x = x, x * 2",
+    "an array for each iteration": "for i in range(3):\n    previous, x = x, x * 2",
     "a helper that reads the loop's variables": "def g():\n    return k * 2\nt = 0\nfor k in range(4):\n    t += g()",
     "a helper that assigns": "def g():\n    global t\n    t += 1\nt = 0\nfor k in range(4):\n    g()\n    t *= 2",
     "an error between statements": "a = x * 2\nb = x[99]\nc = 3",

@@ -85,7 +85,7 @@ def test_a_load_after_a_store_is_the_stored_value():
     assert graph.outputs[0].name == "v"
 
 
-def test_a_load_in_a_loop_sees_the_write_of_the_turn_before():
+def test_a_load_in_a_loop_sees_the_write_of_the_iteration_before():
     loop = "prim::Loop(%span, %c) block0(%k : i64): %b : f64 = array::load(%x, %i) array::store(%x, %b, %k) -> (%c)"
     graph = after(eliminate_common_subexpressions, native(f"%a : f64 = array::load(%x, %i) {loop}", "%a"))
     assert len(graph.find("array::load")) == 2

@@ -33,7 +33,7 @@ MASKED = {
     "what was picked, reversed": ("x[m] = y[m][::-1] + 1", True),
     "a write in between": ("t = y[m]; y += 1; x[m] = t", True),
     "a change of the mask": ("t = y[m]; m[:] = m[::-1]; x[m] = t", True),
-    "a write on an earlier turn": ("t = y[m]\n    for _ in range(2): x[m] += t; y *= 2", True),
+    "a write on an earlier iteration": ("t = y[m]\n    for _ in range(2): x[m] += t; y *= 2", True),
     "another mask": ("x[m] = y[m[::-1]]", True),
     "a table that only the picked fit": ("k = np.where(m, 1, 10**9); x[m] = y[0][k[m]]", True),
 }

@@ -50,7 +50,7 @@ def test_a_recurrence_is_carried_and_its_checks_leave_the_loop():
     assert (kinds.count("array::load"), kinds.count("prim::Guard")) == (1, 0)
 
 
-def test_a_handler_that_leaves_the_loop_sees_nothing_of_later_turns():
+def test_a_handler_that_leaves_the_loop_sees_nothing_of_later_iterations():
     source = """
     def f(a, at):
         out = np.zeros(len(at))
@@ -66,7 +66,7 @@ def test_a_handler_that_leaves_the_loop_sees_nothing_of_later_turns():
     check(source, (A, at), placement="python")
 
 
-# Each row: a body of `f(a, k)` whose innermost loop needs no check on any turn.
+# Each row: a body of `f(a, k)` whose innermost loop needs no check on any iteration.
 UNCHECKED = {
     "a stride known at run time": "for i in range(1, 30, k): a[i] += a[i - 1]",
     "NumPy's integers": "for i in range(39, 5, -1): a[i] += a[i - np.int64(k)]",
@@ -103,7 +103,7 @@ def test_a_math_function_raises_just_where_pythons_does(name):
     check(f"def f(x): return math.{name}(x)", *((x,) for x in edges), leaves=name == "exp")
 
 
-def test_a_loop_that_runs_in_slices_takes_every_turn():
+def test_a_loop_that_runs_in_slices_takes_every_iteration():
     source = """
     def f(start, stop):
         total = 0
@@ -126,11 +126,11 @@ def f(a, start, stop):
     return total, best
 """
 
-# Each row: what a turn does with its search, and whether the searches may be run ahead.
+# Each row: what an iteration does with its search, and whether the searches may be run ahead.
 COMBINED = {
     "a sum, in order": ("total += a[steps] / 3", True),
     "a best so far": ("if steps > best: best, total = steps, float(i)", True),
-    "an index that fails on a late turn": ("total += a[i // 1000]", True),
+    "an index that fails on a late iteration": ("total += a[i // 1000]", True),
     "an int that outgrows 64 bits": ("best = best + steps + 2**49", True),
     "a step that may raise": ("total = math.sqrt(total - steps + 9)", False),
     "a write": ("a[0] += steps; best += 1", False),
@@ -152,7 +152,7 @@ def test_the_costly_terms_of_a_sum_are_shared_and_added_in_order():
     assert f.stages(7, 0.5)[-1].graph.find("prim::FusionGroup")
 
 
-# Each row: a turn of a loop over `i`, and whether bounds can be found for its ints before it starts.
+# Each row: an iteration of a loop over `i`, and whether bounds can be found for its ints before it starts.
 GROWTH = {
     "a sum of products": ("t += int(a[i - start]) * i", True),
     "a sum under a test": ("if a[i - start] > 99: t -= 3 * i * i", True),

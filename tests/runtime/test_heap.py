@@ -48,7 +48,7 @@ def test_calls_keep_no_reference_to_their_arguments_even_when_they_fail():
     assert sys.getrefcount(x) == before
 
 
-def test_a_loop_that_allocates_on_every_turn_needs_the_memory_of_a_few():
+def test_a_loop_that_allocates_on_every_iteration_needs_the_memory_of_a_few():
     source = """
         def f(x, turns):
             for i in range(turns):

@@ -19,7 +19,7 @@ ENDLESS = {
     "products in a loop": "m = np.zeros((700, 700))\n    for i in range(n):\n        m = m @ m\n    return m",
     "one threaded kernel": "y = x[:n]\n    return np.sin(y[:, None] * y).sum(axis=1)",
     "one whole reduction": "y = x[:n]\n    return np.sin(y[:, None] * y).sum()",
-    "one long turn of a kernel": "y = x[:n]\n    return np.sin(x[:2, None, None] + y[:, None] * y).sum(axis=(1, 2))",
+    "a kernel's long iteration": "y = x[:n]\n    return np.sin(x[:2, None, None] + y[:, None] * y).sum(axis=(1, 2))",
     "a loop that Python has taken over": "s = n * n * n\n    for i in range(n):\n        s += 1\n    return s",
 }
 
@@ -43,13 +43,13 @@ for name, body in {cases!r}.items():
         print(json.dumps([name, frame.name]), flush=True)
 """
 
-TOO_LONG_FOR_THE_OTHERS = "one long turn of a kernel"
+TOO_LONG_FOR_THE_OTHERS = "a kernel's long iteration"
 
 
 @pytest.mark.parametrize(
     "names",
     [[name for name in ENDLESS if name != TOO_LONG_FOR_THE_OTHERS], [TOO_LONG_FOR_THE_OTHERS]],
-    ids=["between turns", "within a turn"],
+    ids=["between iterations", "within an iteration"],
 )
 def test_an_interrupt_is_raised_in_the_users_function(names):
     output = output_of(INTERRUPT_ONE.format(cases={name: ENDLESS[name] for name in names}), NUMBA_NUM_THREADS="2")

@@ -76,8 +76,8 @@ class _DriverWriter(RegionWriter):
                 self.named(value)
         kernel, places = generate_kernel(node.subgraph, overlap)
         bounds = ([self.text(outer.get(v, v)) for v in (loop.stop, loop.start)] for loop in team_loops(node.subgraph))
-        turns = " * ".join(f"maximum({stop} - {start}, 0)" for stop, start in bounds) or "1"
-        leading = [turns, self.text(node.inputs[2]), *["0"] * (len(LEADING) - 2)]
+        iterations = " * ".join(f"maximum({stop} - {start}, 0)" for stop, start in bounds) or "1"
+        leading = [iterations, self.text(node.inputs[2]), *["0"] * (len(LEADING) - 2)]
         word = self.ask(node, [*leading, *(argument(*place) for place in places)], kernel)
         for held in node.outputs:
             self.scalars[held] = self.let(self.fresh(held.hint), f"frame[{word}] == 0")

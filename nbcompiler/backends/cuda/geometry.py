@@ -11,7 +11,7 @@ BLOCK_BITS, WARP = 8, 32
 """A block has 256 threads."""
 FULL = 1 << 18
 """About as many threads as a large GPU runs at once."""
-TURNS_FOR_A_LANE = 16
+ITERATIONS_PER_LANE = 16
 
 
 class Sharing(NamedTuple):
@@ -19,9 +19,9 @@ class Sharing(NamedTuple):
 
     across: str
     copies: int
-    """How many turns a lane takes in one step, so that their loads are in flight together."""
+    """How many iterations a lane takes in one step, so that their loads are in flight together."""
     is_even: bool
-    """Whether all turns take equally long."""
+    """Whether all iterations take equally long."""
 
 
 class Geometry(NamedTuple):
@@ -29,7 +29,7 @@ class Geometry(NamedTuple):
     lanes: int
     teams: int
     piece: int
-    """For `tiles`: how many turns of the last loop go to one team, and how many such pieces it has."""
+    """For `tiles`: how many iterations of the last loop go to one team, and how many such pieces it has."""
     pieces: int
 
 
@@ -47,22 +47,22 @@ def _bits_for(count: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def geometry(sharing: Sharing, turns: int, length: int, block_bits: int) -> Geometry:
-    """`turns` is that of all the `teams` loops together, and `length` that of the loops which lanes share."""
+def geometry(sharing: Sharing, iterations: int, length: int, block_bits: int) -> Geometry:
+    """`iterations` is that of all the `teams` loops together, and `length` that of the loops which lanes share."""
     across, copies, is_even = sharing
     length, piece, pieces = max(length, 0), 0, 1
-    to_fill = _bits_for(_ceil_div(FULL, max(turns, 1)))
+    to_fill = _bits_for(_ceil_div(FULL, max(iterations, 1)))
     most = min(max((length // copies).bit_length() - 1, 0), block_bits)  # so that each lane has a whole step
     if across == TILES:
         lane_bits = min(most, _bits_for(WARP))
         step = copies << lane_bits
-        steps = max(min(turns * length // (4 * FULL), TURNS_FOR_A_LANE) // copies, 1) if is_even else 1
+        steps = max(min(iterations * length // (4 * FULL), ITERATIONS_PER_LANE) // copies, 1) if is_even else 1
         pieces = _ceil_div(length, step * steps)
         piece = step * _ceil_div(length, step * max(pieces, 1))
     elif across == COLUMNS:  # a warp's worth of neighbouring columns, unless there are few
         lane_bits = min(to_fill, max(to_fill - 3, 3), most)
     else:  # enough lanes that each load uses whole sectors of memory
-        busy = max(_bits_for(_ceil_div(length, TURNS_FOR_A_LANE)), to_fill, 3)
+        busy = max(_bits_for(_ceil_div(length, ITERATIONS_PER_LANE)), to_fill, 3)
         lane_bits = min(busy, most)
-    teams = turns * pieces
+    teams = iterations * pieces
     return Geometry(_ceil_div(teams, 1 << (block_bits - lane_bits)), 1 << lane_bits, teams, piece, pieces)

@@ -1,8 +1,8 @@
 """A scheduled nest of loops as the source of a CUDA kernel.
 
-A kernel finds its team and its lane, works out the counters of its team's turn, and runs that turn. A block has
-`THREADS` threads, in `TEAMS` teams of `LANES`. Those are constants, so a kernel is compiled once for each size of team
-that it meets. Teams beyond the last leave at once, which barriers and shuffles allow.
+A kernel finds its team and its lane, works out the counters of its team's iteration, and runs that iteration. A block
+has `THREADS` threads, in `TEAMS` teams of `LANES`. Those are constants, so a kernel is compiled once for each size of
+team that it meets. Teams beyond the last leave at once, which barriers and shuffles allow.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ class _KernelWriter(ReductionWriter):
         shared = [node for node in graph.walk() if node.attrs.get("across", TEAMS) != TEAMS]
         is_even = not any(inner.blocks for node in shared for inner in node.blocks[0])
         self.sharing = Sharing(shared[0].attrs["across"], max(copies_of(node.blocks[0]) for node in shared), is_even)
-        self.turns: dict[Node, str] = {}
+        self.iterations: dict[Node, str] = {}
 
     def locate(self) -> None:
         self.let("thread", "cast(cuda.threadIdx.x, int64)")
@@ -94,8 +94,8 @@ class _KernelWriter(ReductionWriter):
         if self.sharing.across == TILES and self.teams:
             take("tile", "pieces")
         for loop in self.teams[:0:-1]:
-            self.turns[loop.node] = take(self.fresh("turn"), self.extent(loop))
-        self.turns.update({loop.node: rest for loop in self.teams[:1]})
+            self.iterations[loop.node] = take(self.fresh("iteration"), self.extent(loop))
+        self.iterations.update({loop.node: rest for loop in self.teams[:1]})
 
     def write_loop(self, node: Node) -> None:
         loop, across = Loop(node), node.attrs.get("across")
@@ -105,7 +105,7 @@ class _KernelWriter(ReductionWriter):
             self.find_turns()
         start, stop = self.operand(loop.start), self.named(loop.stop)
         if across == TEAMS:
-            self.scalars[loop.item] = self.let(self.fresh(loop.item.hint), plus([start, self.turns[node]]))
+            self.scalars[loop.item] = self.let(self.fresh(loop.item.hint), plus([start, self.iterations[node]]))
             is_last = self.sharing.across != TILES and node is self.teams[-1].node
             return (self.turn_of_a_team if is_last else self.block)(loop.body)
         if across == TILES:

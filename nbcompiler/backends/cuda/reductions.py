@@ -1,8 +1,8 @@
 """Loops that lanes share, and reductions over them.
 
-A lane reduces its own turns. The lanes of a warp then trade totals by shuffles, and the warps of a team through shared
-memory, so that every lane ends with the result. A float sum stays in its own type: it carries its rounding error along
-and adds it back, which makes it at least as accurate as NumPy's pairwise sum.
+A lane reduces its own iterations. The lanes of a warp then trade totals by shuffles, and the warps of a team through
+shared memory, so that every lane ends with the result. A float sum stays in its own type: it carries its rounding error
+along and adds it back, which makes it at least as accurate as NumPy's pairwise sum.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ Finish = Callable[[Sequence[str], Sequence[str]], None]
 
 
 def copies_of(body: Block) -> int:
-    """How many turns of a loop to interleave, so that their loads are in flight together."""
+    """How many iterations of a loop to interleave, so that their loads are in flight together."""
     nodes = list(body)
     if any(node.blocks or not all(isinstance(v.type, Scalar) for v in node.outputs) for node in nodes):
         return 1
@@ -48,9 +48,9 @@ class ReductionWriter(LoopWriter):
             self.line(f"{counter} += {step}")
 
     def steps(self, item: Value, first: str, stop: str, stride: str, body: Block, finish: Finish | None = None) -> None:
-        """A loop that takes several turns in each step, node by node, and then the last few singly.
+        """A loop that takes several iterations in each step, node by node, and then the last few singly.
 
-        `finish` writes the end of a step, given each turn's result and counter.
+        `finish` writes the end of a step, given each iteration's result and counter.
         """
         counter, owner, outer = self.fresh(item.hint), self.node, self.scalars
         self.line(f"{counter} = cast({first}, int64)")

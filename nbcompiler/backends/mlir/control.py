@@ -36,12 +36,12 @@ def counted_loop(
     bounds: tuple[Number, Number],
     initial: Sequence[H],
     slots: Callable[[], Sequence[H]],
-    turn: Callable[[Sequence[H]], Sequence[H]],
+    iteration: Callable[[Sequence[H]], Sequence[H]],
 ) -> Sequence[H]:
-    """An `scf.for`. Each call of `slots` names a counter and the carried values; `turn` gives the next of those."""
+    """An `scf.for`. Each call of `slots` names a counter and the carried values; `iteration` gives their next."""
     (counter, *params), (_, *outputs) = slots(), slots()
     with w.region(for_opening(counter, (*bounds, w.number(1, counter.dtype)), params, initial), outputs):
-        w.end_region("scf.yield", turn([counter, *params]))
+        w.end_region("scf.yield", iteration([counter, *params]))
     return outputs
 
 
@@ -65,13 +65,13 @@ def _loop(w: GraphWriter, node: Node) -> Sequence[Held]:
     loop = Loop(node)
     start, stop, initial = w.scalar(loop.start), w.scalar(loop.stop), _flowing(w, node.inputs[2:])
 
-    def turn(params: Sequence[Held]) -> Sequence[Held]:
+    def iteration(params: Sequence[Held]) -> Sequence[Held]:
         w.held.update(zip(loop.body.params, params))
         w.write(loop.body)
         return _flowing(w, loop.body.results[1:])
 
     if loop.runs_to_end:
-        return counted_loop(w, (start, stop), initial, lambda: _slots(w, loop.body.params), turn)
+        return counted_loop(w, (start, stop), initial, lambda: _slots(w, loop.body.params), iteration)
 
     tested, params, outputs = (_slots(w, loop.body.params) for _ in range(3))
     again, counter = Number(w.name("again"), dtype_of(loop.enter)), tested[0]
@@ -80,7 +80,7 @@ def _loop(w: GraphWriter, node: Node) -> Sequence[Held]:
         w.end_region(f"scf.condition({w.apply('and', again, w.apply('lt', counter, stop))})", tested)
     with w.region("} do {"):
         w.line(f"^turn({parameters(params)}):")
-        carried = turn(params)
+        carried = iteration(params)
         w.end_region("scf.yield", [w.scalar(loop.again), w.apply("add", w.scalar(loop.item), 1), *carried])
     return outputs[1:]
 

@@ -186,8 +186,8 @@ def _reduce_in_loops(w: GraphWriter, node: Node, rule: Accumulator, axis: int, s
     def slots() -> State:
         return [Number(w.name("k"), I64.dtype), *(Number(w.name("state"), item.dtype) for item in state)]
 
-    def turn(params: State) -> State:
+    def iteration(params: State) -> State:
         w.held[body.params[axis]] = params[0]
         return _reduce_in_loops(w, node, rule, axis + 1, params[1:])
 
-    return counted_loop(w, (w.number(0, I64.dtype), w.scalar(node.inputs[axis])), state, slots, turn)
+    return counted_loop(w, (w.number(0, I64.dtype), w.scalar(node.inputs[axis])), state, slots, iteration)

@@ -1,6 +1,6 @@
 """Forms for a GPU of the few ops that the CPU does in one ordered sweep: scans, compaction and scatters.
 
-Each is a short series of loops with independent turns, and gives what the ordered sweep gives.
+Each is a short series of loops with independent iterations, and gives what the ordered sweep gives.
 """
 
 from __future__ import annotations
@@ -19,9 +19,9 @@ CHUNKS = (16, 64, 64)
 """How many items one thread scans, at each level from the elements up. One thread scans what is left at the top."""
 
 
-def _for_all(b: Builder, sizes: Indices, order: Sequence[int], turn: Callable[[Indices], object]) -> None:
+def _for_all(b: Builder, sizes: Indices, order: Sequence[int], iteration: Callable[[Indices], object]) -> None:
     """Even one element needs a loop, since only loops become kernels."""
-    b.for_all(sizes, [axis for axis in order if sizes[axis].constant != 1] or order[:1], turn)
+    b.for_all(sizes, [axis for axis in order if sizes[axis].constant != 1] or order[:1], iteration)
 
 
 def scan(b: Builder, combine: Combine, a: Value, along: int, op: str | None) -> Value:
@@ -92,8 +92,8 @@ def scatter(
     """Where an index is repeated the last value must win, so the writers first elect one for each element."""
     sizes = b.shape(values)
 
-    def for_all(turn: Callable[[Indices], object]) -> None:
-        _for_all(b, sizes, range(len(sizes)), turn)
+    def for_all(iteration: Callable[[Indices], object]) -> None:
+        _for_all(b, sizes, range(len(sizes)), iteration)
 
     def update(target: Value, at: Indices, value: Value, op: str) -> None:
         base, place = b.resolve(target, locate(at))

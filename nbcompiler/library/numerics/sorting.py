@@ -48,8 +48,10 @@ def _scratch(b: Tracer, a: Value, axes: Sequence[int], dtype: DType) -> Value:
     return b.empty([b.product([b.shape(a)[axis] for axis in axes])], dtype, private=bool(_across(a, axes)))
 
 
-def _for_lines(b: Tracer, a: Value, axes: Sequence[int], dtype: DType, turn: Callable[[Value, Indices], None]) -> None:
-    """Call `turn(line, at)` for each place along the other axes, with a copy of the elements along `axes`."""
+def _for_lines(
+    b: Tracer, a: Value, axes: Sequence[int], dtype: DType, iteration: Callable[[Value, Indices], None]
+) -> None:
+    """Call `iteration(line, at)` for each place along the other axes, with a copy of the elements along `axes`."""
     sizes, others, line = b.shape(a), _across(a, axes), _scratch(b, a, axes, dtype)
     b.is_batch = bool(others)
 
@@ -61,7 +63,7 @@ def _for_lines(b: Tracer, a: Value, axes: Sequence[int], dtype: DType, turn: Cal
 
     def each(at: Indices) -> None:
         b.for_all(sizes, axes, copy, at)
-        turn(line, at)
+        iteration(line, at)
 
     b.for_all(sizes, others, each)
 
@@ -76,11 +78,11 @@ def sort(b: Tracer, a: Traced, axis: Traced = -1) -> Value:
         raise Unsupported("the layout of the result depends on the strides of a read-only view")
     along, result = one_axis(axis, rank(a)), b.empty(b.shape(a), dtype_of(a), array_type(a).order)
 
-    def turn(line: Value, at: Indices) -> None:
+    def iteration(line: Value, at: Indices) -> None:
         b.insert("array::sort", [line])
         _put_line(b, result, at, along, line)
 
-    _for_lines(b, a, [along], dtype_of(a), turn)
+    _for_lines(b, a, [along], dtype_of(a), iteration)
     return result
 
 
@@ -95,12 +97,12 @@ def argsort(b: Tracer, a: Traced, axis: Traced = -1) -> Value:
     along, result = one_axis(axis, rank(a)), b.empty(b.shape(a), I64.dtype)
     places = _scratch(b, a, [along], I64.dtype)
 
-    def turn(line: Value, at: Indices) -> None:
+    def iteration(line: Value, at: Indices) -> None:
         b.for_each(0, b.shape(line)[0], lambda k: b.store(places, [k], k))
         b.insert("array::sort", [places, line])
         _put_line(b, result, at, along, places)
 
-    _for_lines(b, a, [along], dtype_of(a), turn)
+    _for_lines(b, a, [along], dtype_of(a), iteration)
     return result
 
 
@@ -119,13 +121,13 @@ def _order_statistic(b: Tracer, a: Value, axis: Traced, keepdims: Traced, statis
     order = tuple(shown.index(k) for k in array_type(a).order if k in shown)
     result = b.empty([b.index(1) if k in axes else sizes[k] for k in shown], dtype, order)
 
-    def turn(line: Value, at: Indices) -> None:
+    def iteration(line: Value, at: Indices) -> None:
         b.insert("array::sort", [line])
         greatest = b.load(line, [last := b.sub(b.shape(line)[0], 1)])
         found = statistic(lambda k: b.load(line, [k]), last)
         b.store(result, [at[k] for k in shown], b.select(is_nan(b, greatest), greatest, found))
 
-    _for_lines(b, a, [k for k in array_type(a).order if k in axes], dtype, turn)
+    _for_lines(b, a, [k for k in array_type(a).order if k in axes], dtype, iteration)
     return result if shown else b.load(result, [])
 
 

@@ -222,9 +222,9 @@ def _framed(
         (along, *inner), padded = axes[cut:], [k for k in axes[:cut] if sizes[k] is not own[k]]
         is_inside = b.all(*(b.op("index::within", b.sub(at[k], starts[k]), own[k]) for k in padded))
         ends = [b.index(0), starts[along], b.add(starts[along], b.select(is_inside, own[along], 0)), sizes[along]]
-        for (start, stop), turn in zip(pairwise(ends), (fill, copy, fill)):
+        for (start, stop), write in zip(pairwise(ends), (fill, copy, fill)):
             if start is not stop:
-                b.for_each(start, stop, lambda i, turn=turn: b.for_all(sizes, inner, turn, replaced(at, along, i)))  # type: ignore[misc]
+                b.for_each(start, stop, lambda i, f=write: b.for_all(sizes, inner, f, replaced(at, along, i)))  # type: ignore[misc]
 
     b.for_all(sizes, axes[:cut], line)
     return result

@@ -113,8 +113,9 @@ class Tracer(Builder):
         self.is_batch = False
         """Whether the node shares many sorts, searches or counts among the CPU's threads."""
         self.positions: dict[Value, list[Value]] = {}
+        """The indices at which each mask is true. Any write clears this, and `picked`."""
         self.picked: dict[Value, tuple[Value, Value]] = {}
-        """Since the last write: where each mask is true; and for each `array[mask]`, those two."""
+        """The array and the mask from which each `array[mask]` was made."""
 
     def pure(self, kind: str, inputs: Sequence[Value], type_: Type, **attrs: Any) -> Value:
         """A scalar op on complex elements is written out on their parts. One that cannot be is refused right here."""
@@ -134,7 +135,7 @@ class Tracer(Builder):
         return result
 
     def fold_over(
-        self, start: Operand, stop: Operand, initial: Sequence[Value], turn: Callable[..., Sequence[Value]]
+        self, start: Operand, stop: Operand, initial: Sequence[Value], iteration: Callable[..., Sequence[Value]]
     ) -> list[Value]:
         """A complex element is carried as its parts."""
 
@@ -145,7 +146,9 @@ class Tracer(Builder):
             rest = iter(parts)
             return [self.complex(*islice(rest, 2)) if has_parts(value.type) else next(rest) for value in initial]
 
-        return whole(super().fold_over(start, stop, apart(initial), lambda i, *parts: apart(turn(i, *whole(parts)))))
+        return whole(
+            super().fold_over(start, stop, apart(initial), lambda i, *parts: apart(iteration(i, *whole(parts))))
+        )
 
     def guard(self, *tests: Value) -> None:
         """Leave the region to Python unless all tests hold. An op's guards come before its visible write."""

@@ -1,7 +1,8 @@
 """Fuse array ops by substitution: where an element of an array is loaded, compute it instead.
 
-An array is fused away when it is only ever loaded from, nothing that it reads is written in between, and recomputing
-is no dearer than storing. The last array is tried first, so each sees its final readers, and is copied just once.
+This is *producer-consumer fusion*. An array is fused away when it is only ever loaded from, nothing that it reads is
+written in between, and recomputing is no dearer than storing. The last array is tried first, so each sees its final
+readers, and is copied just once.
 
     %t = array::map(%n): -> (%a[%i] * %b[%i])
     %y = array::map(%n): -> (%t[%i] + %c[%i])    ->    %y = array::map(%n): -> (%a[%i] * %b[%i] + %c[%i])
@@ -132,7 +133,7 @@ class _Fuser:
         return None
 
     def visits_once(self, load: Node, counters: list[tuple[Value, Value | None]]) -> bool:
-        """Whether every turn of the loops around a load reads another element."""
+        """Whether every iteration of the loops around a load reads another element."""
         moving = {counter for counter, _ in counters}
         used = [[atom for atom, _ in self.form(index).terms if atom in moving] for index in load.inputs[1:]]
         in_blocks = {counter for index in load.inputs[1:] for counter in _block_counters(index)}

@@ -56,7 +56,7 @@ def accumulate(b: Builder, op: str, sizes: Indices, dtype: np.dtype[Any], elemen
         return _compensated_sum(b, sizes, element, weight)
     if not is_in_order and op != "add":
         return _extreme(b, op, sizes, dtype, element, weight)
-    name, wide = (op, dtype) if is_in_order else ("gather_sum", F64.dtype)
+    name, wide = (op, dtype) if is_in_order else ("reorderable_add", F64.dtype)
     start = [identity_of(b, op, wide)]
     return b.cast(_over(b, sizes, start, lambda at, x: [b.op(name, x, b.cast(element(at), wide))], weight)[0], dtype)
 
@@ -65,7 +65,7 @@ def _extreme(b: Builder, op: str, sizes: Indices, dtype: np.dtype[Any], element:
     """NaNs are noted apart, so that each step is one vector instruction."""
 
     def step(at: Indices, best: Value, has_nan: Value) -> list[Value]:
-        return [b.op(f"gather_{op}", best, item := element(at)), b.op("or", has_nan, is_nan(b, item))]
+        return [b.op(f"reorderable_{op}", best, item := element(at)), b.op("or", has_nan, is_nan(b, item))]
 
     best, has_nan = _over(b, sizes, [identity_of(b, op, dtype), b.flag(False)], step, weight)
     return b.select(has_nan, math.nan, best)
@@ -87,7 +87,7 @@ def _compensated_sum(b: Builder, sizes: Indices, element: Element, weight: int) 
         return [rounded, b.op("add", error, lost)]
 
     def add_element(at: Indices, part: Value) -> list[Value]:
-        return [b.op("gather_sum", part, element(at))]
+        return [b.op("reorderable_add", part, element(at))]
 
     total, error = _over(b, [*sizes[:along], b.ceil_div(length, BLOCK)], [zero, zero], add_block, 100 * weight)
     return b.select(is_finite(b, error), b.op("add", total, error), total)

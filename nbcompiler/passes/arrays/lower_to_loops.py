@@ -1,7 +1,8 @@
 """Turn the array ops that are left into allocations and loops, in the order in which memory lies.
 
-Short axes of known length are unrolled. An assignment writes straight into its target if each turn reads only
-elements that no other turn writes; otherwise it goes through a temporary, as NumPy's meaning demands.
+This is *scalarisation*. Short axes of known length are unrolled. An assignment writes straight into its target if each
+iteration reads only elements that no other iteration writes; otherwise it goes through a temporary, as NumPy's meaning
+demands.
 
     %y = array::map(%n)              %y = array::empty(%n)
       block0(%i): -> (%v)      ->    prim::Loop[role="map"](0..%n)
@@ -125,14 +126,14 @@ class Lowerer(Builder):
     def fill_with(self, array: Value, sizes: Indices, element: Callable[[Indices], Value], weight: int) -> None:
         looped, unrolled = _axes(array_type(array).order, sizes, weight)
 
-        def turn(at: Indices) -> None:
+        def iteration(at: Indices) -> None:
             places = [at]
             for axis in unrolled:
                 places = [replaced(p, axis, self.index(k)) for p in places for k in range(sizes[axis].constant)]
             for place, value in [(place, element(place)) for place in places]:  # all reads come before all writes
                 self.store(array, place, value)
 
-        self.for_all(sizes, looped, turn)
+        self.for_all(sizes, looped, iteration)
 
     def write_zeros(self, allocation: Node) -> None:
         self.anchor, array = allocation.next, allocation.output
@@ -188,12 +189,12 @@ class Lowerer(Builder):
         reduction = body.results[0].node
         op, is_short = reduction.attrs["op"], is_unrolled([count], weight)
 
-        def along_row(turn: Callable[[Value], None]) -> list[Value]:
+        def along_row(iteration: Callable[[Value], None]) -> list[Value]:
             if is_short:
                 for j in range(count.constant):
-                    turn(self.index(j))
+                    iteration(self.index(j))
             else:
-                self.for_each(0, count, turn)
+                self.for_each(0, count, iteration)
             return []
 
         def prelude(j: Value) -> Renaming:
@@ -214,16 +215,16 @@ class Lowerer(Builder):
             if len(outer) + 1 < len(sizes):
                 return self.fold_over(0, length, [], lambda k: down([*outer, k]))
 
-            def add_several(turn: Value) -> list[Value]:
-                first = self.mul(turn, ROWS_AT_ONCE)
+            def add_several(iteration: Value) -> list[Value]:
+                first = self.mul(iteration, ROWS_AT_ONCE)
                 return along_row(partial(add, [[*outer, self.add(first, k)] for k in range(ROWS_AT_ONCE)]))
 
             is_light = not is_short and weight <= LIGHT
-            turns = self.op("floordiv", length, ROWS_AT_ONCE) if is_light else self.index(0)
+            iterations = self.op("floordiv", length, ROWS_AT_ONCE) if is_light else self.index(0)
             if is_light:
-                self.fold_over(0, turns, [], add_several)
+                self.fold_over(0, iterations, [], add_several)
             return self.fold_over(
-                self.mul(turns, ROWS_AT_ONCE), length, [], lambda k: along_row(partial(add, [[*outer, k]]))
+                self.mul(iterations, ROWS_AT_ONCE), length, [], lambda k: along_row(partial(add, [[*outer, k]]))
             )
 
         along_row(lambda j: self.store(*home(j), identity_of(self, op, dtype_of(node.output))))

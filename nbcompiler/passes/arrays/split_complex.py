@@ -1,7 +1,8 @@
 """Make each complex array a real one with a last axis of length 2, so that what follows needs only real numbers.
 
-It comes after fusion, which is simpler on whole elements. Each part of a map is written out by itself; the short axis
-is later unrolled, and what the two have in common is computed once. A sum becomes two sums.
+This is *scalar replacement of aggregates*. It comes after fusion, which is simpler on whole elements. Each part of a
+map is written out by itself; the short axis is later unrolled, and what the two have in common is computed once. A sum
+becomes two sums.
 
     %w : c128[n] = array::map(%n)            %w : f64[n, 2] = array::map(%n, 2)
       block0(%i): -> (conj(%z[%i]))    ->      block0(%i, %part): -> (select(%part == 0, %z[%i, 0], -%z[%i, 1]))

@@ -1,6 +1,7 @@
 """Split a reduction over a whole array into chunks, so that threads can share it.
 
-The chunks depend on the shape alone, so the result is the same with any number of threads.
+This is *strip-mining, with a private accumulator for each strip*. The chunks depend on the shape alone, so the result
+is the same with any number of threads.
 
     %s = array::reduce(%n): ...    ->    %partial = array::map(%chunks): -> (array::reduce(%chunk_length): ...)
                                          %s = array::reduce(%chunks): -> (%partial[%k])

@@ -1,6 +1,7 @@
 """Resolve what only types can: methods, operators and attributes of the user's classes, and built-ins on containers.
 
-A type is a prediction, so the method is inlined under a test of the class, and the generic op stays in the other arm.
+This is *guarded devirtualisation*. A type is a prediction, so the method is inlined under a test of the class, and the
+generic op stays in the other arm.
 
     %c = py::add(%a : Vec, %b)    ->    %c = prim::If(py::has_class[of=<Vec>](%a))
                                           block0(): ... Vec.__add__, inlined ...

@@ -1,7 +1,7 @@
 """Find out what each call calls. A helper's graph takes the place of the call, and a library function becomes an op.
 
-Modules, functions and classes are taken to be constants. That is checked before each run, so an edited helper takes
-effect at once. Other globals are read afresh every time.
+This is *inlining and lambda lifting*. Modules, functions and classes are taken to be constants. That is checked before
+each run, so an edited helper takes effect at once. Other globals are read afresh every time.
 
     %np = py::peek[variable=<global np>]()
     %f = py::getattr[name="exp"](%np)         ->    %y = np::exp(%x)

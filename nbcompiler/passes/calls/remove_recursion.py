@@ -1,8 +1,9 @@
 """Turn a recursive function into a loop with a stack of its own.
 
-The body is cut at each recursive call. Making the call pushes the values that are still needed, and starts the body
-again; returning pops them, and runs the piece that follows that call. The stack is ordinary lists, so a recursive
-function may do all that any other may, and Python can take over at any depth.
+This is *recursion removal, by defunctionalising the continuations*. The body is cut at each recursive call. Making the
+call pushes the values that are still needed, and starts the body again; returning pops them, and runs the piece that
+follows that call. The stack is ordinary lists, so a recursive function may do all that any other may, and Python can
+take over at any depth.
 
     def f(n):                        while True:
         if n == 0: return 1     ->       if piece == 0:  return 1 if n == 0, else push (n,) and call with n - 1
@@ -137,9 +138,9 @@ def _driver(params: list[Value], changing: list[int], pieces: list[Graph], width
     limit = cursor.value("py::peek", variable=RecursionLimit())
     initial = [constant(0), cursor.uninitialized(), *(given[slot] for slot in changing)]
     loop = cursor.insert("prim::Loop", [constant(None), constant(True), *initial], [ANY] * len(initial), recursive=True)
-    turn = loop.add_block()
+    iteration = loop.add_block()
     hints = ["", "piece", "result", *(params[slot].hint for slot in changing)]
-    _, which, result, *arguments = (turn.head.add_output(hint=hint) for hint in hints)
+    _, which, result, *arguments = (iteration.head.add_output(hint=hint) for hint in hints)
 
     def run_piece(number: int) -> list[Value]:
         inputs = arguments
@@ -158,7 +159,7 @@ def _driver(params: list[Value], changing: list[int], pieces: list[Graph], width
                 arm.end.set_inputs(run_piece(number) if arm is branch.blocks[0] else choose(number + 1))
         return [branch.add_output() for _ in branch.blocks[0].results]
 
-    with cursor.before(turn.end):
+    with cursor.before(iteration.end):
         makes_call, *state = choose(0)
         depth = cursor.value("builtins::len", [returns_to])
         with cursor.before(cursor.branch(cursor.value("py::lt", [depth, limit])).blocks[1].end):
@@ -169,6 +170,6 @@ def _driver(params: list[Value], changing: list[int], pieces: list[Graph], width
         with cursor.before(is_return.blocks[0].end):
             is_return.blocks[0].end.add_input(cursor.value("py::method", [returns_to], name="pop"))
         is_return.blocks[1].end.add_input(constant(0))
-        turn.end.set_inputs([goes_on, is_return.add_output(hint="piece"), *state])
+        iteration.end.set_inputs([goes_on, is_return.add_output(hint="piece"), *state])
     graph.block.end.add_input(loop.outputs[1])
     return graph

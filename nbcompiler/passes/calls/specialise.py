@@ -1,6 +1,7 @@
 """Give the inputs the types of this call's arguments. Guards check those types before the result is used again.
 
-Sizes become symbols, so another size needs no new code. An argument that is a function, a string or None is a constant.
+This is *specialisation*. Sizes become symbols, so another size needs no new code. An argument that is a function, a
+string or None is a constant.
 
     graph(%x : Any, %w : Any)    ->    graph(%x : f32[n, m], %w : Literal[None])
 """

@@ -1,7 +1,8 @@
 """Compute each thing once.
 
-Two nodes are the same if their ops, inputs and blocks are, and no write between them can reach what they read. A load
-after a store to the same element is the value that was stored. Two arrays are merged only if both are just read.
+This is *value numbering, with store-to-load forwarding*. Two nodes are the same if their ops, inputs and blocks are,
+and no write between them can reach what they read. A load after a store to the same element is the value that was
+stored. Two arrays are merged only if both are just read.
 
     %a = array::load(%x, %i)            %a = array::load(%x, %i)
     %b = array::load(%x, %i)      ->    %c = scalar::mul(%a, %a)
@@ -56,7 +57,7 @@ class _Numbering:
     def block(self, block: Block, available: ChainMap[Hashable, Value]) -> None:
         for node in block:
             if node.kind == "prim::Loop" or not node.blocks:
-                self.write(node)  # on a later turn, all of a loop's writes come before all of its reads
+                self.write(node)  # on a later iteration, all of a loop's writes come before all of its reads
             if node.kind == "prim::Loop" and not Loop(node).runs_to_end and not Loop(node).is_generated:
                 self.await_others(Loop(node))
             for inner in node.blocks:

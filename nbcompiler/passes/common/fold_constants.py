@@ -1,7 +1,7 @@
 """Compute what can be computed now, and keep one node for each constant.
 
-An op that would raise is left for run time. An `If` on a constant is replaced by the arm that it takes, and a loop
-variable that never changes by its first value.
+This is *constant folding*. An op that would raise is left for run time. An `If` on a constant is replaced by the arm
+that it takes, and a loop variable that never changes by its first value.
 
     %a = py::mul(%two, %three)
     %b = py::add(%x, %a)          ->    %b = py::add(%x, %six)

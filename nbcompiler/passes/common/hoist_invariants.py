@@ -1,8 +1,8 @@
 """Move work that is the same on every turn out of its loop.
 
-Scalar ops cannot trap, so they move freely. A load moves only out of a loop that an array op made, where it is always
-in range, and only if the loop writes nothing that it may read. A whole array op leaves a user's loop under an `If`,
-which skips it unless the loop will run and the guards before it will hold.
+This is *loop-invariant code motion*. Scalar ops cannot trap, so they move freely. A load moves only out of a loop that
+an array op made, where it is always in range, and only if the loop writes nothing that it may read. A whole array op
+leaves a user's loop under an `If`, which skips it unless the loop will run and the guards before it will hold.
 
     for j in range(m):                       scale = load(s, i)
         y[i, j] = x[i, j] * load(s, i)  ->   for j in range(m):
@@ -75,4 +75,4 @@ def _hoist_array_op(node: Node, loop: Loop, guards: list[Value]) -> None:
     computed.end.add_input(node.move_before(computed.end).output)
     with b.before(skipped.end):
         skipped.end.add_input(b.uninitialized(node.output.type))
-    node.remark("hoisted: it is the same on every turn of the loop")
+    node.remark("hoisted: it is the same on every iteration of the loop")

@@ -1,7 +1,7 @@
 """Check that a table is in order once, before the loops that search it but do not change it.
 
-The check reads the whole table and a search only a few items, so it would otherwise be most of the work. It needs no
-guard to have held, and so may leave even a branch.
+This is *loop-invariant code motion*. The check reads the whole table and a search only a few items, so it would
+otherwise be most of the work. It needs no guard to have held, and so may leave even a branch.
 
     for t in times:                            %ordered = array::reduce(%n): -> (%xp[%k] <= %xp[%k + 1])
         guard(array::in_order(%xp))     ->     for t in times:

@@ -1,6 +1,7 @@
 """Compute both arms of a small `If`, and select the result, where a guard in one arm would keep LLVM from doing so.
 
-A branch that depends on data is guessed wrong half the time, which costs more than a few spare additions.
+This is *if-conversion*. A branch that depends on data is guessed wrong half the time, which costs more than a few spare
+additions.
 
     if even: y = n >> 1                   guard(even or 3 * n fits)
     else: guard(3 * n fits); y = 3 * n    y = select(even, n >> 1, 3 * n)
@@ -16,7 +17,7 @@ from nbcompiler.ops.scalars import is_machine_scalar
 MOST_SPARE_WORK = 8
 
 
-def flatten_branches(graph: Graph) -> None:
+def if_convert(graph: Graph) -> None:
     for node in reversed(graph.find("prim::If")):
         inside = [inner for arm in node.blocks for inner in arm]
         guards = [inner for inner in inside if inner.kind == "prim::Guard"]

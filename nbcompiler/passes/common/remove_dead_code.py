@@ -1,7 +1,8 @@
 """Remove what nothing needs.
 
-A node is needed if it writes, may raise, or gives a value that a needed node uses. That is marked from the outputs
-backwards, so a loop variable that only feeds itself goes too. A loop that the user wrote stays: it may never end.
+This is *dead-code elimination*. A node is needed if it writes, may raise, or gives a value that a needed node uses.
+That is marked from the outputs backwards, so a loop variable that only feeds itself goes too. A loop that the user
+wrote stays: it may never end.
 
     %a = scalar::exp(%x)
     %b = scalar::mul(%x, %x)    ->    %b = scalar::mul(%x, %x)

@@ -1,7 +1,8 @@
-"""Choose the loops that become kernels: each outermost one whose turns are independent.
+"""Choose the loops that become kernels: each outermost one whose iterations are independent.
 
-The loops that array ops make are independent by construction, and the user's own if dependence analysis proves it. A
-loop of the user's whose every turn is work enough for the whole GPU is left to launch that work.
+This is *loop parallelisation*. The loops that array ops make are independent by construction, and the user's own if
+dependence analysis proves it. A loop of the user's whose every iteration is work enough for the whole GPU is left to
+launch that work.
 
     prim::Loop(0..%n): ...    ->    prim::Loop[across="teams"](0..%n): ...
 """

@@ -1,5 +1,7 @@
 """Outline each scheduled nest as a kernel. The launcher is told how long the loops are that lanes share.
 
+This is *outlining*.
+
 prim::Loop[across="teams"](0..%n): ...    ->    prim::FusionGroup[device="cuda"](%zero, %n, %length, ...)
 """
 

@@ -31,7 +31,7 @@ def insert_transfers(graph: Graph, call: Call) -> None:
     for node in list(graph.walk()):
         if node.kind == "prim::Region":
             _around_region(node)
-        elif node.kind == "prim::Loop":  # an iterator may read an array on any turn
+        elif node.kind == "prim::Loop":  # an iterator may read an array on any iteration
             for anchor in (node, Loop(node).body.end) if _may_reach_arrays(type_at_use(node.inputs[0])) else ():
                 _transfer("device::download", anchor, node.inputs[0], node)
         elif node.kind == "prim::Fork":  # each thread keeps track of its own arrays
@@ -80,7 +80,7 @@ def _download_operands(node: Node) -> None:
     is_append = node.attrs.get("op") == "py::method" and node.attrs["name"] == "append"
     arrays = [value for value in node.inputs if isinstance(value.type, Array)]
     for slot, value in enumerate(node.inputs):
-        if is_append and slot == 0:  # a list that only grows is not searched on each turn
+        if is_append and slot == 0:  # a list that only grows is not searched on each iteration
             node.set_input(slot, _transfer("device::download_unless_list", node, value, node))
         elif _may_reach_arrays(type_at_use(value)):
             moved = _transfer("device::download", node, value, node)

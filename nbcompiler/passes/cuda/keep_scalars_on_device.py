@@ -1,7 +1,7 @@
 """Keep the scalars that come from arrays on the GPU, unless the CPU needs them for a branch, a check or a size.
 
-Each run of work on such scalars becomes a kernel of one turn. What outlives it is kept in a *cell*, an array with no
-axes, which is also what loops carry and checkpoints hold. So a time loop that only computes never waits.
+Each run of work on such scalars becomes a kernel of one iteration. What outlives it is kept in a *cell*, an array with
+no axes, which is also what loops carry and checkpoints hold. So a time loop that only computes never waits.
 
     %s = array::reduce(%n): ...              for _ in 0..1: array::store(%cell, scalar::sqrt(array::reduce(%n): ...))
     %r = scalar::sqrt(%s)              ->    for i: y[i] = x[i] / array::load(%cell)

@@ -1,7 +1,7 @@
-"""Merge neighbouring nests into one kernel, where that leaves all their turns free to run at once.
+"""Merge neighbouring nests into one kernel, where that leaves all their iterations free to run at once.
 
-That is so if they have the same shape, or if one reduces the rows along which the other runs. A softmax or a layer norm
-then reads memory once, and finds the row in cache for its later sweeps.
+This is *kernel fusion*. That is so if they have the same shape, or if one reduces the rows along which the other runs.
+A softmax or a layer norm then reads memory once, and finds the row in cache for its later sweeps.
 
     for i: m[i] = max(x[i, :])                     for i:
     for i: for j: y[i, j] = x[i, j] - m[i]    ->       m[i] = max(x[i, :])

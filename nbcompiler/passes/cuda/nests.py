@@ -27,7 +27,7 @@ def driver_nodes(block: Block) -> Iterator[Node]:
 
 
 def obstacle(loop: Loop, aliases: Aliases) -> str | None:
-    """Why the turns of a loop cannot run at once, if they cannot."""
+    """Why the iterations of a loop cannot run at once, if they cannot."""
     if loop.is_generated:
         return None if loop.is_independent else "each of its steps needs the one before"
     return obstacle_to_threads(loop, aliases, may_leave_writes=True)

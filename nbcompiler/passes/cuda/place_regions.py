@@ -19,7 +19,7 @@ from nbcompiler.ir.rewrite import Cursor, outline
 from nbcompiler.ir.types import Array, Literal, Scalar, alternatives
 from nbcompiler.passes.cuda.nests import driver_nodes, is_kernel, obstacle
 
-FEW_TURNS = 64
+FEW_ITERATIONS = 64
 """A loop no longer than this may drive the GPU an element at a time."""
 ON_THE_CPU = "runs on the CPU"
 
@@ -39,7 +39,7 @@ def _decide(region: Node, tried: Graph) -> list[Node]:
         outermost = serial.ancestor_in(tried.block)
         if outermost and (parts := _cut_around(region, outermost.origins)):
             return parts
-        why = obstacle(Loop(serial), Aliases()) or "its turns are too few to share out"
+        why = obstacle(Loop(serial), Aliases()) or "its iterations are too few to share out"
         extent = "" if serial is outermost else ", with the statement that it is in"
         region.graph.remarks.append(Remark(region.id, serial.source, f"{ON_THE_CPU}{extent}: {why}"))
     if serial or not any(_is_wide(node) or _reads_input(node) for node in nodes):
@@ -83,7 +83,7 @@ def _goes_by_elements(node: Node) -> bool:
     if node.kind != "prim::Loop" or is_kernel(node):
         return False
     loop = Loop(node)
-    if loop.start.is_constant and loop.stop.is_constant and loop.stop.constant - loop.start.constant <= FEW_TURNS:
+    if loop.start.is_constant and loop.stop.is_constant and loop.stop.constant - loop.start.constant <= FEW_ITERATIONS:
         return False
     inside = list(driver_nodes(loop.body))
     return any(inner.kind in ACCESSES for inner in inside) and not any(map(_is_wide, inside))

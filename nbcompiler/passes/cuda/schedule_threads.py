@@ -1,8 +1,9 @@
 """Say how the threads of each kernel share its loops. A *team* is a group of threads in one block, its *lanes*.
 
-- `teams`: each turn of these loops goes to a team of its own.
-- `tiles`: the last loop of a nest is cut into pieces, and the lanes of a team take neighbouring turns of one piece.
-- `lanes`: inside a team's turn, its lanes take neighbouring turns of this loop or reduction.
+- `teams`: each iteration of these loops goes to a team of its own.
+- `tiles`: the last loop of a nest is cut into pieces, and the lanes of a team take neighbouring iterations of one
+  piece.
+- `lanes`: inside a team's iteration, its lanes take neighbouring iterations of this loop or reduction.
 - `columns`: the same, for a reduction down a slow axis. Then the teams are neighbours, as their elements are.
 
 Any other loop is run in order by each thread that meets it.
@@ -37,7 +38,7 @@ def schedule_threads(graph: Graph) -> None:
 
 
 def _shared_by_lanes(nest: list[Loop], aliases: Aliases) -> list[Node]:
-    """All lanes run the rest of the turn alike, so there they must not write in a loop, nor leave early."""
+    """All lanes run the rest of the iteration alike, so there they must not write in a loop, nor leave early."""
     body = nest[-1].body
     shared = [
         n for n in body if n.kind == "array::reduce" or (n.kind == "prim::Loop" and not obstacle(Loop(n), aliases))

@@ -1,6 +1,6 @@
 """Split long reductions with few results into chunks, so that the whole GPU has work.
 
-The chunks depend on the shape alone, so a result is the same on every run.
+This is *strip-mining*. The chunks depend on the shape alone, so a result is the same on every run.
 
     %s = array::reduce(%n): ...    ->    for c in 0..chunks: %partial[c] = array::reduce(%chunk_length): ...
                                          %s = array::reduce(%chunks): -> (%partial[%k])

@@ -1,7 +1,7 @@
-"""Give a loop that checks its Python ints for overflow a twin for when none can grow that far.
+"""Give a loop that checks its Python ints for overflow a second version, for when none can grow that far.
 
-A check on each step keeps a sum from being vectorised. Rough bounds, computed before the loop, nearly always show that
-it is not needed.
+This is *loop versioning*. A check on each step keeps a sum from being vectorised. Rough bounds, computed before the
+loop, nearly always show that it is not needed.
 
     for i in range(n):                     if abs(total) + n * 256 * n < 2**62:
         guard(int(a[i]) * i fits)              for i in range(n): total += int(a[i]) * i
@@ -44,7 +44,7 @@ def bound_integers(graph: Graph) -> None:
 
 
 def _is_sure(b: Builder, test: Value, magnitudes: Magnitudes) -> Value:
-    """What, if it holds before the loop, makes a test hold on every turn."""
+    """What, if it holds before the loop, makes a test hold on every iteration."""
     node = test.node
     if test.is_constant:
         return test

@@ -1,7 +1,7 @@
-"""Check a loop's first and last turns before it starts, in place of checking every turn.
+"""Check a loop's first and last iterations before it starts, in place of checking every iteration.
 
-An index that moves in step with the counter is in range throughout if it is in range at both ends. Should the early
-check fail, Python runs the loop, and fails on the very turn that it always would have.
+This is *loop predication*. An index that is affine in the counter is in range throughout if it is in range at
+both ends. Should the early check fail, Python runs the loop, and fails on the very iteration that it always would have.
 
     for i in range(a, b):                guard(a >= b or (0 <= a + k < n and 0 <= b - 1 + k < n))
         guard(0 <= i + k < n)     ->     for i in range(a, b):
@@ -55,7 +55,7 @@ def _hoist(guard: Node, loop: Loop, checkpoint: Value) -> None:
 
 
 def _holds_between_its_ends(test: Value, loop: Loop) -> bool:
-    """Whether the turns on which a test holds are all in one stretch."""
+    """Whether the iterations on which a test holds are all in one stretch."""
     node = test.node
     if not loop.defines(test):
         return True
@@ -70,13 +70,13 @@ def _holds_between_its_ends(test: Value, loop: Loop) -> bool:
 
 
 def holds_at_both_ends(b: Builder, loop: Loop, *tests: Value) -> Value:
-    """Whether some tests in a loop's body hold on its first turn and on its last, if it has any."""
-    ends = (on_turn(b, test, loop, end) for end in (loop.start, b.sub(loop.stop, 1)) for test in tests)
+    """Whether some tests in a loop's body hold on its first iteration and on its last, if it has any."""
+    ends = (at_iteration(b, test, loop, end) for end in (loop.start, b.sub(loop.stop, 1)) for test in tests)
     return b.select(b.op("lt", loop.start, loop.stop), b.all(*dict.fromkeys(ends)), b.flag(True))
 
 
-def on_turn(b: Builder, value: Value, loop: Loop, counter: Value) -> Value:
-    """Write what a value of the loop's body would be on the turn with this counter."""
+def at_iteration(b: Builder, value: Value, loop: Loop, counter: Value) -> Value:
+    """Write what a value of the loop's body would be on the iteration with this counter."""
 
     @cache
     def copy(part: Value) -> Value:

@@ -1,8 +1,8 @@
 """Remove the checks that cannot fail.
 
-Range analysis decides tests from loop bounds, sizes and the guards already passed. With the tests go their guards, the
-wrap-around of negative indices and the clamps of slices. Sizes that a guard has found equal become one value, which is
-what later lets loops be merged.
+This is *bounds-check elimination, by range analysis*. Range analysis decides tests from loop bounds, sizes and the
+guards already passed. With the tests go their guards, the wrap-around of negative indices and the clamps of slices.
+Sizes that a guard has found equal become one value, which is what later lets loops be merged.
 
     for i in range(len(x)):
         j = i + n if i < 0 else i      ->      for i in range(len(x)):
@@ -24,7 +24,7 @@ from nbcompiler.ops.builder import Builder, is_pure
 from nbcompiler.passes.common.fold_constants import fold_node
 
 FEW_GUARDS = 8
-"""So few on one integer are left apart, since each may yet be proved."""
+"""Range guards on one integer are merged only if there are more than this many: separate ones are easier to prove."""
 
 Known = ChainMap[Hashable, Value]
 """The value to use in place of a value, a linear form or an op."""
@@ -92,7 +92,7 @@ class _Prover:
                     node.replace_with([simpler])
 
     def assume_counters_rise(self, loop: Loop) -> None:
-        """A variable that each turn raises by a small constant stays at or above its first value."""
+        """A variable that each iteration raises by a small constant stays at or above its first value."""
         for carried in loop.carried:
             step = carried.next.node
             if step.kind == "index::add" and step.inputs[0] is carried.param and (step.inputs[1].constant or 0) > 0:

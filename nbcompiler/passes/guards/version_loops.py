@@ -1,7 +1,7 @@
-"""Give a loop whose indices may be negative a twin for when none is.
+"""Give a loop whose indices may be negative a second version, for when none is.
 
-An index that may count from the end keeps a loop from being vectorised, and from being proved independent. If it
-moves in step with the counter, the first and last turns tell whether it ever does.
+This is *loop versioning*. An index that may count from the end keeps a loop from being vectorised, and from being
+proved independent. If it moves in step with the counter, the first and last iterations tell whether it ever does.
 
     for i in range(a, b):                  if a - k >= 0 and b - 1 - k >= 0:
         j = i - k                              for i in range(a, b): load(x, i - k)

@@ -1,7 +1,8 @@
 """Take the independent work out of a loop that accumulates, so that threads can share that work.
 
-The results wait in an array, a batch of turns at a time. The loop then takes them in its own order, so a sum has the
-bits that it always had. The loop writes nothing, so if a check fails early Python can simply run all of it.
+This is *loop distribution, with scalar expansion*. The results wait in an array, a batch of iterations at a time. The
+loop then takes them in its own order, so a sum has the bits that it always had. The loop writes nothing, so if a check
+fails early Python can simply run all of it.
 
     for i in range(n):                for each batch of range(n):
         k = steps(i)            ->        for i in batch: found[i] = steps(i)
@@ -54,9 +55,9 @@ def _is_about_overflow(test: Value) -> bool:
 
 
 def _independent_part(loop: Loop) -> list[Node] | None:
-    """The nodes that need no earlier turn, if some are heavy and the others cannot raise.
+    """The nodes that need no earlier iteration, if some are heavy and the others cannot raise.
 
-    An error would end the loop before turns that have then already run, and one of those might never end.
+    An error would end the loop before iterations that have then already run, and one of those might never end.
     """
     dependent, free = set(loop.body.params[1:]), []
     for node in (node for node in loop.body if node.kind != "prim::Checkpoint"):
@@ -108,4 +109,4 @@ def _distribute(loop: Loop, free: list[Node], checkpoint: Value) -> None:
                 node.replace_with([b.load(found[value], [b.sub(loop.item, first)]) for value in node.outputs])
         elif node.kind == "prim::Guard":
             node.destroy()
-    batches.remark("what does not depend on earlier turns is done first, in batches, and then combined in order")
+    batches.remark("what does not depend on earlier iterations is done first, in batches, and then combined in order")

@@ -1,7 +1,8 @@
 """Make a kernel of each outermost independent loop: a function of `(start, stop)` that threads can share.
 
-The loops that array ops make are independent by construction, and the user's own if dependence analysis proves it.
-The launcher is told roughly what one turn costs, and uses threads only when the whole loop is worth it.
+This is *loop parallelisation, by outlining*. The loops that array ops make are independent by construction, and the
+user's own if dependence analysis proves it. The launcher is told roughly what one iteration costs, and uses threads
+only when the whole loop is worth it.
 
     prim::Loop[role="map"](0..%n): ...    ->    prim::FusionGroup[subgraph=...](%zero, %n, %work, ...)
 """
@@ -61,8 +62,8 @@ def _work(b: Builder, block: Block) -> Value:
         if node.kind == "array::sort":
             total = b.op("add", total, b.op("mul", b.shape(node.inputs[0])[0], SORTING))
         for inner in node.blocks:
-            turns = _length(b, Loop(node)) if node.kind == "prim::Loop" else 1
-            total = b.op("add", total, b.op("mul", turns, _work(b, inner)))
+            iterations = _length(b, Loop(node)) if node.kind == "prim::Loop" else 1
+            total = b.op("add", total, b.op("mul", iterations, _work(b, inner)))
     return total
 
 

@@ -1,7 +1,8 @@
 """Take several rows at once where each row is only summed, as in a product of a matrix with a vector.
 
-The rows then share the loop around the sum and whatever they all read, and their sums overlap in time. The last group
-repeats its last row as needed. The copies go in step, so a repeated row reads and writes just what the row itself does.
+This is *unroll-and-jam*. The rows then share the loop around the sum and whatever they all read, and their sums overlap
+in time. The last group repeats its last row as needed. The copies go in step, so a repeated row reads and writes just
+what the row itself does.
 
     for i in 0..n:                           for i in 0..n by 4:
         for k: s += a[i, k] * x[k]    ->         for k: s0 += a[i, k] * x[k]; ...; s3 += a[i + 3, k] * x[k]
@@ -41,7 +42,7 @@ def _only_sums(loop: Loop) -> bool:
         if node.kind != "prim::Loop":
             return is_pure(node) or node.kind in ACCESSES
         inner, kinds = Loop(node), [each.kind for each in Loop(node).body]
-        is_light_sum = "scalar::gather_sum" in kinds and len(kinds) <= MOST_NODES_IN_A_SUM
+        is_light_sum = "scalar::reorderable_add" in kinds and len(kinds) <= MOST_NODES_IN_A_SUM
         is_alike = inner.runs_to_end and not inner.is_independent and _is_shared(inner.iterable, loop)
         return is_alike and (is_light_sum or has_loop(inner.body)) and not has_expensive_op(inner.body)
 
@@ -64,7 +65,7 @@ def _jam(loop: Loop) -> None:
     count, last = b.sub(loop.stop, loop.start), b.sub(loop.stop, 1)
     has_groups = b.op("le", FEWEST_ROWS, count)
 
-    def turn(number: Value) -> None:
+    def iteration(number: Value) -> None:
         together, alone = b.branch(has_groups).blocks
         with b.before(together.end):
             first = b.add(loop.start, b.mul(number, ROWS_IN_A_GROUP))
@@ -73,7 +74,7 @@ def _jam(loop: Loop) -> None:
         with b.before(alone.end):
             b.instantiate(loop.body, [b.add(loop.start, number)])
 
-    jammed = b.for_each(0, b.select(has_groups, b.ceil_div(count, ROWS_IN_A_GROUP), count), turn)
+    jammed = b.for_each(0, b.select(has_groups, b.ceil_div(count, ROWS_IN_A_GROUP), count), iteration)
     jammed.remark(f"takes {ROWS_IN_A_GROUP} rows at once")
     loop.node.destroy()
 
@@ -97,11 +98,11 @@ def _copy_loop(b: Builder, inner: Loop, rows: list[Renaming]) -> None:
         for renaming in rows:
             renaming.update(zip(variables, values))
 
-    def turn(counter: Value, *state: Value) -> list[Value]:
+    def iteration(counter: Value, *state: Value) -> list[Value]:
         deal_out([inner.item], repeat(counter))
         deal_out(inner.body.params[1:], iter(state))
         _copy_in_step(b, inner.body, rows)
         return of_all_rows(inner.body.results[1:])
 
     start, stop = b.renamed([inner.start, inner.stop], rows[0])
-    deal_out(inner.node.outputs, iter(b.fold_over(start, stop, of_all_rows(inner.node.inputs[2:]), turn)))
+    deal_out(inner.node.outputs, iter(b.fold_over(start, stop, of_all_rows(inner.node.inputs[2:]), iteration)))

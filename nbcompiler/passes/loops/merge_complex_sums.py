@@ -1,6 +1,7 @@
 """Sum the two parts of a complex array in one loop.
 
-`split_complex` makes two sums of one. Apart, each reads every other float, which cannot be done in vector loads.
+This is *loop fusion*. `split_complex` makes two sums of one. Apart, each reads every other float, which cannot be done
+in vector loads.
 
     for k: real += z[k, 0]              for k:
     for k: imag += z[k, 1]      ->          real += z[k, 0]; imag += z[k, 1]
@@ -18,7 +19,7 @@ from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_c
 from nbcompiler.passes.common.remove_dead_code import remove_dead_code
 
 
-def merge_parts(graph: Graph) -> None:
+def merge_complex_sums(graph: Graph) -> None:
     while _merge_some(graph):  # each round brings the loops of the next depth together
         remove_dead_code(graph)
         eliminate_common_subexpressions(graph)

@@ -1,7 +1,7 @@
 """Merge neighbouring loops over the same range, so that what one writes is still in cache when the next reads it.
 
-That is right if, wherever they touch the same array and one of them writes, both use their own counter on some axis:
-turn `i` of the second loop then depends on turn `i` of the first alone.
+This is *loop fusion*. That is right if, wherever they touch the same array and one of them writes, both use their own
+counter on some axis: iteration `i` of the second loop then depends on iteration `i` of the first alone.
 
     for i: m[i] = max(x[i, :])                     for i:
     for i: for j: y[i, j] = x[i, j] - m[i]    ->       m[i] = max(x[i, :])
@@ -75,15 +75,17 @@ def may_merge(first: Loop, between: list[Node], second: Loop, aliases: Aliases) 
     if len(earlier) + len(later) > MOST_ACCESSES or not {a for a, _, _ in earlier} & {a for a, _, _ in later}:
         return False
 
-    def same_turn(one: Value, other: Value) -> bool:
+    def same_iteration(one: Value, other: Value) -> bool:
         offset = offset_from_counter(one, first, form)
         return offset is not None and offset == offset_from_counter(other, second, form)
 
     for array, indices, writes in earlier:
         for other, other_indices, other_writes in later:
             if (writes or other_writes) and aliases.may_overlap(array, other):
-                if array is not other or not any(map(same_turn, indices, other_indices)):
-                    second.node.remark("not merged with the loop before it: it needs more than one turn of that loop")
+                if array is not other or not any(map(same_iteration, indices, other_indices)):
+                    second.node.remark(
+                        "not merged with the loop before it: it needs more than one iteration of that loop"
+                    )
                     return False
     return True
 

@@ -1,7 +1,7 @@
 """Split a loop whose indices wrap around into an interior, where they do not, and its edges.
 
-The interior then reads consecutive elements, and can be vectorised. The turns are independent, so both edges can
-share one loop.
+This is *index-set splitting*. The interior then reads consecutive elements, and can be vectorised. The iterations are
+independent, so both edges can share one loop.
 
     for j in 0..n: z[wrap(j - 1)]    ->    for j in 1..n: z[j - 1]
                                            for j in (0,): z[wrap(j - 1)]
@@ -40,8 +40,8 @@ def _peel(loop: Loop, wraps: list[Node]) -> None:
     low = b.op("min", low, stop)
     interior = b.op("max", b.sub(high, low), 0)
 
-    def edge(turn: Value) -> None:
-        b.instantiate(loop.body, [b.select(b.op("lt", turn, low), turn, b.add(turn, interior))])
+    def edge(iteration: Value) -> None:
+        b.instantiate(loop.body, [b.select(b.op("lt", iteration, low), iteration, b.add(iteration, interior))])
 
     b.for_each(start, b.sub(stop, interior), edge)
     loop.node.set_input(0, b.value("prim::Span", [low, high], loop.iterable.type))

@@ -1,6 +1,7 @@
-"""Where a turn loads what the turn before it stored, carry that value in a variable.
+"""Where an iteration loads what the iteration before it stored, carry that value in a variable.
 
-A recurrence is as slow as its longest chain of dependent steps, and a trip through memory is the longest step in it.
+This is *scalar replacement*. A recurrence is as slow as its longest chain of dependent steps, and a trip through memory
+is the longest step in it.
 
     for i in range(1, n):                 last = y[0]
         y[i] = x[i] + k * y[i - 1]   ->   for i in range(1, n):
@@ -15,10 +16,10 @@ from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.schema import Effect
 from nbcompiler.ops.builder import Builder
-from nbcompiler.passes.guards.hoist_guards import on_turn
+from nbcompiler.passes.guards.hoist_guards import at_iteration
 
 
-def carry_recurrences(graph: Graph) -> None:
+def replace_scalars(graph: Graph) -> None:
     aliases = Aliases()
     for loop in (Loop(node) for node in graph.find("prim::Loop")):
         if (
@@ -54,7 +55,7 @@ def _carry(load: Node, stored: Value, loop: Loop) -> None:
     b.credit(load)
     runs = b.branch(b.all(loop.enter, b.op("lt", loop.start, loop.stop)))
     with b.before(runs.blocks[0].end):
-        first = b.load(load.inputs[0], [on_turn(b, index, loop, loop.start) for index in indices_of(load)])
+        first = b.load(load.inputs[0], [at_iteration(b, index, loop, loop.start) for index in indices_of(load)])
         runs.blocks[0].end.add_input(first)
     with b.before(runs.blocks[1].end):
         runs.blocks[1].end.add_input(b.uninitialized(first.type))

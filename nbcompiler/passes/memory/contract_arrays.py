@@ -1,7 +1,7 @@
 """Shrink temporaries that merged loops have made local.
 
-An array that is used only within a turn of a loop, along that loop's axis, loses the axis: a row of scratch space for
-each thread takes the place of the whole array.
+This is *array contraction*. An array that is used only within an iteration of a loop, along that loop's axis, loses the
+axis: a row of scratch space for each thread takes the place of the whole array.
 
     %e = array::empty(%n, %m)                 %e = array::empty[private=True](%m)
     for i: (... e[i, j] ...)            ->    for i: (... e[j] ...)

@@ -1,6 +1,7 @@
 """Write a loop's result over a temporary that the same loop reads for the last time.
 
-That saves memory, and the time that the system takes to hand out new pages, which is often more than the loop's own.
+This is *in-place update*. That saves memory, and the time that the system takes to hand out new pages, which is often
+more than the loop's own.
 
     %y = array::empty(%n)
     for i: y[i] = exp(t[i])    ->    for i: t[i] = exp(t[i])

@@ -1,8 +1,9 @@
 """Rewrite a region's generic ops as machine scalars and array primitives, for the usual case only.
 
-Each op's decomposition is traced. Whatever it takes for granted becomes a guard. The generic graph stays with the
-region as its fallback, and a checkpoint says where to resume it. There is one at the start of each turn of a loop and
-after each visible write, so that Python never repeats a write, nor much work.
+This is *speculative lowering, with deoptimisation*. Each op's decomposition is traced. Whatever it takes for granted
+becomes a guard. The generic graph stays with the region as its fallback, and a checkpoint says where to resume it.
+There is one at the start of each iteration of a loop and after each visible write, so that Python never repeats a
+write, nor much work.
 
     %y : f64[n] = py::add(%a, %b)    ->    prim::Guard(%sizes_agree, %checkpoint)
                                            %y : f64[n] = array::map(%n)
@@ -108,7 +109,7 @@ class _Decomposer(Tracer):
         """For each native value, how many generic ones hold it or a view of it."""
         self.live: list[Value] = []
         self.loops: list[tuple[Value, Value]] = []
-        self.turns: list[tuple[Block, _Mark]] = []
+        self.iterations: list[tuple[Block, _Mark]] = []
         self.needs_mark = False
         self.credit(next((node for node in generic.block if node.kind != "prim::Constant"), generic.block.end))
         for param in generic.inputs:
@@ -151,7 +152,7 @@ class _Decomposer(Tracer):
         self.live = [value for value in self.live if self.lifetimes.is_needed_from(value, resume)]
         self.mark = _Mark(self.anchor.previous, resume, list(self.live), self.loops[::-1])
         self.needs_mark = False
-        self.forget_masks()  # a turn of a loop may follow any of the loop's writes
+        self.forget_masks()  # an iteration of a loop may follow any of the loop's writes
 
     def did_write(self) -> None:
         super().did_write()
@@ -164,9 +165,9 @@ class _Decomposer(Tracer):
         self.insert("prim::Guard", [test, self.checkpoint(self.mark)])
 
     def collect_garbage(self) -> None:
-        """At the start of a turn, the checkpoint holds every reference that is still in use."""
+        """At the start of an iteration, the checkpoint holds every reference that is still in use."""
         keeps_arrays = any(isinstance(node.inputs[1].type, Array) for node in self.graph.find("heap::set"))
-        for body, mark in self.turns:
+        for body, mark in self.iterations:
             if any(n.kind == "heap::new" or (keeps_arrays and n.kind in ALLOCATIONS) for n in body.walk()):
                 checkpoint = self.checkpoint(mark)
                 Cursor(checkpoint.node.next).insert("heap::collect", [checkpoint]).source = checkpoint.node.source
@@ -285,7 +286,7 @@ class _Decomposer(Tracer):
         params = loop.body.params[1:]
         initial = self.slots(loop.node.inputs[2:], params)
         native = self.open_loop(start, stop, self.test(loop.enter), [])
-        # Only a loop that Python too would run to its end may have its turns checked early, or run out of order.
+        # Only a loop that Python too would run to its end may have its iterations checked early, or run out of order.
         is_whole = loop.runs_to_end and not endless
         span = (
             self.value("prim::Span", [start, stop, self.checkpoint(self.mark)], SPAN) if is_whole else native.inputs[0]
@@ -299,7 +300,7 @@ class _Decomposer(Tracer):
                 self.define(param, self.receive(body.head, param))
             self.settle(loop.item, item_at(body.params[0]))
             self.set_mark(loop.body.head.next)
-            self.turns.append((body, self.mark))
+            self.iterations.append((body, self.mark))
             if _may_wait(loop):
                 self.guard(self.value("prim::IsCurrent", [], B8))
             self.block(loop.body)

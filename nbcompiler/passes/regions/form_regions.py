@@ -1,9 +1,10 @@
 """Decide where each node runs, and gather the native ones into regions.
 
-A region is a longest run of nodes, loops and all, that have a native form and can pay for entering it. What is left
-runs on the host, in order: as a `prim::LibraryCall` if it is one call into NumPy, and otherwise as a `prim::PythonOp`,
-with the reason. A run that waits on a type which only a run can tell is a deferred region, and is compiled when it is
-reached. A random draw, a sort, a search or a call of LAPACK is native only in a region that does many.
+This is *graph partitioning*. A region is a longest run of nodes, loops and all, that have a native form and can pay for
+entering it. What is left runs on the host, in order: as a `prim::LibraryCall` if it is one call into NumPy, and
+otherwise as a `prim::PythonOp`, with the reason. A run that waits on a type which only a run can tell is a deferred
+region, and is compiled when it is reached. A random draw, a sort, a search or a call of LAPACK is native only in a
+region that does many.
 
     %y = np::exp(%x)             %y = prim::Region[subgraph=...](%x)
     %z = py::call(%f, %y)   ->   %z = prim::PythonOp[op="py::call", reason="..."](%f, %y)
@@ -40,7 +41,7 @@ from nbcompiler.passes.types.type_rules import (
     warm_nodes,
 )
 
-FEW_TURNS = 8
+FEW_ITERATIONS = 8
 """So few calls of a routine take less time than entering a region, which matters if a loop of the host repeats it."""
 LARGEST_REGION = 3000
 """In generic nodes. Compiling takes longer than in proportion beyond this, so a longer run is cut."""
@@ -135,11 +136,11 @@ def _is_library_call(node: Node) -> bool:
     return node.kind.startswith("py::") and node.kind != "py::snippet" and is_on_array and numeric
 
 
-def _takes_few_turns(loop: Node) -> bool:
+def _has_few_iterations(loop: Node) -> bool:
     items = loop.inputs[0].type
     fields = items.fields if isinstance(items, Record) and items.cls is range else ()
     bounds = [field.value for field in fields if isinstance(field, Literal)]
-    return len(bounds) == 3 and bounds[2] != 0 and not range(*bounds)[FEW_TURNS:]
+    return len(bounds) == 3 and bounds[2] != 0 and not range(*bounds)[FEW_ITERATIONS:]
 
 
 def _primitives(node: Node) -> frozenset[str]:
@@ -285,7 +286,7 @@ class Placer:
     def repeats_routine(self, run: list[Node]) -> bool:
         def does_many(node: Node) -> bool:
             if node.kind == "prim::Loop":
-                return self.calls_routine(node) and not (loops_in_task(run[0]) and _takes_few_turns(node))
+                return self.calls_routine(node) and not (loops_in_task(run[0]) and _has_few_iterations(node))
             return node in self.for_loops and not node.blocks and predict(node).is_batch
 
         return any(map(does_many, warm_nodes(run)))

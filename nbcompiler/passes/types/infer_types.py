@@ -1,8 +1,8 @@
 """Work out the type and shape of every value, from the inputs on.
 
-The arms of an `If` are joined, and a loop is run until the types of its variables stop changing. An arm that the types
-rule out is skipped, and its values get the type `Never`. Types tell which methods to inline, and those give more
-types, so the two take turns.
+This is *abstract interpretation*. The arms of an `If` are joined, and a loop is run until the types of its variables
+stop changing. An arm that the types rule out is skipped, and its values get the type `Never`. Types tell which methods
+to inline, and those give more types, so the two take turns.
 
 These types are predictions of the usual case: `2 ** k` is taken to be an int. The graph's meaning never rests on them.
 Native code that does rest on them has guards.
@@ -161,7 +161,7 @@ class _Inference:
             and node not in self.unresolved
             and any(classes_of(value) or is_array_or_number(value) for value in node.inputs)
         ):
-            # It may be a method to inline. `Any` for now would go round a loop and hide the very class that tells.
+            # Use `Never` until the method is inlined: `Any` would flow round a loop and erase the receiver's class.
             self.waiting.add(node)
             prediction = prediction._replace(types=[NEVER] * len(node.outputs))
         for output, type_ in zip(node.outputs, prediction.types):

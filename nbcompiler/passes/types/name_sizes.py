@@ -1,8 +1,8 @@
 """Give every size a name, and one name to sizes that must be equal.
 
-A size that only the data can tell is a new symbol, and so is one that differs between the arms of an `If` or the turns
-of a loop. An op that needs two sizes to be equal has shown that they are, so what comes after it uses the older name.
-Names are for the reader: this pass changes nothing that code is generated from.
+This is *unification*. A size that only the data can tell is a new symbol, and so is one that differs between the arms
+of an `If` or the iterations of a loop. An op that needs two sizes to be equal has shown that they are, so what comes
+after it uses the older name. Names are for the reader: this pass changes nothing that code is generated from.
 
     %z : f64[m] = py::add(%y, %x)                 %z : f64[n] = py::add(%y, %x)
     %kept : f64[?] = py::getitem(%z, %mask)  ->   %kept : f64[u1] = py::getitem(%z, %mask)
@@ -111,7 +111,7 @@ class _Namer:
         return next(iter(ends.values())) if len(ends) == 1 else known
 
     def loop(self, loop: Loop, known: Equalities) -> None:
-        """A size is taken to stay as it came in, until a turn is seen to change it."""
+        """A size is taken to stay as it came in, until an iteration is seen to change it."""
         self.give_predicted(loop.node, [loop.item], known)
         seen = -1
         while seen != len(self.varying):

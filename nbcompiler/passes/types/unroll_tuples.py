@@ -1,4 +1,4 @@
-"""Write out a loop over a tuple of unlike things, so that each turn has types of its own.
+"""Write out a loop over a tuple of unlike things, so that each iteration has types of its own.
 
 for part in (array, 2.5):    ->    part = array; body
     body                           if not broke: part = 2.5; body
@@ -36,11 +36,11 @@ def _is_made_for(iterator: Value, user: Node) -> bool:
 def _unrolled_size(loop: Node) -> int:
     """Of the whole nest that a loop is in, if all its loops over tuples were written out."""
 
-    def turns(node: Node) -> int:
+    def iterations(node: Node) -> int:
         return len(_items(node.inputs[0])) or 1 if node.kind == "prim::Loop" else 1
 
-    outermost = [loop, *(outer for outer in loop.ancestors() if turns(outer) > 1)][-1]
-    return sum(math.prod(map(turns, node.ancestors())) for node in outermost.walk())
+    outermost = [loop, *(outer for outer in loop.ancestors() if iterations(outer) > 1)][-1]
+    return sum(math.prod(map(iterations, node.ancestors())) for node in outermost.walk())
 
 
 def as_usual_case(node: Node, test: Value) -> Block:
@@ -78,10 +78,10 @@ def unroll(loop: Node) -> bool:
             source = cursor.clone(source.node.move_before(loop.inputs[0].node), {}).output
         state = loop.inputs[1:]
         for item in cursor.insert("prim::TupleUnpack", [source], [ANY] * count, count=count).outputs:
-            turn = cursor.branch(state[0])
-            with cursor.before(turn.blocks[0].end):
-                turn.blocks[0].end.set_inputs(cursor.clone_block(body, dict(zip(body.params, [item, *state[1:]]))))
-            turn.blocks[1].end.set_inputs(state)
-            state = [turn.add_output(hint=value.hint) for value in state]
+            iteration = cursor.branch(state[0])
+            with cursor.before(iteration.blocks[0].end):
+                iteration.blocks[0].end.set_inputs(cursor.clone_block(body, dict(zip(body.params, [item, *state[1:]]))))
+            iteration.blocks[1].end.set_inputs(state)
+            state = [iteration.add_output(hint=value.hint) for value in state]
     usual.end.set_inputs(state[1:])
     return True

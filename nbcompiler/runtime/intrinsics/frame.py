@@ -439,7 +439,7 @@ def release(site: Site, memory: LLVM) -> None:
 
 @defines()
 def gufunc(site: Site, frame: LLVM, word: LLVM, arrays: LLVM, sizes: LLVM, strides: LLVM) -> None:
-    """Call the inner loop of one of NumPy's gufuncs for one turn. Its address and its data are in the frame."""
+    """Call the inner loop of one of NumPy's gufuncs for one iteration. Its address and its data are in the frame."""
     b = site.b
 
     def listed(values: list[LLVM]) -> LLVM:

@@ -211,7 +211,7 @@ def cast(site: Site, x: LLVM, target: LLVM) -> LLVM:
 
 
 @defines(first)
-def gather_sum(site: Site, total: LLVM, x: LLVM) -> LLVM:
+def reorderable_add(site: Site, total: LLVM, x: LLVM) -> LLVM:
     return site.b.fadd(total, x, flags=("reassoc",))
 
 
@@ -224,12 +224,12 @@ def _extreme_number(site: Site, name: str, best: LLVM, x: LLVM, nothing: float) 
 
 
 @defines(first)
-def gather_min(site: Site, best: LLVM, x: LLVM) -> LLVM:
+def reorderable_min(site: Site, best: LLVM, x: LLVM) -> LLVM:
     return _extreme_number(site, "minnum", best, x, np.inf)
 
 
 @defines(first)
-def gather_max(site: Site, best: LLVM, x: LLVM) -> LLVM:
+def reorderable_max(site: Site, best: LLVM, x: LLVM) -> LLVM:
     return _extreme_number(site, "maxnum", best, x, -np.inf)
 
 
