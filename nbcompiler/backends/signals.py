@@ -14,7 +14,7 @@ import numpy as np
 
 from nbcompiler.backends.loops import VECTOR_KINDS, literal
 from nbcompiler.backends.polling import PollingWriter
-from nbcompiler.ir.control import Loop
+from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Scalar
@@ -118,7 +118,11 @@ class SignallingWriter(PollingWriter):
         for risk, flag, test, is_certain in tests:
             zero, one = (literal(dtype_of(node.inputs[0]).type(number)) for number in (0, 1))
             holds = test.format(**dict(zip("ab", operands)), result=self.named(node.output), zero=zero, one=one)
-            self.line(f"signal({holds}, {1 << self.bit_for(risk, flag, is_certain)})")
+            bit = 1 << self.bit_for(risk, flag, is_certain)
+            if _is_scalar_sum(node):  # the processor's own flag then tells
+                self.line(f"signal_rarely({holds.replace('_wraps', '_overflows')}, {bit})")
+            else:
+                self.line(f"signal({holds}, {bit})")
             self.has_signals = True
         for carried in Loop(node).carried if node.kind == "prim::Loop" else ():
             if carried.next.node.kind == "scalar::reorderable_add" and carried.final.uses:
@@ -166,6 +170,13 @@ def _tests(node: Node, risk: Risk) -> list[tuple[int, str, bool]]:
     if dtype.kind == "f" and (is_own or node.kind in VECTOR_KINDS) and not _is_complex(risk):
         return [(flag, test, is_own) for flag, test in FLOAT_TESTS.get(op, ())]
     return []
+
+
+def _is_scalar_sum(node: Node) -> bool:
+    """Whether a node adds signed integers in a loop that carries values. Hashes, which overflow often, are unsigned."""
+    loops = enclosing_loops(node)
+    is_serial = bool(loops) and bool(loops[0].carried) and not loops[0].is_generated
+    return is_serial and node.kind in ("scalar::add", "scalar::sub") and dtype_of(node.output).kind == "i"
 
 
 def _is_complex(risk: Risk) -> bool:

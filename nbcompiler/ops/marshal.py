@@ -16,7 +16,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.literals import UNBOUND, identity
-from nbcompiler.ir.types import ANY, I64, Array, Record, Ref, Scalar, Type, Union, leaves, map_leaves
+from nbcompiler.ir.types import ANY, I64, Array, Literal, Record, Ref, Scalar, Type, Union, leaves, map_leaves
 from nbcompiler.ops.classes import set_own_attribute
 from nbcompiler.ops.heap import ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words, words_in
 from nbcompiler.ops.pairs import as_complex, as_pairs
@@ -263,6 +263,8 @@ class Marshal:
         own = list(islice(columns, len(slot_types(type_))))
         if isinstance(type_, Union) and count > 1 and (own[0] == (tag := own[0][0])).all():
             return self._values(type_.members[tag], (own[place] for place in union_layout(type_).places[tag]), count)
+        if isinstance(type_, Literal):
+            return [type_.value] * count
         return [rebuild(type_, iter(row), self) for row in (zip(*own) if own else [()] * count)]
 
     def reachable(self, roots: list[tuple[Ref, int]]) -> set[int]:

@@ -192,6 +192,15 @@ def signal(site: Site, holds: LLVM, bit: LLVM) -> None:
     b.store(b.or_(b.load(raised), b.select(holds, bit, I64(0))), raised)
 
 
+@defines()
+def signal_rarely(site: Site, holds: LLVM, bit: LLVM) -> None:
+    """As `signal`, with a branch. That is cheaper in a scalar loop, so long as the processor can predict it."""
+    b, raised = site.b, _register(site, "signals")
+    with b.if_then(holds, likely=False):
+        b.store(b.or_(b.load(raised), bit), raised)
+        site.call("llvm.sideeffect", VOID)  # keeps LLVM from making a select of the branch
+
+
 def _report_signals(site: Site, frame: LLVM) -> None:
     raised = site.b.load(_register(site, "signals"))
     with site.b.if_then(site.b.icmp_unsigned("!=", raised, I64(0)), likely=False):
