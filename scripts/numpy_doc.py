@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import scipy.special
 
-from nbcompiler.library.tracing.registry import ATTRIBUTES, FUNCTIONS
-from nbcompiler.library.tracing.routine_rules import TABLE, Entry
+from nbcompiler.library.declare import NUMPY_RECEIVERS
+from nbcompiler.library.tracing.rules import KINDS, RULES, Rule
 from nbcompiler.ops.builder import SMALL
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
@@ -119,34 +119,52 @@ A function is declared once, in the file of its family under `nbcompiler/library
 | Declaration | Use |
 | --- | --- |
 | `@formula(np.f)` | The function written in NumPy, as a [composite op](composites.md) is. |
-| `@native(np.f, "method")` | The function written with the primitives. |
-| a row of `ELEMENTS` | A ufunc, by what it does to one element. |
-| `routines(np.f)` | A library call with no side effects. Its type is found by running it on small stand-ins. |
+| `@decomposition(np.f, "method")` | The function written with the primitives. A ufunc's is a row of `ELEMENTS`. |
+| `library_call(np.f)` | A routine with no side effects. Its type is found by running it on small stand-ins. |
 """
 
 
-def name_of(entry: Entry) -> str:
-    if isinstance(subject := entry.subject, str):
-        return subject
-    found = [(prefix, name) for prefix, m in MODULES.items() for name, value in vars(m).items() if value is subject]
+TABLE = [
+    rule
+    for (receiver, name), rule in RULES.items()
+    if name.startswith(("np::", "scipy::")) or (receiver in NUMPY_RECEIVERS and not rule.is_attribute)
+]
+"""The rules of NumPy's and SciPy's functions and methods."""
+
+
+def name_of(rule: Rule) -> str:
+    if rule.receiver:
+        return f"{rule.receiver.__name__}.{rule.subject}"
+    found = [(prefix, name) for prefix, m in MODULES.items() for name, f in vars(m).items() if f is rule.subject]
     # Of several names for one function, its own wins, and then that in the outermost module.
-    return ".".join(min(found, key=lambda place: place[1] != subject.__name__))
+    return ".".join(min(found, key=lambda place: place[1] != rule.subject.__name__))
 
 
-def arguments_of(entry: Entry) -> str:
-    if entry.native is None:
-        return ""
-    is_method = isinstance(entry.subject, str)
-    parameters = list(entry.native.parameters.values())[is_method:]
-    names = [("*" if p.kind is inspect.Parameter.VAR_POSITIONAL else "") + p.name for p in parameters]
-    return f"`{', '.join(names + ['out'] * entry.takes_out)}`" if names else ""
+def is_ever_native(rule: Rule) -> bool:
+    """`default_rng` is decomposed only to give the type of its result."""
+    return rule.decompose is not None and rule.subject is not np.random.default_rng
 
 
-def placement_of(entry: Entry) -> str:
-    return "library" if entry.native is None else "native in loops" if entry.needs_loop else "native"
+def native_parameters(rule: Rule) -> list[inspect.Parameter]:
+    """Without a method's receiver."""
+    parameters = list(rule.signature.parameters.values()) if is_ever_native(rule) else []
+    return parameters[1:] if rule.receiver else parameters
+
+
+def arguments_of(rule: Rule) -> str:
+    names = [("*" if p.kind is p.VAR_POSITIONAL else "") + p.name for p in native_parameters(rule)]
+    names += ["out"] if rule.takes_out else []
+    return f"`{', '.join(names)}`" if names else ""
+
+
+def placement_of(rule: Rule) -> str:
+    if not is_ever_native(rule):
+        return "library"
+    return "native in loops" if rule.needs_loop else "native"
 
 
 def page() -> str:
+    attributes = [name for (receiver, name), rule in RULES.items() if receiver is np.ndarray and rule.is_attribute]
     placements = Counter(map(placement_of, TABLE))
     text = INTRODUCTION.format(
         total=len(TABLE),
@@ -154,13 +172,13 @@ def page() -> str:
         native=placements["native"],
         in_loops=placements["native in loops"],
         library=placements["library"],
-        attributes=", ".join(f"`{name}`" for name in sorted(ATTRIBUTES) if hasattr(np.ndarray, name)),
-        math=", ".join(f"`{name}`" for name, value in sorted(vars(math).items()) if id(value) in FUNCTIONS),
+        attributes=", ".join(f"`{name}`" for name in sorted(attributes)),
+        math=", ".join(f"`{name}`" for name, value in sorted(vars(math).items()) if id(value) in KINDS),
     )
     rows = defaultdict(list)
-    for entry in sorted(TABLE, key=name_of):
-        name, placement = name_of(entry), placement_of(entry)
-        rows[name.rpartition(".")[0]].append(f"| `{name}` | {placement} | {arguments_of(entry)} |\n")
+    for rule in sorted(TABLE, key=name_of):
+        name, placement = name_of(rule), placement_of(rule)
+        rows[name.rpartition(".")[0]].append(f"| `{name}` | {placement} | {arguments_of(rule)} |\n")
     for prefix, title in SECTIONS.items():
         text += f"\n## {title}\n\n| Name | Placement | Native arguments |\n| --- | --- | --- |\n"
         text += "".join(rows.pop(prefix))

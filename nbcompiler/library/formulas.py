@@ -1,70 +1,64 @@
-"""NumPy functions that are written in NumPy. A formula is traced on proxies, as a composite op is."""
+"""Functions that are written in Python and NumPy. A formula is traced on proxies, as a composite op is."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import wraps
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
+from nbcompiler.library.declare import F, Subject, add_rule
 from nbcompiler.library.numpy.broadcast import one_axis
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.proxies import Recorder
-from nbcompiler.library.tracing.registry import implements, taking
-from nbcompiler.library.tracing.routine_rules import Routine, native
+from nbcompiler.library.tracing.rules import Rule
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, class_of, constant, machine_value
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def traced(function: Routine) -> Callable[..., Traced]:
+def traced(function: Callable[..., Any]) -> Callable[..., Traced]:
     """A formula as a decomposition."""
 
+    @wraps(function)
     def decompose(b: Tracer, /, *args: Traced, **kwargs: Traced) -> Traced:
         return Recorder(b).run(cast(FunctionType, function), *args, **kwargs)
 
-    return taking(inspect.signature(function), decompose)
+    return decompose
 
 
-def formula(*subjects: Routine | str, **options: Any) -> Callable[[F], F]:
-    """Declare a formula, with the options of `native`. Where it raises anything, the call is left to NumPy."""
+def formula(*subjects: Subject, on: type | None = None, **facts: Any) -> Callable[[F], F]:
+    """Declare a formula, with the options of `decomposition`. Where it raises anything, the call is left to NumPy.
+
+    One on a list, a dict or any `Iterable` is inlined and not traced, so it may loop and branch on data.
+    """
 
     def register(function: F) -> F:
-        native(*subjects, **options)(traced(function))
+        is_inlined = on in (list, dict, Iterable)
+        body = {"decompose": None, "inlined": function} if is_inlined else {"decompose": traced(function)}
+        for subject in subjects:
+            add_rule(subject, on, **body, **facts)
         return function
 
     return register
 
 
-def helper(rule: Callable[..., Traced]) -> Callable[..., Any]:
-    """Make a decomposition callable from formulas."""
-
-    def stub(*args: Any) -> Any:
-        raise NotImplementedError(f"{rule.__name__} has a meaning only inside a formula")
-
-    stub.__module__, stub.__name__ = "formula", rule.__name__
-    implements(stub)(rule)
-    return stub
-
-
-@helper
+@Rule
 def require(b: Tracer, *tests: Traced) -> None:
     """Leave the call to NumPy, at run time, unless all tests hold."""
     b.guard(*(machine_value(b, test) for test in tests))
 
 
-@helper
+@Rule
 def fixed(b: Tracer, x: Traced) -> Any:
     """An argument that must be a constant."""
     return constant(x, "an argument that decides the shape")
 
 
-@helper
+@Rule
 def axis_number(b: Tracer, axis: Traced, ndim: int) -> int:
     return one_axis(axis, ndim)
 
 
-@helper
+@Rule
 def whole_number(b: Tracer, x: Traced) -> Number:
     """An integer argument of any width, as a Python int. A bool is left to NumPy."""
     if class_of(x) is bool:

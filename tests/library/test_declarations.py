@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nbcompiler.library.tracing.routine_rules import TABLE
 from tests.library import table
 
 ROOT = Path(__file__).parents[2]
 MANUAL = runpy.run_path(str(ROOT / "scripts" / "numpy_doc.py"))
+TABLE = MANUAL["TABLE"]
 ROWS = "\n".join([*table.NATIVE, *table.MANY_ORDERINGS, *table.MATRIX_PRODUCTS, *table.LIBRARY])
 
 
@@ -31,25 +31,22 @@ def test_every_op_has_a_row():
     assert [name for name in map(MANUAL["name_of"], TABLE) if not re.search(pattern(name), ROWS)] == []
 
 
-def numpys_signature(subject):
-    owner, _, name = subject.partition(".") if isinstance(subject, str) else (None, "", "")
+def numpys_signature(rule):
     try:
-        return inspect.signature(
-            getattr(getattr(np.random if owner == "Generator" else np, owner), name) if owner else subject
-        )
+        return inspect.signature(getattr(rule.receiver, rule.subject) if rule.receiver else rule.subject)
     except ValueError:  # older versions do not describe their C functions
         return None
 
 
-@pytest.mark.parametrize("entry", [entry for entry in TABLE if entry.native], ids=MANUAL["name_of"])
-def test_a_keyword_means_what_it_means_to_numpy(entry):
+@pytest.mark.parametrize("rule", list(filter(MANUAL["is_ever_native"], TABLE)), ids=MANUAL["name_of"])
+def test_a_keyword_means_what_it_means_to_numpy(rule):
     """Else a call that NumPy refuses, or reads another way, would compile."""
-    signature = numpys_signature(entry.subject)
+    signature = numpys_signature(rule)
     if signature is None:
         pytest.skip("NumPy gives no signature")
     theirs = list(signature.parameters.values())
     is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in theirs)
-    for place, ours in list(enumerate(entry.native.parameters.values()))[isinstance(entry.subject, str) :]:
+    for place, ours in enumerate(MANUAL["native_parameters"](rule), 1 if rule.receiver else 0):
         same = signature.parameters.get(ours.name)
         if ours.kind is ours.POSITIONAL_OR_KEYWORD:
             assert same and same.kind is ours.kind and theirs.index(same) == place, f"{ours.name} in {signature}"

@@ -36,7 +36,7 @@ def _obstacle(node: Node) -> str | None:
         return f"{getattr(callee, '__name__', 'this call')}{'()' if callee else ''} runs in Python"
     if node.kind not in (*STRUCTURE, "py::peek"):
         prediction = predict(node)
-        if prediction.refusal or prediction.is_routine or "array::library" in prediction.primitives:
+        if prediction.refusal or prediction.is_routine or prediction.is_library_call:
             return prediction.refusal or "it calls one of NumPy's own routines"
     if node.kind != "prim::Constant" and not all(_is_held(value.type) for value in node.outputs):
         return f"native code cannot hold {', '.join(str(v.type) for v in node.outputs if not _is_held(v.type))}"

@@ -9,9 +9,9 @@ from functools import partial, reduce
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.broadcast import agreed_order, array_argument, converted, element, rank, same_size
 from nbcompiler.library.numpy.ufuncs import common_dtype
-from nbcompiler.library.tracing.routine_rules import native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type
 from nbcompiler.ops.builder import Indices, is_small
@@ -45,7 +45,7 @@ def _parse(subscripts: Traced, ranks: Sequence[int]) -> tuple[list[list[Label]],
     return inputs, output
 
 
-@native(np.einsum, takes_out=True)
+@decomposition(np.einsum, takes_out=True)
 def einsum(b: Tracer, subscripts: Traced, first: Traced, /, *others: Traced) -> Value:
     arrays = [array_argument(x) for x in (first, *others)]
     inputs, output = _parse(subscripts, [rank(x) for x in arrays])

@@ -8,11 +8,12 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64
-from nbcompiler.library.formulas import fixed, formula, helper, require, whole_number
+from nbcompiler.library.declare import decomposition
+from nbcompiler.library.formulas import fixed, formula, require, whole_number
 from nbcompiler.library.numpy.broadcast import array_argument, converted, pointwise, rank, same_size
 from nbcompiler.library.numpy.creation import checked_sizes
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.routine_rules import native
+from nbcompiler.library.tracing.rules import Rule
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 
@@ -20,7 +21,7 @@ ITEMS_IN_A_BLOCK, FEWEST_BLOCKS, ITEMS_FOR_A_BIN = 256, 64, 16
 """A chunk of a histogram has so many blocks, and more if its counts would otherwise take much space beside it."""
 
 
-@native(np.bincount, is_sized_by_data=True)
+@decomposition(np.bincount, is_sized_by_data=True)
 def bincount(b: Tracer, x: Traced, /, weights: Traced = None, minlength: Traced = 0) -> Value:
     arrays = [array_argument(array) for array in ([x] if weights is None else [x, weights])]
     if any(rank(array) != 1 or not np.can_cast(dtype_of(array), to) for array, to in zip(arrays, (np.int64, float))):
@@ -70,7 +71,7 @@ def _in_equal_bins(x: Any, bins: Any, limits: Any) -> tuple[Any, Any]:
     return _places_by_division(x, low, high, bins), edges
 
 
-@helper
+@Rule
 def _places_by_division(b: Tracer, x: Traced, *numbers: Traced) -> Value:
     """As in NumPy, the edges on both sides of the computed bin then correct its rounding."""
     low, high, bins = (converted(b, number, F64.dtype) for number in numbers)
@@ -88,7 +89,7 @@ def _places_by_division(b: Tracer, x: Traced, *numbers: Traced) -> Value:
     return pointwise(b, place, converted(b, x, F64.dtype))
 
 
-@helper
+@Rule
 def _tally(b: Tracer, places: Traced, bins: Traced) -> Value:
     """How many items have each place from 1 to `bins`. Each chunk has counts of its own, so threads can share them."""
     b.is_batch, (total,), bins = True, b.shape(places), as_index(b, bins)

@@ -9,8 +9,8 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.broadcast import array_argument, converted, rank, same_size
-from nbcompiler.library.tracing.routine_rules import native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.builder import Indices
@@ -35,23 +35,23 @@ def _lapack(b: Tracer, routine: str, sizes: Indices, *operands: Value) -> Value:
     return converted(b, result if sizes else first, np.dtype(np.float32 if is_single else np.float64))
 
 
-@native(np.linalg.inv, needs_loop=True)
+@decomposition(np.linalg.inv, needs_loop=True)
 def inv(b: Tracer, a: Traced) -> Value:
     return _lapack(b, "inv", [_order(b, a)] * 2, a)
 
 
-@native(np.linalg.cholesky, needs_loop=True)
+@decomposition(np.linalg.cholesky, needs_loop=True)
 def cholesky(b: Tracer, a: Traced, /) -> Value:
     return _lapack(b, "cholesky_lo", [_order(b, a)] * 2, a)
 
 
-@native(np.linalg.det, needs_loop=True)
+@decomposition(np.linalg.det, needs_loop=True)
 def det(b: Tracer, a: Traced) -> Value:
     _order(b, a)
     return _lapack(b, "det", [], a)
 
 
-@native(np.linalg.solve, needs_loop=True)
+@decomposition(np.linalg.solve, needs_loop=True)
 def solve(tracer: Tracer, a: Traced, b: Traced) -> Value:
     if rank(array_argument(b)) not in (1, 2):
         raise Unsupported("the right side must be a vector or a matrix")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import axis_number, fixed, formula, require
 from nbcompiler.library.numerics.reductions import reducible
 from nbcompiler.library.numpy.broadcast import (
@@ -28,8 +29,6 @@ from nbcompiler.library.numpy.creation import as_array, copied, strong_dtype
 from nbcompiler.library.numpy.element_math import is_finite
 from nbcompiler.library.numpy.rearrange import expand_dims, squeeze, transpose
 from nbcompiler.library.numpy.ufuncs import common_dtype, holds_everywhere
-from nbcompiler.library.tracing.registry import lowers
-from nbcompiler.library.tracing.routine_rules import leave_to_library, native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, is_array
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, is_small
@@ -84,7 +83,7 @@ def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: 
     batches = [view(b, z, [Axis(n, k) for k, n in enumerate(b.shape(z)[:-2])], [b.index(0)] * rank(z)) for z in (x, y)]
     order = (*result_order(batches, len(batch)), len(batch), len(batch) + 1) if len(batch) > 1 else ()
     if dtype_of(x).kind == "c" and not (as_loops or is_small([count])):
-        leave_to_library(b)  # native code calls only the real routines of BLAS
+        b.leave_to_library()  # native code calls only the real routines of BLAS
         return b.empty(sizes, dtype_of(x), order)
     if as_loops or dtype_of(x).kind != "f" or is_small([count]):
 
@@ -108,8 +107,8 @@ def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: 
     return stacks[0]
 
 
-@native(np.matmul, takes_out=True)
-@lowers("py::matmul")
+@decomposition(np.matmul, takes_out=True)
+@decomposition("py::matmul")
 def matmul(b: Tracer, x1: Traced, x2: Traced, /) -> Value:
     if is_array(x1) and type(x2) in (tuple, list):
         x2 = as_array(b, x2)
@@ -138,7 +137,7 @@ def _product(b: Tracer, x: Value, y: Value, count: Value) -> Value:
     return _matrix_times_matrix(b, x, y, count)
 
 
-@native(np.polyval)
+@decomposition(np.polyval)
 def polyval(b: Tracer, p: Traced, x: Traced) -> Value:
     """Horner's rule, rounded at each step as NumPy's loop is."""
     if rank(p := reducible(b, p)) != 1 or (dtype := strong_dtype(p, x)).kind in "bc":

@@ -6,22 +6,18 @@ calls are drawn from generators of our own, and leave the user's streams alone.
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 
 import numpy as np
 
-from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
-from nbcompiler.library.numerics.draws import Draws, GeneratorDraws, GlobalDraws
-from nbcompiler.library.tracing.registry import implements, method, own_signature
-from nbcompiler.library.tracing.routine_rules import TABLE, Entry, NativeOrLibrary, leave_to_library, library_rule
-from nbcompiler.library.tracing.tracer import Box, Traced, Tracer, Unsupported, describe, type_of_traced
+from nbcompiler.library.declare import decomposition, library_call
+from nbcompiler.library.numerics.draws import GeneratorDraws, GlobalDraws
+from nbcompiler.library.tracing.tracer import Box, Traced, Tracer
 from nbcompiler.ops.draws import GLOBAL_STREAM
 from nbcompiler.ops.typeof import GENERATOR
 
-_EXAMPLES = {GeneratorDraws: np.random.default_rng(0), GlobalDraws: np.random.RandomState(0)}
+_EXAMPLES = np.random.RandomState(0)
 
 SHARED = [
     *("random", "uniform", "normal", "standard_normal", "lognormal", "multivariate_normal"),
@@ -31,40 +27,35 @@ SHARED = [
 ]
 
 
-def _rule(draws: type[Draws], name: str, stream: Value) -> Callable[..., Traced]:
-    example, form = getattr(_EXAMPLES[draws], name), getattr(draws, name, None)
-    if form is None:
-        return library_rule(example)
-    return NativeOrLibrary(wraps(form)(lambda b, *args, **kwargs: form(draws(b, stream), *args, **kwargs)), example)
-
-
 def _register_method(name: str) -> None:
-    @method(name)
-    def draw(b: Tracer, generator: Traced, /, *args: Traced, **kwargs: Traced) -> Traced:
-        if type_of_traced(generator) != GENERATOR:
-            raise Unsupported(f".{name} of {describe(generator)} has no native form")
-        return _rule(GeneratorDraws, name, generator.address)(b, *args, **kwargs)
+    if form := getattr(GeneratorDraws, name, None):
 
-    form = getattr(GeneratorDraws, name, None)
-    TABLE.append(Entry(f"Generator.{name}", form and inspect.signature(form), needs_loop=True))
+        @decomposition(name, on=np.random.Generator, needs_loop=True)
+        @wraps(form)
+        def draw(b: Tracer, generator: Box, /, *args: Traced, **kwargs: Traced) -> Traced:
+            return form(GeneratorDraws(b, generator.address), *args, **kwargs)
+    else:
+        library_call(name, on=np.random.Generator)
 
 
 def _register_function(name: str) -> None:
-    @implements(function := getattr(np.random, name))
-    def draw(b: Tracer, /, *args: Traced, **kwargs: Traced) -> Traced:
-        return _rule(GlobalDraws, name, b.index(GLOBAL_STREAM))(b, *args, **kwargs)
+    function, example = getattr(np.random, name), getattr(_EXAMPLES, name)
+    if form := getattr(GlobalDraws, name, None):
 
-    form = getattr(GlobalDraws, name, None)
-    TABLE.append(Entry(function, form and own_signature(form), needs_loop=True))
+        @decomposition(function, example=example, needs_loop=True)
+        @wraps(partial(form, None))
+        def draw(b: Tracer, /, *args: Traced, **kwargs: Traced) -> Traced:
+            return form(GlobalDraws(b, b.index(GLOBAL_STREAM)), *args, **kwargs)
+    else:
+        library_call(function, example=example)
 
 
-@implements(np.random.default_rng)
+@decomposition(np.random.default_rng, example=None)
 def default_rng(b: Tracer, seed: Traced = None) -> Box:
-    leave_to_library(b)
+    b.leave_to_library()
     return Box(b.uninitialized(I64), GENERATOR)
 
 
-TABLE.append(Entry(np.random.default_rng, None))
 for _name in (*SHARED, "integers", "permuted"):
     _register_method(_name)
 for _name in (*SHARED, "rand", "randn", "randint", "random_sample", "seed"):

@@ -10,6 +10,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, F64, I64
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics import gpu_scans
 from nbcompiler.library.numpy import broadcast
 from nbcompiler.library.numpy.broadcast import DType, axes_of, converted, native_dtype, one_axis, pointwise, rank
@@ -17,7 +18,6 @@ from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.masks import spread_out
 from nbcompiler.library.numpy.rearrange import ravel, reshape
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, holds_everywhere, mask_argument
-from nbcompiler.library.tracing.routine_rules import native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, describe, is_array
 from nbcompiler.ops.arrays import array_type, dtype_of, identity
 from nbcompiler.ops.builder import Indices, is_small, replaced
@@ -117,7 +117,7 @@ def scan(b: Tracer, combine: Callable[[Value, Value], Value], a: Value, along: i
 
 
 def _register_total(op: str, function: Callable[..., Any], running: Callable[..., Any]) -> None:
-    @native(function, function.__name__, takes_out=True)
+    @decomposition(function, function.__name__, takes_out=True)
     def total(
         b: Tracer,
         a: Traced,
@@ -131,7 +131,7 @@ def _register_total(op: str, function: Callable[..., Any], running: Callable[...
         a = reducible(b, a)
         return reduce_where(b, op, converted(b, a, total_dtype(a, dtype)), axis, keepdims, initial, where)
 
-    @native(running, running.__name__, takes_out=True)
+    @decomposition(running, running.__name__, takes_out=True)
     def running_total(b: Tracer, a: Traced, axis: Traced = None, dtype: Traced = None) -> Value:
         a = reducible(b, a)
         a, axis = (a if rank(a) == 1 else ravel(b, a), 0) if axis is None else (a, axis)
@@ -139,7 +139,7 @@ def _register_total(op: str, function: Callable[..., Any], running: Callable[...
 
 
 def _register_extreme(op: str, *functions: Callable[..., Any]) -> None:
-    @native(*functions, op, takes_out=True)
+    @decomposition(*functions, op, takes_out=True)
     def extreme(
         b: Tracer,
         a: Traced,
@@ -151,7 +151,7 @@ def _register_extreme(op: str, *functions: Callable[..., Any]) -> None:
     ) -> Value:
         return reduce_where(b, op, reducible(b, a), axis, keepdims, initial, where)
 
-    @native(getattr(np, f"arg{op}"), f"arg{op}")
+    @decomposition(getattr(np, f"arg{op}"), f"arg{op}")
     def position(b: Tracer, a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Value:
         a = reducible(b, a)
         if axis is not None:
@@ -161,7 +161,7 @@ def _register_extreme(op: str, *functions: Callable[..., Any]) -> None:
 
 
 def _register_test(op: str, function: Callable[..., Any]) -> None:
-    @native(function, function.__name__, takes_out=True)
+    @decomposition(function, function.__name__, takes_out=True)
     def test(b: Tracer, a: Traced, axis: Traced = None, *, keepdims: Traced = False, where: Traced = True) -> Value:
         if not rank(a) and type(a) not in (tuple, list) and axis is None and where is True:
             return broadcast.element(b, converted(b, a, B8.dtype), [])
@@ -202,7 +202,7 @@ def _average(b: Tracer, a: Value, axis: Traced, keepdims: Traced, where: Traced,
     return pointwise(b, divide, total, counts)
 
 
-@native(np.mean, "mean", takes_out=True)
+@decomposition(np.mean, "mean", takes_out=True)
 def mean(
     b: Tracer, a: Traced, axis: Traced = None, dtype: Traced = None, *, keepdims: Traced = False, where: Traced = True
 ) -> Value:
@@ -210,7 +210,7 @@ def mean(
 
 
 def _register_spread(function: Callable[..., Any], finish: np.ufunc) -> None:
-    @native(function, function.__name__, takes_out=True)
+    @decomposition(function, function.__name__, takes_out=True)
     def spread(
         b: Tracer,
         a: Traced,
@@ -238,7 +238,7 @@ _register_spread(np.var, np.positive)
 _register_spread(np.std, np.sqrt)
 
 
-@native(np.count_nonzero)
+@decomposition(np.count_nonzero)
 def count_nonzero(b: Tracer, a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Traced:
     if axis is None and not isinstance(np.count_nonzero([]), np.integer):
         raise Unsupported("this version of NumPy counts in Python ints")

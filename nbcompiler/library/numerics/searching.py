@@ -12,12 +12,12 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, F64, I64
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics.sorting import real_array
 from nbcompiler.library.numpy.broadcast import DType, converted, rank, same_size
 from nbcompiler.library.numpy.creation import strong_dtype
 from nbcompiler.library.numpy.element_math import is_nan
 from nbcompiler.library.numpy.rearrange import ravel
-from nbcompiler.library.tracing.routine_rules import native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, is_array
 
 MOST_HALVINGS = 64
@@ -106,7 +106,7 @@ def _real_dtype(*operands: Traced) -> DType:
     return dtype
 
 
-@native(np.searchsorted, needs_loop=True)
+@decomposition(np.searchsorted, needs_loop=True)
 def searchsorted(b: Tracer, a: Traced, v: Traced, side: Traced = "left") -> Value:
     if (side := constant(side, "the side")) not in ("left", "right"):
         raise Unsupported(f"{side!r} is not a side")
@@ -114,17 +114,17 @@ def searchsorted(b: Tracer, a: Traced, v: Traced, side: Traced = "left") -> Valu
     return _Table(b, items, _real_dtype(items, v), side == "right").look_up(v, I64.dtype, lambda _, place: place)
 
 
-@native("searchsorted", needs_loop=True)
+@decomposition("searchsorted", needs_loop=True)
 def searchsorted_method(b: Tracer, a: Traced, v: Traced, /, side: Traced = "left") -> Value:
     return searchsorted(b, a, v, side)
 
 
-@native(np.digitize, needs_loop=True)
+@decomposition(np.digitize, needs_loop=True)
 def digitize(b: Tracer, x: Traced, bins: Traced, right: Traced = False) -> Value:
     return searchsorted(b, bins, x, "left" if constant(right, "`right`") else "right")
 
 
-@native(np.interp, needs_loop=True)
+@decomposition(np.interp, needs_loop=True)
 def interp(b: Tracer, x: Traced, xp: Traced, fp: Traced, left: Traced = None, right: Traced = None) -> Value:
     knots, heights = _vector(b, xp), _vector(b, fp)
     if any(map(is_array, (left, right))):

@@ -13,6 +13,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import formula
 from nbcompiler.library.numerics.reductions import reducible
 from nbcompiler.library.numpy.broadcast import (
@@ -27,7 +28,6 @@ from nbcompiler.library.numpy.broadcast import (
 )
 from nbcompiler.library.numpy.element_math import is_nan
 from nbcompiler.library.numpy.ufuncs import holds_everywhere
-from nbcompiler.library.tracing.routine_rules import native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, is_array, python_class
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, replaced
@@ -72,7 +72,7 @@ def _put_line(b: Tracer, result: Value, at: Indices, axis: int, line: Value) -> 
     b.for_each(0, b.shape(line)[0], lambda k: b.store(result, replaced(at, axis, k), b.load(line, [k])))
 
 
-@native(np.sort, needs_loop=True)
+@decomposition(np.sort, needs_loop=True)
 def sort(b: Tracer, a: Traced, axis: Traced = -1) -> Value:
     if may_repeat(array_type(a := real_array(b, a))):
         raise Unsupported("the layout of the result depends on the strides of a read-only view")
@@ -86,12 +86,12 @@ def sort(b: Tracer, a: Traced, axis: Traced = -1) -> Value:
     return result
 
 
-@native("sort", needs_loop=True)
+@decomposition("sort", needs_loop=True)
 def sort_in_place(b: Tracer, a: Traced, /, axis: Traced = -1) -> None:
     assign(b, a, sort(b, a, axis))
 
 
-@native(np.argsort, "argsort", needs_loop=True)
+@decomposition(np.argsort, "argsort", needs_loop=True)
 def argsort(b: Tracer, a: Traced, axis: Traced = -1) -> Value:
     a = real_array(b, a)
     along, result = one_axis(axis, rank(a)), b.empty(b.shape(a), I64.dtype)
@@ -131,7 +131,7 @@ def _order_statistic(b: Tracer, a: Value, axis: Traced, keepdims: Traced, statis
     return result if shown else b.load(result, [])
 
 
-@native(np.median, needs_loop=True)
+@decomposition(np.median, needs_loop=True)
 def median(b: Tracer, a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Value:
     def middle(item: Callable[[Value], Value], last: Value) -> Value:
         low = b.op("add", 0, item(b.op("floordiv", last, 2)))  # a mean starts from +0
@@ -142,7 +142,7 @@ def median(b: Tracer, a: Traced, axis: Traced = None, *, keepdims: Traced = Fals
 
 
 def _register_quantile(function: Callable[..., object], whole: int) -> None:
-    @native(function, needs_loop=True)
+    @decomposition(function, needs_loop=True)
     def quantile(b: Tracer, a: Traced, q: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Value:
         a, is_float = real_array(b, a), all(np.dtype(type_) == F64.dtype for type_ in operand_types(q))
         if dtype_of(a) != F64.dtype or is_array(q) or not (is_float or (python_class(q) is int and whole > 1)):

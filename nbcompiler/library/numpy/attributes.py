@@ -5,46 +5,45 @@ from __future__ import annotations
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import broadcast
 from nbcompiler.library.numpy.broadcast import Axis, array_argument, rank, view
 from nbcompiler.library.numpy.ufuncs import apply_ufunc
 from nbcompiler.library.python.complexes import is_numpys
-from nbcompiler.library.tracing.registry import attribute
-from nbcompiler.library.tracing.routine_rules import native
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, describe, is_array, machine_value
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.pairs import has_parts
 
 
-@native(np.shape)
-@attribute("shape")
+@decomposition(np.shape)
+@decomposition("shape")
 def shape(b: Tracer, a: Traced) -> Traced:
     return tuple(map(Number, b.shape(array_argument(a))))
 
 
-@native(np.size)
-@attribute("size")
+@decomposition(np.size)
+@decomposition("size")
 def size(b: Tracer, a: Traced) -> Number:
     return Number(b.product(b.shape(array_argument(a))))
 
 
-@native(np.ndim)
-@attribute("ndim")
+@decomposition(np.ndim)
+@decomposition("ndim")
 def ndim(b: Tracer, a: Traced) -> int:
     return rank(array_argument(a))
 
 
-@attribute("dtype")
+@decomposition("dtype")
 def dtype(b: Tracer, a: Traced) -> Traced:
     return dtype_of(a if isinstance(a, Value) else array_argument(a))
 
 
-@attribute("itemsize")
+@decomposition("itemsize")
 def itemsize(b: Tracer, a: Traced) -> int:
     return dtype_of(array_argument(a)).itemsize
 
 
-@attribute("strides")
+@decomposition("strides")
 def strides(b: Tracer, a: Traced) -> Traced:
     """The stride of an axis is arbitrary unless it is longer than 1."""
     type_, sizes = array_type(array_argument(a)), b.shape(a)
@@ -55,7 +54,7 @@ def strides(b: Tracer, a: Traced) -> Traced:
     return tuple(Number(b.mul(b.product([sizes[k] for k in axes]), itemsize(b, a))) for axes in faster)
 
 
-@attribute("nbytes")
+@decomposition("nbytes")
 def nbytes(b: Tracer, a: Traced) -> Number:
     return Number(b.mul(size(b, a).value, itemsize(b, a)))
 
@@ -70,25 +69,25 @@ def _part(b: Tracer, z: Traced, part: int) -> Value:
     return view(b, b.pairs(z), axes, [*[b.index(0)] * rank(z), b.index(part)])
 
 
-@native(np.real)
-@attribute("real")
+@decomposition(np.real)
+@decomposition("real")
 def real(b: Tracer, val: Traced) -> Value:
     return val if is_array(val) and not has_parts(val.type) else _part(b, val, 0)
 
 
-@native(np.imag)
-@attribute("imag")
+@decomposition(np.imag)
+@decomposition("imag")
 def imag(b: Tracer, val: Traced) -> Value:
     return _part(b, val, 1)
 
 
-@native("conj", "conjugate")
+@decomposition("conj", "conjugate")
 def conjugate(b: Tracer, a: Traced) -> Value:
     """Unlike the ufunc, this gives a real array itself."""
     return apply_ufunc(b, np.conjugate, a) if is_numpys(a) else array_argument(a)
 
 
-@native(np.broadcast_shapes)
+@decomposition(np.broadcast_shapes)
 def broadcast_shapes(b: Tracer, *args: Traced) -> Traced:
     shapes = [broadcast.sizes_of(b, shape) for shape in args]
     b.guard(*(b.op("le", 0, size) for shape in shapes for size in shape))

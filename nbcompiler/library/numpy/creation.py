@@ -10,6 +10,7 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import NUMPY_SCALARS
 from nbcompiler.ir.types import B8
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import broadcast
 from nbcompiler.library.numpy.broadcast import (
     DType,
@@ -21,7 +22,6 @@ from nbcompiler.library.numpy.broadcast import (
     stored,
 )
 from nbcompiler.library.python.iteration import Items, items_of
-from nbcompiler.library.tracing.routine_rules import native
 from nbcompiler.library.tracing.tracer import (
     Traced,
     Tracer,
@@ -73,12 +73,12 @@ def _filled(b: Tracer, sizes: Indices, dtype: DType, order: tuple[int, ...], val
 
 
 def _register(make: Callable[..., Any], make_like: Callable[..., Any], value: int | None) -> None:
-    @native(make)
+    @decomposition(make)
     def new(b: Tracer, shape: Traced, dtype: Traced = None, order: Traced = "C") -> Value:
         sizes = checked_sizes(b, shape)
         return _filled(b, sizes, native_dtype(dtype), _order(order, len(sizes)), value)
 
-    @native(make_like)
+    @decomposition(make_like)
     def like(b: Tracer, a: Traced, /, dtype: Traced = None, order: Traced = "K") -> Value:
         return _like(b, array_argument(a), dtype, order, value)
 
@@ -93,18 +93,18 @@ _register(np.zeros, np.zeros_like, 0)
 _register(np.ones, np.ones_like, 1)
 
 
-@native(np.ndarray)
+@decomposition(np.ndarray)
 def ndarray(b: Tracer, shape: Traced, dtype: Traced = None) -> Value:
     return b.empty(checked_sizes(b, shape), native_dtype(dtype))
 
 
-@native(np.full)
+@decomposition(np.full)
 def full(b: Tracer, shape: Traced, fill_value: Traced, dtype: Traced = None, order: Traced = "C") -> Value:
     sizes, own = checked_sizes(b, shape), strong_dtype(fill_value)
     return _filled(b, sizes, own if dtype is None else native_dtype(dtype), _order(order, len(sizes)), fill_value)
 
 
-@native(np.full_like)
+@decomposition(np.full_like)
 def full_like(b: Tracer, a: Traced, fill_value: Traced, dtype: Traced = None, order: Traced = "K") -> Value:
     operand_types(fill_value)
     return _like(b, array_argument(a), dtype, order, fill_value)
@@ -179,7 +179,7 @@ def copied(b: Tracer, a: Value, dtype: DType, order: Traced = "K") -> Value:
     return b.map(b.shape(a), lambda indices: b.cast(b.load(a, indices), dtype), _order(order, rank(a), a))
 
 
-@native(np.array)
+@decomposition(np.array)
 def array(b: Tracer, object: Traced, dtype: Traced = None, *, copy: Traced = True) -> Value:
     if constant(copy, "copy") is not True:
         raise Unsupported("NumPy decides whether to copy")
@@ -190,7 +190,7 @@ def array(b: Tracer, object: Traced, dtype: Traced = None, *, copy: Traced = Tru
     )
 
 
-@native(np.asarray, np.asanyarray)
+@decomposition(np.asarray, np.asanyarray)
 def asarray(b: Tracer, a: Traced, dtype: Traced = None) -> Value:
     return as_array(b, a, None if dtype is None else native_dtype(dtype))
 
@@ -206,7 +206,7 @@ def is_c_contiguous(b: Tracer, a: Value) -> bool:
     return False
 
 
-@native(np.ascontiguousarray)
+@decomposition(np.ascontiguousarray)
 def ascontiguousarray(b: Tracer, a: Traced, dtype: Traced = None) -> Value:
     if not rank(a):
         raise Unsupported("an array with an axis is needed here")
@@ -214,17 +214,17 @@ def ascontiguousarray(b: Tracer, a: Traced, dtype: Traced = None) -> Value:
     return array_argument(a) if dtype == dtype_of(a) and is_c_contiguous(b, a) else copied(b, a, dtype, "C")
 
 
-@native(np.copy)
+@decomposition(np.copy)
 def copy_function(b: Tracer, a: Traced, order: Traced = "K") -> Value:
     return copied(b, array_argument(a), dtype_of(a), order)
 
 
-@native("copy")
+@decomposition("copy")
 def copy_method(b: Tracer, a: Traced, order: Traced = "C") -> Value:
     return copy_function(b, a, order)
 
 
-@native("astype")
+@decomposition("astype")
 def astype(b: Tracer, a: Traced, dtype: Traced, order: Traced = "K", *, copy: Traced = True) -> Value:
     if not is_array(a):
         return b.cast(machine_value(b, a), native_dtype(dtype))
@@ -235,13 +235,13 @@ def astype(b: Tracer, a: Traced, dtype: Traced, order: Traced = "K", *, copy: Tr
     return copied(b, a, native_dtype(dtype), order)
 
 
-@native(np.astype)
+@decomposition(np.astype)
 def astype_function(b: Tracer, x: Traced, dtype: Traced, /, *, copy: Traced = True) -> Value:
     return astype(b, array_argument(x), dtype, copy=copy)
 
 
 def _register_scalar(cls: type) -> None:
-    @native(cls, choices="scalars")
+    @decomposition(cls, choices="scalars")
     def convert(b: Tracer, x: Traced, /) -> Value:
         if is_array(x):
             raise Unsupported("a scalar is needed here")

@@ -9,18 +9,18 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import formula, require, traced, whole_number
 from nbcompiler.library.numpy.broadcast import converted, native_dtype, stored
 from nbcompiler.library.numpy.creation import checked_sizes, strong_dtype
 from nbcompiler.library.numpy.indexing import subscript
 from nbcompiler.library.python.iteration import range_length
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.routine_rules import native, native_only
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, is_array, python_class
 from nbcompiler.ops.builder import Indices
 
 
-@native_only(np.arange)
+@decomposition(np.arange, example=None)
 def arange(b: Tracer, first: Traced, second: Traced = None, /, step: Traced = 1, *, dtype: Traced = None) -> Value:
     bounds = (0, first, step) if second is None else (first, second, step)
     if not all(python_class(bound) in (int, float) or strong_dtype(bound) == I64.dtype for bound in bounds):
@@ -48,7 +48,7 @@ def arange(b: Tracer, first: Traced, second: Traced = None, /, step: Traced = 1,
     return b.map([b.cast(length, I64.dtype)], at)
 
 
-@native(np.linspace)
+@decomposition(np.linspace)
 def linspace(
     b: Tracer, start: Traced, stop: Traced, num: Traced = 50, endpoint: Traced = True, *, dtype: Traced = None
 ) -> Value:
@@ -69,18 +69,18 @@ def linspace(
     return b.map([count], at)
 
 
-@native(np.eye)
+@decomposition(np.eye)
 def eye(b: Tracer, N: Traced, M: Traced = None, k: Traced = 0, dtype: Traced = None) -> Value:
     sizes, offset, dtype = checked_sizes(b, (N, N if M is None else M)), as_index(b, k), native_dtype(dtype)
     return b.map(sizes, lambda at: b.cast(b.op("eq", b.sub(at[1], at[0]), offset), dtype))
 
 
-@native(np.identity)
+@decomposition(np.identity)
 def identity(b: Tracer, n: Traced, dtype: Traced = None) -> Value:
     return eye(b, n, dtype=dtype)
 
 
-@native(np.tri)
+@decomposition(np.tri)
 def tri(b: Tracer, N: Traced, M: Traced = None, k: Traced = 0, dtype: Traced = None) -> Value:
     sizes, offset, dtype = checked_sizes(b, (N, N if M is None else M)), as_index(b, k), native_dtype(dtype)
     return b.map(sizes, lambda at: b.cast(b.op("le", b.sub(at[1], at[0]), offset), dtype))

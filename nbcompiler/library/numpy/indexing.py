@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nbcompiler.analysis.aliases import base_of
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics import gpu_scans
 from nbcompiler.library.numpy import broadcast
 from nbcompiler.library.numpy.broadcast import Axis, array_argument, check_writable, element, pointwise, rank, stored
@@ -16,7 +17,6 @@ from nbcompiler.library.numpy.masks import picked_by, spread_out
 from nbcompiler.library.numpy.ufuncs import holds_everywhere
 from nbcompiler.library.python.iteration import checked_index, pick, wrapped
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.registry import lowers
 from nbcompiler.library.tracing.tracer import Choice, Traced, Tracer, Unsupported, is_array, python_class
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices
@@ -166,7 +166,7 @@ def subscript(owner: object) -> Callable[[Callable[..., Traced]], Callable[..., 
     return lambda decompose: SUBSCRIPTS.setdefault(id(owner), decompose)
 
 
-@lowers("py::getitem")
+@decomposition("py::getitem")
 def getitem(b: Tracer, container: Traced, index: Traced) -> Traced:
     if id(container) in SUBSCRIPTS:
         return SUBSCRIPTS[id(container)](b, index)
@@ -184,7 +184,7 @@ def getitem(b: Tracer, container: Traced, index: Traced) -> Traced:
     return b.load(container, starts) if is_element else broadcast.view(b, container, axes, starts)
 
 
-@lowers("py::setitem")
+@decomposition("py::setitem")
 def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
     target = check_writable(array_argument(container))
     items, dtype = _items(b, target, index), dtype_of(target)

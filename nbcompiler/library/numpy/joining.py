@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import along, axis_number, formula, require, whole_number
 from nbcompiler.library.numpy import broadcast
 from nbcompiler.library.numpy.broadcast import Axis, array_argument, one_axis, rank, view
@@ -17,7 +18,6 @@ from nbcompiler.library.numpy.indexing import getitem
 from nbcompiler.library.numpy.rearrange import expand_dims, ravel, reshaped
 from nbcompiler.library.numpy.ufuncs import common_dtype
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.routine_rules import native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, is_array
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, replaced
@@ -36,7 +36,7 @@ def _section(b: Tracer, a: Value, along: int, start: Value, length: Value) -> Va
     return view(b, a, axes, replaced([b.index(0)] * rank(a), along, start))
 
 
-@native(np.concatenate)
+@decomposition(np.concatenate)
 def concatenate(b: Tracer, arrays: Traced, /, axis: Traced = 0) -> Value:
     parts = _parts(b, arrays)
     if axis is None and all(map(is_array, arrays)):
@@ -52,7 +52,7 @@ def concatenate(b: Tracer, arrays: Traced, /, axis: Traced = 0) -> Value:
     return result
 
 
-@native(np.stack)
+@decomposition(np.stack)
 def stack(b: Tracer, arrays: Traced, axis: Traced = 0) -> Value:
     parts = _parts(b, arrays)
     along = one_axis(axis, rank(parts[0]) + 1)
@@ -125,32 +125,32 @@ def _split(b: Tracer, a: Traced, cuts: Traced, axis: Traced, is_even: bool) -> l
     return [_section(b, a, along, *span) for span in zip(accumulate(lengths, b.add, initial=b.index(0)), lengths)]
 
 
-@native(np.split)
+@decomposition(np.split)
 def split(b: Tracer, ary: Traced, indices_or_sections: Traced, axis: Traced = 0) -> list[Value]:
     return _split(b, ary, indices_or_sections, axis, is_even=True)
 
 
-@native(np.array_split)
+@decomposition(np.array_split)
 def array_split(b: Tracer, ary: Traced, indices_or_sections: Traced, axis: Traced = 0) -> list[Value]:
     return _split(b, ary, indices_or_sections, axis, is_even=False)
 
 
-@native(np.hsplit)
+@decomposition(np.hsplit)
 def hsplit(b: Tracer, ary: Traced, indices_or_sections: Traced) -> list[Value]:
     return split(b, ary, indices_or_sections, int(rank(ary) > 1))
 
 
-@native(np.vsplit)
+@decomposition(np.vsplit)
 def vsplit(b: Tracer, ary: Traced, indices_or_sections: Traced) -> list[Value]:
     return split(b, ary, indices_or_sections, 0 if rank(ary) > 1 else None)
 
 
-@native(np.dsplit)
+@decomposition(np.dsplit)
 def dsplit(b: Tracer, ary: Traced, indices_or_sections: Traced) -> list[Value]:
     return split(b, ary, indices_or_sections, 2)
 
 
-@native(np.tile)
+@decomposition(np.tile)
 def tile(b: Tracer, A: Traced, reps: Traced) -> Value:
     a, counts = as_array(b, A), broadcast.sizes_of(b, reps)
     if not array_type(a).in_c_order:  # with nothing to repeat, NumPy keeps the layout
@@ -161,7 +161,7 @@ def tile(b: Tracer, A: Traced, reps: Traced) -> Value:
     return reshaped(b, b.map(sizes, lambda at: broadcast.element(b, a, at[1::2])), [b.mul(*pair) for pair in pairs])
 
 
-@native(np.repeat, is_sized_by_data=True)
+@decomposition(np.repeat, is_sized_by_data=True)
 def repeat(b: Tracer, a: Traced, repeats: Traced, axis: Traced = None) -> Value:
     a, count = as_array(b, a), as_index(b, repeats)
     own, after = b.shape(a), rank(a) if axis is None else one_axis(axis, rank(a)) + 1
@@ -171,7 +171,7 @@ def repeat(b: Tracer, a: Traced, repeats: Traced, axis: Traced = None) -> Value:
     return reshaped(b, repeated, merged)
 
 
-@native("repeat", is_sized_by_data=True)
+@decomposition("repeat", is_sized_by_data=True)
 def repeat_method(b: Tracer, a: Traced, repeats: Traced, /, axis: Traced = None) -> Value:
     return repeat(b, a, repeats, axis)
 
@@ -230,7 +230,7 @@ def _framed(
     return result
 
 
-@native(np.pad)
+@decomposition(np.pad)
 def pad(
     b: Tracer, array: Traced, pad_width: Traced, mode: Traced = "constant", *, constant_values: Traced = ...
 ) -> Value:

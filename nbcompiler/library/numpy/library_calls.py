@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from nbcompiler.library.tracing.routine_rules import routines
+from nbcompiler.library.declare import library_call
 
 
 def _named(module: ModuleType, names: str) -> list[Any]:
@@ -19,7 +19,7 @@ def _named(module: ModuleType, names: str) -> list[Any]:
     return [getattr(module, name) for name in names.split() if hasattr(module, name)]
 
 
-routines(
+library_call(
     *_named(np.linalg, "cond eig eigh eigvals eigvalsh lstsq pinv qr slogdet svd svdvals"),
     *_named(np.linalg, "matrix_norm matrix_power matrix_rank multi_dot vector_norm"),
     *_named(np.fft, "fft ifft fft2 ifft2 fftn ifftn rfft irfft rfft2 irfft2 rfftn irfftn hfft ihfft"),
@@ -36,7 +36,7 @@ routines(
     *_named(scipy.special, "digamma polygamma gamma beta betaln erfinv erfcinv erfcx ndtr ndtri xlogy"),
     *_named(scipy.special, "logsumexp softmax log_softmax"),
 )
-routines(
+library_call(
     *_named(np, "union1d intersect1d setdiff1d setxor1d trim_zeros"),
     *_named(np, "tril_indices triu_indices"),
     "compress",

@@ -8,17 +8,17 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import fixed, formula, require, require_same_shape
 from nbcompiler.library.numpy.broadcast import converted, native_dtype, operand_types, pointwise, rank
 from nbcompiler.library.numpy.element_math import is_float
 from nbcompiler.library.numpy.taking import nonzero
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, common_dtype
-from nbcompiler.library.tracing.routine_rules import native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, known, python_class
 from nbcompiler.ops.arrays import array_type
 
 
-@native(np.where)
+@decomposition(np.where)
 def where(b: Tracer, condition: Traced, x: Traced = ..., y: Traced = ..., /) -> Traced:
     if x is ...:
         return nonzero(b, condition)
@@ -27,7 +27,7 @@ def where(b: Tracer, condition: Traced, x: Traced = ..., y: Traced = ..., /) -> 
     return pointwise(b, b.select, *operands, keep_array=True)
 
 
-@native(np.clip, takes_out=True)
+@decomposition(np.clip, takes_out=True)
 def clip(b: Tracer, a: Traced, a_min: Traced, a_max: Traced) -> Value:
     if python_class(a) is not None:
         a = converted(b, a, common_dtype([a]))
@@ -46,12 +46,12 @@ def clip(b: Tracer, a: Traced, a_min: Traced, a_max: Traced) -> Value:
     return pointwise(b, lambda x, low, high: b.op("min", high, b.op("max", low, x)), *operands)  # a tie keeps x
 
 
-@native("clip", takes_out=True)
+@decomposition("clip", takes_out=True)
 def clip_method(b: Tracer, a: Traced, min: Traced = None, max: Traced = None) -> Value:
     return clip(b, a, min, max)
 
 
-@native(np.round, np.around, "round", takes_out=True)
+@decomposition(np.round, np.around, "round", takes_out=True)
 def round_(b: Tracer, a: Traced, decimals: Traced = 0) -> Value:
     digits = constant(decimals, "the number of decimals")
     if not isinstance(a, Value) or not is_float(a) or type(digits) is not int or abs(digits) > 15:
@@ -127,7 +127,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return result.copy()
 
 
-@native(np.result_type)
+@decomposition(np.result_type)
 def result_type(b: Tracer, *arrays_and_dtypes: Traced) -> Any:
     if not arrays_and_dtypes:
         raise Unsupported("there is nothing to promote")

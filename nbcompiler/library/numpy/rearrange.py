@@ -11,6 +11,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.schema import Effect, Level, declare
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import axis_number, fixed, formula
 from nbcompiler.library.numpy import broadcast
 from nbcompiler.library.numpy.broadcast import Axis, access_of, array_argument, axes_of, one_axis, rank, view
@@ -18,8 +19,6 @@ from nbcompiler.library.numpy.creation import copied, is_c_contiguous
 from nbcompiler.library.numpy.indexing import getitem
 from nbcompiler.library.python.numbers import checked
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.registry import attribute, lowers
-from nbcompiler.library.tracing.routine_rules import leave_to_library, native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices, fresh_type
@@ -30,8 +29,8 @@ def permuted(b: Tracer, a: Value, axes: Sequence[int | None]) -> Value:
     return view(b, a, [Axis(b.index(1) if axis is None else sizes[axis], axis) for axis in axes])
 
 
-@native(np.transpose)
-@attribute("T")
+@decomposition(np.transpose)
+@decomposition("T")
 def transpose(b: Tracer, a: Traced, axes: Traced = None) -> Value:
     order = axes_of(axes, rank(array_argument(a)))
     if len(order) != rank(a):
@@ -39,24 +38,24 @@ def transpose(b: Tracer, a: Traced, axes: Traced = None) -> Value:
     return permuted(b, a, order[::-1] if axes is None else order)
 
 
-@native("transpose")
+@decomposition("transpose")
 def transpose_method(b: Tracer, a: Traced, *axes: Traced) -> Value:
     return transpose(b, a, axes[0] if len(axes) == 1 else axes or None)
 
 
-@native(np.swapaxes, "swapaxes")
+@decomposition(np.swapaxes, "swapaxes")
 def swapaxes(b: Tracer, a: Traced, axis1: Traced, axis2: Traced, /) -> Value:
     first, second = (one_axis(axis, rank(array_argument(a))) for axis in (axis1, axis2))
     return permuted(b, a, [{first: second, second: first}.get(axis, axis) for axis in range(rank(a))])
 
 
-@native(np.matrix_transpose)
-@attribute("mT")
+@decomposition(np.matrix_transpose)
+@decomposition("mT")
 def matrix_transpose(b: Tracer, x: Traced, /) -> Value:
     return swapaxes(b, x, -1, -2)
 
 
-@native(np.moveaxis)
+@decomposition(np.moveaxis)
 def moveaxis(b: Tracer, a: Traced, source: Traced, destination: Traced) -> Value:
     moved, places = (axes_of(axes, rank(array_argument(a))) for axes in (source, destination))
     if source is None or destination is None or len(moved) != len(places):
@@ -65,7 +64,7 @@ def moveaxis(b: Tracer, a: Traced, source: Traced, destination: Traced) -> Value
     return permuted(b, a, [moved[places.index(k)] if k in places else next(rest) for k in range(rank(a))])
 
 
-@native(np.expand_dims)
+@decomposition(np.expand_dims)
 def expand_dims(b: Tracer, a: Traced, axis: Traced) -> Value:
     if axis is None:
         raise Unsupported("an axis is needed here")
@@ -74,7 +73,7 @@ def expand_dims(b: Tracer, a: Traced, axis: Traced) -> Value:
     return permuted(b, a, [None if k in new else next(old) for k in range(count)])
 
 
-@native(np.squeeze, "squeeze")
+@decomposition(np.squeeze, "squeeze")
 def squeeze(b: Tracer, a: Traced, axis: Traced = None) -> Value:
     sizes, axes = b.shape(array_argument(a)), axes_of(axis, rank(a))
     if type(axis) is list:
@@ -99,7 +98,7 @@ def atleast_3d(a: Any, /) -> Any:
     return a if (a := atleast_2d(a)).ndim > 2 else a[..., None]
 
 
-@native(np.flip)
+@decomposition(np.flip)
 def flip(b: Tracer, m: Traced, axis: Traced = None) -> Traced:
     flipped = axes_of(axis, rank(array_argument(m)))
     return getitem(b, m, tuple(slice(None, None, -1 if k in flipped else None) for k in range(rank(m))))
@@ -151,7 +150,7 @@ def _must_copy(b: Tracer, a: Value, sizes: Indices) -> Value:
     return b.all(b.op("not", b.all(*is_cut)), *(b.op("lt", 1, own[axis]) for axis in order))
 
 
-@native(np.reshape)
+@decomposition(np.reshape)
 def reshape(b: Tracer, a: Traced, /, shape: Traced) -> Value:
     type_, sizes = array_type(array_argument(a)), _target_sizes(b, a, shape)
     long, is_dense = [k for k, size in enumerate(sizes) if size.constant != 1], type_.packing == "dense"
@@ -167,12 +166,12 @@ def reshape(b: Tracer, a: Traced, /, shape: Traced) -> Value:
     if is_dense and len(long) < len(type_.long_axes):
         b.guard(_must_copy(b, a, sizes))
         return reshaped(b, copied(b, a, type_.dtype, "C"), sizes)
-    leave_to_library(b)  # whether this is a view depends on the strides
+    b.leave_to_library()  # whether this is a view depends on the strides
     packing = type_.packing if type_.in_c_order and len(long) >= len(type_.long_axes) else "dense"
     return b.value("array::empty", sizes, replace(fresh_type(sizes, type_.dtype), packing=packing))
 
 
-@native("reshape")
+@decomposition("reshape")
 def reshape_method(b: Tracer, a: Traced, first: Traced, /, *rest: Traced) -> Value:
     return reshape(b, a, (first, *rest) if rest else first)
 
@@ -192,27 +191,27 @@ declare(
 )
 
 
-@lowers("py::set_shape")
+@decomposition("py::set_shape")
 def set_shape(b: Tracer, a: Traced, shape: Traced) -> Value:
     type_ = array_type(array_argument(a))
     if type_.packing != "dense" or not type_.in_c_order:
         raise Unsupported("whether an array can take this shape depends on its strides")
     if not b.node.attrs["is_alone"]:
-        leave_to_library(b)  # whoever else holds the array must see it change
+        b.leave_to_library()  # whoever else holds the array must see it change
     return reshaped(b, a, _target_sizes(b, a, shape))
 
 
-@native("flatten")
+@decomposition("flatten")
 def flatten(b: Tracer, a: Traced) -> Value:
     return reshaped(b, copied(b, array_argument(a), dtype_of(a), "C"), [b.product(b.shape(a))])
 
 
-@native(np.ravel, "ravel")
+@decomposition(np.ravel, "ravel")
 def ravel(b: Tracer, a: Traced) -> Value:
     return reshape(b, a, -1) if is_c_contiguous(b, array_argument(a)) else flatten(b, a)
 
 
-@native(np.roll)
+@decomposition(np.roll)
 def roll(b: Tracer, a: Traced, shift: Traced, axis: Traced = None) -> Value:
     sizes = b.shape(array_argument(a))
     if axis is None and rank(a) != 1:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import along, axis_number, formula, require_same_shape
 from nbcompiler.library.numpy import broadcast
 from nbcompiler.library.numpy.broadcast import array_argument, operand_types, pointwise, rank, stored
 from nbcompiler.library.numpy.masks import true_positions
 from nbcompiler.library.numpy.ufuncs import common_dtype, mask_argument
-from nbcompiler.library.tracing.routine_rules import native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, python_class
 from nbcompiler.ops.arrays import dtype_of
 
 
-@native(np.nonzero, "nonzero", is_sized_by_data=True)
+@decomposition(np.nonzero, "nonzero", is_sized_by_data=True)
 def nonzero(b: Tracer, a: Traced) -> Traced:
     if not rank(a):
         raise Unsupported("an array with an axis is needed here")
@@ -93,7 +93,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
     a[mask] = values
 
 
-@native(np.copyto)
+@decomposition(np.copyto)
 def copyto(b: Tracer, dst: Traced, src: Traced, *, where: Traced = True) -> None:
     dtype = dtype_of(array_argument(dst))
     own = common_dtype([dst, src]) if python_class(src) else broadcast.agreed(operand_types(src))
@@ -103,7 +103,7 @@ def copyto(b: Tracer, dst: Traced, src: Traced, *, where: Traced = True) -> None
     broadcast.assign(b, dst, value if where is True else pointwise(b, b.select, mask_argument(b, where), value, dst))
 
 
-@native("fill")
+@decomposition("fill")
 def fill(b: Tracer, a: Traced, value: Traced, /) -> None:
     if rank(value):
         raise Unsupported("an array is filled with a scalar")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics.reductions import reduce_where, reducible, scan
 from nbcompiler.library.numpy.broadcast import (
     DType,
@@ -22,9 +22,7 @@ from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.indexing import scatter, selection
 from nbcompiler.library.numpy.rearrange import permuted
 from nbcompiler.library.numpy.ufuncs import ELEMENTS, apply_ufunc, loop_dtypes
-from nbcompiler.library.tracing.registry import method, own_signature
-from nbcompiler.library.tracing.routine_rules import TABLE, Entry, NativeOrLibrary
-from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, describe
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.builder import Indices
 
@@ -36,23 +34,10 @@ REORDERABLE: dict[np.ufunc, str] = {
 }
 
 
-def _ufunc_method(decompose: Callable[..., Traced]) -> None:
-    name = decompose.__name__
-
-    @method(name)
-    def call(b: Tracer, ufunc: Traced, /, *args: Traced, **kwargs: Traced) -> Traced:
-        if not isinstance(ufunc, np.ufunc) or ufunc not in ELEMENTS:
-            raise Unsupported(f".{name} of {describe(ufunc)} has no native form")
-
-        def of_this(b: Tracer, /, *args: Traced, **kwargs: Traced) -> Traced:
-            if ufunc.nin != 2 or (ufunc is np.power and name != "outer"):  # a power checks each exponent
-                raise Unsupported(f"np.{ufunc.__name__}.{name} has no native form")
-            return decompose(b, ufunc, *args, **kwargs)
-
-        of_this.__signature__ = own_signature(decompose)  # type: ignore[attr-defined]
-        return NativeOrLibrary(of_this, getattr(ufunc, name))(b, *args, **kwargs)
-
-    TABLE.append(Entry(f"ufunc.{name}", own_signature(decompose)))
+def _check_binary(ufunc: np.ufunc, allows_power: bool = False) -> None:
+    """A power checks each exponent, which only an elementwise call can."""
+    if ufunc not in ELEMENTS or ufunc.nin != 2 or (ufunc is np.power and not allows_power):
+        raise Unsupported(f"this method of np.{ufunc.__name__} has no native form")
 
 
 def _running_dtype(ufunc: np.ufunc, a: Value, dtype: Traced) -> DType:
@@ -63,7 +48,7 @@ def _running_dtype(ufunc: np.ufunc, a: Value, dtype: Traced) -> DType:
         raise Unsupported(f"NumPy refuses this dtype ({error})") from None
 
 
-@_ufunc_method
+@decomposition("reduce", on=np.ufunc)
 def reduce(
     b: Tracer,
     ufunc: np.ufunc,
@@ -76,6 +61,7 @@ def reduce(
     initial: Traced = ...,
     where: Traced = True,
 ) -> Value:
+    _check_binary(ufunc)
     a = reducible(b, array)
     a = converted(b, a, _running_dtype(ufunc, a, dtype))
     if ufunc in REORDERABLE:
@@ -95,21 +81,24 @@ def reduce(
     return b.map([*sizes[:along], *sizes[along + 1 :]], at, order) if order else at([])
 
 
-@_ufunc_method
+@decomposition("accumulate", on=np.ufunc)
 def accumulate(b: Tracer, ufunc: np.ufunc, array: Traced, /, axis: Traced = 0, dtype: Traced = None) -> Value:
+    _check_binary(ufunc)
     a = reducible(b, array)
     a = converted(b, a, _running_dtype(ufunc, a, dtype))
     return scan(b, partial(ELEMENTS[ufunc], b), a, one_axis(axis, rank(a)), REORDERABLE.get(ufunc))
 
 
-@_ufunc_method
+@decomposition("outer", on=np.ufunc)
 def outer(b: Tracer, ufunc: np.ufunc, A: Traced, B: Traced, /) -> Value:
+    _check_binary(ufunc, allows_power=True)
     first, second = reducible(b, A), reducible(b, B)
     return apply_ufunc(b, ufunc, permuted(b, first, [*range(rank(first)), *[None] * rank(second)]), second)
 
 
-@_ufunc_method
+@decomposition("at", on=np.ufunc)
 def at(b: Tracer, ufunc: np.ufunc, a: Traced, indices: Traced, values: Traced, /) -> None:
+    _check_binary(ufunc)
     picked, values = selection(b, check_writable(array_argument(a)), indices), as_array(b, values)
     dtype, _ = loop_dtypes(ufunc, [a, values])
     if rank(values) > len(picked.sizes):

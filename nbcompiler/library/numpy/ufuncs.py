@@ -13,6 +13,7 @@ import scipy.special
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, I64
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import element_math
 from nbcompiler.library.numpy.broadcast import (
     DType,
@@ -29,7 +30,6 @@ from nbcompiler.library.numpy.broadcast import (
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.element_math import is_float, is_nan, truth
 from nbcompiler.library.python.numbers import TESTS
-from nbcompiler.library.tracing.routine_rules import native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, is_array, known, python_class
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.complex_math import whole_power
@@ -226,7 +226,7 @@ def _register(ufunc: np.ufunc) -> None:
         return apply_ufunc(b, ufunc, x1, x2, out=out, where=where, dtype=dtype)
 
     decompose: Callable[..., Value] = unary if ufunc.nin == 1 else binary
-    native(ufunc, choices="scalars")(decompose)
+    decomposition(ufunc, choices="scalars")(decompose)
 
 
 for _ufunc in ELEMENTS:

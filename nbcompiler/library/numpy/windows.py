@@ -10,19 +10,19 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import formula
 from nbcompiler.library.numpy.broadcast import array_argument, axes_of, one_axis, rank, read_only_view, sizes_of
 from nbcompiler.library.numpy.creation import as_array, checked_sizes
 from nbcompiler.library.numpy.rearrange import reshaped
 from nbcompiler.library.python.numbers import checked
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.routine_rules import native, native_only
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant
 from nbcompiler.ops.arrays import array_type
 from nbcompiler.ops.builder import fresh_type
 
 
-@native(np.broadcast_to)
+@decomposition(np.broadcast_to)
 def broadcast_to(b: Tracer, array: Traced, shape: Traced) -> Value:
     base, sizes = as_array(b, array), checked_sizes(b, shape)
     new = len(sizes) - rank(base)
@@ -34,7 +34,7 @@ def broadcast_to(b: Tracer, array: Traced, shape: Traced) -> Value:
     return read_only_view(b, base, [b.index(0)] * rank(base), sizes, moves)
 
 
-@native(sliding_window_view)
+@decomposition(sliding_window_view)
 def sliding_windows(b: Tracer, x: Traced, window_shape: Traced, axis: Traced = None) -> Value:
     sizes, widths, axes = b.shape(array_argument(x)), sizes_of(b, window_shape), axes_of(axis, rank(x))
     if len(widths) != len(axes):
@@ -47,7 +47,7 @@ def sliding_windows(b: Tracer, x: Traced, window_shape: Traced, axis: Traced = N
     return read_only_view(b, x, [b.index(0)] * rank(x), [*sizes, *widths], [(k,) for k in moved], order)
 
 
-@native_only(as_strided)
+@decomposition(as_strided, example=None)
 def strided(b: Tracer, x: Traced, shape: Traced, strides: Traced, *, writeable: Traced = True) -> Value:
     """Items or frames that lie inside `x`. With more axes, their order in memory would be a poor guess."""
     old, is_listed = array_type(array_argument(x)), {type(shape), type(strides)} <= {tuple, list}
@@ -70,7 +70,7 @@ def strided(b: Tracer, x: Traced, shape: Traced, strides: Traced, *, writeable: 
     )
 
 
-@native(np.diagonal, "diagonal")
+@decomposition(np.diagonal, "diagonal")
 def diagonal(b: Tracer, a: Traced, offset: Traced = 0, axis1: Traced = 0, axis2: Traced = 1) -> Value:
     sizes, shift = b.shape(array_argument(a)), as_index(b, offset)
     pair = one_axis(axis1, rank(a)), one_axis(axis2, rank(a))

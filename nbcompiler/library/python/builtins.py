@@ -11,6 +11,7 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import F64, I64, NEVER, PYTHON_SCALARS, Literal, Scalar, widen
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.ufuncs import apply_ufunc
 from nbcompiler.library.python import (
     complexes,
@@ -20,7 +21,6 @@ from nbcompiler.library.python import (
 from nbcompiler.library.python.objects import read_field
 from nbcompiler.library.python.operators import holds, operate, truth
 from nbcompiler.library.tracing.conversions import checked_cast, merge
-from nbcompiler.library.tracing.registry import implements, method
 from nbcompiler.library.tracing.tracer import (
     Box,
     Choice,
@@ -47,22 +47,22 @@ def scalar(b: Tracer, x: Traced) -> Value:
     return machine_value(b, x)
 
 
-implements(bool, choices="scalars")(truth)
+decomposition(bool, choices="scalars")(truth)
 
 
-@implements(int, choices="scalars")
+@decomposition(int, choices="scalars")
 def int_(b: Tracer, x: Traced, /) -> Number:
     return Number(checked_cast(b, scalar(b, x), I64.dtype))
 
 
-@implements(float, choices="scalars")
+@decomposition(float, choices="scalars")
 def float_(b: Tracer, x: Traced, /) -> Number:
     if type(x) is str and x.lstrip("+-") in ("inf", "nan"):
         x = float(x)
     return Number(b.cast(scalar(b, x), F64.dtype))
 
 
-@method("item")
+@decomposition("item", example=None)
 def item(b: Tracer, x: Traced) -> Number:
     if python_class(x) or is_complex(x):
         raise Unsupported("only NumPy's real scalars give an item natively")
@@ -71,25 +71,25 @@ def item(b: Tracer, x: Traced) -> Number:
     return Number(checked_cast(b, value, PYTHON_SCALARS[cls]))
 
 
-@implements(abs, choices="scalars")
+@decomposition(abs, choices="scalars")
 def abs_(b: Tracer, x: Traced, /) -> Traced:
     if complexes.covers(x):
         return complexes.unary(b, "abs", x)
     return numbers.unary(b, "abs", x) if python_class(x) else apply_ufunc(b, np.absolute, x)
 
 
-@implements(divmod, choices="scalars")
+@decomposition(divmod, choices="scalars")
 def divmod_(b: Tracer, x: Traced, y: Traced, /) -> Traced:
     return operate(b, "floordiv", x, y), operate(b, "mod", x, y)
 
 
-@implements(pow, choices="scalars")
+@decomposition(pow, choices="scalars")
 def pow_(b: Tracer, base: Traced, exp: Traced) -> Traced:
     return operate(b, "pow", base, exp)
 
 
 def _register_extreme(function: Callable[..., Any], beats: str) -> None:
-    @implements(function)
+    @decomposition(function)
     def extreme(b: Tracer, first: Traced, /, *others: Traced) -> Traced:
         if not others and (type(first) not in (tuple, list) or not first):
             raise Unsupported(f"{function.__name__} over {describe(first)} has no native form")
@@ -108,7 +108,7 @@ _register_extreme(min, "lt")
 _register_extreme(max, "gt")
 
 
-@implements(isinstance, choices="split")
+@decomposition(isinstance, choices="split")
 def isinstance_(b: Tracer, x: Traced, classes: Traced, /) -> bool:
     classes = constant(classes, "the class")
     if not all(type(cls) in (type, EnumType) for cls in (classes if type(classes) is tuple else [classes])):
@@ -116,12 +116,12 @@ def isinstance_(b: Tracer, x: Traced, classes: Traced, /) -> bool:
     return issubclass(class_of(x), classes)
 
 
-@implements(type, choices="split")
+@decomposition(type, choices="split")
 def type_(b: Tracer, x: Traced, /) -> type:
     return class_of(x)
 
 
-@implements(hasattr, choices="split")
+@decomposition(hasattr, choices="split")
 def hasattr_(b: Tracer, x: Traced, name: Traced, /) -> Traced:
     if type(name) is not str or (type_of_traced(x) == Literal(x) and not python_class(x) and x is not None):
         raise Unsupported("Python must look for this attribute")

@@ -8,8 +8,8 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.python.numbers import finite_result
-from nbcompiler.library.tracing.registry import implements, on_class
 from nbcompiler.library.tracing.tracer import (
     Lazy,
     Number,
@@ -112,7 +112,7 @@ def unary(b: Tracer, name: str, x: Traced) -> Traced:
     return _made(class_of(x), (real, imaginary) if name == "pos" else (b.op("neg", real), b.op("neg", imaginary)))
 
 
-@implements(complex, choices="scalars")
+@decomposition(complex, choices="scalars")
 def make_complex(b: Tracer, real: Traced, imag: Traced = 0.0) -> Lazy:
     if is_complex(real) or is_complex(imag):
         raise Unsupported("only real parts are joined natively")
@@ -120,7 +120,7 @@ def make_complex(b: Tracer, real: Traced, imag: Traced = 0.0) -> Lazy:
 
 
 def _register_part(name: str, place: int) -> None:
-    @on_class(complex, name)
+    @decomposition(name, on=complex)
     def part(b: Tracer, x: Traced) -> Traced:
         value = b.parts(machine_value(b, x))[place]
         return Number(value) if class_of(x) is complex else value
@@ -130,7 +130,7 @@ _register_part("real", 0)
 _register_part("imag", 1)
 
 
-@on_class(complex, "conjugate")
+@decomposition("conjugate", on=complex)
 def conjugate(b: Tracer, x: Traced) -> Lazy:
     real, imaginary = _parts(b, x)
     return _made(class_of(x), (real, b.op("neg", imaginary)))

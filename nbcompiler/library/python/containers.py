@@ -1,6 +1,6 @@
 """Lists and dicts that a region makes for itself. Each is a header in the native heap, and a block of entries.
 
-Only what needs the layout is here. The rest, such as `extend` and slices, is plain Python in `frontend.prelude`.
+Only what needs the layout is here. The rest, such as `extend` and slices, is plain Python in `prelude.py`.
 """
 
 from __future__ import annotations
@@ -9,14 +9,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nbcompiler.frontend import prelude
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64, NEVER, Record, Ref, Union, widen
+from nbcompiler.library.declare import decomposition
+from nbcompiler.library.python import prelude
 from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, ITERATORS_OF, Items, checked_index
 from nbcompiler.library.python.objects import new_block, prepare_write, read_field, set_word, word, write_field
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.registry import implements, lowers, on_class
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.heap import CAPACITY, ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words
 from nbcompiler.ops.iteration import DICT_VIEWS
@@ -56,7 +56,7 @@ def _make_room(b: Tracer, box: Box, after_growing: Callable[[Value], object] = l
     return length
 
 
-@lowers("prim::ListConstruct", choices="keep")
+@decomposition("prim::ListConstruct", choices="keep")
 def make_list(b: Tracer, *items: Traced) -> Traced:
     """A display that is only read is just its items."""
     if not isinstance(b.expected, Ref):
@@ -70,36 +70,36 @@ def make_list(b: Tracer, *items: Traced) -> Traced:
     return box
 
 
-@on_class(list, "builtins::len")
-@on_class(dict, "builtins::len")
+@decomposition("builtins::len", on=list)
+@decomposition("builtins::len", on=dict)
 def length(b: Tracer, box: Box) -> Number:
     return Number(_length(b, box))
 
 
-@on_class(list, "py::truth")
-@on_class(dict, "py::truth")
+@decomposition("py::truth", on=list)
+@decomposition("py::truth", on=dict)
 def is_not_empty(b: Tracer, box: Box) -> Number:
     return Number(b.op("ne", _length(b, box), 0))
 
 
-@on_class(list, "append", choices="keep")
+@decomposition("append", on=list, choices="keep")
 def append(b: Tracer, box: Box, item: Traced, /) -> None:
     write_field(b, box.type, _entry(b, box, _make_room(b, box)), "item", item)
     b.did_write()
 
 
-@on_class(list, "py::getitem")
+@decomposition("py::getitem", on=list)
 def item_at(b: Tracer, box: Box, index: Traced) -> Traced:
     return read_field(b, box.type, _entry(b, box, checked_index(b, as_index(b, index), _length(b, box))), "item")
 
 
-@on_class(list, "py::setitem", choices="keep")
+@decomposition("py::setitem", on=list, choices="keep")
 def set_item(b: Tracer, box: Box, index: Traced, item: Traced) -> None:
     write_field(b, box.type, _entry(b, box, checked_index(b, as_index(b, index), _length(b, box))), "item", item)
     b.did_write()
 
 
-@on_class(list, "pop")
+@decomposition("pop", on=list)
 def pop(b: Tracer, box: Box, index: Traced = -1, /) -> Traced:
     count, size = _length(b, box), entry_width(box.type)
     position = checked_index(b, as_index(b, index), count)
@@ -111,12 +111,12 @@ def pop(b: Tracer, box: Box, index: Traced = -1, /) -> Traced:
     return item
 
 
-@on_class(list, "py::delitem")
+@decomposition("py::delitem", on=list)
 def delete_item(b: Tracer, box: Box, index: Traced) -> None:
     pop(b, box, index)
 
 
-@on_class(list, "clear")
+@decomposition("clear", on=list)
 def clear(b: Tracer, box: Box) -> None:
     set_word(b, box.address, LENGTH, b.index(0))
     b.did_write()
@@ -131,7 +131,7 @@ def _list_items(b: Tracer, box: Box) -> Items:
     )
 
 
-@lowers("prim::DictConstruct", choices="keep")
+@decomposition("prim::DictConstruct", choices="keep")
 def make_dict(b: Tracer, *keys_and_values: Traced) -> Box:
     box = Box(new_block(b, HEADER_WORDS), b.allocated_type())
     set_word(b, box.address, TABLE, new_block(b, 1))
@@ -203,18 +203,18 @@ def _insert(b: Tracer, box: Box, key: Traced, value: Traced) -> None:
     write_field(b, box.type, _entry(b, box, is_new.add_output(I64)), "value", value)
 
 
-@on_class(dict, "py::setitem", choices="keep")
+@decomposition("py::setitem", on=dict, choices="keep")
 def set_entry(b: Tracer, box: Box, key: Traced, value: Traced) -> None:
     _insert(b, box, key, value)
     b.did_write()
 
 
-@on_class(dict, "py::contains")
+@decomposition("py::contains", on=dict)
 def has_key(b: Tracer, box: Box, key: Traced) -> Number:
     return Number(b.op("ne", _search(b, box, _key_words(b, box, key))[1], 0))
 
 
-@on_class(dict, "py::getitem")
+@decomposition("py::getitem", on=dict)
 def value_for(b: Tracer, box: Box, key: Traced) -> Traced:
     _, found = _search(b, box, _key_words(b, box, key))
     b.guard(b.op("ne", found, 0))
@@ -222,7 +222,7 @@ def value_for(b: Tracer, box: Box, key: Traced) -> Traced:
 
 
 def _register_view(cls: type, method: str) -> None:
-    @on_class(dict, method)
+    @decomposition(method, on=dict)
     def view(b: Tracer, box: Box) -> Lazy:
         return Lazy(cls, (box,))
 
@@ -252,6 +252,6 @@ ITERATORS_OF.update(dict.fromkeys((dict, *DICT_VIEWS), _walk_dict))
 ITEMS_OF_BOXES.update({list: _list_items, dict: _dict_items})
 
 
-@implements(prelude.check_room)
+@decomposition(prelude.check_room)
 def check_room(b: Tracer, entries: Traced) -> None:
     b.guard(b.op("lt", as_index(b, entries), SURELY_FITS))

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.broadcast import Axis, rank, same_size, view
 from nbcompiler.library.python.numbers import checked
 from nbcompiler.library.tracing.conversions import as_index, merge
-from nbcompiler.library.tracing.registry import implements, lowers
 from nbcompiler.library.tracing.tracer import (
     UNDEFINED,
     Box,
@@ -158,17 +158,17 @@ def checked_index(b: Tracer, index: Value, size: Value) -> Value:
     return index
 
 
-@lowers("prim::TupleConstruct", choices="keep")
+@decomposition("prim::TupleConstruct", choices="keep")
 def make_tuple(b: Tracer, *items: Traced) -> Traced:
     return items
 
 
-@lowers("py::slice")
+@decomposition("py::slice")
 def make_slice(b: Tracer, start: Traced, stop: Traced, step: Traced) -> Traced:
     return slice(start, stop, step)
 
 
-@lowers("prim::TupleUnpack")
+@decomposition("prim::TupleUnpack")
 def unpack(b: Tracer, x: Traced) -> Callable[[int], list[Traced]]:
     x = as_plain(x)
 
@@ -188,45 +188,45 @@ def unpack(b: Tracer, x: Traced) -> Callable[[int], list[Traced]]:
     return take
 
 
-@lowers("py::spread")
+@decomposition("py::spread")
 def spread(b: Tracer, x: Traced) -> Traced:
     if type(x := as_plain(x)) not in (tuple, list):
         raise Unsupported(f"the length of {describe(x)} is not part of its type")
     return tuple(x)
 
 
-@lowers("py::iterable")
+@decomposition("py::iterable")
 def iterable(b: Tracer, x: Traced) -> Traced:
     items_of(Tracer(b.anchor), x := iterator_of(b, x))
     return x
 
 
-@lowers("py::indexable")
+@decomposition("py::indexable")
 def indexable(b: Tracer, x: Traced) -> Traced:
     if class_of(x) not in (list, tuple, range) and not rank(x):
         raise Unsupported(f"a loop over {describe(x)} has no native form around a recursive call")
     return x
 
 
-@implements(range)
+@decomposition(range)
 def range_(b: Tracer, first: Traced, second: Traced = ..., step: Traced = 1, /) -> Lazy:
     fields = [as_index(b, x) for x in ((0, first, step) if second is ... else (first, second, step))]
     b.guard(b.op("ne", fields[2], 0))
     return Lazy(range, tuple(map(Number, fields)))
 
 
-@lowers("py::after")
+@decomposition("py::after")
 def after(b: Tracer, whole: Traced, item: Traced) -> Lazy:
     _, stop, step = whole.fields
     return Lazy(range, (Number(checked(b, "add", as_index(b, item), as_index(b, step))), stop, step))
 
 
-@implements(zip)
+@decomposition(zip)
 def zip_(b: Tracer, *iterables: Traced) -> Traced:
     return iterable(b, Lazy(zip, tuple(iterator_of(b, x) for x in iterables)))
 
 
-@implements(itertools.product)
+@decomposition(itertools.product)
 def product(b: Tracer, *iterables: Traced, repeat: Traced = 1) -> Traced:
     """Python copies its arguments first, which can be left out only for those that cannot change."""
     times = constant(repeat, "the number of repeats")
@@ -235,7 +235,7 @@ def product(b: Tracer, *iterables: Traced, repeat: Traced = 1) -> Traced:
     return iterable(b, Lazy(itertools.product, iterables * times))
 
 
-@implements(np.ndindex)
+@decomposition(np.ndindex, example=None)
 def ndindex(b: Tracer, *shape: Traced) -> Traced:
     given = shape[0] if len(shape) == 1 and type(shape[0]) is tuple else shape
     if not all(python_class(size) is int for size in given):
@@ -244,19 +244,19 @@ def ndindex(b: Tracer, *shape: Traced) -> Traced:
     return iterable(b, Lazy(np.ndindex, tuple(given)))
 
 
-@implements(enumerate)
+@decomposition(enumerate)
 def enumerate_(b: Tracer, sequence: Traced, /, start: Traced = 0) -> Traced:
     return iterable(b, Lazy(enumerate, (iterator_of(b, sequence), Number(as_index(b, start)))))
 
 
-@implements(reversed)
+@decomposition(reversed)
 def reversed_(b: Tracer, sequence: Traced, /) -> Traced:
     if is_iterator(sequence) or isinstance(sequence, Box):
         raise Unsupported(f"{describe(sequence)} is not reversed natively")
     return iterable(b, Lazy(reversed, (sequence,)))
 
 
-@implements(len)
+@decomposition(len)
 def len_(b: Tracer, x: Traced, /) -> Traced:
     if type(x := as_plain(x)) in (tuple, list, str):
         return len(x)

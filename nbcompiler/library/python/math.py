@@ -12,11 +12,11 @@ import scipy.special
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.element_math import is_finite, is_float, is_infinite, is_nan
 from nbcompiler.library.numpy.ufuncs import ELEMENTS
 from nbcompiler.library.python.builtins import int_, scalar
 from nbcompiler.library.python.operators import operate
-from nbcompiler.library.tracing.registry import implements
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, python_class
 
 SAME_NAME = [
@@ -70,11 +70,11 @@ def _register(name: str, ufunc: np.ufunc) -> None:
         return call(b, x) if base is ... else operate(b, "truediv", call(b, x), call(b, base))
 
     decompose: Callable[..., Traced] = logarithm if name == "log" else unary if ufunc.nin == 1 else binary
-    implements(getattr(math, name), choices="scalars")(decompose)
+    decomposition(getattr(math, name), choices="scalars")(decompose)
 
 
 def _register_rounding(function: Callable[[Any], int]) -> None:
-    @implements(function, choices="scalars")
+    @decomposition(function, choices="scalars")
     def rounded(b: Tracer, x: Traced, /) -> Number:
         value: Value = scalar(b, x)
         if not python_class(x) and (value.type != F64 if function is math.trunc else not is_float(value)):
@@ -82,7 +82,7 @@ def _register_rounding(function: Callable[[Any], int]) -> None:
         return int_(b, b.op(function.__name__, value) if is_float(value) else value)
 
 
-@implements(math.hypot, choices="scalars")
+@decomposition(math.hypot, choices="scalars")
 def hypot(b: Tracer, x: Traced, y: Traced, /) -> Number:
     """Python rounds this correctly, and the C library may not. One Newton step takes in what the squares have lost."""
     sides = [b.op("abs", b.cast(scalar(b, side), F64.dtype)) for side in (x, y)]
@@ -99,7 +99,7 @@ def hypot(b: Tracer, x: Traced, y: Traced, /) -> Number:
     return Number(b.op("add", root, b.op("div", residual, b.op("max", b.op("add", root, root), 1e-200))))
 
 
-@implements(math.lgamma, choices="scalars")
+@decomposition(math.lgamma, choices="scalars")
 def lgamma(b: Tracer, x: Traced, /) -> Number:
     """Python has its own Lanczos approximation, whose last bits are not the C library's."""
     z = b.cast(scalar(b, x), F64.dtype)

@@ -8,8 +8,9 @@ from types import CellType
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import ANY, B8, I64, NEVER, Literal, Ref, Type
+from nbcompiler.library.declare import decomposition
+from nbcompiler.library.tracing.apply import narrow
 from nbcompiler.library.tracing.conversions import as_index, from_slots, holds_type, merge, to_slots
-from nbcompiler.library.tracing.registry import lowers, narrow, on_class
 from nbcompiler.library.tracing.tracer import (
     UNDEFINED,
     Box,
@@ -71,7 +72,7 @@ def write_field(b: Tracer, ref: Ref, entry: Value, name: str, value: Traced) -> 
             b.insert("heap::set", [at, slot])
 
 
-@lowers("py::new", "py::new_cell")
+@decomposition("py::new", "py::new_cell")
 def new(b: Tracer) -> Box:
     ref = b.allocated_type()
     address = new_block(b, max(entry_width(ref), 1))
@@ -81,7 +82,7 @@ def new(b: Tracer) -> Box:
     return Box(address, ref)
 
 
-@lowers("py::record", choices="keep")
+@decomposition("py::record", choices="keep")
 def record(b: Tracer, *fields: Traced) -> Lazy:
     return Lazy(b.node.attrs["of"], fields)
 
@@ -93,7 +94,7 @@ def _instance(b: Tracer, x: Traced) -> Traced:
     return x
 
 
-@lowers("py::field")
+@decomposition("py::field")
 def field(b: Tracer, owner: Traced, of_class: Traced = UNDEFINED) -> Traced:
     name = b.node.attrs["name"]
     if isinstance(owner := _instance(b, owner), Lazy):
@@ -105,36 +106,36 @@ def field(b: Tracer, owner: Traced, of_class: Traced = UNDEFINED) -> Traced:
     return narrow(b, read_field(b, owner.type, owner.address, name), UNBOUND)
 
 
-@lowers("py::set_field", choices="keep")
+@decomposition("py::set_field", choices="keep")
 def set_field(b: Tracer, owner: Traced, value: Traced) -> None:
     owner = _instance(b, narrow(b, owner, None))
     write_field(b, owner.type, owner.address, b.node.attrs["name"], value)
     b.did_write()
 
 
-@on_class(CellType, "py::read_cell")
+@decomposition("py::read_cell", on=CellType)
 def read_cell(b: Tracer, cell: Box) -> Traced:
     return read_field(b, cell.type, cell.address, "value")
 
 
-@on_class(CellType, "py::write_cell", choices="keep")
+@decomposition("py::write_cell", on=CellType, choices="keep")
 def write_cell(b: Tracer, cell: Box, value: Traced) -> None:
     write_field(b, cell.type, cell.address, "value", value)
     b.did_write()
 
 
-@lowers("py::has_class", choices="split")
+@decomposition("py::has_class", choices="split")
 def has_class(b: Tracer, x: Traced) -> bool:
     return class_of(x) is b.node.attrs["of"]
 
 
-@lowers("py::as_class", choices="keep")
+@decomposition("py::as_class", choices="keep")
 def as_class(b: Tracer, x: Traced) -> Traced:
     options = [option for _, option in x.options] if isinstance(x, Choice) else [x]
     return next((option for option in options if class_of(option) is b.node.attrs["of"]), UNDEFINED)
 
 
-@lowers("py::other_class")
+@decomposition("py::other_class")
 def other_class(b: Tracer, x: Traced) -> Traced:
     options = x.options if isinstance(x, Choice) else [(b.flag(True), x)]
     left = [
@@ -143,18 +144,18 @@ def other_class(b: Tracer, x: Traced) -> Traced:
     return merge(b, left) if left else UNDEFINED
 
 
-@lowers("py::as_length")
+@decomposition("py::as_length")
 def as_length(b: Tracer, x: Traced) -> Number:
     b.guard(b.op("le", 0, length := as_index(b, x)))
     return Number(length)
 
 
-@lowers("py::foreseen")
+@decomposition("py::foreseen")
 def foreseen(b: Tracer, entry: Traced) -> bool:
     return True
 
 
-@lowers("py::are_tuples")
+@decomposition("py::are_tuples")
 def are_tuples(b: Tracer, *values: Traced) -> bool:
     return all(type(value) is tuple and len(value) == b.node.attrs["count"] for value in values)
 

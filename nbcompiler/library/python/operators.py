@@ -10,14 +10,15 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import B8, Literal
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import element_math
 from nbcompiler.library.numpy.broadcast import converted, operand_types
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, common_dtype
 from nbcompiler.library.python import complexes, numbers
 from nbcompiler.library.python.objects import is_same_box
-from nbcompiler.library.tracing.registry import RULES, apply, lowers, narrow
-from nbcompiler.library.tracing.routine_rules import library_rule
+from nbcompiler.library.tracing.apply import apply, as_library_call, narrow
+from nbcompiler.library.tracing.rules import RULES
 from nbcompiler.library.tracing.tracer import (
     UNDEFINED,
     Box,
@@ -40,7 +41,7 @@ from nbcompiler.ops.typeof import MOST_FIELDS, is_definition
 
 def operate(b: Tracer, name: str, *operands: Traced) -> Traced:
     """Trace an operator from inside another decomposition."""
-    return apply(b, RULES[f"py::{name}"], operands)
+    return apply(b, RULES[None, f"py::{name}"], operands)
 
 
 def holds(b: Tracer, name: str, *operands: Traced) -> Value:
@@ -84,7 +85,7 @@ def _register_binary(op: Operator) -> None:
         except Unsupported:  # complex numbers lack many native ops, and the code after one still needs its type
             if not any(map(complexes.is_numpys, (left, right))):
                 raise
-            return library_rule(ufunc)(b, left, right, out=out)
+            return as_library_call(b, ufunc, [left, right], {"out": out})
 
     def natively(b: Tracer, left: Traced, right: Traced, out: Traced) -> Traced:
         if is_array(left) and type(right) in (tuple, list):
@@ -106,13 +107,13 @@ def _register_binary(op: Operator) -> None:
     def in_place(b: Tracer, target: Traced, value: Traced) -> Traced:
         return binary(b, target, value, out=target if is_array(target) else None)
 
-    lowers(f"py::{op.name}", choices="scalars")(binary)
+    decomposition(f"py::{op.name}", choices="scalars")(binary)
     if op in BINARY.values():
-        lowers(f"py::i{op.name}", choices="scalars")(in_place)
+        decomposition(f"py::i{op.name}", choices="scalars")(in_place)
 
 
 def _register_unary(op: Operator) -> None:
-    @lowers(f"py::{op.name}", choices="scalars")
+    @decomposition(f"py::{op.name}", choices="scalars")
     def unary(b: Tracer, x: Traced) -> Traced:
         if complexes.covers(x):
             return complexes.unary(b, op.name, x)
@@ -128,7 +129,7 @@ for _op in UNARY.values():
     _register_unary(_op)
 
 
-@lowers("py::truth", choices="scalars")
+@decomposition("py::truth", choices="scalars")
 def truth(b: Tracer, x: Traced, /) -> Traced:
     if x is None or type(x) in (str, tuple):
         return bool(x)
@@ -140,12 +141,12 @@ def truth(b: Tracer, x: Traced, /) -> Traced:
     return Number(element_math.truth(b, machine_value(b, x)))
 
 
-@lowers("py::not")
+@decomposition("py::not")
 def not_(b: Tracer, flag: Traced) -> Number:
     return Number(b.op("not", machine_value(b, flag)))
 
 
-@lowers("py::is", choices="split")
+@decomposition("py::is", choices="split")
 def is_(b: Tracer, left: Traced, right: Traced) -> Traced:
     left, right = known(left), known(right)
     if is_array(left) and is_array(right):
@@ -168,7 +169,7 @@ def is_(b: Tracer, left: Traced, right: Traced) -> Traced:
     raise Unsupported(f"the identity of {describe(left)} is Python's to decide")
 
 
-@lowers("py::contains")
+@decomposition("py::contains")
 def contains(b: Tracer, container: Traced, item: Traced) -> Number:
     if type(container) not in (tuple, list) or any(is_array(x) or isinstance(x, Lazy) for x in (item, *container)):
         raise Unsupported(f"`in` on {describe(container)} has no native form")
@@ -177,7 +178,7 @@ def contains(b: Tracer, container: Traced, item: Traced) -> Number:
     return Number(b.op("not", b.all(*(holds(b, "ne", item, member) for member in container))))
 
 
-@lowers("py::bound", choices="keep")
+@decomposition("py::bound", choices="keep")
 def bound(b: Tracer, x: Traced) -> Traced:
     b.guard(b.flag(x is not UNBOUND))
     return narrow(b, x, UNBOUND) if isinstance(x, Choice) else UNDEFINED if x is UNBOUND else x

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import pointwise
 from nbcompiler.library.numpy.element_math import is_float
 from nbcompiler.library.python.builtins import int_, scalar
-from nbcompiler.library.tracing.registry import implements
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, constant, python_class
 from nbcompiler.ops.arrays import dtype_of
 
@@ -14,7 +14,7 @@ MOST_DIGITS = 22
 """Up to here a power of ten is exactly a float."""
 
 
-@implements(round, choices="scalars")
+@decomposition(round, choices="scalars")
 def round_(b: Tracer, number: Traced, ndigits: Traced = None) -> Traced:
     value, digits = scalar(b, number), constant(ndigits, "the number of digits")
     if dtype_of(value).kind == "b" and not python_class(number):

@@ -16,8 +16,9 @@ import numpy as np
 from nbcompiler.analysis.aliases import base_of, written_arrays
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.schema import SCHEMAS
+from nbcompiler.library.declare import add_rule
 from nbcompiler.library.tracing.proxies import LIBRARIES, Recorder, global_names, is_helper
-from nbcompiler.library.tracing.registry import FUNCTIONS, implements, taking
+from nbcompiler.library.tracing.rules import rule_of
 from nbcompiler.library.tracing.tracer import (
     NeedsConstant,
     Number,
@@ -86,13 +87,11 @@ class Composite:
         return None
 
 
-COMPOSITES: dict[str, Composite] = {}
-"""Every composite op, by its kind."""
-
-
 def composite_of(function: Any) -> Composite | None:
     """The op that a function stands for, if `composite` made it."""
-    return COMPOSITES.get(FUNCTIONS.get(id(function), ""))
+    rule = rule_of(function)
+    op: Composite | None = getattr(rule and rule.decompose, "op", None)
+    return op
 
 
 def _text(annotation: Any) -> str:
@@ -148,12 +147,12 @@ def composite(function: F) -> F:
             raise TypeError(f"{op}: {problem}")
         return function(*args, **kwargs)
 
+    @functools.wraps(function)
     def decompose(b: Tracer, /, *args: Traced, **kwargs: Traced) -> Traced:
         return _open(b, op, signature.bind(*args, **kwargs))
 
-    checked.__module__, checked.__name__ = family, label  # `implements` names the op after these
-    implements(checked)(taking(signature, decompose))
-    COMPOSITES[op.kind] = op
+    vars(decompose)["op"] = op
+    add_rule(checked, None, op.kind, decompose=decompose)
     return cast(F, functools.update_wrapper(checked, function))
 
 

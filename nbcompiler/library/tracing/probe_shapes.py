@@ -21,6 +21,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import COMPLEX, F64, Array, Scalar
 from nbcompiler.library.numpy.broadcast import access_of
 from nbcompiler.library.tracing.tracer import (
+    Box,
     Lazy,
     NeedsConstant,
     Number,
@@ -39,7 +40,7 @@ from nbcompiler.library.tracing.tracer import (
 )
 from nbcompiler.ops.arrays import allocate, array_type, dtype_of
 from nbcompiler.ops.builder import Indices, fresh_type
-from nbcompiler.ops.typeof import type_of
+from nbcompiler.ops.typeof import GENERATOR, type_of
 
 LARGEST_KEPT = 8
 """A constant up to this stands for itself. A larger one is a variable, so that the stand-ins stay small."""
@@ -138,7 +139,7 @@ class _Trials:
             sizes = self.b.shape(x)
             self.sizes += [size for size in sizes if not size.is_constant or size.constant > LARGEST_KEPT]
             self.kept |= {int(size.constant) for size in sizes if size not in self.sizes}
-        elif is_complex(x):
+        elif is_complex(x) or _is_generator(x):
             return
         elif isinstance(x, Number | Value | int | np.integer):
             value = machine_value(self.b, x)
@@ -146,7 +147,7 @@ class _Trials:
                 constant(x, "a flag")
             elif dtype_of(value).kind in "iu" and (not value.is_constant or value.constant > LARGEST_KEPT):
                 self.counts[value] = x
-        elif not (x is None or isinstance(x, str | float | np.generic | np.dtype) or _is_number_class(x)):
+        elif not (x is None or isinstance(x, str | float | np.generic | np.dtype | np.ufunc) or _is_number_class(x)):
             raise Unsupported(f"it takes {describe(x)}")
 
     def stand_in(self, x: Traced, setting: Setting) -> Any:
@@ -159,6 +160,8 @@ class _Trials:
             return _filled(array_type(x), sizes)
         if is_complex(x):
             return class_of(x)(0.5 + 0.25j)
+        if _is_generator(x):
+            return np.random.default_rng(0)
         if not isinstance(x, Number | Value | int | np.integer):
             return x
         value = machine_value(self.b, x)
@@ -196,6 +199,10 @@ class _Trials:
                     found.append(tuple(sorted(group, key=lambda variable: not variable.is_constant)))
                     left = [variable for variable in left if variable not in group]
         return found
+
+
+def _is_generator(x: Traced) -> bool:
+    return isinstance(x, Box) and x.type == GENERATOR
 
 
 def _is_number_class(x: Traced) -> bool:

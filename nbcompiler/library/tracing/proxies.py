@@ -18,7 +18,8 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import Literal
-from nbcompiler.library.tracing.registry import ATTRIBUTES, FUNCTIONS, METHODS, RULES, Rule, apply
+from nbcompiler.library.tracing.apply import apply
+from nbcompiler.library.tracing.rules import KINDS, RULES, Rule
 from nbcompiler.library.tracing.tracer import (
     Lazy,
     NeedsConstant,
@@ -62,9 +63,9 @@ def _sets_outer_variable(code: CodeType) -> bool:
 
 
 def is_helper(value: Any) -> bool:
-    """Whether a value is a function of the user's, which is traced in its turn."""
+    """Whether a value is a function of the user's, which is traced too."""
     is_foreign = str(getattr(value, "__module__", "")).partition(".")[0] in LIBRARIES
-    return isinstance(value, FunctionType) and id(value) not in FUNCTIONS and not is_foreign
+    return isinstance(value, FunctionType) and id(value) not in KINDS and not is_foreign
 
 
 class Recorder:
@@ -72,7 +73,7 @@ class Recorder:
 
     def __init__(self, b: Tracer) -> None:
         self.b = b
-        self.twins: dict[int, Callable[..., Any]] = {}
+        self.stand_ins: dict[int, Callable[..., Any]] = {}
         """One stand-in for each function, so that `is` still works."""
         self.refusal: Unsupported | None = None
         """Kept here too, since the function may catch it."""
@@ -98,12 +99,12 @@ class Recorder:
             CellType(self.admit(name, cell.cell_contents))
             for name, cell in zip(code.co_freevars, function.__closure__ or ())
         )
-        twin = FunctionType(code, _Globals(self, function.__globals__), None, function.__defaults__, cells)
-        twin.__kwdefaults__ = function.__kwdefaults__
+        copy = FunctionType(code, _Globals(self, function.__globals__), None, function.__defaults__, cells)
+        copy.__kwdefaults__ = function.__kwdefaults__
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         if not all(map(_is_immutable, defaults)):
             self.refuse(Unsupported(f"a default value of {code.co_name} may change"))
-        return twin(*args, **kwargs)
+        return copy(*args, **kwargs)
 
     def admit(self, name: str, value: Any, is_fixed: bool = False) -> Any:
         """What the function sees in place of a global, or of an attribute of a module."""
@@ -115,11 +116,13 @@ class Recorder:
             or (isinstance(value, type) and _is_plain_class(value))
         ):
             return value
+        if isinstance(value, Rule):
+            return partial(self.dispatch, value)
         value = original(value)
         if is_helper(value):
-            return self.twins.setdefault(id(value), partial(self.call, value))
-        if id(value) in FUNCTIONS or any(value is harmless for harmless in HARMLESS):
-            return self.twins.setdefault(id(value), _Function(self, value))
+            return self.stand_ins.setdefault(id(value), partial(self.call, value))
+        if id(value) in KINDS or any(value is harmless for harmless in HARMLESS):
+            return self.stand_ins.setdefault(id(value), _Function(self, value))
         if is_fixed and (value is None or type(value) in (bool, int, float)):
             return value
         self.refuse(Unsupported(f"it uses {name}, which is neither an argument nor a function that can be traced"))
@@ -185,14 +188,14 @@ class _Function:
         self._recorder, self._function = recorder, function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        kind = FUNCTIONS.get(id(self._function), "builtins::")
+        kind = KINDS.get(id(self._function), "builtins::")
         is_builtin = kind.startswith(("builtins::", "math::")) or self._function in HARMLESS
-        if is_builtin and (id(self._function) not in FUNCTIONS or Proxy not in map(type, args)):
+        if is_builtin and (id(self._function) not in KINDS or Proxy not in map(type, args)):
             return self._function(*args, **kwargs)
-        return self._recorder.dispatch(RULES[kind], *args, **kwargs)
+        return self._recorder.dispatch(RULES[None, kind], *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        return partial(self._recorder.dispatch, METHODS[name], self._function)
+        return partial(self._recorder.dispatch, RULES[type(self._function), name], self._function)
 
 
 class Proxy:
@@ -210,20 +213,19 @@ class Proxy:
         return np.ndarray if is_array(self.traced) else python_class(self.traced) or dtype_of(self.traced).type
 
     def __getattr__(self, name: str) -> Any:
-        if name in ATTRIBUTES:
-            return self.recorder.dispatch(ATTRIBUTES[name], self)
-        if name not in METHODS:
+        if (rule := RULES.get((np.ndarray, name))) is None:
             self.recorder.refuse(Unsupported(f".{name} has no native form"))
-        return partial(self.recorder.dispatch, METHODS[name], self)
+        bound = partial(self.recorder.dispatch, rule, self)
+        return bound() if rule.is_attribute else bound
 
     def __iter__(self) -> Iterator[Any]:
         return (self[row] for row in range(self.shape[0]))
 
     def __getitem__(self, index: Any) -> Any:
-        return self.recorder.dispatch(RULES["py::getitem"], self, index)
+        return self.recorder.dispatch(RULES[None, "py::getitem"], self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self.recorder.dispatch(RULES["py::setitem"], self, index, value)
+        self.recorder.dispatch(RULES[None, "py::setitem"], self, index, value)
 
     def _is_needed_now(self, *_: Any) -> NoReturn:
         self.recorder.refuse(NeedsConstant("it branches or loops on a value that only a run can tell", self.traced))
@@ -233,7 +235,7 @@ class Proxy:
 
 def _add_operator(special: str, op: str, direction: int = 1) -> None:
     def operate(*operands: Any) -> Any:
-        return operands[0].recorder.dispatch(RULES[f"py::{op}"], *operands[::direction])
+        return operands[0].recorder.dispatch(RULES[None, f"py::{op}"], *operands[::direction])
 
     setattr(Proxy, f"__{special}__", operate)
 

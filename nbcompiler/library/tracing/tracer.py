@@ -112,6 +112,7 @@ class Tracer(Builder):
         """An array that the node updates in place, though nothing could tell if it made a new one."""
         self.is_batch = False
         """Whether the node shares many sorts, searches or counts among the CPU's threads."""
+        self.is_library_call = False
         self.positions: dict[Value, list[Value]] = {}
         """The indices at which each mask is true. Any write clears this, and `picked`."""
         self.picked: dict[Value, tuple[Value, Value]] = {}
@@ -156,6 +157,11 @@ class Tracer(Builder):
             test = test if self.path is None else self.select(self.path, test, self.flag(True))
             if not test.constant:
                 self.leave_unless(test)
+
+    def leave_to_library(self) -> None:
+        """Send the op to the host. What is traced after this only describes the result, and is never reached."""
+        self.is_library_call = True
+        self.guard(self.flag(False))
 
     def leave_unless(self, test: Value) -> None:
         """A scratch trace is never run, so it has nowhere to leave to."""

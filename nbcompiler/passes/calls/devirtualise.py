@@ -11,19 +11,19 @@ generic op stays in the other arm.
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Sequence
-from types import FunctionType
+from collections.abc import Callable, Iterable, Sequence
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from nbcompiler.frontend import prelude
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Effect
-from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, Type, alternatives, leaves, widen
-from nbcompiler.library.tracing.registry import BY_RECEIVER, rule_for
+from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, alternatives, widen
+from nbcompiler.library.python import prelude
+from nbcompiler.library.tracing.rules import RULES, rule_for
 from nbcompiler.ops.classes import class_attribute, has_room_for, is_named_tuple
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.scripted import original
@@ -50,16 +50,7 @@ SPECIAL_METHODS: dict[str, tuple[str, ...]] = {
 ATTRIBUTE_OPS = ("py::getattr", "py::setattr", "py::field", "py::set_field")
 GIVE_TRUTH = ("py::truth", "builtins::bool", "py::contains")
 
-ON_CONTAINERS: dict[tuple[type, str], Callable[..., Any]] = {
-    (list, "extend"): prelude.extend,
-    (list, "reverse"): prelude.reverse,
-    (list, "insert"): prelude.insert,
-    (list, "copy"): prelude.list_of,
-    (list, "py::iadd"): prelude.extended,
-    (dict, "get"): prelude.get,
-    (dict, "setdefault"): prelude.set_default,
-}
-ON_ITERABLES = {consumer: getattr(prelude, f"{consumer.__name__}_of") for consumer in (sum, min, max, any, all, list)}
+CONTAINERS = (list, dict, CellType)
 
 
 def classes_of(value: Value) -> list[type]:
@@ -77,12 +68,6 @@ def is_array_or_number(value: Value) -> bool:
 
 def _has_own(instance: Value, name: str) -> bool:
     return any(isinstance(t, Ref) and t.field(name) != NEVER for t in alternatives(instance.type))
-
-
-def _is_whole_number(type_: Type) -> bool:
-    return all(
-        isinstance(t := widen(leaf), Scalar) and t.dtype.kind in "biu" for leaf in leaves(type_) if leaf != NEVER
-    )
 
 
 class MethodResolver(Resolver):
@@ -162,7 +147,7 @@ class MethodResolver(Resolver):
         name = node.attrs["name"]
         if is_named_tuple(cls):
             return name in cls._fields and bool(node.outputs)  # type: ignore[attr-defined]
-        if cls in BY_RECEIVER or hasattr(type(class_attribute(cls, name)), "__get__"):
+        if cls in CONTAINERS or hasattr(type(class_attribute(cls, name)), "__get__"):
             return False
         if class_attribute(cls, name) is UNBOUND:
             self.look_up(cls, name)
@@ -181,7 +166,7 @@ class MethodResolver(Resolver):
 
     def rewrite_for(self, node: Node, cls: type) -> Rewrite | None:
         name, keywords = node.attrs.get("name", ""), node.attrs.get("keywords", ())
-        if cls in BY_RECEIVER:
+        if cls in CONTAINERS:
             is_called = node.kind not in ATTRIBUTE_OPS and not keywords
             return self.on_container(node, cls, name or node.kind) if is_called else None
         if node.kind in ATTRIBUTE_OPS:
@@ -264,17 +249,14 @@ class MethodResolver(Resolver):
 
     def on_container(self, node: Node, cls: type, name: str) -> Rewrite | None:
         types = [widen(type_at_use(value)) for value in node.inputs]
-        function, other = ON_CONTAINERS.get((cls, name)), types[-1]
-        if cls is list and name in ("py::mul", "py::add", "py::contains", "py::getitem") and isinstance(types[0], Ref):
-            if name == "py::mul" and isinstance(other, Scalar) and other.cls is int:
-                function = prelude.repeated
-            elif name == "py::add" and isinstance(other, Ref) and other.cls is list:
-                function = prelude.joined
-            elif name == "py::contains" and _is_whole_number(other) and _is_whole_number(types[0].field("item")):
-                function = prelude.has_item
-            elif (part := node.inputs[1].node).kind == "py::slice" and type_at_use(part.inputs[2]) == Literal(None):
+        is_indexed = (cls, name) == (list, "py::getitem") and isinstance(types[0], Ref)
+        if is_indexed and (part := node.inputs[1].node).kind == "py::slice":
+            if type_at_use(part.inputs[2]) == Literal(None):
                 return lambda cursor, inputs: self.calling(prelude.sliced)(cursor, [inputs[0], *part.inputs[:2]])
-        return self.calling(function) if function and all(map(is_native, types)) else None
+        rule = RULES.get((cls, name))
+        if not rule or not rule.inlined or not all(map(is_native, types)):
+            return None
+        return None if rule.when and not rule.when(*types) else self.calling(rule.inlined)
 
     def on_array_or_number(self, node: Node) -> bool:
         """One copy of the node for the array, and one for the number."""
@@ -309,10 +291,12 @@ class MethodResolver(Resolver):
             return self.on_spread_arguments(node)
         is_call = node.kind == "py::call"
         consumer = node.inputs[0].constant if is_call else getattr(builtins, node.kind.removeprefix("builtins::"), None)
-        arguments = node.inputs[is_call:]
-        if not isinstance(consumer, type(len) | type) or consumer not in ON_ITERABLES or "keywords" in node.attrs:
+        arguments = node.inputs[1:] if is_call else node.inputs
+        name = consumer.__name__ if isinstance(consumer, type(len) | type) else ""
+        rule = RULES.get((Iterable, name))
+        if not rule or getattr(builtins, name) is not consumer or "keywords" in node.attrs:
             return False
-        if not 1 <= len(arguments) <= 1 + (consumer is sum) or (not is_call and predict(node).refusal is None):
+        if not 1 <= len(arguments) <= (2 if consumer is sum else 1) or (not is_call and predict(node).refusal is None):
             return False
         items = widen(type_at_use(arguments[0]))
         if (
@@ -324,6 +308,6 @@ class MethodResolver(Resolver):
         if isinstance(items, Ref) and items.cls not in (list, dict):
             return False
         node.kind = "py::call"
-        node.set_inputs([self.graph.constant(ON_ITERABLES[consumer]), *arguments])
+        node.set_inputs([self.graph.constant(rule.inlined), *arguments])
         self.called(node)
         return True

@@ -22,8 +22,8 @@ from typing import Any
 import numpy as np
 
 from nbcompiler import tasks
-from nbcompiler.frontend import prelude
 from nbcompiler.frontend.names import rebound_by_functions
+from nbcompiler.frontend.prelude import is_prelude
 from nbcompiler.frontend.unit import (
     DEEPEST_BLOCK,
     DEEPEST_LOOP,
@@ -36,11 +36,11 @@ from nbcompiler.frontend.unit import (
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor, inline_call
-from nbcompiler.ir.schema import SCHEMAS, bind
+from nbcompiler.ir.schema import bind
 from nbcompiler.ir.types import ANY, NEVER, Array, Ref, Scalar, alternatives
 from nbcompiler.library.tracing.composite import composite_of, definitions_read
 from nbcompiler.library.tracing.proxies import LIBRARIES
-from nbcompiler.library.tracing.registry import FUNCTIONS
+from nbcompiler.library.tracing.rules import KINDS, RULES
 from nbcompiler.ops import markers
 from nbcompiler.ops.classes import INSTALLED, class_attribute, is_named_tuple, is_plain_class
 from nbcompiler.ops.scripted import original, script_of
@@ -211,8 +211,9 @@ class Resolver:
         callee, *arguments = node.inputs
         target = original(callee.constant)
         try:
-            if (kind := FUNCTIONS.get(id(target))) is not None:
-                SCHEMAS[kind].match(arguments, node.attrs.get("keywords", ()))
+            if (kind := KINDS.get(id(target))) is not None:
+                if (rule := RULES[None, kind]).example is None:
+                    bind(rule.signature, arguments, node.attrs.get("keywords", ()))
                 if op := composite_of(target):
                     self.call.assumptions.update(definitions_read(op.function).items())
                 node.kind = kind
@@ -227,7 +228,7 @@ class Resolver:
                 node.set_inputs(self.arguments(node, inspect.signature(target)))
                 node.kind, node.attrs = "prim::Wait" if target is tasks.wait else "prim::RpcAsync", {}
             elif isinstance(target, FunctionType):
-                is_ours = target is not callee.constant or target.__module__ == prelude.__name__
+                is_ours = target is not callee.constant or is_prelude(target.__globals__)
                 if target not in markers.IGNORED and (is_ours or not target.__code__.co_filename.startswith(INSTALLED)):
                     self.inline_function(node, callee.constant)
             elif isinstance(target, type):
@@ -331,7 +332,7 @@ class Resolver:
         self.budget -= len(own)
         self.published |= {inner.attrs["variable"].key for inner in graph.find("py::publish")}
         source, added = node.source, inline_call(node, graph, [*captures, *arguments])
-        if unit.namespace is vars(prelude):  # to the user, it is all part of the one operation
+        if is_prelude(unit.namespace):  # to the user, it is all part of the one operation
             for inner in (inner for outer in added for inner in outer.walk()):
                 inner.source = source
                 if inner.kind == "py::expect":

@@ -24,8 +24,8 @@ from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Level
 from nbcompiler.ir.types import B8, CHECKPOINT, NEVER, SPAN, Array, Ref, Type, leaves, without_symbols
 from nbcompiler.library.python.iteration import items_of, range_fields
+from nbcompiler.library.tracing.apply import narrow, trace
 from nbcompiler.library.tracing.conversions import from_slots, to_slots
-from nbcompiler.library.tracing.registry import narrow, trace
 from nbcompiler.library.tracing.tracer import UNDEFINED, Number, Traced, Tracer, Unsupported, is_array, machine_value
 from nbcompiler.ops.deoptimise import is_endless
 from nbcompiler.ops.python import IN_PLACE

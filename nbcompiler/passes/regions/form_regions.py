@@ -22,7 +22,8 @@ import numpy as np
 from nbcompiler.ir.graph import Block, Graph, Node, Value, free_values
 from nbcompiler.ir.rewrite import Cursor, outline
 from nbcompiler.ir.types import ANY, Array, Literal, Object, Record, Ref, Type, leaves
-from nbcompiler.library.tracing.registry import may_be_native, rule_for
+from nbcompiler.library.declare import NUMPY_RECEIVERS
+from nbcompiler.library.tracing.rules import may_be_native, rule_for
 from nbcompiler.ops import markers
 from nbcompiler.ops.slots import is_native
 from nbcompiler.ops.typeof import APPENDED, GENERATOR, NUMPY_OBJECTS
@@ -223,7 +224,7 @@ class Placer:
             return Place.LIBRARY  # NumPy's named tuples, and `np.errstate`, are NumPy's to deal with
         if prediction.refusal is None:
             self.for_loops.update([node] if prediction.is_routine else [])
-            return Place.LIBRARY if "array::library" in prediction.primitives else Place.NATIVE
+            return Place.LIBRARY if prediction.is_library_call else Place.NATIVE
         could_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr")
         if (
             could_be_native
@@ -231,8 +232,8 @@ class Placer:
             and ANY in types
             and all(is_native(type_) or type_ == ANY for type_ in types)
         ):
-            is_on_list = isinstance(types[0], Ref) and rule_for(node, types[0].cls)
-            may_be = is_on_list or rule_for(node) or hasattr(np.ndarray, node.attrs["name"])
+            receivers = [types[0].cls] if isinstance(types[0], Ref) else NUMPY_RECEIVERS
+            may_be = any(rule_for(node, cls) for cls in receivers) or hasattr(np.ndarray, node.attrs["name"])
             return Place.DEFERRED if may_be else Place.PYTHON
         return (
             Place.LIBRARY

@@ -16,8 +16,9 @@ from nbcompiler.ir.schema import Level
 from nbcompiler.ir.sizes import Extent, Size
 from nbcompiler.ir.types import ANY, I64, NEVER, Array, Literal, Object, Record, Ref, Scalar, Type, alternatives
 from nbcompiler.library.python.iteration import items_of
+from nbcompiler.library.tracing.apply import narrow, trace
 from nbcompiler.library.tracing.conversions import from_slots
-from nbcompiler.library.tracing.registry import may_be_native, narrow, trace
+from nbcompiler.library.tracing.rules import may_be_native
 from nbcompiler.library.tracing.size_names import named_extent
 from nbcompiler.library.tracing.tracer import (
     NeedsConstant,
@@ -77,6 +78,7 @@ class Prediction(NamedTuple):
     """A placeholder for each length of a result that has no name. Results that share a length share its placeholder."""
     types_with_unknowns: Sequence[Type] = ()
     is_batch: bool = False
+    is_library_call: bool = False
 
     @property
     def is_routine(self) -> bool:
@@ -275,12 +277,11 @@ def _by_tracing(node: Node, types: Sequence[Type]) -> Prediction:
     placeheld = [_named_sizes(b, result, name_or_placeholder, name) for result in results]
     equalities = [(name(first), name(second)) for first, second in b.required]
     primitives = frozenset(inner.kind for inner in scratch.walk())
-    prediction = Prediction(
-        predicted, None, primitives, equalities=equalities, widenings=b.widenings, is_batch=b.is_batch
-    )
-    return (
-        prediction._replace(unknowns=set(unknowns.values()), types_with_unknowns=placeheld) if unknowns else prediction
-    )
+    prediction = Prediction(predicted, None, primitives, equalities=equalities, widenings=b.widenings)
+    prediction = prediction._replace(is_batch=b.is_batch, is_library_call=b.is_library_call)
+    if unknowns:
+        return prediction._replace(unknowns=set(unknowns.values()), types_with_unknowns=placeheld)
+    return prediction
 
 
 def _stand_in(b: Tracer, type_: Type, sizes: dict[Value, Size]) -> Traced:

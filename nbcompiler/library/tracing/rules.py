@@ -1,0 +1,91 @@
+"""The one table that says how each op, function, method and attribute is compiled. `declare.py` fills it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from types import CellType
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.ir.graph import Node
+from nbcompiler.library.tracing.tracer import Traced
+
+RECEIVERS = (list, dict, CellType, complex, np.ufunc, np.random.Generator)
+"""The classes, besides arrays, whose instances have rules of their own."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rule:
+    """How one operation is compiled. As a decorator, it makes a decomposition that formulas can call.
+
+    `choices` says what happens to an operand whose type depends on the path:
+    - "narrow": None is guarded against, and the rule gets what is left;
+    - "scalars": as "narrow" if there are arrays; otherwise the rule is traced once for each option;
+    - "split": the rule is always traced once for each option, so it must not touch memory;
+    - "keep": the rule gets the `Choice` itself.
+    """
+
+    decompose: Callable[..., Traced] | None
+    """Takes a `Tracer`, and then the arguments that the user wrote."""
+    subject: Any = None
+    """The function; or the name of the op, method or attribute."""
+    receiver: type | None = None
+    choices: str = "narrow"
+    example: Callable[..., Any] | None = None
+    """If a call that `decompose` does not cover is a library call, the routine that is probed for its type."""
+    takes_out: bool = False
+    """Whether the result is copied to `out=`."""
+    is_sized_by_data: bool = False
+    needs_loop: bool = False
+    """Whether its native form calls NumPy's own routine, and so is used only for the sake of a loop."""
+    inlined: Callable[..., Any] | None = None
+    """A formula on containers. It loops over data, so it is inlined as a user's helper is, and is not traced."""
+    when: Callable[..., bool] | None = None
+    """Given the operands' types, whether `inlined` covers them."""
+
+    @property
+    def signature(self) -> inspect.Signature:
+        """The arguments that have a native form."""
+        return _own_signature(self.decompose)
+
+    @property
+    def is_attribute(self) -> bool:
+        return inspect.isdatadescriptor(getattr(self.receiver, str(self.subject), None))
+
+    def __call__(self, *args: Any) -> Any:
+        raise NotImplementedError("a decomposition has a meaning only inside a formula")
+
+
+@cache
+def _own_signature(decompose: Callable[..., Any]) -> inspect.Signature:
+    """A decomposition that wraps a formula has the formula's parameters. Any other starts with its tracer."""
+    return inspect.signature(decompose if hasattr(decompose, "__wrapped__") else partial(decompose, None))
+
+
+RULES: dict[tuple[type | None, str], Rule] = {}
+"""By the class of the first operand, or None for any; and the kind of an op, or the name of a method or attribute."""
+KINDS: dict[int, str] = {}
+"""An index of `RULES`: the op that a call to a function becomes, by the function's id."""
+
+
+def rule_of(function: object) -> Rule | None:
+    return RULES.get((None, KINDS.get(id(function), "")))
+
+
+def rule_for(node: Node, receiver: type | None = None) -> Rule | None:
+    """The rule by which a node is traced, given the class of its first operand if that is among `RECEIVERS`."""
+    is_named = node.kind in ("py::method", "py::getattr")
+    name = node.attrs["name"] if is_named else node.kind
+    for cls in (receiver, np.ndarray if is_named else None):
+        rule = RULES.get((cls, name))
+        if rule and not rule.inlined and (not is_named or rule.is_attribute == (node.kind == "py::getattr")):
+            return rule
+    return None
+
+
+def may_be_native(node: Node) -> bool:
+    return any(rule_for(node, receiver) for receiver in RECEIVERS)
