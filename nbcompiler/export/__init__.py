@@ -9,12 +9,12 @@ from typing import Any, Protocol
 
 from nbcompiler import pipeline
 from nbcompiler.backends.mlir.closing import as_one_region, check_native, lift_globals, prepare_for_mlir
-from nbcompiler.backends.mlir.composite.module import IRDL_FILE, write_composites
 from nbcompiler.backends.mlir.program import write_program
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.backends.text import Line, source_of
 from nbcompiler.compiling import compiling
 from nbcompiler.dispatch.dispatcher import Dispatcher
+from nbcompiler.export.composite.module import IRDL_FILE, write_composites
 from nbcompiler.frontend.unit import header_of, signature_of
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Record, Type

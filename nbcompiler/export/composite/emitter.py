@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.backends.mlir.composite.signatures import Op, library_op
-from nbcompiler.backends.mlir.composite.values import (
+from nbcompiler.backends.mlir.syntax import listed, symbol, types_of
+from nbcompiler.backends.mlir.writer import ModuleWriter, refusal
+from nbcompiler.export.composite.signatures import Op, library_op
+from nbcompiler.export.composite.values import (
     ATTR,
     BOOL,
     FLOAT,
@@ -32,8 +34,6 @@ from nbcompiler.backends.mlir.composite.values import (
     sequence_type,
     type_of,
 )
-from nbcompiler.backends.mlir.syntax import listed, symbol, types_of
-from nbcompiler.backends.mlir.writer import ModuleWriter, refusal
 from nbcompiler.ir.source import SourceRange
 
 WIDENINGS = {(BOOL, INT): "extui", (BOOL, FLOAT): "uitofp", (INT, FLOAT): "sitofp"}

@@ -11,12 +11,13 @@ from typing import Protocol
 
 import numpy as np
 
-from nbcompiler.backends.mlir.composite import operators
-from nbcompiler.backends.mlir.composite.desugar import Inner, Intrinsic
-from nbcompiler.backends.mlir.composite.emitter import Emitter
-from nbcompiler.backends.mlir.composite.flow import write_if, write_loop
-from nbcompiler.backends.mlir.composite.signatures import Op
-from nbcompiler.backends.mlir.composite.values import (
+from nbcompiler.backends.mlir.writer import refusal
+from nbcompiler.export.composite import operators
+from nbcompiler.export.composite.desugar import Inner, Intrinsic
+from nbcompiler.export.composite.emitter import Emitter
+from nbcompiler.export.composite.flow import write_if, write_loop
+from nbcompiler.export.composite.signatures import Op
+from nbcompiler.export.composite.values import (
     BOOL,
     TENSOR,
     UNREACHED,
@@ -27,7 +28,6 @@ from nbcompiler.backends.mlir.composite.values import (
     known,
     type_of,
 )
-from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.frontend.unit import signature_of
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import FunctionType
 
-from nbcompiler.backends.mlir.composite.body import Body
-from nbcompiler.backends.mlir.composite.desugar import Inner, desugar
-from nbcompiler.backends.mlir.composite.emitter import Emitter
-from nbcompiler.backends.mlir.composite.signatures import Op, composite_slot
-from nbcompiler.backends.mlir.composite.values import Ssa, is_none
 from nbcompiler.backends.mlir.writer import module_of, refusal
 from nbcompiler.backends.text import Line
+from nbcompiler.export.composite.body import Body
+from nbcompiler.export.composite.desugar import Inner, desugar
+from nbcompiler.export.composite.emitter import Emitter
+from nbcompiler.export.composite.signatures import Op, composite_slot
+from nbcompiler.export.composite.values import Ssa, is_none
 from nbcompiler.frontend.unit import Uncompilable, Unit, header_of, unit_of
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceRange

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.backends.mlir.composite.emitter import Emitter
-from nbcompiler.backends.mlir.composite.signatures import library_name
-from nbcompiler.backends.mlir.composite.values import (
+from nbcompiler.backends.mlir.writer import refusal
+from nbcompiler.export.composite.emitter import Emitter
+from nbcompiler.export.composite.signatures import library_name
+from nbcompiler.export.composite.values import (
     ATTR,
     BOOL,
     FLOAT,
@@ -27,7 +28,6 @@ from nbcompiler.backends.mlir.composite.values import (
     known,
     type_of,
 )
-from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
 
 OPERATORS = {f"py::{op.name}": op for table in (BINARY, COMPARISONS, UNARY) for op in table.values()}

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.backends.mlir.composite.values import ATTR, BOOL, FLOAT, INT, NUMBERS, TENSOR, TENSORS, attribute
 from nbcompiler.backends.mlir.syntax import listed, quoted, symbol
+from nbcompiler.export.composite.values import ATTR, BOOL, FLOAT, INT, NUMBERS, TENSOR, TENSORS, attribute
 from nbcompiler.library.tracing.composite import REQUIRED, Parameter
 
 TENSOR_NAMES = {
