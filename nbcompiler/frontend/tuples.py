@@ -14,7 +14,7 @@ def lower_tuples(graph: Graph) -> None:
     _lower_in(graph.block)
 
 
-def _items(value: Value) -> list[Value] | None:
+def items_of_tuple(value: Value) -> list[Value] | None:
     if type(value.constant) is tuple:
         return [value.node.graph.constant(item) for item in value.constant]
     return list(value.node.inputs) if value.node.kind == "prim::TupleConstruct" else None
@@ -26,7 +26,9 @@ def _lower_in(block: Block) -> None:
             _lower_in(inner)
         if node.kind == "prim::If":
             _split_outputs(node)
-        elif node.kind in ("prim::TupleUnpack", "py::getitem") and (items := _items(node.inputs[0])) is not None:
+        elif (
+            node.kind in ("prim::TupleUnpack", "py::getitem") and (items := items_of_tuple(node.inputs[0])) is not None
+        ):
             index = node.inputs[-1].constant
             if node.kind == "prim::TupleUnpack" and len(items) == len(node.outputs) and "star" not in node.attrs:
                 node.replace_with(items)
@@ -36,7 +38,7 @@ def _lower_in(block: Block) -> None:
 
 def _split_outputs(branch: Node) -> None:
     for slot, output in enumerate(list(branch.outputs)):
-        yes, no = (_items(arm.results[slot]) for arm in branch.blocks)
+        yes, no = (items_of_tuple(arm.results[slot]) for arm in branch.blocks)
         is_built_here = all(arm.results[slot].node.block is arm for arm in branch.blocks)
         if yes is not None and no is not None and len(yes) == len(no) and is_built_here and output.uses:
             for arm, items in zip(branch.blocks, (yes, no)):

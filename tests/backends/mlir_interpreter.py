@@ -129,7 +129,7 @@ class Module:
 
     def simple(self, kind, text, operands):
         match kind:
-            case "scf.yield" | "scf.condition" | "func.return" | "^turn":
+            case "scf.yield" | "scf.condition" | "func.return" | "^iteration":
                 return operands
             case "func.call":
                 return self.call(re.search(r"@([\w.]+)", text)[1], operands)

@@ -192,6 +192,23 @@ BODIES = {
         [(X, X**2)],
         ["nb.extend"],
     ),
+    "helpers that take stars, a lambda, and a variable that an inner function assigns": (
+        """
+        def area(rows, columns): return rows * columns
+        def scaled(x, factor=2, shift=0): return x * factor + shift
+        def last(*items): return items[-1]
+        def f(x, xs: list[np.ndarray]):
+            total = 0
+            def add(v):
+                nonlocal total
+                total = total + v
+            for item in xs:
+                add((lambda v: v * area(*x.shape))(item))
+            return total + scaled(*(x, 3)) + last(x, *xs)
+        """,
+        [(X, [X, -X, X**2])],
+        ["scf.for"],
+    ),
     "stars among the targets of a loop and of a chained assignment": (
         """
         def f(x, xs: list[np.ndarray]):
@@ -256,7 +273,7 @@ def test_a_cells_composites_are_exported_together():
     [
         ("print(x)", r"print\(\) runs in Python"),
         ("x = f(x)", "f is recursive"),
-        ("x = (lambda v: v)(x)", "a lambda"),
+        ("x = sorted(x, key=lambda v: v)", "a lambda"),
         ("x = [rest for _, *rest in x]", "a list comprehension"),
         ("x = np.sum(x, axle=0)", "does not fit np.sum"),
         ("x = np.clip(x, *x.shape)", "of unknown length"),
@@ -272,11 +289,10 @@ def test_refusal_names_the_line(line, reason):
     assert caught.value.source.line == 4
 
 
-@pytest.mark.parametrize("display", ["[g() for x in y]", "{0: g() for x in y}", "sum(g() for x in y)"])
+@pytest.mark.parametrize("display", ["[g() for x in y][0]", "{0: g() for x in y}[0]", "sum(g() for x in y)"])
 def test_an_inner_function_is_not_handed_the_variable_of_a_comprehension(display):
     function = compiled(f"def f(x, y):\n    def g():\n        return x\n    return {display}")
-    with pytest.raises(nbcompiler.CompileError, match="reads another variable that is named x"):
-        function.to_mlir(level="composite")
+    assert_same(function.py_func, verified(function.to_mlir(level="composite")), "f", (ROW, X))
 
 
 def test_the_dialect_rejects_a_misused_op():

@@ -31,7 +31,7 @@ POINTWISE = rows("""
     np.allclose(x, y)  |  np.allclose(x, x, atol=h)  |  np.array_equal(x, y)  |  np.array_equal(x, x)
     np.array_equal(x, v)  |  x.astype(np.float32)  |  x.astype(bool)  |  j.astype(x.dtype)
     x.astype(x.dtype, copy=False)  |  x.astype("f8", "F")  |  np.astype(x, float)  |  e.astype(float)  |  x.conj()
-    x.conjugate()  |  e.item()  |  x.real  |  np.real(x)  |  np.zeros(2, np.result_type(x, np.float32, 1))  |  np.float32(e)
+    x.conjugate()  |  x.real  |  np.real(x)  |  np.zeros(2, np.result_type(x, np.float32, 1))  |  np.float32(e)
     np.float64(n)  |  np.bool(e)  |  np.int8(n)  |  np.int16(n)  |  np.int32(h)  |  np.int64(n)  |  np.uint8(n)
     np.uint16(n)  |  np.uint32(n)  |  np.uint64(n)  |  np.add.reduce(x)  |  np.multiply.reduce(t, (0, 2))
     np.maximum.reduce(x, axis=1, keepdims=True)  |  np.logical_and.reduce(x, None)
@@ -39,7 +39,7 @@ POINTWISE = rows("""
     np.bitwise_and.reduce(x)  |  np.fmax.reduce(t, 1)  |  np.gcd.reduce(v)  |  np.add.accumulate(x)
     np.maximum.accumulate(x, 1)  |  np.subtract.accumulate(t, axis=1)  |  np.add.outer(v, w)  |  np.subtract.outer(x, v)
     np.less.outer(v, w)  |  np.add.at(v, i, 1)  |  np.add.at(v, i, 0.1)  |  np.maximum.at(x, (j, j), y)
-    np.multiply.at(x, i, v)  |  np.add.at(x, 0, x[1])
+    np.multiply.at(x, i, v)  |  np.add.at(x, 0, x[1])  |  e.item()  |  sum(x[k] for k in np.ndindex(x.shape))
 """)
 
 REDUCTIONS = rows("""

@@ -1,5 +1,6 @@
 """Ops as compositions of other ops, after TensorFlow's TFR: a function's untyped graph, with no dtype, rank or size.
 
-`desugar` rewrites the syntax that would need the heap or Python. `body` then walks the graph, giving each value
-one of the few types in `values`, and `module` puts the functions in order. `nb.irdl.mlir` declares the dialect.
+This is optional reading, since nothing else uses it. `desugar` rewrites the syntax that would need the heap or Python,
+and `inline` removes the calls of helpers. `body` then walks the graph, giving each value one of the few types in
+`values`, and `module` puts the functions in order. `nb.irdl.mlir` declares the dialect.
 """

@@ -26,7 +26,6 @@ from nbcompiler.export.composite.values import (
     Held,
     Known,
     Lazy,
-    Method,
     Spread,
     Ssa,
     Unreached,
@@ -84,8 +83,6 @@ class Emitter(ModuleWriter):
                 return self.ssa(Known(constants)) if is_constant else self.build("tuple", x, type_)
             case Lazy(function, arguments):
                 return self.ssa(self.call_library(function, *arguments))
-            case Method(_, name):
-                raise refusal(f"the method .{name} is used as a value", self.source)
         return self.coerce(x, ATTR) if isinstance(x, Unreached) else self.ssa(self.tuple_of([x]))
 
     def coerce(self, x: Held, type_: str) -> Ssa:

@@ -73,7 +73,7 @@ def write_loop(w: Emitter, node: Node, operands: Sequence[Held], write: WriteBlo
         goes_on = w.arith("andi", BOOL, flag, w.arith("cmpi slt,", INT, tested[0], stop, result=BOOL))
         w.end_region(f"scf.condition({goes_on})", tested)
     with w.region("} do {"):
-        w.line(f"^turn({parameters([counter, *params])}):")
+        w.line(f"^iteration({parameters([counter, *params])}):")
         w.lines += lines
         step = w.arith("addi", INT, counter, Known(1))
         w.end_region("scf.yield", [w.coerce(again, BOOL), step, *w.flatten(tuple(following), forms)])

@@ -11,11 +11,11 @@ from types import FunctionType
 from nbcompiler.backends.mlir.writer import module_of, refusal
 from nbcompiler.backends.text import Line
 from nbcompiler.export.composite.body import Body
-from nbcompiler.export.composite.desugar import Inner, desugar
 from nbcompiler.export.composite.emitter import Emitter
+from nbcompiler.export.composite.inline import inlined_graph
 from nbcompiler.export.composite.signatures import Op, composite_slot
 from nbcompiler.export.composite.values import Ssa, is_none
-from nbcompiler.frontend.unit import Uncompilable, Unit, header_of, unit_of
+from nbcompiler.frontend.unit import Uncompilable, Unit, header_of
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.library.tracing.composite import composite_of, parameter_of
@@ -40,17 +40,6 @@ class _Composer:
     names: list[str] = field(default_factory=list)
     locations: dict[str, str] = field(default_factory=dict)
 
-    def graph_of(self, function: FunctionType | Inner, call: SourceRange | None) -> Graph:
-        try:
-            graph = self.front_end(function.unit if isinstance(function, Inner) else desugar(unit_of(function)))
-        except Uncompilable as error:
-            raise refusal(str(error), header_of(function) if isinstance(function, FunctionType) else call) from None
-        for node in graph.find("py::expect"):  # the signature already says what the annotations do
-            node.destroy()
-        for node in graph.walk():
-            node.source = node.source and node.source.called_from(call)
-        return graph
-
     def op_of(self, function: FunctionType, call: SourceRange | None) -> Op:
         if function not in self.definitions:
             if function in self.started:
@@ -62,11 +51,11 @@ class _Composer:
     def define(self, function: FunctionType) -> Definition:
         composite = composite_of(function)
         source = composite.function if composite else function
-        header, graph = header_of(source), self.graph_of(source, None)
-        signature = inspect.signature(source, follow_wrapped=False)
+        header, signature = header_of(source), inspect.signature(source, follow_wrapped=False)
         try:
+            graph = inlined_graph(source, self.front_end)
             parameters = composite.parameters if composite else tuple(map(parameter_of, signature.parameters.values()))
-        except TypeError as error:
+        except (TypeError, Uncompilable) as error:
             raise refusal(str(error), header) from None
         name = composite.name if composite else header.function
         op = Op(self.unused_name(name), signature, [composite_slot(parameter) for parameter in parameters], [])
@@ -85,7 +74,7 @@ class _Composer:
     def write(self, op: Op, graph: Graph, w: Emitter) -> Definition:
         with w.function() as header:
             params = [Ssa(w.name(slot.name), slot.type) for slot in op.slots]
-            (returned,) = Body(w, self).block(graph.block, params)
+            (returned,) = Body(w, self.op_of).block(graph.block, params)
             parts = returned if isinstance(returned, tuple) else () if is_none(returned) else (returned,)
             results = [w.ssa(part) for part in parts]
             op = replace(op, results=[result.type for result in results], gives_tuple=isinstance(returned, tuple))

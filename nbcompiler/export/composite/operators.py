@@ -28,10 +28,7 @@ from nbcompiler.export.composite.values import (
     known,
     type_of,
 )
-from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
-
-OPERATORS = {f"py::{op.name}": op for table in (BINARY, COMPARISONS, UNARY) for op in table.values()}
-
+from nbcompiler.ops.python import COMPARISONS, Operator
 
 ARITHMETIC = {
     INT: {"add": "addi", "sub": "subi", "mul": "muli", "floordiv": "floordivsi"}

@@ -46,12 +46,6 @@ class Lazy:
 
 
 @dataclass(frozen=True)
-class Method:
-    receiver: Held
-    name: str
-
-
-@dataclass(frozen=True)
 class Spread:
     """`*items`, in a call or a display."""
 
@@ -64,7 +58,7 @@ class Unreached:
 
 UNREACHED = Unreached()
 
-Held: TypeAlias = "Ssa | Known | Lazy | Method | Spread | Unreached | tuple[Held, ...]"
+Held: TypeAlias = "Ssa | Known | Lazy | Spread | Unreached | tuple[Held, ...]"
 Form: TypeAlias = "str | Known | Unreached | tuple[Form, ...]"
 """How a value passes through a branch or a loop: as one MLIR type, as the same constant, or item by item."""
 

@@ -228,8 +228,7 @@ class Resolver:
                 node.set_inputs(self.arguments(node, inspect.signature(target)))
                 node.kind, node.attrs = "prim::Wait" if target is tasks.wait else "prim::RpcAsync", {}
             elif isinstance(target, FunctionType):
-                is_ours = target is not callee.constant or is_prelude(target.__globals__)
-                if target not in markers.IGNORED and (is_ours or not target.__code__.co_filename.startswith(INSTALLED)):
+                if self.may_inline(callee.constant):
                     self.inline_function(node, callee.constant)
             elif isinstance(target, type):
                 self.construct(node, target)
@@ -252,6 +251,12 @@ class Resolver:
             node.remark(f"not compiled: {error}")
         except _DividesIntoTasks:
             node.kind = "prim::CallFunction" if script_of(callee.constant) else node.kind
+
+    def may_inline(self, function: FunctionType) -> bool:
+        """An installed library's function is left as it is, unless it is compiled."""
+        target = original(function)
+        is_ours = target is not function or is_prelude(target.__globals__)
+        return target not in markers.IGNORED and (is_ours or not target.__code__.co_filename.startswith(INSTALLED))
 
     def inline_function(self, node: Node, function: FunctionType) -> None:
         """A compiled function has the code of its original, and defaults of its own."""
