@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,7 @@ from nbcompiler.frontend.ssa import convert_to_ssa
 from nbcompiler.frontend.tuples import lower_tuples
 from nbcompiler.frontend.unit import Unit, unit_of
 from nbcompiler.ir.graph import Graph, Remark
+from nbcompiler.ir.lint import lint
 from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.interpreter import interpret
 from nbcompiler.passes.arrays.fuse_arrays import fuse_arrays, fuse_for_threads
@@ -26,6 +28,7 @@ from nbcompiler.passes.arrays.lower_to_loops import lower_to_loops
 from nbcompiler.passes.arrays.split_complex import split_complex
 from nbcompiler.passes.arrays.split_reductions import split_reductions
 from nbcompiler.passes.calls.context import Call
+from nbcompiler.passes.calls.devirtualise import devirtualise
 from nbcompiler.passes.calls.inline_calls import inline_calls, lift_closures
 from nbcompiler.passes.calls.specialise import specialise
 from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_common_subexpressions
@@ -50,20 +53,26 @@ from nbcompiler.passes.guards.remove_checks import remove_checks
 from nbcompiler.passes.guards.version_loops import version_loops
 from nbcompiler.passes.loops.distribute_loops import distribute_loops
 from nbcompiler.passes.loops.form_kernels import form_kernels
+from nbcompiler.passes.loops.insert_polls import insert_polls
 from nbcompiler.passes.loops.jam_rows import jam_rows
 from nbcompiler.passes.loops.merge_complex_sums import merge_complex_sums
 from nbcompiler.passes.loops.merge_loops import merge_loops
 from nbcompiler.passes.loops.peel_edges import peel_edges
 from nbcompiler.passes.loops.replace_scalars import replace_scalars
+from nbcompiler.passes.memory.assign_buffers import assign_buffers
 from nbcompiler.passes.memory.contract_arrays import contract_arrays
 from nbcompiler.passes.memory.reuse_arrays import reuse_arrays
+from nbcompiler.passes.regions.cold_arms import mark_cold_arms, unmark_cold_arms
 from nbcompiler.passes.regions.decompose import decompose
 from nbcompiler.passes.regions.form_regions import form_regions
 from nbcompiler.passes.types.broadcasts import fold_broadcasts, make_broadcasts_explicit
 from nbcompiler.passes.types.check_annotations import check_annotations
 from nbcompiler.passes.types.check_shapes import check_shapes, declared_types
-from nbcompiler.passes.types.infer_types import infer_types
+from nbcompiler.passes.types.constant_subscripts import buffer_appends, read_entries_ahead
+from nbcompiler.passes.types.globals_to_cells import share_variables
+from nbcompiler.passes.types.infer_types import give_up_on_methods, host_containers, infer_types, pin_arguments
 from nbcompiler.passes.types.name_sizes import erase_shapes, name_sizes
+from nbcompiler.passes.types.shape_assignment import rename_reshaped
 
 
 def whole(graph: Graph) -> list[Graph]:
@@ -88,6 +97,11 @@ def on_cpu_with_kernels(graph: Graph) -> list[Graph]:
     ]
 
 
+def with_polls(graph: Graph) -> list[Graph]:
+    """All that runs on the CPU, which includes the drivers of a GPU's kernels."""
+    return [*on_cpu_with_kernels(graph), *on_gpu(graph)]
+
+
 @dataclass(frozen=True)
 class Pass:
     phase: str
@@ -99,6 +113,10 @@ class Pass:
     """Whether it only makes code faster, so that the explorer may switch it off."""
     after: Callable[..., object] | None = None
     """A pass that must have run earlier. The comment beside each use says why."""
+    rewrites: Sequence[Pass] = ()
+    """With these it runs to a fixed point: the first of them that says that it changed something sends it back."""
+    then: Sequence[Pass] = ()
+    """For a rewrite, what cleans up after it."""
 
     @property
     def name(self) -> str:
@@ -121,6 +139,22 @@ FRONT_END = (
     Pass("front end", canonicalise_loops),
 )
 
+CLEAN_UP = tuple(Pass("types", run) for run in (lower_tuples, fold_constants, remove_dead_code))
+
+REWRITES_BY_TYPE = (
+    Pass("types", share_variables),
+    Pass("types", devirtualise, needs_call=True, then=CLEAN_UP),
+    Pass("types", rename_reshaped, then=CLEAN_UP),
+    Pass("types", read_entries_ahead, needs_call=True, then=CLEAN_UP),
+    Pass("types", give_up_on_methods, needs_call=True, after=devirtualise),  # only once nothing more can be inlined
+    Pass("types", pin_arguments, needs_call=True),
+    Pass("types", mark_cold_arms, needs_call=True),
+    # A list that only a cold arm hands to Python can stay native.
+    Pass("types", host_containers, needs_call=True, after=mark_cold_arms),
+    Pass("types", buffer_appends, needs_call=True, after=host_containers),  # it is for the lists that are Python's
+    Pass("types", unmark_cold_arms, needs_call=True, after=buffer_appends),  # that may yet make the loop native
+)
+
 INFERENCE = (
     Pass("types", specialise, needs_call=True),
     Pass("types", inline_calls, needs_call=True),
@@ -128,7 +162,7 @@ INFERENCE = (
     Pass("types", lower_tuples),  # again, now that a helper's tuple meets its caller's unpacking
     Pass("types", fold_constants),
     Pass("types", remove_dead_code),  # before inference, so that dead variables need no type
-    Pass("types", infer_types, needs_call=True),
+    Pass("types", infer_types, needs_call=True, rewrites=REWRITES_BY_TYPE),
 )
 
 TYPES = (
@@ -187,13 +221,18 @@ CPU_LOOPS = (
     # Each thread's range has its own edges.
     Pass("loops", peel_edges, on_cpu_with_kernels, optional=True, after=form_kernels),
     Pass("loops", remove_dead_code, on_cpu_with_kernels),
+)
+
+FINISHING = (
+    Pass("loops", insert_polls, with_polls, after=peel_edges),  # no transformation of loops could move work past a poll
+    Pass("loops", assign_buffers, after=insert_polls),  # lifetimes are counted in the final order of the text
     Pass("loops", erase_shapes, on_cpu_with_kernels),  # last, so that every other stage shows the names
 )
 
 CPU_ARRAYS = tuple(step for step in ARRAYS if step.parts is not on_gpu)
 PLACEMENT = (*TYPES, Pass("arrays", form_regions))
 """Enough to know where each node runs. The rest is put off until a call needs it."""
-OPTIMISATION = (DECOMPOSE, *CPU_ARRAYS, *CPU_LOOPS)
+OPTIMISATION = (DECOMPOSE, *CPU_ARRAYS, *CPU_LOOPS, *FINISHING)
 AFTER_FRONT_END = (*PLACEMENT, *OPTIMISATION)
 
 GPU_LOOPS = (
@@ -230,7 +269,7 @@ FOR_DEVICE: dict[str, tuple[Pass, ...]] = {
     "cuda": (
         *TYPES,
         *(Pass("arrays", form_device_regions), Pass("arrays", place_regions)),
-        *(DECOMPOSE, *ARRAYS, *GPU_LOOPS, *GPU_KERNELS, *CPU_LOOPS),
+        *(DECOMPOSE, *ARRAYS, *GPU_LOOPS, *GPU_KERNELS, *CPU_LOOPS, *FINISHING),
     ),
 }
 OPTIONAL = frozenset(step.name for passes in FOR_DEVICE.values() for step in passes if step.optional)
@@ -255,14 +294,29 @@ class Stage:
 
 def run_passes(graph: Graph, passes: Sequence[Pass], call: Call | None = None) -> Iterator[tuple[Pass, float]]:
     """Change a graph in place, pausing after each pass to say how long it took."""
+    start = time.perf_counter()
     for step in passes:
-        start = time.perf_counter()
-        for part in step.parts(graph):
-            step.run(part, call) if step.needs_call else step.run(part)
-            if part is not graph:
-                graph.remarks += part.remarks
-                part.remarks.clear()
-        yield step, time.perf_counter() - start
+        while True:
+            _run(step, graph, call)
+            done = next((rewrite for rewrite in step.rewrites if _run(rewrite, graph, call)), step)
+            for clean_up in done.then:
+                _run(clean_up, graph, call)
+            yield done, time.perf_counter() - start
+            start = time.perf_counter()
+            if done is step:
+                break
+
+
+def _run(step: Pass, graph: Graph, call: Call | None) -> bool:
+    changed = False
+    for part in step.parts(graph):
+        changed |= bool(step.run(part, call) if step.needs_call else step.run(part))
+        if os.environ.get("NBCOMPILER_LINT") == "1":
+            lint(part, hidden=("fallback",))  # a fallback is a graph that an earlier stage had
+        if part is not graph:
+            graph.remarks += part.remarks
+            part.remarks.clear()
+    return changed
 
 
 def run_all(graph: Graph, passes: Sequence[Pass], call: Call | None = None) -> Graph:
@@ -276,10 +330,14 @@ def front_end(source: FunctionType | Unit) -> Graph:
     return run_all(emit(source if isinstance(source, Unit) else unit_of(source)), FRONT_END)
 
 
+def infer(graph: Graph, call: Call) -> Graph:
+    return run_all(graph, INFERENCE, call)
+
+
 def check_declared_shapes(graph: Graph, function: FunctionType) -> None:
     """If annotations give all of a function's input types, raise `CompileError` for shapes that cannot fit."""
     if types := declared_types(graph):
-        check_shapes(run_all(graph.copy(), INFERENCE, Call(types, [], front_end, function)))
+        check_shapes(infer(graph.copy(), Call(types, [], front_end, function, infer=infer)))
 
 
 def record_stages(unit: Unit, call: Call | None, passes: Sequence[Pass] | None = None) -> Iterator[Stage]:

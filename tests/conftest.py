@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("tests.oracle")
@@ -13,7 +15,9 @@ def _environment(tmp_path_factory):
     """Tests are small, so the cost model would leave most of them to Python."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NBCOMPILER_EAGER", "1")
-        patch.setenv("NBCOMPILER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("NBCOMPILER_LINT", "1")
+        if "NBCOMPILER_CACHE_DIR" not in os.environ:  # a lasting one makes a second run quicker
+            patch.setenv("NBCOMPILER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
 
 

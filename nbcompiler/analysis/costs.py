@@ -13,6 +13,8 @@ EXPENSIVE = 24
 """From this cost on, an op is worth keeping in a loop that can be vectorised."""
 SORTING = 32
 """For each item."""
+LAPACK_CALL = 1000
+"""What even the smallest call costs."""
 
 
 def own_cost(node: Node) -> int:

@@ -1,19 +1,13 @@
-"""A region and its kernels as Numba source for the CPU. A region's one argument is its frame.
-
-Native code counts no references. Each allocation has its own few buffers, one more than the arrays that may still
-be using them, and takes one that none of those arrays owns. So a time loop allocates on its first iterations only.
-Whenever a buffer needs memory, the allocator is told which arrays are live, and frees or takes over the rest.
-"""
+"""A region and its kernels as Numba source for the CPU. A region's one argument is its frame."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nbcompiler.analysis.affine import EXACT, WRAPPING
-from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
-from nbcompiler.analysis.costs import SORTING
-from nbcompiler.analysis.liveness import Lifetimes
+from nbcompiler.analysis.aliases import Aliases, written_arrays
 from nbcompiler.backends.calling_convention import ARRAY, BUFFER_WORDS, FIRST_INPUT, IS_STALE
 from nbcompiler.backends.loops import Memory, element_name, plus, scalar_name
 from nbcompiler.backends.signals import FlagTable, SignallingWriter
@@ -30,8 +24,6 @@ from nbcompiler.ops.slots import crossing_slots
 from nbcompiler.passes.regions.float_errors import risks_in
 
 LONGEST_CHAIN = 12
-LAPACK_CALL = 1000
-"""What even the smallest costs, in the units of `analysis.costs`."""
 
 
 class Kernel(NamedTuple):
@@ -110,8 +102,6 @@ class _FrameWriter(SignallingWriter):
         vectors = [self.arrays[value] for value in reversed(node.inputs)]
         (length,) = vectors[0].sizes
         self.line(f"sort(frame[{self.routine(node)}], {as_tuple([vector.data for vector in vectors])}, {length})")
-        if enclosing_loops(node):
-            self.tick(node, f"{length} * {SORTING}")
 
 
 class _KernelWriter(_FrameWriter):
@@ -134,8 +124,8 @@ class _KernelWriter(_FrameWriter):
         lines[0] = Line(f"def kernel({', '.join([variables[0][0], variables[1][0], 'frame', *names])}):", None)
         return Kernel(lines, ("int64", "int64", "int64*", *types), True), places
 
-    def tick(self, node: Node, work: str) -> None:
-        self.line(f"tick(frame, {work}, 0)")
+    def write_poll(self, node: Node) -> None:
+        self.line(f"poll(frame, {self.text(node.inputs[0])}, 0)")
 
     def write_require(self, node: Node) -> None:
         self.line(f"require({self.text(node.inputs[0])}, frame)")
@@ -146,39 +136,31 @@ class _KernelWriter(_FrameWriter):
         return "0"
 
 
-def _needs(node: Node) -> list[Value]:
-    """A guard needs what its checkpoint holds, and a view needs its base."""
-    values = node.inputs[-1].node.inputs if node.kind in ("prim::Guard", "heap::collect") else node.inputs
-    return [base_of(value) for value in values]
-
-
 class RegionWriter(_FrameWriter):
     def __init__(self, region: Node, program: RegionProgram) -> None:
         super().__init__(program)
         graph, self.fallback = region.subgraph, region.attrs["fallback"]
-        self.graph, self.aliases, self.lifetimes = graph, Aliases(), Lifetimes(graph, _needs)
+        self.graph, self.aliases = graph, Aliases()
         program.size = FIRST_INPUT + len(graph.inputs)
         self.checkpoints: dict[Value, str] = {}
         self.loops: dict[Node, int] = {}
         program.streams = self.reserve(1) if graph.find("random::draw") else 0
         points = list(resume_points(self.fallback.block))
         variable_of = {node: points[node.attrs["point"]].attrs["variable"].key for node in graph.find("prim::Publish")}
-        stored = (node.inputs[1] for node in graph.find("heap::set") if isinstance(node.inputs[1].type, Array))
-        self.kept = {root for array in stored for root in self.aliases.roots(array)}
 
         latest = {variable: self.reserve(1) for variable in dict.fromkeys(variable_of.values())}
         self.program.latest = list(latest.values())
         self.records: dict[Node, tuple[int, int]] = {}
-        self.published_owners: list[tuple[Value, int]] = []
+        self.published_owners: list[str] = []
         for node, variable in variable_of.items():
             self.records[node] = latest[variable], self.program.size
             self.program.publications[self.program.size] = node
             for value in node.inputs:
                 word = self.reserve(words_in(value.type))
-                self.published_owners += [(value, word + 1)] if isinstance(value.type, Array) else []
+                self.published_owners += [f"frame[{word + 1}]"] if isinstance(value.type, Array) else []
             self.reserve(1)
         users = [graph.block.end, *(n for n in graph.walk() if n.kind in ("prim::Checkpoint", "prim::FusionGroup"))]
-        arrays = len(self.published_owners) + sum(isinstance(value.type, Array) for value in self.lifetimes.last_use)
+        arrays = len(self.published_owners) + max((len(node.inputs) for node in graph.find("array::live")), default=0)
         self.program.exchange = self.reserve(max(arrays, *(sum(words_in(v.type) for v in n.inputs) for n in users)))
 
     def write_region(self) -> None:
@@ -241,36 +223,34 @@ class RegionWriter(_FrameWriter):
         self.line(f"put(frame, {record}, {self.words(node.inputs)})")
         self.line(f"frame[{latest}] = {record}")
 
-    def tick(self, node: Node, work: str) -> None:
-        self.line(f"tick_and_synchronise(frame, {work}, {self.failure(node)})")
+    def write_poll(self, node: Node) -> None:
+        self.line(f"poll_and_synchronise(frame, {self.text(node.inputs[0])}, {self.failure(node)})")
 
     def write_iscurrent(self, node: Node) -> None:
         self.scalars[node.output] = self.let(self.fresh("is_current"), f"frame[{IS_STALE}] == 0")
 
+    def write_live(self, node: Node) -> None:
+        owners = [self.arrays[value].owner for value in node.inputs]
+        published = [self.published_owners[number] for number in node.attrs.get("published", ())]
+        self.sharing_owners = [*owners[: node.attrs.get("sharing", 0)], *published]
+        self.live_owners = [*owners, *self.published_owners]
+
     def allocate(self, node: Node, name: str, element: str, count: str) -> str:
-        live = [
-            v
-            for v in self.arrays
-            if v is base_of(v) and self.lifetimes.is_needed_from(v, node) and v.is_visible_at(node)
-        ]
-        owners = [(value, self.arrays[value].owner) for value in live]
-        owners += [(value, f"frame[{word}]") for value, word in self.published_owners]
         loops, site, failure = enclosing_loops(node), len(self.program.allocations), self.failure(node)
         number = self.loops.setdefault(loops[-1].node, len(self.loops) + 1) if loops else 0
         self.program.allocations.append(Allocation(node, number))
-        if node.output in self.kept:
+        if node.attrs["storage"] == "kept":
             self.program.kept.add(site)
             word = self.reserve(BUFFER_WORDS)
             self.line(f"{name} = allocate_kept(frame, {site}, {word}, {count}, {element}, {failure})")
             return self.let(f"{name}_owner", f"frame[{word + ARRAY}]")
-        held = [owner for value, owner in owners if node.output in self.aliases.roots(value)] if loops else []
-        self.program.buffers += [self.reserve(BUFFER_WORDS) for _ in range(len(held) + 1)]
-        first = self.program.buffers[-len(held) - 1]
-        owner = self.let(f"{name}_owner", f"free_buffer({first}, {as_tuple(held)})" if held else str(first))
-        others = as_tuple([owner for value, owner in owners if value.node is not self.graph.block.head])
+        buffers = [self.reserve(BUFFER_WORDS) for _ in range(node.attrs["buffers"])]
+        self.program.buffers += buffers
+        free = f"free_buffer({buffers[0]}, {as_tuple(self.sharing_owners)})" if buffers[1:] else str(buffers[0])
+        owner = self.let(f"{name}_owner", free)
         function = "allocate_zeros" if node.attrs.get("zeroed") else "allocate"
-        arguments = f"frame, {site}, {owner}, {count}, {element}, {failure}, {self.program.exchange}, {others}"
-        self.line(f"{name} = {function}({arguments})")
+        arguments = f"frame, {site}, {owner}, {count}, {element}, {failure}, {self.program.exchange}"
+        self.line(f"{name} = {function}({arguments}, {as_tuple(self.live_owners)})")
         return owner
 
     def write_new(self, node: Node) -> None:
@@ -308,23 +288,18 @@ class RegionWriter(_FrameWriter):
         launch = f"launch(frame, {word}, {start}, {stop}, {work}, {exchange}, {arguments}, {self.failure(node)})"
         self.scalars.update({value: self.fresh(value.hint) for value in node.outputs})
         self.line(" = ".join([*map(self.text, node.outputs), launch]))
-        if enclosing_loops(node):
-            self.tick(node, f"({stop} - {start}) * {work}")
 
-    def call_gufunc(self, node: Node, sizes: list[str], work: str) -> None:
+    def call_gufunc(self, node: Node, sizes: Sequence[str]) -> None:
         arrays = [self.arrays[value] for value in (*node.inputs[1:], node.inputs[0])]
         data, strides = [each.data for each in arrays], [stride for each in arrays for stride in each.strides]
         self.line(f"gufunc(frame, {self.routine(node)}, {as_tuple(data)}, {as_tuple(sizes)}, {as_tuple(strides)})")
-        if enclosing_loops(node):
-            self.tick(node, work)
 
     def write_matmul(self, node: Node) -> None:
         out, left, _ = (self.arrays[value] for value in node.inputs)
-        self.call_gufunc(node, sizes := [*left.sizes, out.sizes[1]], " * ".join(sizes))
+        self.call_gufunc(node, [*left.sizes, out.sizes[1]])
 
     def write_lapack(self, node: Node) -> None:
-        matrix, last = (self.arrays[node.inputs[slot]].sizes for slot in (1, -1))
-        self.call_gufunc(node, [*last], f"{LAPACK_CALL} + {' * '.join([*matrix, last[-1]])}")
+        self.call_gufunc(node, self.arrays[node.inputs[-1]].sizes)
 
     def write_draw(self, node: Node) -> None:
         (stream, *parameters), routine = node.inputs, node.attrs["routine"]

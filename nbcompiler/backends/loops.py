@@ -7,15 +7,15 @@ are ever set. Names such as `within` and `select` are the runtime's intrinsics.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, MutableMapping, Sequence
-from contextlib import contextmanager
+from collections.abc import MutableMapping, Sequence
+from contextlib import AbstractContextManager
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from nbcompiler.analysis.affine import before_wrapping
-from nbcompiler.analysis.dependence import ACCESSES, fits_on_stack
+from nbcompiler.analysis.dependence import ACCESSES
 from nbcompiler.backends.text import Line, Writer
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
@@ -76,8 +76,6 @@ def plus(terms: Sequence[str]) -> str:
 
 
 class LoopWriter(Writer):
-    has_stack = True
-
     def __init__(self) -> None:
         super().__init__()
         self.scalars: MutableMapping[Value, str] = {}
@@ -227,25 +225,26 @@ class LoopWriter(Writer):
         loop = Loop(node)
         counter, carried = self.fresh(loop.item.hint), [self.variables(value) for value in loop.body.params[1:]]
         is_counted = bool(loop.item.uses or loop.stop.constant != FOREVER or loop.runs_to_end)  # Numba needs a way out
-        again = [] if loop.runs_to_end else [{0: self.fresh("again")}]
-        self.flow([*node.inputs[2 - len(again) :], loop.start], [*again, *carried, *[{0: counter}] * is_counted])
-        with self.repeating(loop, [flag[0] for flag in again], counter if is_counted else None):
-            for value, variables in zip(loop.body.params, [{0: counter}, *carried]):
-                self.bind(value, variables)
+        flag = None if loop.runs_to_end else self.fresh("again")
+        variables = [{0: flag}, *carried] if flag else carried
+        self.flow(node.inputs[1:] if flag else node.inputs[2:], variables)
+        tests = [flag] if flag else []
+        if is_counted:
+            self.line(f"{counter} = {self.text(loop.start)}")
+            tests.append(f"{counter} < {self.operand(loop.stop)}")
+        with self.repeating(loop, " and ".join(tests)):
+            for value, own in zip(loop.body.params, [{0: counter}, *carried]):
+                self.bind(value, own)
             self.block(loop.body)
             self.node = node
-            self.flow(loop.body.results[1 - len(again) :], [*again, *carried])
+            self.flow(loop.body.results if flag else loop.body.results[1:], variables)
             if is_counted:
                 self.line(f"{counter} += 1")
-        for value, variables in zip(node.outputs, carried):
-            self.bind(value, variables)
+        for value, own in zip(node.outputs, carried):
+            self.bind(value, own)
 
-    @contextmanager
-    def repeating(self, loop: Loop, flags: list[str], counter: str | None, stop: str = "") -> Iterator[None]:
-        """The `while` around a loop's iterations. It is also where a subclass polls for interrupts."""
-        tests = [*flags, *([f"{counter} < {stop or self.operand(loop.stop)}"] if counter else [])]
-        with self.suite(f"while {' and '.join(tests)}:"):
-            yield
+    def repeating(self, loop: Loop, test: str) -> AbstractContextManager[None]:
+        return self.suite(f"while {test}:")
 
     def offset(self, array: Value, indices: Sequence[Value]) -> str:
         return plus([times(self.operand(i), stride) for i, stride in zip(indices, self.arrays[array].strides)])
@@ -297,7 +296,11 @@ class LoopWriter(Writer):
     def write_reshape(self, node: Node) -> None:
         """If only this reshape exposes a new array, the result owns its data, as that of `ndarray.flatten` does."""
         source, *sizes = node.inputs
-        others = {user.kind for user in source.users if user is not node} - {*ACCESSES, "prim::FusionGroup"}
+        others = {user.kind for user in source.users if user is not node} - {
+            *ACCESSES,
+            "prim::FusionGroup",
+            "array::live",
+        }
         is_whole = source.node.kind == "array::empty" and source.node.block is node.block and not others
         is_whole &= not node.attrs.get("is_view")
         base, view = self.arrays[source], "0" if is_whole else self.view_number(node)
@@ -320,7 +323,7 @@ class LoopWriter(Writer):
             element_name(dtype_of(node.output)),
             self.count(node.inputs),
         )
-        if self.has_stack and fits_on_stack(node):
+        if node.attrs["storage"] == "stack":
             self.line(f"{name} = on_stack({element})")
             self.lay_out(node.output, name, name, "0", "0", node.inputs)
         else:

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.backends.loops import VECTOR_KINDS, literal
-from nbcompiler.backends.polling import PollingWriter
+from nbcompiler.backends.loops import VECTOR_KINDS, LoopWriter, literal
 from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.source import SourceRange
@@ -100,7 +99,7 @@ class FlagTable:
     """The last one ends with the region."""
 
 
-class SignallingWriter(PollingWriter):
+class SignallingWriter(LoopWriter):
     def __init__(self, table: FlagTable) -> None:
         super().__init__()
         self.table, self.has_signals = table, False

@@ -140,8 +140,10 @@ class Dispatcher:
             pipeline.front_end,
             self.function,
             self.context.device,
+            may_leave=self.context.device == "cpu",
             general=general,
             shared=self.shared,
+            infer=pipeline.infer,
         )
 
     def host(self, graph: Graph, variant: Variant | None = None, is_continuation: bool = False) -> Program:

@@ -103,7 +103,9 @@ def record(subject: Subject, passes: Sequence[Pass], disabled: Collection[str] =
         except Exception as error:
             if not result.stages:
                 raise
-            result.failure = failure_of(steps[len(result.stages) - 1].name, error)
+            rewrites = {rewrite.name for step in steps for rewrite in step.rewrites}
+            finished = [stage for stage in result.stages[1:] if stage.name not in rewrites]
+            result.failure = failure_of(steps[len(finished)].name, error)
         for part in (part for parts in result.parts for part in parts.values()):
             if isinstance(variable := part.node.attrs.get("variable"), Variable):
                 subject.variables.setdefault(variable.key, (variable, variable.get()))

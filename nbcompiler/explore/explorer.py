@@ -56,7 +56,8 @@ class Explorer(ExplorerWidget):
         before = self._passes[self.subject]
         self._passes[self.subject] = passes = with_pass(before, function, after)
         self._compile_again()
-        self.stage = min(1 + [step in before for step in passes].index(False), len(self.compilation.stages) - 1)
+        added = next(step.name for step in passes if step not in before)
+        self.stage = self.stage_names.index(added) if added in self.stage_names else len(self.stage_names) - 1
         return self
 
     def check(self, allow_effects: bool = False) -> Verdict:

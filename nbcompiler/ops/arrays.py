@@ -136,7 +136,13 @@ def _check_assign(node: Node) -> str | None:
 _FRESH, _UPDATE = Effect.READS | Effect.ALLOCATES, Effect.READS | Effect.WRITES
 
 # `private`: scratch space for one iteration of a loop, of which each thread has its own.
-declare("array::empty", "*sizes", Level.NATIVE, effects=Effect.ALLOCATES, attributes={"zeroed": bool, "private": bool})
+# `storage` and `buffers`: where its memory comes from, once `assign_buffers` has decided.
+_EMPTY = {"zeroed": bool, "private": bool, "storage": str, "buffers": int}
+declare("array::empty", "*sizes", Level.NATIVE, effects=Effect.ALLOCATES, attributes=_EMPTY)
+# The arrays whose memory the next allocation must leave alone. The first `sharing` of them may be in that allocation's
+# own buffers, and so may the published arrays with these numbers.
+_LIVE = {"sharing": int, "published": tuple}
+declare("array::live", "*arrays", Level.LOOPS, effects=Effect.RAISES, attributes=_LIVE, evaluate=lambda *_, **__: None)
 declare(
     "array::size", "array", Level.NATIVE, attributes={"axis": int}, evaluate=lambda a, axis: np.int64(a.shape[axis])
 )

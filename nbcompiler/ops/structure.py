@@ -138,6 +138,8 @@ declare("prim::Checkpoint", "*slots", Level.NATIVE, effects=Effect.ALLOCATES, at
 declare("prim::Guard", "holds, checkpoint", Level.NATIVE, effects=Effect.RAISES, check=_check_guard)
 # False once another thread or a signal handler has assigned a variable that the region read before it started.
 declare("prim::IsCurrent", "", Level.NATIVE, effects=Effect.READS, evaluate=lambda: np.True_)
+# Counts work, and now and then lets Python handle signals. If a handler raises, the region is left.
+declare("prim::Poll", "work", Level.LOOPS, effects=Effect.RAISES, evaluate=lambda work: None)
 declare("prim::Publish", "*slots", Level.NATIVE, effects=Effect.WRITES, attributes={"point": int})
 declare("prim::Require", "holds", Level.LOOPS, effects=Effect.RAISES)  # in a kernel, whose output says if all held
 declare(

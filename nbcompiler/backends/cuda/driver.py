@@ -45,7 +45,6 @@ def generate_driver(region: Node) -> DeviceProgram:
 
 class _DriverWriter(RegionWriter):
     program: DeviceProgram
-    has_stack = False  # none that the device can reach
 
     def data_of(self, value: Value, owner: str) -> str:
         word = self.program.addresses[self.graph.inputs.index(value)] = self.reserve(1)

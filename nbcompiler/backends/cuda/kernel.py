@@ -15,11 +15,11 @@ from nbcompiler.analysis.aliases import read_arrays, written_arrays
 from nbcompiler.backends.cuda.geometry import Sharing
 from nbcompiler.backends.cuda.reductions import ReductionWriter, copies_of
 from nbcompiler.backends.loops import plus
-from nbcompiler.backends.polling import is_brief
 from nbcompiler.backends.text import Line
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.passes.cuda.nests import COLUMNS, LANES, TEAMS, TILES
+from nbcompiler.passes.loops.insert_polls import is_brief
 
 LEADING = ("teams", "piece", "pieces", "flags")
 """The parameters that the launcher fills in."""
@@ -133,9 +133,9 @@ class _KernelWriter(ReductionWriter):
         self.reduction(node, teams.get(node.attrs.get("across", "")))
 
     @contextmanager
-    def repeating(self, loop: Loop, flags: list[str], counter: str | None, stop: str = "") -> Iterator[None]:
+    def repeating(self, loop: Loop, test: str) -> Iterator[None]:
         """Let an interrupt end any loop that the user wrote."""
-        with super().repeating(loop, flags, counter):
+        with super().repeating(loop, test):
             if not is_brief(loop):
                 self.line("polls += 1")
                 with self.suite(f"if polls & {2**14 - 1} == 0 and update_max(flags, {STOPPING}, 0) != 0:"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Value
@@ -12,6 +12,7 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import Type
 from nbcompiler.ops.variables import Variable, read_cell
 
+T = TypeVar("T")
 Assumption = tuple[Variable | Callable[[], Any], Any]
 """A variable or another way to look something up, and the very object that it must still give."""
 ArgumentTest = tuple[int, Callable[[Any], bool]]
@@ -38,6 +39,15 @@ class Call:
     """The variables that have held too many strings or functions to compile for each."""
     assumptions: dict[Hashable, Assumption] = field(default_factory=dict)
     tests: list[ArgumentTest] = field(default_factory=list)
+    infer: Callable[[Graph, Call], object] | None = None
+    """Runs the passes up to inference, for a function that is typed and not inlined."""
+    _states: dict[Hashable, Any] = field(default_factory=dict)
+
+    def state(self, make: Callable[[Graph, Call], T], graph: Graph) -> T:
+        """What some passes remember from one round of inference to the next. It is made when first asked for."""
+        if (make, graph) not in self._states:
+            self._states[make, graph] = make(graph, self)
+        return self._states[make, graph]  # type: ignore[no-any-return]
 
 
 def example_of(value: Value, call: Call) -> Any:

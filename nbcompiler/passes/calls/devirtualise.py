@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Effect
@@ -29,6 +29,7 @@ from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.scripted import original
 from nbcompiler.ops.slots import is_native
 from nbcompiler.ops.variables import ClassVariable
+from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.calls.inline_calls import KNOWN_METHODS, Resolver, as_method_call
 from nbcompiler.passes.types.futures import has_holder, is_host_list
 from nbcompiler.passes.types.type_rules import live_nodes, predict, type_at_use
@@ -51,6 +52,10 @@ ATTRIBUTE_OPS = ("py::getattr", "py::setattr", "py::field", "py::set_field")
 GIVE_TRUTH = ("py::truth", "builtins::bool", "py::contains")
 
 CONTAINERS = (list, dict, CellType)
+
+
+def devirtualise(graph: Graph, call: Call) -> bool:
+    return call.state(MethodResolver, graph).resolve()
 
 
 def classes_of(value: Value) -> list[type]:

@@ -18,6 +18,7 @@ from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Graph, Node
 from nbcompiler.ir.literals import Labelled
 from nbcompiler.ir.source import SourceRange
+from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.regions.form_regions import Place, Placer, reason_of
 from nbcompiler.passes.types.futures import has_tasks
 from nbcompiler.passes.types.type_rules import GLUE, warm_blocks, warm_nodes
@@ -37,42 +38,42 @@ class Causes(Labelled):
     label = "causes"
 
 
-class ColdArms:
-    """Marks arms on trial, since only the types that follow can show whether the rest of a loop is native."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.tried: set[Node] = set()
-        for branch in graph.find("prim::If"):  # a graph that is compiled again is judged afresh
-            _unmark(branch)
-
-    def mark(self) -> bool:
-        """Gives whether anything changed."""
-        placer = Placer()
-        causes: dict[Block, list[Cause]] = {}
-        for node in warm_nodes(list(self.graph.block)):
-            place = placer.own_place(node)
-            if place > Place.DEFERRED and node.kind not in GLUE and (arm := _arm_around(node)):
-                is_library = place is Place.LIBRARY
-                causes.setdefault(arm, []).append(Cause(node.source, is_library, reason_of(node, place)))
-        fresh = [arm for arm in causes if _may_be_cold(arm, causes) and arm.owner not in self.tried]
-        for arm in fresh:
-            assert arm.owner is not None
-            arm.owner.attrs |= {"cold": arm.owner.blocks.index(arm), "causes": Causes(tuple(causes[arm]))}
-            self.tried.add(arm.owner)
-        return bool(fresh)
-
-    def unmark_in_vain(self) -> bool:
-        """Give back the arms whose loops stay on the host all the same. Gives whether there were any."""
-        placer = Placer()
-        marked = [branch for branch in self.tried if "cold" in branch.attrs and branch.is_placed]
-        vain = [branch for branch in marked if not (warm_blocks(branch) and _is_in_native_loop(branch, placer))]
-        for branch in vain:
-            _unmark(branch)
-        return bool(vain)
+def mark_cold_arms(graph: Graph, call: Call) -> bool:
+    if not call.may_leave:
+        return False
+    placer, tried = Placer(), call.state(_tried, graph)
+    causes: dict[Block, list[Cause]] = {}
+    for node in warm_nodes(list(graph.block)):
+        place = placer.own_place(node)
+        if place > Place.DEFERRED and node.kind not in GLUE and (arm := _arm_around(node)):
+            causes.setdefault(arm, []).append(Cause(node.source, place is Place.LIBRARY, reason_of(node, place)))
+    fresh = [arm for arm in causes if _may_be_cold(arm, causes) and arm.owner not in tried]
+    for arm in fresh:
+        assert arm.owner is not None
+        arm.owner.attrs |= {"cold": arm.owner.blocks.index(arm), "causes": Causes(tuple(causes[arm]))}
+        tried.add(arm.owner)
+    return bool(fresh)
 
 
-def _unmark(branch: Node) -> None:
+def unmark_cold_arms(graph: Graph, call: Call) -> bool:
+    """Give back the cold arms whose loops stay on the host all the same.
+
+    Arms are marked on trial, since only the types that follow can show whether the rest of a loop is native.
+    """
+    placer = Placer()
+    marked = [branch for branch in call.state(_tried, graph) if "cold" in branch.attrs and branch.is_placed]
+    vain = [branch for branch in marked if not (warm_blocks(branch) and _is_in_native_loop(branch, placer))]
+    for branch in vain:
+        forget_cold_arm(branch)
+    return bool(vain)
+
+
+def _tried(graph: Graph, call: Call) -> set[Node]:
+    """The branches that have been marked once. None is marked again, so inference ends."""
+    return set()
+
+
+def forget_cold_arm(branch: Node) -> None:
     branch.attrs = {name: value for name, value in branch.attrs.items() if name not in ("cold", "causes")}
 
 

@@ -29,7 +29,6 @@ from nbcompiler.passes.types.unroll_tuples import as_usual_case
 
 
 def read_entries_ahead(graph: Graph, call: Call) -> bool:
-    """Gives whether the graph changed."""
     # In a region that is compiled again, Python may run between the reading of an entry and its use.
     stale = [node for node in graph.find("py::foreseen") if not _can_be_read_ahead(node.inputs[0].node)]
     for node in stale:
@@ -65,11 +64,13 @@ def _can_be_read_ahead(entry: Node) -> bool:
     return entry.kind == "py::appender" or (entry.kind == "py::entry" and is_outside)
 
 
-def buffer_appends(graph: Graph) -> bool:
-    """Let a loop append to a list of Python's: the new items gather in the heap. Gives whether the graph changed.
+def buffer_appends(graph: Graph, call: Call) -> bool:
+    """Let a loop append to a list of Python's: the new items gather in the heap.
 
     A region that reads such a list in any other way cannot exist, so nothing in it can tell the difference.
     """
+    if not call.may_leave:
+        return False
     calls = [node for node in warm_nodes(list(graph.block)) if node.kind == "py::method" and _is_plain_append(node)]
     for node in calls:
         items, cursor = node.inputs[0], Cursor(node)

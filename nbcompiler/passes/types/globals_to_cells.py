@@ -14,7 +14,8 @@ from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ops.variables import Holder
 
 
-def share_variables(graph: Graph) -> None:
+def share_variables(graph: Graph) -> bool:
+    changed = False
     uses: dict[Hashable, list[Node]] = {}
     for node in graph.walk():
         if "variable" in node.attrs:
@@ -22,15 +23,13 @@ def share_variables(graph: Graph) -> None:
     for key, nodes in uses.items():
         write = next((node for node in nodes if node.kind == "py::publish"), None)
         if ("cell", key) in uses or (write and any(_may_follow(node, write) for node in nodes)):
-            holder = (
-                uses[("cell", key)][0].attrs["variable"]
-                if ("cell", key) in uses
-                else Holder(nodes[0].attrs["variable"])
-            )
+            shared = uses.get(("cell", key))
+            holder, changed = shared[0].attrs["variable"] if shared else Holder(nodes[0].attrs["variable"]), True
             for node in nodes:
                 cell = Cursor(node).value("py::peek", variable=holder)
                 node.kind, node.attrs = "py::read_cell" if node.outputs else "py::write_cell", {}
                 node.set_inputs([cell, *node.inputs])
+    return changed
 
 
 def is_in_handler(node: Node) -> bool:

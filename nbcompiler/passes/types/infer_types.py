@@ -2,7 +2,7 @@
 
 This is *abstract interpretation*. The arms of an `If` are joined, and a loop is run until the types of its variables
 stop changing. An arm that the types rule out is skipped, and its values get the type `Never`. Types tell which methods
-to inline, and those give more types, so the two take turns.
+to inline, and those give more types, so inference runs again after each such rewrite. This stage is its last run.
 
 These types are predictions of the usual case: `2 ** k` is taken to be an int. The graph's meaning never rests on them.
 Native code that does rest on them has guards.
@@ -12,44 +12,59 @@ Native code that does rest on them has guards.
 
 from __future__ import annotations
 
-from nbcompiler.frontend.tuples import lower_tuples
 from nbcompiler.ir.control import BRANCHES, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type, as_shared, join, join_all
 from nbcompiler.ops.typeof import ANYTHING_ELSE, APPENDED, closure_type, type_of
 from nbcompiler.passes.calls.context import Call, example_of
-from nbcompiler.passes.calls.devirtualise import MethodResolver, classes_of, is_array_or_number
-from nbcompiler.passes.common.fold_constants import fold_constants
-from nbcompiler.passes.common.remove_dead_code import remove_dead_code
-from nbcompiler.passes.regions.cold_arms import ColdArms
+from nbcompiler.passes.calls.devirtualise import classes_of, is_array_or_number
+from nbcompiler.passes.regions.cold_arms import forget_cold_arm
 from nbcompiler.passes.regions.form_regions import hosted_sites
-from nbcompiler.passes.types.constant_subscripts import buffer_appends, read_entries_ahead, type_of_entry
+from nbcompiler.passes.types.constant_subscripts import type_of_entry
 from nbcompiler.passes.types.futures import future_of, gathered_by, has_holder, item_of, taken_from_holders
-from nbcompiler.passes.types.globals_to_cells import share_variables
 from nbcompiler.passes.types.heap_types import EMPTY, Sites
 from nbcompiler.passes.types.rpc import result_of_remote_call
-from nbcompiler.passes.types.shape_assignment import rename_reshaped
 from nbcompiler.passes.types.type_rules import READ_AHEAD, is_only_read, live_arms, predict, type_at_use
 
 
 def infer_types(graph: Graph, call: Call) -> None:
-    inference, methods, cold = _Inference(graph, call), MethodResolver(graph, call), ColdArms(graph)
-    may_leave = call.may_leave and call.device == "cpu"
-    while True:
-        share_variables(graph)
-        inference.run()
-        if methods.resolve() or rename_reshaped(graph) or read_entries_ahead(graph, call):
-            for clean_up in (lower_tuples, fold_constants, remove_dead_code):
-                clean_up(graph)
-        elif not (
-            inference.give_up_waiting()
-            or inference.pin_arguments()
-            or (may_leave and cold.mark())
-            or inference.host_containers()
-            or (may_leave and buffer_appends(graph))
-            or cold.unmark_in_vain()
-        ):
-            return
+    call.state(_Inference, graph).run()
+
+
+def give_up_on_methods(graph: Graph, call: Call) -> bool:
+    """Give the type `Any` to the results of methods and operators that could not be inlined.
+
+    Until now they had the type `Never`, since `Any` would flow round a loop and erase the receiver's class.
+    """
+    inference = call.state(_Inference, graph)
+    fresh = inference.waiting - inference.unresolved
+    inference.unresolved |= fresh
+    return bool(fresh)
+
+
+def pin_arguments(graph: Graph, call: Call) -> bool:
+    """Make constants of the arguments and globals that an op needs as constants, as `axis` is needed.
+
+    This is *value specialisation*. Another value of such an argument is compiled separately.
+    """
+    inference = call.state(_Inference, graph)
+    fresh = inference.wanted - inference.pinned
+    for slot, param in enumerate(graph.inputs):
+        if param in fresh:
+            inference.given[param] = call.types[slot] = Literal(call.arguments[slot])
+    inference.pinned |= fresh
+    return bool(fresh)
+
+
+def host_containers(graph: Graph, call: Call) -> bool:
+    """Leave to Python, from the start, each list or dict that would have to enter a region from Python.
+
+    This is *escape analysis*: only a container that stays inside one region can live in the native heap.
+    """
+    inference = call.state(_Inference, graph)
+    fresh = hosted_sites(graph, call.device) - inference.hosted if inference.sites.types else set()
+    inference.hosted |= fresh
+    return bool(fresh)
 
 
 def _forget(block: Block) -> None:
@@ -69,6 +84,8 @@ class _Inference:
         self.hosted: set[int] = set()
         self.waiting: set[Node] = set()
         self.unresolved: set[Node] = set()
+        for branch in graph.find("prim::If"):  # a graph that is compiled again is judged afresh
+            forget_cold_arm(branch)
 
     def run(self) -> None:
         """A store may widen an object's field, and so change the type of a read that came before it."""
@@ -85,26 +102,6 @@ class _Inference:
             if self.sites.types:
                 self.sites.note_all(self.graph)
 
-    def give_up_waiting(self) -> bool:
-        fresh = self.waiting - self.unresolved
-        self.unresolved |= fresh
-        return bool(fresh)
-
-    def pin_arguments(self) -> bool:
-        """Make constants of the arguments and globals that an op needs as constants, as `axis` is needed."""
-        fresh = self.wanted - self.pinned
-        for slot, param in enumerate(self.graph.inputs):
-            if param in fresh:
-                self.given[param] = self.call.types[slot] = Literal(self.call.arguments[slot])
-        self.pinned |= fresh
-        return bool(fresh)
-
-    def host_containers(self) -> bool:
-        """A list or dict that would have to enter a region from Python is Python's from the start."""
-        fresh = hosted_sites(self.graph, self.call.device) - self.hosted if self.sites.types else set()
-        self.hosted |= fresh
-        return bool(fresh)
-
     def block(self, block: Block) -> None:
         for node in block:
             if node.kind in BRANCHES:
@@ -115,7 +112,7 @@ class _Inference:
                 self.block(node.blocks[0])
                 node.output.type = future_of(type_at_use(node.blocks[0].results[0]))
             elif node.kind == "prim::RpcAsync":
-                node.output.type = future_of(result_of_remote_call(node, self.call, infer_types))
+                node.output.type = future_of(result_of_remote_call(node, self.call))
             elif node.kind == "py::entry":
                 node.output.type = type_of_entry(node.inputs[0], node.attrs["key"], self.call)
             elif node.kind == "py::appender":
@@ -161,7 +158,6 @@ class _Inference:
             and node not in self.unresolved
             and any(classes_of(value) or is_array_or_number(value) for value in node.inputs)
         ):
-            # Use `Never` until the method is inlined: `Any` would flow round a loop and erase the receiver's class.
             self.waiting.add(node)
             prediction = prediction._replace(types=[NEVER] * len(node.outputs))
         for output, type_ in zip(node.outputs, prediction.types):

@@ -7,13 +7,13 @@ The worker compiles the function for itself, so its graph is no part of the call
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from types import FunctionType
 
 from nbcompiler.frontend.unit import Uncompilable, signature_of, unit_of
 from nbcompiler.ir.errors import CompileError
-from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.schema import bind
 from nbcompiler.ir.types import (
     ANY,
@@ -31,8 +31,6 @@ from nbcompiler.ir.types import (
 from nbcompiler.ops.scripted import original, script_of
 from nbcompiler.ops.typeof import type_of
 from nbcompiler.passes.calls.context import Call
-from nbcompiler.passes.calls.inline_calls import inline_calls, lift_closures
-from nbcompiler.passes.calls.specialise import specialise
 from nbcompiler.passes.types.check_annotations import check_annotations
 from nbcompiler.passes.types.type_rules import type_at_use
 from nbcompiler.tasks.cluster import mismatch
@@ -41,7 +39,7 @@ _being_typed: set[FunctionType] = set()
 """A function may send itself on to another worker."""
 
 
-def result_of_remote_call(node: Node, call: Call, infer: Callable[[Graph, Call], None]) -> Type:
+def result_of_remote_call(node: Node, call: Call) -> Type:
     _, callee, args, kwargs = node.inputs
     positional, named = _positional(args), _named(kwargs)
     if not callee.is_constant or positional is None or named is None:
@@ -59,9 +57,9 @@ def result_of_remote_call(node: Node, call: Call, infer: Callable[[Graph, Call],
     types = [_as_parameter(value) for value in bind(signature_of(function), given, list(named)).arguments.values()]
     _being_typed.add(function)
     try:
-        graph, own = call.front_end(unit_of(function)), Call(types, [], call.front_end, function)
-        for step in (specialise, inline_calls, lift_closures, infer):
-            step(graph, own)
+        assert call.infer is not None
+        graph, own = call.front_end(unit_of(function)), Call(types, [], call.front_end, function, infer=call.infer)
+        call.infer(graph, own)
         check_annotations(graph, own)
     except Uncompilable:
         return ANY

@@ -1,6 +1,7 @@
 """Give an array a new name once its `.shape` is assigned, since a value has only one type.
 
 The op still changes the array itself, and gives it back. If nothing else can hold the array, native code takes a view.
+This waits for types, since an object of the user's may have a `shape` too.
 
     py::setattr[name="shape"](%x, %shape)         %x.1 = py::set_shape[is_alone=True](%x, %shape)
     %y = py::mul(%x, %two)                  ->    %y = py::mul(%x.1, %two)
@@ -17,7 +18,6 @@ MAKERS |= {f"np::{name}" for name in ("ndarray", "array", "copy", "arange", "lin
 
 
 def rename_reshaped(graph: Graph) -> bool:
-    """A step of inference, since an object of the user's may have a `shape` too. Gives whether anything changed."""
     changed = False
     for node in graph.walk():
         if node.kind == "py::setattr" and node.attrs["name"] == "shape" and isinstance(node.inputs[0].type, Array):

@@ -265,15 +265,15 @@ def note_work(site: Site, frame: LLVM, work: LLVM) -> None:
 
 
 @defines()
-def tick(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
+def poll(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
     """Note work, and now and then leave if this call has been stopped, here or on another thread."""
     with _now_and_then(site, frame, work):
         _leave_if_stopped(site, frame, status)
 
 
 @defines()
-def tick_and_synchronise(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
-    """As `tick`, and also exchange writes with other threads and signal handlers, if the call has a heap for that."""
+def poll_and_synchronise(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
+    """As `poll`, and also exchange writes with other threads and signal handlers, if the call has a heap for that."""
     b = site.b
     with _now_and_then(site, frame, work):
         _leave_if_stopped(site, frame, status)

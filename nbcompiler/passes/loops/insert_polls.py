@@ -1,0 +1,125 @@
+"""Let an interrupt end any loop, at no cost to the iterations of an innermost one, which may then be vectorised.
+
+This is *safepoint insertion*. A `prim::Poll` counts work, and asks Python for signals when there has been enough. A
+loop that is sure to end soon is counted as a whole. Any other innermost loop with a counter is strip-mined. The rest
+count each iteration. A kernel or a library routine inside a loop is counted after it has run.
+
+    for i in range(n):              for first in range(0, n, 65536):
+        total += f(i)         ->        poll(cost * 65536)
+                                        for i in range(first, min(first + 65536, n)):
+                                            total += f(i)
+"""
+
+from __future__ import annotations
+
+from nbcompiler.analysis.affine import before_wrapping
+from nbcompiler.analysis.costs import LAPACK_CALL, SORTING, own_cost
+from nbcompiler.analysis.dependence import ACCESSES, indices_of
+from nbcompiler.analysis.linear import Forms
+from nbcompiler.ir.control import FOREVER, Carried, Loop, enclosing_loops, has_loop
+from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.types import B8, SPAN
+from nbcompiler.ops.builder import Builder, Operand
+from nbcompiler.passes.arrays.lower_reductions import BLOCK
+
+STRIP_LENGTH = 1 << 16
+LONGEST_COUNTED = 1 << 30
+ROUTINES = ("prim::FusionGroup", "array::matmul", "array::lapack", "array::sort")
+
+
+def insert_polls(graph: Graph) -> None:
+    loops = [Loop(node) for node in graph.walk() if node.kind == "prim::Loop"]
+    routines = [node for node in graph.walk() if node.kind in ROUTINES and enclosing_loops(node)]
+    costs = {loop.node: 1 + sum(map(own_cost, loop.body.walk())) for loop in loops}
+    whole = {loop.node: enclosing_loops(loop.node)[0].node for loop in loops if _is_counted_whole(loop)}
+    for loop in loops:
+        b, cost = Builder(loop.node), costs[loop.node]
+        if loop.node in whole:
+            count = b.op("min", b.op("max", b.sub(loop.stop, loop.start), 0), LONGEST_COUNTED)
+            _poll(b, b.add(b.mul(count, cost * BLOCK if has_loop(loop.body) else cost), costs[whole[loop.node]]))
+        elif is_brief(loop):
+            continue
+        elif walker := _walker(loop):
+            with b.before(loop.node.next):
+                _poll(b, b.mul(b.op("abs", b.sub(walker.final, walker.initial)), cost))
+        elif _is_light(loop) and loop.stop.constant != FOREVER:
+            _strip_mine(b, loop, cost)
+        elif not any(inner in whole for inner in loop.body):
+            with b.before(loop.body.head.next):
+                _poll(b, cost)
+    for node in routines:
+        b = Builder(node)
+        with b.before(node.next):
+            _poll(b, _work_of_routine(b, node))
+
+
+def _poll(b: Builder, work: Operand) -> None:
+    b.insert("prim::Poll", [b.index(work)])
+
+
+def _work_of_routine(b: Builder, node: Node) -> Value:
+    if node.kind == "prim::FusionGroup":
+        start, stop, each = node.inputs[:3]
+        return b.mul(b.sub(stop, start), each)
+    if node.kind == "array::sort":
+        return b.mul(b.shape(node.inputs[0])[0], SORTING)
+    products = b.product([*b.shape(node.inputs[1]), b.shape(node.inputs[-1])[-1]])
+    return b.add(products, LAPACK_CALL if node.kind == "array::lapack" else 0)
+
+
+def _strip_mine(b: Builder, loop: Loop, cost: int) -> None:
+    """A loop that may stop early carries out whether it has, so that the loop over its strips stops too."""
+    length = b.op("sub", loop.stop, loop.start)  # if this wraps, the loop is as good as endless
+    length = b.select(b.op("lt", loop.start, loop.stop), b.select(b.op("lt", length, 0), FOREVER, length), 0)
+    count = b.add(b.op("floordiv", length, STRIP_LENGTH), 1)
+    strips = Loop(b.open_loop(0, count, loop.enter, loop.node.inputs[2:]))
+    for inner, param, final in zip(loop.carried, strips.body.params[1:], strips.node.outputs):
+        param.suggest_name(inner.param.hint)
+        final.suggest_name(inner.final.hint)
+        inner.final.replace_with(final)
+    with b.before(strips.body.end):
+        done = b.mul(strips.item, STRIP_LENGTH)
+        first, size = b.add(loop.start, done), b.op("min", b.sub(length, done), STRIP_LENGTH)
+        _poll(b, b.mul(size, cost))
+        span = b.pure("prim::Span", [first, b.add(first, size)], SPAN)
+    again, results = b.flag(True), list(loop.node.outputs)
+    loop.node.move_before(strips.body.end).set_inputs([span, again, *strips.body.params[1:]])
+    if not loop.again.constant:
+        loop.node.add_input(again)
+        loop.body.head.add_output(B8)
+        loop.body.end.add_input(loop.again)
+        again = loop.node.add_output(B8, "again")
+    strips.body.end.set_inputs([again, *results])
+
+
+def _is_light(loop: Loop) -> bool:
+    """Whether each iteration is soon over."""
+    return not any(node.kind in ("prim::Loop", *ROUTINES) for node in loop.body.walk())
+
+
+def _walks_with(loop: Loop, variable: Value) -> bool:
+    """Whether each iteration indexes an array by a variable. If that only rises or falls, it soon reaches an end."""
+    indices = (index for node in loop.body if node.kind in ACCESSES for index in indices_of(node))
+    return any(Forms()((before_wrapping(index) or [index])[0]).factor_of(variable) for index in indices)
+
+
+def is_brief(loop: Loop) -> bool:
+    """Whether a loop's counter walks along an array, so that it ends soon enough without polling."""
+    return loop.is_generated or (_is_light(loop) and _walks_with(loop, loop.item))
+
+
+def _is_counted_whole(loop: Loop) -> bool:
+    """Whether a loop polls once before it starts. That poll counts the iteration of the loop around it too."""
+    outer = enclosing_loops(loop.node)
+    is_repeated = bool(outer) and (not outer[0].is_generated or len(outer) == 2)
+    return is_repeated and is_brief(loop) and loop.stop.constant != FOREVER
+
+
+def _walker(loop: Loop) -> Carried | None:
+    """A variable of a `while` loop that walks along an array in equal steps."""
+    for carried in loop.carried if _is_light(loop) else ():
+        step = carried.next.node
+        if step.kind == "index::add" and step.inputs[0] is carried.param and step.inputs[1].constant:
+            if _walks_with(loop, carried.param):
+                return carried
+    return None
