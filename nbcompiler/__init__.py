@@ -9,7 +9,7 @@ from nbcompiler import ir, nn
 from nbcompiler.cell import define
 from nbcompiler.function import ScriptFunction, script
 from nbcompiler.ir.errors import CompileError
-from nbcompiler.library.tracing.composite import composite
+from nbcompiler.library.composite import composite
 from nbcompiler.ops.markers import Array, annotate, ignore, interface, is_scripting
 from nbcompiler.tasks import ClusterError, Future, fork, rpc_async, wait
 

@@ -25,9 +25,9 @@ from nbcompiler.function import Script, check_device, compile_helper
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceFile, SourceRange
-from nbcompiler.ops.classes import is_plain_class
 from nbcompiler.ops.markers import IGNORED
-from nbcompiler.ops.scripted import script_of
+from nbcompiler.ops.values.classes import is_plain_class
+from nbcompiler.ops.values.scripted import script_of
 from nbcompiler.passes.regions.cost_model import RUN_ONCE
 from nbcompiler.passes.regions.report import refusal
 from nbcompiler.runtime.tracebacks import tidy

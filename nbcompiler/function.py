@@ -20,10 +20,10 @@ from nbcompiler.frontend.unit import Uncompilable, Unit, file_of, header_of, ren
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.lexer import to_html
-from nbcompiler.ops.classes import INSTALLED
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.ops.markers import IGNORED
-from nbcompiler.ops.scripted import ATTRIBUTE, Scripted, original, script_of
+from nbcompiler.ops.values.classes import INSTALLED
+from nbcompiler.ops.values.scripted import ATTRIBUTE, Scripted, original, script_of
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.regions.report import refusal
 from nbcompiler.runtime.cuda.residence import call_on_device, copied_to_host

@@ -12,17 +12,17 @@ from types import FunctionType
 from typing import Any
 
 import nbcompiler.library  # noqa: F401  (declares the library's ops)
-from nbcompiler.frontend.branches import merge_branches
+from nbcompiler.frontend.canonicalise_loops import canonicalise_loops
+from nbcompiler.frontend.convert_to_ssa import convert_to_ssa
 from nbcompiler.frontend.emit import emit
-from nbcompiler.frontend.exits import remove_exits
-from nbcompiler.frontend.loops import canonicalise_loops
-from nbcompiler.frontend.ssa import convert_to_ssa
-from nbcompiler.frontend.tuples import lower_tuples
+from nbcompiler.frontend.lower_tuples import lower_tuples
+from nbcompiler.frontend.merge_branches import merge_branches
+from nbcompiler.frontend.remove_exits import remove_exits
 from nbcompiler.frontend.unit import Unit, unit_of
+from nbcompiler.interpreter import interpret
 from nbcompiler.ir.graph import Graph, Remark
 from nbcompiler.ir.lint import lint
 from nbcompiler.ops.devices import is_on_gpu
-from nbcompiler.ops.interpreter import interpret
 from nbcompiler.passes.arrays.fuse_arrays import fuse_arrays, fuse_for_threads
 from nbcompiler.passes.arrays.lower_to_loops import lower_to_loops
 from nbcompiler.passes.arrays.split_complex import split_complex
@@ -62,17 +62,17 @@ from nbcompiler.passes.loops.replace_scalars import replace_scalars
 from nbcompiler.passes.memory.assign_buffers import assign_buffers
 from nbcompiler.passes.memory.contract_arrays import contract_arrays
 from nbcompiler.passes.memory.reuse_arrays import reuse_arrays
-from nbcompiler.passes.regions.cold_arms import mark_cold_arms, unmark_cold_arms
 from nbcompiler.passes.regions.decompose import decompose
 from nbcompiler.passes.regions.form_regions import form_regions
+from nbcompiler.passes.regions.mark_cold_arms import mark_cold_arms, unmark_cold_arms
 from nbcompiler.passes.types.broadcasts import fold_broadcasts, make_broadcasts_explicit
 from nbcompiler.passes.types.check_annotations import check_annotations
 from nbcompiler.passes.types.check_shapes import check_shapes, declared_types
-from nbcompiler.passes.types.constant_subscripts import buffer_appends, read_entries_ahead
-from nbcompiler.passes.types.globals_to_cells import share_variables
 from nbcompiler.passes.types.infer_types import give_up_on_methods, host_containers, infer_types, pin_arguments
 from nbcompiler.passes.types.name_sizes import erase_shapes, name_sizes
-from nbcompiler.passes.types.shape_assignment import rename_reshaped
+from nbcompiler.passes.types.read_entries_ahead import buffer_appends, read_entries_ahead
+from nbcompiler.passes.types.rename_reshaped import rename_reshaped
+from nbcompiler.passes.types.share_variables import share_variables
 
 
 def whole(graph: Graph) -> list[Graph]:

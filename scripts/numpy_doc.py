@@ -10,7 +10,7 @@ import scipy.special
 
 from nbcompiler.library.declare import NUMPY_RECEIVERS
 from nbcompiler.library.tracing.rules import KINDS, RULES, Rule
-from nbcompiler.ops.builder import SMALL
+from nbcompiler.ops.build.builder import SMALL
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
 MODULES = {

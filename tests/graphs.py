@@ -1,7 +1,7 @@
 """Ways to get at the graphs of a program, for tests of structure."""
 
 import nbcompiler
-from nbcompiler.ops.scripted import script_of
+from nbcompiler.ops.values.scripted import script_of
 from tests.oracle import compiled, worst_of
 
 

@@ -6,7 +6,7 @@ import math
 
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Block, Node
-from nbcompiler.ops.builder import is_small
+from nbcompiler.ops.build.builder import is_small
 from nbcompiler.ops.scalars import SCALAR_OPS
 
 EXPENSIVE = 24

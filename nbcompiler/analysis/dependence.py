@@ -9,7 +9,7 @@ from nbcompiler.analysis.linear import Forms, Linear
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.types import Array
-from nbcompiler.ops.builder import is_small
+from nbcompiler.ops.build.builder import is_small
 
 ACCESSES = ("array::load", "array::store")
 IN_ORDER = {

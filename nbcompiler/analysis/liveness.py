@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+from nbcompiler.abi.deoptimise import resume_points
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
-from nbcompiler.ops.deoptimise import resume_points
 
 
 class Lifetimes:

@@ -12,7 +12,7 @@ from nbcompiler.ir.control import Loop, flows_into
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.build.builder import Builder
 
 
 class Unbounded(Exception):

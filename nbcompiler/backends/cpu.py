@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nbcompiler.abi.calling_convention import ARRAY, BUFFER_WORDS, FIRST_INPUT, IS_STALE
+from nbcompiler.abi.deoptimise import resume_points
+from nbcompiler.abi.slots import crossing_slots
 from nbcompiler.analysis.affine import EXACT, WRAPPING
 from nbcompiler.analysis.aliases import Aliases, written_arrays
-from nbcompiler.backends.calling_convention import ARRAY, BUFFER_WORDS, FIRST_INPUT, IS_STALE
 from nbcompiler.backends.loops import Memory, element_name, plus, scalar_name
 from nbcompiler.backends.signals import FlagTable, SignallingWriter
 from nbcompiler.backends.text import Line, as_tuple
@@ -16,11 +18,9 @@ from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.deoptimise import resume_points
 from nbcompiler.ops.draws import OWN_ROUTINES
 from nbcompiler.ops.heap import words_in
 from nbcompiler.ops.pairs import has_parts
-from nbcompiler.ops.slots import crossing_slots
 from nbcompiler.passes.regions.float_errors import risks_in
 
 LONGEST_CHAIN = 12

@@ -12,6 +12,7 @@ import re
 from functools import partial
 from typing import Any, NamedTuple
 
+from nbcompiler.abi.deoptimise import is_endless
 from nbcompiler.analysis.liveness import Lifetimes
 from nbcompiler.backends.text import Line, Writer, as_tuple
 from nbcompiler.ir.control import Loop
@@ -19,9 +20,8 @@ from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import SCHEMAS, Schema, split_arguments
 from nbcompiler.ir.types import Array
-from nbcompiler.ops.deoptimise import is_endless
 from nbcompiler.ops.python import IN_PLACE
-from nbcompiler.ops.variables import Variable
+from nbcompiler.ops.values.variables import Variable
 
 DEEPEST_NESTING = 24
 OPAQUE = ("prim::PythonOp", "py::call", "py::snippet", "py::getattr")

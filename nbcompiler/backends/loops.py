@@ -21,7 +21,7 @@ from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.types import B8, F64, I64, Array
 from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
-from nbcompiler.ops.builder import SMALL
+from nbcompiler.ops.build.builder import SMALL
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_MATH
 
 LONGEST_EXPRESSION = 80

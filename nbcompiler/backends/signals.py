@@ -18,7 +18,7 @@ from nbcompiler.ir.graph import Node
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Scalar
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.simplify import evaluated
+from nbcompiler.ops.build.simplify import evaluated
 from nbcompiler.passes.regions.float_errors import DIVIDE, INVALID, OVERFLOW, WORDS, Risk
 
 MOST_STRETCHES, FIRST_SIGNAL, BITS = 6, 24, 62

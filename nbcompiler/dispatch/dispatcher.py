@@ -21,8 +21,8 @@ from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.types import Literal, Ref, Type, as_shared, leaves
 from nbcompiler.ops.devices import download_all
-from nbcompiler.ops.typeof import ANYTHING_ELSE, closure_type, type_of
-from nbcompiler.ops.variables import Variable
+from nbcompiler.ops.values.typeof import ANYTHING_ELSE, closure_type, type_of
+from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.regions import cost_model
 from nbcompiler.passes.regions.report import check_strictly

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
+from nbcompiler.abi.deoptimise import Continuation
 from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor, outline
 from nbcompiler.ir.types import Array, leaves
-from nbcompiler.ops.deoptimise import Continuation
-from nbcompiler.ops.iteration import rest_of
+from nbcompiler.ops.values.iteration import rest_of
 from nbcompiler.passes.regions.cost_model import EXIT
 from nbcompiler.runtime.host import Entry, Program
 

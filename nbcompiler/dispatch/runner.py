@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+from nbcompiler.abi.deoptimise import Continuation
+from nbcompiler.abi.marshal import Layouts
+from nbcompiler.abi.slots import flatten_all, slot_types
 from nbcompiler.backends.text import as_tuple
 from nbcompiler.compiling import compiling
 from nbcompiler.dispatch.backoff import Backoff
@@ -14,11 +17,8 @@ from nbcompiler.dispatch.context import cached_property
 from nbcompiler.dispatch.resume import cut_into_pieces
 from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.ops.deoptimise import Continuation
 from nbcompiler.ops.devices import RUNNING, download_all, is_on_gpu
-from nbcompiler.ops.marshal import Layouts
 from nbcompiler.ops.python import entry_of
-from nbcompiler.ops.slots import flatten_all, slot_types
 from nbcompiler.passes.regions import cost_model
 from nbcompiler.runtime.calling import plan
 from nbcompiler.runtime.calling.crossing import slots_of, value_of

@@ -18,8 +18,8 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND, is_array_dtype
 from nbcompiler.ir.types import Array, Literal, Object
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
-from nbcompiler.ops.typeof import type_of
-from nbcompiler.ops.variables import Variable
+from nbcompiler.ops.values.typeof import type_of
+from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.calls.remove_recursion import RecursionLimit
 from nbcompiler.passes.regions.cost_model import Estimate, Path, Threshold, is_exact, value_at

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from nbcompiler import pipeline
+from nbcompiler.abi.marshal import Layouts
 from nbcompiler.compiling import compiling
 from nbcompiler.dispatch.context import cached_property, decline
 from nbcompiler.dispatch.runner import RegionRunner
@@ -14,9 +15,8 @@ from nbcompiler.dispatch.screens import MAY_FAIL, Check, Screen, as_screen, scre
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import ANY
 from nbcompiler.ops.devices import is_on_gpu
-from nbcompiler.ops.marshal import Layouts
-from nbcompiler.ops.typeof import type_of
-from nbcompiler.ops.variables import Variable
+from nbcompiler.ops.values.typeof import type_of
+from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.regions import cost_model
 from nbcompiler.passes.regions.report import generic_graph, hosted_nodes, needs_python

@@ -21,7 +21,7 @@ from nbcompiler.ir.diff import Part, diff, parts_of
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.ops.variables import Variable
+from nbcompiler.ops.values.variables import Variable
 from nbcompiler.pipeline import Pass, Stage
 
 

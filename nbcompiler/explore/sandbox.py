@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ops.scripted import original, script_of
-from nbcompiler.ops.typeof import is_definition
-from nbcompiler.ops.variables import Variable
+from nbcompiler.ops.values.scripted import original, script_of
+from nbcompiler.ops.values.typeof import is_definition
+from nbcompiler.ops.values.variables import Variable
 
 Bindings = Iterable[tuple[Variable, Any]]
 

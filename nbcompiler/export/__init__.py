@@ -8,6 +8,8 @@ from types import FunctionType, ModuleType
 from typing import Any, Protocol
 
 from nbcompiler import pipeline
+from nbcompiler.abi.marshal import ListMemory, Marshal
+from nbcompiler.abi.slots import flatten
 from nbcompiler.backends.mlir.closing import as_one_region, check_native, lift_globals, prepare_for_mlir
 from nbcompiler.backends.mlir.program import write_program
 from nbcompiler.backends.mlir.writer import refusal
@@ -18,9 +20,7 @@ from nbcompiler.export.composite.module import IRDL_FILE, write_composites
 from nbcompiler.frontend.unit import header_of, signature_of
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Record, Type
-from nbcompiler.library.tracing.composite import composite_of
-from nbcompiler.ops.marshal import ListMemory, Marshal
-from nbcompiler.ops.slots import flatten
+from nbcompiler.library.composite import composite_of
 
 __all__ = ["IRDL_FILE", "composites_to_mlir", "function_to_mlir", "mlir_lines"]
 

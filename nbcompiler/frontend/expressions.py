@@ -12,7 +12,7 @@ from nbcompiler.frontend.scopes import Comprehension, written
 from nbcompiler.ir.graph import Value
 from nbcompiler.ops import markers
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
-from nbcompiler.ops.typeof import is_definition
+from nbcompiler.ops.values.typeof import is_definition
 
 
 def has_star(items: Sequence[ast.expr]) -> bool:

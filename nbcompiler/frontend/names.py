@@ -17,8 +17,8 @@ from nbcompiler.ir.graph import Graph, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Level
 from nbcompiler.ir.types import ANY
-from nbcompiler.ops.scripted import original
-from nbcompiler.ops.variables import CellVariable, Variable
+from nbcompiler.ops.values.scripted import original
+from nbcompiler.ops.values.variables import CellVariable, Variable
 
 
 class NameEmitter(Cursor):

@@ -20,7 +20,7 @@ from nbcompiler.explore.session import compile_function, explore_graphs, open_ex
 from nbcompiler.frontend.unit import Uncompilable
 from nbcompiler.function import Script, script
 from nbcompiler.ir.errors import ParseError
-from nbcompiler.ops.scripted import script_of
+from nbcompiler.ops.values.scripted import script_of
 
 
 class ExploreMagic:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from nbcompiler.library.tracing.composite import composite
+from nbcompiler.library.composite import composite
 from nbcompiler.nn.arrays import Array, along
 
 

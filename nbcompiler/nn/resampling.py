@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.library.tracing.composite import composite
+from nbcompiler.library.composite import composite
 from nbcompiler.nn.arrays import Array, Ints, along, per_axis, windows
 
 

@@ -19,7 +19,7 @@ from nbcompiler.ir.graph import Node
 from nbcompiler.ir.schema import Effect, Level, declare
 from nbcompiler.ir.types import F64
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.typeof import GLOBAL_STATE
+from nbcompiler.ops.values.typeof import GLOBAL_STATE
 
 GLOBAL_STREAM = 0
 """That of the functions in `np.random`."""

@@ -2,15 +2,15 @@
 
 The heap is an array of words, and a reference is a word's number. An instance or a cell is its fields, one after
 another. A list or a dict is a header, `length, capacity, entries`, and a dict also has a hash table that indexes its
-entries. `ops.marshal` takes objects in and out.
+entries. `abi.marshal` takes objects in and out.
 """
 
 from __future__ import annotations
 
+from nbcompiler.abi.slots import slot_types
 from nbcompiler.ir.schema import Effect, Level, declare
 from nbcompiler.ir.types import Array, Record, Ref, Type, widen
 from nbcompiler.ops.pairs import has_parts
-from nbcompiler.ops.slots import slot_types
 
 LENGTH, CAPACITY, ENTRIES, TABLE, HEADER_WORDS = range(5)
 

@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from nbcompiler.ops.scripted import original
+from nbcompiler.ops.values.scripted import original
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

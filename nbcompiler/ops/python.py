@@ -12,8 +12,8 @@ import numpy as np
 
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import Effect, Level, declare, split_arguments
-from nbcompiler.ops.iteration import rest_of
-from nbcompiler.ops.variables import Variable, read_cell, write_cell
+from nbcompiler.ops.values.iteration import rest_of
+from nbcompiler.ops.values.variables import Variable, read_cell, write_cell
 
 
 class Operator(NamedTuple):

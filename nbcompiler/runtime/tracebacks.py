@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.ops.classes import PACKAGE
+from nbcompiler.ops.values.classes import PACKAGE
 
 E = TypeVar("E", bound=BaseException)
 

@@ -24,7 +24,7 @@ from nbcompiler.frontend import scopes, snippets
 from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ops.variables import CellVariable, Variable
+from nbcompiler.ops.values.variables import CellVariable, Variable
 from nbcompiler.runtime.tracebacks import tidy
 from nbcompiler.splice.plan import Plan
 from nbcompiler.splice.stretch import Stretch, screens_of

@@ -9,7 +9,7 @@ import traceback
 from types import TracebackType
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
-from nbcompiler.ops.classes import PACKAGE
+from nbcompiler.ops.values.classes import PACKAGE
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from nbcompiler.frontend.unit import code_objects, file_of
 from nbcompiler.ir.source import SourceFile
-from nbcompiler.ops.classes import INSTALLED, PACKAGE, is_users_class
-from nbcompiler.ops.scripted import original
-from nbcompiler.ops.variables import read_cell
+from nbcompiler.ops.values.classes import INSTALLED, PACKAGE, is_users_class
+from nbcompiler.ops.values.scripted import original
+from nbcompiler.ops.values.variables import read_cell
 
 Sources = dict[Hashable, SourceFile]
 

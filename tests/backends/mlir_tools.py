@@ -14,11 +14,11 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
+from nbcompiler.abi.marshal import ListMemory, Marshal
+from nbcompiler.abi.slots import flatten_all, rebuild, slot_types
 from nbcompiler.backends.mlir.program import entry_name
 from nbcompiler.ir import parse
 from nbcompiler.ir.literals import DTYPES
-from nbcompiler.ops.marshal import ListMemory, Marshal
-from nbcompiler.ops.slots import flatten_all, rebuild, slot_types
 
 OPT, TRANSLATE = "mlir-opt-22", "mlir-translate-22"
 DEALLOCATION = ["--buffer-deallocation-pipeline", "--convert-bufferization-to-memref"]

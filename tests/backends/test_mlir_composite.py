@@ -253,7 +253,7 @@ def test_a_raise_stops_with_its_line(all_of_nn):
 
 def test_a_cells_composites_are_exported_together():
     cell = nbcompiler.define("""
-        from nbcompiler.library.tracing.composite import composite
+        from nbcompiler.library.composite import composite
 
         @composite
         def outer(x):

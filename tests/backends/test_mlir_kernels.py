@@ -3,7 +3,7 @@
 import pytest
 
 import nbcompiler
-from nbcompiler.ops.scripted import script_of
+from nbcompiler.ops.values.scripted import script_of
 from tests.backends.mlir_tools import as_python
 from tests.kernels import KERNELS
 from tests.oracle import difference, observe, plain

@@ -14,7 +14,7 @@ import nbcompiler
 from nbcompiler.backends.mlir.program import write_program
 from nbcompiler.export import mlir_lines
 from nbcompiler.ir.source import SourceFile, SourceRange
-from nbcompiler.ops.scripted import script_of
+from nbcompiler.ops.values.scripted import script_of
 from tests.backends.mlir_tools import DEALLOCATION, LOWERING, OPT, as_python, last_words, require_tools, tool
 from tests.kernels import KERNELS
 from tests.oracle import compiled, difference, observe

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nbcompiler
-from nbcompiler.ops.scripted import script_of
+from nbcompiler.ops.values.scripted import script_of
 from nbcompiler.runtime.cuda.device import what_is_missing
 from tests.cuda.programs import PROGRAMS
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from nbcompiler.frontend.branches import merge_branches
-from nbcompiler.frontend.exits import remove_exits
-from nbcompiler.frontend.loops import canonicalise_loops
-from nbcompiler.frontend.ssa import convert_to_ssa
-from nbcompiler.frontend.tuples import lower_tuples
-from nbcompiler.ops.interpreter import interpret
+from nbcompiler.frontend.canonicalise_loops import canonicalise_loops
+from nbcompiler.frontend.convert_to_ssa import convert_to_ssa
+from nbcompiler.frontend.lower_tuples import lower_tuples
+from nbcompiler.frontend.merge_branches import merge_branches
+from nbcompiler.frontend.remove_exits import remove_exits
+from nbcompiler.interpreter import interpret
 from tests.graphs import after, depth, kinds
 
 JUMPS = {"prim::BreakStmt", "prim::ContinueStmt", "prim::ReturnStmt"}

@@ -1,8 +1,8 @@
 """Cloning, copying, inlining and outlining."""
 
+from nbcompiler.interpreter import interpret
 from nbcompiler.ir import Cursor, parse
 from nbcompiler.ir.rewrite import inline_call, outline, splice
-from nbcompiler.ops.interpreter import interpret
 from tests.graphs import assert_sound, kinds
 
 DOUBLE_OR_NEGATE = """

@@ -12,8 +12,8 @@ import nbcompiler
 from nbcompiler import pipeline
 from nbcompiler.ir import types
 from nbcompiler.ir.sizes import Size
-from nbcompiler.ops import interpreter
-from nbcompiler.ops.typeof import type_of
+from nbcompiler. import interpreter
+from nbcompiler.ops.values.typeof import type_of
 from nbcompiler.passes.regions.form_regions import TOO_SMALL
 from nbcompiler.passes.regions.report import in_python
 from nbcompiler.passes.types.type_rules import type_at_use

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import nbcompiler
-from nbcompiler.library.tracing.composite import composite, composite_of
+from nbcompiler.library.composite import composite, composite_of
 from tests.oracle import check, compiled
 
 IMPORT = "from nbcompiler import composite\n"

@@ -9,8 +9,8 @@ import pytest
 
 import nbcompiler
 from nbcompiler.dispatch import runner
+from nbcompiler.interpreter import interpret
 from nbcompiler.library.numerics import draws
-from nbcompiler.ops.interpreter import interpret
 from tests.graphs import dispatcher_of
 from tests.library import table
 from tests.oracle import PRELUDE, check, compiled, difference, observe, plain

@@ -10,7 +10,7 @@ import random
 import pytest
 
 import nbcompiler
-from nbcompiler.ops.interpreter import interpret
+from nbcompiler.interpreter import interpret
 from tests.graphs import dispatcher_of
 from tests.library import table
 from tests.library.harness import row

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nbcompiler.ops.interpreter import interpret
+from nbcompiler.interpreter import interpret
 from nbcompiler.passes.arrays.split_reductions import ELEMENTS_IN_A_CHUNK
 from tests.graphs import machine_code
 from tests.oracle import check

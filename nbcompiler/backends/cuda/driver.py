@@ -9,8 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nbcompiler.abi.calling_convention import SYNCHRONISE
 from nbcompiler.analysis.aliases import base_of
-from nbcompiler.backends.calling_convention import SYNCHRONISE
 from nbcompiler.backends.cpu import RegionProgram, RegionWriter
 from nbcompiler.backends.cuda.kernel import LEADING, Kernel, generate_kernel, team_loops
 from nbcompiler.backends.loops import element_name, scalar_name

@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from nbcompiler.abi.slots import is_native
 from nbcompiler.backends.mlir.linalg import sole_reduction
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Literal, Type, leaves
-from nbcompiler.ops.slots import is_native
-from nbcompiler.ops.typeof import GENERATOR
+from nbcompiler.ops.values.typeof import GENERATOR
 from nbcompiler.passes.types.type_rules import predict, warm_nodes
 
 STRUCTURE = ("prim::Constant", "prim::Uninitialized", "prim::Raise", "prim::If")

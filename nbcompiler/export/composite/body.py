@@ -28,11 +28,11 @@ from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import split_arguments
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.library.tracing.composite import composite_of
+from nbcompiler.library.composite import composite_of
 from nbcompiler.library.tracing.proxies import is_helper
 from nbcompiler.library.tracing.rules import RULES
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
-from nbcompiler.ops.scripted import original
+from nbcompiler.ops.values.scripted import original
 
 
 class Body:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from nbcompiler.abi.deoptimise import is_endless
 from nbcompiler.backends.mlir.syntax import for_opening, parameters, types_of, while_opening
 from nbcompiler.export.composite.emitter import Emitter, Items
 from nbcompiler.export.composite.values import BOOL, INT, Form, Held, Known, Lazy, Ssa, form_of, join
 from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Node, Value
-from nbcompiler.ops.deoptimise import is_endless
 
 WriteBlock = Callable[[Block, Sequence[Held]], list[Held]]
 

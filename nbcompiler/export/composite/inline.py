@@ -9,14 +9,14 @@ from types import FunctionType
 from typing import Any
 
 from nbcompiler.export.composite.desugar import Intrinsic, desugar
-from nbcompiler.frontend.ssa import convert_to_ssa
-from nbcompiler.frontend.tuples import items_of_tuple, lower_tuples
+from nbcompiler.frontend.convert_to_ssa import convert_to_ssa
+from nbcompiler.frontend.lower_tuples import items_of_tuple, lower_tuples
 from nbcompiler.frontend.unit import Uncompilable, Unit, unit_of
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.library.tracing.proxies import is_helper
-from nbcompiler.ops.scripted import original
+from nbcompiler.ops.values.scripted import original
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.calls.inline_calls import Resolver, as_method_call
 from nbcompiler.passes.common.remove_dead_code import remove_dead_code

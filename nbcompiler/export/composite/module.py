@@ -18,7 +18,7 @@ from nbcompiler.export.composite.values import Ssa, is_none
 from nbcompiler.frontend.unit import Uncompilable, Unit, header_of
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.library.tracing.composite import composite_of, parameter_of
+from nbcompiler.library.composite import composite_of, parameter_of
 
 IRDL_FILE = Path(__file__).with_name("nb.irdl.mlir")
 """The dialect's definition, for `mlir-opt --irdl-file`."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from nbcompiler.backends.mlir.syntax import listed, quoted, symbol
 from nbcompiler.export.composite.values import ATTR, BOOL, FLOAT, INT, NUMBERS, TENSOR, TENSORS, attribute
-from nbcompiler.library.tracing.composite import REQUIRED, Parameter
+from nbcompiler.library.composite import REQUIRED, Parameter
 
 TENSOR_NAMES = {
     *("self", "a", "b", "x", "y", "x1", "x2", "m", "v", "A", "arr", "ary", "array", "prototype", "condition"),

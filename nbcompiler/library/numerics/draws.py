@@ -16,7 +16,7 @@ from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.element_math import is_finite
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, class_of, constant, is_array
-from nbcompiler.ops.builder import is_small
+from nbcompiler.ops.build.builder import is_small
 from nbcompiler.ops.draws import EXPONENTIAL, GAUSS, address_for
 
 LARGEST_RATE = 1e18

@@ -14,7 +14,7 @@ from nbcompiler.library.numpy.broadcast import agreed_order, array_argument, con
 from nbcompiler.library.numpy.ufuncs import common_dtype
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type
-from nbcompiler.ops.builder import Indices, is_small
+from nbcompiler.ops.build.builder import Indices, is_small
 
 Label = str | int
 """A letter, or the place of a broadcast axis counted from the end."""

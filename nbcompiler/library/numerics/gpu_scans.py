@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
 from nbcompiler.ops.arrays import array_type, dtype_of, may_regroup
-from nbcompiler.ops.builder import Builder, Indices, fresh_type, replaced
+from nbcompiler.ops.build.builder import Builder, Indices, fresh_type, replaced
 from nbcompiler.ops.devices import ATOMIC
 
 Combine = Callable[[Value, Value], Value]

@@ -13,7 +13,7 @@ from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.broadcast import array_argument, converted, rank, same_size
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.builder import Indices
+from nbcompiler.ops.build.builder import Indices
 
 
 def _order(b: Tracer, matrix: Traced, *others: Value) -> Value:

@@ -31,7 +31,7 @@ from nbcompiler.library.numpy.rearrange import expand_dims, squeeze, transpose
 from nbcompiler.library.numpy.ufuncs import common_dtype, holds_everywhere
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, is_array
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.builder import Indices, is_small
+from nbcompiler.ops.build.builder import Indices, is_small
 
 ROWS_IN_A_BLOCK = 256
 

@@ -15,7 +15,7 @@ from nbcompiler.library.declare import decomposition, library_call
 from nbcompiler.library.numerics.draws import GeneratorDraws, GlobalDraws
 from nbcompiler.library.tracing.tracer import Box, Traced, Tracer
 from nbcompiler.ops.draws import GLOBAL_STREAM
-from nbcompiler.ops.typeof import GENERATOR
+from nbcompiler.ops.values.typeof import GENERATOR
 
 _EXAMPLES = np.random.RandomState(0)
 

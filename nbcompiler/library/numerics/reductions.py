@@ -20,7 +20,7 @@ from nbcompiler.library.numpy.rearrange import ravel, reshape
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, holds_everywhere, mask_argument
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, describe, is_array
 from nbcompiler.ops.arrays import array_type, dtype_of, identity
-from nbcompiler.ops.builder import Indices, is_small, replaced
+from nbcompiler.ops.build.builder import Indices, is_small, replaced
 from nbcompiler.ops.pairs import has_parts
 
 

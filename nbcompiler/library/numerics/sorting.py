@@ -30,7 +30,7 @@ from nbcompiler.library.numpy.element_math import is_nan
 from nbcompiler.library.numpy.ufuncs import holds_everywhere
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, is_array, python_class
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.builder import Indices, replaced
+from nbcompiler.ops.build.builder import Indices, replaced
 
 
 def real_array(b: Tracer, a: Traced) -> Value:

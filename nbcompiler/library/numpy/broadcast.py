@@ -25,7 +25,7 @@ from nbcompiler.library.tracing.tracer import (
     python_class,
 )
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.builder import Indices, extent_of
+from nbcompiler.ops.build.builder import Indices, extent_of
 
 DType = np.dtype[Any]
 

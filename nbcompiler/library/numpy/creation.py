@@ -33,7 +33,7 @@ from nbcompiler.library.tracing.tracer import (
     type_of_traced,
 )
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.builder import Indices, is_small
+from nbcompiler.ops.build.builder import Indices, is_small
 
 MOST_LISTED = 64
 """The most numbers that a list display may hold, for its array to be built natively."""

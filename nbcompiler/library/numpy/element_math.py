@@ -8,7 +8,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.build.builder import Builder
 from nbcompiler.ops.pairs import has_parts
 
 MOST_EUCLID_STEPS = 128

@@ -17,7 +17,7 @@ from nbcompiler.library.numpy.indexing import subscript
 from nbcompiler.library.python.iteration import range_length
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, is_array, python_class
-from nbcompiler.ops.builder import Indices
+from nbcompiler.ops.build.builder import Indices
 
 
 @decomposition(np.arange, example=None)

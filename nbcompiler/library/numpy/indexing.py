@@ -19,7 +19,7 @@ from nbcompiler.library.python.iteration import checked_index, pick, wrapped
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.tracer import Choice, Traced, Tracer, Unsupported, is_array, python_class
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.builder import Indices
+from nbcompiler.ops.build.builder import Indices
 
 
 class Selection(NamedTuple):

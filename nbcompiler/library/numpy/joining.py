@@ -20,7 +20,7 @@ from nbcompiler.library.numpy.ufuncs import common_dtype
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, is_array
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.builder import Indices, replaced
+from nbcompiler.ops.build.builder import Indices, replaced
 
 MOST_PARTS = 32
 

@@ -20,7 +20,7 @@ from nbcompiler.library.numpy.broadcast import Axis, pointwise, rank
 from nbcompiler.library.numpy.element_math import truth
 from nbcompiler.library.tracing.tracer import Tracer
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.builder import Indices, is_pure
+from nbcompiler.ops.build.builder import Indices, is_pure
 
 MOST_SPARE_WORK = 80
 """For each element. Beyond this a sparse mask would be quicker compacted."""

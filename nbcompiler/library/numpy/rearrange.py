@@ -21,7 +21,7 @@ from nbcompiler.library.python.numbers import checked
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.builder import Indices, fresh_type
+from nbcompiler.ops.build.builder import Indices, fresh_type
 
 
 def permuted(b: Tracer, a: Value, axes: Sequence[int | None]) -> Value:

@@ -24,7 +24,7 @@ from nbcompiler.library.numpy.rearrange import permuted
 from nbcompiler.library.numpy.ufuncs import ELEMENTS, apply_ufunc, loop_dtypes
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.builder import Indices
+from nbcompiler.ops.build.builder import Indices
 
 REORDERABLE: dict[np.ufunc, str] = {
     **dict.fromkeys((np.add, np.logical_or), "add"),

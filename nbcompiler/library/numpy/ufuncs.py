@@ -32,7 +32,7 @@ from nbcompiler.library.numpy.element_math import is_float, is_nan, truth
 from nbcompiler.library.python.numbers import TESTS
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, is_array, known, python_class
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.complex_math import whole_power
+from nbcompiler.ops.build.complex_math import whole_power
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.python import COMPARISONS
 from nbcompiler.ops.scalars import C_MATH, VECTOR_MATH

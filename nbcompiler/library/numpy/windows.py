@@ -19,7 +19,7 @@ from nbcompiler.library.python.numbers import checked
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant
 from nbcompiler.ops.arrays import array_type
-from nbcompiler.ops.builder import fresh_type
+from nbcompiler.ops.build.builder import fresh_type
 
 
 @decomposition(np.broadcast_to)

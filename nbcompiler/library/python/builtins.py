@@ -38,7 +38,7 @@ from nbcompiler.library.tracing.tracer import (
     type_of_traced,
 )
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.classes import class_attribute
+from nbcompiler.ops.values.classes import class_attribute
 
 
 def scalar(b: Tracer, x: Traced) -> Value:

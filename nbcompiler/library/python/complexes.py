@@ -25,7 +25,7 @@ from nbcompiler.library.tracing.tracer import (
     machine_value,
     python_class,
 )
-from nbcompiler.ops.complex_math import Parts, is_nonzero, product, scaled_quotient
+from nbcompiler.ops.build.complex_math import Parts, is_nonzero, product, scaled_quotient
 from nbcompiler.ops.pairs import has_parts
 
 WIDE = (bool, int, float, complex, np.int64, np.float64, np.complex128)

@@ -19,7 +19,7 @@ from nbcompiler.library.python.objects import new_block, prepare_write, read_fie
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.heap import CAPACITY, ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words
-from nbcompiler.ops.iteration import DICT_VIEWS
+from nbcompiler.ops.values.iteration import DICT_VIEWS
 
 LEAST_CAPACITY, SURELY_FITS = 4, 2**28
 GOLDEN = np.uint64(0x9E3779B97F4A7C15).astype(np.int64)

@@ -27,7 +27,7 @@ from nbcompiler.library.tracing.tracer import (
     is_array,
     python_class,
 )
-from nbcompiler.ops.typeof import fields_of
+from nbcompiler.ops.values.typeof import fields_of
 
 
 class Items(NamedTuple):

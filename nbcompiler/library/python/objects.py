@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from types import CellType
 
+from nbcompiler.abi.slots import is_native, slot_types
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import ANY, B8, I64, NEVER, Literal, Ref, Type
@@ -25,7 +26,6 @@ from nbcompiler.library.tracing.tracer import (
     type_of_traced,
 )
 from nbcompiler.ops.heap import entry_width, offset_of, words_in
-from nbcompiler.ops.slots import is_native, slot_types
 
 
 def word(b: Tracer, address: Value, offset: Value | int = 0) -> Value:

@@ -36,7 +36,7 @@ from nbcompiler.library.tracing.tracer import (
 )
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
-from nbcompiler.ops.typeof import MOST_FIELDS, is_definition
+from nbcompiler.ops.values.typeof import MOST_FIELDS, is_definition
 
 
 def operate(b: Tracer, name: str, *operands: Traced) -> Traced:

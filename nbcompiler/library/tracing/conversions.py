@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.abi.slots import is_native, slot_types, union_layout
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import (
     I64,
@@ -41,10 +42,9 @@ from nbcompiler.library.tracing.tracer import (
     type_of_traced,
 )
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.build.builder import Builder
 from nbcompiler.ops.pairs import has_parts
-from nbcompiler.ops.slots import is_native, slot_types, union_layout
-from nbcompiler.ops.typeof import fields_of
+from nbcompiler.ops.values.typeof import fields_of
 
 
 def from_slots(b: Builder, type_: Type, slots: Iterator[Value]) -> Traced:

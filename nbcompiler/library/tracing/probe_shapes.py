@@ -39,8 +39,8 @@ from nbcompiler.library.tracing.tracer import (
     python_class,
 )
 from nbcompiler.ops.arrays import allocate, array_type, dtype_of
-from nbcompiler.ops.builder import Indices, fresh_type
-from nbcompiler.ops.typeof import GENERATOR, type_of
+from nbcompiler.ops.build.builder import Indices, fresh_type
+from nbcompiler.ops.values.typeof import GENERATOR, type_of
 
 LARGEST_KEPT = 8
 """A constant up to this stands for itself. A larger one is a variable, so that the stand-ins stay small."""

@@ -36,7 +36,7 @@ from nbcompiler.library.tracing.tracer import (
 )
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
-from nbcompiler.ops.scripted import original
+from nbcompiler.ops.values.scripted import original
 
 LIBRARIES = ("math", "numpy", "scipy")
 """Their attributes, such as `np.pi`, are constants even when they are not functions."""

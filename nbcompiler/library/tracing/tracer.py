@@ -21,6 +21,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.literals import NUMPY_SCALARS
 from nbcompiler.ir.types import (
@@ -39,12 +40,11 @@ from nbcompiler.ir.types import (
     join_all,
     widen,
 )
-from nbcompiler.ops import complex_math
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.builder import Builder, Indices, Operand
+from nbcompiler.ops.build import complex_math
+from nbcompiler.ops.build.builder import Builder, Indices, Operand
 from nbcompiler.ops.pairs import has_parts, part_dtype
-from nbcompiler.ops.slots import is_native
-from nbcompiler.ops.typeof import fields_of
+from nbcompiler.ops.values.typeof import fields_of
 
 Traced = Any
 

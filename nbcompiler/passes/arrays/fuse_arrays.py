@@ -18,7 +18,7 @@ from nbcompiler.analysis.costs import block_cost, has_expensive_op
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ops.builder import Builder, is_small
+from nbcompiler.ops.build.builder import Builder, is_small
 
 CHEAP = 3
 """An element that costs no more than this, as `a[i] * b[i]` does, is recomputed wherever it is wanted."""

@@ -18,7 +18,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
 from nbcompiler.library.numpy.element_math import is_finite, is_nan
 from nbcompiler.ops.arrays import identity
-from nbcompiler.ops.builder import Builder, Indices, is_small
+from nbcompiler.ops.build.builder import Builder, Indices, is_small
 
 BLOCK = 256
 MOST_UNROLLED_NODES = 600

@@ -21,7 +21,7 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ir.schema import Level
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.builder import Builder, Indices, replaced
+from nbcompiler.ops.build.builder import Builder, Indices, replaced
 from nbcompiler.passes.arrays.lower_reductions import accumulate, identity_of, is_unrolled
 
 TILE, LINE = 512, 16

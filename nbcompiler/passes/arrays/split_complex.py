@@ -16,7 +16,7 @@ from functools import partial
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import B8
 from nbcompiler.ops.arrays import ViewParts, array_type
-from nbcompiler.ops.builder import Builder, Indices
+from nbcompiler.ops.build.builder import Builder, Indices
 from nbcompiler.ops.pairs import has_parts, pairs_type
 from nbcompiler.passes.common.fold_constants import fold_constants
 from nbcompiler.passes.common.remove_dead_code import remove_dead_code

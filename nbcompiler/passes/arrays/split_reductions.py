@@ -10,7 +10,7 @@ is the same with any number of threads.
 from nbcompiler.analysis.costs import is_in_hot_loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ops.arrays import dtype_of, may_regroup
-from nbcompiler.ops.builder import Builder, Indices, is_small
+from nbcompiler.ops.build.builder import Builder, Indices, is_small
 
 ELEMENTS_IN_A_CHUNK = 8192
 

@@ -8,9 +8,9 @@ from types import FunctionType
 
 from nbcompiler.frontend.unit import Unit, code_objects
 from nbcompiler.ir.graph import Node
-from nbcompiler.ops.classes import class_attribute
-from nbcompiler.ops.scripted import original
-from nbcompiler.ops.variables import read_cell
+from nbcompiler.ops.values.classes import class_attribute
+from nbcompiler.ops.values.scripted import original
+from nbcompiler.ops.values.variables import read_cell
 
 
 def _callees(caller: FunctionType, names: Iterable[str], cls: type | None = None) -> list[FunctionType]:

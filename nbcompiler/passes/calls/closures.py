@@ -16,8 +16,8 @@ from typing import Any
 from nbcompiler.frontend.unit import Unit, unit_of
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ops.typeof import closure_type, is_definition
-from nbcompiler.ops.variables import read_cell
+from nbcompiler.ops.values.typeof import closure_type, is_definition
+from nbcompiler.ops.values.variables import read_cell
 from nbcompiler.passes.calls.context import Call, example_of
 
 

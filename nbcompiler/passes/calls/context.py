@@ -10,7 +10,7 @@ from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import Type
-from nbcompiler.ops.variables import Variable, read_cell
+from nbcompiler.ops.values.variables import Variable, read_cell
 
 T = TypeVar("T")
 Assumption = tuple[Variable | Callable[[], Any], Any]

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
@@ -24,11 +25,10 @@ from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, alternatives, widen
 from nbcompiler.library.python import prelude
 from nbcompiler.library.tracing.rules import RULES, rule_for
-from nbcompiler.ops.classes import class_attribute, has_room_for, is_named_tuple
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
-from nbcompiler.ops.scripted import original
-from nbcompiler.ops.slots import is_native
-from nbcompiler.ops.variables import ClassVariable
+from nbcompiler.ops.values.classes import class_attribute, has_room_for, is_named_tuple
+from nbcompiler.ops.values.scripted import original
+from nbcompiler.ops.values.variables import ClassVariable
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.calls.inline_calls import KNOWN_METHODS, Resolver, as_method_call
 from nbcompiler.passes.types.futures import has_holder, is_host_list

@@ -38,14 +38,14 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor, inline_call
 from nbcompiler.ir.schema import bind
 from nbcompiler.ir.types import ANY, NEVER, Array, Ref, Scalar, alternatives
-from nbcompiler.library.tracing.composite import composite_of, definitions_read
+from nbcompiler.library.composite import composite_of, definitions_read
 from nbcompiler.library.tracing.proxies import LIBRARIES
 from nbcompiler.library.tracing.rules import KINDS, RULES
 from nbcompiler.ops import markers
-from nbcompiler.ops.classes import INSTALLED, class_attribute, is_named_tuple, is_plain_class
-from nbcompiler.ops.scripted import original, script_of
-from nbcompiler.ops.typeof import Closure, is_definition, type_of
-from nbcompiler.ops.variables import CellVariable, ClassVariable, Variable
+from nbcompiler.ops.values.classes import INSTALLED, class_attribute, is_named_tuple, is_plain_class
+from nbcompiler.ops.values.scripted import original, script_of
+from nbcompiler.ops.values.typeof import Closure, is_definition, type_of
+from nbcompiler.ops.values.variables import CellVariable, ClassVariable, Variable
 from nbcompiler.passes.calls.call_graph import inlined_size, is_recursive, times_running
 from nbcompiler.passes.calls.closures import Lifted, captures_of, closure_called_by
 from nbcompiler.passes.calls.context import Call

@@ -16,15 +16,15 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from nbcompiler.abi.deoptimise import counted_loops, write_rest
 from nbcompiler.analysis.liveness import Lifetimes
-from nbcompiler.frontend.exits import remove_exits
+from nbcompiler.frontend.remove_exits import remove_exits
 from nbcompiler.frontend.unit import Uncompilable
 from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY
-from nbcompiler.ops.deoptimise import counted_loops, write_rest
-from nbcompiler.ops.variables import Variable
+from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.types.type_rules import ITERATORS
 
 MOST_CALLS = 12

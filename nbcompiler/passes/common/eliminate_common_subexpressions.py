@@ -18,7 +18,7 @@ from nbcompiler.analysis.aliases import VIEWS, Aliases, is_only_read, read_array
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import Array
-from nbcompiler.ops.builder import is_pure
+from nbcompiler.ops.build.builder import is_pure
 
 
 def eliminate_common_subexpressions(graph: Graph) -> None:

@@ -19,10 +19,10 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import splice
 from nbcompiler.ir.schema import Level
 from nbcompiler.ir.types import ANY, Array, Literal, Scalar
-from nbcompiler.ops.builder import Builder, is_pure
+from nbcompiler.ops.build.builder import Builder, is_pure
+from nbcompiler.ops.build.simplify import fold
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
-from nbcompiler.ops.simplify import fold
-from nbcompiler.ops.typeof import is_definition
+from nbcompiler.ops.values.typeof import is_definition
 
 FOLDED = {*OPERATORS, *IN_PLACE, "py::truth", "py::not"}
 GIVE_BOOLS = ("py::truth", "py::not", "py::is", "py::contains", "builtins::isinstance")

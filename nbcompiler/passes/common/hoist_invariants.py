@@ -15,7 +15,7 @@ from nbcompiler.analysis.aliases import Aliases, is_only_read, read_arrays, writ
 from nbcompiler.analysis.costs import may_speculate
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ops.builder import Builder, is_pure
+from nbcompiler.ops.build.builder import Builder, is_pure
 
 
 def hoist_invariants(graph: Graph) -> None:

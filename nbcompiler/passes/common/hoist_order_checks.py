@@ -11,7 +11,7 @@ otherwise be most of the work. It needs no guard to have held, and so may leave 
 from nbcompiler.analysis.aliases import Aliases, written_arrays
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
-from nbcompiler.ops.builder import Builder, Indices
+from nbcompiler.ops.build.builder import Builder, Indices
 
 
 def hoist_order_checks(graph: Graph) -> None:

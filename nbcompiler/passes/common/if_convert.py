@@ -11,7 +11,7 @@ from nbcompiler.analysis.costs import may_speculate, own_cost
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.rewrite import splice
-from nbcompiler.ops.builder import Builder, is_pure
+from nbcompiler.ops.build.builder import Builder, is_pure
 from nbcompiler.ops.scalars import is_machine_scalar
 
 MOST_SPARE_WORK = 8

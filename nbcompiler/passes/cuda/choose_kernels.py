@@ -12,7 +12,7 @@ from __future__ import annotations
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node
-from nbcompiler.ops.builder import is_small
+from nbcompiler.ops.build.builder import is_small
 from nbcompiler.passes.cuda.nests import TEAMS, obstacle, perfect_nest
 
 

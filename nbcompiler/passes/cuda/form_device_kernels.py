@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
-from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.build.builder import Builder
 from nbcompiler.passes.cuda.nests import TEAMS, driver_nodes, is_kernel
 from nbcompiler.passes.loops.form_kernels import make_kernel, seal_spans
 

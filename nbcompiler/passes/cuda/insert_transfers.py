@@ -12,13 +12,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from nbcompiler.abi.slots import slot_types
 from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import Array, Literal, Record, Scalar, Type, alternatives
 from nbcompiler.ops.devices import is_inert
-from nbcompiler.ops.slots import slot_types
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.types.type_rules import GLUE, type_at_use
 

@@ -16,7 +16,7 @@ from nbcompiler.ir.control import Loop, enclosing_loops, flows_into
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import Scalar
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.builder import Builder, fresh_type, is_pure
+from nbcompiler.ops.build.builder import Builder, fresh_type, is_pure
 from nbcompiler.passes.cuda.nests import TEAMS, driver_nodes, is_kernel
 
 TAKE_CELLS = ("prim::Checkpoint", "prim::Publish")

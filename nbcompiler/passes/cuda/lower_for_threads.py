@@ -12,7 +12,7 @@ from __future__ import annotations
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ops.arrays import dtype_of, may_regroup
-from nbcompiler.ops.builder import Indices
+from nbcompiler.ops.build.builder import Indices
 from nbcompiler.passes.arrays.lower_reductions import accumulate, is_unrolled
 from nbcompiler.passes.arrays.lower_to_loops import Lowerer, weight_of
 

@@ -8,7 +8,7 @@ from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.analysis.dependence import obstacle_to_threads
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Node
-from nbcompiler.ops.builder import is_pure
+from nbcompiler.ops.build.builder import is_pure
 
 TEAMS, TILES, LANES, COLUMNS = "teams", "tiles", "lanes", "columns"
 """The values of `across`. `schedule_threads.py` says what they mean."""

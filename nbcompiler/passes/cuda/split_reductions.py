@@ -14,7 +14,7 @@ from collections.abc import Callable
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Scalar
 from nbcompiler.ops.arrays import array_type, dtype_of, may_regroup
-from nbcompiler.ops.builder import Builder, Indices, fresh_type, is_small, replaced
+from nbcompiler.ops.build.builder import Builder, Indices, fresh_type, is_small, replaced
 from nbcompiler.passes.cuda.nests import TEAMS, driver_nodes
 
 CHUNK, MOST_CHUNKS = 4096, 2048

@@ -15,7 +15,7 @@ from nbcompiler.analysis.magnitudes import Magnitudes, Unbounded
 from nbcompiler.ir.control import Loop, has_loop
 from nbcompiler.ir.graph import Graph, Value
 from nbcompiler.ir.types import I64
-from nbcompiler.ops.builder import Builder, is_short
+from nbcompiler.ops.build.builder import Builder, is_short
 from nbcompiler.passes.guards.version_loops import LARGEST_TWIN, add_twin
 
 SAFE = 2.0**62

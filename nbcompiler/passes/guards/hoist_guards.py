@@ -15,7 +15,7 @@ from functools import cache
 from nbcompiler.analysis.affine import EXACT, WRAPPING, before_wrapping, is_affine, steps_of
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
-from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.build.builder import Builder
 from nbcompiler.passes.common.hoist_invariants import hoist_scalars
 
 LINEAR_TESTS = ("index::within", "scalar::lt", "scalar::le")

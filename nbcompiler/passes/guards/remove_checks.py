@@ -20,7 +20,7 @@ from nbcompiler.analysis.ranges import LEAST, MOST, Ranges
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import B8, I64
-from nbcompiler.ops.builder import Builder, is_pure
+from nbcompiler.ops.build.builder import Builder, is_pure
 from nbcompiler.passes.common.fold_constants import fold_node
 
 FEW_GUARDS = 8

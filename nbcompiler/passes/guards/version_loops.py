@@ -14,7 +14,7 @@ from __future__ import annotations
 from nbcompiler.analysis.affine import before_wrapping, is_affine
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
-from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.build.builder import Builder
 from nbcompiler.passes.guards.hoist_guards import holds_at_both_ends
 
 LARGEST_TWIN = 200

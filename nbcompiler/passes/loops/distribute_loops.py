@@ -20,7 +20,7 @@ from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import SPAN, Scalar
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.builder import Builder, is_short
+from nbcompiler.ops.build.builder import Builder, is_short
 
 BATCH = 1 << 14
 

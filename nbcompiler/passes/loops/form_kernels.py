@@ -18,7 +18,7 @@ from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import outline
 from nbcompiler.ir.types import B8, I64, SPAN
-from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.build.builder import Builder
 
 SHORT_LOOP, LONG_LOOP = 8, 256
 """The guess at a length that is not known outside the kernel, and the most for a loop that may end early."""

@@ -19,7 +19,7 @@ from nbcompiler.analysis.dependence import ACCESSES
 from nbcompiler.ir.control import Loop, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
-from nbcompiler.ops.builder import Builder, is_pure
+from nbcompiler.ops.build.builder import Builder, is_pure
 
 ROWS_IN_A_GROUP, FEWEST_ROWS = 4, 32
 """With fewer rows than that, groups would leave threads idle, so each row is taken by itself."""

@@ -14,7 +14,7 @@ from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import splice
 from nbcompiler.ops.arrays import array_type
-from nbcompiler.ops.builder import is_pure
+from nbcompiler.ops.build.builder import is_pure
 from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_common_subexpressions
 from nbcompiler.passes.common.remove_dead_code import remove_dead_code
 

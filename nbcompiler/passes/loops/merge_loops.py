@@ -17,7 +17,7 @@ from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import Loop, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import splice
-from nbcompiler.ops.builder import is_pure
+from nbcompiler.ops.build.builder import is_pure
 
 MOST_ACCESSES = 64
 """A loop that streams through more arrays than this gains nothing from one more."""

@@ -10,7 +10,7 @@ independent, so both edges can share one loop.
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import Loop, has_loop
 from nbcompiler.ir.graph import Graph, Node, Value
-from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.build.builder import Builder
 
 
 def peel_edges(graph: Graph) -> None:

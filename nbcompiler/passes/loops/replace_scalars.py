@@ -15,7 +15,7 @@ from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.schema import Effect
-from nbcompiler.ops.builder import Builder
+from nbcompiler.ops.build.builder import Builder
 from nbcompiler.passes.guards.hoist_guards import at_iteration
 
 

@@ -15,15 +15,15 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
+from nbcompiler.abi.deoptimise import is_endless
+from nbcompiler.abi.marshal import Layouts
 from nbcompiler.ir.control import Loop, flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import ANY, Array, Literal, Record, Ref, Scalar, Type, alternatives, leaves, widen
-from nbcompiler.ops.deoptimise import is_endless
-from nbcompiler.ops.marshal import Layouts
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_MATH
-from nbcompiler.ops.typeof import GENERATOR
-from nbcompiler.ops.variables import Holder, Variable
+from nbcompiler.ops.values.typeof import GENERATOR
+from nbcompiler.ops.values.variables import Holder, Variable
 from nbcompiler.passes.types.type_rules import GLUE, ITERATORS, predict, type_at_use, warm_blocks, warm_nodes
 
 # What Python spends, and native code does not.

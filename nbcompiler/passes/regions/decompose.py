@@ -16,6 +16,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from nbcompiler.abi.deoptimise import is_endless
+from nbcompiler.abi.slots import slot_types
 from nbcompiler.analysis.aliases import ALLOCATIONS, VIEWS, Aliases, base_of, written_arrays
 from nbcompiler.analysis.liveness import Lifetimes
 from nbcompiler.ir.control import BRANCHES, FOREVER, Loop, enclosing_loops, has_loop
@@ -27,9 +29,7 @@ from nbcompiler.library.python.iteration import items_of, range_fields
 from nbcompiler.library.tracing.apply import narrow, trace
 from nbcompiler.library.tracing.conversions import from_slots, to_slots
 from nbcompiler.library.tracing.tracer import UNDEFINED, Number, Traced, Tracer, Unsupported, is_array, machine_value
-from nbcompiler.ops.deoptimise import is_endless
 from nbcompiler.ops.python import IN_PLACE
-from nbcompiler.ops.slots import slot_types
 from nbcompiler.passes.types.type_rules import warm_blocks, warm_nodes
 
 

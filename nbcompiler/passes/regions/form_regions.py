@@ -19,14 +19,14 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Block, Graph, Node, Value, free_values
 from nbcompiler.ir.rewrite import Cursor, outline
 from nbcompiler.ir.types import ANY, Array, Literal, Object, Record, Ref, Type, leaves
 from nbcompiler.library.declare import NUMPY_RECEIVERS
 from nbcompiler.library.tracing.rules import may_be_native, rule_for
 from nbcompiler.ops import markers
-from nbcompiler.ops.slots import is_native
-from nbcompiler.ops.typeof import APPENDED, GENERATOR, NUMPY_OBJECTS
+from nbcompiler.ops.values.typeof import APPENDED, GENERATOR, NUMPY_OBJECTS
 from nbcompiler.passes.regions.cost_model import ITERATING, Estimate, cost_of_crossing, is_eager
 from nbcompiler.passes.types.futures import is_upkeep, loops_in_task
 from nbcompiler.passes.types.type_rules import (

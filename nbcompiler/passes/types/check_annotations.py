@@ -22,7 +22,7 @@ from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.types import Array, Holder, Object, Record, Ref, Type, alternatives, class_in, widen
 from nbcompiler.ops import markers
-from nbcompiler.ops.typeof import type_of
+from nbcompiler.ops.values.typeof import type_of
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.types.type_rules import live_nodes, type_at_use
 from nbcompiler.tasks import Future

@@ -15,14 +15,14 @@ from __future__ import annotations
 from nbcompiler.ir.control import BRANCHES, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type, as_shared, join, join_all
-from nbcompiler.ops.typeof import ANYTHING_ELSE, APPENDED, closure_type, type_of
+from nbcompiler.ops.values.typeof import ANYTHING_ELSE, APPENDED, closure_type, type_of
 from nbcompiler.passes.calls.context import Call, example_of
 from nbcompiler.passes.calls.devirtualise import classes_of, is_array_or_number
-from nbcompiler.passes.regions.cold_arms import forget_cold_arm
 from nbcompiler.passes.regions.form_regions import hosted_sites
-from nbcompiler.passes.types.constant_subscripts import type_of_entry
+from nbcompiler.passes.regions.mark_cold_arms import forget_cold_arm
 from nbcompiler.passes.types.futures import future_of, gathered_by, has_holder, item_of, taken_from_holders
 from nbcompiler.passes.types.heap_types import EMPTY, Sites
+from nbcompiler.passes.types.read_entries_ahead import type_of_entry
 from nbcompiler.passes.types.rpc import result_of_remote_call
 from nbcompiler.passes.types.type_rules import READ_AHEAD, is_only_read, live_arms, predict, type_at_use
 

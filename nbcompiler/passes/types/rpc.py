@@ -28,8 +28,8 @@ from nbcompiler.ir.types import (
     widen,
     without_symbols,
 )
-from nbcompiler.ops.scripted import original, script_of
-from nbcompiler.ops.typeof import type_of
+from nbcompiler.ops.values.scripted import original, script_of
+from nbcompiler.ops.values.typeof import type_of
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.types.check_annotations import check_annotations
 from nbcompiler.passes.types.type_rules import type_at_use

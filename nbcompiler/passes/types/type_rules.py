@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbcompiler.abi.deoptimise import is_endless
+from nbcompiler.abi.slots import is_native, slot_types
 from nbcompiler.ir.control import BRANCHES, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import identity
@@ -29,9 +31,7 @@ from nbcompiler.library.tracing.tracer import (
     is_array,
     type_of_traced,
 )
-from nbcompiler.ops.deoptimise import is_endless
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
-from nbcompiler.ops.slots import is_native, slot_types
 
 MOST_REMEMBERED = 4096
 UNKNOWN_OPERAND = "the type of an operand is known only at run time"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from nbcompiler.abi.slots import flatten, placeholder, rebuild, slot_types, union_layout
 from nbcompiler.backends.text import as_tuple
 from nbcompiler.ir.types import COMPLEX, Array, Literal, Record, Scalar, Type, Union
-from nbcompiler.ops.slots import flatten, placeholder, rebuild, slot_types, union_layout
 from nbcompiler.runtime.calling.generated import Code
 from nbcompiler.runtime.calling.type_tests import fit_test
 

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.core.types import int64
 
-from nbcompiler.backends.calling_convention import (
+from nbcompiler.abi.calling_convention import (
     ALL_FLAGS,
     ARRAY,
     CAPACITY,
@@ -27,7 +27,7 @@ from nbcompiler.backends.calling_convention import (
     STATUS,
     WORK,
 )
-from nbcompiler.ops.typeof import WRITEABLE
+from nbcompiler.ops.values.typeof import WRITEABLE
 from nbcompiler.runtime.calling import plan as plans
 from nbcompiler.runtime.calling.numpy_api import (
     ARRAY_DATA,

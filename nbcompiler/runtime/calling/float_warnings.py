@@ -29,9 +29,9 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Array
-from nbcompiler.ops.classes import set_own_attribute
 from nbcompiler.ops.devices import is_on_gpu
-from nbcompiler.ops.variables import Variable, write_cell
+from nbcompiler.ops.values.classes import set_own_attribute
+from nbcompiler.ops.values.variables import Variable, write_cell
 from nbcompiler.passes.regions.float_errors import DIVIDE, INVALID, OVERFLOW, SETTINGS, WORDS, Risk, risks_in
 from nbcompiler.passes.types.type_rules import warm_blocks
 from nbcompiler.runtime.calling import plan

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.backends.calling_convention import ARRAY, CAPACITY, DATA, FREE_END, NEXT_FREE, WANTS_COLLECTING
+from nbcompiler.abi.calling_convention import ARRAY, CAPACITY, DATA, FREE_END, NEXT_FREE, WANTS_COLLECTING
 from nbcompiler.backends.cpu import RegionProgram
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar, Type

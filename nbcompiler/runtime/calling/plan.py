@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.backends.calling_convention import ALLOCATOR, FLAG_READER, PLAN
+from nbcompiler.abi.calling_convention import ALLOCATOR, FLAG_READER, PLAN
+from nbcompiler.abi.deoptimise import pairs_kept_apart
+from nbcompiler.abi.slots import crossing_slots
 from nbcompiler.backends.cpu import RegionProgram
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.deoptimise import pairs_kept_apart
 from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.pairs import has_parts, pairs_type
-from nbcompiler.ops.slots import crossing_slots
 from nbcompiler.runtime.calling.numpy_api import array_functions, float_flags_function
 from nbcompiler.runtime.jit.loader import machine_code
 

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.abi.marshal import Marshal
 from nbcompiler.ops.draws import bit_generator_of, bitgen_address
-from nbcompiler.ops.marshal import Marshal
-from nbcompiler.ops.typeof import GLOBAL_STATE
+from nbcompiler.ops.values.typeof import GLOBAL_STATE
 
 SECONDS_FOR_OTHERS = 1e-4
 """Python's locks are not fair. This is long enough for a thread that waits for one to wake up."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import ANY, COMPLEX, Array, Literal, Object, Record, Ref, Scalar, Type, Union, without_symbols
-from nbcompiler.ops.scripted import original, script_of
-from nbcompiler.ops.typeof import ANYTHING_ELSE, MANY_ELEMENTS, SHORT_AXIS, Closure, attributes_of, fits, type_of
-from nbcompiler.ops.variables import Variable
+from nbcompiler.ops.values.scripted import original, script_of
+from nbcompiler.ops.values.typeof import ANYTHING_ELSE, MANY_ELEMENTS, SHORT_AXIS, Closure, attributes_of, fits, type_of
+from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.context import Assumption
 from nbcompiler.runtime.calling.generated import Code
 from nbcompiler.runtime.calling.region import has_objects

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.ops.classes import is_named_tuple
+from nbcompiler.ops.values.classes import is_named_tuple
 from nbcompiler.runtime.cuda.device import Layout
 from nbcompiler.runtime.cuda.mirrors import Mirror, Mirrors, NDArray, layout_of
 

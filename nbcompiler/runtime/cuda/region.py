@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.backends.calling_convention import DATA
+from nbcompiler.abi.calling_convention import DATA
 from nbcompiler.backends.cuda.driver import FIRST_REQUEST, DeviceProgram, Request, generate_driver
 from nbcompiler.backends.cuda.geometry import geometry
 from nbcompiler.backends.cuda.kernel import FAILED, LEADING

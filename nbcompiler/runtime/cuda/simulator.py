@@ -18,7 +18,7 @@ import numpy as np
 
 from nbcompiler.backends.cuda.geometry import constants
 from nbcompiler.ir.literals import DTYPES
-from nbcompiler.ops.builder import SMALL
+from nbcompiler.ops.build.builder import SMALL
 from nbcompiler.ops.devices import ATOMIC
 from nbcompiler.ops.scalars import SCALAR_OPS
 from nbcompiler.runtime.cuda.device import Layout, Memory

@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from nbcompiler.backends.calling_convention import (
+from nbcompiler.abi.calling_convention import (
     ALL_FLAGS,
     ALLOCATOR,
     BUFFER_WORDS,
@@ -30,7 +30,7 @@ from nbcompiler.backends.calling_convention import (
     WANTS_COLLECTING,
     WORK,
 )
-from nbcompiler.ops.builder import SMALL
+from nbcompiler.ops.build.builder import SMALL
 from nbcompiler.passes.regions.float_errors import OVERFLOW
 from nbcompiler.runtime.calling.numpy_api import ARRAY_DATA, ARRAY_SIZES, ARRAY_STRIDES
 from nbcompiler.runtime.intrinsics.kit import BYTES, DOUBLE, I32, I64, LLVM, VOID, Site, defines, first

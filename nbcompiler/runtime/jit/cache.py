@@ -19,7 +19,7 @@ from pathlib import Path
 
 from llvmlite import binding
 
-from nbcompiler.ops.classes import PACKAGE
+from nbcompiler.ops.values.classes import PACKAGE
 
 MOST_BYTES = 256 * 2**20
 SUFFIX = ".code"

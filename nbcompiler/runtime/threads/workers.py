@@ -16,7 +16,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 
-from nbcompiler.backends.calling_convention import CHECK_FAILED, LAUNCHER, POOL, STOPPED
+from nbcompiler.abi.calling_convention import CHECK_FAILED, LAUNCHER, POOL, STOPPED
 from nbcompiler.runtime.intrinsics.frame import (
     address,
     advance,

@@ -8,7 +8,7 @@ from types import CellType
 from typing import Any
 
 from nbcompiler.ir.literals import UNBOUND, Labelled
-from nbcompiler.ops.classes import class_attribute
+from nbcompiler.ops.values.classes import class_attribute
 
 
 class Variable(Labelled):

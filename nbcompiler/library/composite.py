@@ -29,8 +29,8 @@ from nbcompiler.library.tracing.tracer import (
     known,
     python_class,
 )
-from nbcompiler.ops.scripted import original
-from nbcompiler.ops.variables import read_cell
+from nbcompiler.ops.values.scripted import original
+from nbcompiler.ops.values.variables import read_cell
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -18,7 +18,7 @@ from nbcompiler.ops.arrays import array_type, declared_sizes, dtype_of
 from nbcompiler.ops.pairs import PARTS
 
 if TYPE_CHECKING:
-    from nbcompiler.ops.builder import Builder
+    from nbcompiler.ops.build.builder import Builder
 
 CHECKED: dict[str, Callable[..., Any]] = {
     f"scalar::{name}": getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")

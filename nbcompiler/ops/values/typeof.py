@@ -26,10 +26,10 @@ from nbcompiler.ir.types import (
     Union,
     as_member,
 )
-from nbcompiler.ops.classes import INSTALLED, is_named_tuple, is_plain_class, own_attributes
-from nbcompiler.ops.iteration import Walk
 from nbcompiler.ops.markers import IGNORED
-from nbcompiler.ops.variables import Variable, read_cell
+from nbcompiler.ops.values.classes import INSTALLED, is_named_tuple, is_plain_class, own_attributes
+from nbcompiler.ops.values.iteration import Walk
+from nbcompiler.ops.values.variables import Variable, read_cell
 
 MOST_FIELDS, DEEPEST = 32, 4
 SHORT_AXIS, MANY_ELEMENTS = 16, 1024

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.abi.deoptimise import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
+from nbcompiler.abi.marshal import ListMemory, Marshal
+from nbcompiler.abi.slots import flatten_all, placeholder, rebuild
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import SCHEMAS
 from nbcompiler.ir.types import SPAN
 from nbcompiler.ops.arrays import allocate, array_type, dtype_of
-from nbcompiler.ops.deoptimise import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
 from nbcompiler.ops.draws import draw
-from nbcompiler.ops.marshal import ListMemory, Marshal
-from nbcompiler.ops.slots import flatten_all, placeholder, rebuild
-from nbcompiler.ops.typeof import fits
+from nbcompiler.ops.values.typeof import fits
 
 
 def interpret(graph: Graph, arguments: Sequence[Any]) -> list[Any]:

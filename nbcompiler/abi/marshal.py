@@ -14,15 +14,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from nbcompiler.abi.slots import crossing_slots, flatten, rebuild, slot_types, union_layout
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.literals import UNBOUND, identity
 from nbcompiler.ir.types import ANY, I64, Array, Literal, Record, Ref, Scalar, Type, Union, leaves, map_leaves
-from nbcompiler.ops.classes import set_own_attribute
 from nbcompiler.ops.heap import ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words, words_in
 from nbcompiler.ops.pairs import as_complex, as_pairs
-from nbcompiler.ops.slots import crossing_slots, flatten, rebuild, slot_types, union_layout
-from nbcompiler.ops.typeof import attributes_of, fits
-from nbcompiler.ops.variables import Variable, write_cell
+from nbcompiler.ops.values.classes import set_own_attribute
+from nbcompiler.ops.values.typeof import attributes_of, fits
+from nbcompiler.ops.values.variables import Variable, write_cell
 
 _counting = threading.RLock()
 """Makes adding to a counter as indivisible as CPython's `+=` on an attribute is in practice."""

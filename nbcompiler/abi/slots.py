@@ -30,12 +30,12 @@ from nbcompiler.ir.types import (
     leaves,
     widen,
 )
-from nbcompiler.ops.iteration import DICT_VIEWS, Walk
 from nbcompiler.ops.pairs import has_parts, pairs_type
-from nbcompiler.ops.typeof import fields_of, fits
+from nbcompiler.ops.values.iteration import DICT_VIEWS, Walk
+from nbcompiler.ops.values.typeof import fields_of, fits
 
 if TYPE_CHECKING:
-    from nbcompiler.ops.marshal import Marshal
+    from nbcompiler.abi.marshal import Marshal
 
 
 def is_native(type_: Type) -> bool:

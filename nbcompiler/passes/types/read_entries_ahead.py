@@ -12,18 +12,18 @@ holds in native code alone.
 
 from __future__ import annotations
 
+from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY, Literal, Object, Ref, Type, leaves
 from nbcompiler.ops.python import entry_of
-from nbcompiler.ops.slots import is_native
-from nbcompiler.ops.typeof import is_definition, type_of
-from nbcompiler.ops.variables import Holder
+from nbcompiler.ops.values.typeof import is_definition, type_of
+from nbcompiler.ops.values.variables import Holder
 from nbcompiler.passes.calls.context import Call, example_of
 from nbcompiler.passes.types.futures import has_tasks
-from nbcompiler.passes.types.globals_to_cells import is_in_handler
+from nbcompiler.passes.types.share_variables import is_in_handler
 from nbcompiler.passes.types.type_rules import live_nodes, type_at_use, warm_nodes
 from nbcompiler.passes.types.unroll_tuples import as_usual_case
 

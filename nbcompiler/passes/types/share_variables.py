@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ops.variables import Holder
+from nbcompiler.ops.values.variables import Holder
 
 
 def share_variables(graph: Graph) -> bool:

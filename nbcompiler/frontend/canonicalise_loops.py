@@ -8,10 +8,10 @@ prim::Loop(None, True, %x)                    prim::Loop(None, test(%x), %x)
     -> (%again, %x.3)
 """
 
+from nbcompiler.abi.deoptimise import is_endless
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor, splice
-from nbcompiler.ops.deoptimise import is_endless
 
 
 def canonicalise_loops(graph: Graph) -> None:

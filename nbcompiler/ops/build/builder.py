@@ -15,9 +15,9 @@ from nbcompiler.ir.rewrite import Cursor, Renaming
 from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import B8, I64, SPAN, Array, Scalar, Type
 from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
+from nbcompiler.ops.build.simplify import fold
 from nbcompiler.ops.pairs import PARTS, complex_dtype, has_parts, pairs_type, part_dtype
 from nbcompiler.ops.scalars import SCALAR_OPS
-from nbcompiler.ops.simplify import fold
 
 Operand = Value | int | float | np.generic
 """A plain number stands for a constant of the other operand's type."""

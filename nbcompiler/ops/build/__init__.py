@@ -1,0 +1,1 @@
+"""Writing native IR, which is simplified as it is written."""

@@ -1,0 +1,1 @@
+"""Python's values, variables and classes, as the compiler sees them."""
