@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.abi.deoptimise import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
-from nbcompiler.abi.marshal import ListMemory, Marshal
-from nbcompiler.abi.slots import flatten_all, placeholder, rebuild
+from nbcompiler.abi.marshal import ListMemory, Marshal, flatten_all, rebuild
+from nbcompiler.abi.slots import placeholder
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import SCHEMAS

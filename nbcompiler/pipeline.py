@@ -66,11 +66,12 @@ from nbcompiler.passes.regions.decompose import decompose
 from nbcompiler.passes.regions.form_regions import form_regions
 from nbcompiler.passes.regions.mark_cold_arms import mark_cold_arms, unmark_cold_arms
 from nbcompiler.passes.types.broadcasts import fold_broadcasts, make_broadcasts_explicit
+from nbcompiler.passes.types.buffer_appends import buffer_appends
 from nbcompiler.passes.types.check_annotations import check_annotations
 from nbcompiler.passes.types.check_shapes import check_shapes, declared_types
 from nbcompiler.passes.types.infer_types import give_up_on_methods, host_containers, infer_types, pin_arguments
 from nbcompiler.passes.types.name_sizes import erase_shapes, name_sizes
-from nbcompiler.passes.types.read_entries_ahead import buffer_appends, read_entries_ahead
+from nbcompiler.passes.types.read_entries_ahead import read_entries_ahead
 from nbcompiler.passes.types.rename_reshaped import rename_reshaped
 from nbcompiler.passes.types.share_variables import share_variables
 

@@ -1,4 +1,4 @@
-"""Marshalling: the way of objects into the native heap and out of it.
+"""Marshalling: the way of values into slots, and of objects into the native heap, and back.
 
 The fields that a region uses are copied in before it runs, and those that it has changed are copied back, also now and
 then while it runs. The work is linear in those fields, whatever else the objects hold.
@@ -14,14 +14,30 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from nbcompiler.abi.slots import crossing_slots, flatten, rebuild, slot_types, union_layout
+from nbcompiler.abi.heap_layout import ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words, words_in
+from nbcompiler.abi.slots import crossing_slots, placeholder, slot_types, union_layout
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.literals import UNBOUND, identity
-from nbcompiler.ir.types import ANY, I64, Array, Literal, Record, Ref, Scalar, Type, Union, leaves, map_leaves
-from nbcompiler.ops.heap import ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words, words_in
-from nbcompiler.ops.pairs import as_complex, as_pairs
+from nbcompiler.ir.types import (
+    ANY,
+    COMPLEX,
+    I64,
+    ITERATOR_CLASSES,
+    NEVER,
+    Array,
+    Literal,
+    Record,
+    Ref,
+    Scalar,
+    Type,
+    Union,
+    leaves,
+    map_leaves,
+)
+from nbcompiler.ops.pairs import as_complex, as_pairs, has_parts
 from nbcompiler.ops.values.classes import set_own_attribute
-from nbcompiler.ops.values.typeof import attributes_of, fits
+from nbcompiler.ops.values.iteration import DICT_VIEWS, Walk
+from nbcompiler.ops.values.typeof import attributes_of, fields_of, fits
 from nbcompiler.ops.values.variables import Variable, write_cell
 
 _counting = threading.RLock()
@@ -298,3 +314,61 @@ def _set_attribute(target: Any, name: str, value: Any) -> None:
         write_cell(target, value)
     elif value is not UNBOUND:
         set_own_attribute(target, name, value)
+
+
+def flatten(type_: Type, value: Any, heap: Marshal) -> list[Any]:
+    """The slots of a value that fits `type_`."""
+    match type_:
+        case Scalar():
+            return [type_.dtype.type(value)]
+        case Array():
+            return [heap.memory.to_slot(value) if has_parts(type_) else value]
+        case Ref():
+            return [np.int64(heap.address_of(type_, value))]
+        case Record(fields=fields):
+            return flatten_all(fields, fields_of(value), heap)
+        case Union(members=members):
+            tag = next(tag for tag, member in enumerate(members) if fits(value, member, is_joined=True))
+            layout = union_layout(type_)
+            slots = [np.int64(tag), *map(placeholder, layout.slots[1:])]
+            for place, slot in zip(layout.places[tag], flatten(members[tag], value, heap)):
+                slots[place] = slot
+            return slots
+    return []
+
+
+def flatten_all(types: Sequence[Type], values: Sequence[Any], heap: Marshal) -> list[Any]:
+    return [slot for type_, value in zip(types, values) for slot in flatten(type_, value, heap)]
+
+
+def _record(cls: type, parts: list[Any]) -> Any:
+    if cls in (tuple, list):
+        return cls(parts)
+    if cls in COMPLEX:
+        return cls(complex(*parts))
+    if cls in DICT_VIEWS:
+        return None if parts[0] is None else getattr(parts[0], DICT_VIEWS[cls])()
+    return Walk(cls, tuple(parts)) if cls in ITERATOR_CLASSES else cls(*parts)
+
+
+def rebuild(type_: Type, slots: Iterator[Any], heap: Marshal) -> Any:
+    """The value whose slots come next."""
+    match type_:
+        case Literal(value=value):
+            return value
+        case Scalar(cls=cls):
+            return cls(next(slots))
+        case Array():
+            return heap.memory.from_slot(next(slots)) if has_parts(type_) else next(slots)
+        case Ref():
+            return heap.object_at(type_, int(next(slots)))
+        case Record(cls=cls, fields=fields):
+            parts = [rebuild(field, slots, heap) for field in fields]
+            if cls is range and parts[2] == 0:
+                return None  # only placeholders make such a range
+            return _record(cls, parts)
+        case Union(members=members):
+            layout = union_layout(type_)
+            own = list(islice(slots, len(layout.slots)))
+            return rebuild(members[own[0]], (own[place] for place in layout.places[own[0]]), heap)
+    return None if type_ == NEVER else UNBOUND  # a field for Python's objects, which native code never sets

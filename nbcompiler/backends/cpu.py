@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from nbcompiler.abi.calling_convention import ARRAY, BUFFER_WORDS, FIRST_INPUT, IS_STALE
 from nbcompiler.abi.deoptimise import resume_points
+from nbcompiler.abi.heap_layout import words_in
 from nbcompiler.abi.slots import crossing_slots
 from nbcompiler.analysis.affine import EXACT, WRAPPING
 from nbcompiler.analysis.aliases import Aliases, written_arrays
@@ -19,7 +20,6 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.draws import OWN_ROUTINES
-from nbcompiler.ops.heap import words_in
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.passes.regions.float_errors import risks_in
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from nbcompiler.abi.deoptimise import Continuation
-from nbcompiler.abi.marshal import Layouts
-from nbcompiler.abi.slots import flatten_all, slot_types
+from nbcompiler.abi.marshal import Layouts, flatten_all
+from nbcompiler.abi.slots import slot_types
 from nbcompiler.backends.text import as_tuple
 from nbcompiler.compiling import compiling
 from nbcompiler.dispatch.backoff import Backoff
@@ -20,7 +20,7 @@ from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ops.devices import RUNNING, download_all, is_on_gpu
 from nbcompiler.ops.python import entry_of
 from nbcompiler.passes.regions import cost_model
-from nbcompiler.runtime.calling import plan
+from nbcompiler.runtime.calling import plan_words
 from nbcompiler.runtime.calling.crossing import slots_of, value_of
 from nbcompiler.runtime.calling.float_warnings import FloatWarnings
 from nbcompiler.runtime.calling.generated import Code, numbered
@@ -72,7 +72,7 @@ class RegionRunner:
         with compiling(self.fallback, "generating machine code"):
             native = kind_of(self.region)(self.region)
             self.warnings.attach(native)
-            native.plan.words[plan.LEAST_WORK] = self._least_work()
+            native.plan.words[plan_words.LEAST_WORK] = self._least_work()
         self.enter_native = native.plan.enter
         return native
 
@@ -192,8 +192,8 @@ class RegionRunner:
 
     def _outcome(self, call: NativeCall, inputs: Sequence[Any], start: Any) -> list[Any] | None:
         words = self.native.plan.words
-        if words[plan.CREDIT] < 0:
-            words[plan.CREDIT] = 0
+        if words[plan_words.CREDIT] < 0:
+            words[plan_words.CREDIT] = 0
             if self.backoff:
                 self.backoff.note_loss(self.entries)
         if self._starts_afresh(call) or self.warnings.needs_python(call.float_flags):

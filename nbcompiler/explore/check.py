@@ -8,7 +8,7 @@ from nbcompiler.explore.compilation import Compilation
 from nbcompiler.explore.effects import runnable
 from nbcompiler.explore.outcome import difference, observe, observe_plain
 from nbcompiler.explore.probes import OutOfTime, with_time_limit
-from nbcompiler.runtime.cuda.device import what_is_missing
+from nbcompiler.runtime.cuda.discovery import what_is_missing
 
 SECONDS_FOR_A_STAGE = 10.0
 

@@ -24,7 +24,7 @@ from nbcompiler.explore.highlight import MlirLexer, highlight
 from nbcompiler.explore.remarks import vector_remarks
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.runtime.cuda.device import HOW_TO_INSTALL
+from nbcompiler.runtime.cuda.discovery import HOW_TO_INSTALL
 from nbcompiler.runtime.cuda.ptx import ptx_of
 
 UNWRITTEN = ("prim::Constant", "prim::Param")

@@ -22,7 +22,7 @@ from nbcompiler.magics.exploring import ExploreMagic, ExploringCell, release_wid
 from nbcompiler.magics.notices import Notices
 from nbcompiler.magics.progress import show_if_slow
 from nbcompiler.ops.devices import DEVICES
-from nbcompiler.runtime.cuda.device import what_is_missing
+from nbcompiler.runtime.cuda.discovery import what_is_missing
 
 FLAGS = magic_arguments.MagicArgumentParser(prog="%%script")
 FLAGS.add_argument("--explore", action="store_true")

@@ -1,4 +1,4 @@
-"""The ops of the IR, and the reference interpreter that says what they mean. Importing this declares them."""
+"""The ops of the IR, each with its effects and its meaning. Importing this declares them."""
 
 from nbcompiler.ops import arrays, devices, heap, python, scalars, structure
 

@@ -1,6 +1,7 @@
 """Generic Python ops. Each means just what Python means by it, whatever the types of its operands turn out to be."""
 
 import ast
+import contextlib
 import itertools
 import operator
 import sys
@@ -106,6 +107,20 @@ def _set_field(owner: Any, value: Any, name: str, of: type) -> None:
     (object.__setattr__ if type(owner) is of else setattr)(owner, name, value)
 
 
+def _set_shape(array: Any, shape: Any, is_alone: bool) -> Any:
+    array.shape = shape
+    return array
+
+
+def _expand(array: Any, *others: Any, axes: tuple[int, ...]) -> Any:
+    """Types are only predictions. What does not broadcast after all is passed on, for the op itself to judge."""
+    if all(type(x) is np.ndarray for x in (array, *others)):
+        with contextlib.suppress(ValueError):
+            shape = np.broadcast_shapes(*(x.shape for x in (array, *others)))
+            return array if shape == array.shape else np.broadcast_to(array, shape)
+    return array
+
+
 def _enter(manager: Any) -> Any:
     if not (hasattr(type(manager), "__enter__") and hasattr(type(manager), "__exit__")):
         raise TypeError(f"'{type(manager).__name__}' object does not support the context manager protocol")
@@ -186,6 +201,9 @@ _op(
     "{0}.{attribute} = {1}",
     attributes={"name": str},
 )
+_op("py::set_shape", "array, shape", _set_shape, attributes={"is_alone": bool})
+# `axes` are those along which the array is predicted to repeat.
+declare("py::expand", "array, *others", Level.PYTHON, attributes={"axes": tuple}, evaluate=_expand)
 _op("prim::Enter", "manager", _enter)
 _op("prim::Exit", "manager", _exit, attributes={"failed": bool})
 _op("py::super", "cls, instance", super, effects=Effect.NONE)

@@ -1,7 +1,7 @@
 import pytest
 
 from nbcompiler.runtime.cuda import residence
-from nbcompiler.runtime.cuda.device import is_simulated, what_is_missing
+from nbcompiler.runtime.cuda.discovery import is_simulated, what_is_missing
 from tests.cuda.auditor import Auditor
 
 

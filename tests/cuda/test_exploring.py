@@ -7,7 +7,7 @@ import pytest
 
 import nbcompiler
 from nbcompiler.ops.values.scripted import script_of
-from nbcompiler.runtime.cuda.device import what_is_missing
+from nbcompiler.runtime.cuda.discovery import what_is_missing
 from tests.cuda.programs import PROGRAMS
 
 SOFTMAX = PROGRAMS["softmax"]

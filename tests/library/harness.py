@@ -9,10 +9,9 @@ from unittest import mock
 import numpy as np
 
 import nbcompiler
-from nbcompiler import pipeline
+from nbcompiler import interpreter, pipeline
 from nbcompiler.ir import types
 from nbcompiler.ir.sizes import Size
-from nbcompiler. import interpreter
 from nbcompiler.ops.values.typeof import type_of
 from nbcompiler.passes.regions.form_regions import TOO_SMALL
 from nbcompiler.passes.regions.report import in_python

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.schema import Effect, Level, declare
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import axis_number, fixed, formula
 from nbcompiler.library.numpy import broadcast
@@ -174,21 +173,6 @@ def reshape(b: Tracer, a: Traced, /, shape: Traced) -> Value:
 @decomposition("reshape")
 def reshape_method(b: Tracer, a: Traced, first: Traced, /, *rest: Traced) -> Value:
     return reshape(b, a, (first, *rest) if rest else first)
-
-
-def _set_shape(array: Any, shape: Any, is_alone: bool) -> Any:
-    array.shape = shape
-    return array
-
-
-declare(
-    "py::set_shape",
-    "array, shape",
-    Level.PYTHON,
-    effects=Effect.UNKNOWN,
-    attributes={"is_alone": bool},
-    evaluate=_set_shape,
-)
 
 
 @decomposition("py::set_shape")

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from nbcompiler.abi.heap_layout import CAPACITY, ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64, NEVER, Record, Ref, Union, widen
@@ -18,7 +19,6 @@ from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, ITERATORS_OF, It
 from nbcompiler.library.python.objects import new_block, prepare_write, read_field, set_word, word, write_field
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
-from nbcompiler.ops.heap import CAPACITY, ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words
 from nbcompiler.ops.values.iteration import DICT_VIEWS
 
 LEAST_CAPACITY, SURELY_FITS = 4, 2**28

@@ -6,7 +6,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64
 from nbcompiler.library.numpy import element_math
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, known, machine_value, python_class
-from nbcompiler.ops.build.builder import Operand
+from nbcompiler.ops.build.simplify import Operand
 
 EXACT = 2**53
 """Every integer up to this is a float too."""

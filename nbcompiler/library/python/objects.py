@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from types import CellType
 
+from nbcompiler.abi.heap_layout import entry_width, offset_of, words_in
 from nbcompiler.abi.slots import is_native, slot_types
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
@@ -25,7 +26,6 @@ from nbcompiler.library.tracing.tracer import (
     describe,
     type_of_traced,
 )
-from nbcompiler.ops.heap import entry_width, offset_of, words_in
 
 
 def word(b: Tracer, address: Value, offset: Value | int = 0) -> Value:

@@ -42,7 +42,8 @@ from nbcompiler.ir.types import (
 )
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build import complex_math
-from nbcompiler.ops.build.builder import Builder, Indices, Operand
+from nbcompiler.ops.build.builder import Builder, Indices
+from nbcompiler.ops.build.simplify import Operand
 from nbcompiler.ops.pairs import has_parts, part_dtype
 from nbcompiler.ops.values.typeof import fields_of
 

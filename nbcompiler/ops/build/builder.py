@@ -1,26 +1,22 @@
-"""Writes native IR. It folds and shares pure ops as it goes, so what it writes is small from the start."""
+"""Writes native IR: arrays, their elements, and loops."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Node, Value
-from nbcompiler.ir.rewrite import Cursor, Renaming
+from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ir.schema import Effect
-from nbcompiler.ir.types import B8, I64, SPAN, Array, Scalar, Type
+from nbcompiler.ir.types import I64, SPAN, Array, Scalar
 from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
-from nbcompiler.ops.build.simplify import fold
-from nbcompiler.ops.pairs import PARTS, complex_dtype, has_parts, pairs_type, part_dtype
-from nbcompiler.ops.scalars import SCALAR_OPS
+from nbcompiler.ops.build.simplify import Operand, Simplifier
+from nbcompiler.ops.pairs import has_parts, pairs_type
 
-Operand = Value | int | float | np.generic
-"""A plain number stands for a constant of the other operand's type."""
 Indices = Sequence[Value]
 
 SMALL = 16
@@ -31,83 +27,11 @@ def is_pure(node: Node) -> bool:
     return node.schema.effects == Effect.NONE and not node.blocks and bool(node.inputs) and len(node.outputs) == 1
 
 
-class Builder(Cursor):
-    def __init__(self, anchor: Node) -> None:
-        super().__init__(anchor)
-        self._built: dict[Hashable, Value] = {}
-
-    def pure(self, kind: str, inputs: Sequence[Value], type_: Type, **attrs: Any) -> Value:
-        if folded := fold(self, kind, inputs, type_, attrs):
-            return folded
-        key = kind, *inputs, type_, *attrs.items()
-        known = self._built.get(key)
-        if known is None or not known.is_visible_at(self.anchor):
-            known = self._built[key] = self.value(kind, inputs, type_, **attrs)
-        return known
-
-    def constant(self, number: Operand, dtype: np.dtype[Any]) -> Value:
-        if isinstance(number, Value):
-            return number
-        if dtype.kind == "c":
-            return self.complex(*(self.constant(part(number), part_dtype(dtype)) for part in (np.real, np.imag)))
-        with np.errstate(all="ignore"):
-            return self.graph.constant(dtype.type(number))
-
-    def index(self, number: Operand) -> Value:
-        return self.constant(number, I64.dtype)
-
-    def flag(self, truth: bool) -> Value:
-        return self.constant(truth, B8.dtype)
-
-    def op(self, name: str, *operands: Operand) -> Value:
-        """A row of the scalar table. A bare name is in the `scalar::` family."""
-        kind = name if "::" in name else f"scalar::{name}"
-        inputs = self._alike(operands)
-        return self.pure(kind, inputs, B8 if SCALAR_OPS[kind].is_test else inputs[0].type)
-
-    def _alike(self, operands: Sequence[Operand]) -> list[Value]:
-        dtype = next((dtype_of(operand) for operand in operands if isinstance(operand, Value)), I64.dtype)
-        return [self.constant(operand, dtype) for operand in operands]
-
-    def add(self, left: Operand, right: Operand) -> Value:
-        return self.op("index::add", left, right)
-
-    def sub(self, left: Operand, right: Operand) -> Value:
-        return self.op("index::sub", left, right)
-
-    def mul(self, left: Operand, right: Operand) -> Value:
-        return self.op("index::mul", left, right)
-
-    def product(self, sizes: Sequence[Value]) -> Value:
-        return reduce(self.mul, sizes, self.index(1))
-
-    def ceil_div(self, count: Operand, block: Operand) -> Value:
-        return self.op("floordiv", self.add(count, self.sub(block, 1)), block)
-
-    def all(self, *tests: Value) -> Value:
-        return reduce(lambda left, right: self.op("and", left, right), tests, self.flag(True))
-
-    def select(self, test: Value, yes: Operand, no: Operand) -> Value:
-        yes, no = self._alike([yes, no])
-        return self.pure("scalar::select", [test, yes, no], yes.type)
-
-    def cast(self, value: Value, dtype: np.dtype[Any]) -> Value:
-        return self.pure("scalar::cast", [value], Scalar(dtype.type))
-
-    def complex(self, *parts: Value) -> Value:
-        return self.pure("complex::make", parts, Scalar(complex_dtype(dtype_of(parts[0])).type))
-
-    def parts(self, element: Value) -> tuple[Value, Value]:
-        real, imaginary = (self.pure(kind, [element], Scalar(part_dtype(dtype_of(element)).type)) for kind in PARTS)
-        return real, imaginary
-
+class Builder(Simplifier):
     def pairs(self, x: Value) -> Value:
         """A complex array as a real one. Anything else stays as it is."""
         is_complex_array = isinstance(x.type, Array) and has_parts(x.type)
         return self.pure("complex::split", [x], pairs_type(array_type(x))) if is_complex_array else x
-
-    def shape(self, array: Value) -> list[Value]:
-        return [self.pure("array::size", [array], I64, axis=axis) for axis in range(array_type(array).rank)]
 
     def empty(self, sizes: Indices, dtype: np.dtype[Any], order: tuple[int, ...] = (), **attrs: bool) -> Value:
         return self.value("array::empty", sizes, fresh_type(sizes, dtype, order), **attrs)

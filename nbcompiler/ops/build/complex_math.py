@@ -12,7 +12,8 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.build.builder import Builder, Operand
+from nbcompiler.ops.build.builder import Builder
+from nbcompiler.ops.build.simplify import Operand
 from nbcompiler.ops.pairs import has_parts, part_dtype
 
 Parts = tuple[Value, Value]

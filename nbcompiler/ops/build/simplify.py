@@ -1,4 +1,4 @@
-"""Local rewrites that are always right: an op on constants is its value, `i + 0` is `i`, and so on.
+"""*Peephole* rewrites that are always right: an op on constants is its value, `i + 0` is `i`, and so on.
 
 Float arithmetic has almost none, since `x + 0.0` changes a negative zero and `x * 0.0` may be NaN.
 """
@@ -6,27 +6,105 @@ Float arithmetic has almost none, since `x + 0.0` changes a negative zero and `x
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from nbcompiler.ir.graph import Value
+from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import SCHEMAS
-from nbcompiler.ir.types import Scalar, Type
+from nbcompiler.ir.types import B8, I64, Scalar, Type
 from nbcompiler.ops.arrays import array_type, declared_sizes, dtype_of
-from nbcompiler.ops.pairs import PARTS
+from nbcompiler.ops.pairs import PARTS, complex_dtype, part_dtype
+from nbcompiler.ops.scalars import SCALAR_OPS
 
-if TYPE_CHECKING:
-    from nbcompiler.ops.build.builder import Builder
-
+Operand = Value | int | float | np.generic
+"""A plain number stands for a constant of the other operand's type."""
 CHECKED: dict[str, Callable[..., Any]] = {
     f"scalar::{name}": getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")
 }
 """NumPy warns of an integer's overflow in these operators, and not in their ufuncs."""
 
 
-def fold(b: Builder, kind: str, inputs: Sequence[Value], type_: Type, attrs: dict[str, Any]) -> Value | None:
+class Simplifier(Cursor):
+    """Folds and shares pure ops as it writes them, so what it writes is small from the start."""
+
+    def __init__(self, anchor: Node) -> None:
+        super().__init__(anchor)
+        self._built: dict[Hashable, Value] = {}
+
+    def pure(self, kind: str, inputs: Sequence[Value], type_: Type, **attrs: Any) -> Value:
+        if folded := fold(self, kind, inputs, type_, attrs):
+            return folded
+        key = kind, *inputs, type_, *attrs.items()
+        known = self._built.get(key)
+        if known is None or not known.is_visible_at(self.anchor):
+            known = self._built[key] = self.value(kind, inputs, type_, **attrs)
+        return known
+
+    def constant(self, number: Operand, dtype: np.dtype[Any]) -> Value:
+        if isinstance(number, Value):
+            return number
+        if dtype.kind == "c":
+            return self.complex(*(self.constant(part(number), part_dtype(dtype)) for part in (np.real, np.imag)))
+        with np.errstate(all="ignore"):
+            return self.graph.constant(dtype.type(number))
+
+    def index(self, number: Operand) -> Value:
+        return self.constant(number, I64.dtype)
+
+    def flag(self, truth: bool) -> Value:
+        return self.constant(truth, B8.dtype)
+
+    def op(self, name: str, *operands: Operand) -> Value:
+        """A row of the scalar table. A bare name is in the `scalar::` family."""
+        kind = name if "::" in name else f"scalar::{name}"
+        inputs = self._alike(operands)
+        return self.pure(kind, inputs, B8 if SCALAR_OPS[kind].is_test else inputs[0].type)
+
+    def _alike(self, operands: Sequence[Operand]) -> list[Value]:
+        dtype = next((dtype_of(operand) for operand in operands if isinstance(operand, Value)), I64.dtype)
+        return [self.constant(operand, dtype) for operand in operands]
+
+    def add(self, left: Operand, right: Operand) -> Value:
+        return self.op("index::add", left, right)
+
+    def sub(self, left: Operand, right: Operand) -> Value:
+        return self.op("index::sub", left, right)
+
+    def mul(self, left: Operand, right: Operand) -> Value:
+        return self.op("index::mul", left, right)
+
+    def product(self, sizes: Sequence[Value]) -> Value:
+        return reduce(self.mul, sizes, self.index(1))
+
+    def ceil_div(self, count: Operand, block: Operand) -> Value:
+        return self.op("floordiv", self.add(count, self.sub(block, 1)), block)
+
+    def all(self, *tests: Value) -> Value:
+        return reduce(lambda left, right: self.op("and", left, right), tests, self.flag(True))
+
+    def select(self, test: Value, yes: Operand, no: Operand) -> Value:
+        yes, no = self._alike([yes, no])
+        return self.pure("scalar::select", [test, yes, no], yes.type)
+
+    def cast(self, value: Value, dtype: np.dtype[Any]) -> Value:
+        return self.pure("scalar::cast", [value], Scalar(dtype.type))
+
+    def complex(self, *parts: Value) -> Value:
+        return self.pure("complex::make", parts, Scalar(complex_dtype(dtype_of(parts[0])).type))
+
+    def parts(self, element: Value) -> tuple[Value, Value]:
+        real, imaginary = (self.pure(kind, [element], Scalar(part_dtype(dtype_of(element)).type)) for kind in PARTS)
+        return real, imaginary
+
+    def shape(self, array: Value) -> list[Value]:
+        return [self.pure("array::size", [array], I64, axis=axis) for axis in range(array_type(array).rank)]
+
+
+def fold(b: Simplifier, kind: str, inputs: Sequence[Value], type_: Type, attrs: dict[str, Any]) -> Value | None:
     """A simpler value that is equal to this native op, if there is one."""
     if kind == "array::size":
         (array,), axis = inputs, attrs["axis"]
@@ -64,7 +142,7 @@ def evaluated(kind: str, constants: Sequence[Any], dtype: np.dtype[Any]) -> tupl
         return evaluate(*constants) if evaluate else constants[0].astype(dtype), errors
 
 
-def _fold_select(b: Builder, test: Value, yes: Value, no: Value) -> Value | None:
+def _fold_select(b: Simplifier, test: Value, yes: Value, no: Value) -> Value | None:
     if test.is_constant or yes is no:
         return yes if test.constant else no
     if dtype_of(yes).kind == "b" and yes.is_constant and no.is_constant:
@@ -72,7 +150,7 @@ def _fold_select(b: Builder, test: Value, yes: Value, no: Value) -> Value | None
     return None
 
 
-def _fold_float(b: Builder, kind: str, left: Value, right: Value) -> Value | None:
+def _fold_float(b: Simplifier, kind: str, left: Value, right: Value) -> Value | None:
     if kind == "scalar::div" and right.is_constant:
         fraction, exponent = np.frexp(right.constant)
         if abs(fraction) == 0.5 and abs(exponent) < 100:  # the reciprocal of a power of two is exact
@@ -80,7 +158,7 @@ def _fold_float(b: Builder, kind: str, left: Value, right: Value) -> Value | Non
     return None
 
 
-def _fold_binary(b: Builder, kind: str, left: Value, right: Value) -> Value | None:
+def _fold_binary(b: Simplifier, kind: str, left: Value, right: Value) -> Value | None:
     name, dtype = kind.partition("::")[2], dtype_of(left)
     if left.is_constant and name in ("add", "mul", "and", "or", "eq", "ne", "min", "max"):
         return b.op(kind, right, left)

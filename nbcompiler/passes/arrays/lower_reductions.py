@@ -19,18 +19,14 @@ from nbcompiler.ir.types import F64
 from nbcompiler.library.numpy.element_math import is_finite, is_nan
 from nbcompiler.ops.arrays import identity
 from nbcompiler.ops.build.builder import Builder, Indices, is_small
+from nbcompiler.passes.arrays.unroll_loops import is_unrolled
 
 BLOCK = 256
-MOST_UNROLLED_NODES = 600
 SEARCHED, MOST_SEARCHED_NODES = 64, 24
 """The length of the blocks of `argmin` and `argmax`, and the largest element that is worth writing twice for them."""
 
 Element = Callable[[Indices], Value]
 Step = Callable[..., list[Value]]
-
-
-def is_unrolled(sizes: Indices, weight: int) -> bool:
-    return is_small(sizes) and math.prod(int(size.constant) for size in sizes) * weight <= MOST_UNROLLED_NODES
 
 
 def identity_of(b: Builder, op: str, dtype: np.dtype[Any]) -> Value:

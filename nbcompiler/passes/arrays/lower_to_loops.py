@@ -13,7 +13,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.ranges import Ranges
@@ -22,7 +21,8 @@ from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ir.schema import Level
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Builder, Indices, replaced
-from nbcompiler.passes.arrays.lower_reductions import accumulate, identity_of, is_unrolled
+from nbcompiler.passes.arrays.lower_reductions import accumulate, identity_of
+from nbcompiler.passes.arrays.unroll_loops import is_unrolled, split_axes, weight_of
 
 TILE, LINE = 512, 16
 """The most of a row that a sweep keeps in cache and hands to one thread, and the multiple at which it is cut."""
@@ -41,18 +41,6 @@ def lower_to_loops(graph: Graph) -> None:
     b.lower(graph)
 
 
-class Axes(NamedTuple):
-    looped: list[int]
-    unrolled: list[int]
-
-
-def _axes(order: Sequence[int], sizes: Indices, weight: int) -> Axes:
-    """The fastest axes are unrolled, as far as they are short and the code stays small."""
-    long = [axis for axis in order if sizes[axis].constant != 1]
-    cut = next((k for k in range(len(long)) if is_unrolled([sizes[axis] for axis in long[k:]], weight)), len(long))
-    return Axes(long[:cut], long[cut:])
-
-
 def _feeds_next_assign(node: Node) -> bool:
     uses = list(node.output.uses)
     return len(uses) == 1 and uses[0] == (node.next, 1) and node.next.kind == "array::assign"
@@ -63,7 +51,7 @@ def _is_safe_in_place(b: Builder, source: Node) -> bool:
     with b.before(body.end):
         base, place = b.resolve(source.next.inputs[0], body.params)
 
-    unrolled = _axes(array_type(source.next.inputs[0]).order, source.inputs, weight_of(source)).unrolled
+    unrolled = split_axes(array_type(source.next.inputs[0]).order, source.inputs, weight_of(source)).unrolled
 
     def moves(index: Value, aside: Sequence[int] = ()) -> bool:
         atoms = {atom for atom, _ in ranges.form(index).terms} - {body.params[axis] for axis in aside}
@@ -79,10 +67,6 @@ def _is_safe_in_place(b: Builder, source: Node) -> bool:
                 source.remark("goes through a temporary: it may read elements that it also writes")
                 return False
     return True
-
-
-def weight_of(node: Node) -> int:
-    return sum(1 for _ in node.walk())
 
 
 class Lowerer(Builder):
@@ -124,7 +108,7 @@ class Lowerer(Builder):
         return accumulate(self, node.attrs["op"], sizes, dtype, partial(self.element, node, renaming), weight_of(node))
 
     def fill_with(self, array: Value, sizes: Indices, element: Callable[[Indices], Value], weight: int) -> None:
-        looped, unrolled = _axes(array_type(array).order, sizes, weight)
+        looped, unrolled = split_axes(array_type(array).order, sizes, weight)
 
         def iteration(at: Indices) -> None:
             places = [at]

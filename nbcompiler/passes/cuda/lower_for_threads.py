@@ -13,8 +13,9 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ops.arrays import dtype_of, may_regroup
 from nbcompiler.ops.build.builder import Indices
-from nbcompiler.passes.arrays.lower_reductions import accumulate, is_unrolled
-from nbcompiler.passes.arrays.lower_to_loops import Lowerer, weight_of
+from nbcompiler.passes.arrays.lower_reductions import accumulate
+from nbcompiler.passes.arrays.lower_to_loops import Lowerer
+from nbcompiler.passes.arrays.unroll_loops import is_unrolled, weight_of
 
 
 def lower_for_threads(graph: Graph) -> None:

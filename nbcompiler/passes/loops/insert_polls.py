@@ -19,7 +19,8 @@ from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import FOREVER, Carried, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import B8, SPAN
-from nbcompiler.ops.build.builder import Builder, Operand
+from nbcompiler.ops.build.builder import Builder
+from nbcompiler.ops.build.simplify import Operand
 from nbcompiler.passes.arrays.lower_reductions import BLOCK
 
 STRIP_LENGTH = 1 << 16

@@ -6,15 +6,13 @@
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ir.schema import Level, declare, split_arguments
+from nbcompiler.ir.schema import split_arguments
 from nbcompiler.ir.types import Array
 from nbcompiler.ops.arrays import array_type
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
@@ -22,19 +20,6 @@ from nbcompiler.passes.types.type_rules import live_nodes
 
 ELEMENTWISE = {*OPERATORS, *IN_PLACE, "np::where", "np::clip"} - {"py::matmul", "py::imatmul"}
 ELEMENTWISE |= {f"np::{name}" for name, x in vars(np).items() if isinstance(x, np.ufunc) and x.signature is None}
-
-
-def _expand(array: Any, *others: Any, axes: tuple[int, ...]) -> Any:
-    """Types are only predictions. What does not broadcast after all is passed on, for the op itself to judge."""
-    if all(type(x) is np.ndarray for x in (array, *others)):
-        with contextlib.suppress(ValueError):
-            shape = np.broadcast_shapes(*(x.shape for x in (array, *others)))
-            return array if shape == array.shape else np.broadcast_to(array, shape)
-    return array
-
-
-# `axes` are those along which the array is predicted to repeat.
-declare("py::expand", "array, *others", Level.PYTHON, attributes={"axes": tuple}, evaluate=_expand)
 
 
 def stretched_axes(operand: Array, result: Array) -> tuple[int, ...]:

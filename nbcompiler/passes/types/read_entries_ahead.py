@@ -13,7 +13,6 @@ holds in native code alone.
 from __future__ import annotations
 
 from nbcompiler.abi.slots import is_native
-from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
@@ -22,9 +21,8 @@ from nbcompiler.ops.python import entry_of
 from nbcompiler.ops.values.typeof import is_definition, type_of
 from nbcompiler.ops.values.variables import Holder
 from nbcompiler.passes.calls.context import Call, example_of
-from nbcompiler.passes.types.futures import has_tasks
 from nbcompiler.passes.types.share_variables import is_in_handler
-from nbcompiler.passes.types.type_rules import live_nodes, type_at_use, warm_nodes
+from nbcompiler.passes.types.type_rules import live_nodes
 from nbcompiler.passes.types.unroll_tuples import as_usual_case
 
 
@@ -62,34 +60,6 @@ def _can_be_read_ahead(entry: Node) -> bool:
         entry.inputs[0].node.kind == "py::peek" or entry.inputs[0] in entry.graph.inputs
     )
     return entry.kind == "py::appender" or (entry.kind == "py::entry" and is_outside)
-
-
-def buffer_appends(graph: Graph, call: Call) -> bool:
-    """Let a loop append to a list of Python's: the new items gather in the heap.
-
-    A region that reads such a list in any other way cannot exist, so nothing in it can tell the difference.
-    """
-    if not call.may_leave:
-        return False
-    calls = [node for node in warm_nodes(list(graph.block)) if node.kind == "py::method" and _is_plain_append(node)]
-    for node in calls:
-        items, cursor = node.inputs[0], Cursor(node)
-        check = items.node if items.node.kind == "py::bound" and len(items.uses) == 1 else None
-        ahead = cursor.value("py::appender", check.inputs if check else [items])
-        with cursor.before(as_usual_case(node, cursor.value("py::foreseen", [ahead])).end):
-            cursor.anchor.add_input(cursor.value("py::method", [ahead, node.inputs[1]], name="append"))
-        if check:
-            check.move_before(node)
-    return bool(calls)
-
-
-def _is_plain_append(call: Node) -> bool:
-    if call.attrs != {"name": "append"} or len(call.inputs) != 2 or call.inputs[0].type != Object("list"):
-        return False
-    items = call.inputs[0].node.inputs[0] if call.inputs[0].node.kind == "py::bound" else call.inputs[0]
-    loops = enclosing_loops(call)
-    is_invariant = bool(loops) and (items.node.kind == "py::peek" or not loops[0].defines(items))
-    return is_invariant and is_native(type_at_use(call.inputs[1])) and not has_tasks(loops[0].node)
 
 
 def _read_ahead(lookup: Node, call: Call) -> bool:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from nbcompiler.abi.slots import flatten, placeholder, rebuild, slot_types, union_layout
+from nbcompiler.abi.marshal import flatten, rebuild
+from nbcompiler.abi.slots import placeholder, slot_types, union_layout
 from nbcompiler.backends.text import as_tuple
 from nbcompiler.ir.types import COMPLEX, Array, Literal, Record, Scalar, Type, Union
 from nbcompiler.runtime.calling.generated import Code

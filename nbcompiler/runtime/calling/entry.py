@@ -28,7 +28,7 @@ from nbcompiler.abi.calling_convention import (
     WORK,
 )
 from nbcompiler.ops.values.typeof import WRITEABLE
-from nbcompiler.runtime.calling import plan as plans
+from nbcompiler.runtime.calling import plan_words
 from nbcompiler.runtime.calling.numpy_api import (
     ARRAY_DATA,
     ARRAY_DTYPE,
@@ -37,7 +37,16 @@ from nbcompiler.runtime.calling.numpy_api import (
     ARRAY_SIZES,
     ARRAY_STRIDES,
 )
-from nbcompiler.runtime.calling.plan import BODY, BOOL, FLOAT, MOST_CREDIT, OUTPUT_WORDS, SITE_WORDS, SIZE, UNSIGNED
+from nbcompiler.runtime.calling.plan_words import (
+    BODY,
+    BOOL,
+    FLOAT,
+    MOST_CREDIT,
+    OUTPUT_WORDS,
+    SITE_WORDS,
+    SIZE,
+    UNSIGNED,
+)
 from nbcompiler.runtime.intrinsics.frame import address, advance, ask_for_array, pointer, take_float_flags
 from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, Site, defines
 from nbcompiler.runtime.intrinsics.scalars import maximum, minimum
@@ -84,7 +93,7 @@ def new_float(site: Site, bits: LLVM) -> LLVM:
 
 @defines(types.int64, table={})
 def call_numpy(site: Site, plan: LLVM, place: LLVM, words: LLVM) -> LLVM:
-    table = site.b.inttoptr(site.b.load(site.word(plan, plans.NUMPY)), I64.as_pointer())
+    table = site.b.inttoptr(site.b.load(site.word(plan, plan_words.NUMPY)), I64.as_pointer())
     return site.call_address(site.b.load(site.word(table, place)), I64, *(word for word, _ in site.unpack(2, words)))
 
 
@@ -122,8 +131,8 @@ def enter(plan: Any, arguments: Any, count: int) -> Any:
     for itself, in which case the result is True. After a failed guard or an error the result is the frame's bytes,
     which own the buffers. It is False, and nothing has run, if two arrays that must be apart overlap.
     """
-    slots, pairs, bounds, k = advance(arguments, 2), advance(plan, plan[plans.PAIRS]), words_on_stack(4), 0
-    while k < plan[plans.PAIR_WORDS]:
+    slots, pairs, bounds, k = advance(arguments, 2), advance(plan, plan[plan_words.PAIRS]), words_on_stack(4), 0
+    while k < plan[plan_words.PAIR_WORDS]:
         array, own, axis = pointer(slots[pairs[k]], int64), advance(bounds, k & 2), 0
         own[0], own[1] = array[ARRAY_DATA], array[ARRAY_DATA] + pairs[k + 1]
         while axis < array[ARRAY_RANK] & 0xFFFFFFFF:
@@ -132,18 +141,18 @@ def enter(plan: Any, arguments: Any, count: int) -> Any:
             own[0], own[1] = own[0] + minimum(reach, 0), (own[1] + maximum(reach, 0)) * minimum(length, 1)
             axis += 1
         if k & 2 != 0 and bounds[0] < bounds[3] and bounds[2] < bounds[1]:
-            incref(plan[plans.FALSE])
-            return plan[plans.FALSE]
+            incref(plan[plan_words.FALSE])
+            return plan[plan_words.FALSE]
         k += 2
 
     size, given, k = plan[SIZE], integer_of(arguments[1]), 0
     frame = pointer(given, int64) if given != 0 else words_on_stack(size)
     while k < size and given == 0:
-        frame[k] = pointer(plan[plans.TEMPLATE], int64)[k]
+        frame[k] = pointer(plan[plan_words.TEMPLATE], int64)[k]
         k += 1
-    frame[HEAP], k = arguments[0] if arguments[0] != plan[plans.FALSE] else 0, 0
+    frame[HEAP], k = arguments[0] if arguments[0] != plan[plan_words.FALSE] else 0, 0
     while k < count - 2:
-        kind, word = plan[plan[plans.INPUTS] + k], slots[k]
+        kind, word = plan[plan[plan_words.INPUTS] + k], slots[k]
         if kind == FLOAT:
             word = bits_of_float(word)
         elif kind < 0:
@@ -151,21 +160,21 @@ def enter(plan: Any, arguments: Any, count: int) -> Any:
         frame[FIRST_INPUT + k] = word
         k += 1
 
-    plan[plans.ENTRIES] += 1
+    plan[plan_words.ENTRIES] += 1
     thread = release_gil()
     take_float_flags(frame)
-    frame[STATUS] = call_compiled(plan[plans.REGION], (frame,))
-    frame[ALL_FLAGS] = (frame[ALL_FLAGS] | frame[NEW_FLAGS] | take_float_flags(frame)) & plan[plans.WANTED_FLAGS]
+    frame[STATUS] = call_compiled(plan[plan_words.REGION], (frame,))
+    frame[ALL_FLAGS] = (frame[ALL_FLAGS] | frame[NEW_FLAGS] | take_float_flags(frame)) & plan[plan_words.WANTED_FLAGS]
     take_gil(thread)
-    plan[plans.CREDIT] = minimum(plan[plans.CREDIT] + frame[WORK] - plan[plans.LEAST_WORK], MOST_CREDIT)
+    plan[plan_words.CREDIT] = minimum(plan[plan_words.CREDIT] + frame[WORK] - plan[plan_words.LEAST_WORK], MOST_CREDIT)
     if given != 0:
-        incref(plan[plans.TRUE])
-        return plan[plans.TRUE]
-    is_usual = frame[STATUS] == 0 and frame[ALL_FLAGS] == 0 and plan[plans.CREDIT] >= 0
-    results = call_compiled(plan[plans.BOX_OUTPUTS], (plan, frame)) if is_usual else 0
+        incref(plan[plan_words.TRUE])
+        return plan[plan_words.TRUE]
+    is_usual = frame[STATUS] == 0 and frame[ALL_FLAGS] == 0 and plan[plan_words.CREDIT] >= 0
+    results = call_compiled(plan[plan_words.BOX_OUTPUTS], (plan, frame)) if is_usual else 0
     if results == 0:
         return new_bytes(address(frame), 8 * size)
-    call_compiled(plan[plans.RELEASE], (plan, frame))
+    call_compiled(plan[plan_words.RELEASE], (plan, frame))
     return results
 
 
@@ -176,33 +185,33 @@ def allocate(frame: Any, number: int, buffer: int, count: int, live_count: int) 
     large one of its own loop if that fits exactly.
     """
     plan = pointer(frame[PLAN], int64)
-    site, live = advance(plan, plan[plans.SITES] + SITE_WORDS * number), advance(frame, plan[plans.EXCHANGE])
+    site, live = advance(plan, plan[plan_words.SITES] + SITE_WORDS * number), advance(frame, plan[plan_words.EXCHANGE])
     own, length, k = advance(frame, buffer), words_on_stack(1), 0
     length[0] = 2 * count if own[ARRAY] != 0 and count < GROWS_BY_DOUBLING else count
     decref(own[ARRAY])
     own[ARRAY] = own[CAPACITY] = 0
-    while k < plan[plans.BUFFER_COUNT]:
-        owner = plan[plan[plans.BUFFERS] + k]
+    while k < plan[plan_words.BUFFER_COUNT]:
+        owner = plan[plan[plan_words.BUFFERS] + k]
         other, listed = advance(frame, owner), 0
         while listed < live_count and live[listed] != owner:
             listed += 1
         if owner != buffer and other[ARRAY] != 0 and listed == live_count:
             earlier = pointer(other[SITE], int64)
-            fits = other[CAPACITY] == count + 1 and earlier[plans.SITE_DTYPE] == site[plans.SITE_DTYPE]
-            if site[plans.LOOP] == 0 or earlier[plans.LOOP] != site[plans.LOOP]:
+            fits = other[CAPACITY] == count + 1 and earlier[plan_words.SITE_DTYPE] == site[plan_words.SITE_DTYPE]
+            if site[plan_words.LOOP] == 0 or earlier[plan_words.LOOP] != site[plan_words.LOOP]:
                 decref(other[ARRAY])
                 other[ARRAY] = other[CAPACITY] = 0
-            elif fits and count >= SHARED_FROM and own[ARRAY] == 0 and site[plans.IS_ZEROED] == 0:
+            elif fits and count >= SHARED_FROM and own[ARRAY] == 0 and site[plan_words.IS_ZEROED] == 0:
                 own[DATA], own[ARRAY] = other[DATA], other[ARRAY]
                 other[ARRAY] = other[CAPACITY] = 0
                 length[0] = count
         k += 1
-    if own[ARRAY] == 0 and site[plans.IS_ON_DEVICE] != 0:
+    if own[ARRAY] == 0 and site[plan_words.IS_ON_DEVICE] != 0:
         own[ARRAY] = ask_for_array(frame, number, buffer, length[0])
     elif own[ARRAY] == 0:
-        incref(site[plans.SITE_DTYPE])  # NumPy takes over a reference to the dtype
-        make = ZEROS if site[plans.IS_ZEROED] != 0 else EMPTY
-        own[ARRAY] = call_numpy(plan, make, (1, address(length), site[plans.SITE_DTYPE], 0))
+        incref(site[plan_words.SITE_DTYPE])  # NumPy takes over a reference to the dtype
+        make = ZEROS if site[plan_words.IS_ZEROED] != 0 else EMPTY
+        own[ARRAY] = call_numpy(plan, make, (1, address(length), site[plan_words.SITE_DTYPE], 0))
         own[DATA] = pointer(own[ARRAY], int64)[ARRAY_DATA] if own[ARRAY] != 0 else 0
     own[CAPACITY], own[SITE] = length[0] + 1 if own[ARRAY] != 0 else 0, address(site)
     return own[ARRAY]
@@ -211,8 +220,8 @@ def allocate(frame: Any, number: int, buffer: int, count: int, live_count: int) 
 def release(plan: Any, frame: Any) -> Any:
     """Let go of a call's buffers."""
     k = 0
-    while k < plan[plans.BUFFER_COUNT]:
-        buffer = advance(frame, plan[plan[plans.BUFFERS] + k])
+    while k < plan[plan_words.BUFFER_COUNT]:
+        buffer = advance(frame, plan[plan[plan_words.BUFFERS] + k])
         decref(buffer[ARRAY])
         buffer[ARRAY] = 0
         k += 1
@@ -224,21 +233,21 @@ def box(plan: Any, output: Any, words: Any, base: int, data: int, origin: int) -
 
     If the words describe the whole of a new array, `base` itself takes their shape, and so the result owns its data.
     """
-    rank, item_size, sizes = output[plans.KIND], output[plans.ITEM_SIZE], advance(words, 3)
+    rank, item_size, sizes = output[plan_words.KIND], output[plan_words.ITEM_SIZE], advance(words, 3)
     strides, elements, axis = advance(sizes, rank), 1, 0
     incref(base)
-    if words[2] == 0 and origin == plans.GIVEN:
+    if words[2] == 0 and origin == plan_words.GIVEN:
         return base
-    if output[plans.IS_COMPLEX] != 0:  # the last axis holds the two parts
+    if output[plan_words.IS_COMPLEX] != 0:  # the last axis holds the two parts
         rank -= 1
     steps, shape = words_on_stack(rank + 1), words_on_stack(2)
     while axis < rank:
         steps[axis], elements = strides[axis] * item_size, elements * sizes[axis]
         axis += 1
-    array, dtype = pointer(base, int64), output[plans.DTYPE]
+    array, dtype = pointer(base, int64), output[plan_words.DTYPE]
     incref(dtype)
     if words[2] != 0:
-        cls = pointer(plan[plans.NUMPY], int64)[NDARRAY]
+        cls = pointer(plan[plan_words.NUMPY], int64)[NDARRAY]
         flags = array[ARRAY_FLAGS] & WRITEABLE if words[2] > 0 else 0
         view = call_numpy(plan, NEW_FROM_DESCR, (cls, dtype, rank, address(sizes), address(steps), data, flags, 0))
         call_numpy(plan, SET_BASE, (view, base))
@@ -246,16 +255,16 @@ def box(plan: Any, output: Any, words: Any, base: int, data: int, origin: int) -
 
     if array[ARRAY_RANK] & 0xFFFFFFFF == 1:  # it may still be a flat buffer, of floats, with room to spare
         length = pointer(array[ARRAY_SIZES], int64)
-        has_spare = length[0] > 4 * elements + GROWS_BY_DOUBLING and origin == plans.UNSEEN
+        has_spare = length[0] > 4 * elements + GROWS_BY_DOUBLING and origin == plan_words.UNSEEN
         length[0] = elements + 1 if has_spare else elements  # `resize` moves the memory only if the size changes
         decref(array[ARRAY_DTYPE])
-        array[ARRAY_DTYPE], pointer(array[ARRAY_STRIDES], int64)[0] = dtype, item_size << output[plans.IS_COMPLEX]
+        array[ARRAY_DTYPE], pointer(array[ARRAY_STRIDES], int64)[0] = dtype, item_size << output[plan_words.IS_COMPLEX]
         if rank != 1 or has_spare:
             shape[0], shape[1] = address(sizes), rank
             decref(call_numpy(plan, RESIZE, (base, address(shape), 0, 0)))
     else:
         decref(dtype)
-    while axis > 0 and output[plans.IN_C_ORDER] == 0:
+    while axis > 0 and output[plan_words.IN_C_ORDER] == 0:
         axis -= 1
         if sizes[axis] != 1:
             pointer(array[ARRAY_STRIDES], int64)[axis] = steps[axis]
@@ -265,10 +274,10 @@ def box(plan: Any, output: Any, words: Any, base: int, data: int, origin: int) -
 
 def box_outputs(plan: Any, frame: Any) -> Any:
     """A tuple of the output slots; or 0 if two of them share a buffer or are one view, which Python must sort out."""
-    count, size = plan[plans.OUTPUT_COUNT], plan[SIZE]
-    places, words, k = words_on_stack(count), advance(frame, plan[plans.EXCHANGE]), 0
+    count, size = plan[plan_words.OUTPUT_COUNT], plan[SIZE]
+    places, words, k = words_on_stack(count), advance(frame, plan[plan_words.EXCHANGE]), 0
     while k < count:
-        kind, earlier = plan[plan[plans.OUTPUTS] + OUTPUT_WORDS * k + plans.KIND], 0
+        kind, earlier = plan[plan[plan_words.OUTPUTS] + OUTPUT_WORDS * k + plan_words.KIND], 0
         places[k] = address(words) if kind >= 0 else 0
         while kind >= 0 and earlier < k:
             other = pointer(places[earlier], int64)
@@ -278,21 +287,21 @@ def box_outputs(plan: Any, frame: Any) -> Any:
         words = advance(words, 1 if kind < 0 else 3 + 2 * kind)
         k += 1
 
-    results, words, k = new_tuple(count), advance(frame, plan[plans.EXCHANGE]), 0
+    results, words, k = new_tuple(count), advance(frame, plan[plan_words.EXCHANGE]), 0
     while k < count:
-        output = advance(plan, plan[plans.OUTPUTS] + OUTPUT_WORDS * k)
-        kind = output[plans.KIND]
+        output = advance(plan, plan[plan_words.OUTPUTS] + OUTPUT_WORDS * k)
+        kind = output[plan_words.KIND]
         if kind == FLOAT:
             item = new_float(words[0])
         elif kind < 0:
             item = new_unsigned(words[0]) if kind == UNSIGNED else new_signed(words[0])
         elif words[1] == 0:  # a placeholder has no owner
-            item = plan[plans.FALSE]
+            item = plan[plan_words.FALSE]
             incref(item)
         else:
             is_new = words[1] < size  # an owner is a buffer of the frame, or else the address of an argument
-            base, origin = (frame[words[1] + ARRAY], plans.UNSEEN) if is_new else (words[1], plans.GIVEN)
-            item = call_compiled(plan[plans.BOX], (plan, output, words, base, words[0], origin))
+            base, origin = (frame[words[1] + ARRAY], plan_words.UNSEEN) if is_new else (words[1], plan_words.GIVEN)
+            item = call_compiled(plan[plan_words.BOX], (plan, output, words, base, words[0], origin))
         set_in_tuple(results, k, item)
         words = advance(words, 1 if kind < 0 else 3 + 2 * kind)
         k += 1

@@ -34,7 +34,7 @@ from nbcompiler.ops.values.classes import set_own_attribute
 from nbcompiler.ops.values.variables import Variable, write_cell
 from nbcompiler.passes.regions.float_errors import DIVIDE, INVALID, OVERFLOW, SETTINGS, WORDS, Risk, risks_in
 from nbcompiler.passes.types.type_rules import warm_blocks
-from nbcompiler.runtime.calling import plan
+from nbcompiler.runtime.calling import plan_words
 from nbcompiler.runtime.calling.generated import Code
 from nbcompiler.runtime.calling.region import NativeCall, NativeRegion, has_objects
 from nbcompiler.runtime.host import Program, load_host
@@ -173,7 +173,7 @@ class FloatWarnings:
         wanted = sum(flag for flag, mode in modes.items() if mode != "ignore" and not (mode == "warn" and is_silenced))
         bits = {1 << signal.bit for signal in table.signals if signal.flag & wanted}
         bits |= {wanted << stretch.shift for stretch in table.stretches if stretch.sources or not stretch.shift}
-        self.native.plan.words[plan.WANTED_FLAGS] = sum(bits) | SUM_OVERFLOWED if table.risks else 0
+        self.native.plan.words[plan_words.WANTED_FLAGS] = sum(bits) | SUM_OVERFLOWED if table.risks else 0
 
     def snapshot(self, slots: Sequence[str]) -> str:
         """An expression for `starting_state`: copies of the arrays that a call will update, if they are small."""
@@ -202,7 +202,7 @@ class FloatWarnings:
     def give(self, call: NativeCall, start: Start) -> None:
         assert self.native is not None
         bits, table = call.float_flags, self.native.program.flags
-        self.native.plan.words[plan.WANTED_FLAGS] &= ~bits
+        self.native.plan.words[plan_words.WANTED_FLAGS] &= ~bits
         raised = list(_raised(table, bits, has_finished=call.status == 0))
         found = _from_bits(table, bits, raised) if start.copies is None else self._replayed(start, raised)
         for message, (file, line, namespace) in found:

@@ -15,14 +15,15 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.abi.calling_convention import ARRAY, CAPACITY, DATA, FREE_END, NEXT_FREE, WANTS_COLLECTING
+from nbcompiler.abi.heap_layout import words_in
 from nbcompiler.backends.cpu import RegionProgram
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar, Type
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.heap import words_in
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.runtime.calling.numpy_api import ARRAY_DATA
-from nbcompiler.runtime.calling.plan import SEEN, Plan, object_at
+from nbcompiler.runtime.calling.plan import Plan, object_at
+from nbcompiler.runtime.calling.plan_words import SEEN
 
 NDArray = np.ndarray[Any, Any]
 

@@ -18,23 +18,9 @@ from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.pairs import has_parts, pairs_type
+from nbcompiler.runtime.calling import plan_words
 from nbcompiler.runtime.calling.numpy_api import array_functions, float_flags_function
 from nbcompiler.runtime.jit.loader import machine_code
-
-# The words that a plan starts with. Those from `INPUTS` on say where its tables are.
-BODY, BOX, BOX_OUTPUTS, RELEASE, NUMPY, REGION, TEMPLATE, FALSE, TRUE = range(9)
-ENTRIES, WANTED_FLAGS, LEAST_WORK, CREDIT = range(9, 13)
-SIZE, EXCHANGE, OUTPUT_COUNT, BUFFER_COUNT, PAIR_WORDS, INPUTS, OUTPUTS, SITES, BUFFERS, PAIRS = range(13, 23)
-MOST_CREDIT = 1 << 16
-"""Each call adds its work, less `LEAST_WORK`, to `CREDIT`. Python is told when that falls below 0."""
-KIND, DTYPE, ITEM_SIZE, IN_C_ORDER, IS_COMPLEX, OUTPUT_WORDS = range(6)
-"""The words that describe one output."""
-SITE_DTYPE, IS_ZEROED, IS_ON_DEVICE, LOOP, SITE_WORDS = range(5)
-"""The words that describe one allocation."""
-BOOL, SIGNED, UNSIGNED, FLOAT = range(-4, 0)
-"""The kinds of slot. That of an array is its rank."""
-GIVEN, UNSEEN, SEEN = range(3)
-"""Where an array's memory is from: the caller; or this call, and then whether anything else may point into it."""
 
 METH_FASTCALL = 0x80
 _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -72,12 +58,14 @@ def _method_definition() -> _MethodDefinition:
 def _kind(slot: Array | Scalar) -> int:
     if isinstance(slot, Array):
         return slot.rank
-    return {"b": BOOL, "i": SIGNED, "u": UNSIGNED, "f": FLOAT}[slot.dtype.kind]
+    return {"b": plan_words.BOOL, "i": plan_words.SIGNED, "u": plan_words.UNSIGNED, "f": plan_words.FLOAT}[
+        slot.dtype.kind
+    ]
 
 
 def _output_words(type_: Array | Scalar) -> list[int]:
     if not isinstance(type_, Array):
-        return [_kind(type_), *[0] * (OUTPUT_WORDS - 1)]
+        return [_kind(type_), *[0] * (plan_words.OUTPUT_WORDS - 1)]
     slot = pairs_type(type_) if has_parts(type_) else type_
     dtype = np.dtype(type_.dtype.type)  # NumPy keeps this one object alive
     return [slot.rank, id(dtype), slot.dtype.itemsize, type_.in_c_order, has_parts(type_)]
@@ -109,7 +97,7 @@ class Plan:
         bodies = _compiled("enter", 2, 1), self._box, _compiled("box_outputs", 2, 0), self._release
         addresses = [array_functions(), code, ctypes.addressof(template), id(False), id(True)]
         counts = [0, 0, 0, 0, program.size, program.exchange, len(outputs), len(program.buffers), len(tables[-1])]
-        starts = np.cumsum([PAIRS + 1, *map(len, tables[:-1])]).tolist()
+        starts = np.cumsum([plan_words.PAIRS + 1, *map(len, tables[:-1])]).tolist()
         header = [*(body.address for body in bodies), *addresses, *counts, *starts]
         self.words = np.array([*header, *(word for table in tables for word in table)], np.int64)
         self.address = _Address(self.words.ctypes.data)
@@ -122,11 +110,11 @@ class Plan:
     @property
     def entries(self) -> int:
         """How often the region's machine code has been entered."""
-        return int(self.words[ENTRIES])
+        return int(self.words[plan_words.ENTRIES])
 
     def box(self, type_: Array, words: int, base: Any, data: int, origin: int) -> Any:
         if id(type_) not in self._outputs:
-            self._outputs[id(type_)] = type_, (ctypes.c_int64 * OUTPUT_WORDS)(*_output_words(type_))
+            self._outputs[id(type_)] = type_, (ctypes.c_int64 * plan_words.OUTPUT_WORDS)(*_output_words(type_))
         made = self._box(self.address, ctypes.addressof(self._outputs[id(type_)][1]), words, id(base), data, origin)
         try:
             return object_at(made)

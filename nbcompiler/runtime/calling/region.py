@@ -9,13 +9,13 @@ from typing import Any
 
 from nbcompiler.abi.calling_convention import ALL_FLAGS, COLLECT, ERROR, LAUNCHER, NEW_CHUNK, POOL, STATUS
 from nbcompiler.abi.deoptimise import counted_loops, resume_points, saved_values
-from nbcompiler.abi.marshal import Layouts, Marshal, references
-from nbcompiler.abi.slots import crossing_slots, rebuild
+from nbcompiler.abi.heap_layout import words_in
+from nbcompiler.abi.marshal import Layouts, Marshal, rebuild, references
+from nbcompiler.abi.slots import crossing_slots
 from nbcompiler.backends import cpu
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.types import Array, Ref, Scalar, Type, leaves
-from nbcompiler.ops.heap import words_in
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.runtime.calling.heap import Heap
 from nbcompiler.runtime.calling.numpy_api import routine_of

@@ -1,25 +1,12 @@
-"""What the rest of the runtime needs of a GPU, and finding one."""
+"""What the rest of the runtime needs of a GPU."""
 
 from __future__ import annotations
 
-import ctypes
-import os
-import sys
-import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from functools import cache
-from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-
-from nbcompiler.ir.errors import CompileError
-
-NO_DEVICE = 100
-"""What the driver's `cuInit` gives when it finds no GPU."""
-EXTRA = {"numba_cuda": "numba-cuda", "cupy": "CuPy"}
-HOW_TO_INSTALL = "Run: pip install 'nbcompiler[cuda]'."
 
 
 class Memory(Protocol):
@@ -77,52 +64,3 @@ class Device(Protocol):
 
     def array(self, layout: Layout, owner: object) -> Any:
         """An object with `__cuda_array_interface__` that keeps `owner` alive."""
-
-
-def is_simulated() -> bool:
-    return os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0"
-
-
-@cache
-def what_is_missing() -> str | None:
-    """Why there is no GPU to run on, with the way to get one."""
-    absent = [name for module, name in EXTRA.items() if not find_spec(module)]
-    if is_simulated() and find_spec("numba_cuda"):
-        return None
-    problems = [f"{' and '.join(absent)} {'are' if absent[1:] else 'is'} not installed. {HOW_TO_INSTALL}"] * bool(
-        absent
-    )
-    try:
-        status = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0)
-    except OSError:
-        problems.append("NVIDIA's driver is not installed. Get version 580 or later, on a machine with an NVIDIA GPU.")
-    else:
-        if status == NO_DEVICE:
-            problems.append("NVIDIA's driver finds no GPU. Check nvidia-smi, and CUDA_VISIBLE_DEVICES.")
-        elif status:
-            problems.append(
-                f"NVIDIA's driver does not start (error {status}). Check nvidia-smi, or restart the kernel."
-            )
-    return " ".join(problems) or None
-
-
-_own = threading.local()
-
-
-def current_device() -> Device:
-    """Each thread has its own, so that one's failed check or interrupt is not another's."""
-    if missing := what_is_missing():
-        advice = "To run on the CPU, leave out --device cuda. `explain` and `explore` need no GPU."
-        raise CompileError(f"there is no GPU to run on: {missing}".rstrip("."), advice=advice)
-    if is_simulated():
-        from nbcompiler.runtime.cuda.simulator import Simulator
-
-        kind, number = Simulator, 0
-    else:
-        from nbcompiler.runtime.cuda.card import Card, number_in_use
-
-        kind, number = Card, number_in_use()  # type: ignore[assignment]
-    devices: dict[int, Device] = vars(_own).setdefault("devices", {})
-    if number not in devices:
-        devices[number] = kind()
-    return devices[number]

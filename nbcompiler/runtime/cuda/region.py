@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.abi.calling_convention import DATA
+from nbcompiler.abi.heap_layout import words_in
 from nbcompiler.backends.cuda.driver import FIRST_REQUEST, DeviceProgram, Request, generate_driver
 from nbcompiler.backends.cuda.geometry import geometry
 from nbcompiler.backends.cuda.kernel import FAILED, LEADING
@@ -18,7 +19,6 @@ from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar, Type
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.devices import RUNNING
-from nbcompiler.ops.heap import words_in
 from nbcompiler.runtime.calling.heap import Heap, set_word_at
 from nbcompiler.runtime.calling.region import NativeCall, NativeRegion
 from nbcompiler.runtime.cuda.device import Layout, Memory

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ops.devices import RUNNING, is_inert
-from nbcompiler.runtime.cuda.device import current_device
+from nbcompiler.runtime.cuda.discovery import current_device
 from nbcompiler.runtime.cuda.loans import Loans
 from nbcompiler.runtime.cuda.mirrors import Mirrors, layout_of
 

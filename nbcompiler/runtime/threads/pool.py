@@ -1,4 +1,4 @@
-"""The threads that share kernels, and the words through which they agree. `threads.py` has the code that they run."""
+"""The threads that share kernels. `workers.py` has the code that they run."""
 
 from __future__ import annotations
 
@@ -8,13 +8,8 @@ import threading
 from functools import cache
 
 from nbcompiler.runtime.jit.loader import machine_code
+from nbcompiler.runtime.threads.pool_words import LINE, LOCK, SHARES, TAKEN, THREADS
 from nbcompiler.tasks.threads import CORES_TAKEN, thread_count
-
-# The pool's words. Those that different threads write are a cache line apart.
-LINE = 16
-THREADS, FRAME, KERNEL, CHUNK, ARGUMENTS, OPEN, EPOCH, SHARERS, TAKEN = range(9)
-BUSY, ACTIVE, SHARES = LINE, 2 * LINE, 3 * LINE
-NEXT, END, ASLEEP, LOCK = range(4)  # within a thread's share
 
 
 class Pool:

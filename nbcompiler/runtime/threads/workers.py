@@ -28,7 +28,7 @@ from nbcompiler.runtime.intrinsics.frame import (
 )
 from nbcompiler.runtime.intrinsics.kit import I32, I64, LLVM, VOID, Site, defines
 from nbcompiler.runtime.intrinsics.scalars import floor_divide, maximum, minimum, remainder
-from nbcompiler.runtime.threads.pool import (
+from nbcompiler.runtime.threads.pool_words import (
     ACTIVE,
     ARGUMENTS,
     ASLEEP,
