@@ -103,12 +103,8 @@ class Script(Scripted):
         except Uncompilable as error:
             self.dispatcher, self.obstacle = None, str(error)
             self._install(py_func.__code__ if context.device == "cpu" and not context.strict else self._refusing_code())
-        attributes = {
-            ATTRIBUTE: self,
-            "py_func": py_func,
-            "graph": self.graph,
-            **{n: getattr(self, n) for n in METHODS},
-        }
+        attributes = {ATTRIBUTE: self, "py_func": py_func, "graph": self.graph}
+        attributes |= {name: getattr(self, name) for name in METHODS}
         vars(self.function).update(attributes, _portable=py_func)  # pickles of the first format name `_portable`
 
     def _read_source(self) -> None:

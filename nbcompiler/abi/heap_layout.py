@@ -8,7 +8,8 @@ entries. `marshal.py` takes objects in and out.
 from __future__ import annotations
 
 from nbcompiler.abi.slots import slot_types
-from nbcompiler.ir.types import Array, Record, Ref, Type, widen
+from nbcompiler.ir.lattice import widen
+from nbcompiler.ir.types import Array, Record, Ref, Type
 from nbcompiler.ops.pairs import has_parts
 
 LENGTH, CAPACITY, ENTRIES, TABLE, HEADER_WORDS = range(5)
@@ -37,5 +38,6 @@ def entry_width(ref: Ref) -> int:
 
 def hash_words(ref: Ref) -> int:
     """A dict's entry starts with its key as plain integers, whichever types of integer it was given as."""
-    key = widen(ref.field("key")) if ref.cls is dict else None
-    return 0 if key is None else len(key.fields) if isinstance(key, Record) else 1
+    if ref.cls is not dict:
+        return 0
+    return len(key.fields) if isinstance(key := widen(ref.field("key")), Record) else 1

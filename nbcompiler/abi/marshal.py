@@ -17,6 +17,7 @@ import numpy as np
 from nbcompiler.abi.heap_layout import ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words, words_in
 from nbcompiler.abi.slots import crossing_slots, placeholder, slot_types, union_layout
 from nbcompiler.ir.graph import Node
+from nbcompiler.ir.lattice import leaves, map_leaves
 from nbcompiler.ir.literals import UNBOUND, identity
 from nbcompiler.ir.types import (
     ANY,
@@ -31,8 +32,6 @@ from nbcompiler.ir.types import (
     Scalar,
     Type,
     Union,
-    leaves,
-    map_leaves,
 )
 from nbcompiler.ops.pairs import as_complex, as_pairs, has_parts
 from nbcompiler.ops.values.classes import set_own_attribute

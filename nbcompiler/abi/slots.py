@@ -13,19 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.ir.types import (
-    I64,
-    NEVER,
-    Array,
-    Literal,
-    Record,
-    Ref,
-    Scalar,
-    Type,
-    Union,
-    leaves,
-    widen,
-)
+from nbcompiler.ir.lattice import leaves, widen
+from nbcompiler.ir.types import I64, NEVER, Array, Literal, Record, Ref, Scalar, Type, Union
 from nbcompiler.ops.pairs import has_parts, pairs_type
 
 

@@ -25,7 +25,7 @@ IN_ORDER = {
 
 
 def indices_of(access: Node) -> list[Value]:
-    return access.inputs[1 + (access.kind == "array::store") :]
+    return access.inputs[2:] if access.kind == "array::store" else access.inputs[1:]
 
 
 def fits_on_stack(allocation: Node) -> bool:

@@ -58,4 +58,6 @@ class Forms:
         left, right = (self(operand, depth) for operand in value.node.inputs)
         if value.node.kind != "index::mul":
             return left + right if value.node.kind == "index::add" else left - right
-        return None if left.terms and right.terms else left * right.constant if left.terms else right * left.constant
+        if left.terms and right.terms:
+            return None
+        return left * right.constant if left.terms else right * left.constant

@@ -158,7 +158,7 @@ class _HostWriter(Writer):
 
     def operation(self, node: Node) -> None:
         attrs = {name: value for name, value in node.attrs.items() if name not in ("op", "reason")}
-        schema = SCHEMAS[node.attrs.get("op", node.kind)]
+        schema = SCHEMAS[node.op]
         if schema.kind == "prim::Raise":
             return self.statement(f"raise {' from '.join(self.operands(node.inputs))}")
         if schema.kind in IN_PLACE:

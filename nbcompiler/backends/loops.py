@@ -66,8 +66,10 @@ def literal(number: np.generic) -> str:
 
 
 def times(left: str, right: str) -> str:
-    if "0" in (left, right) or "1" in (left, right):
-        return "0" if "0" in (left, right) else left if right == "1" else right
+    if "0" in (left, right):
+        return "0"
+    if "1" in (left, right):
+        return left if right == "1" else right
     return str(int(left) * int(right)) if left.isdigit() and right.isdigit() else f"{left} * {right}"
 
 
@@ -296,11 +298,8 @@ class LoopWriter(Writer):
     def write_reshape(self, node: Node) -> None:
         """If only this reshape exposes a new array, the result owns its data, as that of `ndarray.flatten` does."""
         source, *sizes = node.inputs
-        others = {user.kind for user in source.users if user is not node} - {
-            *ACCESSES,
-            "prim::FusionGroup",
-            "array::live",
-        }
+        unseen = {*ACCESSES, "prim::FusionGroup", "array::live"}
+        others = {user.kind for user in source.users if user is not node} - unseen
         is_whole = source.node.kind == "array::empty" and source.node.block is node.block and not others
         is_whole &= not node.attrs.get("is_view")
         base, view = self.arrays[source], "0" if is_whole else self.view_number(node)
@@ -318,16 +317,13 @@ class LoopWriter(Writer):
         return reduce("saturating_mul({}, {})".format, factors)
 
     def write_empty(self, node: Node) -> None:
-        name, element, count = (
-            self.fresh(node.output.hint),
-            element_name(dtype_of(node.output)),
-            self.count(node.inputs),
-        )
+        name, element = self.fresh(node.output.hint), element_name(dtype_of(node.output))
         if node.attrs["storage"] == "stack":
             self.line(f"{name} = on_stack({element})")
             self.lay_out(node.output, name, name, "0", "0", node.inputs)
         else:
-            self.lay_out(node.output, name, name, self.allocate(node, name, element, count), "0", node.inputs)
+            owner = self.allocate(node, name, element, self.count(node.inputs))
+            self.lay_out(node.output, name, name, owner, "0", node.inputs)
 
     def allocate(self, node: Node, name: str, element: str, count: str) -> str:
         """Set `name` to new memory, and give its owner."""

@@ -26,6 +26,7 @@ SUM_OVERFLOWED = 1 << BITS
 """Signalled by a sum in vector lanes. In NumPy's order it may be finite."""
 
 _BELOW_ZERO, _OUTSIDE_ONE = (INVALID, "{a} < {zero}"), (INVALID, "absolute({a}) > {one}")
+_NEW_NAN = INVALID, "({result} != {result}) & ({a} == {a}) & ({b} == {b})"
 _LOGARITHM = _BELOW_ZERO, (DIVIDE, "{a} == {zero}")
 FLOAT_TESTS: dict[str, tuple[tuple[int, str], ...]] = {
     **dict.fromkeys(("log", "log2", "log10"), _LOGARITHM),
@@ -35,16 +36,13 @@ FLOAT_TESTS: dict[str, tuple[tuple[int, str], ...]] = {
     "arccosh": ((INVALID, "{a} < {one}"),),
     "arctanh": (_OUTSIDE_ONE, (DIVIDE, "absolute({a}) == {one}")),
     "sqrt": (_BELOW_ZERO,),
-    "fmod": ((INVALID, "({result} != {result}) & ({a} == {a}) & ({b} == {b})"),),
+    "fmod": (_NEW_NAN,),
     "power": (
-        (INVALID, "({result} != {result}) & ({a} == {a}) & ({b} == {b})"),
+        _NEW_NAN,
         (DIVIDE, "({a} == {zero}) & ({b} < {zero}) & ({b} > -inf)"),
         (OVERFLOW, "(absolute({result}) == inf) & (absolute({a}) < inf) & ({a} != {zero}) & (absolute({b}) < inf)"),
     ),
-    "div": (
-        (INVALID, "({b} == {zero}) & ({a} == {zero})"),
-        (DIVIDE, "({b} == {zero}) & ({a} != {zero}) & (absolute({a}) < inf)"),
-    ),
+    "div": (_NEW_NAN, (DIVIDE, "({b} == {zero}) & ({a} != {zero}) & (absolute({a}) < inf)")),
 }
 INTEGER_TESTS: dict[str, tuple[tuple[int, str], ...]] = {
     **{name: ((OVERFLOW, f"{name}_wraps({{a}}, {{b}})"),) for name in ("add", "sub", "mul")},
@@ -58,14 +56,7 @@ NAMES |= {"abs": ("absolute",), "floordiv": ("floor_divide", "divmod"), "mod": (
 NAMES |= {"fmod": ("fmod", "remainder"), "power": ("power", "float_power")}
 """What NumPy calls an op, where that differs."""
 FLAG_EXACTLY = ("scalar::div", "scalar::sqrt")
-COMPARING = {
-    "scalar::lt",
-    "scalar::le",
-    "scalar::min",
-    "scalar::max",
-    "scalar::reorderable_min",
-    "scalar::reorderable_max",
-}
+COMPARING = {f"scalar::{name}" for name in ("lt", "le", "min", "max", "reorderable_min", "reorderable_max")}
 COMPARING |= {*VECTOR_KINDS, "scalar::reorderable_add"}
 """These may raise the flag for an invalid value on meeting a NaN, which is no error."""
 

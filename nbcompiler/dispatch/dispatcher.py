@@ -19,7 +19,8 @@ from nbcompiler.dispatch.runner import RegionRunner
 from nbcompiler.dispatch.variant import Variant
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.ir.types import Literal, Ref, Type, as_shared, leaves
+from nbcompiler.ir.lattice import as_shared, leaves
+from nbcompiler.ir.types import Literal, Ref, Type
 from nbcompiler.ops.devices import download_all
 from nbcompiler.ops.values.typeof import ANYTHING_ELSE, closure_type, type_of
 from nbcompiler.ops.values.variables import Variable
@@ -134,17 +135,8 @@ class Dispatcher:
             types[slot] = closure_type(value) or (ANYTHING_ELSE if is_general(slot, value) else types[slot])
         variables = {key[0] for key in self._values if isinstance(key, tuple) and isinstance(key[0], Variable)}
         general = {variable.key for variable in variables if is_general(variable, variable.get())}
-        return Call(
-            types,
-            arguments,
-            pipeline.front_end,
-            self.function,
-            self.context.device,
-            may_leave=self.context.device == "cpu",
-            general=general,
-            shared=self.shared,
-            infer=pipeline.infer,
-        )
+        call = Call(types, arguments, pipeline.front_end, self.function, self.context.device, infer=pipeline.infer)
+        return replace(call, may_leave=call.device == "cpu", general=general, shared=self.shared)
 
     def host(self, graph: Graph, variant: Variant | None = None, is_continuation: bool = False) -> Program:
         """A host program for a graph, linked to its regions."""

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 from nbcompiler.abi.deoptimise import Continuation
 from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.rewrite import Cursor, outline
-from nbcompiler.ir.types import Array, leaves
+from nbcompiler.ir.types import Array
 from nbcompiler.ops.values.iteration import rest_of
 from nbcompiler.passes.regions.cost_model import EXIT
 from nbcompiler.runtime.host import Entry, Program

@@ -110,12 +110,12 @@ class RegionRunner:
         if needs_heap(self.region) or is_on_gpu(self.region):
             lines.append(f"given = {own}.run_with_heap({inputs})")
         else:
-            each = [slot for pair in zip(names, self.inputs) for slot in slots_of(code, *pair, "None")]
+            each = [slot for pair in zip(names, self.inputs) for slot in slots_of(code, *pair)]
             slots = as_tuple(each)
             types = [value.type for value in self.fallback.outputs]
             given = numbered(sum(len(slot_types(type_)) for type_ in types), "slot")
             remaining = iter(given)
-            outputs = [value_of(code, type_, remaining, "None") for type_ in types]
+            outputs = [value_of(code, type_, remaining) for type_ in types]
             watch = f"lambda *_: {own}.is_stale({inputs})" if self.region.subgraph.find("prim::IsCurrent") else "False"
             lines += [
                 f"saved = {self.warnings.snapshot(each)}",
@@ -217,17 +217,13 @@ class RegionRunner:
             point = self.native.points[self.native.program.checkpoints[call.status - 1].attrs["resume"]]
             is_first = point is next(node for node in self.native.points if node.kind != "prim::Constant")
             is_first |= point is self.fallback.block.head.next
-            self._restarts[call.status] = is_first, self._owns_stack(point), bool(enclosing_loops(point))
+            inside = (node for loop in enclosing_loops(point)[-1:] for node in loop.body.walk())
+            has_stack = any(node.kind == "py::method" and node.attrs["name"] == "pop" for node in inside)
+            self._restarts[call.status] = is_first, has_stack, bool(enclosing_loops(point))
         is_first, has_stack, is_in_loop = self._restarts[call.status]
         is_frequent = not is_in_loop and self.backoff is not None and self.backoff.has_paused
         may_repeat = self.is_optional and self.warnings.is_pure and not call.has_shown_writes
         return is_first or (may_repeat and (has_stack or is_frequent))
-
-    @staticmethod
-    def _owns_stack(point: Node) -> bool:
-        loops = enclosing_loops(point)
-        methods = {node.attrs["name"] for loop in loops[-1:] for node in loop.body.walk() if node.kind == "py::method"}
-        return "pop" in methods
 
     def _carry_on(self, status: int, inputs: Sequence[Any], values: list[Any] | None) -> Sequence[Any] | None:
         if not status and values is not None:

@@ -80,7 +80,7 @@ def type_checks(graph: Graph, call: Call, is_for_size: bool, is_mixed: bool) -> 
     loops = [node for node in nodes if node.kind == "prim::Loop"]
     has_loop, is_brief = bool(loops), not loops or any(loop.attrs.get("recursive") for loop in loops)
     arithmetic = _may_be_on_arrays(nodes)
-    if not has_loop and len(arithmetic) < 2 and not any(_kind(node).startswith("np::") for node in arithmetic):
+    if not has_loop and len(arithmetic) < 2 and not any(node.op.startswith("np::") for node in arithmetic):
         arithmetic = []
     watched = [value for value in graph.inputs if has_loop and (value.uses or isinstance(value.type, Literal))]
     watched += [n.output for n in nodes if has_loop and n.kind == "py::peek" and isinstance(n.output.type, Object)]
@@ -126,16 +126,11 @@ def _checks_of(
             return None  # only its strides tell it from an array that native code takes
         checks.append(Check("{}.ndim == " + str(value.ndim), (path,)))
         is_usual = value.dtype.kind == "f" and is_array_dtype(value.dtype)  # no other dtype has more native forms
-        return (
-            checks if is_usual and not is_checked else [*checks, Check("{}.dtype == {operand}", (path,), value.dtype)]
-        )
+        of_dtype = Check("{}.dtype == {operand}", (path,), value.dtype)
+        return checks if is_usual and not is_checked else [*checks, of_dtype]
     if has_loop and type(value) is FunctionType:
         return [*checks, Check("{}.__code__ is {operand}", (path,), value.__code__)]
     return checks
-
-
-def _kind(node: Node) -> str:
-    return str(node.attrs.get("op", node.kind))
 
 
 def _all_nodes(graph: Graph) -> Iterator[Node]:
@@ -147,7 +142,7 @@ def _may_be_on_arrays(nodes: list[Node]) -> list[Node]:
     """The arithmetic that other arguments could make array work: whatever does not end in a need for a scalar."""
     scalars, found = set[Value](), []
     for node in reversed(nodes):
-        kind = _kind(node)
+        kind = node.op
         is_arithmetic = kind in OPERATORS or kind in IN_PLACE or kind.startswith(("np::", "scipy::", "builtins::abs"))
         if kind in NEED_SCALARS or kind.startswith("math::") or (kind in OPERATORS and node.output in scalars):
             scalars.update(node.inputs if len(node.inputs) > 1 or not kind.endswith(("min", "max")) else ())

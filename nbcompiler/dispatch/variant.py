@@ -139,9 +139,7 @@ class Variant:
     def is_too_small(self, arguments: Sequence[Any]) -> bool:
         """Whether the cost model leaves this call to Python."""
         values = dict(zip(self.placed.inputs, arguments))
-        sizes = (
-            cost_model.evaluate({threshold.sizes: 1}, values) < threshold.least for threshold in self.thresholds or ()
-        )
+        sizes = (cost_model.evaluate({sizes: 1}, values) < least for sizes, least in self.thresholds or ())
         return self.thresholds is not None and all(sizes)
 
     @cached_property

@@ -141,5 +141,5 @@ def _short(constant: str) -> str:
 
 
 def _detail(name: str, text: str) -> str:
-    word = _short(text).strip('"')
-    return f"{name} {word}" if name in ("axis", "across") else "compiled when reached" if name == "deferred" else word
+    word = "compiled when reached" if name == "deferred" else _short(text).strip('"')
+    return f"{name} {word}" if name in ("axis", "across") else word

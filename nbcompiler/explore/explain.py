@@ -102,11 +102,8 @@ class _Notes:
             elif node.kind == "prim::Fork":
                 self.add(node.source, "library", FOR_TASKS[node.kind])
             elif node.kind == "prim::Loop" and stays_in_python(node):
-                self.add(
-                    node.source,
-                    "python",
-                    None if "reason" in node.attrs else "the loop runs in Python, since part of it must",
-                )
+                reason = None if "reason" in node.attrs else "the loop runs in Python, since part of it must"
+                self.add(node.source, "python", reason)
         for region in (node for node in nodes if node.kind == "prim::Region"):
             self.region(region, variant, stretches, too_small)
         for node in nodes:

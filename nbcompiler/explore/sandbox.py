@@ -86,5 +86,7 @@ def faithful_copies(values: Sequence[Any]) -> list[Any]:
 def arrays_in(value: Any, depth: int = 4) -> list[np.ndarray[Any, Any]]:
     if isinstance(value, np.ndarray):
         return [value]
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-    return [array for item in items for array in arrays_in(item, depth - 1)] if depth else []
+    items = list(value.values()) if isinstance(value, dict) else value
+    if not depth or not isinstance(items, list | tuple):
+        return []
+    return [array for item in items for array in arrays_in(item, depth - 1)]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from typing import get_args
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _SCOPES = Function | ast.ClassDef
+_IN_OWN_SCOPE = {**dict.fromkeys(get_args(_SCOPES), "body"), ast.comprehension: "target"}
 
 
 def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -17,7 +19,7 @@ def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield (node := pending.pop())
         if isinstance(node, (ast.Name, ast.Constant)):
             continue
-        own_scope = "body" if isinstance(node, _SCOPES) else "target" if isinstance(node, ast.comprehension) else ""
+        own_scope = _IN_OWN_SCOPE.get(type(node))
         for name in node._fields:
             if name != own_scope:
                 child = getattr(node, name, None)

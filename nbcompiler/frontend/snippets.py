@@ -91,9 +91,7 @@ class Snippet(Labelled):
             if error.name in self._own_cells and own_frame and not own_frame.tb_next:
                 raise unbound_local(str(error.name)).with_traceback(own_frame) from None
             raise
-        return (
-            [way, value, *[variables.get(name, UNBOUND) for name in self._results]] if self._results else [way, value]
-        )
+        return [way, value, *(variables.get(name, UNBOUND) for name in self._results)]
 
     def _with_cells(self, given: Sequence[Any]) -> FunctionType:
         cells = dict(zip(self._cells, given))

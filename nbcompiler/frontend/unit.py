@@ -181,8 +181,8 @@ def check_compilable(body: list[ast.stmt]) -> None:
         blocks += isinstance(node, ast.If | ast.IfExp | ast.For | ast.While)
         blocks += len(node.values) if isinstance(node, ast.BoolOp) else 0
         blocks += len(node.ops) - 1 if isinstance(node, ast.Compare) else 0
-        loops += isinstance(node, ast.For | ast.While | ast.withitem | ast.comprehension)
-        loops += bool(node.handlers) + bool(node.finalbody) if isinstance(node, ast.Try) else 0
+        loops += 1 if isinstance(node, ast.For | ast.While | ast.withitem | ast.comprehension) else 0
+        loops += len([part for part in (node.handlers, node.finalbody) if part]) if isinstance(node, ast.Try) else 0
         if blocks > DEEPEST_BLOCK or loops > DEEPEST_LOOP or depth > DEEPEST_EXPRESSION:
             raise Uncompilable(
                 f"it nests more than {DEEPEST_BLOCK} branches, {DEEPEST_LOOP} loops or {DEEPEST_EXPRESSION} operators"

@@ -13,10 +13,11 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from nbcompiler.ir.lattice import widen
 from nbcompiler.ir.literals import identity
 from nbcompiler.ir.schema import SCHEMAS, Effect, Level, Schema
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.ir.types import ANY, Literal, Record, Scalar, Type, widen
+from nbcompiler.ir.types import ANY, Literal, Record, Scalar, Type
 
 SPACING = 1 << 32
 """The gap between the positions of neighbours, which leaves room to insert without renumbering."""
@@ -117,6 +118,11 @@ class Node:
     @property
     def schema(self) -> Schema:
         return SCHEMAS[self.kind]
+
+    @property
+    def op(self) -> str:
+        """The kind; or, for a node that stands for a generic op on the host, that op's."""
+        return str(self.attrs["op"]) if self.kind in ("prim::PythonOp", "prim::LibraryCall") else self.kind
 
     @property
     def output(self) -> Value:
@@ -330,7 +336,8 @@ class Graph:
         hint = hint if not hint or (hint.isidentifier() and hint.isascii()) else re.sub(r"^[\W\d]+|\W", "", hint)
         count = self._name_counts.get(hint, 0)
         self._name_counts[hint] = count + 1
-        return str(count) if not hint else f"{hint}.{count}" if count else hint
+        name = f"{hint}.{count}" if count else hint
+        return name if hint else str(count)
 
     def claim_name(self, value: Value, name: str) -> None:
         """Give a value exactly this name, and keep later names clear of it."""

@@ -18,17 +18,9 @@ from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.schema import SCHEMAS
 from nbcompiler.library.declare import add_rule
 from nbcompiler.library.tracing.proxies import LIBRARIES, Recorder, global_names, is_helper
+from nbcompiler.library.tracing.queries import items_in, known, python_class
 from nbcompiler.library.tracing.rules import rule_of
-from nbcompiler.library.tracing.tracer import (
-    NeedsConstant,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
-    items_in,
-    known,
-    python_class,
-)
+from nbcompiler.library.tracing.tracer import NeedsConstant, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.values.scripted import original
 from nbcompiler.ops.values.variables import read_cell
 
@@ -117,7 +109,7 @@ def _count_outputs(text: str) -> int | None:
         return None
     if not (items := re.fullmatch(r"[\w.]*tuple\[(.*)\]", text, re.IGNORECASE)):
         return 1
-    depths = itertools.accumulate((letter in "[(") - (letter in "])") for letter in items[1])
+    depths = itertools.accumulate({"[": 1, "(": 1, "]": -1, ")": -1}.get(letter, 0) for letter in items[1])
     return 1 + sum(letter == "," and not depth for letter, depth in zip(items[1], depths))
 
 

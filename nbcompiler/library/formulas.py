@@ -8,11 +8,12 @@ from types import FunctionType
 from typing import Any, cast
 
 from nbcompiler.library.declare import F, Subject, add_rule
-from nbcompiler.library.numpy.broadcast import one_axis
+from nbcompiler.library.numpy.arguments import one_axis
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.proxies import Recorder
+from nbcompiler.library.tracing.queries import class_of, constant, machine_value
 from nbcompiler.library.tracing.rules import Rule
-from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, class_of, constant, machine_value
+from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported
 
 
 def traced(function: Callable[..., Any]) -> Callable[..., Traced]:

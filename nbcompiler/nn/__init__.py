@@ -1,79 +1,16 @@
 """Layers of neural networks, as composite ops. Arrays are laid out as in PyTorch: (batch, channel, *space)."""
 
-from nbcompiler.nn.activations import (
-    celu,
-    elu,
-    gelu,
-    hardsigmoid,
-    hardswish,
-    hardtanh,
-    leaky_relu,
-    log_sigmoid,
-    log_softmax,
-    logsumexp,
-    mish,
-    prelu,
-    relu,
-    relu6,
-    selu,
-    sigmoid,
-    silu,
-    softmax,
-    softplus,
-    softsign,
-)
-from nbcompiler.nn.convolution import conv, conv_transpose
-from nbcompiler.nn.layers import batch_norm, bilinear, dropout, embedding, layer_norm, linear
-from nbcompiler.nn.quantisation import dequantize, quantize, rescale
-from nbcompiler.nn.resampling import (
-    adaptive_avg_pool,
-    adaptive_max_pool,
-    avg_pool,
-    max_pool,
-    max_pool_with_indices,
-    max_unpool,
-    upsample_linear,
-    upsample_nearest,
-)
+# ruff: noqa: F403
 
-__all__ = [
-    "adaptive_avg_pool",
-    "adaptive_max_pool",
-    "avg_pool",
-    "batch_norm",
-    "bilinear",
-    "celu",
-    "conv",
-    "conv_transpose",
-    "dequantize",
-    "dropout",
-    "elu",
-    "embedding",
-    "gelu",
-    "hardsigmoid",
-    "hardswish",
-    "hardtanh",
-    "layer_norm",
-    "leaky_relu",
-    "linear",
-    "log_sigmoid",
-    "log_softmax",
-    "logsumexp",
-    "max_pool",
-    "max_pool_with_indices",
-    "max_unpool",
-    "mish",
-    "prelu",
-    "quantize",
-    "relu",
-    "relu6",
-    "rescale",
-    "selu",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "softplus",
-    "softsign",
-    "upsample_linear",
-    "upsample_nearest",
-]
+from nbcompiler.library.composite import composite_of
+from nbcompiler.nn.activations import *
+from nbcompiler.nn.convolution import *
+from nbcompiler.nn.layers import *
+from nbcompiler.nn.quantisation import *
+from nbcompiler.nn.resampling import *
+
+__all__ = sorted(name for name, value in globals().items() if composite_of(value))
+
+
+def __dir__() -> list[str]:
+    return __all__

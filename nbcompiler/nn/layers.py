@@ -62,4 +62,4 @@ def dropout(x: Array, p: float = 0.5, training: bool = True) -> Any:
     """Zero each element with probability `p`, drawn from `np.random`, and scale the rest to keep the mean."""
     if not training:
         return x
-    return np.where(np.random.random(x.shape) >= p, x / (1 - p + (p == 1)), 0)
+    return np.where(np.random.random(x.shape) >= p, x / (1 - p + (p == 1)), 0)  # so that p = 1 divides by 1

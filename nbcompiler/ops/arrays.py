@@ -22,10 +22,11 @@ REDUCTIONS = ("add", "mul", "min", "max", "argmin", "argmax")
 def identity(op: str, dtype: np.dtype[Any]) -> Any:
     """What a reduction starts from."""
     if op in ("add", "mul"):
-        return dtype.type(op == "mul")
+        return dtype.type(1 if op == "mul" else 0)
     if dtype.kind in "iu":
         return dtype.type(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min)
-    return dtype.type((op == "min") if dtype.kind == "b" else np.inf if op == "min" else -np.inf)
+    most, least = (True, False) if dtype.kind == "b" else (np.inf, -np.inf)
+    return dtype.type(most if op == "min" else least)
 
 
 def may_regroup(op: str, dtype: np.dtype[Any]) -> bool:

@@ -103,6 +103,10 @@ def _captured(function: Any, index: int) -> Any:
     return read_cell(function.__closure__[index])
 
 
+def _set_attribute(owner: Any, value: Any, name: str) -> None:
+    setattr(owner, name, value)
+
+
 def _set_field(owner: Any, value: Any, name: str, of: type) -> None:
     (object.__setattr__ if type(owner) is of else setattr)(owner, name, value)
 
@@ -194,26 +198,15 @@ _op("py::getitem", "container, index", operator.getitem, "{0}[{1}]")
 _op("py::setitem", "container, index, value", operator.setitem, "{0}[{1}] = {2}")
 _op("py::delitem", "container, index", operator.delitem)
 _op("py::getattr", "owner", lambda owner, name: getattr(owner, name), _GETATTR, attributes={"name": str})
-_op(
-    "py::setattr",
-    "owner, value",
-    lambda owner, value, name: setattr(owner, name, value),
-    "{0}.{attribute} = {1}",
-    attributes={"name": str},
-)
+_op("py::setattr", "owner, value", _set_attribute, "{0}.{attribute} = {1}", attributes={"name": str})
 _op("py::set_shape", "array, shape", _set_shape, attributes={"is_alone": bool})
 # `axes` are those along which the array is predicted to repeat.
 declare("py::expand", "array, *others", Level.PYTHON, attributes={"axes": tuple}, evaluate=_expand)
 _op("prim::Enter", "manager", _enter)
 _op("prim::Exit", "manager", _exit, attributes={"failed": bool})
 _op("py::super", "cls, instance", super, effects=Effect.NONE)
-_op(
-    "py::expect",
-    "value",
-    lambda value, **_: None,
-    attributes={"name": str, "annotation": object},
-    effects=Effect.RAISES,
-)
+_EXPECTED = {"name": str, "annotation": object}
+_op("py::expect", "value", lambda value, **_: None, attributes=_EXPECTED, effects=Effect.RAISES)
 
 # What a call to a class, or a use of an attribute, comes down to once the class `of` the instance is known.
 _OF, _FIELD = {"of": type}, {"of": type, "name": str}
@@ -247,14 +240,8 @@ _op("py::peek", "", lambda variable: variable.get(), attributes=_VARIABLE, effec
 # In a region. Native code takes the value that was read before the region started, and Python reads the variable again.
 _op("py::reread", "ahead", lambda ahead, variable: variable.get(), attributes=_VARIABLE, effects=Effect.READS)
 _op("py::publish", "value", lambda value, variable: variable.set(value), attributes=_VARIABLE, effects=Effect.WRITES)
-_op(
-    "py::bound",
-    "value",
-    _bound,
-    "{evaluate}({0}) if {0} is {unbound} else {0}",
-    attributes={"name": str, "local": bool},
-    effects=Effect.RAISES,
-)
+_CHECKED = "{evaluate}({0}) if {0} is {unbound} else {0}"
+_op("py::bound", "value", _bound, _CHECKED, attributes={"name": str, "local": bool}, effects=Effect.RAISES)
 _op("py::entry", "container", entry_of, attributes={"key": object}, effects=Effect.READS)
 _op("py::captured", "function", _captured, attributes={"index": int}, effects=Effect.READS)
 _op("py::appender", "items", lambda items: items, "{0}", effects=Effect.READS)
@@ -264,13 +251,6 @@ _op("py::read_cell", "cell", read_cell, effects=Effect.READS)
 _op("py::write_cell", "cell, value", write_cell, effects=Effect.WRITES)
 
 # Syntax that the emitter has no ops for, compiled by Python as a function of the variables that it mentions.
-_op(
-    "py::snippet", "*variables", lambda *values, code: code(*values), attributes={"code": object}, variadic_results=True
-)
-_op(
-    "py::closure",
-    "*captures",
-    lambda *values, code: code(*values)[-1],
-    attributes={"code": object},
-    effects=Effect.ALLOCATES,
-)
+_CODE = {"code": object}
+_op("py::snippet", "*variables", lambda *values, code: code(*values), attributes=_CODE, variadic_results=True)
+_op("py::closure", "*captures", lambda *values, code: code(*values)[-1], attributes=_CODE, effects=Effect.ALLOCATES)

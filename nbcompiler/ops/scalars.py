@@ -105,7 +105,7 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     "index::mul_overflows": ScalarOp(2, _overflows(int.__mul__), {"i": "mul_overflows({}, {})"}, is_test=True),
     "index::within": ScalarOp(2, lambda i, n: np.bool_(0 <= i < n), {"i": "within({}, {})"}, is_test=True),
     # An index that is less than a whole turn outside 0..n, brought back in.
-    "index::wrap": ScalarOp(2, lambda i, n: i + n if i < 0 else i - n if i >= n else i, {"i": "wrap({}, {})"}),
+    "index::wrap": ScalarOp(2, lambda i, n: i + n if i < 0 else i - (n if i >= n else 0), {"i": "wrap({}, {})"}),
 }
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.lattice import widen
 from nbcompiler.ir.schema import SCHEMAS, Effect, Level, declare
-from nbcompiler.ir.types import ANY, B8, CHECKPOINT, I64, NEVER, SPAN, Array, Literal, Scalar, Type, widen
+from nbcompiler.ir.types import ANY, B8, CHECKPOINT, I64, NEVER, SPAN, Array, Literal, Scalar, Type
 
 
 def machine_type(type_: Type) -> object:

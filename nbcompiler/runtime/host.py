@@ -29,8 +29,9 @@ def load_host(graph: Graph, namespace: dict[str, Any], link: Callable[[Node], En
     file, name = (home.file.name, home.function) if home else ("<nbcompiler>", "<region>")
     locate(tree, nodes, file)
     make = next(c for c in compile(tree, file, "exec", dont_inherit=True).co_consts if isinstance(c, CodeType))
-    linked = [x if not isinstance(x, Node) else _fork if x.kind == "prim::Fork" else link(x) for x in objects]
-    program: FunctionType = FunctionType(make, namespace)(*linked)
+    linked = {x: _fork if x.kind == "prim::Fork" else link(x) for x in objects if isinstance(x, Node)}
+    given = [linked[x] if isinstance(x, Node) else x for x in objects]
+    program: FunctionType = FunctionType(make, namespace)(*given)
     program.__code__ = _registered(program.__code__, name, nodes)
     return program
 

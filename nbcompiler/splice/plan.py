@@ -20,7 +20,8 @@ from typing import NamedTuple
 from nbcompiler.frontend import scopes, snippets
 from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.ir.types import ANY, Array, leaves
+from nbcompiler.ir.lattice import leaves
+from nbcompiler.ir.types import ANY, Array
 from nbcompiler.passes.regions.cost_model import ITERATING, is_eager
 from nbcompiler.passes.regions.report import generic_graph, hosted_nodes, needs_python
 from nbcompiler.passes.types.type_rules import GLUE, predict, warm_nodes

@@ -1,5 +1,7 @@
 """`fork`, `wait` and `rpc_async`, as plain Python. Compiled code calls the same functions, through the ops below."""
 
+from dataclasses import replace
+
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.schema import SCHEMAS, Effect, Level, declare
 from nbcompiler.tasks.cluster import ClusterError, rpc_async
@@ -23,11 +25,4 @@ declare("prim::Fork", "", Level.PYTHON, effects=Effect.UNKNOWN, blocks=1, evalua
 declare("prim::Wait", "future", Level.PYTHON, effects=Effect.UNKNOWN, evaluate=wait)
 declare("prim::RpcAsync", "worker, fn, args, kwargs", Level.PYTHON, effects=Effect.UNKNOWN, evaluate=rpc_async)
 # A call to a compiled function that is not inlined, since it both forks and calls itself.
-declare(
-    "prim::CallFunction",
-    "callee, *arguments, **named",
-    Level.PYTHON,
-    effects=Effect.UNKNOWN,
-    attributes={"keywords": tuple},
-    evaluate=SCHEMAS["py::call"].evaluate,
-)
+SCHEMAS["prim::CallFunction"] = replace(SCHEMAS["py::call"], kind="prim::CallFunction", level=Level.PYTHON)

@@ -73,7 +73,7 @@ class _Scheduler:
     def count(self, working: int = 0, onlookers: int = 0) -> None:
         """The caller of this, of `fill` and of `start` holds the lock."""
         self.working, self.onlookers = self.working + working, self.onlookers + onlookers
-        CORES_TAKEN.value = max(self.working - bool(self.onlookers), 0)
+        CORES_TAKEN.value = max(self.working - min(self.onlookers, 1), 0)
 
     def fill(self) -> None:
         if self.queue and self.working < thread_count():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nbcompiler
-from nbcompiler.runtime.cuda import device
+from nbcompiler.runtime.cuda import discovery
 from nbcompiler.runtime.cuda.device import Layout
 from tests.cuda.programs import PROGRAMS, Program
 from tests.oracle import PRELUDE
@@ -238,13 +238,13 @@ def no_library(name):
             r"numba-cuda and CuPy are not installed. Run: pip install 'nbcompiler\[cuda\]'",
         ),
         (True, no_library, "driver is not installed"),
-        (True, lambda name: Driver(device.NO_DEVICE), "finds no GPU"),
+        (True, lambda name: Driver(discovery.NO_DEVICE), "finds no GPU"),
     ],
 )
 def test_what_is_missing_is_named_and_nothing_runs(is_installed, load, words, monkeypatch):
-    monkeypatch.setattr(device, "find_spec", lambda name: is_installed)
-    monkeypatch.setattr(device.ctypes, "CDLL", load)
-    monkeypatch.setattr(device, "what_is_missing", device.what_is_missing.__wrapped__)
+    monkeypatch.setattr(discovery, "find_spec", lambda name: is_installed)
+    monkeypatch.setattr(discovery.ctypes, "CDLL", load)
+    monkeypatch.setattr(discovery, "what_is_missing", discovery.what_is_missing.__wrapped__)
     function, x = on_gpu("def f(x): x += 1"), np.zeros(3)
     with pytest.raises(nbcompiler.CompileError, match=words):
         function(x)

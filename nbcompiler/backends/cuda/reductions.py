@@ -96,7 +96,7 @@ class ReductionWriter(LoopWriter):
             first, stride = ("lane", "LANES") if team else ("0", "1")
             self.steps(body.params[-1], first, sizes[-1], stride, body, take_in)
         if team:
-            self.combine_lanes(op, dtype, [*total, *[error] * is_float_sum], *team)
+            self.combine_lanes(op, dtype, [*total, error] if is_float_sum else total, *team)
         if is_float_sum:  # the error is NaN once the total is infinite
             self.line(f"{total[0]} = select({error} == {error}, {total[0]} + {error}, {total[0]})")
         self.scalars[node.output] = total[-1]

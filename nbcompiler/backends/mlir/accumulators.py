@@ -10,12 +10,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from nbcompiler.backends.mlir.scalars import Number, ScalarWriter
 from nbcompiler.backends.mlir.syntax import DType
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.ir.types import F64, I64
+from nbcompiler.ops.arrays import identity
 
 State = Sequence[Number]
 
@@ -35,15 +34,7 @@ def accumulator(w: ScalarWriter, op: str, dtype: DType) -> Accumulator:
         return _compensated_sum(w) if dtype == F64.dtype else _wide_sum(w, dtype)
     if op not in ("add", "mul", "min", "max"):
         raise refusal(f"MLIR has no form of a reduction by {op}", w.source)
-    return Accumulator([_identity(w, op, dtype)], lambda state, item, _: [w.apply(op, state[0], item)])
-
-
-def _identity(w: ScalarWriter, op: str, dtype: DType) -> Number:
-    if op in ("add", "mul"):
-        return w.number(op == "mul", dtype)
-    if dtype.kind in "iu":
-        return w.number(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min, dtype)
-    return w.number((op == "min") if dtype.kind == "b" else math.inf if op == "min" else -math.inf, dtype)
+    return Accumulator([w.number(identity(op, dtype), dtype)], lambda state, item, _: [w.apply(op, state[0], item)])
 
 
 def _wide_sum(w: ScalarWriter, dtype: DType) -> Accumulator:
@@ -78,4 +69,4 @@ def _position(w: ScalarWriter, op: str, dtype: DType) -> Accumulator:
         stays = w.apply("or", stays, w.apply("ne", best, best)) if dtype.kind == "f" else stays
         return [w.select(stays, best, item), w.select(stays, place, index)]
 
-    return Accumulator([_identity(w, op, dtype), w.number(0, I64.dtype)], step, lambda state: state[1])
+    return Accumulator([w.number(identity(op, dtype), dtype), w.number(0, I64.dtype)], step, lambda state: state[1])

@@ -13,9 +13,10 @@ from nbcompiler.abi.slots import is_native
 from nbcompiler.backends.mlir.linalg import sole_reduction
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.ir.graph import Graph, Node
+from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.ir.types import Literal, Type, leaves
+from nbcompiler.ir.types import Literal, Type
 from nbcompiler.ops.values.typeof import GENERATOR
 from nbcompiler.passes.types.type_rules import predict, warm_nodes
 

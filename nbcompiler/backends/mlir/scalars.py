@@ -116,7 +116,8 @@ class ScalarWriter(ModuleWriter):
             return self.convert("extf" if is_wider else "truncf", x, dtype)
         if x.dtype.kind == "f":
             return _whole(self, x, dtype)
-        return self.convert(f"{sign}itofp" if dtype.kind == "f" else f"ext{sign}i" if is_wider else "trunci", x, dtype)
+        resize = f"ext{sign}i" if is_wider else "trunci"
+        return self.convert(f"{sign}itofp" if dtype.kind == "f" else resize, x, dtype)
 
 
 def _whole(w: ScalarWriter, x: Number, dtype: DType) -> Number:
@@ -172,7 +173,7 @@ def _keeping_nan(w: ScalarWriter, wins: Number, x: Number, y: Number) -> Number:
 
 def _call_c(name: str, w: ScalarWriter, *operands: Number) -> Number:
     first = operands[0]
-    function, type_ = f"@{name}{'f' * (first.bits == 32)}", f"({types_of(operands)}) -> {first.type}"
+    function, type_ = f"@{name}f" if first.bits == 32 else f"@{name}", f"({types_of(operands)}) -> {first.type}"
     w.declare(f"func.func private {function}{type_}")
     return Number(w.pure(f"func.call {function}({listed(operands)}) : {type_}"), first.dtype)
 

@@ -14,16 +14,8 @@ from nbcompiler.export.composite.desugar import Intrinsic
 from nbcompiler.export.composite.emitter import Emitter
 from nbcompiler.export.composite.flow import write_if, write_loop
 from nbcompiler.export.composite.signatures import Op
-from nbcompiler.export.composite.values import (
-    BOOL,
-    TENSOR,
-    UNREACHED,
-    Held,
-    Known,
-    Spread,
-    known,
-    type_of,
-)
+from nbcompiler.export.composite.types import BOOL, TENSOR
+from nbcompiler.export.composite.values import UNREACHED, Held, Known, Spread, known, type_of
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import split_arguments

@@ -13,15 +13,8 @@ import numpy as np
 from nbcompiler.backends.mlir.syntax import listed, symbol, types_of
 from nbcompiler.backends.mlir.writer import ModuleWriter, refusal
 from nbcompiler.export.composite.signatures import Op, library_op
+from nbcompiler.export.composite.types import ATTR, BOOL, FLOAT, INT, NUMBERS, SHAPE, TENSOR, TENSORS
 from nbcompiler.export.composite.values import (
-    ATTR,
-    BOOL,
-    FLOAT,
-    INT,
-    NUMBERS,
-    SHAPE,
-    TENSOR,
-    TENSORS,
     Form,
     Held,
     Known,
@@ -213,7 +206,7 @@ class Emitter(ModuleWriter):
         hint = self.node.outputs[0].hint if self.node and self.node.outputs else ""
         results = tuple(Ssa(self.name(hint), type_) for type_ in op.results)
         self.op(f"func.call {symbol(op.name)}({listed(operands)}) : {op.type}", results)
-        return results if op.gives_tuple else results[0] if results else Known(None)
+        return results if op.gives_tuple else next(iter(results), Known(None))
 
     def bind(self, name: str, signature: Any, arguments: Sequence[Held], named: Mapping[str, Held]) -> dict[str, Held]:
         """A value for each parameter that a call gives one."""

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from nbcompiler.abi.deoptimise import is_endless
 from nbcompiler.backends.mlir.syntax import for_opening, parameters, types_of, while_opening
 from nbcompiler.export.composite.emitter import Emitter, Items
-from nbcompiler.export.composite.values import BOOL, INT, Form, Held, Known, Lazy, Ssa, form_of, join
+from nbcompiler.export.composite.types import BOOL, INT
+from nbcompiler.export.composite.values import Form, Held, Known, Lazy, Ssa, form_of, join
 from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Node, Value
 

@@ -75,8 +75,8 @@ class _Composer:
         with w.function() as header:
             params = [Ssa(w.name(slot.name), slot.type) for slot in op.slots]
             (returned,) = Body(w, self.op_of).block(graph.block, params)
-            parts = returned if isinstance(returned, tuple) else () if is_none(returned) else (returned,)
-            results = [w.ssa(part) for part in parts]
+            parts = returned if isinstance(returned, tuple) else (returned,)
+            results = [] if is_none(returned) else [w.ssa(part) for part in parts]
             op = replace(op, results=[result.type for result in results], gives_tuple=isinstance(returned, tuple))
             w.end_region("func.return", results)
             header.append(op.header([param.name for param in params]))
@@ -84,9 +84,7 @@ class _Composer:
 
 
 def write_composites(
-    functions: Sequence[FunctionType],
-    with_callees: bool,
-    front_end: Callable[[Unit], Graph],
+    functions: Sequence[FunctionType], with_callees: bool, front_end: Callable[[Unit], Graph]
 ) -> list[Line]:
     """The composites that `functions` call are defined too if `with_callees`, and otherwise declared."""
     composer = _Composer(front_end)

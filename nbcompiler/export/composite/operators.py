@@ -12,27 +12,13 @@ import numpy as np
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.export.composite.emitter import Emitter
 from nbcompiler.export.composite.signatures import library_name
-from nbcompiler.export.composite.values import (
-    ATTR,
-    BOOL,
-    FLOAT,
-    INT,
-    SHAPE,
-    TENSOR,
-    TENSORS,
-    Held,
-    Known,
-    Lazy,
-    Spread,
-    is_none,
-    known,
-    type_of,
-)
+from nbcompiler.export.composite.types import ATTR, BOOL, FLOAT, INT, SHAPE, TENSOR, TENSORS
+from nbcompiler.export.composite.values import Held, Known, Lazy, Spread, is_none, known, type_of
 from nbcompiler.ops.python import COMPARISONS, Operator
 
 ARITHMETIC = {
     INT: {"add": "addi", "sub": "subi", "mul": "muli", "floordiv": "floordivsi"}
-    | {name: f"cmpi {'s' * (name not in ('eq', 'ne'))}{name}," for name, _, _ in COMPARISONS.values()},
+    | {name: f"cmpi {'' if name in ('eq', 'ne') else 's'}{name}," for name, _, _ in COMPARISONS.values()},
     FLOAT: {"add": "addf", "sub": "subf", "mul": "mulf", "truediv": "divf", "neg": "negf"}
     | {name: f"cmpf {'u' if name == 'ne' else 'o'}{name}," for name, _, _ in COMPARISONS.values()},
 }

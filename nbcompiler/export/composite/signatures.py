@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbcompiler.backends.mlir.syntax import listed, quoted, symbol
-from nbcompiler.export.composite.values import ATTR, BOOL, FLOAT, INT, NUMBERS, TENSOR, TENSORS, attribute
+from nbcompiler.export.composite.types import ATTR, BOOL, FLOAT, INT, NUMBERS, TENSOR, TENSORS
+from nbcompiler.export.composite.values import attribute
 from nbcompiler.library.composite import REQUIRED, Parameter
 
 TENSOR_NAMES = {
@@ -64,9 +65,8 @@ class Op:
         if names is not None:
             params = [f"{name}: {param}" for name, param in zip(names, params)]
         derived = [quoted(name) for slot in self.slots for name in _derived(slot)]
-        text = (
-            f"func.func {'private ' * (names is None)}{symbol(self.name)}({listed(params)}) -> ({listed(self.results)})"
-        )
+        keyword = "func.func private" if names is None else "func.func"
+        text = f"{keyword} {symbol(self.name)}({listed(params)}) -> ({listed(self.results)})"
         return text + (f" attributes {{nb.derived = [{listed(derived)}]}}" if derived else "")
 
 
@@ -110,13 +110,14 @@ def library_op(function: Any, has_options: bool = False) -> Op:
     def slot(parameter: inspect.Parameter) -> Slot:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             return Slot(str(parameter), ATTR)
-        type_ = TENSOR if parameter.name in inputs else TENSORS if parameter.name in TENSOR_LIST_NAMES else ATTR
+        type_ = (dict.fromkeys(TENSOR_LIST_NAMES, TENSORS) | dict.fromkeys(inputs, TENSOR)).get(parameter.name, ATTR)
         return Slot(parameter.name, type_ if is_numpy else ATTR, parameter.default)
 
     slots = [slot(parameter) for parameter in signature.parameters.values()]
     if isinstance(function, np.ufunc):
-        return Op(name + ".with_options" * has_options, signature, slots, [TENSOR] * function.nout, function.nout > 1)
-    result = TENSORS if short in GIVE_TENSOR_LISTS else ATTR if short in GIVE_ATTRIBUTES else TENSOR
+        name = f"{name}.with_options" if has_options else name
+        return Op(name, signature, slots, [TENSOR] * function.nout, function.nout > 1)
+    result = (dict.fromkeys(GIVE_TENSOR_LISTS, TENSORS) | dict.fromkeys(GIVE_ATTRIBUTES, ATTR)).get(short, TENSOR)
     results = [result if is_numpy else PYTHON_RESULTS.get(short, ATTR)]
     return Op(name, signature, slots, [] if "setitem" in short else results)
 

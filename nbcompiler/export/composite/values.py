@@ -1,4 +1,4 @@
-"""The types of the composite level, and what the export knows of each value.
+"""What the export knows of each value at the composite level.
 
 A value is in the module (`Ssa`), or is kept out of it until an op needs it there: a constant (`Known`), a tuple of
 values, or a `Lazy` iterator. That is how `np` and `np.exp` cost no op, and how `zip(xs, ys)` still gives tensors.
@@ -13,12 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nbcompiler.backends.mlir.syntax import element_type, listed, number_attribute, quoted
+from nbcompiler.export.composite.types import ATTR, INT, NUMBERS, TENSOR, TENSORS
 from nbcompiler.ir.literals import NUMPY_SCALARS, spell
 from nbcompiler.ir.types import PYTHON_SCALARS
-
-TENSOR, TENSORS, ATTR, SHAPE = "!nb.tensor", "!nb.tensor_list", "!nb.attr", "!shape.shape"
-BOOL, INT, FLOAT = "i1", "i64", "f64"
-NUMBERS = {bool: BOOL, int: INT, float: FLOAT}
 
 
 @dataclass(frozen=True)
@@ -140,5 +137,5 @@ def _dense(array: np.ndarray[Any, Any]) -> str:
             return f"[{listed(map(nested, part))}]"
         return str(part) if part.dtype.kind == "u" else number_attribute(part[()]).partition(" ")[0]
 
-    element = "u" * (array.dtype.kind == "u") + element_type(array.dtype)
+    element = ("u" if array.dtype.kind == "u" else "") + element_type(array.dtype)
     return f"dense<{nested(array) if array.size else ''}> : tensor<{''.join(f'{n}x' for n in array.shape)}{element}>"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.library.formulas import along, axis_number, fixed, formula, require
+from nbcompiler.library.numpy.arguments import named_axes
 
 
 def _neighbours(a: Any, axis: int) -> tuple[Any, Any]:
@@ -52,8 +53,7 @@ def _slope(f: Any, axis: int, step: Any) -> Any:
 
 @formula(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
-    named = range(f.ndim) if axis is None else axis if isinstance(axis, tuple) else [axis]
-    axes = [axis_number(k, f.ndim) for k in named]
+    axes = [axis_number(k, f.ndim) for k in named_axes(axis, f.ndim)]
     steps = varargs if len(varargs) > 1 else (varargs or (1.0,)) * len(axes)
     if len(set(axes)) < len(axes) or any(isinstance(step, (np.ndarray, list, tuple)) for step in steps):
         raise NotImplementedError("only even spacings are native")

@@ -11,11 +11,13 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64, Scalar
-from nbcompiler.library.numpy.broadcast import converted, rank, sizes_of
+from nbcompiler.library.numpy.arguments import rank, sizes_of
+from nbcompiler.library.numpy.broadcast import converted
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.element_math import is_finite
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, class_of, constant, is_array
+from nbcompiler.library.tracing.queries import class_of, constant, is_array
+from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.build.builder import is_small
 from nbcompiler.ops.draws import EXPONENTIAL, GAUSS, address_for
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.declare import decomposition
-from nbcompiler.library.numpy.broadcast import agreed_order, array_argument, converted, element, rank, same_size
+from nbcompiler.library.numpy.arguments import array_argument, rank
+from nbcompiler.library.numpy.broadcast import agreed_order, converted, element, same_size
 from nbcompiler.library.numpy.ufuncs import common_dtype
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type

@@ -10,7 +10,8 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import fixed, formula, require, whole_number
-from nbcompiler.library.numpy.broadcast import array_argument, converted, pointwise, rank, same_size
+from nbcompiler.library.numpy.arguments import array_argument, rank
+from nbcompiler.library.numpy.broadcast import converted, pointwise, same_size
 from nbcompiler.library.numpy.creation import checked_sizes
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.rules import Rule

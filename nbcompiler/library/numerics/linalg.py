@@ -10,7 +10,8 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
 from nbcompiler.library.declare import decomposition
-from nbcompiler.library.numpy.broadcast import array_argument, converted, rank, same_size
+from nbcompiler.library.numpy.arguments import array_argument, rank
+from nbcompiler.library.numpy.broadcast import converted, same_size
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Indices

@@ -13,14 +13,13 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import axis_number, fixed, formula, require
 from nbcompiler.library.numerics.reductions import reducible
+from nbcompiler.library.numpy.arguments import array_argument, rank
 from nbcompiler.library.numpy.broadcast import (
     Axis,
-    array_argument,
     common_shape,
     converted,
     element,
     pointwise,
-    rank,
     result_order,
     same_size,
     view,
@@ -29,7 +28,8 @@ from nbcompiler.library.numpy.creation import as_array, copied, strong_dtype
 from nbcompiler.library.numpy.element_math import is_finite
 from nbcompiler.library.numpy.rearrange import expand_dims, squeeze, transpose
 from nbcompiler.library.numpy.ufuncs import common_dtype, holds_everywhere
-from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, is_array
+from nbcompiler.library.tracing.queries import is_array
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, is_small
 

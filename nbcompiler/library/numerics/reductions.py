@@ -13,12 +13,14 @@ from nbcompiler.ir.types import B8, F64, I64
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics import gpu_scans
 from nbcompiler.library.numpy import broadcast
-from nbcompiler.library.numpy.broadcast import DType, axes_of, converted, native_dtype, one_axis, pointwise, rank
+from nbcompiler.library.numpy.arguments import DType, axes_of, native_dtype, one_axis, rank
+from nbcompiler.library.numpy.broadcast import converted, pointwise
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.masks import spread_out
 from nbcompiler.library.numpy.rearrange import ravel, reshape
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, holds_everywhere, mask_argument
-from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, describe, is_array
+from nbcompiler.library.tracing.queries import constant, describe, is_array
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of, identity
 from nbcompiler.ops.build.builder import Indices, is_small, replaced
 from nbcompiler.ops.pairs import has_parts
@@ -178,7 +180,8 @@ _register_test("add", np.any)
 
 def _as_floats(b: Tracer, a: Traced, dtype: Traced) -> Value:
     own = dtype_of(a := reducible(b, a))
-    dtype = native_dtype(dtype) if dtype is not None else own if own.kind in "fc" else F64.dtype
+    default = own if own.kind in "fc" else F64.dtype
+    dtype = default if dtype is None else native_dtype(dtype)
     if dtype.kind not in "fc":
         raise Unsupported("a mean in integers is left to NumPy")
     return converted(b, a, dtype)

@@ -14,11 +14,13 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, F64, I64
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics.sorting import real_array
-from nbcompiler.library.numpy.broadcast import DType, converted, rank, same_size
+from nbcompiler.library.numpy.arguments import DType, rank
+from nbcompiler.library.numpy.broadcast import converted, same_size
 from nbcompiler.library.numpy.creation import strong_dtype
 from nbcompiler.library.numpy.element_math import is_nan
 from nbcompiler.library.numpy.rearrange import ravel
-from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, is_array
+from nbcompiler.library.tracing.queries import constant, is_array
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 
 MOST_HALVINGS = 64
 KEYS_IN_A_BLOCK = 256

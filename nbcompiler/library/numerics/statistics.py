@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.library.formulas import axis_number, fixed, formula, require, require_same_shape
+from nbcompiler.library.numpy.arguments import named_axes
 
 
 @formula(np.ptp)
@@ -41,7 +42,7 @@ def _squared_size(x: Any) -> Any:
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x, ord = np.asarray(x), fixed(ord)
     x = x if x.dtype.kind in "fc" else x.astype(np.float64)
-    count = x.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
+    count = len(named_axes(axis, x.ndim))
     if (ord is None and (axis is None or count in (1, 2))) or (ord, count) in ((2, 1), ("fro", 2)):
         return np.sqrt(_squared_size(x).sum(axis, keepdims=keepdims))
     if count != 1:

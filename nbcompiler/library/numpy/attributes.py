@@ -6,11 +6,13 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.declare import decomposition
-from nbcompiler.library.numpy import broadcast
-from nbcompiler.library.numpy.broadcast import Axis, array_argument, rank, view
+from nbcompiler.library.numpy import arguments, broadcast
+from nbcompiler.library.numpy.arguments import array_argument, rank
+from nbcompiler.library.numpy.broadcast import Axis, view
 from nbcompiler.library.numpy.ufuncs import apply_ufunc
 from nbcompiler.library.python.complexes import is_numpys
-from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, describe, is_array, machine_value
+from nbcompiler.library.tracing.queries import describe, is_array, machine_value
+from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.pairs import has_parts
 
@@ -89,6 +91,6 @@ def conjugate(b: Tracer, a: Traced) -> Value:
 
 @decomposition(np.broadcast_shapes)
 def broadcast_shapes(b: Tracer, *args: Traced) -> Traced:
-    shapes = [broadcast.sizes_of(b, shape) for shape in args]
+    shapes = [arguments.sizes_of(b, shape) for shape in args]
     b.guard(*(b.op("le", 0, size) for shape in shapes for size in shape))
     return tuple(map(Number, broadcast.common_shape(b, shapes)))

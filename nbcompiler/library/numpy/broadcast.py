@@ -1,4 +1,4 @@
-"""What all array functions share: dtypes, axes, views, broadcasting, memory order and assignment."""
+"""What all array functions share: views, broadcasting, memory order and assignment."""
 
 from __future__ import annotations
 
@@ -8,71 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.literals import ARRAY_DTYPES, NUMPY_SCALARS, dtype_name, is_array_dtype
+from nbcompiler.ir.literals import NUMPY_SCALARS
 from nbcompiler.ir.types import F64, Array
-from nbcompiler.library.tracing.conversions import as_index, checked_cast, each_option
-from nbcompiler.library.tracing.tracer import (
-    Choice,
-    Traced,
-    Tracer,
-    Unsupported,
-    class_of,
-    constant,
-    describe,
-    is_array,
-    is_complex,
-    machine_value,
-    python_class,
-)
+from nbcompiler.library.numpy.arguments import DType, array_argument, rank
+from nbcompiler.library.tracing.conversions import checked_cast, each_option
+from nbcompiler.library.tracing.queries import class_of, describe, is_array, is_complex, machine_value, python_class
+from nbcompiler.library.tracing.tracer import Choice, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, extent_of
-
-DType = np.dtype[Any]
-
-
-def native_dtype(spec: Traced) -> DType:
-    try:
-        dtype = np.dtype(constant(spec, "the dtype"))
-    except (TypeError, ValueError) as error:
-        raise Unsupported(str(error)) from None
-    if not is_array_dtype(dtype):
-        raise Unsupported(f"native code has no {dtype}")
-    return ARRAY_DTYPES[dtype_name(dtype)]
-
-
-def array_argument(x: Traced) -> Value:
-    if not is_array(x):
-        raise Unsupported(f"an array is needed here, not {describe(x)}")
-    return x
-
-
-def rank(x: Traced) -> int:
-    return array_type(x).rank if is_array(x) else 0
-
-
-def axes_of(axis: Traced, ndim: int) -> tuple[int, ...]:
-    """The axes that an `axis` argument names; all of them for None."""
-    axis = constant(axis, "the axis")
-    axes = tuple(range(ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
-    if not all(isinstance(k, int | np.integer) and type(k) is not bool and -ndim <= k < ndim for k in axes):
-        raise Unsupported(f"{axis!r} is not an axis of {ndim} dimensions")
-    if len({k % ndim for k in axes}) < len(axes):
-        raise Unsupported("an axis is repeated")
-    return tuple(int(k) % ndim for k in axes)
-
-
-def one_axis(axis: Traced, ndim: int) -> int:
-    if type(axis) in (tuple, list) or axis is None:
-        raise Unsupported("one axis is needed here")
-    return axes_of(axis, ndim)[0]
-
-
-def sizes_of(b: Tracer, shape: Traced) -> list[Value]:
-    """The sizes in a `shape` argument, unchecked."""
-    items = shape if type(shape) in (tuple, list) else [shape]
-    if any(python_class(item) is bool for item in items):
-        raise Unsupported("a bool is not a size")
-    return [as_index(b, item) for item in items]
 
 
 class Axis(NamedTuple):
@@ -97,7 +40,8 @@ def view(b: Tracer, base: Value, axes: Sequence[Axis], starts: Indices | None = 
     is_dense = old.packing == "dense" and [axes[k].along for k in kept] == fastest
     is_dense = is_dense and all(steps[k].constant == 1 for k in kept)
     is_dense = is_dense and all(axes[k].size is base_sizes[along] for k, along in zip(kept[1:], fastest[1:]))
-    packing = "dense" if is_dense or len(kept) == has_rows else "rows" if has_rows else "strided"
+    with_gaps = "rows" if has_rows else "strided"
+    packing = "dense" if is_dense or len(kept) == (1 if has_rows else 0) else with_gaps
 
     inputs = [base, *(starts or [b.index(0)] * old.rank), *steps, *(axis.size for axis in axes)]
     moved = tuple(() if axis.along is None else (axis.along,) for axis in axes)

@@ -11,27 +11,12 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import NUMPY_SCALARS
 from nbcompiler.ir.types import B8
 from nbcompiler.library.declare import decomposition
-from nbcompiler.library.numpy import broadcast
-from nbcompiler.library.numpy.broadcast import (
-    DType,
-    array_argument,
-    converted,
-    native_dtype,
-    operand_types,
-    rank,
-    stored,
-)
+from nbcompiler.library.numpy import arguments, broadcast
+from nbcompiler.library.numpy.arguments import DType, array_argument, native_dtype, rank
+from nbcompiler.library.numpy.broadcast import converted, operand_types, stored
 from nbcompiler.library.python.iteration import Items, items_of
-from nbcompiler.library.tracing.tracer import (
-    Traced,
-    Tracer,
-    Unsupported,
-    constant,
-    is_array,
-    machine_value,
-    python_class,
-    type_of_traced,
-)
+from nbcompiler.library.tracing.queries import constant, is_array, machine_value, python_class, type_of_traced
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, is_small
 
@@ -41,7 +26,7 @@ MOST_LISTED = 64
 
 def checked_sizes(b: Tracer, shape: Traced) -> list[Value]:
     """Sizes whose product is certain not to overflow, so that NumPy's allocator gets to judge them."""
-    sizes, total = broadcast.sizes_of(b, shape), b.index(1)
+    sizes, total = arguments.sizes_of(b, shape), b.index(1)
     for size in sizes:
         b.guard(b.op("le", 0, size), b.op("not", b.op("index::mul_overflows", total, size)))
         total = b.mul(total, b.op("max", size, 1))

@@ -11,12 +11,14 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import formula, require, traced, whole_number
-from nbcompiler.library.numpy.broadcast import converted, native_dtype, stored
+from nbcompiler.library.numpy.arguments import native_dtype
+from nbcompiler.library.numpy.broadcast import converted, stored
 from nbcompiler.library.numpy.creation import checked_sizes, strong_dtype
 from nbcompiler.library.numpy.indexing import subscript
 from nbcompiler.library.python.iteration import range_length
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, is_array, python_class
+from nbcompiler.library.tracing.queries import constant, is_array, python_class
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.build.builder import Indices
 
 

@@ -11,13 +11,15 @@ from nbcompiler.ir.types import I64
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics import gpu_scans
 from nbcompiler.library.numpy import broadcast
-from nbcompiler.library.numpy.broadcast import Axis, array_argument, check_writable, element, pointwise, rank, stored
+from nbcompiler.library.numpy.arguments import array_argument, rank
+from nbcompiler.library.numpy.broadcast import Axis, check_writable, element, pointwise, stored
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.masks import picked_by, spread_out
 from nbcompiler.library.numpy.ufuncs import holds_everywhere
 from nbcompiler.library.python.iteration import checked_index, pick, wrapped
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.tracer import Choice, Traced, Tracer, Unsupported, is_array, python_class
+from nbcompiler.library.tracing.queries import is_array, python_class
+from nbcompiler.library.tracing.tracer import Choice, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices
 

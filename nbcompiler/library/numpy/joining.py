@@ -11,14 +11,16 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import along, axis_number, formula, require, whole_number
-from nbcompiler.library.numpy import broadcast
-from nbcompiler.library.numpy.broadcast import Axis, array_argument, one_axis, rank, view
+from nbcompiler.library.numpy import arguments, broadcast
+from nbcompiler.library.numpy.arguments import array_argument, one_axis, rank
+from nbcompiler.library.numpy.broadcast import Axis, view
 from nbcompiler.library.numpy.creation import as_array, checked_sizes
 from nbcompiler.library.numpy.indexing import getitem
 from nbcompiler.library.numpy.rearrange import expand_dims, ravel, reshaped
 from nbcompiler.library.numpy.ufuncs import common_dtype
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, is_array
+from nbcompiler.library.tracing.queries import constant, is_array
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, replaced
 
@@ -96,7 +98,7 @@ def _cut_at(arr: Any, index: Any, axis: Any, beyond: int) -> tuple[int, Any]:
     """An axis, and an index along it that does not count from the end. It may be `beyond` past the last item."""
     line, index = 0 if axis is None and arr.ndim == 1 else axis_number(axis, arr.ndim), whole_number(index)
     require(-arr.shape[line] <= index, index < arr.shape[line] + beyond)
-    return line, index + (index < 0) * arr.shape[line]
+    return line, index + (index < 0) * arr.shape[line]  # a formula cannot branch on an index
 
 
 @formula(np.delete, is_sized_by_data=True)
@@ -152,7 +154,7 @@ def dsplit(b: Tracer, ary: Traced, indices_or_sections: Traced) -> list[Value]:
 
 @decomposition(np.tile)
 def tile(b: Tracer, A: Traced, reps: Traced) -> Value:
-    a, counts = as_array(b, A), broadcast.sizes_of(b, reps)
+    a, counts = as_array(b, A), arguments.sizes_of(b, reps)
     if not array_type(a).in_c_order:  # with nothing to repeat, NumPy keeps the layout
         b.guard(b.op("not", b.all(*(b.op("eq", count, 1) for count in counts))))
     ones = [b.index(1)] * max(rank(a), len(counts))

@@ -16,7 +16,8 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
 from nbcompiler.library.numerics import gpu_scans
 from nbcompiler.library.numpy import broadcast
-from nbcompiler.library.numpy.broadcast import Axis, pointwise, rank
+from nbcompiler.library.numpy.arguments import rank
+from nbcompiler.library.numpy.broadcast import Axis, pointwise
 from nbcompiler.library.numpy.element_math import truth
 from nbcompiler.library.tracing.tracer import Tracer
 from nbcompiler.ops.arrays import dtype_of

@@ -10,11 +10,13 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import fixed, formula, require, require_same_shape
-from nbcompiler.library.numpy.broadcast import converted, native_dtype, operand_types, pointwise, rank
+from nbcompiler.library.numpy.arguments import native_dtype, rank
+from nbcompiler.library.numpy.broadcast import converted, operand_types, pointwise
 from nbcompiler.library.numpy.element_math import is_float
 from nbcompiler.library.numpy.taking import nonzero
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, common_dtype
-from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant, known, python_class
+from nbcompiler.library.tracing.queries import constant, known, python_class
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type
 
 

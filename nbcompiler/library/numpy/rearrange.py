@@ -12,8 +12,9 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import axis_number, fixed, formula
-from nbcompiler.library.numpy import broadcast
-from nbcompiler.library.numpy.broadcast import Axis, access_of, array_argument, axes_of, one_axis, rank, view
+from nbcompiler.library.numpy import arguments, broadcast
+from nbcompiler.library.numpy.arguments import array_argument, axes_of, one_axis, rank
+from nbcompiler.library.numpy.broadcast import Axis, access_of, view
 from nbcompiler.library.numpy.creation import copied, is_c_contiguous
 from nbcompiler.library.numpy.indexing import getitem
 from nbcompiler.library.python.numbers import checked
@@ -128,7 +129,7 @@ def reshaped(b: Tracer, dense: Value, sizes: Indices, **attrs: bool) -> Value:
 
 
 def _target_sizes(b: Tracer, a: Value, shape: Traced) -> list[Value]:
-    sizes, total, given = broadcast.sizes_of(b, shape), b.product(b.shape(a)), b.index(1)
+    sizes, total, given = arguments.sizes_of(b, shape), b.product(b.shape(a)), b.index(1)
     unknown = [k for k, size in enumerate(sizes) if size.constant == -1][:1]
     for size in (size for k, size in enumerate(sizes) if k not in unknown):
         b.guard(b.op("le", 0, size))

@@ -9,10 +9,12 @@ import numpy as np
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import along, axis_number, formula, require_same_shape
 from nbcompiler.library.numpy import broadcast
-from nbcompiler.library.numpy.broadcast import array_argument, operand_types, pointwise, rank, stored
+from nbcompiler.library.numpy.arguments import array_argument, rank
+from nbcompiler.library.numpy.broadcast import operand_types, pointwise, stored
 from nbcompiler.library.numpy.masks import true_positions
 from nbcompiler.library.numpy.ufuncs import common_dtype, mask_argument
-from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, python_class
+from nbcompiler.library.tracing.queries import python_class
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 
 

@@ -9,15 +9,8 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics.reductions import reduce_where, reducible, scan
-from nbcompiler.library.numpy.broadcast import (
-    DType,
-    array_argument,
-    check_writable,
-    converted,
-    native_dtype,
-    one_axis,
-    rank,
-)
+from nbcompiler.library.numpy.arguments import DType, array_argument, native_dtype, one_axis, rank
+from nbcompiler.library.numpy.broadcast import check_writable, converted
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.indexing import scatter, selection
 from nbcompiler.library.numpy.rearrange import permuted
@@ -77,7 +70,7 @@ def reduce(
 
         return b.fold_over(1, sizes[along], [item(b.index(0))], lambda k, x: [ELEMENTS[ufunc](b, x, item(k))])[0]
 
-    order = tuple(k - (k > along) for k in array_type(a).order if k != along)
+    order = array_type(a).order_without(along)
     return b.map([*sizes[:along], *sizes[along + 1 :]], at, order) if order else at([])
 
 

@@ -15,22 +15,13 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, I64
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import element_math
-from nbcompiler.library.numpy.broadcast import (
-    DType,
-    agreed,
-    array_argument,
-    assign,
-    converted,
-    native_dtype,
-    operand_types,
-    pointwise,
-    rank,
-    stretched,
-)
+from nbcompiler.library.numpy.arguments import DType, array_argument, native_dtype, rank
+from nbcompiler.library.numpy.broadcast import agreed, assign, converted, operand_types, pointwise, stretched
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.element_math import is_float, is_nan, truth
 from nbcompiler.library.python.numbers import TESTS
-from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, is_array, known, python_class
+from nbcompiler.library.tracing.queries import is_array, known, python_class
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.complex_math import whole_power
 from nbcompiler.ops.pairs import has_parts

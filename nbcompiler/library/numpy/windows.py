@@ -12,12 +12,14 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import formula
-from nbcompiler.library.numpy.broadcast import array_argument, axes_of, one_axis, rank, read_only_view, sizes_of
+from nbcompiler.library.numpy.arguments import array_argument, axes_of, one_axis, rank, sizes_of
+from nbcompiler.library.numpy.broadcast import read_only_view
 from nbcompiler.library.numpy.creation import as_array, checked_sizes
 from nbcompiler.library.numpy.rearrange import reshaped
 from nbcompiler.library.python.numbers import checked
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported, constant
+from nbcompiler.library.tracing.queries import constant
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type
 from nbcompiler.ops.build.builder import fresh_type
 

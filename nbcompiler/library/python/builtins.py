@@ -9,25 +9,16 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.ir.lattice import widen
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import F64, I64, NEVER, PYTHON_SCALARS, Literal, Scalar, widen
+from nbcompiler.ir.types import F64, I64, NEVER, PYTHON_SCALARS, Literal, Scalar
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.ufuncs import apply_ufunc
-from nbcompiler.library.python import (
-    complexes,
-    containers,  # noqa: F401  (importing it registers its rules)
-    numbers,
-)
+from nbcompiler.library.python import complexes, numbers
 from nbcompiler.library.python.objects import read_field
 from nbcompiler.library.python.operators import holds, operate, truth
 from nbcompiler.library.tracing.conversions import checked_cast, merge
-from nbcompiler.library.tracing.tracer import (
-    Box,
-    Choice,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
+from nbcompiler.library.tracing.queries import (
     class_of,
     constant,
     describe,
@@ -37,6 +28,7 @@ from nbcompiler.library.tracing.tracer import (
     python_class,
     type_of_traced,
 )
+from nbcompiler.library.tracing.tracer import Box, Choice, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.values.classes import class_attribute
 

@@ -10,21 +10,17 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.python.numbers import finite_result
-from nbcompiler.library.tracing.tracer import (
-    Lazy,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
+from nbcompiler.library.tracing.queries import (
     class_of,
-    complex_fields,
     describe,
     is_array,
     is_complex,
     known,
     machine_value,
     python_class,
+    traced_fields,
 )
+from nbcompiler.library.tracing.tracer import Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.build.complex_math import Parts, is_nonzero, product, scaled_quotient
 from nbcompiler.ops.pairs import has_parts
 
@@ -54,7 +50,7 @@ def is_numpys(x: Traced) -> bool:
 
 def _parts(b: Tracer, x: Traced) -> Parts:
     if is_complex(x):
-        real, imaginary = complex_fields(b, x)
+        real, imaginary = traced_fields(b, x)
         return machine_value(b, real), machine_value(b, imaginary)
     # From 3.14 Python no longer gives a real operand an imaginary zero.
     if sys.version_info >= (3, 14) or class_of(x) not in WIDE:

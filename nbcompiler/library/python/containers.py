@@ -12,7 +12,8 @@ import numpy as np
 from nbcompiler.abi.heap_layout import CAPACITY, ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.types import I64, NEVER, Record, Ref, Union, widen
+from nbcompiler.ir.lattice import widen
+from nbcompiler.ir.types import I64, NEVER, Record, Ref, Union
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.python import prelude
 from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, ITERATORS_OF, Items, checked_index

@@ -10,23 +10,12 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.declare import decomposition
-from nbcompiler.library.numpy.broadcast import Axis, rank, same_size, view
+from nbcompiler.library.numpy.arguments import rank
+from nbcompiler.library.numpy.broadcast import Axis, same_size, view
 from nbcompiler.library.python.numbers import checked
 from nbcompiler.library.tracing.conversions import as_index, merge
-from nbcompiler.library.tracing.tracer import (
-    UNDEFINED,
-    Box,
-    Lazy,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
-    class_of,
-    constant,
-    describe,
-    is_array,
-    python_class,
-)
+from nbcompiler.library.tracing.queries import class_of, constant, describe, is_array, python_class
+from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.values.typeof import fields_of
 
 

@@ -17,7 +17,8 @@ from nbcompiler.library.numpy.element_math import is_finite, is_float, is_infini
 from nbcompiler.library.numpy.ufuncs import ELEMENTS
 from nbcompiler.library.python.builtins import int_, scalar
 from nbcompiler.library.python.operators import operate
-from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, python_class
+from nbcompiler.library.tracing.queries import python_class
+from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported
 
 SAME_NAME = [
     *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc"),
@@ -69,8 +70,8 @@ def _register(name: str, ufunc: np.ufunc) -> None:
     def logarithm(b: Tracer, x: Traced, base: Traced = ..., /) -> Traced:
         return call(b, x) if base is ... else operate(b, "truediv", call(b, x), call(b, base))
 
-    decompose: Callable[..., Traced] = logarithm if name == "log" else unary if ufunc.nin == 1 else binary
-    decomposition(getattr(math, name), choices="scalars")(decompose)
+    decompose: Callable[..., Traced] = unary if ufunc.nin == 1 else binary
+    decomposition(getattr(math, name), choices="scalars")(logarithm if name == "log" else decompose)
 
 
 def _register_rounding(function: Callable[[Any], int]) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64
 from nbcompiler.library.numpy import element_math
-from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, known, machine_value, python_class
+from nbcompiler.library.tracing.queries import known, machine_value, python_class
+from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.build.simplify import Operand
 
 EXACT = 2**53

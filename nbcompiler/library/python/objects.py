@@ -13,19 +13,8 @@ from nbcompiler.ir.types import ANY, B8, I64, NEVER, Literal, Ref, Type
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.tracing.apply import narrow
 from nbcompiler.library.tracing.conversions import as_index, from_slots, holds_type, merge, to_slots
-from nbcompiler.library.tracing.tracer import (
-    UNDEFINED,
-    Box,
-    Choice,
-    Lazy,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
-    class_of,
-    describe,
-    type_of_traced,
-)
+from nbcompiler.library.tracing.queries import class_of, describe, type_of_traced
+from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Choice, Lazy, Number, Traced, Tracer, Unsupported
 
 
 def word(b: Tracer, address: Value, offset: Value | int = 0) -> Value:

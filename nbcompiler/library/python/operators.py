@@ -18,22 +18,9 @@ from nbcompiler.library.numpy.ufuncs import apply_ufunc, common_dtype
 from nbcompiler.library.python import complexes, numbers
 from nbcompiler.library.python.objects import is_same_box
 from nbcompiler.library.tracing.apply import apply, as_library_call, narrow
+from nbcompiler.library.tracing.queries import describe, is_array, known, machine_value, python_class
 from nbcompiler.library.tracing.rules import RULES
-from nbcompiler.library.tracing.tracer import (
-    UNDEFINED,
-    Box,
-    Choice,
-    Lazy,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
-    describe,
-    is_array,
-    known,
-    machine_value,
-    python_class,
-)
+from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
 from nbcompiler.ops.values.typeof import MOST_FIELDS, is_definition
@@ -181,4 +168,4 @@ def contains(b: Tracer, container: Traced, item: Traced) -> Number:
 @decomposition("py::bound", choices="keep")
 def bound(b: Tracer, x: Traced) -> Traced:
     b.guard(b.flag(x is not UNBOUND))
-    return narrow(b, x, UNBOUND) if isinstance(x, Choice) else UNDEFINED if x is UNBOUND else x
+    return UNDEFINED if x is UNBOUND else narrow(b, x, UNBOUND)

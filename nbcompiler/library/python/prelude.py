@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from nbcompiler.ir.types import NEVER, Ref, Scalar, Type, leaves, widen
+from nbcompiler.ir.lattice import leaves, widen
+from nbcompiler.ir.types import NEVER, Ref, Scalar, Type
 from nbcompiler.library.formulas import formula
 
 
@@ -92,11 +93,15 @@ def insert(items: list[Any], index: int, item: Any, /) -> None:
     items[place] = item
 
 
+def _bound_of_slice(bound: int | None, default: int, count: int) -> int:
+    if bound is None:
+        return default
+    return max(bound + count, 0) if bound < 0 else min(bound, count)
+
+
 def sliced(items: list[Any], start: int | None, stop: int | None) -> list[Any]:
     count = len(items)
-    low = 0 if start is None else max(start + count, 0) if start < 0 else start
-    high = count if stop is None else stop + count if stop < 0 else min(stop, count)
-    return [items[position] for position in range(low, high)]
+    return [items[k] for k in range(_bound_of_slice(start, 0, count), _bound_of_slice(stop, count, count))]
 
 
 @formula("py::contains", on=list, when=_hold_whole_numbers)

@@ -7,7 +7,8 @@ from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import pointwise
 from nbcompiler.library.numpy.element_math import is_float
 from nbcompiler.library.python.builtins import int_, scalar
-from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported, constant, python_class
+from nbcompiler.library.tracing.queries import constant, python_class
+from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 
 MOST_DIGITS = 22

@@ -14,20 +14,9 @@ from nbcompiler.ir.types import Array
 from nbcompiler.library.numpy.broadcast import into
 from nbcompiler.library.tracing.conversions import merge
 from nbcompiler.library.tracing.probe_shapes import by_example
+from nbcompiler.library.tracing.queries import class_of, describe, is_array, is_complex, known
 from nbcompiler.library.tracing.rules import Rule, rule_for, rule_of
-from nbcompiler.library.tracing.tracer import (
-    Box,
-    Choice,
-    NeedsConstant,
-    Traced,
-    Tracer,
-    Unsupported,
-    class_of,
-    describe,
-    is_array,
-    is_complex,
-    known,
-)
+from nbcompiler.library.tracing.tracer import Box, Choice, NeedsConstant, Traced, Tracer, Unsupported
 
 NEED_AN_ARRAY = ("py::getitem", "py::setitem", "py::method", "py::getattr", "builtins::len")
 MOST_AXES = 64
@@ -122,7 +111,7 @@ def narrow(b: Tracer, x: Traced, *ruled_out: object) -> Traced:
         return x
     left = [(test, option) for test, option in x.options if all(option is not value for value in ruled_out)]
     b.guard(*(b.op("not", test) for test, option in x.options if any(option is value for value in ruled_out)))
-    return x if not left else left[0][1] if len(left) == 1 else Choice(tuple(left))
+    return left[0][1] if len(left) == 1 else Choice(tuple(left) or x.options)
 
 
 def _as_its_array(b: Tracer, x: Traced) -> Traced:

@@ -10,41 +10,20 @@ import numpy as np
 
 from nbcompiler.abi.slots import is_native, slot_types, union_layout
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.types import (
-    I64,
-    Array,
-    Literal,
-    Record,
-    Ref,
-    Scalar,
-    Type,
-    Union,
-    includes,
-    join_all,
-    leaves,
-    without_symbols,
-)
-from nbcompiler.library.tracing.tracer import (
-    UNDEFINED,
-    Box,
-    Choice,
-    Lazy,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
-    complex_fields,
+from nbcompiler.ir.lattice import includes, join_all, leaves, without_symbols
+from nbcompiler.ir.types import I64, Array, Literal, Record, Ref, Scalar, Type, Union
+from nbcompiler.library.tracing.queries import (
     describe,
     is_array,
-    is_complex,
     machine_value,
     python_class,
+    traced_fields,
     type_of_traced,
 )
+from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Choice, Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Builder
 from nbcompiler.ops.pairs import has_parts
-from nbcompiler.ops.values.typeof import fields_of
 
 
 def from_slots(b: Builder, type_: Type, slots: Iterator[Value]) -> Traced:
@@ -61,7 +40,9 @@ def from_slots(b: Builder, type_: Type, slots: Iterator[Value]) -> Traced:
             return Box(next(slots), type_)
         case Record(cls=cls, fields=fields):
             parts = tuple(from_slots(b, field, slots) for field in fields)
-            return slice(*parts) if cls is slice else cls(parts) if cls in (tuple, list) else Lazy(cls, parts)
+            if cls in (tuple, list):
+                return cls(parts)
+            return slice(*parts) if cls is slice else Lazy(cls, parts)
         case Union(members=members):
             layout = union_layout(type_)
             own = list(islice(slots, len(layout.slots)))
@@ -87,7 +68,7 @@ def to_slots(b: Builder, x: Traced, type_: Type) -> list[Value]:
                 return slots
     elif holds_type(type_, own):
         if isinstance(type_, Record):
-            fields = complex_fields(b, x) if is_complex(x) else x.fields if isinstance(x, Lazy) else fields_of(x)
+            fields = traced_fields(b, x)
             return [slot for field, part in zip(type_.fields, fields) for slot in to_slots(b, part, field)]
         if isinstance(type_, Literal):
             return []

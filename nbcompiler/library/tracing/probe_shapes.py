@@ -20,14 +20,7 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import COMPLEX, F64, Array, Scalar
 from nbcompiler.library.numpy.broadcast import access_of
-from nbcompiler.library.tracing.tracer import (
-    Box,
-    Lazy,
-    NeedsConstant,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
+from nbcompiler.library.tracing.queries import (
     class_of,
     constant,
     describe,
@@ -38,6 +31,7 @@ from nbcompiler.library.tracing.tracer import (
     machine_value,
     python_class,
 )
+from nbcompiler.library.tracing.tracer import Box, Lazy, NeedsConstant, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import allocate, array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, fresh_type
 from nbcompiler.ops.values.typeof import GENERATOR, type_of
@@ -64,7 +58,7 @@ def by_example(
     groups = trials.groups(base)
     for first, *others in (group for group in groups if set(group) <= set(trials.sizes)):
         b.guard(*(b.op("eq", first, other) for other in others))
-    steps = [[2 * (other is group) for other in groups] for group in groups]
+    steps = [[2 if other is group else 0 for other in groups] for group in groups]
     steps += [list(range(1, len(groups) + 1)), list(range(len(groups), 0, -1))]
     settings = [base, *(_grown(base, dict(zip(groups, step))) for step in steps)]
     runs = [([setting[group[0]] for group in groups], *outcome) for setting in settings if (outcome := trials(setting))]
@@ -113,7 +107,7 @@ def _formulas(b: Tracer, points: Sequence[Sequence[int]], seen: Sequence[int]) -
 def _filled(type_: Array, sizes: Sequence[int]) -> np.ndarray[Any, Any]:
     """Data that routines accept: rising vectors, valid indices, and square matrices that are positive definite."""
     array = allocate(type_, sizes)
-    array[...] = np.indices(sizes).sum(0) + (type_.dtype.kind in "fc")
+    array[...] = np.indices(sizes).sum(0) + (1 if type_.dtype.kind in "fc" else 0)
     if len(sizes) > 1:
         diagonal = np.eye(sizes[-2], sizes[-1])
         array[...] = 1 + sizes[-1] * diagonal if type_.dtype.kind in "fc" else diagonal

@@ -19,21 +19,9 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import Literal
 from nbcompiler.library.tracing.apply import apply
+from nbcompiler.library.tracing.queries import describe, is_array, known, machine_value, python_class, type_of_traced
 from nbcompiler.library.tracing.rules import KINDS, RULES, Rule
-from nbcompiler.library.tracing.tracer import (
-    Lazy,
-    NeedsConstant,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
-    describe,
-    is_array,
-    known,
-    machine_value,
-    python_class,
-    type_of_traced,
-)
+from nbcompiler.library.tracing.tracer import Lazy, NeedsConstant, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
 from nbcompiler.ops.values.scripted import original

@@ -44,7 +44,9 @@ def named_extent(value: Value, names: Mapping[Value, Size]) -> Extent:
             return None
         if node.kind == "scalar::shr":
             return left // Size.of(2 ** int(number)) if number in range(63) else None
-        return ALGEBRA[node.kind](left, right) if node.kind in ALGEBRA else left if number == 0 else None
+        if node.kind in ALGEBRA:
+            return ALGEBRA[node.kind](left, right)
+        return left if number == 0 else None
 
     size = name(value)
     return None if size is None or size.is_constant else size

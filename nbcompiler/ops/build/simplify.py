@@ -172,7 +172,8 @@ def _fold_binary(b: Simplifier, kind: str, left: Value, right: Value) -> Value |
     number = int(right.constant)
     if dtype.kind == "b":
         neutral = {"and": 1, "mul": 1, "eq": 1, "or": 0, "add": 0, "ne": 0}.get(name)
-        return left if number == neutral else right if name in ("and", "or") else None
+        absorbing = right if name in ("and", "or") else None
+        return left if number == neutral else absorbing
     if number == {"add": 0, "sub": 0, "shl": 0, "shr": 0, "mul": 1, "floordiv": 1}.get(name):
         return left
     if number == 0 and name in ("mul", "and"):

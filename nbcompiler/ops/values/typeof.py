@@ -10,22 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.ir.lattice import as_member
 from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND, is_array_dtype
-from nbcompiler.ir.types import (
-    ANY,
-    COMPLEX,
-    NEVER,
-    PACKINGS,
-    Array,
-    Literal,
-    Object,
-    Record,
-    Ref,
-    Scalar,
-    Type,
-    Union,
-    as_member,
-)
+from nbcompiler.ir.types import ANY, COMPLEX, NEVER, PACKINGS, Array, Literal, Object, Record, Ref, Scalar, Type, Union
 from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.values.classes import INSTALLED, is_named_tuple, is_plain_class, own_attributes
 from nbcompiler.ops.values.iteration import Walk
@@ -157,7 +144,8 @@ def _array_type(array: np.ndarray[Any, Any]) -> Type:
     for size, stride in fastest_first:
         dense, distinct = dense and stride == extent, distinct and abs(stride) >= extent
         extent += (size - 1) * abs(stride)
-    packing = "dense" if dense else "rows" if fastest_first[0][1] == array.itemsize else "strided"
+    with_gaps = "rows" if fastest_first and fastest_first[0][1] == array.itemsize else "strided"
+    packing = "dense" if dense else with_gaps
     return Array(np.dtype(dtype.type), tuple(shape), order, packing, writable, overlaps=writable and not distinct)
 
 

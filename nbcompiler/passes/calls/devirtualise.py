@@ -19,10 +19,11 @@ import numpy as np
 
 from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.lattice import widen
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Effect
-from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, alternatives, widen
+from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, alternatives
 from nbcompiler.library.python import prelude
 from nbcompiler.library.tracing.rules import RULES, rule_for
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
@@ -191,7 +192,7 @@ class MethodResolver(Resolver):
             if _has_own(node.inputs[0], name):
                 return None
             if isinstance(found, staticmethod | classmethod):
-                return self.calling(found.__func__, keywords, [cls] * isinstance(found, classmethod))
+                return self.calling(found.__func__, keywords, [cls] if isinstance(found, classmethod) else [])
             return self.calling(found, keywords) if isinstance(found, FunctionType) else None
         return self.special_method(node, cls, SPECIAL_METHODS.get(node.kind, ()))
 
@@ -205,7 +206,8 @@ class MethodResolver(Resolver):
         call = self.calling(found, node.attrs.get("keywords", ()))
 
         def rewrite(cursor: Cursor, inputs: list[Value]) -> Value | None:
-            result = call(cursor, inputs + [self.graph.constant(None)] * 3 * (node.kind == "prim::Exit"))
+            no_exception = [self.graph.constant(None)] * 3 if node.kind == "prim::Exit" else []
+            result = call(cursor, inputs + no_exception)
             assert result is not None
             if node.kind == "builtins::len":
                 result = cursor.value("py::as_length", [result])

@@ -234,7 +234,7 @@ class Resolver:
                 self.construct(node, target)
             elif callee.node.kind == "py::closure" and self.lifts_closures:
                 unit = callee.node.attrs["code"].inner
-                captures = [callee] * unit.names_itself + callee.node.inputs
+                captures = [callee, *callee.node.inputs] if unit.names_itself else list(callee.node.inputs)
                 self.inline(node, callee.node.attrs["code"], plain_signature(unit.definition.args), captures)
             elif closure := closure_called_by(node, self.call):
                 lifted = self.lifted.setdefault(closure.__code__, Lifted(closure))
@@ -291,9 +291,8 @@ class Resolver:
         if receiver and any(call.inputs[1:2] != first for call in calls):
             raise Uncompilable("it calls itself on another instance")
         captures = body.inputs[: len(body.inputs) - len(signature.parameters)]
-        return (
-            as_loop(body, {call: [*captures, *inner.arguments(call, signature)] for call in calls}) if calls else body
-        )
+        arguments = {call: [*captures, *inner.arguments(call, signature)] for call in calls}
+        return as_loop(body, arguments) if calls else body
 
     def receiver(self, value: Value) -> Ref | None:
         """The type of an instance whose class is certain, because it has been tested."""
@@ -304,9 +303,8 @@ class Resolver:
 
     def method_of_receiver(self, lookup: Node) -> FunctionType | None:
         ref = self.receivers.get(lookup.inputs[0]) if lookup.kind == "py::getattr" else None
-        found = (
-            self.look_up(ref.cls, lookup.attrs["name"]) if ref and ref.field(lookup.attrs["name"]) == NEVER else None
-        )
+        name = lookup.attrs.get("name", "")
+        found = self.look_up(ref.cls, name) if ref and ref.field(name) == NEVER else None
         return found if isinstance(found, FunctionType) else None
 
     def graph_of(self, callee: Any, signature: inspect.Signature, receiver: Ref | None) -> tuple[Unit, Graph]:

@@ -48,7 +48,7 @@ def insert_transfers(graph: Graph, call: Call) -> None:
 
 
 def _only_describes(node: Node) -> bool:
-    op = node.attrs.get("op", node.kind)
+    op = node.op
     if op in KEEP_OPERANDS_SHUT or not node.inputs:
         return True
     is_on_array = isinstance(node.inputs[0].type, Array)

@@ -43,7 +43,7 @@ def form_kernels(graph: Graph) -> None:
             b = Builder(node)
             work = b.op("max", _work(b, loop.body), 1)
             total = b.op("mul", work, b.op("sub", loop.stop, loop.start))
-            if is_in_hot_loop(node, 1 + has_loop(loop.body)):
+            if is_in_hot_loop(node, rank=2 if has_loop(loop.body) else 1):
                 node.remark("runs on one thread: it is inside two loops, so it is probably short")
             elif not total.is_constant or total.constant > LEAST_WORK:
                 make_kernel(b, loop, work, "cpu").remark("a kernel: it runs on all cores when there is enough work")
@@ -98,7 +98,7 @@ def _strip_checkpoints(loop: Loop) -> bool:
     nodes = list(loop.body.walk())
     for node in nodes:
         if node.kind in ("prim::Guard", "prim::Span"):
-            node.set_inputs(node.inputs[: 1 + (node.kind == "prim::Span")])
+            node.set_inputs(node.inputs[:2] if node.kind == "prim::Span" else node.inputs[:1])
             node.kind = "prim::Require" if node.kind == "prim::Guard" else node.kind
     for node in nodes:
         if node.kind == "prim::Checkpoint":

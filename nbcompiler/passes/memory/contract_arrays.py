@@ -32,7 +32,7 @@ def _contract(node: Node, accesses: list[Node]) -> None:
         if all(access.inputs[place] is Loop(holder).item for access in accesses):
             for user in (node, *accesses):
                 user.set_inputs(user.inputs[:place] + user.inputs[place:][1:])
-            order = tuple(k - (k > axis) for k in type_.order if k != axis)
+            order = type_.order_without(axis)
             node.output.type = replace(type_, shape=type_.shape[:axis] + type_.shape[axis + 1 :], order=order)
             node.attrs["private"] = True
             node.remark("only one row of it is kept at a time")

@@ -13,7 +13,7 @@ from nbcompiler.analysis.aliases import VIEWS
 from nbcompiler.analysis.dependence import ACCESSES, indices_of
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.types import without_symbols
+from nbcompiler.ir.lattice import without_symbols
 
 HOLDERS = (*VIEWS, "prim::Checkpoint", "prim::Span")
 """Whoever uses the output of one of these may use the array."""

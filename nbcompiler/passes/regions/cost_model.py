@@ -19,7 +19,8 @@ from nbcompiler.abi.deoptimise import is_endless
 from nbcompiler.abi.marshal import Layouts
 from nbcompiler.ir.control import Loop, flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
-from nbcompiler.ir.types import ANY, Array, Literal, Record, Ref, Scalar, Type, alternatives, leaves, widen
+from nbcompiler.ir.lattice import leaves, widen
+from nbcompiler.ir.types import ANY, Array, Literal, Record, Ref, Scalar, Type, alternatives
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_MATH
 from nbcompiler.ops.values.typeof import GENERATOR
@@ -46,15 +47,8 @@ COLD_CODE, RUN_ONCE = 20_000, 20_000_000
 
 ITERATING = frozenset({"array::map", "array::reduce", "prim::Loop"})
 PASS_THROUGH = ("py::bound", "py::as_class", "py::iterable")
-SELECTING = (
-    "py::reread",
-    "py::read_cell",
-    "py::field",
-    "py::getattr",
-    "py::getitem",
-    "builtins::len",
-    "prim::TupleUnpack",
-)
+SELECTING = {"py::reread", "py::read_cell", "py::field", "py::getattr", "py::getitem", "prim::TupleUnpack"}
+SELECTING |= {"builtins::len"}
 APPROXIMATE = frozenset({"array::reduce", "array::matmul", *(f"scalar::{f.__name__}" for f in VECTOR_MATH)})
 
 
@@ -209,7 +203,7 @@ class Estimate:
             return None
         if self._is_outside(value):
             return Path(value)
-        kind = node.attrs.get("op", node.kind)
+        kind = node.op
         if kind == "py::peek":
             return Path(node.attrs["variable"])
         if kind == "prim::If" and node.attrs.get("usual"):
@@ -261,7 +255,7 @@ class Estimate:
     def _parts(self, value: Value) -> list[Value]:
         """The operands from which a tuple, a list or an iterator is made."""
         node = self._source(value).node
-        is_made = node.attrs.get("op", node.kind) in ("prim::TupleConstruct", "prim::ListConstruct", *ITERATORS)
+        is_made = node.op in ("prim::TupleConstruct", "prim::ListConstruct", *ITERATORS)
         return [part for inner in node.inputs for part in self._parts(inner)] if is_made else [value]
 
     def count(self, value: Value) -> Polynomial:
@@ -279,7 +273,7 @@ class Estimate:
             items = range(len(type_.fields)) if isinstance(type_, Record) else None
             return {(path,): 1} if items is None else {(path.then(k),): 1 for k in items}
         node = (value := self._source(value)).node
-        kind, operands = node.attrs.get("op", node.kind), node.inputs
+        kind, operands = node.op, node.inputs
         if kind == "prim::Param" and node.parent and value is node.outputs[0]:
             source = self._source(Loop(node.parent).iterable).node
             return _largest(map(self.count, source.inputs)) if source.kind == "builtins::range" else UNKNOWN
@@ -299,7 +293,7 @@ class Estimate:
         if is_endless(loop.iterable):
             return UNKNOWN
         items = self._source(loop.iterable)
-        while (kind := items.node.attrs.get("op", items.node.kind)) in ITERATORS[:3] and items.node.inputs:
+        while (kind := items.node.op) in ITERATORS[:3] and items.node.inputs:
             items = self._source(items.node.inputs[0])
         type_ = widen(type_at_use(items))
         if kind == "builtins::range" and all(_is_integer(type_at_use(bound)) for bound in items.node.inputs):
@@ -348,7 +342,8 @@ def cost_of_crossing(nodes: Sequence[Node], types: Iterable[Type]) -> float:
             if isinstance(leaf, Ref):
                 total += OBJECT + sum(of_value(field.type, is_field=True) for field in layouts.used_fields(leaf))
             elif isinstance(leaf, Array):
-                total += ARRAY_FIELD if is_field else ARRAY if leaf.packing == "dense" else STRIDED_ARRAY
+                as_argument = ARRAY if leaf.packing == "dense" else STRIDED_ARRAY
+                total += ARRAY_FIELD if is_field else as_argument
             else:
                 total += FIELD if is_field else SCALAR
         return total
@@ -384,7 +379,7 @@ def is_exact(nodes: Iterable[Node]) -> bool:
         is_numpys_float = any(
             isinstance(t, Array | Scalar) and t.dtype.kind in "fc" and not getattr(t, "is_python", False) for t in types
         )
-        kind = node.attrs.get("op", node.kind)
+        kind = node.op
         if kind != node.kind and kind.startswith(("np::", "scipy::")):  # on the host now, but other types may not be
             return False
         if is_numpys_float and (kind in ("py::pow", "py::ipow") or predict(node).primitives & APPROXIMATE):

@@ -22,13 +22,15 @@ from nbcompiler.analysis.aliases import ALLOCATIONS, VIEWS, Aliases, base_of, wr
 from nbcompiler.analysis.liveness import Lifetimes
 from nbcompiler.ir.control import BRANCHES, FOREVER, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.lattice import leaves, without_symbols
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Level
-from nbcompiler.ir.types import B8, CHECKPOINT, NEVER, SPAN, Array, Ref, Type, leaves, without_symbols
+from nbcompiler.ir.types import B8, CHECKPOINT, NEVER, SPAN, Array, Ref, Type
 from nbcompiler.library.python.iteration import items_of, range_fields
 from nbcompiler.library.tracing.apply import narrow, trace
 from nbcompiler.library.tracing.conversions import from_slots, to_slots
-from nbcompiler.library.tracing.tracer import UNDEFINED, Number, Traced, Tracer, Unsupported, is_array, machine_value
+from nbcompiler.library.tracing.queries import is_array, machine_value
+from nbcompiler.library.tracing.tracer import UNDEFINED, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.python import IN_PLACE
 from nbcompiler.passes.types.type_rules import warm_blocks, warm_nodes
 
@@ -253,7 +255,8 @@ class _Decomposer(Tracer):
         if "cold" in node.attrs:  # Python must not repeat the work of the iteration so far
             self.set_mark(node)
         if len(arms) < 2:
-            self.guard(self.flag(False) if not arms else test if arms[0] is node.blocks[0] else self.op("not", test))
+            conditions = [test if arm is node.blocks[0] else self.op("not", test) for arm in arms]
+            self.guard(*conditions or [self.flag(False)])
             for arm in arms:
                 self.block(arm)
             for slot, output in enumerate(node.outputs):
@@ -306,7 +309,8 @@ class _Decomposer(Tracer):
             self.block(loop.body)
             self.guard(*is_unchanged())
             body.end.set_inputs([self.test(loop.again), *self.slots(loop.body.results[1:], params)])
-        del self.loops[len(self.loops) - (not endless) :]
+        if not endless:
+            self.loops.pop()
         for output in loop.node.outputs:
             self.define(output, self.receive(native, output))
         self.needs_mark = True

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nbcompiler.ir.graph import Graph, Node
+from nbcompiler.ir.lattice import widen
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.ir.types import COMPLEX, Array, Record, Scalar, Type, alternatives, widen
+from nbcompiler.ir.types import COMPLEX, Array, Record, Scalar, Type, alternatives
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.passes.types.type_rules import GLUE, predict, type_at_use, warm_nodes
 

@@ -21,8 +21,9 @@ import numpy as np
 
 from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Block, Graph, Node, Value, free_values
+from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.rewrite import Cursor, outline
-from nbcompiler.ir.types import ANY, Array, Literal, Object, Record, Ref, Type, leaves
+from nbcompiler.ir.types import ANY, Array, Literal, Object, Record, Ref, Type
 from nbcompiler.library.declare import NUMPY_RECEIVERS
 from nbcompiler.library.tracing.rules import may_be_native, rule_for
 from nbcompiler.ops import markers
@@ -90,9 +91,8 @@ def hosted_sites(graph: Graph, device: str) -> set[int]:
     def visit(block: Block) -> None:
         for may_compile, run in placer.runs(block):
             if may_compile:
-                read = (
-                    value for node in warm_nodes(run) if node.kind != "prim::TupleConstruct" for value in node.inputs
-                )
+                readers = (node for node in warm_nodes(run) if node.kind != "prim::TupleConstruct")
+                read = (value for node in readers for value in node.inputs)
                 for value in set(free_values(run)).intersection(read):
                     note(value.type)
             else:
@@ -336,13 +336,12 @@ class Placer:
         return Estimate(run).thresholds(cost) != []
 
     def host(self, node: Node) -> None:
-        is_too_large = node.kind == "prim::Loop" and self.is_too_large([node])
-        is_its_fault = bool(node.blocks) and node.kind == "prim::Loop" and self.own_place(node) is Place.PYTHON
-        if is_its_fault or (node.kind == "prim::Loop" and self.place(node) <= Place.DEFERRED):
-            small = TOO_SMALL if self.place(node) is Place.NATIVE else UNKNOWN_OPERAND
-            node.attrs["reason"] = (
-                TOO_LARGE if is_too_large else reason_of(node, Place.PYTHON) if is_its_fault else small
-            )
+        if node.kind == "prim::Loop" and self.is_too_large([node]):
+            node.attrs["reason"] = TOO_LARGE
+        elif node.kind == "prim::Loop" and self.own_place(node) is Place.PYTHON:
+            node.attrs["reason"] = reason_of(node, Place.PYTHON)
+        elif node.kind == "prim::Loop" and self.place(node) <= Place.DEFERRED:
+            node.attrs["reason"] = TOO_SMALL if self.place(node) is Place.NATIVE else UNKNOWN_OPERAND
         for block in warm_blocks(node):
             self.block(block)
         if node.blocks or node.kind in GLUE or node.kind == "prim::Raise":

@@ -20,7 +20,8 @@ import numpy as np
 
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.ir.types import Array, Holder, Object, Record, Ref, Type, alternatives, class_in, widen
+from nbcompiler.ir.lattice import widen
+from nbcompiler.ir.types import Array, Holder, Object, Record, Ref, Type, alternatives, class_in
 from nbcompiler.ops import markers
 from nbcompiler.ops.values.typeof import type_of
 from nbcompiler.passes.calls.context import Call
@@ -107,7 +108,8 @@ def _problem(type_: Type, annotation: Any) -> str | None:
         return mismatch if all(_problem(type_, part) for part in parts) else None
     if isinstance(annotation, markers.ArraySpec):
         return None if isinstance(type_, Array) and _is_as_specified(type_, annotation) else mismatch
-    wanted = np.ndarray if annotation is markers.Array else type(None) if annotation is None else origin or annotation
+    meanings = ((markers.Array, np.ndarray), (None, type(None)))
+    wanted = next((cls for written, cls in meanings if annotation is written), origin or annotation)
     if not isinstance(wanted, type) or getattr(wanted, "_is_protocol", False) or origin is typing.Annotated:
         return None
     if wanted in markers.INTERFACES:

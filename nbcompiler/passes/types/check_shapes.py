@@ -38,7 +38,8 @@ def _declared(annotation: Any) -> Type | None:
 
 
 def _extents(shape: Sequence[int | str]) -> tuple[Extent, ...]:
-    return tuple(size if isinstance(size, int) else Size.of(size) if size.isidentifier() else None for size in shape)
+    symbols = {size: Size.of(size) for size in shape if isinstance(size, str) and size.isidentifier()}
+    return tuple(size if isinstance(size, int) else symbols.get(size) for size in shape)
 
 
 def check_shapes(graph: Graph) -> None:

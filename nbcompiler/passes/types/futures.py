@@ -16,23 +16,9 @@ from collections.abc import Container, Sequence
 from itertools import takewhile
 
 from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.lattice import join_all, leaves, map_leaves, widen
 from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ir.types import (
-    ANY,
-    NEVER,
-    Holder,
-    Literal,
-    Object,
-    Record,
-    Ref,
-    Scalar,
-    Type,
-    alternatives,
-    join_all,
-    leaves,
-    map_leaves,
-    widen,
-)
+from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Object, Record, Ref, Scalar, Type, alternatives
 from nbcompiler.passes.types.type_rules import ITERATORS, predict, type_at_use
 from nbcompiler.tasks import TASK_OPS
 
@@ -67,7 +53,7 @@ def _with_star(arguments: Value) -> list[Value]:
 
 
 def has_tasks(node: Node) -> bool:
-    return any(inner.attrs.get("op", inner.kind) in TASK_OPS for inner in node.walk())
+    return any(inner.op in TASK_OPS for inner in node.walk())
 
 
 def loops_in_task(node: Node) -> list[Node]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from types import CellType
 
 from nbcompiler.ir.graph import Graph, Node
+from nbcompiler.ir.lattice import join, leaves, map_leaves, without_symbols
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import ANY, NEVER, Literal, Ref, Type, join, leaves, map_leaves, without_symbols
+from nbcompiler.ir.types import ANY, NEVER, Literal, Ref, Type
 
 EMPTY: dict[str, Ref] = {
     "prim::ListConstruct": Ref(list, (("item", NEVER),)),

@@ -14,7 +14,8 @@ from __future__ import annotations
 
 from nbcompiler.ir.control import BRANCHES, Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type, as_shared, join, join_all
+from nbcompiler.ir.lattice import as_shared, join, join_all
+from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type
 from nbcompiler.ops.values.typeof import ANYTHING_ELSE, APPENDED, closure_type, type_of
 from nbcompiler.passes.calls.context import Call, example_of
 from nbcompiler.passes.calls.devirtualise import classes_of, is_array_or_number

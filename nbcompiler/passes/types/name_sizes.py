@@ -66,8 +66,9 @@ class _Namer:
 
     def give(self, value: Value, names: Names, known: Equalities) -> None:
         def name(place: Place, _: Size | None, is_axis: bool) -> Size | None:
-            size = names.get(place)
-            return known.simplify(size) if size else self.new_symbol((value, place)) if is_axis else None
+            if size := names.get(place):
+                return known.simplify(size)
+            return self.new_symbol((value, place)) if is_axis else None
 
         value.type = _renamed(value.type, name)
 

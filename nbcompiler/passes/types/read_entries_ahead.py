@@ -14,9 +14,10 @@ from __future__ import annotations
 
 from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ir.types import ANY, Literal, Object, Ref, Type, leaves
+from nbcompiler.ir.types import ANY, Literal, Object, Ref, Type
 from nbcompiler.ops.python import entry_of
 from nbcompiler.ops.values.typeof import is_definition, type_of
 from nbcompiler.ops.values.variables import Holder

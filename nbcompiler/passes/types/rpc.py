@@ -14,20 +14,9 @@ from types import FunctionType
 from nbcompiler.frontend.unit import Uncompilable, signature_of, unit_of
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.lattice import map_leaves, widen, without_symbols
 from nbcompiler.ir.schema import bind
-from nbcompiler.ir.types import (
-    ANY,
-    NEVER,
-    Array,
-    Holder,
-    Literal,
-    Record,
-    Ref,
-    Type,
-    map_leaves,
-    widen,
-    without_symbols,
-)
+from nbcompiler.ir.types import ANY, NEVER, Array, Holder, Literal, Record, Ref, Type
 from nbcompiler.ops.values.scripted import original, script_of
 from nbcompiler.ops.values.typeof import type_of
 from nbcompiler.passes.calls.context import Call

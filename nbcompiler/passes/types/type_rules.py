@@ -20,17 +20,10 @@ from nbcompiler.ir.types import ANY, I64, NEVER, Array, Literal, Object, Record,
 from nbcompiler.library.python.iteration import items_of
 from nbcompiler.library.tracing.apply import narrow, trace
 from nbcompiler.library.tracing.conversions import from_slots
+from nbcompiler.library.tracing.queries import is_array, type_of_traced
 from nbcompiler.library.tracing.rules import may_be_native
 from nbcompiler.library.tracing.size_names import named_extent
-from nbcompiler.library.tracing.tracer import (
-    NeedsConstant,
-    Number,
-    Traced,
-    Tracer,
-    Unsupported,
-    is_array,
-    type_of_traced,
-)
+from nbcompiler.library.tracing.tracer import NeedsConstant, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 
 MOST_REMEMBERED = 4096

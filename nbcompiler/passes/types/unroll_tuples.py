@@ -7,8 +7,9 @@ for part in (array, 2.5):    ->    part = array; body
 import math
 
 from nbcompiler.ir.graph import Block, Node, Value
+from nbcompiler.ir.lattice import join_all, widen
 from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ir.types import ANY, Record, Scalar, Type, alternatives, join_all, widen
+from nbcompiler.ir.types import ANY, Record, Scalar, Type, alternatives
 from nbcompiler.passes.types.type_rules import type_at_use
 
 MOST_UNROLLED, MOST_UNROLLED_NODES = 16, 2000

@@ -14,19 +14,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.core.types import int64
 
-from nbcompiler.abi.calling_convention import (
-    ALL_FLAGS,
-    ARRAY,
-    CAPACITY,
-    DATA,
-    FIRST_INPUT,
-    HEAP,
-    NEW_FLAGS,
-    PLAN,
-    SITE,
-    STATUS,
-    WORK,
-)
+from nbcompiler.abi import calling_convention as convention
 from nbcompiler.ops.values.typeof import WRITEABLE
 from nbcompiler.runtime.calling import plan_words
 from nbcompiler.runtime.calling.numpy_api import (
@@ -36,16 +24,6 @@ from nbcompiler.runtime.calling.numpy_api import (
     ARRAY_RANK,
     ARRAY_SIZES,
     ARRAY_STRIDES,
-)
-from nbcompiler.runtime.calling.plan_words import (
-    BODY,
-    BOOL,
-    FLOAT,
-    MOST_CREDIT,
-    OUTPUT_WORDS,
-    SITE_WORDS,
-    SIZE,
-    UNSIGNED,
 )
 from nbcompiler.runtime.intrinsics.frame import address, advance, ask_for_array, pointer, take_float_flags
 from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, Site, defines
@@ -116,7 +94,7 @@ def write_trampoline(site: Site) -> LLVM:
     inner.b = ir.IRBuilder(function.append_basic_block())
     own, arguments, count = function.args
     words = inner.b.inttoptr(inner.call("PyLong_AsLongLong", I64, own), I64.as_pointer())
-    inner.b.ret(inner.call_numba(inner.b.load(inner.word(words, BODY)), words, arguments, count))
+    inner.b.ret(inner.call_numba(inner.b.load(inner.word(words, plan_words.BODY)), words, arguments, count))
     return site.b.ptrtoint(function, I64)
 
 
@@ -145,32 +123,36 @@ def enter(plan: Any, arguments: Any, count: int) -> Any:
             return plan[plan_words.FALSE]
         k += 2
 
-    size, given, k = plan[SIZE], integer_of(arguments[1]), 0
+    size, given, k = plan[plan_words.SIZE], integer_of(arguments[1]), 0
     frame = pointer(given, int64) if given != 0 else words_on_stack(size)
     while k < size and given == 0:
         frame[k] = pointer(plan[plan_words.TEMPLATE], int64)[k]
         k += 1
-    frame[HEAP], k = arguments[0] if arguments[0] != plan[plan_words.FALSE] else 0, 0
+    frame[convention.HEAP], k = arguments[0] if arguments[0] != plan[plan_words.FALSE] else 0, 0
     while k < count - 2:
         kind, word = plan[plan[plan_words.INPUTS] + k], slots[k]
-        if kind == FLOAT:
+        if kind == plan_words.FLOAT:
             word = bits_of_float(word)
         elif kind < 0:
-            word = truth_of(word) if kind == BOOL else integer_of(word)
-        frame[FIRST_INPUT + k] = word
+            word = truth_of(word) if kind == plan_words.BOOL else integer_of(word)
+        frame[convention.FIRST_INPUT + k] = word
         k += 1
 
     plan[plan_words.ENTRIES] += 1
     thread = release_gil()
     take_float_flags(frame)
-    frame[STATUS] = call_compiled(plan[plan_words.REGION], (frame,))
-    frame[ALL_FLAGS] = (frame[ALL_FLAGS] | frame[NEW_FLAGS] | take_float_flags(frame)) & plan[plan_words.WANTED_FLAGS]
+    frame[convention.STATUS] = call_compiled(plan[plan_words.REGION], (frame,))
+    frame[convention.ALL_FLAGS] = (
+        frame[convention.ALL_FLAGS] | frame[convention.NEW_FLAGS] | take_float_flags(frame)
+    ) & plan[plan_words.WANTED_FLAGS]
     take_gil(thread)
-    plan[plan_words.CREDIT] = minimum(plan[plan_words.CREDIT] + frame[WORK] - plan[plan_words.LEAST_WORK], MOST_CREDIT)
+    plan[plan_words.CREDIT] = minimum(
+        plan[plan_words.CREDIT] + frame[convention.WORK] - plan[plan_words.LEAST_WORK], plan_words.MOST_CREDIT
+    )
     if given != 0:
         incref(plan[plan_words.TRUE])
         return plan[plan_words.TRUE]
-    is_usual = frame[STATUS] == 0 and frame[ALL_FLAGS] == 0 and plan[plan_words.CREDIT] >= 0
+    is_usual = frame[convention.STATUS] == 0 and frame[convention.ALL_FLAGS] == 0 and plan[plan_words.CREDIT] >= 0
     results = call_compiled(plan[plan_words.BOX_OUTPUTS], (plan, frame)) if is_usual else 0
     if results == 0:
         return new_bytes(address(frame), 8 * size)
@@ -184,37 +166,43 @@ def allocate(frame: Any, number: int, buffer: int, count: int, live_count: int) 
     An allocation outside loops frees every dead buffer. One in a loop frees those of other loops, and takes over a
     large one of its own loop if that fits exactly.
     """
-    plan = pointer(frame[PLAN], int64)
-    site, live = advance(plan, plan[plan_words.SITES] + SITE_WORDS * number), advance(frame, plan[plan_words.EXCHANGE])
+    plan = pointer(frame[convention.PLAN], int64)
+    site, live = (
+        advance(plan, plan[plan_words.SITES] + plan_words.SITE_WORDS * number),
+        advance(frame, plan[plan_words.EXCHANGE]),
+    )
     own, length, k = advance(frame, buffer), words_on_stack(1), 0
-    length[0] = 2 * count if own[ARRAY] != 0 and count < GROWS_BY_DOUBLING else count
-    decref(own[ARRAY])
-    own[ARRAY] = own[CAPACITY] = 0
+    length[0] = 2 * count if own[convention.ARRAY] != 0 and count < GROWS_BY_DOUBLING else count
+    decref(own[convention.ARRAY])
+    own[convention.ARRAY] = own[convention.CAPACITY] = 0
     while k < plan[plan_words.BUFFER_COUNT]:
         owner = plan[plan[plan_words.BUFFERS] + k]
         other, listed = advance(frame, owner), 0
         while listed < live_count and live[listed] != owner:
             listed += 1
-        if owner != buffer and other[ARRAY] != 0 and listed == live_count:
-            earlier = pointer(other[SITE], int64)
-            fits = other[CAPACITY] == count + 1 and earlier[plan_words.SITE_DTYPE] == site[plan_words.SITE_DTYPE]
+        if owner != buffer and other[convention.ARRAY] != 0 and listed == live_count:
+            earlier = pointer(other[convention.SITE], int64)
+            fits = (
+                other[convention.CAPACITY] == count + 1
+                and earlier[plan_words.SITE_DTYPE] == site[plan_words.SITE_DTYPE]
+            )
             if site[plan_words.LOOP] == 0 or earlier[plan_words.LOOP] != site[plan_words.LOOP]:
-                decref(other[ARRAY])
-                other[ARRAY] = other[CAPACITY] = 0
-            elif fits and count >= SHARED_FROM and own[ARRAY] == 0 and site[plan_words.IS_ZEROED] == 0:
-                own[DATA], own[ARRAY] = other[DATA], other[ARRAY]
-                other[ARRAY] = other[CAPACITY] = 0
+                decref(other[convention.ARRAY])
+                other[convention.ARRAY] = other[convention.CAPACITY] = 0
+            elif fits and count >= SHARED_FROM and own[convention.ARRAY] == 0 and site[plan_words.IS_ZEROED] == 0:
+                own[convention.DATA], own[convention.ARRAY] = other[convention.DATA], other[convention.ARRAY]
+                other[convention.ARRAY] = other[convention.CAPACITY] = 0
                 length[0] = count
         k += 1
-    if own[ARRAY] == 0 and site[plan_words.IS_ON_DEVICE] != 0:
-        own[ARRAY] = ask_for_array(frame, number, buffer, length[0])
-    elif own[ARRAY] == 0:
+    if own[convention.ARRAY] == 0 and site[plan_words.IS_ON_DEVICE] != 0:
+        own[convention.ARRAY] = ask_for_array(frame, number, buffer, length[0])
+    elif own[convention.ARRAY] == 0:
         incref(site[plan_words.SITE_DTYPE])  # NumPy takes over a reference to the dtype
         make = ZEROS if site[plan_words.IS_ZEROED] != 0 else EMPTY
-        own[ARRAY] = call_numpy(plan, make, (1, address(length), site[plan_words.SITE_DTYPE], 0))
-        own[DATA] = pointer(own[ARRAY], int64)[ARRAY_DATA] if own[ARRAY] != 0 else 0
-    own[CAPACITY], own[SITE] = length[0] + 1 if own[ARRAY] != 0 else 0, address(site)
-    return own[ARRAY]
+        own[convention.ARRAY] = call_numpy(plan, make, (1, address(length), site[plan_words.SITE_DTYPE], 0))
+        own[convention.DATA] = pointer(own[convention.ARRAY], int64)[ARRAY_DATA] if own[convention.ARRAY] != 0 else 0
+    own[convention.CAPACITY], own[convention.SITE] = length[0] + 1 if own[convention.ARRAY] != 0 else 0, address(site)
+    return own[convention.ARRAY]
 
 
 def release(plan: Any, frame: Any) -> Any:
@@ -222,8 +210,8 @@ def release(plan: Any, frame: Any) -> Any:
     k = 0
     while k < plan[plan_words.BUFFER_COUNT]:
         buffer = advance(frame, plan[plan[plan_words.BUFFERS] + k])
-        decref(buffer[ARRAY])
-        buffer[ARRAY] = 0
+        decref(buffer[convention.ARRAY])
+        buffer[convention.ARRAY] = 0
         k += 1
     return 0
 
@@ -274,10 +262,10 @@ def box(plan: Any, output: Any, words: Any, base: int, data: int, origin: int) -
 
 def box_outputs(plan: Any, frame: Any) -> Any:
     """A tuple of the output slots; or 0 if two of them share a buffer or are one view, which Python must sort out."""
-    count, size = plan[plan_words.OUTPUT_COUNT], plan[SIZE]
+    count, size = plan[plan_words.OUTPUT_COUNT], plan[plan_words.SIZE]
     places, words, k = words_on_stack(count), advance(frame, plan[plan_words.EXCHANGE]), 0
     while k < count:
-        kind, earlier = plan[plan[plan_words.OUTPUTS] + OUTPUT_WORDS * k + plan_words.KIND], 0
+        kind, earlier = plan[plan[plan_words.OUTPUTS] + plan_words.OUTPUT_WORDS * k + plan_words.KIND], 0
         places[k] = address(words) if kind >= 0 else 0
         while kind >= 0 and earlier < k:
             other = pointer(places[earlier], int64)
@@ -289,18 +277,20 @@ def box_outputs(plan: Any, frame: Any) -> Any:
 
     results, words, k = new_tuple(count), advance(frame, plan[plan_words.EXCHANGE]), 0
     while k < count:
-        output = advance(plan, plan[plan_words.OUTPUTS] + OUTPUT_WORDS * k)
+        output = advance(plan, plan[plan_words.OUTPUTS] + plan_words.OUTPUT_WORDS * k)
         kind = output[plan_words.KIND]
-        if kind == FLOAT:
+        if kind == plan_words.FLOAT:
             item = new_float(words[0])
         elif kind < 0:
-            item = new_unsigned(words[0]) if kind == UNSIGNED else new_signed(words[0])
+            item = new_unsigned(words[0]) if kind == plan_words.UNSIGNED else new_signed(words[0])
         elif words[1] == 0:  # a placeholder has no owner
             item = plan[plan_words.FALSE]
             incref(item)
         else:
             is_new = words[1] < size  # an owner is a buffer of the frame, or else the address of an argument
-            base, origin = (frame[words[1] + ARRAY], plan_words.UNSEEN) if is_new else (words[1], plan_words.GIVEN)
+            base, origin = (
+                (frame[words[1] + convention.ARRAY], plan_words.UNSEEN) if is_new else (words[1], plan_words.GIVEN)
+            )
             item = call_compiled(plan[plan_words.BOX], (plan, output, words, base, words[0], origin))
         set_in_tuple(results, k, item)
         words = advance(words, 1 if kind < 0 else 3 + 2 * kind)

@@ -46,21 +46,8 @@ SPARE_ITERATIONS = 64
 """A replay goes on for this long after it has explained every flag, and for as long again as that took."""
 LIKELIEST = {
     OVERFLOW: (
-        "exp",
-        "exp2",
-        "expm1",
-        "sinh",
-        "cosh",
-        "power",
-        "square",
-        "multiply",
-        "matmul",
-        "dot",
-        "add",
-        "subtract",
-        "divide",
-        "reduce",
-        "cast",
+        *("exp", "exp2", "expm1", "sinh", "cosh", "power"),
+        *("square", "multiply", "matmul", "dot", "add", "subtract", "divide", "reduce", "cast"),
     ),
     INVALID: ("subtract", "add", "multiply", "divide"),
     DIVIDE: (),
@@ -97,7 +84,8 @@ class Start:
         if id(value) not in self.fields:
             return value
         is_cell = isinstance(value, CellType | Variable)
-        twin = made[id(value)] = [] if type(value) is list else CellType() if is_cell else object.__new__(type(value))
+        fresh = CellType if is_cell else partial(object.__new__, type(value))
+        twin = made[id(value)] = [] if type(value) is list else fresh()
         for name, field in self.fields[id(value)].items():
             if is_cell:
                 write_cell(twin, self.restored(field, made))  # type: ignore[arg-type]
@@ -151,12 +139,8 @@ class FloatWarnings:
         settings: dict[str, str] = dict(np.geterr())  # type: ignore[arg-type]
         filters = warnings.filters
         is_new = (settings, filters) != (self.settings, self.known_filters) or filters is not self.filters
-        self.errstate, self.filters, self.known_filters, self.settings = (
-            _errors_in_force(),
-            filters,
-            list(filters),
-            settings,
-        )
+        self.errstate, self.settings = _errors_in_force(), settings
+        self.filters, self.known_filters = filters, list(filters)
         if is_new:
             modes = {settings[name] for name in SETTINGS.values()}
             self.are_errors = "warn" in modes and "error" in _actions(filters)

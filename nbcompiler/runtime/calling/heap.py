@@ -37,10 +37,6 @@ _WORDS = _ALL_MEMORY.cast("q")
 """Memory from word 1 on, since no buffer may start at address 0."""
 
 
-def word_at(address: int) -> int:
-    return _WORDS[address - 1]
-
-
 def set_word_at(address: int, word: int) -> None:
     _WORDS[address - 1] = word
 

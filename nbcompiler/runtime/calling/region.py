@@ -15,7 +15,8 @@ from nbcompiler.abi.slots import crossing_slots
 from nbcompiler.backends import cpu
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.ir.types import Array, Ref, Scalar, Type, leaves
+from nbcompiler.ir.lattice import leaves
+from nbcompiler.ir.types import Array, Ref, Scalar, Type
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.runtime.calling.heap import Heap
 from nbcompiler.runtime.calling.numpy_api import routine_of
@@ -76,7 +77,6 @@ class NativeRegion:
         self.plan = Plan(region, self.program, self.code.address, self.template)
 
         self.layouts = Layouts(list(self.fallback.walk()))
-        self.needs_heap = needs_heap(region)
         self.uses_global_stream = any(node.inputs[0].is_constant for node in graph.find("random::draw"))
         self.points = list(resume_points(self.fallback.block))
         outputs = [value.type for value in self.fallback.outputs]

@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from nbcompiler.ir.lattice import without_symbols
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import ANY, COMPLEX, Array, Literal, Object, Record, Ref, Scalar, Type, Union, without_symbols
+from nbcompiler.ir.types import ANY, COMPLEX, Array, Literal, Object, Record, Ref, Scalar, Type, Union
 from nbcompiler.ops.values.scripted import original, script_of
 from nbcompiler.ops.values.typeof import ANYTHING_ELSE, MANY_ELEMENTS, SHORT_AXIS, Closure, attributes_of, fits, type_of
 from nbcompiler.ops.values.variables import Variable
@@ -58,9 +59,8 @@ def fit_test(code: Code, x: str, type_: Type, is_joined: bool | None = None) -> 
         return "True"
     usual = _usual_test(code, x, type_, is_exact=False)
     is_joined = has_objects([type_]) if is_joined is None else is_joined
-    return (
-        usual if isinstance(type_, Scalar) else f"({usual} or {code.call(fits, x, code.name(type_), str(is_joined))})"
-    )
+    general = code.call(fits, x, code.name(type_), str(is_joined))
+    return usual if isinstance(type_, Scalar) else f"({usual} or {general})"
 
 
 def _usual_test(code: Code, x: str, type_: Type, is_exact: bool) -> str:

@@ -86,7 +86,7 @@ class Loans:
             mirrors.device.check_address(start)
         host = np.empty(stop - start, np.uint8)
         mirror = mirrors.adopt(host, start, [loan.original for loan in loans], is_lent=True)
-        self.changeable += [mirror] * any(loan.is_writable for loan in loans)
+        self.changeable += [mirror] if any(loan.is_writable for loan in loans) else []
         for original, (address, shape, strides, dtype), is_writable, _ in loans:
             stand_in: NDArray = np.ndarray(shape, dtype, host, 0 if 0 in shape else address - start, strides)
             stand_in.flags.writeable = is_writable

@@ -31,7 +31,6 @@ class DeviceRegion(NativeRegion):
 
     def __init__(self, region: Node) -> None:
         super().__init__(region)
-        self.needs_heap = True
         self.touches, self.writes = region.attrs["touches"], region.attrs["writes"]
         self.sources = {node: source_of(kernel.lines) for node, _, kernel in self.program.requests if kernel}
 

@@ -9,27 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from nbcompiler.abi.calling_convention import (
-    ALL_FLAGS,
-    ALLOCATOR,
-    BUFFER_WORDS,
-    CAPACITY,
-    CHECK_FAILED,
-    COLLECT,
-    ERROR,
-    FLAG_READER,
-    FREE_END,
-    HEAP,
-    IS_STALE,
-    NEW_CHUNK,
-    NEW_FLAGS,
-    NEXT_FREE,
-    RAISED,
-    STOPPED,
-    SYNCHRONISE,
-    WANTS_COLLECTING,
-    WORK,
-)
+from nbcompiler.abi import calling_convention as convention
 from nbcompiler.ops.build.builder import SMALL
 from nbcompiler.passes.regions.float_errors import OVERFLOW
 from nbcompiler.runtime.calling.numpy_api import ARRAY_DATA, ARRAY_SIZES, ARRAY_STRIDES
@@ -134,13 +114,13 @@ def array_stride(site: Site, array: LLVM, axis: LLVM, data: LLVM) -> LLVM:
 
 
 def _take_float_flags(site: Site, frame: LLVM) -> LLVM:
-    return site.b.zext(site.call_address(site.b.load(site.word(frame, FLAG_READER)), I32), I64)
+    return site.b.zext(site.call_address(site.b.load(site.word(frame, convention.FLAG_READER)), I32), I64)
 
 
 def _collect_float_flags(site: Site, frame: LLVM) -> None:
     flags = _take_float_flags(site, frame)
     with site.b.if_then(site.b.icmp_unsigned("!=", flags, I64(0)), likely=False):
-        site.b.atomic_rmw("or", site.word(frame, NEW_FLAGS), flags, "monotonic")
+        site.b.atomic_rmw("or", site.word(frame, convention.NEW_FLAGS), flags, "monotonic")
 
 
 @defines(types.int64)
@@ -157,7 +137,7 @@ def has_overflowed(site: Site, frame: LLVM, total: LLVM) -> LLVM:
     bits = b.shl(b.bitcast(total, I64), I64(1))  # a comparison of floats could itself raise a flag
     with b.if_then(b.icmp_unsigned(">=", bits, I64(0x7FF << 53)), likely=False):
         _collect_float_flags(site, frame)
-        b.store(b.and_(b.load(site.word(frame, NEW_FLAGS)), I64(OVERFLOW)), found)
+        b.store(b.and_(b.load(site.word(frame, convention.NEW_FLAGS)), I64(OVERFLOW)), found)
     return b.icmp_unsigned("!=", b.load(found), I64(0))
 
 
@@ -170,7 +150,7 @@ def collect_float_flags(site: Site, frame: LLVM) -> None:
 @defines()
 def note_float_flags(site: Site, frame: LLVM, shift: LLVM) -> None:
     """Credit the flags that have been raised since the last note to four bits of the frame's word of all flags."""
-    b, new, noted = site.b, site.word(frame, NEW_FLAGS), site.word(frame, ALL_FLAGS)
+    b, new, noted = site.b, site.word(frame, convention.NEW_FLAGS), site.word(frame, convention.ALL_FLAGS)
     b.store(b.or_(b.load(noted), b.shl(b.or_(_take_float_flags(site, frame), b.load(new)), shift)), noted)
     b.store(I64(0), new)
 
@@ -204,7 +184,7 @@ def signal_rarely(site: Site, holds: LLVM, bit: LLVM) -> None:
 def _report_signals(site: Site, frame: LLVM) -> None:
     raised = site.b.load(_register(site, "signals"))
     with site.b.if_then(site.b.icmp_unsigned("!=", raised, I64(0)), likely=False):
-        site.b.atomic_rmw("or", site.word(frame, ALL_FLAGS), raised, "monotonic")
+        site.b.atomic_rmw("or", site.word(frame, convention.ALL_FLAGS), raised, "monotonic")
 
 
 @defines()
@@ -215,7 +195,9 @@ def report_signals(site: Site, frame: LLVM) -> None:
 @defines()
 def report_work(site: Site, frame: LLVM) -> None:
     """Say how much has been counted since the last poll."""
-    site.b.store(site.b.add(site.b.load(work := site.word(frame, WORK)), site.b.load(_register(site, "work"))), work)
+    site.b.store(
+        site.b.add(site.b.load(work := site.word(frame, convention.WORK)), site.b.load(_register(site, "work"))), work
+    )
 
 
 @contextmanager
@@ -236,11 +218,11 @@ def _in_python(site: Site, frame: LLVM) -> Iterator[None]:
 
 def _keep_error(site: Site, frame: LLVM) -> None:
     """Move Python's pending exception into the frame, from where the caller raises it."""
-    site.call("PyErr_Fetch", VOID, *(site.word(frame, ERROR + part) for part in range(3)))
+    site.call("PyErr_Fetch", VOID, *(site.word(frame, convention.ERROR + part) for part in range(3)))
 
 
 def _stop_all(site: Site, frame: LLVM, reason: int) -> None:
-    site.b.atomic_rmw("max", site.word(frame, STOPPED), I64(reason), "seq_cst")
+    site.b.atomic_rmw("max", site.word(frame, convention.STOPPED), I64(reason), "seq_cst")
 
 
 @contextmanager
@@ -251,10 +233,10 @@ def _now_and_then(site: Site, frame: LLVM, work: LLVM) -> Iterator[None]:
     b.store(done, counted)
     with b.if_then(b.icmp_unsigned(">", done, I64(WORK_BETWEEN_POLLS)), likely=False):
         b.store(I64(0), counted)
-        b.store(I64(WORK_BETWEEN_POLLS), site.word(frame, WORK))
+        b.store(I64(WORK_BETWEEN_POLLS), site.word(frame, convention.WORK))
         with _in_python(site, frame), b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
             _keep_error(site, frame)
-            _stop_all(site, frame, RAISED)
+            _stop_all(site, frame, convention.RAISED)
         yield
 
 
@@ -277,13 +259,13 @@ def poll_and_synchronise(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> N
     b = site.b
     with _now_and_then(site, frame, work):
         _leave_if_stopped(site, frame, status)
-        with b.if_then(b.icmp_unsigned("!=", b.load(site.word(frame, HEAP)), I64(0))):
-            is_stale = _ask_heap(site, frame, status, I64(SYNCHRONISE), I64(0), I64(0))
-            b.store(b.zext(is_stale, I64), site.word(frame, IS_STALE))
+        with b.if_then(b.icmp_unsigned("!=", b.load(site.word(frame, convention.HEAP)), I64(0))):
+            is_stale = _ask_heap(site, frame, status, I64(convention.SYNCHRONISE), I64(0), I64(0))
+            b.store(b.zext(is_stale, I64), site.word(frame, convention.IS_STALE))
 
 
 def _leave_if_stopped(site: Site, frame: LLVM, status: LLVM) -> None:
-    stopped = site.b.load_atomic(site.word(frame, STOPPED), "seq_cst", 8)
+    stopped = site.b.load_atomic(site.word(frame, convention.STOPPED), "seq_cst", 8)
     with site.b.if_then(site.b.icmp_signed("!=", stopped, I64(0))):
         site.leave(status)
 
@@ -291,7 +273,7 @@ def _leave_if_stopped(site: Site, frame: LLVM, status: LLVM) -> None:
 @defines()
 def require(site: Site, holds: LLVM, frame: LLVM) -> None:
     with site.b.if_then(site.b.not_(holds), likely=False):
-        _stop_all(site, frame, CHECK_FAILED)
+        _stop_all(site, frame, convention.CHECK_FAILED)
         site.leave(I64(0))
 
 
@@ -300,14 +282,19 @@ def free_buffer(site: Site, start: LLVM, owners: LLVM) -> LLVM:
     """The first buffer from `start` on that is none of `owners`."""
     held, buffer = site.unpack(1, owners), start
     for owner, _ in held * len(held):
-        buffer = site.b.select(site.b.icmp_signed("==", owner, buffer), site.b.add(buffer, I64(BUFFER_WORDS)), buffer)
+        buffer = site.b.select(
+            site.b.icmp_signed("==", owner, buffer), site.b.add(buffer, I64(convention.BUFFER_WORDS)), buffer
+        )
     return buffer
 
 
 def _call_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
     signature = ir.FunctionType(I64, [I64, BYTES], True)
     call = cgutils.get_or_insert_function(site.b.module, signature, "PyObject_CallFunction")
-    heap, formats = site.b.load(site.word(frame, HEAP)), site.context.insert_const_string(site.b.module, "LLL")
+    heap, formats = (
+        site.b.load(site.word(frame, convention.HEAP)),
+        site.context.insert_const_string(site.b.module, "LLL"),
+    )
     return site.b.call(call, [heap, formats, *request])
 
 
@@ -350,11 +337,12 @@ def _heap_words(site: Site, address: LLVM) -> LLVM:
 
 @defines(types.int64)
 def new_block(site: Site, frame: LLVM, words: LLVM, status: LLVM) -> LLVM:
-    b, next_free = site.b, site.word(frame, NEXT_FREE)
+    b, next_free = site.b, site.word(frame, convention.NEXT_FREE)
     with b.if_then(
-        b.icmp_unsigned(">=", b.add(b.load(next_free), words), b.load(site.word(frame, FREE_END))), likely=False
+        b.icmp_unsigned(">=", b.add(b.load(next_free), words), b.load(site.word(frame, convention.FREE_END))),
+        likely=False,
     ):
-        _ask_heap(site, frame, status, I64(NEW_CHUNK), I64(0), words)
+        _ask_heap(site, frame, status, I64(convention.NEW_CHUNK), I64(0), words)
     block = b.load(next_free)
     b.store(b.add(block, words), next_free)
     return block
@@ -378,10 +366,10 @@ def move_words(site: Site, target: LLVM, source: LLVM, count: LLVM) -> None:
 @defines()
 def collect(site: Site, status: LLVM, checkpoint: LLVM, frame: LLVM, start: LLVM, values: LLVM) -> None:
     with site.b.if_then(
-        site.b.icmp_signed("!=", site.b.load(site.word(frame, WANTS_COLLECTING)), I64(0)), likely=False
+        site.b.icmp_signed("!=", site.b.load(site.word(frame, convention.WANTS_COLLECTING)), I64(0)), likely=False
     ):
         write_words(site, frame, start, site.unpack(4, values))
-        _ask_heap(site, frame, status, I64(COLLECT), I64(0), checkpoint)
+        _ask_heap(site, frame, status, I64(convention.COLLECT), I64(0), checkpoint)
 
 
 @defines(_pointer_to(4))
@@ -405,7 +393,7 @@ def _register_allocator(name: str, zeroed: bool) -> None:
     ) -> LLVM:
         """Use a buffer again if it is large enough, and otherwise have `entry.allocate` replace it."""
         b, owners = site.b, site.unpack(7, live)
-        data, capacity = site.word(frame, buffer), site.word(frame, b.add(buffer, I64(CAPACITY)))
+        data, capacity = site.word(frame, buffer), site.word(frame, b.add(buffer, I64(convention.CAPACITY)))
         with b.if_else(b.icmp_unsigned("<", count, b.load(capacity)), likely=True) as (reused, replaced):
             with reused:
                 if zeroed:
@@ -413,7 +401,7 @@ def _register_allocator(name: str, zeroed: bool) -> None:
             with replaced:
                 write_words(site, frame, exchange, owners)
                 with _with_gil(site):
-                    allocator = b.load(site.word(frame, ALLOCATOR))
+                    allocator = b.load(site.word(frame, convention.ALLOCATOR))
                     array = site.call_numba(allocator, frame, number, buffer, count, I64(len(owners)))
                     with b.if_then(failed := b.icmp_unsigned("==", array, I64(0))):
                         _keep_error(site, frame)
@@ -436,7 +424,7 @@ def scratch(site: Site, frame: LLVM, count: LLVM, element: LLVM) -> LLVM:
     size = site.b.mul(site.builtin("umin", count, I64(2**59)), _item_size(site))
     memory = site.call("malloc", BYTES, site.b.add(size, I64(1)))
     with site.b.if_then(cgutils.is_null(site.b, memory), likely=False):
-        _stop_all(site, frame, RAISED)
+        _stop_all(site, frame, convention.RAISED)
         site.leave(I64(0))
     return site.b.bitcast(memory, site.context.get_value_type(site.result))
 

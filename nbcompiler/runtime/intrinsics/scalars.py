@@ -27,8 +27,8 @@ def _is_signed(site: Site) -> bool:
 
 
 def _less(site: Site, x: LLVM, y: LLVM) -> LLVM:
-    compare = site.b.fcmp_ordered if _is_float(x) else site.b.icmp_signed if _is_signed(site) else site.b.icmp_unsigned
-    return compare("<", x, y)
+    on_integers = site.b.icmp_signed if _is_signed(site) else site.b.icmp_unsigned
+    return (site.b.fcmp_ordered if _is_float(x) else on_integers)("<", x, y)
 
 
 def _register_integer_op(name: str, instruction: str) -> None:

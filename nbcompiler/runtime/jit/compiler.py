@@ -30,11 +30,7 @@ from numba.core.compiler_machinery import PassManager, register_pass
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.runtime import vector_math
 from nbcompiler.runtime.calling import entry
-from nbcompiler.runtime.intrinsics import (
-    draws,
-    frame,
-    scalars,
-)
+from nbcompiler.runtime.intrinsics import draws, frame, scalars
 from nbcompiler.runtime.intrinsics.kit import INTRINSICS
 from nbcompiler.runtime.threads import workers
 

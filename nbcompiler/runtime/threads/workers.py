@@ -28,25 +28,7 @@ from nbcompiler.runtime.intrinsics.frame import (
 )
 from nbcompiler.runtime.intrinsics.kit import I32, I64, LLVM, VOID, Site, defines
 from nbcompiler.runtime.intrinsics.scalars import floor_divide, maximum, minimum, remainder
-from nbcompiler.runtime.threads.pool_words import (
-    ACTIVE,
-    ARGUMENTS,
-    ASLEEP,
-    BUSY,
-    CHUNK,
-    END,
-    EPOCH,
-    FRAME,
-    KERNEL,
-    LINE,
-    LOCK,
-    NEXT,
-    OPEN,
-    SHARERS,
-    SHARES,
-    TAKEN,
-    THREADS,
-)
+from nbcompiler.runtime.threads import pool_words
 
 WORTH_THREADS = 1 << 16
 """The least work, in the units of `analysis.costs`, that is spread: some ten microseconds."""
@@ -141,55 +123,67 @@ def give_way(site: Site) -> None:
 
 def serve(pool: Any, thread: int) -> int:
     """The life of a pool thread. It spins a little before it sleeps, since the next kernel often comes at once."""
-    own, seen = advance(pool, SHARES + thread * LINE), 0
+    own, seen = advance(pool, pool_words.SHARES + thread * pool_words.LINE), 0
     while True:
-        spins = 0 if thread < pool[SHARERS] else SPINS_BEFORE_SLEEP
-        while atomic_read(pool, EPOCH) == seen and spins < SPINS_BEFORE_SLEEP:
+        spins = 0 if thread < pool[pool_words.SHARERS] else SPINS_BEFORE_SLEEP
+        while atomic_read(pool, pool_words.EPOCH) == seen and spins < SPINS_BEFORE_SLEEP:
             spins += 1
             if spins % SPINS_BETWEEN_YIELDS == 0:
                 give_way()
         if spins == SPINS_BEFORE_SLEEP:
-            atomic_swap(own, ASLEEP, 1)
-            if atomic_read(pool, EPOCH) == seen or atomic_swap(own, ASLEEP, 0) == 0:
-                sleep_on(own[LOCK])
-        seen = atomic_read(pool, EPOCH)
-        atomic_add(pool, ACTIVE, 1)  # before it looks, so that the job cannot be replaced under it
+            atomic_swap(own, pool_words.ASLEEP, 1)
+            if atomic_read(pool, pool_words.EPOCH) == seen or atomic_swap(own, pool_words.ASLEEP, 0) == 0:
+                sleep_on(own[pool_words.LOCK])
+        seen = atomic_read(pool, pool_words.EPOCH)
+        atomic_add(pool, pool_words.ACTIVE, 1)  # before it looks, so that the job cannot be replaced under it
         turn = 0
-        while atomic_read(pool, OPEN) != 0 and maximum(thread, turn) < pool[SHARERS]:
-            share = advance(pool, SHARES + remainder(thread + turn, pool[SHARERS]) * LINE)
-            start = atomic_add(share, NEXT, pool[CHUNK])
-            if start >= share[END] or atomic_read(pointer(pool[FRAME], int64), STOPPED) != 0:
+        while atomic_read(pool, pool_words.OPEN) != 0 and maximum(thread, turn) < pool[pool_words.SHARERS]:
+            share = advance(
+                pool, pool_words.SHARES + remainder(thread + turn, pool[pool_words.SHARERS]) * pool_words.LINE
+            )
+            start = atomic_add(share, pool_words.NEXT, pool[pool_words.CHUNK])
+            if start >= share[pool_words.END] or atomic_read(pointer(pool[pool_words.FRAME], int64), STOPPED) != 0:
                 turn += 1
             else:
-                call_entry(pool[KERNEL], pool[ARGUMENTS], start, minimum(start + pool[CHUNK], share[END]))
-                collect_float_flags(pointer(pool[FRAME], int64))
-        atomic_add(pool, ACTIVE, -1)
+                end = minimum(start + pool[pool_words.CHUNK], share[pool_words.END])
+                call_entry(pool[pool_words.KERNEL], pool[pool_words.ARGUMENTS], start, end)
+                collect_float_flags(pointer(pool[pool_words.FRAME], int64))
+        atomic_add(pool, pool_words.ACTIVE, -1)
 
 
 def spread(frame: Any, entry: int, arguments: int, start: int, stop: int, work: int) -> int:
     pool = pointer(frame[POOL], int64)
-    threads, count = maximum(pool[THREADS] - atomic_read(pointer(pool[TAKEN], int64), 0), 1), stop - start
+    threads, count = (
+        maximum(pool[pool_words.THREADS] - atomic_read(pointer(pool[pool_words.TAKEN], int64), 0), 1),
+        stop - start,
+    )
     each = floor_divide(count - 1, threads) + 1
     chunk = maximum(minimum(floor_divide(each, CHUNKS_IN_A_SHARE), floor_divide(LARGEST_CHUNK, work)), 1)
-    is_shared = threads > 1 and count > 1 and atomic_swap(pool, BUSY, 1) == 0
+    is_shared = threads > 1 and count > 1 and atomic_swap(pool, pool_words.BUSY, 1) == 0
     if is_shared:
-        pool[KERNEL], pool[ARGUMENTS], pool[CHUNK], pool[FRAME] = entry, arguments, chunk, address(frame)
-        pool[SHARERS], thread = threads, 0
+        pool[pool_words.KERNEL], pool[pool_words.ARGUMENTS] = entry, arguments
+        pool[pool_words.CHUNK], pool[pool_words.FRAME] = chunk, address(frame)
+        pool[pool_words.SHARERS], thread = threads, 0
         while thread < threads:
-            pool[SHARES + thread * LINE + NEXT] = start + each * thread
-            pool[SHARES + thread * LINE + END] = minimum(start + each * (thread + 1), stop)
+            pool[pool_words.SHARES + thread * pool_words.LINE + pool_words.NEXT] = start + each * thread
+            pool[pool_words.SHARES + thread * pool_words.LINE + pool_words.END] = minimum(
+                start + each * (thread + 1), stop
+            )
             thread += 1
-        atomic_swap(pool, OPEN, 1)
-        atomic_add(pool, EPOCH, 1)
+        atomic_swap(pool, pool_words.OPEN, 1)
+        atomic_add(pool, pool_words.EPOCH, 1)
         while thread > 1:
             thread -= 1
-            if atomic_swap(pool, SHARES + thread * LINE + ASLEEP, 0) == 1:
-                wake(pool[SHARES + thread * LINE + LOCK])
+            if atomic_swap(pool, pool_words.SHARES + thread * pool_words.LINE + pool_words.ASLEEP, 0) == 1:
+                wake(pool[pool_words.SHARES + thread * pool_words.LINE + pool_words.LOCK])
 
     turn = 0
     while atomic_read(frame, STOPPED) == 0 and turn < (threads if is_shared else 1):
         if is_shared:
-            start, stop = atomic_add(pool, SHARES + turn * LINE + NEXT, chunk), pool[SHARES + turn * LINE + END]
+            start, stop = (
+                atomic_add(pool, pool_words.SHARES + turn * pool_words.LINE + pool_words.NEXT, chunk),
+                pool[pool_words.SHARES + turn * pool_words.LINE + pool_words.END],
+            )
         if start >= stop:
             turn += 1
         else:
@@ -198,12 +192,12 @@ def spread(frame: Any, entry: int, arguments: int, start: int, stop: int, work: 
             note_work(frame, chunk * work)
 
     if is_shared:
-        atomic_swap(pool, OPEN, 0)
+        atomic_swap(pool, pool_words.OPEN, 0)
         spins = 0
-        while atomic_read(pool, ACTIVE) != 0:
+        while atomic_read(pool, pool_words.ACTIVE) != 0:
             spins += 1
             if spins > SPINS_BEFORE_SLEEP:
                 give_way()
                 note_work(frame, 1 << 12)
-        atomic_swap(pool, BUSY, 0)
+        atomic_swap(pool, pool_words.BUSY, 0)
     return 0

@@ -17,7 +17,9 @@ MIDDLE = 3
 @power_series
 def _erf_tail(power: int) -> Fraction:
     """erf(x) / x - 1, in powers of x**2."""
-    return Fraction(2 * (-1) ** power, math.factorial(power) * (2 * power + 1)) / Fraction(ROOT_PI) - (power == 0)
+    return Fraction(2 * (-1) ** power, math.factorial(power) * (2 * power + 1)) / Fraction(ROOT_PI) - (
+        0 if power else 1
+    )
 
 
 def _scaled_erfc(x: Decimal) -> Decimal:
