@@ -257,11 +257,11 @@ def compile_helper(context: Context, helper: FunctionType) -> FunctionType:
 
 
 def _copy_of(function: FunctionType) -> FunctionType:
-    twin = renamed(function, function.__qualname__)
+    clone = renamed(function, function.__qualname__)
     for name in functools.WRAPPER_ASSIGNMENTS:
-        setattr(twin, name, getattr(function, name))
-    vars(twin).update(vars(function))
-    return twin
+        setattr(clone, name, getattr(function, name))
+    vars(clone).update(vars(function))
+    return clone
 
 
 def _restore(function: FunctionType, qualname: str, sources: Sources, strict: bool, device: str) -> FunctionType:

@@ -115,7 +115,7 @@ class Pass:
     after: Callable[..., object] | None = None
     """A pass that must have run earlier. The comment beside each use says why."""
     rewrites: Sequence[Pass] = ()
-    """With these it runs to a fixed point: the first of them that says that it changed something sends it back."""
+    """With these it runs to a fixed point: it runs again after the first that says that it has changed something."""
     then: Sequence[Pass] = ()
     """For a rewrite, what cleans up after it."""
 
@@ -297,15 +297,14 @@ def run_passes(graph: Graph, passes: Sequence[Pass], call: Call | None = None) -
     """Change a graph in place, pausing after each pass to say how long it took."""
     start = time.perf_counter()
     for step in passes:
-        while True:
-            _run(step, graph, call)
-            done = next((rewrite for rewrite in step.rewrites if _run(rewrite, graph, call)), step)
-            for clean_up in done.then:
-                _run(clean_up, graph, call)
-            yield done, time.perf_counter() - start
+        _run(step, graph, call)
+        while rewrite := next((rewrite for rewrite in step.rewrites if _run(rewrite, graph, call)), None):
+            for follower in (*rewrite.then, step):
+                _run(follower, graph, call)
+            yield rewrite, time.perf_counter() - start
             start = time.perf_counter()
-            if done is step:
-                break
+        yield step, time.perf_counter() - start
+        start = time.perf_counter()
 
 
 def _run(step: Pass, graph: Graph, call: Call | None) -> bool:

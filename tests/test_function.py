@@ -58,6 +58,17 @@ def test_a_pickle_of_the_first_format_opens_and_is_native():
     assert output_of(script) == "[7.0, 7.0, 7.0] {'native'}\n"
 
 
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="a pickled function holds the bytecode of one version")
+def test_a_pickle_of_the_first_format_finds_the_modules_that_it_names():
+    """This one uses a composite of its own, the markers, `nn` and tasks. None of their modules may move."""
+    script = f"""
+        import pickle, numpy as np
+        function = pickle.loads(bytes.fromhex({(Path(__file__).parent / "first_format_with_ops.hex").read_text()!r}))
+        print(function(np.ones(2)).tolist())
+    """
+    assert output_of(script) == "[4.0, 4.0]\n"
+
+
 def test_a_changed_global_is_seen_without_compiling_again(monkeypatch):
     function = nbcompiler.script(weigh, strict=True)
     for scale in range(20):

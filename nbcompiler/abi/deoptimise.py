@@ -105,14 +105,14 @@ def write_rest(
         if owner.kind == "prim::If":
             renaming.update(zip(owner.outputs, results))
         elif owner.kind == "prim::Try":  # all that is written so far is still inside it
-            inside, twin = [n for n in cursor.graph.block if n.kind != "prim::Constant"], cursor.insert("prim::Try")
-            body, handler = twin.add_block(), twin.add_block()
+            inside, clone = [n for n in cursor.graph.block if n.kind != "prim::Constant"], cursor.insert("prim::Try")
+            body, handler = clone.add_block(), clone.add_block()
             for inner in inside:
                 inner.move_before(body.end)
             body.end.set_inputs(results)
             with cursor.before(handler.end):
                 handler.end.set_inputs(cursor.clone_block(owner.blocks[1], renaming))
-            renaming.update({output: twin.add_output(hint=output.hint) for output in owner.outputs})
+            renaming.update({output: clone.add_output(hint=output.hint) for output in owner.outputs})
         else:
             cursor.credit(owner)
             (iterable,) = cursor.renamed(owner.inputs[:1], renaming)

@@ -75,8 +75,8 @@ def faithful_copies(values: Sequence[Any]) -> list[Any]:
             if id(root) not in roots:
                 roots[id(root)] = root.copy(order="K")
             offset = array.ctypes.data - root.ctypes.data
-            memo[id(array)] = twin = np.ndarray(array.shape, array.dtype, roots[id(root)], offset, array.strides)
-            twin.flags.writeable = array.flags.writeable
+            memo[id(array)] = clone = np.ndarray(array.shape, array.dtype, roots[id(root)], offset, array.strides)
+            clone.flags.writeable = array.flags.writeable
     try:
         return copy.deepcopy(list(values), memo)
     except Exception as error:

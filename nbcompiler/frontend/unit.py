@@ -79,9 +79,9 @@ def plain_signature(arguments: ast.arguments) -> inspect.Signature:
 
 def renamed(function: FunctionType, qualname: str) -> FunctionType:
     """A copy that shares a function's code, globals and defaults, and has nothing that a decorator added."""
-    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
-    twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, qualname
-    return twin
+    clone = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    clone.__kwdefaults__, clone.__qualname__ = function.__kwdefaults__, qualname
+    return clone
 
 
 def signature_of(function: FunctionType) -> inspect.Signature:

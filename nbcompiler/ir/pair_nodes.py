@@ -24,16 +24,16 @@ def adopt_ids(before: Graph, after: Graph) -> None:
         lambda node: tuple(value.hint for value in node.outputs if value.hint) or node,
     ]
     _adopt_values(before.inputs, after.inputs)
-    for original, twin in _pairs(old, new, likenesses):
-        twin.id = original.id
-        _adopt_values(original.outputs, twin.outputs)
-        for first, second in zip(blocks_of(original), blocks_of(twin)):
+    for original, counterpart in _pairs(old, new, likenesses):
+        counterpart.id = original.id
+        _adopt_values(original.outputs, counterpart.outputs)
+        for first, second in zip(blocks_of(original), blocks_of(counterpart)):
             _adopt_values(first.params, second.params)
 
 
-def _adopt_values(originals: Sequence[Value], twins: Sequence[Value]) -> None:
-    for original, twin in zip(originals, twins):
-        twin.id = original.id
+def _adopt_values(originals: Sequence[Value], counterparts: Sequence[Value]) -> None:
+    for original, counterpart in zip(originals, counterparts):
+        counterpart.id = original.id
 
 
 def _survey(graph: Graph) -> tuple[list[Node], dict[Node, int]]:

@@ -124,7 +124,7 @@ class _Parser:
         while not self.accept(closer):
             self.node(block)
         self.expect("(")
-        block.end.set_inputs(self.items(self.use, ")"))
+        block.end.set_inputs(self.items(lambda: self.use(block.graph), ")"))
 
     def node(self, block: Block) -> None:
         outputs = self.items(self.declaration, "=") if self.token.kind == "value" or self.token.text == "=" else []
@@ -132,7 +132,7 @@ class _Parser:
         if self.accept("["):
             node.attrs = dict(self.items(self.attribute, "]"))
         self.expect("(")
-        node.set_inputs(self.items(self.use, ")"))
+        node.set_inputs(self.items(lambda: self.use(block.graph), ")"))
         if self.token.kind == "place":
             scope, line, column = self.take("place", "a place")[2:].rsplit(":", 2)
             node.source = SourceRange(self.file, scope, int(line), int(column), int(line), int(column))
@@ -152,7 +152,13 @@ class _Parser:
             self.values[token.text] = node.add_output(type_)
             node.graph.claim_name(self.values[token.text], token.text[1:])
 
-    def use(self) -> Value:
+    def use(self, graph: Graph) -> Value:
+        """A value; or, in text that is written by hand, a constant in its place."""
+        starts = (*KEYWORDS, *DTYPES, "(", "-", "inf", "nan")
+        if self.token.kind in ("number", "string", "object") or self.token.text in starts:
+            constant = graph.constant(self.literal())
+            constant.name = constant.name if constant.hint else graph.unique_name("constant")
+            return constant
         if self.token.kind == "value" and self.token.text not in self.values:
             self.fail(f"{self.token.text} is not defined")
         return self.values[self.take("value", "a value such as %x")]

@@ -60,19 +60,19 @@ class Cursor:
         return node
 
     def clone(self, node: Node, renaming: Renaming) -> Node:
-        """Insert a twin of `node`, and add its outputs to `renaming`. Values that are not renamed are shared."""
-        twin = Node(self.graph, node.kind, self.renamed(node.inputs, renaming), dict(node.attrs), node.source)
-        twin.move_before(self.anchor).origins = (node.id,)
+        """Insert a clone of `node`, and add its outputs to `renaming`. Values that are not renamed are shared."""
+        clone = Node(self.graph, node.kind, self.renamed(node.inputs, renaming), dict(node.attrs), node.source)
+        clone.move_before(self.anchor).origins = (node.id,)
         for block in node.blocks:
-            inner = twin.add_block()
+            inner = clone.add_block()
             renaming.update({old: inner.head.add_output(old.type, old.hint) for old in block.params})
             with self.before(inner.end):
                 inner.end.set_inputs(self.clone_block(block, renaming))
-        renaming.update({old: twin.add_output(old.type, old.hint) for old in node.outputs})
-        return twin
+        renaming.update({old: clone.add_output(old.type, old.hint) for old in node.outputs})
+        return clone
 
     def clone_block(self, block: Block, renaming: Renaming) -> list[Value]:
-        """Insert twins of a block's nodes, and give the twins of its results."""
+        """Insert clones of a block's nodes, and give the clones of its results."""
         for node in block:
             if node.kind != "prim::Constant":
                 self.clone(node, renaming)
@@ -83,7 +83,7 @@ class Cursor:
 
 
 def copy_graph(graph: Graph) -> Graph:
-    twin = Graph(graph.level)
+    clone = Graph(graph.level)
     renaming: Renaming = {}
 
     def copy_outputs(old: Node, new: Node) -> None:
@@ -96,19 +96,19 @@ def copy_graph(graph: Graph) -> Graph:
         copy_outputs(old.head, new.head)
         for node in old:
             attrs = {name: value.copy() if name == "subgraph" else value for name, value in node.attrs.items()}
-            copied = Node(twin, node.kind, [renaming[value] for value in node.inputs], attrs, node.source)
+            copied = Node(clone, node.kind, [renaming[value] for value in node.inputs], attrs, node.source)
             copied.move_before(new.end)
             for block in node.blocks:
                 copy_block(block, copied.add_block())
             copy_outputs(node, copied)
         new.end.set_inputs(renaming[value] for value in old.results)
 
-    copy_block(graph.block, twin.block)
-    twin._name_counts = dict(graph._name_counts)
-    twin._constants = {
+    copy_block(graph.block, clone.block)
+    clone._name_counts = dict(graph._name_counts)
+    clone._constants = {
         key: renaming[node.output].node for key, node in graph._constants.items() if node.output in renaming
     }
-    return twin
+    return clone
 
 
 def splice(block: Block, anchor: Node, arguments: Sequence[Value] = ()) -> list[Value]:

@@ -58,8 +58,8 @@ def _spare_gauss() -> int | None:
     That layout is private, so it is found in a state of our own. The runtime rounds after each step, so a NumPy that
     was built to fuse multiplies with adds is ruled out as well.
     """
-    state, twin = np.random.RandomState(0), np.random.RandomState(0)
-    if any(state.normal(0.3, 0.7) != 0.3 + 0.7 * twin.standard_normal() for _ in range(63)):
+    state, clone = np.random.RandomState(0), np.random.RandomState(0)
+    if any(state.normal(0.3, 0.7) != 0.3 + 0.7 * clone.standard_normal() for _ in range(63)):
         return None
     memory = ctypes.string_at(id(state), type(state).__basicsize__)
     offset = memory.find(struct.pack("id", True, state.standard_normal()))

@@ -105,3 +105,10 @@ def test_damaged_text_is_refused_or_round_trips(text):
         assert str(parse(str(graph))) == str(graph)
         with contextlib.suppress(LintError):
             graph.lint()
+
+
+def test_a_constant_may_be_written_in_its_place():
+    graph = parse("graph(%x): %0 = py::mul(%x, -0.5) return (%0, -0.5, i64(2), None)")
+    graph.lint()
+    assert [value.constant for value in graph.outputs[1:]] == [-0.5, 2, None]
+    assert graph.outputs[1] is graph.outputs[0].node.inputs[1]

@@ -79,7 +79,7 @@ def _loop(w: GraphWriter, node: Node) -> Sequence[Held]:
     with w.region(while_opening([again, *tested], [w.scalar(loop.enter), start, *initial]), outputs, closing=None):
         w.end_region(f"scf.condition({w.apply('and', again, w.apply('lt', counter, stop))})", tested)
     with w.region("} do {"):
-        w.line(f"^turn({parameters(params)}):")
+        w.line(f"^iteration({parameters(params)}):")
         carried = iteration(params)
         w.end_region("scf.yield", [w.scalar(loop.again), w.apply("add", w.scalar(loop.item), 1), *carried])
     return outputs[1:]

@@ -179,8 +179,8 @@ class MethodResolver(Resolver):
             if self.is_field(node, cls):
 
                 def access(cursor: Cursor, inputs: list[Value]) -> Value | None:
-                    twin = cursor.insert(node.kind, inputs, [NEVER] * len(node.outputs), name=name)
-                    return next(iter(self.as_field(twin, cls).outputs), None)
+                    clone = cursor.insert(node.kind, inputs, [NEVER] * len(node.outputs), name=name)
+                    return next(iter(self.as_field(clone, cls).outputs), None)
 
                 return access
             found = self.look_up(cls, name)

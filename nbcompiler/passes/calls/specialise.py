@@ -19,7 +19,7 @@ from nbcompiler.passes.calls.context import Call
 
 def specialise(graph: Graph, call: Call) -> None:
     taken = {param.hint for param in graph.inputs}
-    names = (f"{letter}{turn or ''}" for turn in itertools.count() for letter in "nmkpqr")
+    names = (f"{letter}{lap or ''}" for lap in itertools.count() for letter in "nmkpqr")
     symbols = (Size.of(name) for name in names if name not in taken)
     for param, type_ in zip(graph.inputs, call.types, strict=True):
         is_count = type_ == Scalar(int) and param.hint.isidentifier()

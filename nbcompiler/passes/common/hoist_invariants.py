@@ -1,4 +1,4 @@
-"""Move work that is the same on every turn out of its loop.
+"""Move work that is the same on every iteration out of its loop.
 
 This is *loop-invariant code motion*. Scalar ops cannot trap, so they move freely. A load moves only out of a loop that
 an array op made, where it is always in range, and only if the loop writes nothing that it may read. A whole array op

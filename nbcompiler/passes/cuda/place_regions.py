@@ -63,9 +63,9 @@ def _cut_around(region: Node, origins: tuple[int, ...]) -> list[Node]:
     if stop - start == len(nodes):
         return []
     cursor, renaming = Cursor(region), dict(zip(region.subgraph.inputs, region.inputs))
-    twins = [cursor.clone(node, renaming) for node in nodes]
+    clones = [cursor.clone(node, renaming) for node in nodes]
     region.replace_with(cursor.renamed(region.subgraph.outputs, renaming))
-    runs = twins[:start], twins[start:stop], twins[stop:]
+    runs = clones[:start], clones[start:stop], clones[stop:]
     return [outline(run, "prim::Region", device="cuda") for run in runs if run]
 
 

@@ -16,7 +16,7 @@ from nbcompiler.ir.control import Loop, has_loop
 from nbcompiler.ir.graph import Graph, Value
 from nbcompiler.ir.types import I64
 from nbcompiler.ops.build.builder import Builder, is_short
-from nbcompiler.passes.guards.version_loops import LARGEST_TWIN, add_twin
+from nbcompiler.passes.guards.version_loops import LARGEST_TWIN, add_version
 
 SAFE = 2.0**62
 """Half the true limit, which leaves room for the rounding of a bound."""
@@ -36,7 +36,7 @@ def bound_integers(graph: Graph) -> None:
             except Unbounded:
                 continue
             if not test.is_constant:
-                add_twin(loop, test)
+                add_version(loop, test)
             elif not test.constant:
                 continue
             for guard in guards:

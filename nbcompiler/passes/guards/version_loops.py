@@ -40,12 +40,12 @@ def _version(loop: Loop, wraps: list[Value]) -> None:
     test = holds_at_both_ends(b, loop, *(inside.op("le", 0, wrap.node.inputs[2]) for wrap in wraps))
     if test.is_constant or (test.node.kind == "scalar::not" and test.node.inputs[0].node.kind == "scalar::lt"):
         return  # it is known to be negative at one end
-    add_twin(loop, test)
+    add_version(loop, test)
     for wrap in wraps:
         wrap.node.replace_with([wrap.node.inputs[2]])
 
 
-def add_twin(loop: Loop, test: Value) -> None:
+def add_version(loop: Loop, test: Value) -> None:
     """Keep a loop for the usual case, in which a test holds, and leave the other to a copy of it."""
     b = Builder(loop.node)
     branch = b.branch(test)

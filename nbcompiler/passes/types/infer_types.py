@@ -2,7 +2,7 @@
 
 This is *abstract interpretation*. The arms of an `If` are joined, and a loop is run until the types of its variables
 stop changing. An arm that the types rule out is skipped, and its values get the type `Never`. Types tell which methods
-to inline, and those give more types, so inference runs again after each such rewrite. This stage is its last run.
+to inline, and those give more types, so inference runs again after each rewrite that needs types.
 
 These types are predictions of the usual case: `2 ** k` is taken to be an int. The graph's meaning never rests on them.
 Native code that does rest on them has guards.

@@ -190,14 +190,14 @@ def _uses_up(user: Node) -> bool:
 
 
 def _is_predicted_to_run(user: Node, definition: Node) -> bool:
-    """Leaves out the generic twin of a use, which stands in the other arm of a test that is predicted to hold."""
+    """Leaves out the generic clone of a use, which stands in the other arm of a test that is predicted to hold."""
     around = [user, *user.ancestors()]
-    twins = (
+    clones = (
         node
         for node in around
         if node.parent and node.parent.attrs.get("usual") and not definition.is_inside(node.parent)
     )
-    return not any(node.parent and node.block is node.parent.blocks[1] for node in twins)
+    return not any(node.parent and node.block is node.parent.blocks[1] for node in clones)
 
 
 def is_only_read(display: Value) -> bool:

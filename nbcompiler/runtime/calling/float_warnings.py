@@ -85,13 +85,13 @@ class Start:
             return value
         is_cell = isinstance(value, CellType | Variable)
         fresh = CellType if is_cell else partial(object.__new__, type(value))
-        twin = made[id(value)] = [] if type(value) is list else fresh()
+        clone = made[id(value)] = [] if type(value) is list else fresh()
         for name, field in self.fields[id(value)].items():
             if is_cell:
-                write_cell(twin, self.restored(field, made))  # type: ignore[arg-type]
+                write_cell(clone, self.restored(field, made))  # type: ignore[arg-type]
             elif field is not UNBOUND:
-                set_own_attribute(twin, name, self.restored(field, made))
-        return twin
+                set_own_attribute(clone, name, self.restored(field, made))
+        return clone
 
 
 class FloatWarnings:

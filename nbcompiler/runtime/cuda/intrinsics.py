@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core import types
 
 from nbcompiler.ops.devices import ATOMIC
-from nbcompiler.runtime.intrinsics import frame, scalars  # noqa: F401  (they define the intrinsics that are shared)
+from nbcompiler.runtime.intrinsics import frame, kit, scalars  # noqa: F401  (they define the shared intrinsics)
 from nbcompiler.runtime.intrinsics.kit import LLVM, Site, first
 
 DEVICE_INTRINSICS: dict[str, Any] = dict(kit.INTRINSICS)

@@ -136,14 +136,14 @@ def serve(pool: Any, thread: int) -> int:
                 sleep_on(own[pool_words.LOCK])
         seen = atomic_read(pool, pool_words.EPOCH)
         atomic_add(pool, pool_words.ACTIVE, 1)  # before it looks, so that the job cannot be replaced under it
-        turn = 0
-        while atomic_read(pool, pool_words.OPEN) != 0 and maximum(thread, turn) < pool[pool_words.SHARERS]:
+        lap = 0
+        while atomic_read(pool, pool_words.OPEN) != 0 and maximum(thread, lap) < pool[pool_words.SHARERS]:
             share = advance(
-                pool, pool_words.SHARES + remainder(thread + turn, pool[pool_words.SHARERS]) * pool_words.LINE
+                pool, pool_words.SHARES + remainder(thread + lap, pool[pool_words.SHARERS]) * pool_words.LINE
             )
             start = atomic_add(share, pool_words.NEXT, pool[pool_words.CHUNK])
             if start >= share[pool_words.END] or atomic_read(pointer(pool[pool_words.FRAME], int64), STOPPED) != 0:
-                turn += 1
+                lap += 1
             else:
                 end = minimum(start + pool[pool_words.CHUNK], share[pool_words.END])
                 call_entry(pool[pool_words.KERNEL], pool[pool_words.ARGUMENTS], start, end)
@@ -177,15 +177,15 @@ def spread(frame: Any, entry: int, arguments: int, start: int, stop: int, work: 
             if atomic_swap(pool, pool_words.SHARES + thread * pool_words.LINE + pool_words.ASLEEP, 0) == 1:
                 wake(pool[pool_words.SHARES + thread * pool_words.LINE + pool_words.LOCK])
 
-    turn = 0
-    while atomic_read(frame, STOPPED) == 0 and turn < (threads if is_shared else 1):
+    lap = 0
+    while atomic_read(frame, STOPPED) == 0 and lap < (threads if is_shared else 1):
         if is_shared:
             start, stop = (
-                atomic_add(pool, pool_words.SHARES + turn * pool_words.LINE + pool_words.NEXT, chunk),
-                pool[pool_words.SHARES + turn * pool_words.LINE + pool_words.END],
+                atomic_add(pool, pool_words.SHARES + lap * pool_words.LINE + pool_words.NEXT, chunk),
+                pool[pool_words.SHARES + lap * pool_words.LINE + pool_words.END],
             )
         if start >= stop:
-            turn += 1
+            lap += 1
         else:
             call_entry(entry, arguments, start, minimum(start + chunk, stop))
             start += chunk

@@ -1,6 +1,6 @@
 """A huge angle or quotient needs the C library, and a branch to it would stop the loop from being vectorised.
 
-So the branch is in a function that LLVM is told has vector twins. A twin goes lane by lane only if some lane needs it.
+So the branch is in a function that LLVM is told has vector variants. A variant goes lane by lane only if some lane needs it.
 """
 
 from llvmlite import binding
@@ -12,7 +12,7 @@ LANES = (2, 4, 8, 16)
 SCALAR_MENDER = """
 declare {T} @{c_name}({operands})
 define weak_odr {T} @{name}({T} %size, {T} %near, {operands}) noinline nounwind willreturn memory(none)
-    "vector-function-abi-variant"="{twins}" {{
+    "vector-function-abi-variant"="{variants}" {{
   %huge = fcmp ogt {T} %size, {limit}
   br i1 %huge, label %slow, label %fast
 fast:
@@ -65,8 +65,8 @@ def _menders(scalar: str, name: str, c_name: str, limit: float, arity: int) -> s
     def typed(type_: str, names: list[str], suffix: str = "") -> str:
         return ", ".join(f"{type_} {each}{suffix}" for each in names)
 
-    twins = ",".join(f"_ZGV_LLVM_N{n}{'v' * len(every)}_{name}({name}_{n})" for n in LANES)
-    text = SCALAR_MENDER.format(c_name=c_name, twins=twins, operands=typed(scalar, every[2:]), **fields)
+    variants = ",".join(f"_ZGV_LLVM_N{n}{'v' * len(every)}_{name}({name}_{n})" for n in LANES)
+    text = SCALAR_MENDER.format(c_name=c_name, variants=variants, operands=typed(scalar, every[2:]), **fields)
     for n in LANES:
         vector = f"<{n} x {scalar}>"
         extractions = "\n".join(f"{each}_i = extractelement {vector} {each}, i32 %i" for each in every)

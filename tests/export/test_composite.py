@@ -9,8 +9,8 @@ import pytest
 import nbcompiler
 from nbcompiler import nn
 from nbcompiler.export import IRDL_FILE, composites_to_mlir
-from tests.backends.mlir_interpreter import Module
 from tests.backends.mlir_tools import OPT, require_tools, tool
+from tests.export.mlir_interpreter import Module
 from tests.oracle import compiled, difference, observe
 
 rng = np.random.default_rng(0)
