@@ -303,6 +303,8 @@ def run_passes(graph: Graph, passes: Sequence[Pass], call: Call | None = None) -
                 _run(follower, graph, call)
             yield rewrite, time.perf_counter() - start
             start = time.perf_counter()
+        if call and step.rewrites:
+            call.states.clear()  # they refer to the call, and that cycle would keep its arguments alive
         yield step, time.perf_counter() - start
         start = time.perf_counter()
 

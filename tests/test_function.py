@@ -1,7 +1,9 @@
 """`script`, `define` and the methods of a compiled function."""
 
+import gc
 import inspect
 import sys
+import weakref
 from pathlib import Path
 
 import cloudpickle
@@ -67,6 +69,18 @@ def test_a_pickle_of_the_first_format_finds_the_modules_that_it_names():
         print(function(np.ones(2)).tolist())
     """
     assert output_of(script) == "[4.0, 4.0]\n"
+
+
+def test_compiling_does_not_keep_the_first_calls_arguments_alive():
+    function, x = nbcompiler.script(weigh), np.ones(3)
+    gone = weakref.ref(x)
+    gc.disable()
+    try:
+        function(x)
+        del x
+        assert gone() is None
+    finally:
+        gc.enable()
 
 
 def test_a_changed_global_is_seen_without_compiling_again(monkeypatch):

@@ -39,7 +39,7 @@ POINTWISE = rows("""
     np.bitwise_and.reduce(x)  |  np.fmax.reduce(t, 1)  |  np.gcd.reduce(v)  |  np.add.accumulate(x)
     np.maximum.accumulate(x, 1)  |  np.subtract.accumulate(t, axis=1)  |  np.add.outer(v, w)  |  np.subtract.outer(x, v)
     np.less.outer(v, w)  |  np.add.at(v, i, 1)  |  np.add.at(v, i, 0.1)  |  np.maximum.at(x, (j, j), y)
-    np.multiply.at(x, i, v)  |  np.add.at(x, 0, x[1])  |  e.item()  |  sum(x[k] for k in np.ndindex(x.shape))
+    np.multiply.at(x, i, v)  |  np.add.at(x, 0, x[1])  |  e.item()  |  sum((x[k] for k in np.ndindex(x.shape)), x[0, 0])
 """)
 
 REDUCTIONS = rows("""

@@ -73,7 +73,8 @@ import faulthandler, signal, threading, time
 import numpy as np
 import nbcompiler
 from nbcompiler import fork, wait
-from nbcompiler.runtime.threads.pool import EPOCH, SHARERS, pool
+from nbcompiler.runtime.threads.pool import pool
+from nbcompiler.runtime.threads.pool_words import EPOCH, SHARERS
 
 faulthandler.dump_traceback_later(60, exit=True)
 cell = nbcompiler.define('''

@@ -96,7 +96,7 @@ class Body:
                     np.ndarray.__setitem__ if type_of(container) == TENSOR else operator.setitem, *operands
                 )
             case "prim::TupleConstruct", _:
-                return w.tuple_of(operands)
+                return tuple(operands)
             case "prim::ListConstruct", _:
                 return w.list_of(operands)
             case "prim::DictConstruct", _:

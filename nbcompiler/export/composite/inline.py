@@ -53,14 +53,23 @@ class _Inliner(Resolver):
         """A `*` that fills named parameters is a tuple that is spelled out, or else it fills all that are left."""
         named = [p for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         for slot, value in reversed(list(enumerate(node.inputs[: len(named) + 1]))):
-            if value.node.kind == "py::call" and value.node.inputs[0].constant is Intrinsic.SPREAD:
+            if _is_spread(value):
                 whole, count = value.node.inputs[1], len(signature.parameters) - (len(node.inputs) - 2)
                 if (items := items_of_tuple(whole)) is None:
                     if len(named) < len(signature.parameters) or any(p.default is not p.empty for p in named):
                         raise Uncompilable("a * of unknown length fills named parameters")
                     items = Cursor(node).insert("prim::TupleUnpack", [whole], [whole.type] * count, count=count).outputs
                 node.set_inputs([*node.inputs[:slot], *items, *node.inputs[slot + 1 :]])
-        return super().arguments(node, signature)
+        values = super().arguments(node, signature)
+        for rest in (value.node for value in values if value.node.kind == "prim::TupleConstruct"):
+            if any(map(_is_spread, rest.inputs)):  # its items have no fixed places
+                rest.kind = "py::call"
+                rest.set_inputs([self.graph.constant(Intrinsic.TUPLE), *rest.inputs])
+        return values
+
+
+def _is_spread(value: Value) -> bool:
+    return value.node.kind == "py::call" and value.node.inputs[0].constant is Intrinsic.SPREAD
 
 
 def _promote_cells(graph: Graph) -> None:

@@ -15,7 +15,7 @@ from nbcompiler.ir.literals import UNBOUND
 
 INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), "<frozen")
 """Code that lies here is a library's, and is called as it is."""
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = __file__.removesuffix(os.path.join("ops", "values", "classes.py"))
 
 HOOKS = ("__getattr__", "__getattribute__", "__new__", "__del__")
 HEAP_TYPE = 1 << 9

@@ -41,13 +41,13 @@ class Call:
     tests: list[ArgumentTest] = field(default_factory=list)
     infer: Callable[[Graph, Call], object] | None = None
     """Runs the passes up to inference, for a function that is typed and not inlined."""
-    _states: dict[Hashable, Any] = field(default_factory=dict)
+    states: dict[Hashable, Any] = field(default_factory=dict)
 
     def state(self, make: Callable[[Graph, Call], T], graph: Graph) -> T:
         """What some passes remember from one round of inference to the next. It is made when first asked for."""
-        if (make, graph) not in self._states:
-            self._states[make, graph] = make(graph, self)
-        return self._states[make, graph]  # type: ignore[no-any-return]
+        if (make, graph) not in self.states:
+            self.states[make, graph] = make(graph, self)
+        return self.states[make, graph]  # type: ignore[no-any-return]
 
 
 def example_of(value: Value, call: Call) -> Any:

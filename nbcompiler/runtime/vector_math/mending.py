@@ -1,6 +1,6 @@
 """A huge angle or quotient needs the C library, and a branch to it would stop the loop from being vectorised.
 
-So the branch is in a function that LLVM is told has vector variants. A variant goes lane by lane only if some lane needs it.
+So the branch is in a function that LLVM is told has vector variants. One goes lane by lane only if some lane needs it.
 """
 
 from llvmlite import binding
