@@ -3,15 +3,19 @@
 In a notebook, `%load_ext nbcompiler` and put `%%script` on top of a cell. Elsewhere, use `script` or `define`.
 """
 
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from nbcompiler import ir, nn
+from nbcompiler import ir
 from nbcompiler.cell import define
 from nbcompiler.function import ScriptFunction, script
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.library.composite import composite
 from nbcompiler.ops.markers import Array, annotate, ignore, interface, is_scripting
 from nbcompiler.tasks import ClusterError, Future, fork, rpc_async, wait
+
+if TYPE_CHECKING:
+    from nbcompiler import nn
 
 __all__ = [
     "Array",
@@ -32,6 +36,13 @@ __all__ = [
     "script",
     "wait",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`nn` needs SciPy, which takes as long to import as all the rest."""
+    if name == "nn":
+        return import_module("nbcompiler.nn")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def load_ipython_extension(shell: Any) -> None:

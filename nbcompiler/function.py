@@ -19,7 +19,6 @@ from nbcompiler.explore.explain import Explanation, explain, explain_uncompiled
 from nbcompiler.frontend.unit import Uncompilable, Unit, file_of, header_of, renamed, signature_of, unit_of
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
-from nbcompiler.ir.lexer import to_html
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.values.classes import INSTALLED
@@ -246,7 +245,7 @@ class Script(Scripted):
 
     def _repr_html_(self) -> str:
         title = html.escape(f"{self.py_func.__name__}{inspect.signature(self.py_func)}")
-        body = to_html(str(self.graph)) if self.dispatcher else f"<p>Runs as Python: {html.escape(self.obstacle)}.</p>"
+        body = self.graph._repr_html_() if self.graph else f"<p>Runs as Python: {html.escape(self.obstacle)}.</p>"
         return f"<p><b>compiled function</b> <code>{title}</code></p>{body}"
 
 

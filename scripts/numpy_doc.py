@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import scipy.special
 
+import nbcompiler.library.scipy.special  # noqa: F401  (it is otherwise loaded on first use)
 from nbcompiler.library.declare import NUMPY_RECEIVERS
 from nbcompiler.library.tracing.rules import KINDS, RULES, Rule
 from nbcompiler.ops.build.builder import SMALL

@@ -180,3 +180,14 @@ def test_script_and_define_import_no_ipython():
         print([name for name in ("IPython", "ipywidgets", "anywidget") if name in sys.modules])
     """
     assert output_of(program).split() == ["49", "a", "[]"]
+
+
+def test_scipy_is_imported_only_for_the_programs_and_graphs_that_use_it():
+    script = """
+        import sys, numpy as np, nbcompiler
+        print("scipy.special" in sys.modules)
+        f = nbcompiler.define("import scipy\\ndef f(x): return scipy.special.expit(x) + 1").f
+        print([line.placement for line in f.explain(np.ones(9)).lines])
+        nbcompiler.ir.parse("graph(%x): %y = nn::relu(%x) return (%y)").lint()
+    """
+    assert output_of(script) == "False\n['native']\n"

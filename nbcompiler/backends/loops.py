@@ -22,10 +22,9 @@ from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.types import B8, F64, I64, Array
 from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
 from nbcompiler.ops.build.builder import SMALL
-from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_MATH
+from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_KINDS
 
 LONGEST_EXPRESSION = 80
-VECTOR_KINDS = {f"scalar::{function.__name__}" for function in VECTOR_MATH}
 
 
 class Memory(NamedTuple):

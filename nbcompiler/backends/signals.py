@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.backends.loops import VECTOR_KINDS, LoopWriter, literal
+from nbcompiler.backends.loops import LoopWriter, literal
 from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Scalar
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.simplify import evaluated
+from nbcompiler.ops.scalars import VECTOR_KINDS
 from nbcompiler.passes.regions.float_errors import DIVIDE, INVALID, OVERFLOW, WORDS, Risk
 
 MOST_STRETCHES, FIRST_SIGNAL, BITS = 6, 24, 62

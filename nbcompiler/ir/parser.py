@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from nbcompiler.ir import types
 from nbcompiler.ir.errors import ParseError
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import ARRAY_DTYPES, DTYPES, KEYWORDS, look_up
-from nbcompiler.ir.schema import Level
+from nbcompiler.ir.schema import DECLARED_LATE, Level
 from nbcompiler.ir.sizes import Extent, Size
 from nbcompiler.ir.source import SourceFile, SourceRange
 
@@ -129,6 +130,9 @@ class _Parser:
     def node(self, block: Block) -> None:
         outputs = self.items(self.declaration, "=") if self.token.kind == "value" or self.token.text == "=" else []
         node = Node(block.graph, self.take("kind", "an op such as prim::If")).move_before(block.end)
+        for family, module in DECLARED_LATE.items():
+            if node.kind.replace("::", ".").startswith(f"{family}."):
+                import_module(module)
         if self.accept("["):
             node.attrs = dict(self.items(self.attribute, "]"))
         self.expect("(")

@@ -84,6 +84,8 @@ def bind(signature: inspect.Signature, arguments: Sequence[Any], keywords: Seque
 
 
 SCHEMAS: dict[str, Schema] = {}
+DECLARED_LATE = {"scipy.special": "nbcompiler.library.scipy.special", "nn": "nbcompiler.nn"}
+"""For the families of ops that are slow to import, the modules that declare them."""
 
 
 @cache

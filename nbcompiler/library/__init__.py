@@ -7,4 +7,5 @@ import importlib
 import pkgutil
 
 for _family in pkgutil.walk_packages(__path__, f"{__name__}."):
-    importlib.import_module(_family.name)  # this declares its rules
+    if not _family.name.startswith(f"{__name__}.scipy."):
+        importlib.import_module(_family.name)  # this declares its rules

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nbcompiler.ir.schema import Effect, Level, declare, split_arguments
+from nbcompiler.ir.schema import SCHEMAS, Effect, Level, declare, split_arguments
 from nbcompiler.library.tracing.rules import KINDS, RULES, Rule
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -47,9 +47,10 @@ def add_rule(subject: Subject, on: type | None, kind: str | None = None, **facts
     if isinstance(subject, str):
         name, on = subject, on or (None if "::" in subject else np.ndarray)
     else:
-        name = KINDS[id(subject)] = kind or _kind_of(subject)
+        name = KINDS[id(subject)] = kind or _op_name(subject)
         meaning = {"effects": Effect.UNKNOWN, "attributes": _KEYWORDS, "evaluate": _Caller(subject)}
-        declare(name, "*arguments, **named", Level.PYTHON, **meaning)
+        if name not in SCHEMAS or SCHEMAS[name].evaluate != _Caller(subject):  # an interrupted import is repeated
+            declare(name, "*arguments, **named", Level.PYTHON, **meaning)
     rule = Rule(subject=subject, receiver=on, **facts)
     if "example" not in facts and name.startswith(("np::", "scipy::")):
         rule = replace(rule, example=subject)  # type: ignore[arg-type]
@@ -58,7 +59,7 @@ def add_rule(subject: Subject, on: type | None, kind: str | None = None, **facts
     RULES[on, name] = rule
 
 
-def _kind_of(function: Callable[..., Any]) -> str:
+def _op_name(function: Callable[..., Any]) -> str:
     module = getattr(function, "__module__", "numpy")
     family, _, submodule = ("prelude" if module.startswith("nbcompiler.") else module).partition(".")
     return f"{'np' if family == 'numpy' else family}::{submodule and submodule + '.'}{function.__name__}"

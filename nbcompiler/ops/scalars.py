@@ -10,10 +10,10 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.schema import Level, declare
@@ -53,18 +53,24 @@ def _function(ufunc: np.ufunc, cost: int) -> ScalarOp:
     return ScalarOp(ufunc.nin, ufunc, {"f": f"{ufunc.__name__}({', '.join(['{}'] * ufunc.nin)})"}, cost)
 
 
+def _special(name: str, in_scipy: str, cost: int) -> ScalarOp:
+    """SciPy is slow to import, and only the reference interpreter and the folding of constants need it."""
+    return ScalarOp(1, lambda x: getattr(import_module("scipy.special"), in_scipy)(x), {"f": name + "({})"}, cost)
+
+
 ANY_KIND = "biuf"
 VECTOR_MATH: dict[np.ufunc, int] = {
     **dict.fromkeys((np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.sinh, np.cosh, np.tanh), 24),
     **dict.fromkeys((np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.fmod), 24),
     **dict.fromkeys((np.arctan2, np.arcsinh, np.arccosh, np.arctanh, np.cbrt, np.hypot), 48),
-    **dict.fromkeys((np.power, scipy.special.erf, scipy.special.erfc), 96),
+    np.power: 96,
 }
 """These have an inline vector form, of this cost, for the loops that array ops make. All else calls the C library."""
 INSTRUCTIONS: tuple[np.ufunc, ...] = (np.floor, np.ceil, np.trunc, np.rint, np.copysign)
 C_MATH: tuple[np.ufunc, ...] = (np.nextafter,)
-SPECIAL: dict[str, np.ufunc] = {"lgamma": scipy.special.gammaln}
-"""Functions that SciPy calls something else, by their names in the C library."""
+SPECIAL = {"erf": ("erf", 96), "erfc": ("erfc", 96), "lgamma": ("gammaln", 120)}
+"""By their names in the C library, the functions that NumPy lacks, with SciPy's names for them and their costs."""
+VECTOR_KINDS = {f"scalar::{name}" for name in ("erf", "erfc", *(function.__name__ for function in VECTOR_MATH))}
 
 SCALAR_OPS: dict[str, ScalarOp] = {
     "scalar::add": ScalarOp(2, np.add, {"f": "{} + {}", "iu": "wrapping_add({}, {})", "b": "{} | {}"}),
@@ -96,7 +102,7 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     **{f"scalar::{f.__name__}": _function(f, cost=1) for f in INSTRUCTIONS},
     **{f"scalar::{f.__name__}": _function(f, cost) for f, cost in VECTOR_MATH.items()},
     **{f"scalar::{f.__name__}": _function(f, cost=120) for f in C_MATH},
-    **{f"scalar::{name}": ScalarOp(1, f, {"f": name + "({})"}, cost=120) for name, f in SPECIAL.items()},
+    **{f"scalar::{name}": _special(name, *row) for name, row in SPECIAL.items()},
     "index::add": ScalarOp(2, np.add, {"i": "{} + {}"}, cost=0),
     "index::sub": ScalarOp(2, np.subtract, {"i": "{} - {}"}, cost=0),
     "index::mul": ScalarOp(2, np.multiply, {"i": "{} * {}"}, cost=0),

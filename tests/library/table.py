@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import nbcompiler.library.scipy.special  # noqa: F401  (it adds its rows)
 from nbcompiler.library.numpy.ufuncs import ELEMENTS
 
 

@@ -9,36 +9,33 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from nbcompiler.library.declare import library_call
 
 
-def _named(module: ModuleType, names: str) -> list[Any]:
+def named(module: ModuleType, names: str) -> list[Any]:
     """Those of some functions that this version has."""
     return [getattr(module, name) for name in names.split() if hasattr(module, name)]
 
 
 library_call(
-    *_named(np.linalg, "cond eig eigh eigvals eigvalsh lstsq pinv qr slogdet svd svdvals"),
-    *_named(np.linalg, "matrix_norm matrix_power matrix_rank multi_dot vector_norm"),
-    *_named(np.fft, "fft ifft fft2 ifft2 fftn ifftn rfft irfft rfft2 irfft2 rfftn irfftn hfft ihfft"),
-    *_named(np.fft, "fftfreq rfftfreq fftshift ifftshift"),
-    *_named(np, "partition argpartition lexsort isin"),
+    *named(np.linalg, "cond eig eigh eigvals eigvalsh lstsq pinv qr slogdet svd svdvals"),
+    *named(np.linalg, "matrix_norm matrix_power matrix_rank multi_dot vector_norm"),
+    *named(np.fft, "fft ifft fft2 ifft2 fftn ifftn rfft irfft rfft2 irfft2 rfftn irfftn hfft ihfft"),
+    *named(np.fft, "fftfreq rfftfreq fftshift ifftshift"),
+    *named(np, "partition argpartition lexsort isin"),
     *("partition", "argpartition", "put", "choose", "view"),
-    *_named(np, "histogram2d histogram_bin_edges"),
-    *_named(np, "nanmedian nanpercentile nanquantile"),
-    *_named(np, "convolve correlate polyfit vander unwrap"),
-    *_named(np, "frexp ldexp spacing matvec vecmat i0 geomspace"),
-    *_named(np, "bartlett blackman hamming hanning kaiser"),
-    *_named(np, "asfortranarray block choose put place resize rollaxis cumulative_sum cumulative_prod"),
-    *_named(np, "ix_ diag_indices ravel_multi_index packbits unpackbits"),
-    *_named(scipy.special, "digamma polygamma gamma beta betaln erfinv erfcinv erfcx ndtr ndtri xlogy"),
-    *_named(scipy.special, "logsumexp softmax log_softmax"),
+    *named(np, "histogram2d histogram_bin_edges"),
+    *named(np, "nanmedian nanpercentile nanquantile"),
+    *named(np, "convolve correlate polyfit vander unwrap"),
+    *named(np, "frexp ldexp spacing matvec vecmat i0 geomspace"),
+    *named(np, "bartlett blackman hamming hanning kaiser"),
+    *named(np, "asfortranarray block choose put place resize rollaxis cumulative_sum cumulative_prod"),
+    *named(np, "ix_ diag_indices ravel_multi_index packbits unpackbits"),
 )
 library_call(
-    *_named(np, "union1d intersect1d setdiff1d setxor1d trim_zeros"),
-    *_named(np, "tril_indices triu_indices"),
+    *named(np, "union1d intersect1d setdiff1d setxor1d trim_zeros"),
+    *named(np, "tril_indices triu_indices"),
     "compress",
     is_sized_by_data=True,
 )

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, I64
@@ -44,7 +43,7 @@ def _rounding(name: str) -> Element:
     return lambda b, x: b.op(name, x) if is_float(x) else x
 
 
-def _floats_only(name: str) -> Element:
+def floats_only(name: str) -> Element:
     def compute(b: Tracer, *operands: Value) -> Value:
         if dtype_of(operands[0]).kind not in ("fc" if name == "exp" else "f"):
             raise Unsupported(f"np.{name} on {dtype_of(operands[0])} has no native form")
@@ -76,18 +75,11 @@ def _sign(b: Tracer, x: Value) -> Value:
     return b.select(b.op("lt", 0, x), one, rest)
 
 
-def _logit(b: Tracer, p: Value) -> Value:
-    """Near one half the quotient is close to 1, and its logarithm would lose digits."""
-    near = b.op("mul", b.op("arctanh", b.op("mul", b.op("sub", p, 0.5), 2)), 2)
-    far = b.op("log", b.op("div", p, b.op("sub", 1, p)))
-    return b.select(b.op("lt", b.op("abs", b.op("sub", p, 0.5)), 0.25), near, far)
-
-
 COMPARING = {getattr(np, str(op.ufunc)): _row(*TESTS[op.name]) for op in COMPARISONS.values()}
 
 ELEMENTS: dict[np.ufunc, Element] = {
     **COMPARING,
-    **{f: _floats_only(f.__name__) for f in (*VECTOR_MATH, *C_MATH, np.sqrt, np.rint, np.copysign, np.reciprocal)},
+    **{f: floats_only(f.__name__) for f in (*VECTOR_MATH, *C_MATH, np.sqrt, np.rint, np.copysign, np.reciprocal)},
     **{f: _rounding(f.__name__) for f in (np.floor, np.ceil, np.trunc)},
     np.add: _row("add"),
     np.subtract: _row("sub"),
@@ -131,9 +123,6 @@ ELEMENTS: dict[np.ufunc, Element] = {
     np.isfinite: element_math.is_finite,
     **dict.fromkeys((np.radians, np.deg2rad), _scaled(math.pi, 180)),
     **dict.fromkeys((np.degrees, np.rad2deg), _scaled(180, math.pi)),
-    scipy.special.expit: lambda b, x: b.op("div", 1, b.op("add", b.op("exp", b.op("neg", x)), 1)),
-    scipy.special.gammaln: lambda b, x: b.select(element_math.is_finite(b, x), b.op("lgamma", x), x),
-    scipy.special.logit: _logit,
 }
 
 
@@ -207,7 +196,9 @@ def holds_everywhere(b: Tracer, test: Callable[[Value], Value], x: Value) -> Val
     return b.reduce("mul", b.shape(x), lambda indices: test(b.load(x, indices))) if is_array(x) else test(x)
 
 
-def _register(ufunc: np.ufunc) -> None:
+def declare_ufunc(ufunc: np.ufunc) -> None:
+    """For a row of `ELEMENTS`."""
+
     def unary(b: Tracer, x: Traced, /, out: Traced = None, *, where: Traced = True, dtype: Traced = None) -> Value:
         return apply_ufunc(b, ufunc, x, out=out, where=where, dtype=dtype)
 
@@ -221,7 +212,7 @@ def _register(ufunc: np.ufunc) -> None:
 
 
 for _ufunc in ELEMENTS:
-    _register(_ufunc)
+    declare_ufunc(_ufunc)
 
 
 def common_dtype(operands: Sequence[Traced]) -> DType:

@@ -8,13 +8,12 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.element_math import is_finite, is_float, is_infinite, is_nan
-from nbcompiler.library.numpy.ufuncs import ELEMENTS
+from nbcompiler.library.numpy.ufuncs import ELEMENTS, floats_only
 from nbcompiler.library.python.builtins import int_, scalar
 from nbcompiler.library.python.operators import operate
 from nbcompiler.library.tracing.queries import python_class
@@ -51,12 +50,15 @@ LANCZOS_BOTTOM = tuple(np.polynomial.polynomial.polyfromroots(-np.arange(12)).to
 """The coefficients of z (z + 1) ... (z + 11), from the constant up."""
 
 
-def _register(name: str, ufunc: np.ufunc) -> None:
+def _register(name: str) -> None:
+    ufunc = RENAMED.get(name) or getattr(np, name, None)
+    element = floats_only(name) if ufunc is None else ELEMENTS[ufunc]
+
     def call(b: Tracer, *operands: Traced) -> Number:
         values = [b.cast(scalar(b, x), F64.dtype) for x in operands]
         if name in MAY_RAISE_FOR:
             b.guard(b.op("not", MAY_RAISE_FOR[name](b, *values)))
-        result = ELEMENTS[ufunc](b, *values)
+        result = element(b, *values)
         if name not in (*NEVER_RAISE, *MAY_RAISE_FOR):  # Python judges a result that is not finite, unless it was a NaN
             b.guard(b.op("or", is_finite(b, result), is_nan(b, values[0])))
         return Number(result)
@@ -70,7 +72,7 @@ def _register(name: str, ufunc: np.ufunc) -> None:
     def logarithm(b: Tracer, x: Traced, base: Traced = ..., /) -> Traced:
         return call(b, x) if base is ... else operate(b, "truediv", call(b, x), call(b, base))
 
-    decompose: Callable[..., Traced] = unary if ufunc.nin == 1 else binary
+    decompose: Callable[..., Traced] = binary if ufunc is not None and ufunc.nin == 2 else unary
     decomposition(getattr(math, name), choices="scalars")(logarithm if name == "log" else decompose)
 
 
@@ -120,6 +122,6 @@ def lgamma(b: Tracer, x: Traced, /) -> Number:
 
 
 for _name in (*SAME_NAME, *RENAMED):
-    _register(_name, RENAMED.get(_name) or getattr(np, _name, None) or getattr(scipy.special, _name))
+    _register(_name)
 for _function in (math.floor, math.ceil, math.trunc):
     _register_rounding(_function)

@@ -20,7 +20,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import Literal
 from nbcompiler.library.tracing.apply import apply
 from nbcompiler.library.tracing.queries import describe, is_array, known, machine_value, python_class, type_of_traced
-from nbcompiler.library.tracing.rules import KINDS, RULES, Rule
+from nbcompiler.library.tracing.rules import RULES, Rule, kind_of
 from nbcompiler.library.tracing.tracer import Lazy, NeedsConstant, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
@@ -53,7 +53,7 @@ def _sets_outer_variable(code: CodeType) -> bool:
 def is_helper(value: Any) -> bool:
     """Whether a value is a function of the user's, which is traced too."""
     is_foreign = str(getattr(value, "__module__", "")).partition(".")[0] in LIBRARIES
-    return isinstance(value, FunctionType) and id(value) not in KINDS and not is_foreign
+    return isinstance(value, FunctionType) and not kind_of(value) and not is_foreign
 
 
 class Recorder:
@@ -109,7 +109,7 @@ class Recorder:
         value = original(value)
         if is_helper(value):
             return self.stand_ins.setdefault(id(value), partial(self.call, value))
-        if id(value) in KINDS or any(value is harmless for harmless in HARMLESS):
+        if kind_of(value) or any(value is harmless for harmless in HARMLESS):
             return self.stand_ins.setdefault(id(value), _Function(self, value))
         if is_fixed and (value is None or type(value) in (bool, int, float)):
             return value
@@ -176,9 +176,9 @@ class _Function:
         self._recorder, self._function = recorder, function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        kind = KINDS.get(id(self._function), "builtins::")
+        kind = kind_of(self._function) or "builtins::"
         is_builtin = kind.startswith(("builtins::", "math::")) or self._function in HARMLESS
-        if is_builtin and (id(self._function) not in KINDS or Proxy not in map(type, args)):
+        if is_builtin and (not kind_of(self._function) or Proxy not in map(type, args)):
             return self._function(*args, **kwargs)
         return self._recorder.dispatch(RULES[None, kind], *args, **kwargs)
 

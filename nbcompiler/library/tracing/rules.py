@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib import import_module
 from types import CellType
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.graph import Node
+from nbcompiler.ir.schema import DECLARED_LATE
 from nbcompiler.library.tracing.tracer import Traced
 
 RECEIVERS = (list, dict, CellType, complex, np.ufunc, np.random.Generator)
@@ -72,8 +75,16 @@ KINDS: dict[int, str] = {}
 """An index of `RULES`: the op that a call to a function becomes, by the function's id."""
 
 
+def kind_of(function: object) -> str | None:
+    """No program can hold one of SciPy's functions before it has imported its module."""
+    for module, family in DECLARED_LATE.items():
+        if module.startswith("scipy.") and module in sys.modules and family not in sys.modules:
+            import_module(family)
+    return KINDS.get(id(function))
+
+
 def rule_of(function: object) -> Rule | None:
-    return RULES.get((None, KINDS.get(id(function), "")))
+    return RULES.get((None, kind_of(function) or ""))
 
 
 def rule_for(node: Node, receiver: type | None = None) -> Rule | None:

@@ -40,7 +40,7 @@ from nbcompiler.ir.schema import bind
 from nbcompiler.ir.types import ANY, NEVER, Array, Ref, Scalar, alternatives
 from nbcompiler.library.composite import composite_of, definitions_read
 from nbcompiler.library.tracing.proxies import LIBRARIES
-from nbcompiler.library.tracing.rules import KINDS, RULES
+from nbcompiler.library.tracing.rules import RULES, kind_of
 from nbcompiler.ops import markers
 from nbcompiler.ops.values.classes import INSTALLED, class_attribute, is_named_tuple, is_plain_class
 from nbcompiler.ops.values.scripted import original, script_of
@@ -211,7 +211,7 @@ class Resolver:
         callee, *arguments = node.inputs
         target = original(callee.constant)
         try:
-            if (kind := KINDS.get(id(target))) is not None:
+            if (kind := kind_of(target)) is not None:
                 if (rule := RULES[None, kind]).example is None:
                     bind(rule.signature, arguments, node.attrs.get("keywords", ()))
                 if op := composite_of(target):

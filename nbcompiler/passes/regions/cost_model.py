@@ -22,7 +22,7 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import leaves, widen
 from nbcompiler.ir.types import ANY, Array, Literal, Record, Ref, Scalar, Type, alternatives
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
-from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_MATH
+from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_KINDS
 from nbcompiler.ops.values.typeof import GENERATOR
 from nbcompiler.ops.values.variables import Holder, Variable
 from nbcompiler.passes.types.type_rules import GLUE, ITERATORS, predict, type_at_use, warm_blocks, warm_nodes
@@ -49,7 +49,7 @@ ITERATING = frozenset({"array::map", "array::reduce", "prim::Loop"})
 PASS_THROUGH = ("py::bound", "py::as_class", "py::iterable")
 SELECTING = {"py::reread", "py::read_cell", "py::field", "py::getattr", "py::getitem", "prim::TupleUnpack"}
 SELECTING |= {"builtins::len"}
-APPROXIMATE = frozenset({"array::reduce", "array::matmul", *(f"scalar::{f.__name__}" for f in VECTOR_MATH)})
+APPROXIMATE = frozenset({"array::reduce", "array::matmul", *VECTOR_KINDS})
 
 
 def is_eager() -> bool:

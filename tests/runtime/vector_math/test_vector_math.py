@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import scipy.special
 
 from nbcompiler.ops.scalars import VECTOR_MATH
 from nbcompiler.runtime.intrinsics.scalars import C_FUNCTIONS
@@ -17,7 +18,7 @@ from tests.oracle import compiled
 
 MOST_ULP = 4
 SAMPLES = 40_000
-UFUNCS = {ufunc.__name__: ufunc for ufunc in VECTOR_MATH}
+UFUNCS = {ufunc.__name__: ufunc for ufunc in (*VECTOR_MATH, scipy.special.erf, scipy.special.erfc)}
 
 both_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
