@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.abi.copy_in import Misfit
 from nbcompiler.abi.deoptimise import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
-from nbcompiler.abi.marshal import ListMemory, Marshal, flatten_all, rebuild
+from nbcompiler.abi.marshal import Marshal, flatten_all, rebuild
+from nbcompiler.abi.memory import ListMemory
 from nbcompiler.abi.slots import placeholder
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import SCHEMAS
-from nbcompiler.ir.types import SPAN
+from nbcompiler.ir.types import SPAN, Scalar
 from nbcompiler.ops.arrays import allocate, array_type, dtype_of
 from nbcompiler.ops.draws import draw
 from nbcompiler.ops.values.typeof import fits
@@ -114,16 +116,17 @@ class _Frame:
             case "heap::new":
                 return [np.int64(self.memory.new(inputs[0]))]
             case "heap::get":
-                return self.memory.read(inputs[0], node.output.type)
+                word, type_ = self.memory.words[inputs[0] - 1], node.output.type
+                return [type_.dtype.type(word) if isinstance(type_, Scalar) else word]
             case "heap::set":
-                self.memory.write(inputs[0], node.inputs[1].type, inputs[1])
+                self.memory.write_column(range(inputs[0], inputs[0] + 1), node.inputs[1].type, inputs[1:])
             case "heap::copy":
-                target, source, count = inputs
+                target, source, count = inputs[0] - 1, inputs[1] - 1, inputs[2]
                 self.memory.words[target : target + count] = self.memory.words[source : source + count]
             case "heap::collect":
                 pass
             case "random::draw":
-                return [draw(node, self.heap.objects[inputs[0]], inputs[1:])]
+                return [draw(node, self.heap.unloader.objects[inputs[0]], inputs[1:])]
             case "scalar::cast":
                 return [inputs[0].astype(dtype_of(node.output))]
             case "array::empty":
@@ -172,7 +175,10 @@ def _run_region(region: Node, inputs: list[Any]) -> list[Any]:
         return interpret(fallback, inputs)
     frame, stopped_at = _Frame(fallback), None
     heap = frame.heap
-    slots = flatten_all(types, inputs, heap)
+    try:
+        slots = flatten_all(types, inputs, heap)
+    except Misfit:
+        return interpret(fallback, inputs)
     if any(np.may_share_memory(slots[first], slots[second]) for first, second in pairs_kept_apart(region)):
         return interpret(fallback, inputs)
     try:

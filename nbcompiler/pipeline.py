@@ -65,6 +65,7 @@ from nbcompiler.passes.memory.reuse_arrays import reuse_arrays
 from nbcompiler.passes.regions.decompose import decompose
 from nbcompiler.passes.regions.form_regions import form_regions
 from nbcompiler.passes.regions.mark_cold_arms import mark_cold_arms, unmark_cold_arms
+from nbcompiler.passes.types.adopt_containers import adopt_containers
 from nbcompiler.passes.types.broadcasts import fold_broadcasts, make_broadcasts_explicit
 from nbcompiler.passes.types.buffer_appends import buffer_appends
 from nbcompiler.passes.types.check_annotations import check_annotations
@@ -147,6 +148,8 @@ REWRITES_BY_TYPE = (
     Pass("types", devirtualise, needs_call=True, then=CLEAN_UP),
     Pass("types", rename_reshaped, then=CLEAN_UP),
     Pass("types", read_entries_ahead, needs_call=True, then=CLEAN_UP),
+    # An entry that is read ahead needs no copy of its container.
+    Pass("types", adopt_containers, needs_call=True, after=read_entries_ahead),
     Pass("types", give_up_on_methods, needs_call=True, after=devirtualise),  # only once nothing more can be inlined
     Pass("types", pin_arguments, needs_call=True),
     Pass("types", mark_cold_arms, needs_call=True),

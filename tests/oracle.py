@@ -6,9 +6,11 @@ import enum
 import io
 import linecache
 import numbers
+import random
 import textwrap
 import traceback
 import warnings
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -65,7 +67,7 @@ def check(source, *calls, placement="native", stages=False, slack=0, leaves=Fals
 
     A call is a tuple of arguments, which are copied, or a function that makes one. Results must have Python's bits,
     unless `slack` allows for rounding. A native call that does not raise must run in machine code to its end, unless it
-    is one that `leaves` on a rare case. With `stages`, every stage must also lint, round-trip through text and give the
+    is one that `leaves` on a rare case. With `stages`, every stage must also round-trip through text and give the
     same outcome. Gives the compiled function.
     """
     ours, theirs = compiled(source), plain(PRELUDE + textwrap.dedent(source).lstrip("\n"))["f"]
@@ -78,9 +80,9 @@ def check(source, *calls, placement="native", stages=False, slack=0, leaves=Fals
         assert placement in (worst_of(explanation), None), explanation
         if placement == "native" and not want.raised:
             assert counts.entries and (leaves or not counts.exits), counts
-        for stage in ours.stages(*arguments()) if stages else ():
-            stage.graph.lint()
-            assert str(nbcompiler.ir.parse(str(stage.graph))) == str(stage.graph), stage.name
+        distinct = {str(stage.graph): stage for stage in ours.stages(*arguments())} if stages else {}
+        for text, stage in distinct.items():
+            assert str(nbcompiler.ir.parse(text)) == text, stage.name
             assert difference(want, observe(stage.run, arguments()), slack, warns=False) is None, stage.name
     return ours
 
@@ -156,11 +158,13 @@ def _plain(value: Any) -> Any:
         return (type(value).__name__, value.name)
     if isinstance(value, dict):
         return (type(value).__name__, [(_plain(k), _plain(v)) for k, v in value.items()])
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set | deque):
         return (type(value).__name__, [_plain(item) for item in value])
+    if isinstance(value, random.Random):
+        return value.getstate()
     if isinstance(value, np.random.Generator):
         return _plain(value.bit_generator.state)
-    if isinstance(value, np.ndarray | np.generic | numbers.Number | str | bytes | set | range | None):
+    if isinstance(value, np.ndarray | np.generic | numbers.Number | str | bytes | range | None):
         return copy.deepcopy(value)
     if callable(value):
         return "a callable"

@@ -6,7 +6,9 @@ negative number for the node at which Python raised (an interrupt, or no memory)
 
 # The words that every frame starts with. `ERROR` is three words: an exception's class, value and traceback.
 STATUS, HEAP, ERROR, LAUNCHER, POOL, ALLOCATOR, PLAN, FLAG_READER = 0, 1, 2, 5, 6, 7, 8, 9
-NEXT_FREE, FREE_END, WANTS_COLLECTING, STOPPED, IS_STALE, NEW_FLAGS, ALL_FLAGS, WORK, FIRST_INPUT = range(10, 19)
+NEXT_FREE, FREE_END, STOPPED, IS_STALE, NEW_FLAGS, ALL_FLAGS, WORK = range(10, 17)
+KEEPER, KEPT, HEAP_CREDIT, FIRST_INPUT = range(17, 21)
+"""`entry.keep`, the dict to which it adds arrays, and how many more bytes may be allocated before a collection."""
 
 CHECK_FAILED, RAISED = 1, 2
 """The values of `STOPPED`: why the kernels of a call must stop."""
@@ -16,4 +18,4 @@ DATA, CAPACITY, ARRAY, SITE, BUFFER_WORDS = range(5)
 is the `ndarray` that holds the memory, and `SITE` describes the allocation that last used it."""
 
 NEW_CHUNK, COLLECT, SYNCHRONISE = -1, -2, -3
-"""What native code may ask of the Python half of its heap. A request that is not negative is for an allocation."""
+"""What native code may ask of the Python half of its heap. Any other request is for a GPU."""

@@ -1,41 +1,34 @@
-"""Marshalling: the way of values into slots, and of objects into the native heap, and back.
+"""Marshalling: the way of values into slots and back, and keeping the caller's objects up to date with their copies.
 
-The fields that a region uses are copied in before it runs, and those that it has changed are copied back, also now and
-then while it runs. The work is linear in those fields, whatever else the objects hold.
+What a region uses is copied in before it runs (`copy_in.py`). What it has changed is copied back, also now and then
+while it runs. Nothing else is written back, so what other threads have changed meanwhile stays.
 """
 
 from __future__ import annotations
 
+import contextlib
+import math
 import threading
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from itertools import islice
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, compress, count, islice, repeat
+from operator import is_, is_not, ne
 from types import CellType
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 
-from nbcompiler.abi.heap_layout import ENTRIES, HEADER_WORDS, LENGTH, TABLE, entry_width, hash_words, words_in
-from nbcompiler.abi.slots import crossing_slots, placeholder, slot_types, union_layout
-from nbcompiler.ir.graph import Node
-from nbcompiler.ir.lattice import leaves, map_leaves
-from nbcompiler.ir.literals import UNBOUND, identity
-from nbcompiler.ir.types import (
-    ANY,
-    COMPLEX,
-    I64,
-    ITERATOR_CLASSES,
-    NEVER,
-    Array,
-    Literal,
-    Record,
-    Ref,
-    Scalar,
-    Type,
-    Union,
-)
-from nbcompiler.ops.pairs import as_complex, as_pairs, has_parts
+from nbcompiler.abi import heap_layout as at
+from nbcompiler.abi.copy_in import Batch, Loader, Misfit, contents
+from nbcompiler.abi.copy_out import Roots, Unloader, add_rows, empty_objects, record_of
+from nbcompiler.abi.layouts import Field, Layout, Layouts
+from nbcompiler.abi.memory import Memory
+from nbcompiler.abi.slots import placeholder, union_layout
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.types import I64, MAPPINGS, NEVER, TABLES, Array, Literal, Record, Ref, Scalar, Type, Union
+from nbcompiler.ops.draws import STREAMS
+from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.values.classes import set_own_attribute
-from nbcompiler.ops.values.iteration import DICT_VIEWS, Walk
 from nbcompiler.ops.values.typeof import attributes_of, fields_of, fits
 from nbcompiler.ops.values.variables import Variable, write_cell
 
@@ -43,269 +36,174 @@ _counting = threading.RLock()
 """Makes adding to a counter as indivisible as CPython's `+=` on an attribute is in practice."""
 
 
-class Memory(Protocol):
-    def new(self, words: int) -> int: ...
-
-    def write(self, address: int, slot: Type, value: Any) -> None: ...
-
-    def read(self, address: int, slot: Type, count: int = 1, stride: int = 1) -> Sequence[Any]:
-        """A slot from each of `count` entries."""
-
-    def snapshot(self, address: int, words: int) -> Hashable: ...
-
-    def to_slot(self, array: Any) -> Any:
-        """A complex array as this memory holds it."""
-
-    def from_slot(self, slot: Any) -> Any: ...
-
-
-class ListMemory:
-    """The heap as the reference interpreter keeps it."""
-
-    def __init__(self) -> None:
-        self.words: list[Any] = [0]
-        self.other_forms: dict[int, Any] = {}
-        """A complex array by the id of its pairs of floats, and the reverse, so that each keeps its identity."""
-
-    def new(self, words: int) -> int:
-        self.words += [0] * (words + 1)
-        return len(self.words) - words - 1
-
-    def write(self, address: int, slot: Type, value: Any) -> None:
-        self.words[address] = value
-
-    def read(self, address: int, slot: Type, count: int = 1, stride: int = 1) -> Sequence[Any]:
-        words = [self.words[address + entry * stride] for entry in range(count)]
-        return np.array(words, slot.dtype) if isinstance(slot, Scalar) else words  # type: ignore[return-value]
-
-    def snapshot(self, address: int, words: int) -> Hashable:
-        return tuple(map(identity, self.words[address : address + words]))
-
-    def to_slot(self, array: Any) -> Any:
-        return self._other_form(array, as_pairs)
-
-    def from_slot(self, slot: Any) -> Any:
-        return self._other_form(slot, as_complex)
-
-    def _other_form(self, array: Any, convert: Any) -> Any:
-        if id(array) not in self.other_forms:
-            other = self.other_forms[id(array)] = convert(array)
-            self.other_forms[id(other)] = array
-        return self.other_forms[id(array)]
-
-
-class Field(NamedTuple):
-    name: str
-    type: Type
-    offset: int
-    words: int
-    slots: list[tuple[int, Type]]
-    """Each with its own offset."""
-    has_objects: bool
-
-
-class Layouts:
-    """Which fields some generic nodes use, and where they lie. With no nodes, every field is used."""
-
-    def __init__(self, nodes: Sequence[Node] = ()) -> None:
-        stores = [node for node in nodes if node.kind in ("py::set_field", "py::write_cell")]
-        names = {node.attrs["name"] for node in nodes if node.kind in ("py::field", "py::set_field")}
-        names |= {node.inputs[1].constant for node in nodes if node.kind == "builtins::hasattr"}
-        self.names: Collection[str] | None = None if not nodes or None in names else {"value", *names}
-        self.counters = {_name_of(node) for node in stores} - {_name_of(n) for n in stores if not _accumulates(n)}
-        """The fields that are only ever added to."""
-        self._fields: dict[int, tuple[Ref, list[Field], list[Field], int]] = {}
-
-    def _of(self, ref: Ref) -> tuple[Ref, list[Field], list[Field], int]:
-        if id(ref) not in self._fields:
-            fields, at = [], hash_words(ref)
-            for name, type_ in ref.fields:
-                start, slots = at, []
-                for slot in crossing_slots([type_]):
-                    slots.append((at, slot))
-                    at += words_in(slot)
-                has_objects = any(isinstance(leaf, Ref) for leaf in leaves(type_))
-                fields.append(Field(name, type_, start, at - start, slots, has_objects))
-            used = [field for field in fields if self.names is None or field.name in self.names]
-            self._fields[id(ref)] = ref, fields, used, entry_width(ref)
-        return self._fields[id(ref)]
-
-    def fields(self, ref: Ref) -> list[Field]:
-        return self._of(ref)[1]
-
-    def used_fields(self, ref: Ref) -> list[Field]:
-        return self._of(ref)[2]
-
-    def width(self, ref: Ref) -> int:
-        return self._of(ref)[3]
-
-    def used_part(self, type_: Type) -> Type:
-        """What a value must fit to be copied in: a field that is not used may hold anything."""
-
-        def used(leaf: Type) -> Type:
-            if not isinstance(leaf, Ref) or leaf.cls in (list, dict):
-                return leaf
-            kept = {field.name: self.used_part(field.type) for field in self.used_fields(leaf)}
-            return Ref(leaf.cls, tuple((name, kept.get(name, ANY)) for name, _ in leaf.fields), leaf.sites)
-
-        return map_leaves(type_, used)
-
-
-def _name_of(access: Node) -> str:
-    return str(access.attrs.get("name", "value"))
-
-
-def _accumulates(store: Node) -> bool:
-    """Whether a store is the last step of `owner.name += something`, or of `-=`."""
-    step = store.inputs[1].node
-    if step.kind not in ("py::iadd", "py::isub", "py::add", "py::sub"):
-        return False
-    read = step.inputs[0].node
-    read = read.inputs[0].node if read.kind == "py::bound" else read
-    return read.kind in ("py::field", "py::read_cell") and _name_of(read) == _name_of(store)
-
-
-class Copied(NamedTuple):
-    """One of the caller's objects, with each used field as it was when last exchanged: as a value, and as words."""
-
-    original: Any
-    type: Ref
-    address: int
-    values: dict[str, Any]
-    snapshots: dict[str, Hashable]
-
-
 class Marshal:
-    """Keeps one Python object for each address, and one address for each object, so that aliases stay aliases."""
-
     def __init__(self, memory: Memory, layouts: Layouts | None = None) -> None:
         self.memory, self.layouts = memory, layouts or Layouts()
-        self.copied: dict[int, Copied] = {}
-        self.objects: dict[int, Any] = {0: None}
-
-    def address_of(self, ref: Ref, value: Any) -> int:
-        if id(value) not in self.copied:
-            address = self.memory.new(HEADER_WORDS if ref.cls is list else max(self.layouts.width(ref), 1))
-            copied = self.copied[id(value)] = Copied(value, ref, address, {}, {})
-            self.objects[address] = value
-            if ref.cls is not list:
-                attributes = attributes_of(value)
-                for field in self.layouts.used_fields(ref):
-                    self._copy_in(copied, field, attributes.get(field.name, UNBOUND))
-        return self.copied[id(value)].address
-
-    def _copy_in(self, copied: Copied, field: Field, value: Any) -> None:
-        for (offset, slot), item in zip(field.slots, flatten(field.type, value, self)):
-            self.memory.write(copied.address + offset, slot, item)
-        copied.values[field.name] = value
-        copied.snapshots[field.name] = self.memory.snapshot(copied.address + field.offset, field.words)
+        self.loader = Loader(memory, self.layouts)
+        self.unloader = Unloader(self.loader)
 
     def write_back(self, is_final: bool = True) -> None:
         """While the region runs, an object that it has made cannot be shown, since it may yet change."""
-        for copied in list(self.copied.values()):
-            if copied.type.cls is list:
-                self._append_new_items(copied, is_final)
-                continue
-            for field in self.layouts.used_fields(copied.type):
-                now = self.memory.snapshot(copied.address + field.offset, field.words)
-                if now != copied.snapshots[field.name] and (is_final or not field.has_objects):
-                    self._copy_out(copied, field)
-                    copied.snapshots[field.name] = now
+        for batch in self.loader.batches:
+            if not batch.layout.is_container:
+                self._write_back_instances(batch, is_final)
+            elif is_final or not any(field.has_objects for field in batch.layout.fields):
+                self._write_back_containers(batch, is_final)
 
-    def _append_new_items(self, copied: Copied, is_final: bool) -> None:
-        (item,) = self.layouts.fields(copied.type)
-        if is_final or not item.has_objects:
-            copied.original.extend(self._values_of(copied.type, item, *self._entries(copied.type, copied.address)))
-            self.memory.write(copied.address + LENGTH, I64, np.int64(0))
+    def _write_back_instances(self, batch: Batch, is_final: bool) -> None:
+        width, before = batch.layout.width, batch.snapshot
+        now = self.memory.snapshot(batch.addresses.start, len(before))
+        for field in batch.layout.used if now != before else ():
+            if (is_final or not field.has_objects) and (rows := _changed_rows(before, now, field.words, width)):
+                values = self.unloader.column(field, [batch.addresses[row] for row in rows])
+                column = list(batch.columns[field.name])
+                for row, value in zip(rows, values):
+                    self._set_field(batch.originals[row], field.name, column[row], value)
+                    column[row] = value
+                batch.columns = batch.columns | {field.name: column}
+                for word in field.words:
+                    before[word::width] = now[word::width]
 
-    def _copy_out(self, copied: Copied, field: Field) -> None:
-        name, before = field.name, copied.values[field.name]
-        (value,) = self._values_of(copied.type, field, copied.address, 1)
-        copied.values[name] = value
+    def _set_field(self, owner: Any, name: str, before: Any, value: Any) -> None:
         if name not in self.layouts.counters or not isinstance(before, int | float | np.number):
-            return _set_attribute(copied.original, name, value)
+            return _set_attribute(owner, name, value)
         with _counting:  # another thread may have added to it meanwhile
-            theirs = attributes_of(copied.original).get(name)
+            theirs = attributes_of(owner).get(name)
             is_shared = theirs is not before and isinstance(theirs, int | float | np.number)
-            return _set_attribute(copied.original, name, theirs + (value - before) if is_shared else value)
+            return _set_attribute(owner, name, theirs + (value - before) if is_shared else value)
+
+    def _write_back_containers(self, batch: Batch, is_final: bool) -> None:
+        layout, memory, width = batch.layout, self.memory, batch.layout.width
+        header = (at.ENTRIES, at.USED if layout.cls in TABLES else at.LENGTH)
+        starts, lengths = (memory.read_column([a + word for a in batch.addresses], I64) for word in header)
+        is_in_place = lengths == batch.lengths and starts == list(
+            accumulate((n * width for n in lengths[:-1]), initial=starts[0])
+        )
+        if is_in_place and memory.snapshot(starts[0], len(batch.snapshot)) == batch.snapshot:
+            return
+        was_current, snapshot, offset = is_final or self._is_current(batch), batch.snapshot[:0], 0
+        for container, address, start, length, old_length in zip(
+            batch.originals, batch.addresses, starts, lengths, batch.lengths
+        ):
+            before, now = batch.snapshot[offset : offset + old_length * width], memory.snapshot(start, length * width)
+            if length != old_length or now != before:
+                self._update(container, layout, self.unloader.entries(layout, address), old_length, before, now)
+            snapshot += now
+            offset += old_length * width
+        batch.snapshot, batch.lengths = snapshot, lengths
+        if not is_final and was_current and not layout.is_appended:
+            with contextlib.suppress(Misfit):
+                batch.columns = contents(layout, batch.originals)[0]
+
+    def _update(self, container: Any, layout: Layout, entries: range, old_length: int, before: Any, now: Any) -> None:
+        """Bring a container from the entries whose words were `before` to those that it has now."""
+        kept, width, rows = min(len(entries), old_length), layout.width, self.unloader.rows
+        if layout.cls is list:
+            changed = _changed_rows(before, now, range(width), width)
+            changed = (
+                changed[: np.searchsorted(changed, len(container))] if changed[-1:] >= [len(container)] else changed
+            )
+            items = rows(layout, entries[:kept] if len(changed) == kept else [entries[row] for row in changed])
+            deque(map(container.__setitem__, changed, items), 0)
+            del container[kept:old_length]
+        elif layout.cls is deque:
+            later, kept = list(islice(container, old_length, None)), len(entries)
+            container.clear()
+            container.extend([*rows(layout, entries), *later])
+        elif layout.cls in MAPPINGS:
+            key, value = layout.fields[:2]
+            has_deleted = at.DELETED in (*self.memory.read_column(entries, I64), *before[::width]) or kept < old_length
+            if has_deleted or _changed_rows(before, now, key.words, width):
+                items, kept = rows(layout, entries), len(entries)
+                container.clear()
+            else:
+                items = rows(layout, [entries[row] for row in _changed_rows(before, now, value.words, width)])
+            add_rows(container, items, len(items))
+        add_rows(container, rows(layout, entries[kept:]), len(entries) - kept)
+
+    def _is_current(self, batch: Batch) -> bool:
+        """Whether no other code has changed some containers since the last exchange."""
+        try:
+            columns, _ = contents(batch.layout, batch.originals)
+        except Misfit:
+            return False
+        pairs = [(column, batch.columns[name]) for name, column in columns.items()]
+        return all(len(now) == len(before) and all(map(is_, now, before)) for now, before in pairs)
 
     def refresh(self) -> bool:
-        """Copy in what other code has assigned since the last exchange. Gives whether all of it could be."""
+        """Copy in what other code has assigned since the last exchange. Gives whether all of it could be.
+
+        A container that has changed is not copied in again, since native code may hold its entries' addresses.
+        """
         is_current = True
-        for copied in [copied for copied in self.copied.values() if copied.values]:
-            attributes = attributes_of(copied.original)
-            for field in self.layouts.used_fields(copied.type):
-                if (value := attributes.get(field.name, UNBOUND)) is copied.values[field.name]:
-                    continue
-                if fits(value, self.layouts.used_part(field.type), is_joined=True):
-                    self._copy_in(copied, field, value)
-                else:
-                    is_current = False
+        for batch in list(self.loader.batches):
+            if batch.layout.is_container:
+                is_current &= self._is_current(batch)
+                continue
+            attributes = list(map(attributes_of, batch.originals))
+            for field in batch.layout.used:
+                now = [own.get(field.name, UNBOUND) for own in attributes]
+                for row in list(compress(count(), map(is_not, now, batch.columns[field.name]))):
+                    is_current &= self._copy_in_again(batch, field, row, now[row])
         return is_current
 
-    def object_at(self, ref: Ref, address: int) -> Any:
-        if address not in self.objects:
-            entries, count = self._entries(ref, address)
-            fields = {field.name: self._values_of(ref, field, entries, count) for field in self.layouts.fields(ref)}
-            if ref.cls in (list, dict):
-                made: Any = fields["item"] if ref.cls is list else dict(zip(fields["key"], fields["value"]))
-            else:
-                made = CellType() if ref.cls is CellType else object.__new__(ref.cls)
-                for name, (value,) in fields.items():
-                    _set_attribute(made, name, value)
-            self.objects[address] = made
-        return self.objects[address]
+    def _copy_in_again(self, batch: Batch, field: Field, row: int, value: Any) -> bool:
+        address, width, self.loader.budget = batch.addresses[row], batch.layout.width, math.inf
+        if not fits(value, self.layouts.used_part(field.type), is_joined=True):
+            return False
+        try:
+            self.loader.write_field(field, range(address, address + 1), self.loader.slots_of(field.type, [value]))
+        except Misfit:
+            return False
+        column = list(batch.columns[field.name])
+        column[row], batch.columns = value, batch.columns | {field.name: column}
+        start, words = field.words.start, len(field.words)
+        batch.snapshot[row * width + start : row * width + start + words] = self.memory.snapshot(address + start, words)
+        return True
 
-    def _entries(self, ref: Ref, address: int) -> tuple[int, int]:
-        """Where an object's entries start, and how many there are. An instance is its own one entry."""
-        if ref.cls not in (list, dict):
-            return address, 1
-        return int(self.memory.read(address + ENTRIES, I64)[0]), int(self.memory.read(address + LENGTH, I64)[0])
-
-    def _columns(self, ref: Ref, field: Field, entries: int, count: int) -> list[Sequence[Any]]:
-        stride = self.layouts.width(ref)
-        return [self.memory.read(entries + offset, slot, count, stride) for offset, slot in field.slots]
-
-    def _values_of(self, ref: Ref, field: Field, entries: int, count: int) -> list[Any]:
-        return self._values(field.type, iter(self._columns(ref, field, entries, count)), count) if count else []
-
-    def _values(self, type_: Type, columns: Iterator[Any], count: int) -> list[Any]:
-        """Many values at once. Numbers and tuples of numbers are made a column at a time, which is far quicker."""
-        if isinstance(type_, Scalar):
-            return next(columns).tolist() if type_.is_python else list(next(columns))
-        if isinstance(type_, Record) and type_.cls is tuple and type_.fields:
-            return list(zip(*(self._values(field, columns, count) for field in type_.fields)))
-        own = list(islice(columns, len(slot_types(type_))))
-        if isinstance(type_, Union) and count > 1 and (own[0] == (tag := own[0][0])).all():
-            return self._values(type_.members[tag], (own[place] for place in union_layout(type_).places[tag]), count)
-        if isinstance(type_, Literal):
-            return [type_.value] * count
-        return [rebuild(type_, iter(row), self) for row in (zip(*own) if own else [()] * count)]
-
-    def reachable(self, roots: list[tuple[Ref, int]]) -> set[int]:
-        """The addresses of the blocks that some references lead to. Every array on the way is read from memory."""
-        pending, seen, blocks = [*roots, *((c.type, c.address) for c in self.copied.values())], {0}, set[int]()
-        while pending:
-            ref, address = pending.pop()
-            if address not in seen:
-                seen.add(address)
-                entries, count = self._entries(ref, address)
-                blocks |= {address, entries, *(self.memory.read(address + TABLE, I64) if ref.cls is dict else ())}
-                for field in self.layouts.fields(ref):
-                    if field.has_objects or any(isinstance(slot, Array) for _, slot in field.slots):
-                        for row in zip(*self._columns(ref, field, entries, count)):
-                            pending += references(field.type, iter(row))
+    def mark(self, roots: Roots) -> set[int]:
+        """The addresses of the blocks that are still in use. Every array on the way is read from memory."""
+        blocks, memory = set(self.loader.strings.values()), self.memory
+        copied = ((batch.layout, batch.addresses) for batch in self.loader.batches)
+        for layout, reached in self.unloader.reach(chain(roots, copied)).items():
+            blocks |= reached
+            owned: dict[type, Sequence[int]] = {str: [at.BLOCK]} | dict.fromkeys(TABLES, (at.ENTRIES, at.TABLE))
+            for word in owned.get(layout.cls, [at.ENTRIES] if layout.is_container else []):
+                blocks.update(memory.read_column([address + word for address in reached], I64))
+            for offset, slot in layout.arrays:
+                entries = chain.from_iterable(self.unloader.entries(layout, address) for address in reached)
+                memory.read_column([entry + offset for entry in entries], slot)
         return blocks
 
+    def as_at_first(self, values: Sequence[Any], made: dict[int, Any]) -> list[Any]:
+        """Some values as they were when they were copied in, in new objects. `made` replaces objects by their ids."""
 
-def references(type_: Type, slots: Iterator[Any]) -> list[tuple[Ref, int]]:
-    """The references in the value whose slots come next."""
-    if isinstance(type_, Record):
-        return [found for field in type_.fields for found in references(field, slots)]
-    own = list(islice(slots, len(slot_types(type_))))
-    if isinstance(type_, Union):
-        return references(type_.members[own[0]], (own[place] for place in union_layout(type_).places[own[0]]))
-    return [(type_, int(own[0]))] if isinstance(type_, Ref) else []
+        def cloned(value: Any) -> Any:
+            if isinstance(value, tuple) and id(value) not in made:
+                return tuple.__new__(type(value), map(cloned, value))
+            return made.get(id(value), value)
+
+        batches = [batch for batch in self.loader.batches if batch.layout.cls not in STREAMS]
+        for batch in batches:
+            made.update(zip(map(id, batch.originals), empty_objects(batch.layout, len(batch.originals))))
+        for batch in batches:
+            clones, (columns, lengths) = [made[id(each)] for each in batch.originals], batch.at_first
+            parts = {name: map(cloned, column) for name, column in columns.items() if name != "factory"}
+            if not batch.layout.is_container:
+                for name, column in parts.items():
+                    deque(map(_set_attribute, clones, repeat(name), column), 0)
+                continue
+            rows = zip(repeat(at.NOT_HASHED), *parts.values()) if batch.layout.cls in TABLES else parts["item"]
+            for clone, length in zip(clones, lengths):
+                add_rows(clone, islice(rows, length), length)
+        return list(map(cloned, values))
+
+
+def _changed_rows(before: Any, now: Any, words: range, width: int) -> list[int]:
+    """Of the rows that two snapshots share, those that differ in some words."""
+    pairs = ((before[word::width], now[word::width]) for word in words)
+    changes = [list(compress(count(), map(ne, old, new))) for old, new in pairs if old != new]
+    return changes[0] if len(changes) == 1 else sorted(set().union(*changes))
 
 
 def _set_attribute(target: Any, name: str, value: Any) -> None:
@@ -323,7 +221,7 @@ def flatten(type_: Type, value: Any, heap: Marshal) -> list[Any]:
         case Array():
             return [heap.memory.to_slot(value) if has_parts(type_) else value]
         case Ref():
-            return [np.int64(heap.address_of(type_, value))]
+            return [np.int64(heap.loader.address_of(type_, value))]
         case Record(fields=fields):
             return flatten_all(fields, fields_of(value), heap)
         case Union(members=members):
@@ -340,16 +238,6 @@ def flatten_all(types: Sequence[Type], values: Sequence[Any], heap: Marshal) -> 
     return [slot for type_, value in zip(types, values) for slot in flatten(type_, value, heap)]
 
 
-def _record(cls: type, parts: list[Any]) -> Any:
-    if cls in (tuple, list):
-        return cls(parts)
-    if cls in COMPLEX:
-        return cls(complex(*parts))
-    if cls in DICT_VIEWS:
-        return None if parts[0] is None else getattr(parts[0], DICT_VIEWS[cls])()
-    return Walk(cls, tuple(parts)) if cls in ITERATOR_CLASSES else cls(*parts)
-
-
 def rebuild(type_: Type, slots: Iterator[Any], heap: Marshal) -> Any:
     """The value whose slots come next."""
     match type_:
@@ -360,12 +248,9 @@ def rebuild(type_: Type, slots: Iterator[Any], heap: Marshal) -> Any:
         case Array():
             return heap.memory.from_slot(next(slots)) if has_parts(type_) else next(slots)
         case Ref():
-            return heap.object_at(type_, int(next(slots)))
+            return heap.unloader.objects_at(type_, [int(next(slots))])[0]
         case Record(cls=cls, fields=fields):
-            parts = [rebuild(field, slots, heap) for field in fields]
-            if cls is range and parts[2] == 0:
-                return None  # only placeholders make such a range
-            return _record(cls, parts)
+            return record_of(cls, [rebuild(field, slots, heap) for field in fields])
         case Union(members=members):
             layout = union_layout(type_)
             own = list(islice(slots, len(layout.slots)))

@@ -22,7 +22,7 @@ def own_cost(node: Node) -> int:
         return SCALAR_OPS[node.kind].cost
     if node.kind == "random::draw":
         return EXPENSIVE
-    return int(node.kind in ("array::load", "array::store", "scalar::select"))
+    return 1 if node.kind in ("array::load", "array::store", "heap::get", "heap::set", "scalar::select") else 0
 
 
 def may_speculate(node: Node) -> bool:

@@ -55,8 +55,8 @@ class RegionProgram:
     allocations: list[Allocation] = field(default_factory=list)
     buffers: list[int] = field(default_factory=list)
     """The word at which each buffer starts."""
-    kept: set[int] = field(default_factory=set)
-    """The allocations whose arrays may be stored in an object. Those are always new, and the collector frees them."""
+    keeps_arrays: bool = False
+    """Whether it allocates arrays that may be stored in an object. The collector frees those."""
     publications: dict[int, Node] = field(default_factory=dict)
     """By the word at which each one's slots start."""
     latest: list[int] = field(default_factory=list)
@@ -178,7 +178,8 @@ class RegionWriter(_FrameWriter):
             self.node = None
             self.report_signals()
             self.line(f"put(frame, {self.program.exchange}, {self.words(self.graph.outputs)})")
-            if any(Loop(node).stop.constant == FOREVER for node in self.graph.find("prim::Loop")):
+            is_endless = any(Loop(node).stop.constant == FOREVER for node in self.graph.find("prim::Loop"))
+            if is_endless or self.graph.find("heap::get"):
                 self.line("report_work(frame)")
             self.line("return 0")
         self.program.lines = self.finish()
@@ -240,7 +241,7 @@ class RegionWriter(_FrameWriter):
         number = self.loops.setdefault(loops[-1].node, len(self.loops) + 1) if loops else 0
         self.program.allocations.append(Allocation(node, number))
         if node.attrs["storage"] == "kept":
-            self.program.kept.add(site)
+            self.program.keeps_arrays = True
             word = self.reserve(BUFFER_WORDS)
             self.line(f"{name} = allocate_kept(frame, {site}, {word}, {count}, {element}, {failure})")
             return self.let(f"{name}_owner", f"frame[{word + ARRAY}]")

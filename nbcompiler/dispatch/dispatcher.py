@@ -47,7 +47,7 @@ class Dispatcher:
         self.graph, self.context, self.function = graph, context, function
         self.passes = pipeline.FOR_DEVICE[context.device]
         self.shared = self.is_resumed = False
-        self.least_saving = 0
+        self.depth = self.least_saving = 0
         """What a call must save, beyond its crossing, for it to be worth compiling."""
         self.ledger = Ledger()
         self.variants: list[Variant] = []
@@ -60,7 +60,7 @@ class Dispatcher:
         context = replace(self.context, strict=False, on_compile=decline) if resumed or is_cold else self.context
         part = Dispatcher(graph, context)
         part.shared, part.is_resumed, part.ledger = shared, resumed, self.ledger
-        part.budget = MOST_FOR_A_PART
+        part.budget, part.depth = MOST_FOR_A_PART, self.depth + 1
         part.least_saving = cost_model.COLD_CODE if is_cold else 0
         return part
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+from nbcompiler.abi.copy_in import Misfit, TooCostly
 from nbcompiler.abi.deoptimise import Continuation
-from nbcompiler.abi.marshal import Layouts, flatten_all
+from nbcompiler.abi.layouts import Layouts
 from nbcompiler.abi.slots import slot_types
 from nbcompiler.backends.text import as_tuple
 from nbcompiler.compiling import compiling
@@ -78,8 +80,8 @@ class RegionRunner:
 
     def _least_work(self) -> int:
         """What the `while` loops must count for a call to pay, if nothing else can pay for it."""
-        saving = cost_model.Estimate(list(self.fallback.block), skips_while_loops=True).saving
-        if not self.backoff or any(saving.keys() - {()}) or saving == self.estimate.saving:
+        saving = cost_model.Estimate(list(self.fallback.block), skips_while_loops=True).gross
+        if not self.backoff or any(saving.keys() - {()}) or saving == self.estimate.gross:
             return 0
         return math.ceil(max(self.cost - saving.get((), 0), 0) / cost_model.PYTHON_OP)
 
@@ -170,14 +172,33 @@ class RegionRunner:
         call = NativeCall(self.native)
         try:
             call.is_stale = lambda: self.is_stale(inputs)
-            slots = flatten_all(self.inputs, inputs, call.objects)
+            try:
+                slots = call.copy_in(self.inputs, inputs, partial(self._budget, inputs))
+            except (Misfit, TooCostly) as refusal:
+                if self.backoff:
+                    self.backoff.note_loss(self.entries or 1)
+                return self.others.enter(*inputs) if isinstance(refusal, Misfit) and self.owner.depth < 3 else None
             start = self.warnings.starting_state(call, inputs, slots)
             if not call.run(slots, start.note_streams):
                 return self.overlapping.enter(*inputs)
             values = self._outcome(call, inputs, start)
         finally:
             call.close()
-        return self._carry_on(call.status, inputs, values)
+        copying = call.objects.loader.cost
+        if self.backoff and not call.status and copying > max(call.work * cost_model.PYTHON_OP, self.cost):
+            self.backoff.note_loss(self.entries)
+        return self._carry_on(call.status, inputs, values, copying)
+
+    @cached_property
+    def _likely_saving(self) -> cost_model.Polynomial:
+        """A region that can be paused may try a call whose work is unknown, since the count of that work will tell."""
+        return cost_model.Estimate(list(self.fallback.block), guesses=self.backoff is None).gross
+
+    def _budget(self, inputs: Sequence[Any]) -> float:
+        """How much copying a call can pay for."""
+        if not self.is_optional:
+            return math.inf
+        return cost_model.evaluate(self._likely_saving, dict(zip(self.fallback.inputs, inputs)))
 
     def take_over(self, frame: Any, inputs: Sequence[Any], slots: Sequence[Any], saved: Any) -> Sequence[Any] | None:
         """End a call that ran without Python, and did not end in the usual way."""
@@ -225,13 +246,15 @@ class RegionRunner:
         may_repeat = self.is_optional and self.warnings.is_pure and not call.has_shown_writes
         return is_first or (may_repeat and (has_stack or is_frequent))
 
-    def _carry_on(self, status: int, inputs: Sequence[Any], values: list[Any] | None) -> Sequence[Any] | None:
+    def _carry_on(
+        self, status: int, inputs: Sequence[Any], values: list[Any] | None, copying: float = 0
+    ) -> Sequence[Any] | None:
         if not status and values is not None:
             return values
         self.exits += 1
         ledger = self.owner.ledger
         before = ledger.balance
-        ledger.balance -= cost_model.EXIT + self.cost
+        ledger.balance -= cost_model.EXIT + self.cost + copying
         try:
             if values is None:
                 return None

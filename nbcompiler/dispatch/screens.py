@@ -22,7 +22,7 @@ from nbcompiler.ops.values.typeof import type_of
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.calls.remove_recursion import RecursionLimit
-from nbcompiler.passes.regions.cost_model import Estimate, Path, Threshold, is_exact, value_at
+from nbcompiler.passes.regions.cost_model import LENGTH, Estimate, Path, Threshold, is_exact, value_at
 from nbcompiler.passes.regions.report import generic_graph
 from nbcompiler.passes.types.type_rules import warm_nodes
 from nbcompiler.tasks.sources import is_users_definition
@@ -85,7 +85,9 @@ def type_checks(graph: Graph, call: Call, is_for_size: bool, is_mixed: bool) -> 
     watched = [value for value in graph.inputs if has_loop and (value.uses or isinstance(value.type, Literal))]
     watched += [n.output for n in nodes if has_loop and n.kind == "py::peek" and isinstance(n.output.type, Object)]
     watched += [value for node in arithmetic for value in node.inputs]
-    paths = [path for value in watched if (path := estimate.path(value)) and not {"shape", "size"} & set(path.steps)]
+    paths = [
+        path for value in watched if (path := estimate.path(value)) and not {"shape", "size", LENGTH} & set(path.steps)
+    ]
     paths = [Path(path.root) if is_mixed else path for path in paths]
     paths = [path for path in dict.fromkeys(paths) if not isinstance(path.root, RecursionLimit)]
     if is_exact(nodes):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from nbcompiler import pipeline
-from nbcompiler.abi.marshal import Layouts
+from nbcompiler.abi.layouts import Layouts
 from nbcompiler.compiling import compiling
 from nbcompiler.dispatch.context import cached_property, decline
 from nbcompiler.dispatch.runner import RegionRunner

@@ -31,6 +31,9 @@ DRIVES = "the loop runs on the host, to make its library calls"
 LEAVES = "native code leaves for this, and comes back at the end of the iteration"
 DECLARATIONS = ast.Import | ast.ImportFrom | ast.Global | ast.Nonlocal
 
+MOST_LIMITS = 3
+"""Of the sizes from which native code would pay, only the least are named."""
+
 
 @dataclass
 class Line:
@@ -133,7 +136,7 @@ def explain(unit: Unit, variant: Variant, arguments: Sequence[Any], splicer: Spl
     """`splicer` has the stretches of a mixed function, which know the types that only a run can tell."""
     notes, too_small = _Notes(), None
     if variant.is_too_small(arguments):
-        limits = " and ".join(map(str, variant.thresholds or ()))
+        limits = " and ".join(map(str, sorted(variant.thresholds or (), key=lambda each: each.least)[:MOST_LIMITS]))
         too_small = f"{TOO_SMALL} while {limits}" if limits else TOO_SMALL
     dispatchers = [stretch.dispatcher for stretch in splicer.stretches.values()] if splicer else []
     stretches = [d.variants[0] for d in dispatchers if d and d.variants and d.variants[0].mode is not Mode.MIXED]

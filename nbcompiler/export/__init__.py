@@ -8,7 +8,8 @@ from types import FunctionType, ModuleType
 from typing import Any, Protocol
 
 from nbcompiler import pipeline
-from nbcompiler.abi.marshal import ListMemory, Marshal, flatten
+from nbcompiler.abi.marshal import Marshal, flatten
+from nbcompiler.abi.memory import ListMemory
 from nbcompiler.backends.mlir.closing import as_one_region, check_native, lift_globals, prepare_for_mlir
 from nbcompiler.backends.mlir.program import write_program
 from nbcompiler.backends.mlir.writer import refusal

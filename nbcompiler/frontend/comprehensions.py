@@ -33,6 +33,7 @@ _COMPENSATED = (
 )
 RECIPES: dict[object, Recipe] = {
     list: Recipe("result = []", "result.append(ITEM)"),
+    set: Recipe("result = CONSUMER()", "result.add(ITEM)"),
     dict: Recipe("result = {}", "key = KEY; result[key] = ITEM"),
     sum: Recipe(*_COMPENSATED) if prelude.SUM_IS_COMPENSATED else Recipe("result = START", "result = result + ITEM"),
     any: Recipe("result = found = False", "if ITEM: result = found = True", stops=True),

@@ -8,7 +8,7 @@ from typing import Any
 
 from nbcompiler.frontend.comprehensions import HIDDEN, can_expand, consumer_of, expand
 from nbcompiler.frontend.names import NameEmitter
-from nbcompiler.frontend.scopes import Comprehension, written
+from nbcompiler.frontend.scopes import Comprehension, mentioned, written
 from nbcompiler.ir.graph import Value
 from nbcompiler.ops import markers
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
@@ -76,6 +76,10 @@ class ExpressionEmitter(NameEmitter):
                 return self.value("py::apply", [emit(callee), self._spread(arguments)])
             case ast.Dict(keys, values) if all(keys):
                 return self.value("prim::DictConstruct", [emit(part) for pair in zip(keys, values) for part in pair])
+            case ast.Set(items) if not has_star(items) and (len(items) < 3 or any(map(mentioned, items))):
+                return self._set([emit(item) for item in items])  # CPython builds a longer constant one in another way
+            case ast.SetComp() if can_expand(syntax):
+                return self._comprehension(syntax, set)
             case ast.Lambda() if is_inlinable(syntax):
                 return self.closure(syntax)
             case ast.ListComp() | ast.DictComp() if can_expand(syntax):
@@ -96,6 +100,9 @@ class ExpressionEmitter(NameEmitter):
                 if named:
                     call.attrs["keywords"] = tuple(item.arg for item in named)
                 return call.add_output()
+            case ast.Call(callee, arguments, [*named, last]) if not has_star(arguments) and all(k.arg for k in named):
+                inputs = [emit(item) for item in (callee, *arguments, *(item.value for item in (*named, last)))]
+                return self.value("py::call_with", inputs, keywords=tuple(item.arg for item in named))
         return self.snippet(syntax)[1]
 
     def statements(self, body: Sequence[ast.stmt]) -> None:
@@ -110,6 +117,12 @@ class ExpressionEmitter(NameEmitter):
             )
             whole = self.value("py::add", [whole, self.value(kind, [self.expression(operand)])])
         return whole
+
+    def _set(self, items: Sequence[Value]) -> Value:
+        made = self.value("py::new_container", of=set, arguments=())
+        for item in items:
+            self.value("py::method", [made, item], name="add")
+        return made
 
     def _comprehension(self, syntax: Comprehension, consumer: object, start: ast.expr | None = None) -> Value:
         first = self.expression(syntax.generators[0].iter)

@@ -12,7 +12,7 @@ SUM_IS_COMPENSATED = sys.version_info >= (3, 12)
 
 def is_prelude(namespace: Mapping[str, Any]) -> bool:
     """Whether some globals are those of this module or of the library's prelude."""
-    return str(namespace.get("__name__")).startswith((__name__, "nbcompiler.library.python.prelude"))
+    return str(namespace.get("__name__")).startswith((__name__, "nbcompiler.library.prelude"))
 
 
 def add_to_sum(total: Any, error: float, item: Any) -> tuple[Any, float]:

@@ -104,11 +104,13 @@ def file_of(function: FunctionType) -> SourceFile:
 _source_file = lru_cache(maxsize=32)(SourceFile)
 
 
-def unit_of(function: FunctionType) -> Unit:
+def unit_of(function: FunctionType, may_yield: bool = False) -> Unit:
     """Find a function's syntax. Raises `Uncompilable` if there is none that the emitter can use."""
     code = function.__code__
-    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        raise Uncompilable("generators and coroutines are not compiled")
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise Uncompilable("coroutines are not compiled")
+    if code.co_flags & inspect.CO_GENERATOR and not may_yield:
+        raise Uncompilable("generators are compiled only into a loop that consumes them")
     file = file_of(function)
     syntax = _definitions(file).get(_fingerprint(code))
     if syntax is None:

@@ -15,6 +15,7 @@ from nbcompiler.ir.types import (
     NEVER,
     PACKINGS,
     PYTHON_SCALARS,
+    STR,
     Array,
     Holder,
     Literal,
@@ -25,6 +26,7 @@ from nbcompiler.ir.types import (
     Type,
     Union,
     alternatives,
+    class_in,
 )
 
 MOST_ALTERNATIVES = 6
@@ -51,7 +53,7 @@ def without_symbols(type_: Type) -> Type:
     def plain(leaf: Type) -> Type:
         if isinstance(leaf, Array):
             return replace(leaf, shape=tuple(n if isinstance(n, int) else None for n in leaf.shape), shared=False)
-        if isinstance(leaf, Ref):
+        if isinstance(leaf, Ref) and leaf != STR:
             return Ref(leaf.cls, tuple((name, without_symbols(field)) for name, field in leaf.fields))
         return Scalar(leaf.cls) if isinstance(leaf, Scalar) else leaf
 
@@ -96,6 +98,9 @@ def join(left: Type, right: Type) -> Type:
                 break
         else:
             members.append(new)
+    strings = [member for member in members if class_in(member) is str]
+    if len(strings) > 1 and (len(members) > MOST_ALTERNATIVES or any(isinstance(each, Ref) for each in strings)):
+        members = [*(member for member in members if member not in strings), STR]
     too_deep = any(isinstance(member, Record) and member.depth > DEEPEST_RECORD for member in members)
     if len(members) > MOST_ALTERNATIVES or too_deep:
         return ANY
@@ -132,8 +137,9 @@ def _merge(left: Type, right: Type) -> Type | None:
             item = join(a.item, b.item)
             return Holder(a.name, ANY if _nesting(item) > DEEPEST_RECORD else item)
         case Ref() as a, Ref() as b if a.cls is b.cls:
-            names = dict.fromkeys(name for name, _ in (*a.fields, *b.fields))
-            return Ref(a.cls, tuple((name, join(a.field(name), b.field(name))) for name in names), a.sites | b.sites)
+            first, second = dict(a.fields), dict(b.fields)
+            fields = ((name, join(first.get(name, NEVER), second.get(name, NEVER))) for name in first | second)
+            return Ref(a.cls, tuple(fields), a.sites | b.sites)
         case Array() as a, Array() as b if (a.dtype, a.rank, a.device) == (b.dtype, b.rank, b.device):
             shape = tuple(m if m == n else None for m, n in zip(a.shape, b.shape))
             packing = min(a.packing, b.packing, key=PACKINGS.index)
@@ -145,6 +151,17 @@ def _merge(left: Type, right: Type) -> Type | None:
                     overlaps = writable and (a.overlaps or b.overlaps)
                     return Array(a.dtype, shape, order, packing, writable, a.device, shared, overlaps)
     return None
+
+
+def as_data(type_: Type) -> Type:
+    """With its strings as data, as a container holds them."""
+
+    def plain(leaf: Type) -> Type:
+        if class_in(leaf) is tuple:
+            return as_data(widen(leaf))
+        return STR if class_in(leaf) is str else as_member(leaf)
+
+    return map_leaves(type_, plain)
 
 
 def as_shared(type_: Type) -> Type:

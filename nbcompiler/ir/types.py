@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -155,10 +157,12 @@ class Record(Type):
 
 @dataclass(frozen=True)
 class Ref(Type):
-    """A mutable object in a region's own heap: an instance, a closure cell, a list or a dict.
+    """An object in a region's own heap: an instance, a closure cell, a container or a string.
 
-    A field's type holds all that is ever stored in it, by any object from these `sites`. The fields of a list are
-    those of each entry, `item`, and those of a dict are `key` and `value`.
+    A field's type holds all that is ever stored in it, by any object from these `sites`. The fields of a container are
+    those of each entry: `item`, or `key` and `value`. A negative site is a place in the caller's data.
+
+    Types may be recursive. Inside its own fields a `Ref` has none, and stands for the one around it with its sites.
     """
 
     cls: type
@@ -166,10 +170,53 @@ class Ref(Type):
     sites: frozenset[int] = frozenset()
 
     def field(self, name: str) -> Type:
-        return dict(self.fields).get(name, NEVER)
+        """A type that stands by itself, with any reference back to this one written out."""
+        return self._closed_fields.get(name, NEVER)
+
+    @cached_property
+    def _closed_fields(self) -> dict[str, Type]:
+        table = {site: ref for ref in refs_in(self) if ref.fields for site in ref.sites}
+        is_recursive = any(not ref.fields and not ref.sites.isdisjoint(table) for ref in refs_in(self))
+        return {name: unfolded(type_, table) if is_recursive else type_ for name, type_ in self.fields}
+
+    @property
+    def is_callers(self) -> bool:
+        """Whether it may be a container that is copied in."""
+        return min(self.sites, default=0) < 0
 
     def __str__(self) -> str:
         return f"Ref[{spell(self.cls)}]({', '.join(f'{name}={type_}' for name, type_ in self.fields)})"
+
+
+SEQUENCES, MAPPINGS = (list, deque), (dict, defaultdict, Counter)
+TABLES = (*MAPPINGS, set)
+CONTAINERS = (*SEQUENCES, *TABLES)
+STR = Ref(str, (), frozenset([id(str)]))
+"""A string that is data. One that is part of the program is a `Literal`."""
+
+
+def refs_in(type_: Type) -> Iterator[Ref]:
+    """At any depth."""
+    match type_:
+        case Record(fields=parts) | Union(members=parts):
+            yield from itertools.chain.from_iterable(map(refs_in, parts))
+        case Ref(fields=fields):
+            yield type_
+            yield from itertools.chain.from_iterable(refs_in(field) for _, field in fields)
+
+
+def unfolded(type_: Type, table: Mapping[int, Ref], around: frozenset[int] = frozenset()) -> Type:
+    """Give each `Ref` the fields that `table` has for its sites, as far as the first reference back."""
+    match type_:
+        case Record(cls=cls, fields=parts):
+            return Record(cls, tuple(unfolded(part, table, around) for part in parts))
+        case Union(members=parts):
+            return Union(tuple(unfolded(part, table, around) for part in parts))
+        case Ref(sites=sites) if known := table.get(min(sites, default=0)):
+            fields = known.fields if around.isdisjoint(sites) else ()
+            inner = tuple((name, unfolded(field, table, around | known.sites)) for name, field in fields)
+            return Ref(known.cls, inner, known.sites)
+    return type_
 
 
 @dataclass(frozen=True)

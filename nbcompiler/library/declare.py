@@ -6,6 +6,7 @@ belong to arrays, unless `on` gives another class. A function becomes an op of i
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -13,16 +14,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nbcompiler.ir.schema import SCHEMAS, Effect, Level, declare, split_arguments
-from nbcompiler.library.tracing.rules import KINDS, RULES, Rule
+from nbcompiler.library.tracing.rules import KINDS, RULES, Rule, formula_name
 
 F = TypeVar("F", bound=Callable[..., Any])
 Subject = Callable[..., Any] | str
+Receivers = type | tuple[type, ...] | None
 
 NUMPY_RECEIVERS = (np.ndarray, np.ufunc, np.random.Generator)
 _KEYWORDS = {"keywords": tuple}
 
 
-def decomposition(*subjects: Subject, on: type | None = None, **facts: Any) -> Callable[[F], F]:
+def decomposition(*subjects: Subject, on: Receivers = None, **facts: Any) -> Callable[[F], F]:
     """Declare a function of a `Tracer`, and of the user's arguments, that writes primitives. `facts` go to its `Rule`.
 
     A call of NumPy's that it does not cover becomes a library call, unless `example` is None.
@@ -42,8 +44,16 @@ def library_call(*subjects: Subject, on: type | None = None, **facts: Any) -> No
         add_rule(subject, on, decompose=None, **facts)
 
 
-def add_rule(subject: Subject, on: type | None, kind: str | None = None, **facts: Any) -> None:
+def add_rule(subject: Subject, on: Receivers, kind: str | None = None, **facts: Any) -> None:
     """A function's op is named after its module, unless `kind` names it."""
+    if isinstance(on, tuple):
+        for cls in on:
+            add_rule(subject, cls, kind, **facts)
+        return
+    if inlined := facts.get("inlined"):
+        has_key = "key" in inspect.getfullargspec(inlined).kwonlyargs
+        RULES[on, formula_name(subject, has_key)] = Rule(subject=subject, receiver=on, **facts)
+        return
     if isinstance(subject, str):
         name, on = subject, on or (None if "::" in subject else np.ndarray)
     else:

@@ -1,16 +1,17 @@
-"""`random::draw`: one number from one of NumPy's random streams, by the routine that NumPy itself would run.
+"""`random::draw`: one number from a real random stream, by the routine that NumPy or CPython itself would run.
 
-A stream is the address of a `Generator` in the native heap, or `GLOBAL_STREAM`. Its state never leaves NumPy's memory,
-so Python may take over after any draw. NumPy exports the routines of `distributions.h`, which take a `bitgen_t` and
-then the parameters. It does not export those of `np.random` that `Generator` has replaced, so the runtime has two.
+A stream is the address of a `Generator` or a `random.Random` in the native heap, or `GLOBAL_STREAM`. Its state is never
+copied, so Python may take over after any draw. NumPy exports the routines of `distributions.h`, which take a `bitgen_t`
+and then the parameters. The runtime has two of `np.random` that it does not export, and the Mersenne Twister.
 """
 
 from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,15 @@ from nbcompiler.ops.values.typeof import GLOBAL_STATE
 GLOBAL_STREAM = 0
 """That of the functions in `np.random`."""
 GAUSS, EXPONENTIAL = "legacy_gauss", "legacy_standard_exponential"
-OWN_ROUTINES = {GAUSS: GLOBAL_STATE.standard_normal, EXPONENTIAL: GLOBAL_STATE.standard_exponential}
-"""The runtime's two, with what each must give."""
+TWISTER = "twister_word"
+OWN_ROUTINES: dict[str, Callable[[Any], Any]] = {
+    GAUSS: lambda _: GLOBAL_STATE.standard_normal(),
+    EXPONENTIAL: lambda _: GLOBAL_STATE.standard_exponential(),
+    TWISTER: lambda source: source.getrandbits(32),
+}
+"""The runtime's routines, with what each must give for a stream."""
+STREAMS = (np.random.Generator, Random)
+TWISTER_WORDS = 624
 
 declare("random::draw", "stream, *parameters", Level.NATIVE, effects=Effect.RANDOM, attributes={"routine": str})
 
@@ -47,9 +55,17 @@ def bitgen_address(bit_generator: np.random.BitGenerator) -> int:
 def address_for(routine: str) -> int | None:
     """Where an exported routine is; for one of the runtime's, where its state is. None if NumPy has no such thing."""
     if routine in OWN_ROUTINES:
-        return _spare_gauss()
+        return _twister_offset() if routine == TWISTER else _spare_gauss()
     exported = getattr(ctypes.CDLL(np.random._generator.__file__), routine, None)
     return None if exported is None else ctypes.cast(exported, ctypes.c_void_p).value
+
+
+def _twister_offset() -> int | None:
+    """Where in a `Random` its state is: a C int for the position, and then the words."""
+    *words, position = (source := Random(0)).getstate()[1]
+    memory = ctypes.string_at(id(source), Random.__basicsize__)
+    offset = memory.find(struct.pack(f"i{TWISTER_WORDS}I", position, *words))
+    return offset if offset > 0 else None
 
 
 def _spare_gauss() -> int | None:
@@ -66,11 +82,11 @@ def _spare_gauss() -> int | None:
     return id(GLOBAL_STATE) + offset if offset > 0 else None
 
 
-def draw(node: Node, generator: np.random.Generator | None, parameters: Sequence[Any]) -> Any:
+def draw(node: Node, generator: Any, parameters: Sequence[Any]) -> Any:
     """The meaning of a `random::draw`."""
-    routine, bit_generator = node.attrs["routine"], bit_generator_of(generator)
-    if routine in OWN_ROUTINES:
-        return np.float64(OWN_ROUTINES[routine]())
+    if (routine := node.attrs["routine"]) in OWN_ROUTINES:
+        return dtype_of(node.output).type(OWN_ROUTINES[routine](generator))
+    bit_generator = bit_generator_of(generator)
     result, *taken = (ctypes.c_double if v.type == F64 else ctypes.c_int64 for v in (node.output, *node.inputs))
     function = ctypes.CFUNCTYPE(result, *taken)(address_for(routine) or 0)
     with bit_generator.lock:

@@ -93,7 +93,12 @@ def _are_tuples(*values: Any, count: int) -> bool:
 
 
 def entry_of(container: Any, key: Any) -> Any:
-    """`container[key]` where that runs none of the user's code and does not raise, and otherwise `unbound`."""
+    """`container[key]` where that runs none of the user's code and does not raise, and otherwise `unbound`.
+
+    A tuple asks whether a dict has just those keys, in that order. The answer is None if it does.
+    """
+    if type(key) is tuple:
+        return None if type(container) is dict and tuple(container) == key else UNBOUND
     if type(container) is list and type(key) is int and -len(container) <= key < len(container):
         return container[key]
     return container.get(key, UNBOUND) if type(container) is dict else UNBOUND
@@ -138,6 +143,11 @@ def _exit(manager: Any, failed: bool = False) -> Any:
 def _call(callee: Callable[..., Any], *operands: Any, keywords: tuple[str, ...] = ()) -> Any:
     positional, named = split_arguments(operands, keywords)
     return callee(*positional, **named)
+
+
+def _call_with(callee: Callable[..., Any], *operands: Any, keywords: tuple[str, ...]) -> Any:
+    positional, named = split_arguments(operands[:-1], keywords)
+    return callee(*positional, **named, **operands[-1])
 
 
 def _call_method(receiver: Any, *operands: Any, name: str, keywords: tuple[str, ...] = ()) -> Any:
@@ -223,6 +233,7 @@ _op("py::set_field", "owner, value", _set_field, attributes=_FIELD)
 _op("py::call", "callee, *arguments, **named", _call, attributes={"keywords": tuple})
 _op("py::spread", "iterable", lambda iterable: (*iterable,))
 _op("py::apply", "callee, arguments", lambda callee, arguments: callee(*arguments))
+_op("py::call_with", "callee, *arguments_and_mapping", _call_with, attributes={"keywords": tuple})
 _op("py::method", "receiver, *arguments, **named", _call_method, attributes={"name": str, "keywords": tuple})
 _op("py::slice", "start, stop, step", slice, effects=Effect.NONE)
 _op("py::iterable", "value", _iterable, effects=Effect.RAISES)
@@ -232,6 +243,8 @@ _op("py::rest", "iterable, taken", rest_of)
 _op("prim::TupleConstruct", "*items", lambda *items: items, "({all})", effects=Effect.NONE)
 _op("prim::ListConstruct", "*items", lambda *items: list(items), "[{all}]", effects=Effect.ALLOCATES)
 _op("prim::DictConstruct", "*keys_and_values", lambda *parts: dict(zip(parts[::2], parts[1::2])))
+_NEW = {"of": type, "arguments": tuple}
+_op("py::new_container", "", lambda of, arguments: of(*arguments), attributes=_NEW, effects=Effect.ALLOCATES)
 _op("prim::TupleUnpack", "iterable", _unpack, attributes={"count": int, "star": int}, variadic_results=True)
 
 # Reading a variable never raises: it gives `unbound`, and `py::bound` raises on that.
@@ -245,7 +258,10 @@ _op("py::bound", "value", _bound, _CHECKED, attributes={"name": str, "local": bo
 _op("py::entry", "container", entry_of, attributes={"key": object}, effects=Effect.READS)
 _op("py::captured", "function", _captured, attributes={"index": int}, effects=Effect.READS)
 _op("py::appender", "items", lambda items: items, "{0}", effects=Effect.READS)
-_op("py::foreseen", "entry", lambda entry: False, "False", effects=Effect.NONE)  # it holds in native code alone
+# These two hold in native code alone.
+_op("py::foreseen", "entry", lambda entry: False, "False", effects=Effect.NONE)
+_FORMULA = {"formula": object, "of": type, "names": tuple}
+_op("py::covered", "*operands", lambda *_, **__: False, "False", attributes=_FORMULA, effects=Effect.NONE)
 _op("py::new_cell", "", CellType, effects=Effect.ALLOCATES)
 _op("py::read_cell", "cell", read_cell, effects=Effect.READS)
 _op("py::write_cell", "cell, value", write_cell, effects=Effect.WRITES)

@@ -14,7 +14,8 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from nbcompiler.abi.marshal import ListMemory, Marshal, flatten_all, rebuild
+from nbcompiler.abi.marshal import Marshal, flatten_all, rebuild
+from nbcompiler.abi.memory import ListMemory
 from nbcompiler.abi.slots import slot_types
 from nbcompiler.backends.mlir.program import entry_name
 from nbcompiler.ir import parse

@@ -1,4 +1,4 @@
-"""Draws of one number, or of a few, from a `Generator` or from `np.random`. The methods have NumPy's signatures.
+"""Draws from a `Generator` or from `np.random`. The methods have NumPy's signatures.
 
 A draw is a visible write, so all of a call's guards come before its first. They leave to NumPy whatever it may refuse.
 """
@@ -6,19 +6,22 @@ A draw is a visible write, so all of a call's guards come before its first. They
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64, Scalar
-from nbcompiler.library.numpy.arguments import rank, sizes_of
-from nbcompiler.library.numpy.broadcast import converted
+from nbcompiler.library.numpy.arguments import DType, rank, sizes_of
+from nbcompiler.library.numpy.broadcast import broadcast_shape, converted, element, pointwise, stretched
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.element_math import is_finite
+from nbcompiler.library.numpy.ufuncs import holds_everywhere
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.queries import class_of, constant, is_array
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported
-from nbcompiler.ops.build.builder import is_small
+from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.build.builder import Indices, is_small
 from nbcompiler.ops.draws import EXPONENTIAL, GAUSS, address_for
 
 LARGEST_RATE = 1e18
@@ -34,21 +37,23 @@ class Draws:
         self.b, self.stream = b, stream
 
     def real(self, x: Traced) -> Value:
-        if is_array(x):
-            raise Unsupported("an array of parameters is left to NumPy")
+        if is_array(x) and (not rank(x) or dtype_of(x).kind not in "fiu"):
+            raise Unsupported("such an array of parameters is left to NumPy")
         return converted(self.b, x, F64.dtype)
 
-    def positive(self, x: Traced) -> Value:
-        self.b.guard(self.b.op("lt", 0.0, value := self.real(x)))
+    def checked(self, x: Traced, test: Callable[[Value], Value]) -> Value:
+        self.b.guard(holds_everywhere(self.b, test, value := self.real(x)))
         return value
+
+    def positive(self, x: Traced) -> Value:
+        return self.checked(x, partial(self.b.op, "lt", 0.0))
 
     def unsigned(self, x: Traced) -> Value:
         """NumPy goes by the sign bit, and so refuses -0.0."""
-        self.positive(self.b.op("copysign", 1.0, value := self.real(x)))
-        return value
+        return self.checked(x, lambda value: self.b.op("lt", 0.0, self.b.op("copysign", 1.0, value)))
 
-    def width(self, low: Value, high: Value) -> Value:
-        raise NotImplementedError
+    def width(self, difference: Value) -> Value:
+        return difference
 
     def up_to(self, most: Value) -> Value:
         """Draw an integer from 0 to `most`, which is taken as unsigned."""
@@ -60,21 +65,45 @@ class Draws:
         self.b.did_write()
         return self.b.value("random::draw", [self.stream, *parameters], type_, routine=routine)
 
-    def repeat(self, size: Traced, one: Callable[[], Value], is_python: bool = True) -> Traced:
-        """One number, or an array that is so small that its elements are best kept apart."""
-        if size is None:
-            return Number(one()) if is_python else one()
-        sizes = sizes_of(self.b, size)
-        if not is_small(sizes) or min((int(n.constant) for n in sizes), default=0) < 1:
-            raise Unsupported("NumPy is as quick at drawing many numbers")
+    def repeat(
+        self,
+        size: Traced,
+        one: Callable[..., Value],
+        *parameters: Value,
+        dtype: DType = F64.dtype,
+        is_python: bool = True,
+    ) -> Traced:
+        """One number, or an array of them in C order. `one` takes an element of each parameter."""
+        b, has_arrays = self.b, any(map(is_array, parameters))
+        if size is None and not has_arrays:
+            return Number(one(*parameters)) if is_python else one(*parameters)
+        sizes = broadcast_shape(b, parameters) if size is None else sizes_of(b, size)
+        if not sizes or any(rank(x) > len(sizes) for x in parameters):
+            raise Unsupported("NumPy decides what this size means")
+        b.guard(*(b.op("le", 0, length) for length in sizes))
+        spread = [stretched(b, x, sizes) if is_array(x) else x for x in parameters]
 
-        def nested(axis: int) -> Traced:
-            return one() if axis == len(sizes) else [nested(axis + 1) for _ in range(sizes[axis].constant)]
+        def drawn(indices: Indices) -> Value:
+            return one(*(element(b, x, indices) for x in spread))
 
-        return as_array(self.b, nested(0))
+        def listed(*indices: Value) -> Traced:
+            rest = sizes[len(indices) :]
+            return [listed(*indices, b.index(k)) for k in range(rest[0].constant)] if rest else drawn(indices)
+
+        def fill(*indices: Value) -> list[Value]:
+            if len(indices) < len(sizes):
+                return b.fold_over(0, sizes[len(indices)], [], partial(fill, *indices))
+            b.store(result, indices, drawn(indices))
+            return []
+
+        if is_small(sizes) and all(length.constant for length in sizes):  # its elements are best kept apart
+            return as_array(b, listed())
+        result = b.empty(sizes, dtype)
+        fill()
+        return result
 
     def sample(self, size: Traced, name: str, *parameters: Value, type_: Scalar = F64) -> Traced:
-        return self.repeat(size, lambda: self.draw(f"random_{name}", *parameters, type_=type_))
+        return self.repeat(size, partial(self.draw, f"random_{name}", type_=type_), *parameters, dtype=type_.dtype)
 
     def between(self, low: Traced, high: Traced, is_closed: bool = False) -> Callable[[], Value]:
         b = self.b
@@ -85,19 +114,18 @@ class Draws:
 
     def choice(self, a: Traced, size: Traced = None) -> Traced:
         if issubclass(class_of(a), int | np.integer):
-            return self.repeat(size, self.between(a, None))
+            return self.repeat(size, self.between(a, None), dtype=I64.dtype)
         if rank(items := as_array(self.b, a)) != 1:
             raise Unsupported("only a vector is chosen from natively")
         position = self.between(self.b.shape(items)[0], None)
-        return self.repeat(size, lambda: self.b.load(items, [position()]), is_python=False)
+        return self.repeat(size, lambda: self.b.load(items, [position()]), dtype=dtype_of(items), is_python=False)
 
     def random(self, size: Traced = None) -> Traced:
         return self.sample(size, "standard_uniform")
 
     def uniform(self, low: Traced = 0.0, high: Traced = 1.0, size: Traced = None) -> Traced:
-        width = self.width(least := self.real(low), self.real(high))
-        self.b.guard(is_finite(self.b, width))
-        return self.sample(size, "uniform", least, width)
+        width = pointwise(self.b, partial(self.b.op, "sub"), self.real(high), least := self.real(low))
+        return self.sample(size, "uniform", least, self.checked(self.width(width), partial(is_finite, self.b)))
 
     def laplace(self, loc: Traced = 0.0, scale: Traced = 1.0, size: Traced = None) -> Traced:
         return self.sample(size, "laplace", self.real(loc), self.unsigned(scale))
@@ -109,13 +137,13 @@ class Draws:
         return self.sample(size, "gumbel", self.real(loc), self.unsigned(scale))
 
     def poisson(self, lam: Traced = 1.0, size: Traced = None) -> Traced:
-        self.b.guard(self.b.op("lt", rate := self.unsigned(lam), LARGEST_RATE))
+        rate = self.checked(self.unsigned(lam), lambda value: self.b.op("lt", value, LARGEST_RATE))
         return self.sample(size, "poisson", rate, type_=I64)
 
 
 class GeneratorDraws(Draws):
-    def width(self, low: Value, high: Value) -> Value:
-        return self.unsigned(self.b.op("sub", high, low))
+    def width(self, difference: Value) -> Value:
+        return self.unsigned(difference)
 
     def up_to(self, most: Value) -> Value:
         offset = mask = is_masked = self.b.index(0)
@@ -124,7 +152,7 @@ class GeneratorDraws(Draws):
     def integers(self, low: Traced, high: Traced = None, size: Traced = None, *, endpoint: Traced = False) -> Traced:
         if type(is_closed := constant(endpoint, "endpoint")) is not bool:
             raise Unsupported("endpoint is not a bool")
-        return self.repeat(size, self.between(low, high, is_closed), is_python=False)
+        return self.repeat(size, self.between(low, high, is_closed), dtype=I64.dtype, is_python=False)
 
     def standard_normal(self, size: Traced = None) -> Traced:
         return self.sample(size, "standard_normal")
@@ -169,7 +197,7 @@ class GeneratorDraws(Draws):
         return self.sample(size, "pareto", self.positive(a))
 
     def geometric(self, p: Traced, size: Traced = None) -> Traced:
-        self.b.guard(self.b.op("le", chance := self.positive(p), 1.0))
+        chance = self.checked(self.positive(p), lambda value: self.b.op("le", value, 1.0))
         return self.sample(size, "geometric", chance, type_=I64)
 
 
@@ -181,9 +209,6 @@ class GlobalDraws(Draws):
             raise Unsupported("it gives a C long, which has 32 bits here")
         return super().draw(routine, *parameters, type_=type_)
 
-    def width(self, low: Value, high: Value) -> Value:
-        return self.b.op("sub", high, low)
-
     def up_to(self, most: Value) -> Value:
         return self.draw("random_interval", most, type_=I64)
 
@@ -193,7 +218,7 @@ class GlobalDraws(Draws):
         return self.random(sizes or None)
 
     def randint(self, low: Traced, high: Traced = None, size: Traced = None) -> Traced:
-        return self.repeat(size, self.between(low, high))
+        return self.repeat(size, self.between(low, high), dtype=I64.dtype)
 
     def standard_normal(self, size: Traced = None) -> Traced:
         return self.repeat(size, lambda: self.draw(GAUSS))
@@ -202,12 +227,13 @@ class GlobalDraws(Draws):
         return self.standard_normal(sizes or None)
 
     def normal(self, loc: Traced = 0.0, scale: Traced = 1.0, size: Traced = None) -> Traced:
-        b, mean, spread = self.b, self.real(loc), self.unsigned(scale)
-        return self.repeat(size, lambda: b.op("add", mean, b.op("mul", spread, self.draw(GAUSS))))
+        def one(mean: Value, spread: Value) -> Value:
+            return self.b.op("add", mean, self.b.op("mul", spread, self.draw(GAUSS)))
+
+        return self.repeat(size, one, self.real(loc), self.unsigned(scale))
 
     def standard_exponential(self, size: Traced = None) -> Traced:
         return self.repeat(size, lambda: self.draw(EXPONENTIAL))
 
     def exponential(self, scale: Traced = 1.0, size: Traced = None) -> Traced:
-        mean = self.unsigned(scale)
-        return self.repeat(size, lambda: self.b.op("mul", mean, self.draw(EXPONENTIAL)))
+        return self.repeat(size, lambda mean: self.b.op("mul", mean, self.draw(EXPONENTIAL)), self.unsigned(scale))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -202,6 +203,11 @@ def ascontiguousarray(b: Tracer, a: Traced, dtype: Traced = None) -> Value:
 @decomposition(np.copy)
 def copy_function(b: Tracer, a: Traced, order: Traced = "K") -> Value:
     return copied(b, array_argument(a), dtype_of(a), order)
+
+
+@decomposition(copy.copy, copy.deepcopy)
+def copy_of_array(b: Tracer, x: Traced, /) -> Value:
+    return copy_function(b, x)
 
 
 @decomposition("copy")

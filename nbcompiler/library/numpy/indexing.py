@@ -19,7 +19,7 @@ from nbcompiler.library.numpy.ufuncs import holds_everywhere
 from nbcompiler.library.python.iteration import checked_index, pick, wrapped
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.queries import is_array, python_class
-from nbcompiler.library.tracing.tracer import Choice, Traced, Tracer, Unsupported
+from nbcompiler.library.tracing.tracer import Box, Choice, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices
 
@@ -38,6 +38,10 @@ def _is_mask(item: Traced) -> bool:
     return is_array(item) and dtype_of(item).kind == "b"
 
 
+def _is_list(x: Traced) -> bool:
+    return type(x) is list or (isinstance(x, Box) and x.type.cls is list)
+
+
 def _is_in_c_order(x: Traced) -> bool:
     return not is_array(x) or (array_type(x).packing == "dense" and array_type(x).in_c_order)
 
@@ -48,7 +52,8 @@ def _is_known_to_overlap(first: Value, second: Value) -> bool:
 
 
 def _items(b: Tracer, array: Value, index: Traced) -> list[Traced]:
-    items = [as_array(b, x) if type(x) in (list, tuple) else x for x in (index if type(index) is tuple else [index])]
+    given = index if type(index) is tuple else [index]
+    items = [as_array(b, x) if type(x) is tuple or _is_list(x) else x for x in given]
     options = [option for x in items for option in ([o for _, o in x.options] if isinstance(x, Choice) else [x])]
     if any(python_class(x) is bool or (is_array(x) and not rank(x)) for x in options):
         raise Unsupported("a bool or a 0-d array as an index has no native form")

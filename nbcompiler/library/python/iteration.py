@@ -12,9 +12,10 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.arguments import rank
 from nbcompiler.library.numpy.broadcast import Axis, same_size, view
+from nbcompiler.library.prelude.primitives import positions
 from nbcompiler.library.python.numbers import checked
 from nbcompiler.library.tracing.conversions import as_index, merge
-from nbcompiler.library.tracing.queries import class_of, constant, describe, is_array, python_class
+from nbcompiler.library.tracing.queries import class_of, constant, describe, is_array, is_string, python_class
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.values.typeof import fields_of
 
@@ -64,6 +65,8 @@ def row(b: Tracer, array: Value, index: Value) -> Value:
 
 
 def items_of(b: Tracer, x: Traced) -> Items:
+    if is_string(x):
+        return ITEMS_OF_BOXES[str](b, x)
     if isinstance(x := iterator_of(b, as_plain(x)), Box | Lazy) and class_of(x) in ITEMS_OF_BOXES:
         return ITEMS_OF_BOXES[class_of(x)](b, x)
     if fields := range_fields(b, x):
@@ -139,6 +142,26 @@ def pick(b: Tracer, sequence: Traced, index: Traced) -> Traced:
 def wrapped(b: Tracer, index: Value, size: Value) -> Value:
     """A negative index counts from the end."""
     return b.select(b.op("lt", index, 0), b.add(index, size), index)
+
+
+def slice_bounds(b: Tracer, part: slice, size: Value) -> tuple[Value, Value, Value]:
+    """The first position that a slice takes from a sequence, its step, and how many it takes."""
+    step = b.index(1) if part.step is None else as_index(b, part.step)
+    b.guard(b.op("ne", step, 0))
+    is_rising = b.op("lt", 0, step)
+    low, high = b.select(is_rising, 0, -1), b.select(is_rising, size, b.sub(size, 1))
+
+    def bound(x: Traced, default: Value) -> Value:
+        return default if x is None else b.op("min", b.op("max", wrapped(b, as_index(b, x), size), low), high)
+
+    start, stop = bound(part.start, b.select(is_rising, low, high)), bound(part.stop, b.select(is_rising, high, low))
+    return start, step, range_length(b, start, stop, step)
+
+
+@decomposition(positions)
+def positions_of(b: Tracer, size: Traced, part: slice) -> Lazy:
+    start, step, count = slice_bounds(b, part, as_index(b, size))
+    return Lazy(range, tuple(map(Number, (start, checked(b, "add", start, checked(b, "mul", count, step)), step))))
 
 
 def checked_index(b: Tracer, index: Value, size: Value) -> Value:
@@ -240,14 +263,14 @@ def enumerate_(b: Tracer, sequence: Traced, /, start: Traced = 0) -> Traced:
 
 @decomposition(reversed)
 def reversed_(b: Tracer, sequence: Traced, /) -> Traced:
-    if is_iterator(sequence) or isinstance(sequence, Box):
+    if is_iterator(sequence) or (isinstance(sequence, Box) and sequence.type.cls is not str):
         raise Unsupported(f"{describe(sequence)} is not reversed natively")
     return iterable(b, Lazy(reversed, (sequence,)))
 
 
 @decomposition(len)
 def len_(b: Tracer, x: Traced, /) -> Traced:
-    if type(x := as_plain(x)) in (tuple, list, str):
+    if type(x := as_plain(x)) in (tuple, list):
         return len(x)
     if not (is_array(x) or range_fields(b, x)):
         raise Unsupported(f"the length of {describe(x)} has no native form")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,9 @@ from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.element_math import is_finite, is_float, is_infinite, is_nan
 from nbcompiler.library.numpy.ufuncs import ELEMENTS, floats_only
 from nbcompiler.library.python.builtins import int_, scalar
+from nbcompiler.library.python.iteration import spread
 from nbcompiler.library.python.operators import operate
+from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.queries import python_class
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported
 
@@ -39,6 +41,7 @@ MAY_RAISE_FOR: dict[str, Callable[[Tracer, Value], Value]] = {
     **dict.fromkeys(("log", "log2", "log10"), lambda b, x: b.op("le", x, 0)),
 }
 """A test of the argument need not wait for the result, and can often be proved."""
+FACTORIALS_THAT_FIT = 21
 LANCZOS_G = 6.024680040776729583740234375
 LANCZOS_TOP = (
     *(23531376880.410759688572, 42919803642.649098768958, 35711959237.355668049440, 17921034426.037209699920),
@@ -86,20 +89,35 @@ def _register_rounding(function: Callable[[Any], int]) -> None:
 
 
 @decomposition(math.hypot, choices="scalars")
-def hypot(b: Tracer, x: Traced, y: Traced, /) -> Number:
+def hypot(b: Tracer, first: Traced, /, *others: Traced) -> Number:
     """Python rounds this correctly, and the C library may not. One Newton step takes in what the squares have lost."""
-    sides = [b.op("abs", b.cast(scalar(b, side), F64.dtype)) for side in (x, y)]
-    large, small = b.op("max", *sides), b.op("min", *sides)
-    is_tiny = b.all(b.op("lt", 0, large), b.op("lt", large, 1e-120))
+    sides = [b.op("abs", b.cast(scalar(b, side), F64.dtype)) for side in (first, *others)]
+    longest = reduce(partial(b.op, "max"), sides)
+    is_tiny = b.all(b.op("lt", 0, longest), b.op("lt", longest, 1e-120))
     b.guard(b.op("not", is_tiny), *(b.op("not", b.op("lt", 1e120, side)) for side in sides))
-    first, second = (b.op("mul", side, side) for side in (large, small))
-    root = b.op("sqrt", total := b.op("add", first, second))
-    in_squares = b.op(
-        "add", *(b.op("fma", v, v, b.op("neg", square)) for v, square in ((large, first), (small, second)))
-    )
-    lost = b.op("add", b.op("sub", second, b.op("sub", total, first)), in_squares)
-    residual = b.op("add", b.op("fma", b.op("neg", root), root, total), lost)
+    total, *squares = (b.op("mul", side, side) for side in sides)
+    losses = [b.op("fma", side, side, b.op("neg", square)) for side, square in zip(sides, (total, *squares))]
+    for square in squares:
+        large, small, total = b.op("max", total, square), b.op("min", total, square), b.op("add", total, square)
+        losses.append(b.op("sub", small, b.op("sub", total, large)))
+    root = b.op("sqrt", total)
+    residual = b.op("add", b.op("fma", b.op("neg", root), root, total), reduce(partial(b.op, "add"), losses))
     return Number(b.op("add", root, b.op("div", residual, b.op("max", b.op("add", root, root), 1e-200))))
+
+
+@decomposition(math.dist)
+def distance(b: Tracer, p: Traced, q: Traced, /) -> Number:
+    points = [[b.cast(scalar(b, x), F64.dtype) for x in spread(b, point)] for point in (p, q)]
+    if not 0 < len(points[0]) == len(points[1]):
+        raise Unsupported("the points differ in their number of coordinates")
+    return hypot(b, *(Number(b.op("sub", first, second)) for first, second in zip(*points)))
+
+
+@decomposition(math.factorial)
+def factorial(b: Tracer, n: Traced, /) -> Number:
+    b.guard(b.op("index::within", count := as_index(b, n), FACTORIALS_THAT_FIT))
+    (product,) = b.fold_over(1, b.add(count, 1), [b.index(1)], lambda factor, so_far: [b.op("mul", so_far, factor)])
+    return Number(product)
 
 
 @decomposition(math.lgamma, choices="scalars")

@@ -8,25 +8,15 @@ from types import CellType
 from nbcompiler.abi.heap_layout import entry_width, offset_of, words_in
 from nbcompiler.abi.slots import is_native, slot_types
 from nbcompiler.ir.graph import Value
+from nbcompiler.ir.lattice import as_data
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import ANY, B8, I64, NEVER, Literal, Ref, Type
+from nbcompiler.ir.types import ANY, B8, CONTAINERS, NEVER, Literal, Ref, Type
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.tracing.apply import narrow
 from nbcompiler.library.tracing.conversions import as_index, from_slots, holds_type, merge, to_slots
 from nbcompiler.library.tracing.queries import class_of, describe, type_of_traced
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Choice, Lazy, Number, Traced, Tracer, Unsupported
-
-
-def word(b: Tracer, address: Value, offset: Value | int = 0) -> Value:
-    return b.value("heap::get", [b.add(address, offset)], I64)
-
-
-def set_word(b: Tracer, address: Value, offset: Value | int, value: Value) -> None:
-    b.insert("heap::set", [b.add(address, offset), value])
-
-
-def new_block(b: Tracer, words: Value | int) -> Value:
-    return b.value("heap::new", [b.index(words)], I64)
+from nbcompiler.library.tracing.words import new_block
 
 
 def _places(b: Tracer, ref: Ref, entry: Value, name: str) -> Iterator[tuple[Value, Type]]:
@@ -50,7 +40,7 @@ def prepare_write(b: Tracer, ref: Ref, name: str, value: Traced) -> list[Value]:
     if ref.field(name) == ANY:
         raise Unsupported(f"{name} holds too many kinds of value")
     if not holds_type(ref.field(name), type_of_traced(value)):
-        b.widen(ref, name, type_of_traced(value))
+        b.widen(ref, name, as_data(type_of_traced(value)) if ref.cls in CONTAINERS else type_of_traced(value))
         return []
     return to_slots(b, value, ref.field(name))
 

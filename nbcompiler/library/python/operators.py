@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
+import operator
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.ir.lattice import leaves, widen
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import B8, Literal
+from nbcompiler.ir.types import B8, Literal, Scalar
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import element_math
 from nbcompiler.library.numpy.broadcast import converted, operand_types
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, common_dtype
-from nbcompiler.library.python import complexes, numbers
+from nbcompiler.library.prelude.primitives import check_room, is_ordered, is_same_item, usually
+from nbcompiler.library.python import complexes, numbers, strings
+from nbcompiler.library.python.comparisons import is_plain_enum, is_same_key, require_no_nan
+from nbcompiler.library.python.iteration import as_plain
 from nbcompiler.library.python.objects import is_same_box
 from nbcompiler.library.tracing.apply import apply, as_library_call, narrow
-from nbcompiler.library.tracing.queries import describe, is_array, known, machine_value, python_class
+from nbcompiler.library.tracing.conversions import as_index, merge
+from nbcompiler.library.tracing.queries import (
+    describe,
+    is_array,
+    is_string,
+    known,
+    machine_value,
+    python_class,
+    type_of_traced,
+)
 from nbcompiler.library.tracing.rules import RULES
-from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
+from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
 from nbcompiler.ops.values.typeof import MOST_FIELDS, is_definition
+
+SURELY_FITS = 2**28
 
 
 def operate(b: Tracer, name: str, *operands: Traced) -> Traced:
@@ -36,18 +53,16 @@ def holds(b: Tracer, name: str, *operands: Traced) -> Value:
     return machine_value(b, operate(b, "truth", operate(b, name, *operands)))
 
 
-def _is_plain_enum(x: Traced) -> bool:
-    return isinstance(x, Enum) and type(x).__eq__ is object.__eq__
-
-
 def _is_symbol(x: Traced) -> bool:
-    return x is None or type(x) is str or isinstance(x, np.dtype | type) or _is_plain_enum(x)
+    return x is None or type(x) is str or isinstance(x, np.dtype | type) or is_plain_enum(x)
 
 
 def _on_others(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
     """The few operators on things that are not numbers."""
     if op.name in ("eq", "ne") and _is_symbol(left) and _is_symbol(right):
         return bool(left == right) == (op.name == "eq")
+    if is_string(left) or is_string(right):
+        return _on_strings(b, op, left, right)
     if op.name in ("eq", "ne") and any(x is None and python_class(y) for x, y in ((left, right), (right, left))):
         return op.name == "ne"
     if type(left) is type(right) is tuple and op.name == "add":
@@ -55,12 +70,59 @@ def _on_others(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
     if type(left) is tuple and type(count := known(right)) is int and op.name == "mul":
         if len(left) * count <= MOST_FIELDS:
             return left * count
-    if type(left) is type(right) is tuple and op.name in ("eq", "ne"):
-        if not all(python_class(item) in (int, bool) for item in (*left, *right)):
-            raise Unsupported("only tuples of ints are compared natively")
-        equal = b.all(b.flag(len(left) == len(right)), *(holds(b, "eq", x, y) for x, y in zip(left, right)))
-        return Number(equal if op.name == "eq" else b.op("not", equal))
+    if type(as_plain(left)) is type(as_plain(right)) is tuple and op in COMPARISONS.values():
+        return _compare_tuples(b, op, as_plain(left), as_plain(right))
+    if op.name in ("eq", "ne") and not any(isinstance(x, Value | np.generic) for x in (left, right)):
+        is_same = is_same_key(b, left, right)
+        return Number(is_same if op.name == "eq" else b.op("not", is_same))
     raise Unsupported(f"{describe(left)} {op.symbol} {describe(right)} has no native form")
+
+
+def _on_strings(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
+    if op.name == "mul" and any(python_class(x) is int for x in (left, right)):
+        text, times = (left, right) if is_string(left) else (right, left)
+        return strings.repeated(b, strings.reference(b, text), as_index(b, times))
+    if op.name in ("eq", "ne") and any(x is None or python_class(x) for x in (left, right)):
+        return op.name == "ne"
+    first, second = strings.reference(b, left), strings.reference(b, right)
+    if op.name == "add":
+        return strings.concatenated(b, first, second)
+    if op.name in ("eq", "ne"):
+        are_equal = strings.are_equal(b, first, second)
+        return Number(are_equal if op.name == "eq" else b.op("not", are_equal))
+    if op not in COMPARISONS.values():
+        raise Unsupported(f"{op.symbol} on strings has no native form")
+    return numbers.binary(b, op.name, Number(strings.difference(b, first, second)), 0)
+
+
+def is_equal_item(b: Tracer, left: Traced, right: Traced) -> Value:
+    """Whether a container takes two items for equal. NumPy's scalars compare with numbers by rules of their own."""
+    require_no_nan(b, left)
+    if type(left := as_plain(left)) is type(right := as_plain(right)) is tuple:
+        return b.all(b.flag(len(left) == len(right)), *(is_equal_item(b, x, y) for x, y in zip(left, right)))
+    is_numpys = any(
+        isinstance(leaf, Scalar) and not leaf.is_python
+        for x in (left, right)
+        for leaf in leaves(widen(type_of_traced(x)))
+    )
+    return holds(b, "eq", left, right) if is_numpys else is_same_key(b, left, right)
+
+
+def _compare_tuples(b: Tracer, op: Operator, left: tuple[Traced, ...], right: tuple[Traced, ...]) -> Traced:
+    """The first items that differ decide. Later ones need have no order, as the tasks in a heap of pairs have none."""
+    if op.name in ("eq", "ne"):
+        are_equal = is_equal_item(b, left, right)
+        return Number(are_equal if op.name == "eq" else b.op("not", are_equal))
+    options, are_equal = [], b.flag(True)
+    for first, second in zip(left, right):
+        is_equal = b.flag(False)
+        try:
+            differs = b.op("not", is_equal := b.under(are_equal, partial(is_equal_item, b, first, second)))
+            options.append((differs, b.under(b.all(are_equal, differs), partial(operate, b, op.name, first, second))))
+        except Unsupported:
+            b.guard(b.op("or", b.op("not", are_equal), is_equal))
+        are_equal = b.all(are_equal, is_equal)
+    return merge(b, [*options, (are_equal, getattr(operator, op.name)(len(left), len(right)))])
 
 
 def _register_binary(op: Operator) -> None:
@@ -83,7 +145,7 @@ def _register_binary(op: Operator) -> None:
             return complexes.binary(b, op.name, left, right)
         if op.name == "mul" and complexes.are_scalars(left, right):
             return complexes.narrow_product(b, *(converted(b, x, common_dtype([left, right])) for x in (left, right)))
-        if any(_is_symbol(x) or type(x) in (tuple, list) for x in (left, right)):
+        if any(_is_symbol(x) or isinstance(x, Box) or type(as_plain(x)) in (tuple, list) for x in (left, right)):
             return _on_others(b, op, left, right)
         if op.name == "pow" and B8.dtype in operand_types(left):
             raise Unsupported("the dtype of a power of bools depends on the exponent")
@@ -138,6 +200,8 @@ def is_(b: Tracer, left: Traced, right: Traced) -> Traced:
     left, right = known(left), known(right)
     if is_array(left) and is_array(right):
         return left is right or Number(b.pure("array::same", [b.pairs(left), b.pairs(right)], B8))
+    if is_string(left) and is_string(right):
+        raise Unsupported("the identity of a string is Python's to decide")
     if isinstance(left, Box) and isinstance(right, Box):
         return is_same_box(b, left, right)
     if python_class(left) is python_class(right) is bool:
@@ -156,13 +220,37 @@ def is_(b: Tracer, left: Traced, right: Traced) -> Traced:
     raise Unsupported(f"the identity of {describe(left)} is Python's to decide")
 
 
-@decomposition("py::contains")
+@decomposition("py::contains", choices="keep")
 def contains(b: Tracer, container: Traced, item: Traced) -> Number:
-    if type(container) not in (tuple, list) or any(is_array(x) or isinstance(x, Lazy) for x in (item, *container)):
+    container = as_plain(narrow(b, container, None))
+    if type(container) not in (tuple, list):
         raise Unsupported(f"`in` on {describe(container)} has no native form")
-    if not _is_symbol(item):
-        b.guard(holds(b, "eq", item, item))  # a NaN is found by identity
-    return Number(b.op("not", b.all(*(holds(b, "ne", item, member) for member in container))))
+    if _is_symbol(item) and all(map(_is_symbol, container)):
+        return Number(b.flag(item in container))
+    return Number(b.op("not", b.all(*(b.op("not", is_equal_item(b, item, member)) for member in container))))
+
+
+@decomposition(is_same_item, choices="keep")
+def same_item(b: Tracer, item: Traced, wanted: Traced) -> Number:
+    return Number(is_equal_item(b, wanted, item))
+
+
+@decomposition(is_ordered, choices="keep")
+def ordered(b: Tracer, key: Traced) -> Number:
+    if isinstance(key, Box) and not is_string(key):
+        raise Unsupported("the order of instances may depend on which are compared")
+    return Number(is_same_key(b, key, key))
+
+
+@decomposition(usually)
+def usual(b: Tracer, test: Traced) -> bool:
+    b.guard(machine_value(b, test))
+    return True
+
+
+@decomposition(check_room)
+def room(b: Tracer, entries: Traced) -> None:
+    b.guard(b.op("lt", as_index(b, entries), SURELY_FITS))
 
 
 @decomposition("py::bound", choices="keep")

@@ -14,7 +14,7 @@ from nbcompiler.ir.types import Array
 from nbcompiler.library.numpy.broadcast import into
 from nbcompiler.library.tracing.conversions import merge
 from nbcompiler.library.tracing.probe_shapes import by_example
-from nbcompiler.library.tracing.queries import class_of, describe, is_array, is_complex, known
+from nbcompiler.library.tracing.queries import class_of, describe, is_array, is_complex, is_string, known
 from nbcompiler.library.tracing.rules import Rule, rule_for, rule_of
 from nbcompiler.library.tracing.tracer import Box, Choice, NeedsConstant, Traced, Tracer, Unsupported
 
@@ -44,6 +44,8 @@ def trace(b: Tracer, node: Node, operands: Sequence[Traced]) -> list[Traced]:
 def _receiver_class(x: Traced) -> type | None:
     """A ufunc counts only if it is in the table, since any other may call the user's code."""
     options = [option for _, option in x.options if option is not None] if isinstance(x, Choice) else [x]
+    if options and all(map(is_string, options)):
+        return str
     if len(options) == 1 and isinstance(options[0], Box):
         return options[0].type.cls
     if isinstance(x, np.ufunc) and rule_of(x):

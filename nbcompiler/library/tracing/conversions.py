@@ -10,8 +10,8 @@ import numpy as np
 
 from nbcompiler.abi.slots import is_native, slot_types, union_layout
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.lattice import includes, join_all, leaves, without_symbols
-from nbcompiler.ir.types import I64, Array, Literal, Record, Ref, Scalar, Type, Union
+from nbcompiler.ir.lattice import includes, join_all, leaves, widen, without_symbols
+from nbcompiler.ir.types import I64, Array, Literal, Record, Ref, Scalar, Type, Union, class_in
 from nbcompiler.library.tracing.queries import (
     describe,
     is_array,
@@ -21,6 +21,7 @@ from nbcompiler.library.tracing.queries import (
     type_of_traced,
 )
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Choice, Lazy, Number, Traced, Tracer, Unsupported
+from nbcompiler.library.tracing.words import constant_string
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Builder
 from nbcompiler.ops.pairs import has_parts
@@ -72,13 +73,15 @@ def to_slots(b: Builder, x: Traced, type_: Type) -> list[Value]:
             return [slot for field, part in zip(type_.fields, fields) for slot in to_slots(b, part, field)]
         if isinstance(type_, Literal):
             return []
+        if type(x) is str:
+            return [constant_string(b, x)]
         return [x.address if isinstance(x, Box) else b.pairs(machine_value(b, x))]
     raise Unsupported(f"{own} arrives where {type_} was expected")
 
 
 def holds_type(wide: Type, narrow: Type) -> bool:
     """Inclusion, leaving aside the names of sizes, which are only for the reader. Objects must be laid out alike."""
-    wide, narrow = without_symbols(wide), without_symbols(narrow)
+    wide, narrow = without_symbols(widen(wide) if class_in(wide) is tuple else wide), without_symbols(narrow)
     return includes(wide, narrow) and all(leaf in leaves(wide) for leaf in leaves(narrow) if isinstance(leaf, Ref))
 
 

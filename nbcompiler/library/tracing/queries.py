@@ -108,3 +108,10 @@ def machine_value(b: Builder, x: Traced) -> Value:
         dtype = part_dtype(np.dtype(class_of(x)))
         return b.complex(*(b.cast(machine_value(b, part), dtype) for part in traced_fields(b, x)))
     raise Unsupported(f"a number or an array is needed here, not {describe(x)}")
+
+
+def is_string(x: Traced) -> bool:
+    """On every path."""
+    if isinstance(x, Choice):
+        return all(is_string(option) for _, option in x.options)
+    return type(x) is str or (isinstance(x, Box) and x.type.cls is str)

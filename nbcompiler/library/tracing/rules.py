@@ -15,9 +15,10 @@ import numpy as np
 
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.schema import DECLARED_LATE
+from nbcompiler.ir.types import CONTAINERS
 from nbcompiler.library.tracing.tracer import Traced
 
-RECEIVERS = (list, dict, CellType, complex, np.ufunc, np.random.Generator)
+RECEIVERS = (*CONTAINERS, str, CellType, complex, np.ufunc, np.random.Generator)
 """The classes, besides arrays, whose instances have rules of their own."""
 
 
@@ -87,13 +88,18 @@ def rule_of(function: object) -> Rule | None:
     return RULES.get((None, kind_of(function) or ""))
 
 
+def formula_name(subject: object, has_key: bool) -> str:
+    """An inlined formula stands beside any decomposition. One that takes `key=` stands beside one that does not."""
+    return f"inlined {subject if isinstance(subject, str) else id(subject)}{' by key' if has_key else ''}"
+
+
 def rule_for(node: Node, receiver: type | None = None) -> Rule | None:
     """The rule by which a node is traced, given the class of its first operand if that is among `RECEIVERS`."""
     is_named = node.kind in ("py::method", "py::getattr")
     name = node.attrs["name"] if is_named else node.kind
     for cls in (receiver, np.ndarray if is_named else None):
         rule = RULES.get((cls, name))
-        if rule and not rule.inlined and (not is_named or rule.is_attribute == (node.kind == "py::getattr")):
+        if rule and (not is_named or rule.is_attribute == (node.kind == "py::getattr")):
             return rule
     return None
 

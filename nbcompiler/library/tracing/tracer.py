@@ -155,6 +155,9 @@ class Tracer(Builder):
         """Tell inference that a field must also hold this type."""
         self.widenings.append(Ref(ref.cls, ((field, type_),), ref.sites))
 
+    def may_be_copied_in(self, ref: Ref) -> bool:
+        return True
+
     def allocated_type(self) -> Ref:
         if not isinstance(self.expected, Ref):
             raise Unsupported("Python code works on it too")

@@ -36,7 +36,7 @@ def rest_of(iterable: Iterable[Any], taken: int) -> Walk:
 
 def _from_position(source: Any, taken: int) -> Iterator[Any]:
     """An iterator that has given `taken` items. Where it can, it does not step through them."""
-    if type(source) in (range, tuple, np.ndarray):
+    if type(source) in (range, tuple, str, np.ndarray):
         rest: Iterable[Any] = source[taken:]
         return iter(rest)
     if type(source) is list:
@@ -54,6 +54,6 @@ def _from_position(source: Any, taken: int) -> Iterator[Any]:
     if source.cls is dict:
         table, view, size = source.fields
         if len(table) != size:
-            raise RuntimeError("dictionary changed size during iteration")
-        return islice(getattr(table, view)(), taken, None)
+            raise RuntimeError(f"{'Set' if type(table) is set else 'dictionary'} changed size during iteration")
+        return islice(table if type(table) is set else getattr(table, view)(), taken, None)
     return islice(source.cls(*source.fields), taken, None)

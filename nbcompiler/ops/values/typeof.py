@@ -1,10 +1,13 @@
 """From run-time values to types: what a call is specialised on, and whether a value fits a type."""
 
 import dis
-from collections.abc import Hashable, Sequence
+import random
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import lru_cache, partial
+from itertools import islice, repeat
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -12,13 +15,31 @@ import numpy as np
 
 from nbcompiler.ir.lattice import as_member
 from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND, is_array_dtype
-from nbcompiler.ir.types import ANY, COMPLEX, NEVER, PACKINGS, Array, Literal, Object, Record, Ref, Scalar, Type, Union
+from nbcompiler.ir.types import (
+    ANY,
+    COMPLEX,
+    CONTAINERS,
+    MAPPINGS,
+    NEVER,
+    PACKINGS,
+    STR,
+    Array,
+    Literal,
+    Object,
+    Record,
+    Ref,
+    Scalar,
+    Type,
+    Union,
+)
 from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.values.classes import INSTALLED, is_named_tuple, is_plain_class, own_attributes
 from nbcompiler.ops.values.iteration import Walk
 from nbcompiler.ops.values.variables import Variable, read_cell
 
 MOST_FIELDS, DEEPEST = 32, 4
+LONGEST_LITERAL = 32
+"""A longer string is data, and not an option or the subscripts of an `einsum`."""
 SHORT_AXIS, MANY_ELEMENTS = 16, 1024
 """A short last axis of a large array (x, y, z; red, green, blue) is part of its type, so that it can be unrolled."""
 WRITEABLE, WARNS_ON_WRITE = 0x400, 1 << 31
@@ -35,14 +56,19 @@ APPENDED = Ref(list, (("item", NEVER),), frozenset([id(list)]))
 NUMPY_OBJECTS = (NUMPY_OBJECT, GENERATOR)
 GLOBAL_STATE = np.random.mtrand._rand
 """The functions of `np.random` are its methods."""
+SHARED_RANDOM: random.Random = random.seed.__self__  # type: ignore[attr-defined]
+"""So are those of `random`."""
+RANDOM = Ref(random.Random, (("gauss_next", Union((Literal(None), Scalar(float)))),), frozenset([id(random.Random)]))
 
 
 def is_definition(value: Any) -> bool:
     """Whether a value is part of the program, and not data."""
     kinds = ModuleType, FunctionType, np.ufunc, type, np.dtype, type(np.sum)
-    if issubclass(type(value), kinds) or (type(value) is MethodType and value.__self__ is GLOBAL_STATE):
+    if type(value) not in (MethodType, BuiltinFunctionType):
+        return issubclass(type(value), kinds)
+    if (owner := value.__self__) is SHARED_RANDOM or (type(value) is MethodType and owner is GLOBAL_STATE):
         return True
-    return type(value) is BuiltinFunctionType and isinstance(value.__self__, ModuleType | None)
+    return type(value) is BuiltinFunctionType and isinstance(owner, ModuleType | None)
 
 
 @dataclass(frozen=True)
@@ -88,11 +114,13 @@ def type_of(value: Any, depth: int = 0) -> Type:
         value is None
         or value is ...
         or value is UNBOUND
-        or cls is str
+        or (cls is str and len(value) <= LONGEST_LITERAL)
         or is_definition(value)
         or isinstance(value, Enum)
     ):
         return Literal(value)
+    if cls is str:
+        return STR
     if issubclass(cls, Variable) or cls is CellType:
         site = id(value) if issubclass(cls, Variable) else id(cls)
         return Ref(CellType, (("value", type_of(read_cell(value), depth + 1)),), frozenset([site]))
@@ -107,6 +135,8 @@ def type_of(value: Any, depth: int = 0) -> Type:
                 return Ref(cls, fields, frozenset([id(cls)]))  # any two might be one object, so they share a site
     if cls is np.random.Generator:
         return GENERATOR
+    if cls is random.Random and fits(value, RANDOM):
+        return RANDOM
     return NUMPY_OBJECT if issubclass(cls, np.generic) else Object(cls.__name__)
 
 
@@ -114,6 +144,14 @@ def attributes_of(instance: Any) -> dict[str, Any]:
     if type(instance) is np.random.Generator:
         return {}
     return {"value": read_cell(instance)} if isinstance(instance, CellType | Variable) else own_attributes(instance)
+
+
+def contents_of(container: Any) -> dict[str, Iterable[Any]]:
+    """Each field of a container's entries, as a column."""
+    if type(container) not in MAPPINGS:
+        return {"key" if type(container) is set else "item": container}
+    factory = {"factory": repeat(container.default_factory, 1)} if type(container) is defaultdict else {}
+    return {"key": container.keys(), "value": container.values(), **factory}
 
 
 def fields_of(record: Any) -> Sequence[Any]:
@@ -170,8 +208,11 @@ def fits(value: Any, type_: Type, is_joined: bool = False) -> bool:
         case Ref(sites=sites) if sites == APPENDED.sites:
             return type(value) is list
         case Ref(cls=cls, fields=fields):
-            if (CellType if isinstance(value, Variable) else type(value)) is not cls or cls in (list, dict):
-                return False  # the caller's containers stay where they are
+            if (CellType if isinstance(value, Variable) else type(value)) is not cls:
+                return False
+            if cls in CONTAINERS or not fields:  # the rest is checked as it is copied in
+                firsts = {name: islice(column, 1) for name, column in contents_of(value).items()} if fields else {}
+                return all(part_fits(item, field) for name, field in fields for item in firsts[name])
             attributes = attributes_of(value)
             is_known = attributes.keys() <= dict(fields).keys()
             return is_known and all(part_fits(attributes.get(name, UNBOUND), field) for name, field in fields)

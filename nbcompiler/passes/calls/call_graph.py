@@ -21,15 +21,28 @@ def _callees(caller: FunctionType, names: Iterable[str], cls: type | None = None
     return [f for f in map(original, named) if isinstance(f, FunctionType) and f.__globals__ is caller.__globals__]
 
 
-def is_recursive(function: FunctionType, cls: type | None = None) -> bool:
-    """Whether the globals that a function names lead back to it; or, given a class, the methods that it names."""
+def _names_in(function: FunctionType) -> list[str]:
+    return [name for code in code_objects(function.__code__) for name in code.co_names]
+
+
+def _reached(function: FunctionType, cls: type | None = None) -> set[FunctionType]:
     pending, seen = [function], set[FunctionType]()
     while pending:
         caller = pending.pop()
-        callees = set(_callees(caller, (name for code in code_objects(caller.__code__) for name in code.co_names), cls))
+        callees = set(_callees(caller, _names_in(caller), cls))
         pending += callees - seen
         seen |= callees
-    return function in seen
+    return seen
+
+
+def is_recursive(function: FunctionType, cls: type | None = None) -> bool:
+    """Whether the globals that a function names lead back to it; or, given a class, the methods that it names."""
+    return function in _reached(function, cls)
+
+
+def names_reached(function: FunctionType) -> set[str]:
+    """The globals and attributes that a function and its helpers name."""
+    return {name for each in (function, *_reached(function)) for name in _names_in(each)}
 
 
 def inlined_size(function: FunctionType, known: dict[FunctionType, int]) -> int:

@@ -39,6 +39,8 @@ class Call:
     """The variables that have held too many strings or functions to compile for each."""
     assumptions: dict[Hashable, Assumption] = field(default_factory=dict)
     tests: list[ArgumentTest] = field(default_factory=list)
+    adopted: dict[Hashable, Type] = field(default_factory=dict)
+    """For the inputs, and the keys of the variables, whose containers are copied in, their types in depth."""
     infer: Callable[[Graph, Call], object] | None = None
     """Runs the passes up to inference, for a function that is typed and not inlined."""
     states: dict[Hashable, Any] = field(default_factory=dict)

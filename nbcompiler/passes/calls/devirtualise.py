@@ -10,29 +10,32 @@ generic op stays in the other arm.
 
 from __future__ import annotations
 
-import builtins
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from random import Random
 from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from nbcompiler.abi.slots import is_native
+from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import widen
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Effect
-from nbcompiler.ir.types import NEVER, Array, Literal, Record, Ref, Scalar, alternatives
-from nbcompiler.library.python import prelude
-from nbcompiler.library.tracing.rules import RULES, rule_for
+from nbcompiler.ir.types import CONTAINERS, NEVER, Array, Literal, Record, Ref, Scalar, alternatives, class_in
+from nbcompiler.library.prelude import sequences
+from nbcompiler.library.tracing.rules import rule_for
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.values.classes import class_attribute, has_room_for, is_named_tuple
 from nbcompiler.ops.values.scripted import original
 from nbcompiler.ops.values.variables import ClassVariable
 from nbcompiler.passes.calls.context import Call
+from nbcompiler.passes.calls.formulas import inline_formula
+from nbcompiler.passes.calls.generators import inline_generator
 from nbcompiler.passes.calls.inline_calls import KNOWN_METHODS, Resolver, as_method_call
 from nbcompiler.passes.types.futures import has_holder, is_host_list
+from nbcompiler.passes.types.read_entries_ahead import read_all_ahead
 from nbcompiler.passes.types.type_rules import live_nodes, predict, type_at_use
 from nbcompiler.passes.types.unroll_tuples import as_usual_case, unroll
 
@@ -52,7 +55,7 @@ SPECIAL_METHODS: dict[str, tuple[str, ...]] = {
 ATTRIBUTE_OPS = ("py::getattr", "py::setattr", "py::field", "py::set_field")
 GIVE_TRUTH = ("py::truth", "builtins::bool", "py::contains")
 
-CONTAINERS = (list, dict, CellType)
+BUILT_IN = (*CONTAINERS, str, CellType, Random)
 
 
 def devirtualise(graph: Graph, call: Call) -> bool:
@@ -63,6 +66,8 @@ def classes_of(value: Value) -> list[type]:
     """The classes that a value is predicted to have, if all are ones to look into. None is left to raise."""
     members = [member for member in alternatives(value.type) if member != Literal(None)]
     known = [m.cls for m in members if isinstance(m, Ref) or (isinstance(m, Record) and is_named_tuple(m.cls))]
+    if members and all(class_in(member) is str for member in members):
+        return [str]
     return known if len(known) == len(members) else []
 
 
@@ -82,8 +87,17 @@ class MethodResolver(Resolver):
         changed = False
         for node in list(live_nodes(self.graph.block)):
             if node.is_placed and node.inputs and NEVER not in map(type_at_use, node.inputs):
-                changed |= self.on_instance(node) or self.on_iterable(node) or self.on_array_or_number(node)
+                changed |= self.on_node(node)
         return changed
+
+    def on_node(self, node: Node) -> bool:
+        if node.kind == "prim::Loop":
+            return unroll(node) or inline_generator(self, Loop(node))
+        if node.kind == "py::apply":
+            return self.on_spread_arguments(node)
+        if node.kind == "py::call_with":
+            return self.on_spread_keywords(node)
+        return self.on_instance(node) or inline_formula(self, node) or self.on_array_or_number(node)
 
     def calling(self, function: Any, keywords: Sequence[str] = (), leading: Sequence[Any] | None = None) -> Rewrite:
         """`leading` takes the place of the first input."""
@@ -153,7 +167,9 @@ class MethodResolver(Resolver):
         name = node.attrs["name"]
         if is_named_tuple(cls):
             return name in cls._fields and bool(node.outputs)  # type: ignore[attr-defined]
-        if cls in CONTAINERS or hasattr(type(class_attribute(cls, name)), "__get__"):
+        if cls in BUILT_IN:
+            return (cls, name) == (Random, "gauss_next")
+        if hasattr(type(class_attribute(cls, name)), "__get__"):
             return False
         if class_attribute(cls, name) is UNBOUND:
             self.look_up(cls, name)
@@ -172,9 +188,8 @@ class MethodResolver(Resolver):
 
     def rewrite_for(self, node: Node, cls: type) -> Rewrite | None:
         name, keywords = node.attrs.get("name", ""), node.attrs.get("keywords", ())
-        if cls in CONTAINERS:
-            is_called = node.kind not in ATTRIBUTE_OPS and not keywords
-            return self.on_container(node, cls, name or node.kind) if is_called else None
+        if cls in BUILT_IN:
+            return None
         if node.kind in ATTRIBUTE_OPS:
             if self.is_field(node, cls):
 
@@ -229,7 +244,7 @@ class MethodResolver(Resolver):
         if not (isinstance(left, Scalar) and left.is_python and len(classes) == 1):
             return False
         if classes == [list] and node.kind == "py::mul" and left.cls is int:
-            method: Any = prelude.repeated
+            method: Any = sequences.repeated
         else:
             method = self.look_up(classes[0], f"__r{OPERATORS[node.kind].name}__")
         if not isinstance(method, FunctionType) or "NotImplemented" in original(method).__code__.co_names:
@@ -253,17 +268,6 @@ class MethodResolver(Resolver):
         node.parent.attrs["usual"] = True
         node.set_input(0, proxy.move_before(node).output)
         return True
-
-    def on_container(self, node: Node, cls: type, name: str) -> Rewrite | None:
-        types = [widen(type_at_use(value)) for value in node.inputs]
-        is_indexed = (cls, name) == (list, "py::getitem") and isinstance(types[0], Ref)
-        if is_indexed and (part := node.inputs[1].node).kind == "py::slice":
-            if type_at_use(part.inputs[2]) == Literal(None):
-                return lambda cursor, inputs: self.calling(prelude.sliced)(cursor, [inputs[0], *part.inputs[:2]])
-        rule = RULES.get((cls, name))
-        if not rule or not rule.inlined or not all(map(is_native, types)):
-            return None
-        return None if rule.when and not rule.when(*types) else self.calling(rule.inlined)
 
     def on_array_or_number(self, node: Node) -> bool:
         """One copy of the node for the array, and one for the number."""
@@ -290,31 +294,14 @@ class MethodResolver(Resolver):
         self.called(result.node)
         return True
 
-    def on_iterable(self, node: Node) -> bool:
-        """`sum(items)` and the like. The prelude's versions are right for any iterable, so they need no test."""
-        if node.kind == "prim::Loop":
-            return unroll(node)
-        if node.kind == "py::apply":
-            return self.on_spread_arguments(node)
-        is_call = node.kind == "py::call"
-        consumer = node.inputs[0].constant if is_call else getattr(builtins, node.kind.removeprefix("builtins::"), None)
-        arguments = node.inputs[1:] if is_call else node.inputs
-        name = consumer.__name__ if isinstance(consumer, type(len) | type) else ""
-        rule = RULES.get((Iterable, name))
-        if not rule or getattr(builtins, name) is not consumer or "keywords" in node.attrs:
+    def on_spread_keywords(self, node: Node) -> bool:
+        """`f(x, **settings)`, for a dict whose entries can be read ahead."""
+        if not (found := read_all_ahead(node, self.call)):
             return False
-        if not 1 <= len(arguments) <= (2 if consumer is sum else 1) or (not is_call and predict(node).refusal is None):
-            return False
-        items = widen(type_at_use(arguments[0]))
-        if (
-            not isinstance(items, Ref | Record | Array)
-            or not is_native(items)
-            or (items == Record(tuple, ()) and consumer in (min, max))
-        ):
-            return False
-        if isinstance(items, Ref) and items.cls not in (list, dict):
-            return False
-        node.kind = "py::call"
-        node.set_inputs([self.graph.constant(rule.inlined), *arguments])
-        self.called(node)
+        cursor, (usual, entries) = Cursor(node), found
+        with cursor.before(usual.end):
+            cursor.anchor.add_input(result := cursor.value("py::call", [*node.inputs[:-1], *entries.values()]))
+        if keywords := (*node.attrs["keywords"], *entries):
+            result.node.attrs["keywords"] = keywords
+        self.called(result.node)
         return True

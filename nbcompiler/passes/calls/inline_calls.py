@@ -13,6 +13,8 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
+import operator
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from functools import partial
@@ -37,7 +39,7 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor, inline_call
 from nbcompiler.ir.schema import bind
-from nbcompiler.ir.types import ANY, NEVER, Array, Ref, Scalar, alternatives
+from nbcompiler.ir.types import ANY, CONTAINERS, NEVER, Array, Ref, Scalar, alternatives
 from nbcompiler.library.composite import composite_of, definitions_read
 from nbcompiler.library.tracing.proxies import LIBRARIES
 from nbcompiler.library.tracing.rules import RULES, kind_of
@@ -114,10 +116,10 @@ def _is_surely_bound(value: Value) -> bool:
     )
 
 
-def _nesting(node: Node) -> tuple[int, int]:
-    """How many blocks are around a node, and how many of them count against Python's limit on loops."""
-    kinds = [outer.kind for outer in node.ancestors()]
-    return len(kinds), len(kinds) - kinds.count("prim::If")
+def _deepest(nodes: Iterable[Node]) -> tuple[int, int]:
+    """The most blocks that are around any of some nodes, and the most that count against Python's limit on loops."""
+    chains = [[], *([outer.kind for outer in node.ancestors()] for node in nodes)]
+    return max(map(len, chains)), max(len(kinds) - kinds.count("prim::If") for kinds in chains)
 
 
 class Resolver:
@@ -229,7 +231,8 @@ class Resolver:
                 node.kind, node.attrs = "prim::Wait" if target is tasks.wait else "prim::RpcAsync", {}
             elif isinstance(target, FunctionType):
                 if self.may_inline(callee.constant):
-                    self.inline_function(node, callee.constant)
+                    self.assume_unchanged(callee.constant)
+                    self.inline(node, target, signature_of(callee.constant), [])
             elif isinstance(target, type):
                 self.construct(node, target)
             elif callee.node.kind == "py::closure" and self.lifts_closures:
@@ -258,7 +261,7 @@ class Resolver:
         is_ours = target is not function or is_prelude(target.__globals__)
         return target not in markers.IGNORED and (is_ours or not target.__code__.co_filename.startswith(INSTALLED))
 
-    def inline_function(self, node: Node, function: FunctionType) -> None:
+    def assume_unchanged(self, function: FunctionType) -> None:
         """A compiled function has the code of its original, and defaults of its own."""
         source = original(function)
         facts = {"__defaults__": function, "__kwdefaults__": function, "__code__": source}
@@ -270,7 +273,6 @@ class Resolver:
             raise Uncompilable("the program would grow too large")
         if any(cell is given for cell in source.__closure__ or () for given in self.call.arguments):
             raise Uncompilable("it shares a variable with its caller")
-        self.inline(node, source, signature_of(function), [])
 
     def without_recursion(
         self, callee: Any, body: Graph, signature: inspect.Signature, receiver: Ref | None = None
@@ -328,12 +330,8 @@ class Resolver:
         # A method that Python calls is running already when its class becomes known, and may be unfolded in itself.
         if times_running(unit, node) > bool(receiver or (is_function and is_recursive(callee))):
             raise Uncompilable(f"{unit.name} is recursive")
-        own, around = [_nesting(inner) for inner in graph.walk()], _nesting(node)
-        if len(own) > self.budget or any(b + around[0] > DEEPEST_BLOCK or k + around[1] > DEEPEST_LOOP for b, k in own):
-            raise Uncompilable("the program would grow too large")
+        self.make_room(node, graph)
         arguments = self.arguments(node, signature)
-        self.budget -= len(own)
-        self.published |= {inner.attrs["variable"].key for inner in graph.find("py::publish")}
         source, added = node.source, inline_call(node, graph, [*captures, *arguments])
         if is_prelude(unit.namespace):  # to the user, it is all part of the one operation
             for inner in (inner for outer in added for inner in outer.walk()):
@@ -341,6 +339,15 @@ class Resolver:
                 if inner.kind == "py::expect":
                     inner.destroy()
         self.nodes(inner for inner in added if inner.is_placed)
+
+    def make_room(self, call: Node, graph: Graph, copied: Sequence[Node] = ()) -> None:
+        """For a graph in the place of a call. `copied` are the caller's nodes that will be put inside it."""
+        own = list(graph.walk())
+        blocks, loops = map(operator.add, _deepest(own), _deepest([call, *copied]))
+        if len(own) + len(copied) > self.budget or blocks > DEEPEST_BLOCK or loops > DEEPEST_LOOP:
+            raise Uncompilable("the program would grow too large")
+        self.budget -= len(own) + len(copied)
+        self.published |= {inner.attrs["variable"].key for inner in graph.find("py::publish")}
 
     def arguments(self, node: Node, signature: inspect.Signature) -> list[Value]:
         """A value for each parameter."""
@@ -357,6 +364,11 @@ class Resolver:
 
     def construct(self, node: Node, cls: type) -> None:
         cursor = Cursor(node)
+        given = tuple(value.constant for value in node.inputs[1:])
+        has_factory = len(given) == 1 and isinstance(given[0], type) and not node.attrs
+        if cls in CONTAINERS and (has_factory if cls is defaultdict else not given):
+            node.replace_with([cursor.value("py::new_container", of=cls, arguments=given)])
+            return
         if is_named_tuple(cls):
             node.replace_with([cursor.value("py::record", self.arguments(node, _without_self(cls.__new__)), of=cls)])
             return

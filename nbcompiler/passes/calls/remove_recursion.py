@@ -28,7 +28,7 @@ from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.types.type_rules import ITERATORS
 
 MOST_CALLS = 12
-ONE_WAY = (*ITERATORS, "py::snippet", "prim::DictConstruct")
+ONE_WAY = (*ITERATORS, "py::snippet", "prim::DictConstruct", "py::new_container")
 """Native code cannot index these, and Python's own recursion is quicker than this loop run by Python."""
 
 

@@ -15,12 +15,13 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
+from nbcompiler.abi.copy_in import cost_of_entry
 from nbcompiler.abi.deoptimise import is_endless
-from nbcompiler.abi.marshal import Layouts
+from nbcompiler.abi.layouts import Layouts
 from nbcompiler.ir.control import Loop, flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import leaves, widen
-from nbcompiler.ir.types import ANY, Array, Literal, Record, Ref, Scalar, Type, alternatives
+from nbcompiler.ir.types import ANY, CONTAINERS, STR, Array, Literal, Record, Ref, Scalar, Type, alternatives, refs_in
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_KINDS
 from nbcompiler.ops.values.typeof import GENERATOR
@@ -37,14 +38,19 @@ UNFUSED = 0.04
 # What crossing costs.
 ENTRY, SCALAR, ARRAY, STRIDED_ARRAY = 650, 50, 220, 350
 HEAP, OBJECT, FIELD, ARRAY_FIELD, STREAMS = 6000, 2000, 1200, 3500, 12_000
-KEPT_ARRAY = 1500
-"""An array that is stored in an object is allocated by Python."""
+CONTAINER, ESCAPING = 10_000, 900
+"""For a container that is copied in or out, besides its items; and for a new instance that Python must be given."""
+KEPT_ARRAY = 400
+"""An array that is stored in an object is always new, and the collector must free it."""
 EXIT = 12_000
 """Leaving at a checkpoint and coming back, beside the crossings."""
 
 COLD_CODE, RUN_ONCE = 20_000, 20_000_000
 """The least saving for which it is worth compiling code that runs seldom, and a cell's statements."""
 
+GUESS = 8
+"""How often a loop of unknown length is taken to run, where a bound is of no use."""
+LENGTH = "__len__()"
 ITERATING = frozenset({"array::map", "array::reduce", "prim::Loop"})
 PASS_THROUGH = ("py::bound", "py::as_class", "py::iterable")
 SELECTING = {"py::reread", "py::read_cell", "py::field", "py::getattr", "py::getitem", "prim::TupleUnpack"}
@@ -114,9 +120,14 @@ class Threshold(NamedTuple):
 class Estimate:
     """The saving on some generic nodes. Values that those do not define are the roots of its paths."""
 
-    def __init__(self, nodes: Sequence[Node], regions_only: bool = False, skips_while_loops: bool = False) -> None:
-        self._skips_while_loops = skips_while_loops
+    def __init__(
+        self, nodes: Sequence[Node], regions_only: bool = False, skips_while_loops: bool = False, guesses: bool = False
+    ) -> None:
+        self._skips_while_loops, self._guesses = skips_while_loops, guesses
+        self._copying: dict[Path, float] = {}
         self._top, self._graph = set(nodes), nodes[0].graph if nodes else None
+        given_out = (ref for node in nodes for value in _given_out(node, self._top) for ref in refs_in(value.type))
+        self._escaping = {site for ref in given_out for site in ref.sites}
         self._outer: dict[Value, Value] = {}
         """For the inputs and outputs of a region, the value on the other side."""
         self._sizes: dict[Value, Polynomial] = {}
@@ -127,6 +138,9 @@ class Estimate:
         self.saving = self._on_nodes(nodes, not regions_only)
         if len(self._passes) == 1 and self._passes[0].kind in (*OPERATORS, *IN_PLACE):
             self.saving = {sizes: rate * (UNFUSED if sizes else 1) for sizes, rate in self.saving.items()}
+        self.gross = self.saving
+        """Without the cost of copying the items of the caller's containers."""
+        self.saving = _sum([self.gross, {(path.then(LENGTH),): -cost for path, cost in self._copying.items()}])
 
     def thresholds(self, cost: float) -> list[Threshold] | None:
         """None if the saving always covers a cost. Otherwise it does so only from one of these on, if there are any."""
@@ -153,14 +167,24 @@ class Estimate:
             self._passes.append(node)
             body = _sum([{(): PYTHON_OP if is_native else 0}, self._on_nodes(Loop(node).body, is_native)])
             is_skipped = self._skips_while_loops and is_endless(node.inputs[0])
-            return {} if is_skipped else _times(self.trips(Loop(node)), body)
+            trips = self.trips(Loop(node))
+            trips = {(): GUESS} if self._guesses and math.inf in trips.values() else trips
+            return {} if is_skipped else _times(trips, body)
         if node.blocks:
             return _largest(self._on_nodes(block, is_native) for block in warm_blocks(node))
         return self._on_operation(node) if is_native else {}
 
     def _on_operation(self, node: Node) -> Polynomial:
+        for value in node.inputs:
+            if isinstance(value.type, Ref) and value.type.is_callers and (path := self.path(value)):
+                self._copying[path] = cost_of_entry(Layouts().of(value.type))
         if node.kind == "py::has_class":  # it stands for a call that has been inlined
             return {(): CALL}
+        if node.kind == "py::new" and id(node.attrs["of"]) in self._escaping:
+            return {(): NEW_OBJECT - ESCAPING}
+        if node.kind in ("prim::ListConstruct", "prim::DictConstruct") and isinstance(made := node.output.type, Ref):
+            copying = len(node.inputs) * cost_of_entry(Layouts().of(made)) if made.sites & self._escaping else 0
+            return {(): CALL - copying}
         if node.kind in GLUE or node.kind in ("prim::Raise", "py::truth", "py::expect"):
             return {}
         types = [widen(leaf) for value in (*node.inputs, *node.outputs) for leaf in leaves(type_at_use(value))]
@@ -179,6 +203,8 @@ class Estimate:
             cost = max((SCALAR_OPS[kind].cost for kind in primitives if kind in SCALAR_OPS), default=0)
             elements = _largest(map(self.size, touched))
             return _sum([{(): ARRAY_OP}, _times(elements, {(): PER_ELEMENT * (1 + cost // 4)})])
+        if node.kind.startswith("prelude::"):
+            return {(): CALL}
         if "random::draw" in primitives or node.kind.startswith(("np::", "scipy::")):
             return {(): ARRAY_OP if arrays or "random::draw" in primitives else VIEW}
         if any(_is_array(value.type) for value in node.outputs) and node.kind != "py::field":
@@ -219,6 +245,8 @@ class Estimate:
             return owner.then(node.attrs["name"])
         if kind == "builtins::len" and _is_array(node.inputs[0].type):
             return owner.then("shape", 0)
+        if kind == "builtins::len" and _is_sized(node.inputs[0].type):
+            return owner.then(LENGTH)
         if kind == "py::getitem" and isinstance(node.inputs[0].type, Record) and type(node.inputs[1].constant) is int:
             return owner.then(node.inputs[1].constant)
         if kind == "prim::TupleUnpack" and isinstance(node.inputs[0].type, Record) and "star" not in node.attrs:
@@ -302,6 +330,12 @@ class Estimate:
             if isinstance(type_.shape[0], int):
                 return {(): type_.shape[0]}
             return {(path.then("shape", 0),): 1} if (path := self.path(items)) else self.size(items)
+        if kind == "py::method" and items.node.attrs["name"] in ("keys", "values", "items"):
+            items = self._source(items.node.inputs[0])
+        if _is_sized(items.type) and (path := self.path(items)):
+            return {(path.then(LENGTH),): 1}
+        if isinstance(type_, Literal) and type(type_.value) is str:
+            return {(): len(type_.value)}
         return {(): len(type_.fields)} if isinstance(type_, Record) and type_.cls in (tuple, list) else UNKNOWN
 
 
@@ -314,6 +348,18 @@ def _only_copies(node: Node) -> bool:
 
 def _with_fields(type_: Type) -> tuple[Type, ...]:
     return type_, *(type_.fields if isinstance(type_, Record) else ())
+
+
+def _is_sized(type_: Type) -> bool:
+    return isinstance(type_, Ref) and (type_.is_callers or type_ == STR)
+
+
+def _given_out(node: Node, nodes: set[Node]) -> list[Value]:
+    """The values through which what a node makes may reach Python."""
+    if node.kind == "prim::Region":
+        return [*node.inputs, *node.outputs]
+    used_later = [v for v in node.outputs if any(user.ancestor_in(node.block) not in nodes for user in v.users)]
+    return [*node.graph.inputs, *used_later] if node.next is node.graph.block.end else used_later
 
 
 def _is_array(type_: Type) -> bool:
@@ -340,7 +386,9 @@ def cost_of_crossing(nodes: Sequence[Node], types: Iterable[Type]) -> float:
         total = 0.0
         for leaf in leaves(type_):
             if isinstance(leaf, Ref):
-                total += OBJECT + sum(of_value(field.type, is_field=True) for field in layouts.used_fields(leaf))
+                fields = () if leaf.cls in CONTAINERS else layouts.used_part(leaf).fields  # type: ignore[attr-defined]
+                total += OBJECT + sum(of_value(field, is_field=True) for _, field in fields if field != ANY)
+                total += CONTAINER if leaf.cls in CONTAINERS else 0
             elif isinstance(leaf, Array):
                 as_argument = ARRAY if leaf.packing == "dense" else STRIDED_ARRAY
                 total += ARRAY_FIELD if is_field else as_argument
@@ -360,6 +408,8 @@ def cost_of_crossing(nodes: Sequence[Node], types: Iterable[Type]) -> float:
 def value_at(path: Path, values: dict[Value, Any]) -> Any:
     found = values[path.root] if isinstance(path.root, Value) else path.root.get()
     for step in path.steps:
+        if step == LENGTH:
+            return len(found)
         found = getattr(found, step) if isinstance(step, str) else found[step]
     return found
 

@@ -25,7 +25,7 @@ from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.lattice import leaves, without_symbols
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Level
-from nbcompiler.ir.types import B8, CHECKPOINT, NEVER, SPAN, Array, Ref, Type
+from nbcompiler.ir.types import B8, CHECKPOINT, NEVER, SPAN, Array, Ref, Type, refs_in
 from nbcompiler.library.python.iteration import items_of, range_fields
 from nbcompiler.library.tracing.apply import narrow, trace
 from nbcompiler.library.tracing.conversions import from_slots, to_slots
@@ -70,12 +70,13 @@ def _is_kept(value: Value) -> bool:
 
 
 def _may_wait(loop: Loop) -> bool:
-    """Whether a loop may run for long, one iteration after another, while it reads a variable that was read ahead.
+    """Whether a loop may run for long, one iteration after another, while it reads what was read ahead or copied in.
 
     A loop that counts its way along an array ends soon, and is left free of a guard so that it can be vectorised.
     """
     reads = (node for node in warm_nodes(list(loop.body)) if node.kind in ("py::reread", "py::foreseen"))
-    if not any(not isinstance(node.inputs[0].type, Ref) or node.kind == "py::reread" for node in reads):
+    is_copy = any(ref.is_callers for param in loop.node.graph.inputs for ref in refs_in(param.type))
+    if not is_copy and not any(not isinstance(n.inputs[0].type, Ref) or n.kind == "py::reread" for n in reads):
         return False
     if is_endless(loop.iterable):
         return not enclosing_loops(loop.node) or not loop.carried or _tests_a_variable(loop)
@@ -113,6 +114,7 @@ class _Decomposer(Tracer):
         self.loops: list[tuple[Value, Value]] = []
         self.iterations: list[tuple[Block, _Mark]] = []
         self.needs_mark = False
+        self.given = [ref for param in generic.inputs for ref in refs_in(param.type)]
         self.credit(next((node for node in generic.block if node.kind != "prim::Constant"), generic.block.end))
         for param in generic.inputs:
             self.traced[param] = self.receive(self.graph.block.head, param)
@@ -162,6 +164,9 @@ class _Decomposer(Tracer):
 
     def widen(self, ref: Ref, field: str, type_: Type) -> None:
         raise Unsupported("inference did not foresee this store")
+
+    def may_be_copied_in(self, ref: Ref) -> bool:
+        return any(not ref.sites.isdisjoint(given.sites) for given in self.given)
 
     def leave_unless(self, test: Value) -> None:
         self.insert("prim::Guard", [test, self.checkpoint(self.mark)])
@@ -307,8 +312,9 @@ class _Decomposer(Tracer):
             if _may_wait(loop):
                 self.guard(self.value("prim::IsCurrent", [], B8))
             self.block(loop.body)
-            self.guard(*is_unchanged())
-            body.end.set_inputs([self.test(loop.again), *self.slots(loop.body.results[1:], params)])
+            again = self.test(loop.again)
+            self.guard(*(self.op("or", self.op("not", again), test) for test in is_unchanged()))
+            body.end.set_inputs([again, *self.slots(loop.body.results[1:], params)])
         if not endless:
             self.loops.pop()
         for output in loop.node.outputs:

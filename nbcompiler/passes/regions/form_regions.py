@@ -23,7 +23,7 @@ from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Block, Graph, Node, Value, free_values
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.rewrite import Cursor, outline
-from nbcompiler.ir.types import ANY, Array, Literal, Object, Record, Ref, Type
+from nbcompiler.ir.types import ANY, CONTAINERS, Array, Literal, Object, Record, Ref, Type, refs_in
 from nbcompiler.library.declare import NUMPY_RECEIVERS
 from nbcompiler.library.tracing.rules import may_be_native, rule_for
 from nbcompiler.ops import markers
@@ -83,8 +83,8 @@ def hosted_sites(graph: Graph, device: str) -> set[int]:
 
     def note(type_: Type) -> None:
         for ref in leaves(type_):
-            if isinstance(ref, Ref):
-                sites.update(ref.sites - APPENDED.sites if ref.cls in (list, dict) else ())
+            if isinstance(ref, Ref) and not any(inner.is_callers for inner in refs_in(ref)):
+                sites.update(ref.sites - APPENDED.sites if ref.cls in CONTAINERS else ())
                 for _, field in ref.fields:
                     note(field)
 
@@ -95,12 +95,20 @@ def hosted_sites(graph: Graph, device: str) -> set[int]:
                 read = (value for node in readers for value in node.inputs)
                 for value in set(free_values(run)).intersection(read):
                     note(value.type)
+                made = (node for node in run if node.kind in ("prim::ListConstruct", "prim::DictConstruct"))
+                sites.update(node.id for node in made if not is_eager() and _is_only_given_out(node, run))
             else:
                 for inner in (inner for node in run for inner in warm_blocks(node)):
                     visit(inner)
 
     visit(graph.block)
     return sites
+
+
+def _is_only_given_out(node: Node, run: list[Node]) -> bool:
+    """Python makes a container sooner than it copies one."""
+    users = (user for user in node.output.users if user.ancestor_in(node.block) in run)
+    return all(user.kind == "prim::TupleConstruct" and _is_only_given_out(user, run) for user in users)
 
 
 def _is_from_numpy(value: Any) -> bool:
@@ -114,7 +122,7 @@ def _may_run_python(type_: Type) -> bool:
     if isinstance(type_, Literal):
         return callable(type_.value) and not isinstance(type_.value, type) and not _is_from_numpy(type_.value)
     if isinstance(type_, Ref):
-        return type_ != GENERATOR and type_.cls not in (list, dict)
+        return type_ != GENERATOR and type_.cls not in (list, dict, str)
     return isinstance(type_, Object) and type_ not in NUMPY_OBJECTS and type_.name not in ("list", "tuple", "int")
 
 

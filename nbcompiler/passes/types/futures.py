@@ -18,7 +18,7 @@ from itertools import takewhile
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import join_all, leaves, map_leaves, widen
 from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Object, Record, Ref, Scalar, Type, alternatives
+from nbcompiler.ir.types import ANY, CONTAINERS, NEVER, Holder, Literal, Object, Record, Ref, Scalar, Type, alternatives
 from nbcompiler.passes.types.type_rules import ITERATORS, predict, type_at_use
 from nbcompiler.tasks import TASK_OPS
 
@@ -65,7 +65,7 @@ def future_of(result: Type) -> Type:
     """A list or a dict that a task gives is Python's by the time anyone has waited for it."""
 
     def on_host(leaf: Type) -> Type:
-        return Object(leaf.cls.__name__) if isinstance(leaf, Ref) and leaf.cls in (list, dict) else leaf
+        return Object(leaf.cls.__name__) if isinstance(leaf, Ref) and leaf.cls in CONTAINERS else leaf
 
     return Holder("Future", map_leaves(result, on_host))
 

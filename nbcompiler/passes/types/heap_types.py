@@ -7,17 +7,14 @@ from types import CellType
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.lattice import join, leaves, map_leaves, without_symbols
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import ANY, NEVER, Literal, Ref, Type
+from nbcompiler.ir.types import CONTAINERS, NEVER, Literal, Ref, Type
+from nbcompiler.ops.values.typeof import contents_of
 
 EMPTY: dict[str, Ref] = {
     "prim::ListConstruct": Ref(list, (("item", NEVER),)),
     "prim::DictConstruct": Ref(dict, (("key", NEVER), ("value", NEVER))),
     "py::new_cell": Ref(CellType, (("value", Literal(UNBOUND)),)),
 }
-
-
-class _Cycle(Exception):
-    """An object may hold one from its own site, as the nodes of a tree do. Such a field is left to Python."""
 
 
 class Sites:
@@ -28,6 +25,9 @@ class Sites:
     def made_by(self, node: Node) -> Type:
         """All instances of a class share a site, so that they share a layout."""
         ref = EMPTY.get(node.kind) or Ref(node.attrs["of"], ())
+        if node.kind == "py::new_container":
+            fields = ((name, NEVER) for name in contents_of(ref.cls()) if name != "factory")
+            ref = Ref(ref.cls, (*fields, *(("factory", Literal(factory)) for factory in node.attrs["arguments"])))
         return self.current(Ref(ref.cls, ref.fields, frozenset([id(ref.cls) if node.kind == "py::new" else node.id])))
 
     def note(self, type_: Type) -> None:
@@ -55,20 +55,17 @@ class Sites:
         def expanded(leaf: Type) -> Type:
             if not isinstance(leaf, Ref):
                 return leaf
-            if leaf.sites & within:
-                raise _Cycle
             self.note(leaf)
-            if leaf.cls not in (list, dict, CellType):  # an instance lacks the attributes that it has not been given
-                lacking = (name for name, _ in self.types[min(leaf.sites)].fields if leaf.field(name) == NEVER)
+            known = self.types[min(leaf.sites)]
+            if leaf.sites & within:
+                return Ref(known.cls, (), known.sites)
+            if leaf.cls not in (*CONTAINERS, CellType):  # an instance lacks the attributes that it has not been given
+                lacking = (name for name, _ in known.fields if dict(leaf.fields).get(name, NEVER) == NEVER)
                 self.note(Ref(leaf.cls, tuple((name, Literal(UNBOUND)) for name in lacking), leaf.sites))
-            known, fields = self.types[min(leaf.sites)], []
-            for name, field in known.fields:
-                try:
-                    fields.append((name, self.current(field, within | known.sites)))
-                except _Cycle:
-                    self.note(Ref(known.cls, ((name, ANY),), known.sites))
-                    fields.append((name, ANY))
-            return Ref(known.cls, tuple(fields), known.sites)
+            fields = self.types[min(leaf.sites)].fields
+            return Ref(
+                known.cls, tuple((name, self.current(f, within | known.sites)) for name, f in fields), known.sites
+            )
 
         return map_leaves(type_, expanded)
 

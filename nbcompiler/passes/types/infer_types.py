@@ -22,10 +22,10 @@ from nbcompiler.passes.calls.devirtualise import classes_of, is_array_or_number
 from nbcompiler.passes.regions.form_regions import hosted_sites
 from nbcompiler.passes.regions.mark_cold_arms import forget_cold_arm
 from nbcompiler.passes.types.futures import future_of, gathered_by, has_holder, item_of, taken_from_holders
-from nbcompiler.passes.types.heap_types import EMPTY, Sites
+from nbcompiler.passes.types.heap_types import Sites
 from nbcompiler.passes.types.read_entries_ahead import type_of_entry
 from nbcompiler.passes.types.rpc import result_of_remote_call
-from nbcompiler.passes.types.type_rules import READ_AHEAD, is_only_read, live_arms, predict, type_at_use
+from nbcompiler.passes.types.type_rules import MAKE_OBJECTS, READ_AHEAD, is_only_read, live_arms, predict, type_at_use
 
 
 def infer_types(graph: Graph, call: Call) -> None:
@@ -97,7 +97,7 @@ class _Inference:
         while version != self.sites.version:
             version = self.sites.version
             for param, type_ in self.given.items():
-                param.type = self.sites.current(type_)
+                param.type = self.sites.current(self.call.adopted.get(param, type_))
             _forget(self.graph.block)
             self.block(self.graph.block)
             if self.sites.types:
@@ -120,7 +120,8 @@ class _Inference:
                 node.output.type = self.sites.current(APPENDED)
             elif node.kind == "py::captured":
                 example = example_of(node.output, self.call)
-                node.output.type = closure_type(example) or self.sites.current(type_of(example))
+                adopted = self.call.adopted.get(node.output)
+                node.output.type = closure_type(example) or self.sites.current(adopted or type_of(example))
             elif node.kind == "py::peek":
                 node.output.type = self.type_of_variable(node)
             elif node.kind not in ("prim::Constant", "prim::Uninitialized") and (node.outputs or node.inputs):
@@ -133,6 +134,8 @@ class _Inference:
         variable = peek.attrs["variable"]
         if peek.output in self.pinned:
             return Literal(variable.get())
+        if variable.key in self.call.adopted:
+            return self.sites.current(self.call.adopted[variable.key])
         return ANYTHING_ELSE if variable.key in self.call.general else self.sites.current(type_of(variable.get()))
 
     def on_tasks(self, node: Node) -> bool:
@@ -148,7 +151,7 @@ class _Inference:
         return taken is not None
 
     def operation(self, node: Node) -> None:
-        if node.kind in (*EMPTY, "py::new"):
+        if node.kind in MAKE_OBJECTS:
             is_display = node.kind == "prim::ListConstruct" and is_only_read(node.output)
             node.output.type = ANY if is_display or node.id in self.hosted else self.sites.made_by(node)
         if node.kind == "py::set_field" and isinstance(owner := node.inputs[0].type, Ref):

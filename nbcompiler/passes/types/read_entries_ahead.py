@@ -13,13 +13,13 @@ holds in native code alone.
 from __future__ import annotations
 
 from nbcompiler.abi.slots import is_native
-from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY, Literal, Object, Ref, Type
 from nbcompiler.ops.python import entry_of
-from nbcompiler.ops.values.typeof import is_definition, type_of
+from nbcompiler.ops.values.typeof import MOST_FIELDS, is_definition, type_of
 from nbcompiler.ops.values.variables import Holder
 from nbcompiler.passes.calls.context import Call, example_of
 from nbcompiler.passes.types.share_variables import is_in_handler
@@ -35,6 +35,26 @@ def read_entries_ahead(graph: Graph, call: Call) -> bool:
     lookups = [node for node in live_nodes(graph.block) if node.kind == "py::getitem" and not is_in_handler(node)]
     lookups = [node for node in lookups if not _may_change(node.inputs[1].constant, graph)] if lookups else []
     return any([_read_ahead(node, call) for node in lookups]) or bool(stale)  # noqa: C419  (each must run)
+
+
+def read_all_ahead(user: Node, call: Call) -> tuple[Block, dict[str, Value]] | None:
+    """For a call that ends in `**mapping`: the block for when its keys are those that it has now, and its entries."""
+    mapping = user.inputs[-1]
+    source = mapping.node.inputs[0] if mapping.node.kind == "py::bound" else mapping
+    example = example_of(source, call)
+    if mapping.type != Object("dict") or type(example) is not dict or len(example) > MOST_FIELDS or is_in_handler(user):
+        return None
+    for key in example:
+        is_new_name = type(key) is str and key.isidentifier() and key not in user.attrs["keywords"]
+        if not is_new_name or _may_change(key, user.graph) or type_of_entry(source, key, call) == ANY:
+            return None
+    cursor = Cursor(user)
+    has_keys = cursor.value("py::entry", [source], key=tuple(example))
+    entries = {key: cursor.value("py::entry", [source], key=key) for key in example}
+    usual = as_usual_case(user, cursor.value("py::foreseen", [has_keys]))
+    if mapping is not source and len(mapping.uses) == 1:  # a variable that has entries is bound
+        mapping.node.move_before(user)
+    return usual, entries
 
 
 def type_of_entry(container: Value, key: object, call: Call) -> Type:
@@ -60,6 +80,8 @@ def _can_be_read_ahead(entry: Node) -> bool:
     is_outside = bool(entry.inputs) and (
         entry.inputs[0].node.kind == "py::peek" or entry.inputs[0] in entry.graph.inputs
     )
+    if entry.inputs and isinstance(entry.inputs[0].type, Ref):  # native code has the container itself
+        return False
     return entry.kind == "py::appender" or (entry.kind == "py::entry" and is_outside)
 
 

@@ -44,13 +44,13 @@ READ_AHEAD = ("py::peek", "py::entry", "py::appender", "py::captured")
 """The host reads these before a region starts."""
 GLUE = {"prim::Constant", "prim::Uninitialized", "prim::TupleConstruct", "py::slice", "py::iterable", *READ_AHEAD}
 GLUE |= {"py::reread", "py::bound", "py::publish", "py::new_cell", "py::read_cell", "py::write_cell"}
-GLUE |= {"py::has_class", "py::as_class", "py::other_class", "py::are_tuples", "py::foreseen"}
+GLUE |= {"py::has_class", "py::as_class", "py::other_class", "py::are_tuples", "py::foreseen", "py::covered"}
 """Ops that only pass values about. They run wherever their neighbours do, and have no placement of their own."""
 
 LIBRARY_FAMILIES = ("np::", "scipy::", "nn::", "composite::")
 READING_METHODS = {name for cls in (np.ndarray, np.ufunc, np.random.Generator) for name in dir(cls)} - {"shuffle"}
 LIST_READERS = ("py::iterable", "py::spread", "builtins::len")
-MAKE_OBJECTS = ("prim::ListConstruct", "prim::DictConstruct", "py::new_cell", "py::new")
+MAKE_OBJECTS = ("prim::ListConstruct", "prim::DictConstruct", "py::new_container", "py::new_cell", "py::new")
 ITERATORS = ("builtins::zip", "builtins::enumerate", "builtins::reversed", "itertools::product", "np::ndindex")
 ROUTINES = frozenset(["random::draw", "array::lapack", "array::sort", "array::in_order"])
 """Done once, these are no quicker than NumPy's own routine. What they gain is that a loop around them can be native."""
@@ -162,6 +162,8 @@ def _when_hosted(node: Node, types: Sequence[Type], count: int) -> list[Type]:
         return [Record(tuple, tuple(types))]
     if node.kind in ("py::bound", "py::iterable", "py::as_class") and len(alternatives(types[0])) == 1:
         return [types[0]]
+    if node.kind == "py::new_container":
+        return [Object(node.attrs["of"].__name__)]
     return [CERTAIN.get(node.kind, ANY)] * count
 
 
@@ -185,7 +187,7 @@ def _name(type_: Type) -> str:
 
 def _uses_up(user: Node) -> bool:
     if user.kind == "py::call":
-        return any(user.inputs[0].constant is consumer for consumer in (sum, any, all, list))
+        return any(user.inputs[0].constant is consumer for consumer in (sum, any, all, list, sorted, set))
     return user.kind in (*ITERATORS, "py::iterable", "prim::TupleUnpack", "builtins::min", "builtins::max")
 
 

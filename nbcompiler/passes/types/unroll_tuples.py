@@ -10,7 +10,7 @@ from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.lattice import join_all, widen
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY, Record, Scalar, Type, alternatives
-from nbcompiler.passes.types.type_rules import type_at_use
+from nbcompiler.passes.types.type_rules import MAKE_OBJECTS, type_at_use
 
 MOST_UNROLLED, MOST_UNROLLED_NODES = 16, 2000
 
@@ -29,7 +29,7 @@ def _are_unlike(items: tuple[Type, ...]) -> bool:
 def _is_made_for(iterator: Value, user: Node) -> bool:
     """Whether it has no other use, and nothing comes between but the empty start of a comprehension."""
     node = user.previous
-    while node.kind in ("prim::ListConstruct", "prim::DictConstruct", "prim::Uninitialized") and not node.inputs:
+    while node.kind in (*MAKE_OBJECTS, "prim::Uninitialized") and not node.inputs:
         node = node.previous
     return node is iterator.node and len(iterator.uses) == 1
 

@@ -32,6 +32,8 @@ from nbcompiler.runtime.intrinsics.scalars import maximum, minimum
 NDARRAY, RESIZE, UPDATE_FLAGS, NEW_FROM_DESCR, ZEROS, EMPTY, SET_BASE = 2, 80, 92, 94, 183, 184, 282
 """Places in NumPy's table of functions, which its ABI fixes."""
 CONTIGUITY = 0x3
+KEPT_BYTES = 256
+"""About what keeping an array takes, besides its elements."""
 
 GROWS_BY_DOUBLING = 1 << 16
 """Below this many elements, a buffer that proves too small in a loop is given room to grow."""
@@ -61,7 +63,7 @@ truth_of, integer_of = _import("PyObject_IsTrue", 1, I32), _import("PyLong_AsUns
 bits_of_float = _import("PyFloat_AsDouble", 1, DOUBLE)
 new_signed, new_unsigned = _import("PyLong_FromLongLong", 1), _import("PyLong_FromUnsignedLongLong", 1)
 new_tuple, set_in_tuple = _import("PyTuple_New", 1), _import("PyTuple_SetItem", 3)
-new_bytes = _import("PyBytes_FromStringAndSize", 2)
+new_bytes, set_in_dict = _import("PyBytes_FromStringAndSize", 2), _import("PyDict_SetItem", 3, I32)
 
 
 @defines(types.int64, table={})
@@ -139,13 +141,14 @@ def enter(plan: Any, arguments: Any, count: int) -> Any:
         k += 1
 
     plan[plan_words.ENTRIES] += 1
-    thread = release_gil()
+    thread = release_gil() if plan[plan_words.KEEPS_GIL] == 0 else 0
     take_float_flags(frame)
     frame[convention.STATUS] = call_compiled(plan[plan_words.REGION], (frame,))
     frame[convention.ALL_FLAGS] = (
         frame[convention.ALL_FLAGS] | frame[convention.NEW_FLAGS] | take_float_flags(frame)
     ) & plan[plan_words.WANTED_FLAGS]
-    take_gil(thread)
+    if thread != 0:
+        take_gil(thread)
     plan[plan_words.CREDIT] = minimum(
         plan[plan_words.CREDIT] + frame[convention.WORK] - plan[plan_words.LEAST_WORK], plan_words.MOST_CREDIT
     )
@@ -202,6 +205,25 @@ def allocate(frame: Any, number: int, buffer: int, count: int, live_count: int) 
         own[convention.ARRAY] = call_numpy(plan, make, (1, address(length), site[plan_words.SITE_DTYPE], 0))
         own[convention.DATA] = pointer(own[convention.ARRAY], int64)[ARRAY_DATA] if own[convention.ARRAY] != 0 else 0
     own[convention.CAPACITY], own[convention.SITE] = length[0] + 1 if own[convention.ARRAY] != 0 else 0, address(site)
+    return own[convention.ARRAY]
+
+
+def keep(frame: Any, number: int, buffer: int, count: int) -> Any:
+    """Give a new array that an object may hold. It lives until the collector takes it out of the frame's dict."""
+    plan, own, length = pointer(frame[convention.PLAN], int64), advance(frame, buffer), words_on_stack(1)
+    site, length[0] = advance(plan, plan[plan_words.SITES] + plan_words.SITE_WORDS * number), count
+    if site[plan_words.IS_ON_DEVICE] != 0:
+        array = ask_for_array(frame, number, buffer, count)
+    else:
+        incref(site[plan_words.SITE_DTYPE])
+        make = ZEROS if site[plan_words.IS_ZEROED] != 0 else EMPTY
+        array = call_numpy(plan, make, (1, address(length), site[plan_words.SITE_DTYPE], 0))
+        own[convention.DATA] = pointer(array, int64)[ARRAY_DATA] if array != 0 else 0
+    key = new_signed(array) if array != 0 else 0
+    own[convention.ARRAY] = array if key != 0 and set_in_dict(frame[convention.KEPT], key, array) == 0 else 0
+    decref(key)
+    decref(array)
+    frame[convention.HEAP_CREDIT] -= KEPT_BYTES + count * site[plan_words.SITE_ITEM_SIZE]
     return own[convention.ARRAY]
 
 

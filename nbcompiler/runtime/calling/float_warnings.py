@@ -15,7 +15,8 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
-from types import CellType, FrameType
+from random import Random
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,13 +26,10 @@ from nbcompiler.backends.signals import SUM_OVERFLOWED, FlagTable
 from nbcompiler.backends.text import as_tuple
 from nbcompiler.ir.control import BRANCHES
 from nbcompiler.ir.graph import Graph, Node
-from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import Array
 from nbcompiler.ops.devices import is_on_gpu
-from nbcompiler.ops.values.classes import set_own_attribute
-from nbcompiler.ops.values.variables import Variable, write_cell
 from nbcompiler.passes.regions.float_errors import DIVIDE, INVALID, OVERFLOW, SETTINGS, WORDS, Risk, risks_in
 from nbcompiler.passes.types.type_rules import warm_blocks
 from nbcompiler.runtime.calling import plan_words
@@ -68,30 +66,11 @@ class Start:
 
     def __init__(self, call: NativeCall, inputs: Sequence[Any], copies: dict[int, Any] | None) -> None:
         self.call, self.inputs, self.copies = call, inputs, copies
-        self.fields = {key: dict(copied.values) for key, copied in call.objects.copied.items()}
         self.streams: dict[Any, Any] = {}
         self.overwritten: list[Any] = []
 
     def note_streams(self) -> None:
         self.streams = self.call.streams.states() if self.call.streams and self.copies is not None else {}
-
-    def restored(self, value: Any, made: dict[int, Any]) -> Any:
-        """A value as it was, in new objects wherever a replay might change it."""
-        if id(value) in made or type(value) is np.random.Generator:
-            return made.get(id(value), value)
-        if isinstance(value, tuple):
-            return tuple.__new__(type(value), [self.restored(item, made) for item in value])
-        if id(value) not in self.fields:
-            return value
-        is_cell = isinstance(value, CellType | Variable)
-        fresh = CellType if is_cell else partial(object.__new__, type(value))
-        clone = made[id(value)] = [] if type(value) is list else fresh()
-        for name, field in self.fields[id(value)].items():
-            if is_cell:
-                write_cell(clone, self.restored(field, made))  # type: ignore[arg-type]
-            elif field is not UNBOUND:
-                set_own_attribute(clone, name, self.restored(field, made))
-        return clone
 
 
 class FloatWarnings:
@@ -199,7 +178,7 @@ class FloatWarnings:
         judge = _Judge(raised)
         self._replay = self._replay or load_host(_for_replay(self.fallback), self.namespace, _no_regions)
         made = {id(array): array.copy() for array in start.overwritten} | start.copies
-        inputs = [start.restored(value, made) for value in start.inputs]
+        inputs = start.call.objects.as_at_first(start.inputs, made)
         logged: Any = {name: "log" if self.settings[name] == "warn" else "ignore" for name in SETTINGS.values()}
         with _rewound(start.streams), np.errstate(call=judge, **logged), contextlib.suppress(_Enough, Exception):
             self._replay(judge.go_on, *inputs)
@@ -271,6 +250,9 @@ def _rewound(states: dict[Any, Any]) -> Iterator[None]:
         if isinstance(stream, np.random.RandomState):
             before = stream.get_state(legacy=False)
             stream.set_state(state)
+        elif isinstance(stream, Random):
+            before = stream.getstate()
+            stream.setstate(state)
         else:
             before, stream.state = stream.state, state
         return before

@@ -1,7 +1,6 @@
 """The Python half of one call of a region: the memory of its objects, and the collector.
 
-Arrays are allocated and boxed by `runtime.calling.entry`. Only one that an object may keep is allocated here, since the
-collector decides its life.
+Arrays are allocated and boxed by `entry.py`. The collector decides the life of one that an object may keep.
 """
 
 from __future__ import annotations
@@ -9,17 +8,17 @@ from __future__ import annotations
 import bisect
 import ctypes
 import sys
-from collections.abc import Hashable, Sequence
+from array import array as words_of
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nbcompiler.abi.calling_convention import ARRAY, CAPACITY, DATA, FREE_END, NEXT_FREE, WANTS_COLLECTING
+from nbcompiler.abi.calling_convention import ARRAY, CAPACITY, FREE_END, HEAP_CREDIT, KEPT, NEXT_FREE
+from nbcompiler.abi.copy_in import shifted
 from nbcompiler.abi.heap_layout import words_in
 from nbcompiler.backends.cpu import RegionProgram
-from nbcompiler.ir.graph import Node
-from nbcompiler.ir.types import Array, Scalar, Type
-from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ir.types import I64, Array, Scalar, Type
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.runtime.calling.numpy_api import ARRAY_DATA
 from nbcompiler.runtime.calling.plan import Plan, object_at
@@ -32,8 +31,9 @@ FIRST_CHUNK_WORDS = 1 << 7
 """Most calls need room for a few small objects, and a small chunk is quicker to clear."""
 
 _ALL_MEMORY = memoryview((ctypes.c_char * (1 << 60)).from_address(8)).cast("B")
-_WORDS_BY_KIND = {kind: np.frombuffer(_ALL_MEMORY, dtype) for kind, dtype in zip("biuf", ("i8", "i8", "u8", "f8"))}
-_WORDS = _ALL_MEMORY.cast("q")
+_CODES = dict(zip("biuf", "qqQd"))
+_VIEWS: dict[str, Any] = {code: _ALL_MEMORY.cast(code) for code in "qQd"}  # type: ignore[call-overload]
+_WORDS = _VIEWS["q"]
 """Memory from word 1 on, since no buffer may start at address 0."""
 
 
@@ -42,11 +42,21 @@ def set_word_at(address: int, word: int) -> None:
 
 
 def data_of(array: NDArray) -> int:
-    return _WORDS[id(array) // 8 + ARRAY_DATA - 1]
+    return int(_WORDS[id(array) // 8 + ARRAY_DATA - 1])
+
+
+def _words_of(array: NDArray, type_: Array) -> tuple[int, ...]:
+    sizes, size = array.shape[: type_.rank], array.itemsize
+    strides = [step // size for step in array.strides[: type_.rank]]
+    if has_parts(type_):
+        sizes, strides = (*sizes, 2), [*(2 * step for step in strides), 1]
+    return data_of(array), id(array), 0, *sizes, *strides
 
 
 class Heap:
     """Objects are cut from chunks, one after another. A chunk is freed once nothing in it can be reached."""
+
+    words = _WORDS
 
     def __init__(self, program: RegionProgram, plan: Plan, frame: Any) -> None:
         self.program, self.plan, self.frame = program, plan, frame
@@ -56,43 +66,25 @@ class Heap:
         self.kept: dict[int, Any] = {}
         self.boxed: dict[tuple[int, ...], NDArray] = {}
         self.chunks: dict[int, NDArray] = {}
-        self.credit = LEAST_COLLECTED_BYTES
+        frame[KEPT], frame[HEAP_CREDIT] = id(self.kept), LEAST_COLLECTED_BYTES
         self.marked: set[int] | None = None
-
-    def allocate(self, site: int, word: int, count: int) -> Any:
-        """Gives what holds the memory, if the frame is to own that."""
-        array = self.new_array(self.program.allocations[site].node, word, count)
-        if site not in self.program.kept:
-            return array
-        self.kept[id(array)], self.frame[word + ARRAY] = array, id(array)
-        return self.spend(array)
-
-    def new_array(self, node: Node, word: int, count: int) -> Any:
-        array = (np.zeros if "zeroed" in node.attrs else np.empty)(count, dtype_of(node.output))
-        self.frame[word + DATA] = data_of(array)
-        return array
-
-    def spend(self, array: NDArray) -> None:
-        self.credit -= sys.getsizeof(array)
-        self.frame[WANTS_COLLECTING] = self.credit < 0
 
     def add_chunk(self, words: int) -> None:
         chunk = np.zeros(max(words + 1, CHUNK_WORDS if self.chunks else FIRST_CHUNK_WORDS), np.int64)
         self.frame[NEXT_FREE] = start = data_of(chunk) // 8
         self.frame[FREE_END], self.chunks[start] = start + len(chunk), chunk
-        self.spend(chunk)
+        self.frame[HEAP_CREDIT] -= chunk.nbytes
 
     def sweep(self, blocks: set[int], marked: set[int]) -> None:
         """Free all but the chunks that hold some blocks, and the arrays of some owners."""
         starts = sorted(self.chunks)
-        live = {starts[bisect.bisect(starts, block) - 1] for block in (*blocks, self.frame[NEXT_FREE]) if block}
+        live = {starts[bisect.bisect(starts, block) - 1] for block in (*blocks, self.frame[NEXT_FREE]) if block > 0}
         self.chunks = {start: self.chunks[start] for start in live}
-        self.kept = {owner: array for owner, array in self.kept.items() if owner in marked}
+        self.kept = {owner: self.kept[owner] for owner in self.kept.keys() & marked}
         self.boxed = {words: array for words, array in self.boxed.items() if words[1] in marked}
         # Marking is Python's work, so the more there was to mark, the longer the wait before the next time.
         in_use = sum(map(sys.getsizeof, (*self.chunks.values(), *self.kept.values())))
-        self.credit = max(LEAST_COLLECTED_BYTES, in_use, 256 * len(blocks))
-        self.frame[WANTS_COLLECTING] = 0
+        self.frame[KEPT], self.frame[HEAP_CREDIT] = id(self.kept), max(LEAST_COLLECTED_BYTES, in_use, 256 * len(blocks))
 
     def new(self, words: int) -> int:
         if self.frame[NEXT_FREE] + words >= self.frame[FREE_END]:
@@ -100,28 +92,31 @@ class Heap:
         self.frame[NEXT_FREE] += words
         return int(self.frame[NEXT_FREE] - words)
 
-    def write(self, address: int, slot: Type, value: Any) -> None:
-        if not isinstance(slot, Array):
-            _WORDS_BY_KIND[value.dtype.kind][address - 1] = value
-            return
-        if id(value) not in self.kept:
-            self.given[id(value)] = value
-        sizes, size = value.shape[: slot.rank], value.itemsize
-        strides = [step // size for step in value.strides[: slot.rank]]
-        if has_parts(slot):
-            sizes, strides = (*sizes, 2), [*(2 * step for step in strides), 1]
-        words = data_of(value), id(value), 0, *sizes, *strides
-        _WORDS_BY_KIND["i"][address - 1 : address - 1 + len(words)] = words
-
-    def read(self, address: int, slot: Type, count: int = 1, stride: int = 1) -> Sequence[Any]:
+    def write_column(self, addresses: range, slot: Type, values: Sequence[Any]) -> None:
         if isinstance(slot, Array):
-            return [self.box(slot, address + entry * stride) for entry in range(count)]
-        assert isinstance(slot, Scalar)
-        words = _WORDS_BY_KIND[slot.dtype.kind][address - 1 : address - 1 + count * stride : stride]
-        return words.astype(slot.dtype, copy=False)  # type: ignore[return-value]
+            self.given.update((id(array), array) for array in values if id(array) not in self.kept)
+            for offset, column in enumerate(zip(*(_words_of(array, slot) for array in values))):
+                self.write_column(shifted(addresses, offset), I64, column)
+        elif addresses:
+            assert isinstance(slot, Scalar)
+            code = _CODES[slot.dtype.kind]
+            numbers = words_of(code, map(int, values) if slot.dtype.kind == "b" else values)
+            _VIEWS[code][addresses.start - 1 : addresses.stop - 1 : addresses.step] = memoryview(numbers)
 
-    def snapshot(self, address: int, words: int) -> Hashable:
-        return _WORDS[address - 1 : address - 1 + words].tobytes()
+    def read_column(self, addresses: Sequence[int], slot: Type) -> list[Any]:
+        if isinstance(slot, Array) and self.marked is not None:  # the collector only looks
+            self.marked.update(_WORDS[address] for address in addresses)
+            return [None] * len(addresses)
+        if isinstance(slot, Array):
+            return [self.box(slot, address) for address in addresses]
+        assert isinstance(slot, Scalar)
+        view = _VIEWS[_CODES[slot.dtype.kind]]
+        if isinstance(addresses, range) and addresses:
+            return view[addresses.start - 1 : addresses.stop - 1 : addresses.step].tolist()  # type: ignore[no-any-return]
+        return [view[address - 1] for address in addresses]
+
+    def snapshot(self, address: int, words: int) -> Any:
+        return words_of("q", _WORDS[address - 1 : address - 1 + words].tobytes())
 
     def to_slot(self, array: Any) -> Any:
         return array
@@ -132,10 +127,8 @@ class Heap:
         """The array that the words at an address describe. The same array is always the same object."""
         words = tuple(_WORDS[address - 1 : address - 1 + words_in(type_)])
         data, owner, view = words[:3]
-        if self.marked is not None:
-            self.marked.add(owner)
-        if self.marked is not None or not owner:
-            return None  # the collector only looks, and a placeholder has no owner
+        if not owner:
+            return None  # a placeholder
         if owner in self.given and not view:
             return self.given[owner]
         base, shift = self.base_of(owner, type_, words)

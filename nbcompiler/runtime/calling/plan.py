@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.abi.calling_convention import ALLOCATOR, FLAG_READER, PLAN
+from nbcompiler.abi.calling_convention import ALLOCATOR, FLAG_READER, KEEPER, PLAN
 from nbcompiler.abi.deoptimise import pairs_kept_apart
 from nbcompiler.abi.slots import crossing_slots
 from nbcompiler.backends.cpu import RegionProgram
@@ -71,6 +71,11 @@ def _output_words(type_: Array | Scalar) -> list[int]:
     return [slot.rank, id(dtype), slot.dtype.itemsize, type_.in_c_order, has_parts(type_)]
 
 
+def _site_words(allocation: Node, is_on_device: bool, loop: int) -> list[int]:
+    dtype = np.dtype(dtype_of(allocation.output).type)
+    return [id(dtype), dtype.itemsize, "zeroed" in allocation.attrs, is_on_device, loop]
+
+
 class _Address(int):
     """The address of a plan, which keeps alive all that the plan points to."""
 
@@ -85,18 +90,14 @@ class Plan:
         tables: list[Sequence[int]] = [
             [_kind(slot) for slot in slots],
             [word for slot in outputs for word in _output_words(slot)],
-            [
-                word
-                for node, loop in program.allocations
-                for word in (id(np.dtype(dtype_of(node.output).type)), "zeroed" in node.attrs, is_on_gpu(region), loop)
-            ],
+            [word for node, loop in program.allocations for word in _site_words(node, is_on_gpu(region), loop)],
             program.buffers,
             [word for slot in paired for word in (slot, slots[slot].dtype.itemsize)],
         ]
         self._box, self._release = _compiled("box", 3, 3), _compiled("release", 2, 0)
         bodies = _compiled("enter", 2, 1), self._box, _compiled("box_outputs", 2, 0), self._release
         addresses = [array_functions(), code, ctypes.addressof(template), id(False), id(True)]
-        counts = [0, 0, 0, 0, program.size, program.exchange, len(outputs), len(program.buffers), len(tables[-1])]
+        counts = [0, 0, 0, 0, 0, program.size, program.exchange, len(outputs), len(program.buffers), len(tables[-1])]
         starts = np.cumsum([plan_words.PAIRS + 1, *map(len, tables[:-1])]).tolist()
         header = [*(body.address for body in bodies), *addresses, *counts, *starts]
         self.words = np.array([*header, *(word for table in tables for word in table)], np.int64)
@@ -104,6 +105,7 @@ class Plan:
         self.address.held = self.words, template
         template[PLAN], template[ALLOCATOR] = self.address, _compiled("allocate", 1, 4).address
         template[FLAG_READER] = float_flags_function()
+        template[KEEPER] = _compiled("keep", 1, 3).address if program.keeps_arrays else 0
         self.enter: Callable[..., Any] = _new_function(ctypes.addressof(_method_definition()), self.address, None)
         self._outputs: dict[int, tuple[Array, Any]] = {}
 

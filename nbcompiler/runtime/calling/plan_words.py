@@ -2,13 +2,13 @@
 
 # The words that a plan starts with. Those from `INPUTS` on say where its tables are.
 BODY, BOX, BOX_OUTPUTS, RELEASE, NUMPY, REGION, TEMPLATE, FALSE, TRUE = range(9)
-ENTRIES, WANTED_FLAGS, LEAST_WORK, CREDIT = range(9, 13)
-SIZE, EXCHANGE, OUTPUT_COUNT, BUFFER_COUNT, PAIR_WORDS, INPUTS, OUTPUTS, SITES, BUFFERS, PAIRS = range(13, 23)
+ENTRIES, WANTED_FLAGS, LEAST_WORK, CREDIT, KEEPS_GIL = range(9, 14)
+SIZE, EXCHANGE, OUTPUT_COUNT, BUFFER_COUNT, PAIR_WORDS, INPUTS, OUTPUTS, SITES, BUFFERS, PAIRS = range(14, 24)
 MOST_CREDIT = 1 << 16
 """Each call adds its work, less `LEAST_WORK`, to `CREDIT`. Python is told when that falls below 0."""
 KIND, DTYPE, ITEM_SIZE, IN_C_ORDER, IS_COMPLEX, OUTPUT_WORDS = range(6)
 """The words that describe one output."""
-SITE_DTYPE, IS_ZEROED, IS_ON_DEVICE, LOOP, SITE_WORDS = range(5)
+SITE_DTYPE, SITE_ITEM_SIZE, IS_ZEROED, IS_ON_DEVICE, LOOP, SITE_WORDS = range(6)
 """The words that describe one allocation."""
 BOOL, SIGNED, UNSIGNED, FLOAT = range(-4, 0)
 """The kinds of slot. That of an array is its rank."""

@@ -7,17 +7,22 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from nbcompiler.abi.calling_convention import ALL_FLAGS, COLLECT, ERROR, LAUNCHER, NEW_CHUNK, POOL, STATUS
+from nbcompiler.abi.calling_convention import ALL_FLAGS, COLLECT, ERROR, LAUNCHER, NEW_CHUNK, POOL, STATUS, WORK
+from nbcompiler.abi.copy_in import Misfit
+from nbcompiler.abi.copy_out import Roots
 from nbcompiler.abi.deoptimise import counted_loops, resume_points, saved_values
 from nbcompiler.abi.heap_layout import words_in
-from nbcompiler.abi.marshal import Layouts, Marshal, rebuild, references
+from nbcompiler.abi.layouts import Layouts, references
+from nbcompiler.abi.marshal import Marshal, flatten_all, rebuild
 from nbcompiler.abi.slots import crossing_slots
 from nbcompiler.backends import cpu
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.lattice import leaves
-from nbcompiler.ir.types import Array, Ref, Scalar, Type
+from nbcompiler.ir.types import Array, Object, Record, Ref, Scalar, Type
+from nbcompiler.ops.draws import TWISTER
 from nbcompiler.ops.values.variables import Variable
+from nbcompiler.runtime.calling import plan_words
 from nbcompiler.runtime.calling.heap import Heap
 from nbcompiler.runtime.calling.numpy_api import routine_of
 from nbcompiler.runtime.calling.plan import Plan
@@ -25,6 +30,9 @@ from nbcompiler.runtime.calling.streams import Streams
 from nbcompiler.runtime.jit.loader import machine_code
 from nbcompiler.runtime.threads.pool import pool
 from nbcompiler.runtime.tracebacks import raised_at
+
+COPIED_AT_A_POLL = 3_000_000
+"""In nominal nanoseconds. Objects that cost more to copy are exchanged only at every few polls."""
 
 _restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
 
@@ -44,16 +52,18 @@ class _Reader:
             word += words_in(value.type)
 
     def slots(self, heap: Heap) -> list[Any]:
-        held = ((heap.read(heap.address + word, slot)[0], is_in_cell) for word, slot, is_in_cell in self.places)
+        held = (
+            (heap.read_column([heap.address + word], slot)[0], is_in_cell) for word, slot, is_in_cell in self.places
+        )
         return [item[()] if is_in_cell and item is not None else item for item, is_in_cell in held]
 
     def values(self, heap: Heap, objects: Marshal) -> list[Any]:
         slots = iter(self.slots(heap))
         return [rebuild(type_, slots, objects) for type_ in self.types]
 
-    def references(self, heap: Heap) -> list[tuple[Ref, int]]:
-        slots = iter(self.slots(heap))
-        return [found for type_ in self.types for found in references(type_, slots)]
+    def roots(self, heap: Heap, layouts: Layouts) -> Roots:
+        slots = self.slots(heap)
+        return [(layouts.of(ref), [slots[slot]]) for slot, ref in references(Record(tuple, tuple(self.types)))]
 
 
 class NativeRegion:
@@ -68,13 +78,16 @@ class NativeRegion:
             for word, kernel in self.program.kernels.items()
         }
         self.template = (ctypes.c_int64 * self.program.size)()
+        keeps_gil = any(node.attrs["routine"] == TWISTER for node in graph.find("random::draw"))
         if self.kernels:
-            self.template[LAUNCHER], self.template[POOL] = pool().launcher.address, ctypes.addressof(pool().words)
+            threads = pool(is_alone=True) if keeps_gil else pool()  # any others would wait for the GIL when they poll
+            self.template[LAUNCHER], self.template[POOL] = threads.launcher.address, ctypes.addressof(threads.words)
         for word, kernel in self.kernels.items():
             self.template[word] = kernel.address
         for word, node in self.program.routines.items():
             self.template[word], self.template[word + 1] = routine_of(node)
         self.plan = Plan(region, self.program, self.code.address, self.template)
+        self.plan.words[plan_words.KEEPS_GIL] = keeps_gil
 
         self.layouts = Layouts(list(self.fallback.walk()))
         self.uses_global_stream = any(node.inputs[0].is_constant for node in graph.find("random::draw"))
@@ -103,8 +116,6 @@ class NativeRegion:
 
     def serve(self, call: NativeCall, request: int, word: int, count: int) -> Any:
         """Answer a request of native code."""
-        if request >= 0:
-            return call.heap.allocate(request, word, count)
         if request == NEW_CHUNK:
             return call.heap.add_chunk(count)
         return call.collect(count) if request == COLLECT else call.synchronise()
@@ -131,7 +142,17 @@ class NativeCall:
         self.objects = Marshal(self.heap, native.layouts)
         self.streams: Streams | None = None
         self.is_stale: Callable[[], bool] = bool
-        self.has_shown_writes = False
+        self.has_shown_writes, self.polls = False, 0
+
+    def copy_in(self, types: Sequence[Type], inputs: Sequence[Any], budget: Callable[[], float]) -> list[Any]:
+        """The slots of the inputs. A container whose entries were read ahead must not also be copied, and changed."""
+        loader = self.objects.loader
+        loader.find_budget = budget
+        slots = flatten_all(types, inputs, self.objects)
+        outside = [id(value) for value, type_ in zip(inputs, types) if isinstance(type_, Object)]
+        if any(key in ids for key in outside for layout, ids in loader.addresses.items() if not layout.is_appended):
+            raise Misfit
+        return slots
 
     def run(self, slots: Sequence[Any], before: Callable[[], object] = bool) -> bool:
         """Gives False, having run nothing, if arrays overlap that must not. `before` runs with the streams locked."""
@@ -159,6 +180,10 @@ class NativeCall:
         return int(self.frame[STATUS])
 
     @property
+    def work(self) -> int:
+        return int(self.frame[WORK])
+
+    @property
     def float_flags(self) -> int:
         return int(self.frame[ALL_FLAGS])
 
@@ -173,9 +198,12 @@ class NativeCall:
 
     def synchronise(self) -> bool:
         """Show other threads what has been written, and take in what they have. Gives whether the region must leave."""
-        self.has_shown_writes = True
+        self.has_shown_writes, self.polls = True, self.polls + 1
         if self.streams:
             self.streams.share()
+        if self.polls * COPIED_AT_A_POLL < self.objects.loader.cost:
+            return self.is_stale()
+        self.polls = 0
         self.write_back(is_final=False)
         return not self.objects.refresh() or self.is_stale()
 
@@ -185,7 +213,7 @@ class NativeCall:
         heap.marked = marked
         try:
             readers = self.native.reader(checkpoint), *(reader for _, reader in latest)
-            blocks = self.objects.reachable([root for reader in readers for root in reader.references(heap)])
+            blocks = self.objects.mark([root for reader in readers for root in reader.roots(heap, self.native.layouts)])
         finally:
             heap.marked = None
         heap.sweep(blocks, marked)

@@ -9,9 +9,18 @@ import numpy as np
 
 from nbcompiler.ir.lattice import without_symbols
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import ANY, COMPLEX, Array, Literal, Object, Record, Ref, Scalar, Type, Union
+from nbcompiler.ir.types import ANY, COMPLEX, CONTAINERS, Array, Literal, Object, Record, Ref, Scalar, Type, Union
 from nbcompiler.ops.values.scripted import original, script_of
-from nbcompiler.ops.values.typeof import ANYTHING_ELSE, MANY_ELEMENTS, SHORT_AXIS, Closure, attributes_of, fits, type_of
+from nbcompiler.ops.values.typeof import (
+    ANYTHING_ELSE,
+    APPENDED,
+    MANY_ELEMENTS,
+    SHORT_AXIS,
+    Closure,
+    attributes_of,
+    fits,
+    type_of,
+)
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.context import Assumption
 from nbcompiler.runtime.calling.generated import Code
@@ -82,9 +91,9 @@ def _usual_test(code: Code, x: str, type_: Type, is_exact: bool) -> str:
             return f"({' or '.join(_usual_test(code, x, member, is_exact) for member in members)})"
         case Object(name=name) if name in PLAIN_CLASSES:
             return f"type({x}) is {code.name(PLAIN_CLASSES[name])}"
-        case Ref(cls=cls) if cls is list:
-            return f"type({x}) is list"
-        case Ref(cls=cls, fields=fields) if cls is not dict:
+        case Ref(cls=cls, fields=fields) if not fields or type_.sites == APPENDED.sites:
+            return f"type({x}) is {code.name(cls)}"
+        case Ref(cls=cls, fields=fields) if cls not in CONTAINERS:
             own, tests = code.local(), []
             for name, field in fields:
                 value = code.local()

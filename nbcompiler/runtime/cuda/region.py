@@ -47,6 +47,8 @@ class DeviceRegion(NativeRegion):
 
     def serve(self, call: NativeCall, request: int, word: int, count: int) -> Any:
         assert isinstance(call.heap, _DeviceHeap)
+        if request >= 0:
+            return call.heap.new_array(self.program.allocations[request].node, word, count)
         if request > FIRST_REQUEST:
             return super().serve(call, request, word, count)
         return call.heap.carry_out(self.program.requests[FIRST_REQUEST - request])
@@ -77,10 +79,10 @@ class _DeviceHeap(Heap):
         self.table = self.word_addresses.ctypes.data
         self.mirrors.all()  # which returns dead arrays' memory to the pool
 
-    def write(self, address: int, slot: Type, value: Any) -> None:
-        super().write(address, slot, value)
+    def write_column(self, addresses: range, slot: Type, values: Sequence[Any]) -> None:
+        super().write_column(addresses, slot, values)
         if isinstance(slot, Array):
-            self.expected.append((value, address, True, value.flags.writeable))
+            self.expected += [(array, word, True, array.flags.writeable) for word, array in zip(addresses, values)]
 
     def upload(self) -> None:
         """A mirror may move while later arrays go up, so no address is taken before all are there."""
@@ -99,7 +101,8 @@ class _DeviceHeap(Heap):
             self.multiply(request)
         else:
             element = self.fetch(self.frame[request.word], dtype := dtype_of(request.node.output))
-            super().write(self.address + request.word, Scalar(dtype.type), element)
+            word = self.address + request.word
+            self.write_column(range(word, word + 1), Scalar(dtype.type), [element.item()])
 
     def new_array(self, node: Node, word: int, count: int) -> Any:
         dtype = dtype_of(node.output)

@@ -1,9 +1,10 @@
-"""The intrinsics that draw from NumPy's random streams. Each takes the address of a `bitgen_t`."""
+"""The intrinsics that draw from random streams. Those for NumPy's take the address of a `bitgen_t`."""
 
 from __future__ import annotations
 
 from numba.core import cgutils, types
 
+from nbcompiler.ops.draws import TWISTER_WORDS
 from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, Site, defines
 
 STATE, NEXT_DOUBLE = 0, 3
@@ -56,3 +57,30 @@ def legacy_gauss(site: Site, spare: LLVM, bitgen: LLVM) -> LLVM:
             b.store(b.fmul(stretch, y), result)
     b.store(b.zext(b.not_(had_spare), I32), has_spare)
     return b.load(result)
+
+
+def _twist(b: LLVM, words: LLVM) -> None:
+    """Make the next 624 words of MT19937, in place."""
+    with cgutils.for_range(b, I32(TWISTER_WORDS)) as loop:
+        places = (b.urem(b.add(loop.index, I32(ahead)), I32(TWISTER_WORDS)) for ahead in (0, 1, 397))
+        own, following, far = (b.gep(words, [place]) for place in places)
+        joined = b.or_(b.and_(b.load(own), I32(0x80000000)), b.and_(b.load(following), I32(0x7FFFFFFF)))
+        twisted = b.xor(b.lshr(joined, I32(1)), b.mul(b.and_(joined, I32(1)), I32(0x9908B0DF)))
+        b.store(b.xor(b.load(far), twisted), own)
+
+
+@defines(types.int64)
+def twister_word(site: Site, offset: LLVM, instance: LLVM) -> LLVM:
+    """The next 32 bits of a `random.Random`. Only the GIL guards its state, so the region must hold that."""
+    b = site.b
+    position = b.inttoptr(b.add(instance, offset), I32.as_pointer())
+    words = b.gep(position, [I32(1)])
+    with b.if_then(b.icmp_unsigned(">=", b.load(position), I32(TWISTER_WORDS)), likely=False):
+        _twist(b, words)
+        b.store(I32(0), position)
+    word = b.load(b.gep(words, [taken := b.load(position)]))
+    b.store(b.add(taken, I32(1)), position)
+    word = b.xor(word, b.lshr(word, I32(11)))
+    for shift, mask in ((7, 0x9D2C5680), (15, 0xEFC60000)):
+        word = b.xor(word, b.and_(b.shl(word, I32(shift)), I32(mask)))
+    return b.zext(b.xor(word, b.lshr(word, I32(18))), I64)

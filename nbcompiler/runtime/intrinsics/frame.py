@@ -365,17 +365,26 @@ def move_words(site: Site, target: LLVM, source: LLVM, count: LLVM) -> None:
 
 @defines()
 def collect(site: Site, status: LLVM, checkpoint: LLVM, frame: LLVM, start: LLVM, values: LLVM) -> None:
-    with site.b.if_then(
-        site.b.icmp_signed("!=", site.b.load(site.word(frame, convention.WANTS_COLLECTING)), I64(0)), likely=False
-    ):
+    credit = site.b.load(site.word(frame, convention.HEAP_CREDIT))
+    with site.b.if_then(site.b.icmp_signed("<", credit, I64(0)), likely=False):
         write_words(site, frame, start, site.unpack(4, values))
         _ask_heap(site, frame, status, I64(convention.COLLECT), I64(0), checkpoint)
 
 
 @defines(_pointer_to(4))
 def allocate_kept(site: Site, frame: LLVM, number: LLVM, word: LLVM, count: LLVM, element: LLVM, status: LLVM) -> LLVM:
-    _ask_heap(site, frame, status, number, word, count)
+    _allocate_by(site, frame, convention.KEEPER, status, number, word, count)
     return _as_result(site, site.b.load(site.word(frame, word)))
+
+
+def _allocate_by(site: Site, frame: LLVM, allocator: int, status: LLVM, *arguments: LLVM) -> None:
+    b = site.b
+    with _with_gil(site):
+        array = site.call_numba(b.load(site.word(frame, allocator)), frame, *arguments)
+        with b.if_then(failed := b.icmp_unsigned("==", array, I64(0))):
+            _keep_error(site, frame)
+    with b.if_then(failed):
+        site.leave(status)
 
 
 def _register_allocator(name: str, zeroed: bool) -> None:
@@ -400,13 +409,7 @@ def _register_allocator(name: str, zeroed: bool) -> None:
                     cgutils.memset(b, b.inttoptr(b.load(data), BYTES), b.mul(count, _item_size(site)), 0)
             with replaced:
                 write_words(site, frame, exchange, owners)
-                with _with_gil(site):
-                    allocator = b.load(site.word(frame, convention.ALLOCATOR))
-                    array = site.call_numba(allocator, frame, number, buffer, count, I64(len(owners)))
-                    with b.if_then(failed := b.icmp_unsigned("==", array, I64(0))):
-                        _keep_error(site, frame)
-                with b.if_then(failed):
-                    site.leave(status)
+                _allocate_by(site, frame, convention.ALLOCATOR, status, number, buffer, count, I64(len(owners)))
         return _as_result(site, b.load(data))
 
 

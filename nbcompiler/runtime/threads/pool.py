@@ -13,8 +13,7 @@ from nbcompiler.tasks.threads import CORES_TAKEN, thread_count
 
 
 class Pool:
-    def __init__(self) -> None:
-        count = thread_count()
+    def __init__(self, count: int) -> None:
         self.words = (ctypes.c_int64 * (SHARES + count * LINE))(count)
         self.words[TAKEN] = ctypes.addressof(CORES_TAKEN)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # its threads outlive the interpreter's shutdown
@@ -32,5 +31,5 @@ class Pool:
 
 
 @cache
-def pool() -> Pool:
-    return Pool()
+def pool(is_alone: bool = False) -> Pool:
+    return Pool(1 if is_alone else thread_count())

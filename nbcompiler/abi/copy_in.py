@@ -1,0 +1,273 @@
+"""Copying the caller's objects into the native heap, with a check of every item.
+
+Objects of one layout are copied together, a column at a time, so the loops over them are CPython's built-ins. First all
+that can be reached is found, and then each *batch* is written.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, chain, repeat
+from operator import attrgetter, is_, itemgetter
+from types import CellType
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.abi import heap_layout as at
+from nbcompiler.abi.layouts import Field, Layout, Layouts
+from nbcompiler.abi.memory import Memory
+from nbcompiler.abi.slots import placeholder, slot_types, union_layout
+from nbcompiler.ir.lattice import leaves
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.types import I64, STR, TABLES, Array, Literal, Record, Ref, Scalar, Type, Union, class_in
+from nbcompiler.ops.pairs import has_parts
+from nbcompiler.ops.values.typeof import attributes_of, fields_of, fits
+
+# The cost of copying in and back, in the nominal nanoseconds of the cost model.
+WORD, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 35, 2000, 120, 250, 500, 5000
+FREE = 10_000
+"""So much is covered by the fixed cost of a crossing."""
+
+
+class Misfit(Exception):
+    """An item is not of its type, or one object would need two layouts. Nothing has been changed."""
+
+
+class TooCostly(Exception):
+    """Copying would cost more than the call can save."""
+
+
+def cost_of_entry(layout: Layout) -> int:
+    """Of one instance, or of one entry of a container, without what it refers to."""
+    parts = [leaf for field in layout.used for leaf in leaves(field.type)]
+    return sum(ARRAY if isinstance(part, Array) else STRING if part == STR else WORD for part in parts)
+
+
+class Batch:
+    """Some of the caller's objects, side by side in the heap, as they were when they were last exchanged."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.originals = layout, list[Any]()
+        self.addresses = range(0)
+        self.columns: dict[str, list[Any]] = {field.name: [] for field in layout.used}
+        self.lengths: list[int] = []
+        """For containers, how many entries each has in the columns."""
+        self.snapshot: Any = None
+        """The words of the instances, or of the containers' entries."""
+        self.at_first: tuple[dict[str, list[Any]], list[int]] = self.columns, self.lengths
+
+
+def contents(layout: Layout, objects: Sequence[Any]) -> tuple[dict[str, list[Any]], list[int]]:
+    """The columns of some objects as they are now, and their lengths if they are containers."""
+    if layout.is_appended:
+        return {"item": []}, [0] * len(objects)
+    if not layout.is_container:
+        own = list(map(attributes_of if layout.cls is CellType or hasattr(layout.cls, "__slots__") else _vars, objects))
+        if not {field.name for field in layout.fields}.issuperset(chain.from_iterable(own)):
+            raise Misfit
+        return {f.name: list(map(dict.get, own, repeat(f.name), repeat(UNBOUND))) for f in layout.used}, []
+    columns, lengths = {}, list(map(len, objects))
+    for field in layout.fields:
+        if field.name == "factory":
+            _require(
+                isinstance(field.type, Literal) and all(each.default_factory is field.type.value for each in objects)
+            )
+        else:
+            columns[field.name] = list(
+                chain.from_iterable(map(dict.values, objects) if field.name == "value" else objects)
+            )
+    _require(layout.cls is not deque or set(map(attrgetter("maxlen"), objects)) == {None})
+    _require(all(len(column) == sum(lengths) for column in columns.values()))  # another thread may be at work
+    return columns, lengths
+
+
+def _vars(instance: Any) -> dict[str, Any]:
+    return getattr(instance, "__dict__", {})
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise Misfit
+
+
+class _Strings(dict[str, int]):
+    """The reference of each string, which is copied in when it is first asked for."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+
+    def __missing__(self, text: str) -> int:
+        if (word := at.packed(text)) is None:
+            word = self.memory.new(at.STRING_WORDS + at.BLOCK_WORDS + len(text))
+            first = (block := word + at.STRING_WORDS) + at.BLOCK_WORDS
+            end = first + len(text)
+            self.memory.write_column(range(word, end), I64, [len(text), 0, first, block, end, end, *map(ord, text)])
+        self[text] = word
+        return word
+
+
+class Loader:
+    """Gives each object one address, so that aliases stay aliases."""
+
+    def __init__(self, memory: Memory, layouts: Layouts) -> None:
+        self.memory, self.layouts = memory, layouts
+        self.find_budget: Callable[[], float] = lambda: math.inf
+        self.batches: list[Batch] = []
+        self.addresses: dict[Layout, dict[int, int]] = {}
+        """By the objects' ids."""
+        self.strings = _Strings(memory)
+        self.cost, self.budget = 0, float(FREE)
+
+    def address_of(self, ref: Ref, value: Any) -> int:
+        return int(self.slots_of(ref, [value])[0][0])
+
+    def slots_of(self, type_: Type, values: Sequence[Any]) -> list[Sequence[Any]]:
+        """A column for each slot of some values. All that they reach is copied in."""
+        found: dict[Layout, Batch] = {}
+        pending = list(self._objects_in(type_, values))
+        while pending:
+            pending += self._find(*pending.pop(), found)
+        for layout, batch in found.items():
+            first = self.memory.new(layout.size * len(batch.originals))
+            batch.addresses = range(first, first + layout.size * len(batch.originals), layout.size)
+            self.addresses[layout].update(zip(map(id, batch.originals), batch.addresses))
+        for batch in found.values():
+            self._write(batch)
+        self.batches += found.values()
+        return self._columns(type_, values)
+
+    def _spend(self, cost: int) -> None:
+        self.cost += cost
+        if self.cost > self.budget:
+            self.budget = self.find_budget()
+            if self.cost > self.budget:
+                raise TooCostly
+
+    def _find(self, ref: Ref, values: Sequence[Any], found: dict[Layout, Batch]) -> list[tuple[Ref, Sequence[Any]]]:
+        """Add the objects that are new to their batch, and give what they refer to."""
+        if ref.cls is str:
+            _require(set(map(type, values)) <= {str})
+            self._spend(WORD * sum(map(len, values)))
+            return []
+        layout, by_id = self.layouts.of(ref), dict(zip(map(id, values), values))
+        known = self.addresses.setdefault(layout, {})
+        fresh = by_id if not known else {key: value for key, value in by_id.items() if key not in known}
+        if not fresh:
+            return []
+        objects = list(fresh.values())
+        _require(set(map(type, objects)) == {ref.cls} or all(fits(each, Ref(ref.cls, ())) for each in objects))
+        _require(all(ids is known or ids.keys().isdisjoint(fresh) for ids in self.addresses.values()))
+        known.update(dict.fromkeys(fresh, 0))
+        if layout.is_container and not layout.is_appended:
+            self._spend(CONTAINER * len(objects) + cost_of_entry(layout) * sum(map(len, objects)))
+        elif len(objects) > 1 or layout in found:  # the cost model has counted a lone instance already
+            self._spend(LEVEL + (OBJECT + cost_of_entry(layout)) * len(objects))
+        columns, lengths = contents(layout, objects)
+        batch = found.get(layout) or found.setdefault(layout, Batch(layout))
+        batch.originals += objects
+        batch.lengths += lengths
+        for name, column in columns.items():
+            batch.columns[name] += column
+        return [more for f in layout.used if f.name in columns for more in self._objects_in(f.type, columns[f.name])]
+
+    def _objects_in(self, type_: Type, values: Sequence[Any]) -> Iterator[tuple[Ref, Sequence[Any]]]:
+        if isinstance(type_, Ref):
+            yield type_, values
+        elif isinstance(type_, Record) and any(isinstance(leaf, Ref) for leaf in leaves(type_)):
+            for field, column in zip(type_.fields, _taken_apart(type_, values)):
+                yield from self._objects_in(field, column)
+        elif isinstance(type_, Union):
+            for member, rows in zip(type_.members, _rows_by_member(type_, values)):
+                yield from self._objects_in(member, [values[row] for row in rows]) if rows else ()
+
+    def _write(self, batch: Batch) -> None:
+        layout, memory = batch.layout, self.memory
+        first, count = batch.addresses.start, len(batch.originals)
+        if layout.is_container:
+            first = memory.new((count := sum(batch.lengths)) * layout.width)
+            starts = list(accumulate((length * layout.width for length in batch.lengths[:-1]), initial=first))
+            counts = (at.LENGTH, at.CAPACITY, *((at.USED, at.IN_ORDER) if layout.cls in TABLES else ()))
+            for word, column in ((at.ENTRIES, starts), *zip(counts, repeat(batch.lengths))):
+                memory.write_column(shifted(batch.addresses, word), I64, column)
+        for field in layout.used if count and layout.width else ():
+            rows = range(first, first + count * layout.width, layout.width)
+            self.write_field(field, rows, self._columns(field.type, batch.columns[field.name]))
+        for field in layout.used if not layout.width else ():
+            self._columns(field.type, batch.columns[field.name])  # this only checks them
+        batch.snapshot = memory.snapshot(first, count * layout.width)
+
+    def write_field(self, field: Field, rows: range, columns: Sequence[Sequence[Any]]) -> None:
+        try:
+            for (offset, slot), column in zip(field.slots, columns):
+                self.memory.write_column(shifted(rows, offset), slot, column)
+        except OverflowError:  # an int past 64 bits
+            raise Misfit from None
+
+    def _columns(self, type_: Type, values: Sequence[Any]) -> list[Sequence[Any]]:
+        match type_:
+            case Scalar(cls=cls):
+                _require(set(map(type, values)) <= {cls} and not (cls is float and np.nan in values))
+                return [values]
+            case Ref(cls=cls) if cls is str:
+                return [list(map(self.strings.__getitem__, values))]
+            case Ref():
+                return [
+                    list(map(self.addresses[self.layouts.of(type_)].__getitem__, map(id, values))) if values else []
+                ]
+            case Record(fields=fields):
+                return [slot for pair in zip(fields, _taken_apart(type_, values)) for slot in self._columns(*pair)]
+            case Union():
+                return self._columns_of_union(type_, values)
+        if not (isinstance(type_, Literal) and all(map(is_, values, repeat(type_.value)))):
+            samples = _unlike_arrays(values) if isinstance(type_, Array) else values
+            _require(all(fits(value, type_, is_joined=True) for value in samples))
+        if not isinstance(type_, Array):
+            return []
+        return [list(map(self.memory.to_slot, values)) if has_parts(type_) else values]
+
+    def _columns_of_union(self, union: Union, values: Sequence[Any]) -> list[Sequence[Any]]:
+        columns = [[placeholder(slot)] * len(values) for slot in slot_types(union)]
+        for tag, (member, rows) in enumerate(zip(union.members, _rows_by_member(union, values))):
+            own = [[tag] * len(rows), *self._columns(member, [values[row] for row in rows])] if rows else []
+            for place, column in zip((0, *union_layout(union).places[tag]), own):
+                deque(map(columns[place].__setitem__, rows, column), 0)
+        return list(columns)
+
+
+def _unlike_arrays(values: Sequence[Any]) -> Iterable[Any]:
+    """One of each dtype and layout."""
+    _require(set(map(type, values)) <= {np.ndarray})
+    return dict(zip(map(attrgetter("dtype", "shape", "strides", "flags.num"), values), values)).values()
+
+
+def shifted(addresses: range, offset: int) -> range:
+    return range(addresses.start + offset, addresses.stop + offset, addresses.step)
+
+
+def _taken_apart(record: Record, values: Sequence[Any]) -> list[list[Any]]:
+    if not issubclass(record.cls, tuple):
+        _require(all(fits(value, record, is_joined=True) for value in values))
+        values = list(map(fields_of, values))
+    else:
+        _require(set(map(type, values)) <= {record.cls} and set(map(len, values)) <= {len(record.fields)})
+    return [list(map(itemgetter(place), values)) for place in range(len(record.fields))]
+
+
+def _rows_by_member(union: Union, values: Sequence[Any]) -> list[Sequence[int]]:
+    """Most values are told apart by their class alone."""
+    classes = list(map(class_in, union.members))
+    tags: dict[Any, Any] = {cls: tag for tag, cls in enumerate(classes) if classes.count(cls) == 1}
+    rows: list[Any] = [[] for _ in classes]
+    if len(kinds := set(map(type, values))) == 1 and (only := tags.get(kinds.pop())) is not None:
+        rows[only] = range(len(values))
+        return rows
+    for row, value in enumerate(values):
+        if (tag := tags.get(type(value))) is None:
+            tag = next((k for k, member in enumerate(union.members) if fits(value, member, is_joined=True)), None)
+        if tag is None:
+            raise Misfit
+        rows[tag].append(row)
+    return rows

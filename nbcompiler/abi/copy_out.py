@@ -1,0 +1,189 @@
+"""Reading the native heap: what can be reached in it, and Python's objects for what native code has made."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress, islice, repeat
+from operator import is_not
+from types import CellType
+from typing import Any
+
+from nbcompiler.abi import heap_layout as at
+from nbcompiler.abi.copy_in import Loader, shifted
+from nbcompiler.abi.layouts import Field, Layout
+from nbcompiler.abi.slots import slot_types, union_layout
+from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.types import (
+    COMPLEX,
+    I64,
+    ITERATOR_CLASSES,
+    NEVER,
+    TABLES,
+    Array,
+    Literal,
+    Record,
+    Ref,
+    Scalar,
+    Type,
+    Union,
+)
+from nbcompiler.ops.pairs import has_parts
+from nbcompiler.ops.values.iteration import DICT_VIEWS, Walk
+from nbcompiler.ops.values.variables import write_cell
+
+Roots = Iterable[tuple[Layout, Iterable[int]]]
+
+
+class Unloader:
+    """Gives each address one object."""
+
+    def __init__(self, loader: Loader) -> None:
+        self.loader, self.memory, self.layouts = loader, loader.memory, loader.layouts
+        self._objects: dict[int, Any] = {0: None}
+        self._listed = 0
+
+    @property
+    def objects(self) -> dict[int, Any]:
+        """By address, the caller's objects, and those that have been made for native ones."""
+        for batch in self.loader.batches[self._listed :]:
+            self._objects.update(zip(batch.addresses, batch.originals))
+        self._listed = len(self.loader.batches)
+        return self._objects
+
+    def entries(self, layout: Layout, address: int) -> range:
+        """The address of each entry of a container. An instance is its own one entry."""
+        if not layout.is_container:
+            return range(address, address + 1)
+        words, step = self.memory.words, max(layout.width, 1)
+        first, count = words[address + at.ENTRIES - 1], words[address + (at.USED if layout.cls in TABLES else 0) - 1]
+        return range(first, first + count * step, step)
+
+    def reach(self, roots: Roots, known: Iterable[int] = (0,)) -> dict[Layout, set[int]]:
+        """The objects that some references lead to, by no way through the `known` ones."""
+        found, words = defaultdict[Layout, set[int]](set), self.memory.words
+        pending = [(layout, address) for layout, addresses in roots for address in addresses]
+        while pending:
+            layout, address = pending.pop()
+            if address <= 0 or address in known or address in (seen := found[layout]):
+                continue
+            seen.add(address)
+            if not layout.is_container:
+                pending += [(inner, words[address + offset - 1]) for offset, inner in layout.pointers]
+                continue
+            for offset, inner in layout.pointers:
+                places = shifted(self.entries(layout, address), offset - 1)
+                targets = words[places.start : places.stop : places.step]
+                if inner.pointers:
+                    pending += zip(repeat(inner), targets)
+                else:
+                    found[inner].update(target for target in targets if target > 0 and target not in known)
+        return found
+
+    def objects_at(self, ref: Ref, addresses: Sequence[int]) -> list[Any]:
+        """Objects are made empty and then filled, since they may refer to each other."""
+        objects = self.objects
+        if ref.cls is str:
+            objects.update((word, self._string_at(word)) for word in set(addresses).difference(objects))
+        elif fresh := set(addresses).difference(objects):
+            found = self.reach([(self.layouts.of(ref), fresh)], objects)
+            made = {layout: list(own) for layout, own in found.items() if layout.cls is not str}
+            for layout, own in made.items():
+                objects.update(zip(own, empty_objects(layout, len(own))))
+            for layout, own in made.items():
+                self._fill(layout, own)
+        return list(map(objects.__getitem__, addresses))
+
+    def _string_at(self, word: int) -> str:
+        if word < 0:
+            return at.unpacked(word)
+        words = self.memory.words
+        first = words[word + at.CHARACTERS - 1] - 1
+        return "".join(map(chr, words[first : first + words[word + at.LENGTH - 1]]))
+
+    def _fill(self, layout: Layout, addresses: list[int]) -> None:
+        objects = list(map(self._objects.__getitem__, addresses))
+        if not layout.is_container:
+            for field in layout.fields:
+                column = self.column(field, addresses)
+                is_set = list(map(is_not, column, repeat(UNBOUND)))
+                owners, values = compress(objects, is_set), compress(column, is_set)
+                if layout.cls is CellType:
+                    deque(map(write_cell, owners, values), 0)
+                else:
+                    deque(map(object.__setattr__, owners, repeat(field.name), values), 0)
+            return
+        each = [self.entries(layout, address) for address in addresses]
+        rows = iter(self.rows(layout, each[0] if len(each) == 1 else list(chain.from_iterable(each))))
+        for container, entries in zip(objects, each):
+            add_rows(container, islice(rows, len(entries)), len(entries))
+
+    def rows(self, layout: Layout, entries: Sequence[int]) -> Sequence[Any]:
+        """A sequence's items; or for a table, each entry's hash, then its key, and any value."""
+        columns = [self.column(field, entries) for field in layout.fields if field.name != "factory"]
+        return list(zip(self.memory.read_column(entries, I64), *columns)) if layout.cls in TABLES else columns[0]
+
+    def column(self, field: Field, entries: Sequence[int]) -> list[Any]:
+        def places(offset: int) -> Sequence[int]:
+            return shifted(entries, offset) if isinstance(entries, range) else [entry + offset for entry in entries]
+
+        slots = (self.memory.read_column(places(offset), slot) for offset, slot in field.slots)
+        return self.values(field.type, slots, len(entries)) if entries else []
+
+    def values(self, type_: Type, columns: Iterator[Sequence[Any]], count: int) -> list[Any]:
+        """Many values at once, from the columns of their slots, which come next."""
+        match type_:
+            case Literal(value=value):
+                return [value] * count
+            case Scalar(cls=cls):
+                return list(next(columns) if cls is int and count > 1 else map(cls, next(columns)))
+            case Array():
+                return list(map(self.memory.from_slot, next(columns)) if has_parts(type_) else next(columns))
+            case Ref():
+                return self.objects_at(type_, list(map(int, next(columns))))
+            case Record(cls=cls, fields=fields):
+                parts = [self.values(field, columns, count) for field in fields]
+                rows = list(zip(*parts)) if parts else [()] * count
+                return rows if cls is tuple else [record_of(cls, row) for row in rows]
+            case Union(members=members):
+                own, values = list(islice(columns, len(slot_types(type_)))), [None] * count
+                for tag in set(own[0]):
+                    places = union_layout(type_).places[tag]
+                    chosen = [row for row, held in enumerate(own[0]) if held == tag]
+                    picked = ([own[place][row] for row in chosen] for place in places)
+                    deque(map(values.__setitem__, chosen, self.values(members[tag], picked, len(chosen))), 0)
+                return values
+        return [
+            None if type_ == NEVER else UNBOUND
+        ] * count  # a field for Python's objects, which native code never sets
+
+
+def empty_objects(layout: Layout, count: int) -> list[Any]:
+    if layout.cls is defaultdict:
+        return [defaultdict(getattr(layout.ref.field("factory"), "value", None)) for _ in range(count)]
+    if layout.is_container or layout.cls is CellType:
+        return [layout.cls() for _ in range(count)]
+    return list(map(object.__new__, repeat(layout.cls, count)))
+
+
+def add_rows(container: Any, rows: Iterable[Any], count: int) -> None:
+    """Add what `Unloader.rows` gives."""
+    if type(container) is set:
+        for state, key in rows:
+            (container.discard if state == at.REMOVAL else container.add)(key)
+    elif type(container) in TABLES:
+        dict.update(container, ((key, value) for state, key, value in rows if state != at.DELETED))
+    elif count:
+        container.extend(tuple(rows))  # from a tuple, a new list is given no spare room
+
+
+def record_of(cls: type, parts: Sequence[Any]) -> Any:
+    if cls in (tuple, list):
+        return cls(parts)
+    if cls in COMPLEX:
+        return cls(complex(*parts))
+    if cls in DICT_VIEWS:
+        return None if parts[0] is None else getattr(parts[0], DICT_VIEWS[cls])()
+    if cls is range and parts[2] == 0:
+        return None  # only placeholders make such a range
+    return Walk(cls, tuple(parts)) if cls in ITERATOR_CLASSES else cls(*parts)

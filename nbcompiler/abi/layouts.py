@@ -1,0 +1,115 @@
+"""Which fields of its objects a region uses, and where they lie. The others are neither checked nor copied."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from nbcompiler.abi.heap_layout import entry_width, header_words, offset_of, words_in
+from nbcompiler.abi.slots import crossing_slots, slot_types, union_layout
+from nbcompiler.ir.graph import Node
+from nbcompiler.ir.lattice import leaves, map_leaves, without_symbols
+from nbcompiler.ir.types import ANY, CONTAINERS, STR, Array, Record, Ref, Type, Union
+from nbcompiler.ops.values.typeof import APPENDED
+
+
+class Field(NamedTuple):
+    name: str
+    type: Type
+    words: range
+    """The offsets of all its words."""
+    slots: list[tuple[int, Type]]
+    """Each with its own offset."""
+    has_objects: bool
+    """Whether it may refer to something that can change."""
+
+
+class Layout:
+    """Of an instance, or of one entry of a container."""
+
+    def __init__(self, ref: Ref, layouts: Layouts) -> None:
+        self.ref, self.cls, self.width, self._layouts = ref, ref.cls, entry_width(ref), layouts
+        self.is_container, self.is_appended = ref.cls in CONTAINERS, ref.sites == APPENDED.sites
+        self.size = header_words(ref.cls) if self.is_container else max(self.width, 1)
+        self.fields = [self._field(name) for name, _ in ref.fields]
+        is_all_used = self.is_container or layouts.names is None
+        self.used = [field for field in self.fields if is_all_used or field.name in (layouts.names or ())]
+        self.arrays = [place for field in self.used for place in field.slots if isinstance(place[1], Array)]
+
+    def _field(self, name: str) -> Field:
+        type_, slots = self.ref.field(name), []
+        start = at = offset_of(self.ref, name)
+        for slot in crossing_slots([type_]):
+            slots.append((at, slot))
+            at += words_in(slot)
+        has_objects = any(isinstance(leaf, Ref) and leaf != STR for leaf in leaves(type_))
+        return Field(name, type_, range(start, at), slots, has_objects)
+
+    @cached_property
+    def pointers(self) -> list[tuple[int, Layout]]:
+        """The offset of each word that is a reference, or else is 0 or less."""
+        return [(f.slots[slot][0], self._layouts.of(ref)) for f in self.fields for slot, ref in references(f.type)]
+
+
+def references(type_: Type) -> Iterator[tuple[int, Ref]]:
+    """The slots of a type that hold references. In a union they are 0 for all members but the one that it holds."""
+    if isinstance(type_, Ref):
+        yield 0, type_
+    elif isinstance(type_, Union):
+        for member, places in zip(type_.members, union_layout(type_).places):
+            yield from ((places[slot], ref) for slot, ref in references(member))
+    elif isinstance(type_, Record):
+        first = 0
+        for field in type_.fields:
+            yield from ((first + slot, ref) for slot, ref in references(field))
+            first += len(slot_types(field))
+
+
+class Layouts:
+    """For some generic nodes. With none, every field is used."""
+
+    def __init__(self, nodes: Sequence[Node] = ()) -> None:
+        stores = [node for node in nodes if node.kind in ("py::set_field", "py::write_cell")]
+        names = {node.attrs["name"] for node in nodes if node.kind in ("py::field", "py::set_field")}
+        names |= {node.inputs[1].constant for node in nodes if node.kind == "builtins::hasattr"}
+        self.names: Collection[str] | None = None if not nodes or None in names else {"value", *names}
+        self.counters = {_name_of(node) for node in stores} - {_name_of(n) for n in stores if not _accumulates(n)}
+        """The fields that are only ever added to."""
+        self._by_id: dict[int, tuple[Ref, Layout]] = {}
+        self._by_shape: dict[tuple[Type, bool], Layout] = {}
+
+    def of(self, ref: Ref) -> Layout:
+        """Types that differ only in their sites share a layout, so one object may be of both."""
+        if id(ref) not in self._by_id:
+            if (shape := (without_symbols(ref), ref.sites == APPENDED.sites)) not in self._by_shape:
+                self._by_shape[shape] = Layout(ref, self)
+            self._by_id[id(ref)] = ref, self._by_shape[shape]
+        return self._by_id[id(ref)][1]
+
+    def used_part(self, type_: Type) -> Type:
+        """What a value must fit to be copied in: a field that is not used may hold anything."""
+
+        def used(leaf: Type) -> Type:
+            if not isinstance(leaf, Ref):
+                return leaf
+            is_all_used = leaf.cls in CONTAINERS or self.names is None
+            names = [name for name, _ in leaf.fields if is_all_used or name in (self.names or ())]
+            fields = ((name, self.used_part(field) if name in names else ANY) for name, field in leaf.fields)
+            return Ref(leaf.cls, tuple(fields), leaf.sites)
+
+        return map_leaves(type_, used)
+
+
+def _name_of(access: Node) -> str:
+    return str(access.attrs.get("name", "value"))
+
+
+def _accumulates(store: Node) -> bool:
+    """Whether a store is the last step of `owner.name += something`, or of `-=`."""
+    step = store.inputs[1].node
+    if step.kind not in ("py::iadd", "py::isub", "py::add", "py::sub"):
+        return False
+    read = step.inputs[0].node
+    read = read.inputs[0].node if read.kind == "py::bound" else read
+    return read.kind in ("py::field", "py::read_cell") and _name_of(read) == _name_of(store)

@@ -1,0 +1,139 @@
+"""Sorting, `heapq` and `bisect`. A heap gets the very layout that `heapq` gives it."""
+
+from __future__ import annotations
+
+import bisect
+import heapq
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from nbcompiler.ir.types import Scalar, Type
+from nbcompiler.library.formulas import formula
+from nbcompiler.library.prelude.primitives import is_ordered, usually
+from nbcompiler.library.prelude.sequences import is_list, list_of
+
+
+def _order_of(keys: list[Any], reverse: bool) -> list[int]:
+    """The positions of some keys in their order, by a bottom-up merge sort. Equal keys keep their order."""
+    count = len(keys)
+    if not usually(all(is_ordered(key) for key in keys)):
+        return sorted(range(count), key=keys.__getitem__, reverse=reverse)
+    order, merged, run = list_of(range(count)), list_of(range(count)), 1
+    while run < count:
+        for start in range(0, count, 2 * run):
+            middle, stop = min(start + run, count), min(start + 2 * run, count)
+            left, right = start, middle
+            for place in range(start, stop):
+                takes_right = left == middle
+                if left < middle and right < stop:
+                    later, earlier = keys[order[right]], keys[order[left]]
+                    takes_right = bool(earlier < later if reverse else later < earlier)
+                if takes_right:
+                    merged[place], right = order[right], right + 1
+                else:
+                    merged[place], left = order[left], left + 1
+        order, merged, run = merged, order, 2 * run
+    return order
+
+
+def _is_flag(items: Type, reverse: Type | None = None) -> bool:
+    return reverse in (None, Scalar(bool))
+
+
+@formula(sorted, on=Iterable, when=_is_flag)
+def sorted_of(items: Any, /, *, reverse: bool = False) -> list[Any]:
+    own = list_of(items)
+    return [own[position] for position in _order_of(own, reverse)]
+
+
+@formula(sorted, on=Iterable, when=_is_flag)
+def sorted_by(items: Any, /, *, key: Callable[[Any], Any], reverse: bool = False) -> list[Any]:
+    own = list_of(items)
+    return [own[position] for position in _order_of([key(item) for item in own], reverse)]
+
+
+@formula("sort", on=list, when=_is_flag)
+def sort(items: list[Any], /, *, reverse: bool = False) -> None:
+    for position, item in enumerate(sorted_of(items, reverse=reverse)):
+        items[position] = item
+
+
+@formula("sort", on=list, when=_is_flag)
+def sort_by(items: list[Any], /, *, key: Callable[[Any], Any], reverse: bool = False) -> None:
+    for position, item in enumerate(sorted_by(items, key=key, reverse=reverse)):
+        items[position] = item
+
+
+def _rise(heap: list[Any], top: int, place: int) -> None:
+    item = heap[place]
+    while place > top and item < heap[(place - 1) >> 1]:
+        heap[place], place = heap[(place - 1) >> 1], (place - 1) >> 1
+        heap[place] = item
+
+
+def _sink(heap: list[Any], top: int) -> None:
+    """All the way down along the lesser children, and then up again, which takes the fewest comparisons."""
+    item, place, size = heap[top], top, len(heap)
+    while (child := 2 * place + 1) < size:
+        if child + 1 < size and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[place], place = heap[child], child
+        heap[place] = item
+    _rise(heap, top, place)
+
+
+@formula(heapq.heappush, on=Iterable, when=is_list)
+def push(heap: list[Any], item: Any, /) -> None:
+    heap.append(item)
+    _rise(heap, 0, len(heap) - 1)
+
+
+@formula(heapq.heapreplace, on=Iterable, when=is_list)
+def replace_least(heap: list[Any], item: Any, /) -> Any:
+    if not heap:
+        raise heapq.heappop([])
+    least, heap[0] = heap[0], item
+    _sink(heap, 0)
+    return least
+
+
+@formula(heapq.heappop, on=Iterable, when=is_list)
+def pop_least(heap: list[Any], /) -> Any:
+    if not heap:
+        raise heapq.heappop([])
+    last = heap.pop()
+    return replace_least(heap, last) if heap else last
+
+
+@formula(heapq.heappushpop, on=Iterable, when=is_list)
+def push_and_pop(heap: list[Any], item: Any, /) -> Any:
+    return replace_least(heap, item) if heap and heap[0] < item else item
+
+
+@formula(heapq.heapify, on=Iterable, when=is_list)
+def heapify(heap: list[Any], /) -> None:
+    for top in range(len(heap) // 2 - 1, -1, -1):
+        _sink(heap, top)
+
+
+@formula(bisect.bisect_left, on=Iterable, when=is_list)
+def place_before_equals(items: list[Any], wanted: Any, /) -> int:
+    low, high = 0, len(items)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if items[middle] < wanted else (low, middle)
+    return low
+
+
+@formula(bisect.bisect_right, on=Iterable, when=is_list)
+def place_after_equals(items: list[Any], wanted: Any, /) -> int:
+    low, high = 0, len(items)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if wanted < items[middle] else (middle + 1, high)
+    return low
+
+
+@formula(bisect.insort_right, on=Iterable, when=is_list)
+def insert_in_order(items: list[Any], item: Any, /) -> None:
+    items.insert(place_after_equals(items, item), item)

@@ -1,0 +1,151 @@
+"""Lists and deques. Each is a header in the native heap, and a block of entries.
+
+Only what needs the layout is here. The rest, such as `extend` and `sort`, is plain Python, in `prelude`.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+
+from nbcompiler.abi.heap_layout import CAPACITY, ENTRIES, FRONT, LENGTH, entry_width, header_words
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import CONTAINERS, SEQUENCES, Ref
+from nbcompiler.library.declare import decomposition
+from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, Items, checked_index
+from nbcompiler.library.python.objects import read_field, write_field
+from nbcompiler.library.tracing.conversions import as_index
+from nbcompiler.library.tracing.tracer import Box, Number, Traced, Tracer
+from nbcompiler.library.tracing.words import new_block, set_word, when, word
+
+LEAST_CAPACITY = 4
+
+
+def entry_at(b: Tracer, box: Box, position: Value) -> Value:
+    return b.add(word(b, box.address, ENTRIES), b.mul(position, entry_width(box.type)))
+
+
+def length_of(b: Tracer, box: Box) -> Value:
+    return word(b, box.address, LENGTH)
+
+
+def add_to_word(b: Tracer, box: Box, offset: int, amount: Value | int) -> None:
+    set_word(b, box.address, offset, b.add(word(b, box.address, offset), amount))
+
+
+def _move(b: Tracer, box: Box, has_front: bool) -> None:
+    """To a block with as much room again behind the entries, and perhaps in front."""
+    length, size = length_of(b, box), entry_width(box.type)
+    capacity = b.op("max", b.mul(length, 2), LEAST_CAPACITY)
+    front = b.sub(capacity, length) if has_front else b.index(0)
+    entries = b.add(new_block(b, b.mul(b.add(front, capacity), size)), b.mul(front, size))
+    b.insert("heap::copy", [entries, word(b, box.address, ENTRIES), b.mul(length, size)])
+    for offset, value in ((ENTRIES, entries), (CAPACITY, capacity), (FRONT, front)):
+        set_word(b, box.address, offset, value)
+
+
+def _move_start(b: Tracer, box: Box, places: int) -> None:
+    add_to_word(b, box, ENTRIES, places * entry_width(box.type))
+    for offset, amount in ((FRONT, places), (CAPACITY, -places), (LENGTH, -places)):
+        add_to_word(b, box, offset, amount)
+
+
+@decomposition("prim::ListConstruct", choices="keep")
+def make_list(b: Tracer, *items: Traced) -> Traced:
+    """A display that is only read is just its items."""
+    if not isinstance(b.expected, Ref):
+        return list(items)
+    box = Box(new_block(b, header_words(list)), b.expected)
+    set_word(b, box.address, ENTRIES, new_block(b, len(items) * entry_width(box.type)))
+    for offset in (LENGTH, CAPACITY):
+        set_word(b, box.address, offset, len(items))
+    for position, item in enumerate(items):
+        write_field(b, box.type, entry_at(b, box, b.index(position)), "item", item)
+    return box
+
+
+@decomposition("py::new_container")
+def make_empty(b: Tracer) -> Box:
+    box = Box(new_block(b, header_words(b.allocated_type().cls)), b.allocated_type())
+    set_word(b, box.address, ENTRIES, new_block(b, 1))
+    return box
+
+
+@decomposition("builtins::len", on=CONTAINERS)
+def length(b: Tracer, box: Box) -> Number:
+    return Number(length_of(b, box))
+
+
+@decomposition("py::truth", on=CONTAINERS)
+def is_not_empty(b: Tracer, box: Box) -> Number:
+    return Number(b.op("ne", length_of(b, box), 0))
+
+
+@decomposition("append", on=SEQUENCES, choices="keep")
+def append(b: Tracer, box: Box, item: Traced, /) -> None:
+    length = length_of(b, box)
+    when(b, b.op("eq", length, word(b, box.address, CAPACITY)), lambda: _move(b, box, box.type.cls is deque))
+    write_field(b, box.type, entry_at(b, box, length), "item", item)
+    set_word(b, box.address, LENGTH, b.add(length, 1))
+    b.did_write()
+
+
+@decomposition("appendleft", on=deque, choices="keep")
+def append_left(b: Tracer, box: Box, item: Traced, /) -> None:
+    when(b, b.op("eq", word(b, box.address, FRONT), 0), lambda: _move(b, box, has_front=True))
+    write_field(b, box.type, entry_at(b, box, b.index(-1)), "item", item)
+    _move_start(b, box, -1)
+    b.did_write()
+
+
+@decomposition("py::getitem", on=SEQUENCES)
+def item_at(b: Tracer, box: Box, index: Traced) -> Traced:
+    return read_field(b, box.type, entry_at(b, box, checked_index(b, as_index(b, index), length_of(b, box))), "item")
+
+
+@decomposition("py::setitem", on=SEQUENCES, choices="keep")
+def set_item(b: Tracer, box: Box, index: Traced, item: Traced) -> None:
+    write_field(b, box.type, entry_at(b, box, checked_index(b, as_index(b, index), length_of(b, box))), "item", item)
+    b.did_write()
+
+
+@decomposition("pop", on=list)
+def pop(b: Tracer, box: Box, index: Traced = -1, /) -> Traced:
+    """The first item goes without moving the others, so a list is as good a queue as a deque."""
+    count, size = length_of(b, box), entry_width(box.type)
+    position = checked_index(b, as_index(b, index), count)
+    item, last = read_field(b, box.type, entry := entry_at(b, box, position), "item"), b.sub(count, 1)
+    if as_index(b, index).constant == 0:
+        _move_start(b, box, 1)
+    else:
+        later = b.mul(b.sub(last, position), size)
+        when(b, b.op("lt", position, last), lambda: b.insert("heap::copy", [entry, b.add(entry, size), later]))
+        set_word(b, box.address, LENGTH, last)
+    b.did_write()
+    return item
+
+
+decomposition("pop", on=deque)(lambda b, box: pop(b, box))
+decomposition("popleft", on=deque)(lambda b, box: pop(b, box, 0))
+
+
+@decomposition("py::delitem", on=SEQUENCES)
+def delete_item(b: Tracer, box: Box, index: Traced) -> None:
+    pop(b, box, index)
+
+
+@decomposition("clear", on=SEQUENCES)
+def clear(b: Tracer, box: Box) -> None:
+    set_word(b, box.address, LENGTH, 0)
+    b.did_write()
+
+
+def _list_items(b: Tracer, box: Box) -> Items:
+    count = length_of(b, box)
+    return Items(
+        count,
+        lambda position: read_field(b, box.type, entry_at(b, box, position), "item"),
+        lambda: [b.op("eq", length_of(b, box), count)],
+    )
+
+
+ITEMS_OF_BOXES[list] = _list_items

@@ -1,0 +1,216 @@
+"""Dicts and sets: entries in the order of their insertion, and a hash table that indexes them.
+
+A deleted entry stays where it is, under a hash that no key has, until the entries are next moved.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from nbcompiler.abi import heap_layout as at
+from nbcompiler.ir.control import FOREVER
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import I64, MAPPINGS, TABLES
+from nbcompiler.library.declare import decomposition
+from nbcompiler.library.prelude.primitives import stored
+from nbcompiler.library.python.comparisons import hash_of, is_same_key, require_no_nan, scrambled
+from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, ITERATORS_OF, Items
+from nbcompiler.library.python.lists import LEAST_CAPACITY, add_to_word, entry_at, length_of, make_empty
+from nbcompiler.library.python.objects import read_field, write_field
+from nbcompiler.library.tracing.conversions import as_index
+from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
+from nbcompiler.library.tracing.words import either, first_where, new_block, set_word, when, word
+from nbcompiler.ops.values.iteration import DICT_VIEWS
+
+LONGEST_LOG = 1 << 22
+"""A set that has had this many more additions and removals than it has keys is handed to Python, which ends its log."""
+
+
+def _stored_hash(b: Tracer, key: Traced) -> Value:
+    """Positive, with its best bits lowest."""
+    return b.add(b.op("and", b.op("shr", scrambled(b, hash_of(b, key)), 24), 2**39 - 1), 1)
+
+
+def _probe(b: Tracer, table: Value, mask: Value, hashed: Value, is_wanted: Callable[[Value], Value]) -> list[Value]:
+    """The place in a table at which an entry is, or would go; and that entry's address, or 0."""
+    loop = b.open_loop(0, FOREVER, b.flag(True), [b.sub(hashed, 1), b.index(0)], role="fold")
+    (body,) = loop.blocks
+    with b.before(body.end):  # the table is never more than half full, so this ends
+        place = b.op("and", b.add(body.params[1], 1), mask)
+        entry = word(b, table, place)
+        goes_on = either(b, b.op("ne", entry, 0), lambda: b.op("not", is_wanted(entry)), lambda: b.flag(False))
+        body.end.set_inputs([goes_on, place, entry])
+    return [b.add(table, loop.outputs[0]), loop.outputs[1]]
+
+
+def _rebuild(b: Tracer, box: Box) -> None:
+    """Move the entries to a block with room for more, and index them. A dict drops those that are deleted."""
+    size, is_set, used = at.entry_width(box.type), box.type.cls is set, word(b, box.address, at.USED)
+    wanted = b.op("max", b.add(used if is_set else length_of(b, box), 1), LEAST_CAPACITY)
+    doublings = first_where(b, b.index(62), lambda k: b.op("le", b.mul(wanted, 3), b.op("shl", 2, k)))
+    capacity = b.op("shl", 1, doublings)
+    old, entries, table = (
+        word(b, box.address, at.ENTRIES),
+        new_block(b, b.mul(capacity, size)),
+        new_block(b, b.mul(capacity, 2)),
+    )
+    mask = b.sub(b.mul(capacity, 2), 1)
+
+    def index(entry: Value) -> None:
+        key = read_field(b, box.type, entry, "key")
+        if b.may_be_copied_in(box.type) and key is not UNDEFINED:
+            when(b, b.op("eq", word(b, entry), at.NOT_HASHED), lambda: set_word(b, entry, 0, _stored_hash(b, key)))
+        set_word(b, _probe(b, table, mask, word(b, entry), lambda _: b.flag(False))[0], 0, entry)
+
+    def move(position: Value, count: Value) -> list[Value]:
+        source, entry = b.add(old, b.mul(position, size)), b.add(entries, b.mul(count, size))
+        b.insert("heap::copy", [entry, source, b.index(size)])
+        is_present = b.op("le", 0, word(b, entry))
+        when(b, is_present, lambda: index(entry))
+        return [b.add(count, 1) if is_set else b.add(count, b.cast(is_present, I64.dtype))]
+
+    (count,) = b.fold_over(0, used, [b.index(0)], move)
+    header = {at.ENTRIES: entries, at.TABLE: table, at.CAPACITY: capacity, at.MASK: mask, at.USED: count}
+    for offset, value in header.items():
+        set_word(b, box.address, offset, value)
+
+
+def _search(b: Tracer, box: Box, key: Traced, needs_room: bool = False) -> tuple[Value, Value, Value]:
+    """The key's hash, its place in the table, and the address of its entry or 0."""
+    require_no_nan(b, key)
+    used, hashed = word(b, box.address, at.USED), _stored_hash(b, key)
+    if needs_room and box.type.cls is set:
+        b.guard(b.op("lt", b.sub(used, b.mul(length_of(b, box), 4)), LONGEST_LOG))
+    if needs_room or b.may_be_copied_in(box.type):
+        is_full = b.op("eq", used, word(b, box.address, at.CAPACITY)) if needs_room else b.flag(False)
+        when(b, b.op("or", is_full, b.op("eq", word(b, box.address, at.TABLE), 0)), lambda: _rebuild(b, box))
+
+    def is_wanted(entry: Value) -> Value:
+        def is_equal() -> Value:
+            return is_same_key(b, read_field(b, box.type, entry, "key"), key)
+
+        return either(b, b.op("eq", word(b, entry), hashed), is_equal, lambda: b.flag(False))
+
+    # A container that has no table yet is empty, and so its word `TABLE` can stand for a table with one free place.
+    table = word(b, box.address, at.TABLE)
+    table = b.select(b.op("eq", table, 0), b.add(box.address, at.TABLE), table)
+    place, entry = _probe(b, table, word(b, box.address, at.MASK), hashed, is_wanted)
+    return hashed, place, entry
+
+
+def _append_entry(b: Tracer, box: Box, hashed: Value, key: Traced) -> Value:
+    entry = entry_at(b, box, word(b, box.address, at.USED))
+    set_word(b, entry, 0, hashed)
+    write_field(b, box.type, entry, "key", key)
+    add_to_word(b, box, at.USED, 1)
+    return entry
+
+
+def _entry_for(b: Tracer, box: Box, key: Traced, start: Callable[[Value], object] = bool) -> Value:
+    """The entry of a key, which is added if it is new. `start` then fills in the rest."""
+    hashed, place, found = _search(b, box, key, needs_room=True)
+
+    def add() -> Value:
+        set_word(b, place, 0, entry := _append_entry(b, box, hashed, key))
+        add_to_word(b, box, at.LENGTH, 1)
+        start(entry)
+        return entry
+
+    return either(b, b.op("eq", found, 0), add, lambda: found)
+
+
+def _remove(b: Tracer, box: Box, entry: Value) -> None:
+    set_word(b, entry, 0, at.DELETED)
+    add_to_word(b, box, at.LENGTH, -1)
+    if box.type.cls is set and (key := read_field(b, box.type, entry, "key")) is not UNDEFINED:
+        _append_entry(b, box, b.index(at.REMOVAL), key)
+
+
+@decomposition("prim::DictConstruct", choices="keep")
+def make_dict(b: Tracer, *keys_and_values: Traced) -> Box:
+    box = make_empty(b)
+    for key, value in zip(keys_and_values[::2], keys_and_values[1::2]):
+        write_field(b, box.type, _entry_for(b, box, key), "value", value)
+    return box
+
+
+@decomposition("py::setitem", on=MAPPINGS, choices="keep")
+def set_entry(b: Tracer, box: Box, key: Traced, value: Traced) -> None:
+    write_field(b, box.type, _entry_for(b, box, key), "value", value)
+    b.did_write()
+
+
+@decomposition("add", on=set, choices="keep")
+def add(b: Tracer, box: Box, key: Traced, /) -> None:
+    _entry_for(b, box, key)
+    b.did_write()
+
+
+@decomposition("py::contains", on=TABLES, choices="keep")
+def has_key(b: Tracer, box: Box, key: Traced) -> Number:
+    return Number(b.op("ne", _search(b, box, key)[2], 0))
+
+
+@decomposition(stored, choices="keep")
+@decomposition("py::getitem", on=dict, choices="keep")
+def value_for(b: Tracer, box: Box, key: Traced) -> Traced:
+    b.guard(b.op("ne", entry := _search(b, box, key)[2], 0))
+    return read_field(b, box.type, entry, "value")
+
+
+@decomposition("py::delitem", on=MAPPINGS, choices="keep")
+@decomposition("remove", on=set, choices="keep")
+def remove(b: Tracer, box: Box, key: Traced, /) -> None:
+    b.guard(b.op("ne", entry := _search(b, box, key, needs_room=box.type.cls is set)[2], 0))
+    _remove(b, box, entry)
+    b.did_write()
+
+
+@decomposition("discard", on=set, choices="keep")
+def discard(b: Tracer, box: Box, key: Traced, /) -> None:
+    entry = _search(b, box, key, needs_room=True)[2]
+    when(b, b.op("ne", entry, 0), lambda: _remove(b, box, entry))
+    b.did_write()
+
+
+@decomposition("default_factory", on=defaultdict)
+def factory(b: Tracer, box: Box) -> Traced:
+    return read_field(b, box.type, box.address, "factory")
+
+
+def _register_view(cls: type, method: str) -> None:
+    @decomposition(method, on=MAPPINGS)
+    def view(b: Tracer, box: Box) -> Lazy:
+        return Lazy(cls, (box,))
+
+
+def _walk_table(b: Tracer, source: Box | Lazy) -> Lazy:
+    """An iterator remembers the table's size, whereas a view follows the dict."""
+    box, method = (source, "keys") if isinstance(source, Box) else (source.fields[0], DICT_VIEWS[source.cls])
+    return Lazy(dict, (box, method, Number(length_of(b, box))))
+
+
+def _table_items(b: Tracer, walk: Lazy) -> Items:
+    box, method, size = walk.fields
+    if not isinstance(box, Box):
+        raise Unsupported("a loop over a Python dict has no native form")
+    if box.type.cls is set and not box.type.is_callers:
+        raise Unsupported("only Python knows the order of a set that native code has filled")
+    if box.type.cls is set:
+        b.guard(b.op("eq", word(b, box.address, at.USED), word(b, box.address, at.IN_ORDER)))
+    else:
+        when(b, b.op("ne", word(b, box.address, at.USED), length_of(b, box)), lambda: _rebuild(b, box))
+
+    def item_at(position: Value) -> Traced:
+        key, value = (read_field(b, box.type, entry_at(b, box, position), name) for name in ("key", "value"))
+        return UNDEFINED if key is UNDEFINED else {"keys": key, "values": value, "items": (key, value)}[method]
+
+    count = as_index(b, size)
+    return Items(count, item_at, lambda: [b.op("eq", word(b, box.address, k), count) for k in (at.LENGTH, at.USED)])
+
+
+for _cls, _method in DICT_VIEWS.items():
+    _register_view(_cls, _method)
+ITERATORS_OF.update(dict.fromkeys((*TABLES, *DICT_VIEWS), _walk_table))
+ITEMS_OF_BOXES[dict] = _table_items
