@@ -12,6 +12,7 @@ from nbcompiler.abi.copy_in import Misfit
 from nbcompiler.abi.deoptimise import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
 from nbcompiler.abi.marshal import Marshal, flatten_all, rebuild
 from nbcompiler.abi.memory import ListMemory
+from nbcompiler.abi.rehash import rehash
 from nbcompiler.abi.slots import placeholder
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
@@ -123,6 +124,8 @@ class _Frame:
             case "heap::copy":
                 target, source, count = inputs[0] - 1, inputs[1] - 1, inputs[2]
                 self.memory.words[target : target + count] = self.memory.words[source : source + count]
+            case "heap::rehash":
+                rehash(self.memory.words, *map(int, inputs))
             case "heap::collect":
                 pass
             case "random::draw":

@@ -27,7 +27,7 @@ from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.values.typeof import attributes_of, fields_of, fits
 
 # The cost of copying in and back, in the nominal nanoseconds of the cost model.
-WORD, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 35, 2000, 120, 250, 500, 5000
+WORD, TUPLE, KEY, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 35, 150, 100, 2000, 120, 250, 500, 5000
 FREE = 10_000
 """So much is covered by the fixed cost of a crossing."""
 
@@ -42,8 +42,18 @@ class TooCostly(Exception):
 
 def cost_of_entry(layout: Layout) -> int:
     """Of one instance, or of one entry of a container, without what it refers to."""
-    parts = [leaf for field in layout.used for leaf in leaves(field.type)]
-    return sum(ARRAY if isinstance(part, Array) else STRING if part == STR else WORD for part in parts)
+    return sum(_cost_of(field.type) for field in layout.used) + (KEY if layout.cls in TABLES else 0)
+
+
+def _cost_of(type_: Type) -> int:
+    match type_:
+        case Record(fields=fields):
+            return TUPLE + sum(map(_cost_of, fields))
+        case Union(members=members):
+            return WORD + max(map(_cost_of, members))
+        case Array():
+            return ARRAY
+    return STRING if type_ == STR else WORD
 
 
 class Batch:

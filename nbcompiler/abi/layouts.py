@@ -11,6 +11,7 @@ from nbcompiler.abi.slots import crossing_slots, slot_types, union_layout
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.lattice import leaves, map_leaves, without_symbols
 from nbcompiler.ir.types import ANY, CONTAINERS, STR, Array, Record, Ref, Type, Union
+from nbcompiler.ops.values.iteration import DICT_VIEWS
 from nbcompiler.ops.values.typeof import APPENDED
 
 
@@ -31,6 +32,7 @@ class Layout:
     def __init__(self, ref: Ref, layouts: Layouts) -> None:
         self.ref, self.cls, self.width, self._layouts = ref, ref.cls, entry_width(ref), layouts
         self.is_container, self.is_appended = ref.cls in CONTAINERS, ref.sites == APPENDED.sites
+        self.is_written = False
         self.size = header_words(ref.cls) if self.is_container else max(self.width, 1)
         self.fields = [self._field(name) for name, _ in ref.fields]
         is_all_used = self.is_container or layouts.names is None
@@ -76,6 +78,10 @@ class Layouts:
         self.names: Collection[str] | None = None if not nodes or None in names else {"value", *names}
         self.counters = {_name_of(node) for node in stores} - {_name_of(n) for n in stores if not _accumulates(n)}
         """The fields that are only ever added to."""
+        changed = (node.inputs[0].type for node in nodes if _may_change_container(node))
+        self._written = {
+            site for type_ in changed for ref in leaves(type_) if isinstance(ref, Ref) for site in ref.sites
+        }
         self._by_id: dict[int, tuple[Ref, Layout]] = {}
         self._by_shape: dict[tuple[Type, bool], Layout] = {}
 
@@ -84,6 +90,7 @@ class Layouts:
         if id(ref) not in self._by_id:
             if (shape := (without_symbols(ref), ref.sites == APPENDED.sites)) not in self._by_shape:
                 self._by_shape[shape] = Layout(ref, self)
+            self._by_shape[shape].is_written |= self.names is None or not self._written.isdisjoint(ref.sites)
             self._by_id[id(ref)] = ref, self._by_shape[shape]
         return self._by_id[id(ref)][1]
 
@@ -99,6 +106,11 @@ class Layouts:
             return Ref(leaf.cls, tuple(fields), leaf.sites)
 
         return map_leaves(type_, used)
+
+
+def _may_change_container(node: Node) -> bool:
+    is_view = node.attrs.get("name") in DICT_VIEWS.values()
+    return node.kind in ("py::setitem", "py::delitem") or (node.kind == "py::method" and not is_view)
 
 
 def _name_of(access: Node) -> str:

@@ -47,7 +47,7 @@ class Marshal:
         for batch in self.loader.batches:
             if not batch.layout.is_container:
                 self._write_back_instances(batch, is_final)
-            elif is_final or not any(field.has_objects for field in batch.layout.fields):
+            elif batch.layout.is_written and (is_final or not any(field.has_objects for field in batch.layout.fields)):
                 self._write_back_containers(batch, is_final)
 
     def _write_back_instances(self, batch: Batch, is_final: bool) -> None:

@@ -274,6 +274,9 @@ class RegionWriter(_FrameWriter):
     def write_copy(self, node: Node) -> None:
         self.line(f"move_words({', '.join(map(self.text, node.inputs))})")
 
+    def write_rehash(self, node: Node) -> None:
+        self.line(f"call_on_heap(frame[{self.routine(node)}], {self.words(node.inputs)})")
+
     def write_collect(self, node: Node) -> None:
         self.line(f"collect({self.failure(node)}, {self.checkpoints[node.inputs[0]]})")
 

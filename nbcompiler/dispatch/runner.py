@@ -185,20 +185,17 @@ class RegionRunner:
         finally:
             call.close()
         copying = call.objects.loader.cost
-        if self.backoff and not call.status and copying > max(call.work * cost_model.PYTHON_OP, self.cost):
-            self.backoff.note_loss(self.entries)
+        if self.backoff and not call.status and self.estimate.copies_containers:
+            is_counted = call.work * cost_model.PYTHON_OP >= self.cost + copying
+            if not is_counted and not self.cost + copying <= self._budget(inputs) < math.inf:
+                self.backoff.note_loss(self.entries)
         return self._carry_on(call.status, inputs, values, copying)
 
-    @cached_property
-    def _likely_saving(self) -> cost_model.Polynomial:
-        """A region that can be paused may try a call whose work is unknown, since the count of that work will tell."""
-        return cost_model.Estimate(list(self.fallback.block), guesses=self.backoff is None).gross
-
     def _budget(self, inputs: Sequence[Any]) -> float:
-        """How much copying a call can pay for."""
+        """How much copying a call can pay for. One whose work is unknown may try, since the count will tell."""
         if not self.is_optional:
             return math.inf
-        return cost_model.evaluate(self._likely_saving, dict(zip(self.fallback.inputs, inputs)))
+        return cost_model.evaluate(self.estimate.gross, dict(zip(self.fallback.inputs, inputs)))
 
     def take_over(self, frame: Any, inputs: Sequence[Any], slots: Sequence[Any], saved: Any) -> Sequence[Any] | None:
         """End a call that ran without Python, and did not end in the usual way."""

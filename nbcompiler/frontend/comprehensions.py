@@ -9,11 +9,11 @@ sum(f(x) for x in xs if p(x))    ->    total = 0
 from __future__ import annotations
 
 import ast
-import builtins
+from collections import Counter
 from typing import Any, NamedTuple
 
 from nbcompiler.frontend import prelude
-from nbcompiler.frontend.scopes import Comprehension, consumed_generator
+from nbcompiler.frontend.scopes import CONSUMERS, Comprehension, consumed_generator
 
 
 class Recipe(NamedTuple):
@@ -34,6 +34,7 @@ _COMPENSATED = (
 RECIPES: dict[object, Recipe] = {
     list: Recipe("result = []", "result.append(ITEM)"),
     set: Recipe("result = CONSUMER()", "result.add(ITEM)"),
+    **dict.fromkeys((sorted, Counter), Recipe("result = []", "result.append(ITEM)", "result = CONSUMER(result)")),
     dict: Recipe("result = {}", "key = KEY; result[key] = ITEM"),
     sum: Recipe(*_COMPENSATED) if prelude.SUM_IS_COMPENSATED else Recipe("result = START", "result = result + ITEM"),
     any: Recipe("result = found = False", "if ITEM: result = found = True", stops=True),
@@ -46,7 +47,7 @@ HIDDEN = ("result", "error", "found", "item", "key", "first", "start")
 
 def consumer_of(call: ast.Call) -> Any:
     """The built-in that a call would hand its generator expression to, if its name is not rebound."""
-    return getattr(builtins, ast.unparse(call.func)) if consumed_generator(call) else None
+    return CONSUMERS[ast.unparse(call.func)] if consumed_generator(call) else None
 
 
 def can_expand(syntax: Comprehension) -> bool:

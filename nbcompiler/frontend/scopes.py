@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
@@ -10,6 +11,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _SCOPES = Function | ast.ClassDef
 _IN_OWN_SCOPE = {**dict.fromkeys(get_args(_SCOPES), "body"), ast.comprehension: "target"}
+CONSUMERS = {each.__name__: each for each in (sum, min, max, any, all, list, set, sorted, Counter)}
 
 
 def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -74,7 +76,7 @@ def consumed_generator(call: ast.AST) -> ast.GeneratorExp | None:
     match call:
         case ast.Call(ast.Name("sum"), [ast.GeneratorExp() as generator, _], []):
             return generator
-        case ast.Call(ast.Name("sum" | "min" | "max" | "any" | "all" | "list"), [ast.GeneratorExp() as generator], []):
+        case ast.Call(ast.Name(name), [ast.GeneratorExp() as generator], []) if name in CONSUMERS:
             return generator
     return None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from nbcompiler.ir.types import (
     class_in,
 )
 
+REMEMBERED = 1024
 MOST_ALTERNATIVES = 6
 DEEPEST_RECORD = 6
 
@@ -47,6 +48,7 @@ def map_leaves(type_: Type, change: Callable[[Type], Type]) -> Type:
     return join_all([map_leaves(m, change) for m in type_.members]) if isinstance(type_, Union) else change(type_)
 
 
+@lru_cache(maxsize=REMEMBERED)
 def without_symbols(type_: Type) -> Type:
     """A type less what only the reader or the analyses need: names of sizes, sites, and the mark `shared`."""
 
@@ -84,6 +86,7 @@ def as_member(type_: Type) -> Type:
     return type_ if type_ == NAN else widen(type_)
 
 
+@lru_cache(maxsize=REMEMBERED)
 def join(left: Type, right: Type) -> Type:
     """The least type that holds both. Every rising chain of joins is short, so loops reach a fixed point."""
     if left == right:

@@ -169,6 +169,13 @@ class Ref(Type):
     fields: tuple[tuple[str, Type], ...]
     sites: frozenset[int] = frozenset()
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.cls, self.fields, self.sites))
+
     def field(self, name: str) -> Type:
         """A type that stands by itself, with any reference back to this one written out."""
         return self._closed_fields.get(name, NEVER)

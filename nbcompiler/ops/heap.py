@@ -6,5 +6,7 @@ declare("heap::new", "words", Level.NATIVE, effects=Effect.ALLOCATES)  # all zer
 declare("heap::get", "address", Level.NATIVE, effects=Effect.READS)
 declare("heap::set", "address, value", Level.NATIVE, effects=Effect.WRITES)
 declare("heap::copy", "target, source, words", Level.NATIVE, effects=Effect.READS | Effect.WRITES)
+# The operands are those of `abi.rehash`.
+declare("heap::rehash", "header, block, wanted, width, is_log", Level.NATIVE, effects=Effect.READS | Effect.WRITES)
 # Frees, if enough has been allocated to make it worth while, whatever the checkpoint's values cannot reach.
 declare("heap::collect", "checkpoint", Level.NATIVE, effects=Effect.WRITES)

@@ -223,6 +223,8 @@ _OF, _FIELD = {"of": type}, {"of": type, "name": str}
 _op("py::has_class", "value", lambda value, of: type(value) is of, attributes=_OF, effects=Effect.NONE)
 _op("py::as_class", "value", lambda value, of: value, "{0}", attributes=_OF, effects=Effect.NONE)
 _op("py::other_class", "value", lambda value, of: value, "{0}", attributes=_OF, effects=Effect.NONE)
+_LIKELY = {"rank": int, "dtype": object}
+_op("py::likely", "array", lambda array, **_: array, "{0}", attributes=_LIKELY, effects=Effect.NONE)
 _op("py::as_length", "value", _as_length)
 _op("py::are_tuples", "*values", _are_tuples, attributes={"count": int}, effects=Effect.NONE)
 _op("py::new", "", lambda of: object.__new__(of), attributes=_OF, effects=Effect.ALLOCATES)

@@ -29,7 +29,7 @@ def assert_gives_numpys_answer(kernel, function, label):
 def test_every_stage_lints_round_trips_and_runs(kernel):
     stages = ours(kernel).stages(*kernel.arguments())
     assert stages[-1].graph.find("prim::Region")
-    for number, stage in enumerate(stages):
+    for number, stage in enumerate({str(stage.graph): stage for stage in stages}.values()):
         assert_sound(stage.graph)
         assert_gives_numpys_answer(kernel, stage.run, f"stage {number}, {stage.name}")
 

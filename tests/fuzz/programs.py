@@ -6,10 +6,16 @@ from hypothesis import strategies as st
 
 from tests.fuzz.arguments import LARGE_SIZES, SMALL_SIZES, write_calls
 from tests.fuzz.boundary import BoundaryStatements
+from tests.fuzz.containers import ContainerStatements
 from tests.fuzz.objects import ObjectStatements
 from tests.fuzz.statements import Statements
 
-WRITERS = {"arrays": Statements, "objects": ObjectStatements, "boundary": BoundaryStatements}
+WRITERS = {
+    "arrays": Statements,
+    "objects": ObjectStatements,
+    "boundary": BoundaryStatements,
+    "containers": ContainerStatements,
+}
 
 
 @dataclass(frozen=True)

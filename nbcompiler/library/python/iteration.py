@@ -97,7 +97,7 @@ def items_of(b: Tracer, x: Traced) -> Items:
         return Items(b.op("max", b.sub(inner.length, taken), 0), lambda i: inner.at(b.add(i, taken)))
     if isinstance(x, Lazy) and x.cls is reversed:
         inner = items_of(b, x.fields[0])
-        return Items(inner.length, lambda i: inner.at(b.sub(b.sub(inner.length, 1), i)))
+        return Items(inner.length, lambda i: inner.at(b.sub(b.sub(inner.length, 1), i)), inner.is_unchanged)
     raise Unsupported(f"a loop over {describe(x)} has no native form")
 
 
@@ -178,6 +178,11 @@ def make_tuple(b: Tracer, *items: Traced) -> Traced:
 @decomposition("py::slice")
 def make_slice(b: Tracer, start: Traced, stop: Traced, step: Traced) -> Traced:
     return slice(start, stop, step)
+
+
+@decomposition(slice)
+def slice_(b: Tracer, first: Traced, second: Traced = ..., step: Traced = None, /) -> Traced:
+    return slice(None, first) if second is ... else slice(first, second, step)
 
 
 @decomposition("prim::TupleUnpack")
@@ -263,7 +268,7 @@ def enumerate_(b: Tracer, sequence: Traced, /, start: Traced = 0) -> Traced:
 
 @decomposition(reversed)
 def reversed_(b: Tracer, sequence: Traced, /) -> Traced:
-    if is_iterator(sequence) or (isinstance(sequence, Box) and sequence.type.cls is not str):
+    if is_iterator(sequence) or (isinstance(sequence, Box) and sequence.type.cls not in (list, str)):
         raise Unsupported(f"{describe(sequence)} is not reversed natively")
     return iterable(b, Lazy(reversed, (sequence,)))
 

@@ -10,7 +10,7 @@ from nbcompiler.abi.slots import is_native, slot_types
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.lattice import as_data
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import ANY, B8, CONTAINERS, NEVER, Literal, Ref, Type
+from nbcompiler.ir.types import ANY, B8, CONTAINERS, NEVER, Array, Literal, Ref, Type
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.tracing.apply import narrow
 from nbcompiler.library.tracing.conversions import as_index, from_slots, holds_type, merge, to_slots
@@ -121,6 +121,16 @@ def other_class(b: Tracer, x: Traced) -> Traced:
         (test, option) for test, option in options if option is not None and class_of(option) is not b.node.attrs["of"]
     ]
     return merge(b, left) if left else UNDEFINED
+
+
+@decomposition("py::likely", choices="keep")
+def likely(b: Tracer, x: Traced) -> Traced:
+    wanted = b.node.attrs["rank"], b.node.attrs["dtype"]
+    for test, option in x.options if isinstance(x, Choice) else ():
+        if isinstance(type_ := type_of_traced(option), Array) and (type_.rank, type_.dtype) == wanted:
+            b.guard(test)
+            return option
+    return x
 
 
 @decomposition("py::as_length")

@@ -9,18 +9,19 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from nbcompiler.abi import heap_layout as at
+from nbcompiler.abi.rehash import PLACES
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.types import I64, MAPPINGS, TABLES
+from nbcompiler.ir.types import MAPPINGS, TABLES
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.prelude.primitives import stored
 from nbcompiler.library.python.comparisons import hash_of, is_same_key, require_no_nan, scrambled
 from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, ITERATORS_OF, Items
-from nbcompiler.library.python.lists import LEAST_CAPACITY, add_to_word, entry_at, length_of, make_empty
+from nbcompiler.library.python.lists import add_to_word, entry_at, length_of, make_empty
 from nbcompiler.library.python.objects import read_field, write_field
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
-from nbcompiler.library.tracing.words import either, first_where, new_block, set_word, when, word
+from nbcompiler.library.tracing.words import either, new_block, set_word, when, word
 from nbcompiler.ops.values.iteration import DICT_VIEWS
 
 LONGEST_LOG = 1 << 22
@@ -44,36 +45,29 @@ def _probe(b: Tracer, table: Value, mask: Value, hashed: Value, is_wanted: Calla
     return [b.add(table, loop.outputs[0]), loop.outputs[1]]
 
 
+def _hash_callers_keys(b: Tracer, box: Box) -> None:
+    """Entries are copied in without their hashes, which they get when they are first needed."""
+    if not b.may_be_copied_in(box.type) or any(test.is_visible_at(b.anchor) for test in b.hashed[box.address]):
+        return
+
+    def hash_entry(position: Value) -> list[Value]:
+        if (key := read_field(b, box.type, entry := entry_at(b, box, position), "key")) is not UNDEFINED:
+            set_word(b, entry, 0, _stored_hash(b, key))
+        return []
+
+    def index_all() -> None:
+        b.fold_over(0, word(b, box.address, at.USED), [], hash_entry)
+        _rebuild(b, box)
+
+    when(b, b.op("eq", table := word(b, box.address, at.TABLE), 0), index_all)
+    b.hashed[box.address].append(table)
+
+
 def _rebuild(b: Tracer, box: Box) -> None:
-    """Move the entries to a block with room for more, and index them. A dict drops those that are deleted."""
-    size, is_set, used = at.entry_width(box.type), box.type.cls is set, word(b, box.address, at.USED)
-    wanted = b.op("max", b.add(used if is_set else length_of(b, box), 1), LEAST_CAPACITY)
-    doublings = first_where(b, b.index(62), lambda k: b.op("le", b.mul(wanted, 3), b.op("shl", 2, k)))
-    capacity = b.op("shl", 1, doublings)
-    old, entries, table = (
-        word(b, box.address, at.ENTRIES),
-        new_block(b, b.mul(capacity, size)),
-        new_block(b, b.mul(capacity, 2)),
-    )
-    mask = b.sub(b.mul(capacity, 2), 1)
-
-    def index(entry: Value) -> None:
-        key = read_field(b, box.type, entry, "key")
-        if b.may_be_copied_in(box.type) and key is not UNDEFINED:
-            when(b, b.op("eq", word(b, entry), at.NOT_HASHED), lambda: set_word(b, entry, 0, _stored_hash(b, key)))
-        set_word(b, _probe(b, table, mask, word(b, entry), lambda _: b.flag(False))[0], 0, entry)
-
-    def move(position: Value, count: Value) -> list[Value]:
-        source, entry = b.add(old, b.mul(position, size)), b.add(entries, b.mul(count, size))
-        b.insert("heap::copy", [entry, source, b.index(size)])
-        is_present = b.op("le", 0, word(b, entry))
-        when(b, is_present, lambda: index(entry))
-        return [b.add(count, 1) if is_set else b.add(count, b.cast(is_present, I64.dtype))]
-
-    (count,) = b.fold_over(0, used, [b.index(0)], move)
-    header = {at.ENTRIES: entries, at.TABLE: table, at.CAPACITY: capacity, at.MASK: mask, at.USED: count}
-    for offset, value in header.items():
-        set_word(b, box.address, offset, value)
+    width, is_set = at.entry_width(box.type), box.type.cls is set
+    wanted = b.add(word(b, box.address, at.USED if is_set else at.LENGTH), 2)
+    block = new_block(b, b.mul(wanted, 2 * width + PLACES))
+    b.insert("heap::rehash", [box.address, block, wanted, b.index(width), b.index(int(is_set))])
 
 
 def _search(b: Tracer, box: Box, key: Traced, needs_room: bool = False) -> tuple[Value, Value, Value]:
@@ -82,9 +76,9 @@ def _search(b: Tracer, box: Box, key: Traced, needs_room: bool = False) -> tuple
     used, hashed = word(b, box.address, at.USED), _stored_hash(b, key)
     if needs_room and box.type.cls is set:
         b.guard(b.op("lt", b.sub(used, b.mul(length_of(b, box), 4)), LONGEST_LOG))
-    if needs_room or b.may_be_copied_in(box.type):
-        is_full = b.op("eq", used, word(b, box.address, at.CAPACITY)) if needs_room else b.flag(False)
-        when(b, b.op("or", is_full, b.op("eq", word(b, box.address, at.TABLE), 0)), lambda: _rebuild(b, box))
+    _hash_callers_keys(b, box)
+    if needs_room:
+        when(b, b.op("eq", word(b, box.address, at.USED), word(b, box.address, at.CAPACITY)), lambda: _rebuild(b, box))
 
     def is_wanted(entry: Value) -> Value:
         def is_equal() -> Value:
@@ -174,6 +168,13 @@ def discard(b: Tracer, box: Box, key: Traced, /) -> None:
     b.did_write()
 
 
+@decomposition("clear", on=MAPPINGS)
+def clear(b: Tracer, box: Box) -> None:
+    for offset in (at.LENGTH, at.USED, at.CAPACITY, at.TABLE, at.MASK):
+        set_word(b, box.address, offset, 0)
+    b.did_write()
+
+
 @decomposition("default_factory", on=defaultdict)
 def factory(b: Tracer, box: Box) -> Traced:
     return read_field(b, box.type, box.address, "factory")
@@ -195,7 +196,7 @@ def _table_items(b: Tracer, walk: Lazy) -> Items:
     box, method, size = walk.fields
     if not isinstance(box, Box):
         raise Unsupported("a loop over a Python dict has no native form")
-    if box.type.cls is set and not box.type.is_callers:
+    if box.type.cls is set and max(box.type.sites) >= 0:
         raise Unsupported("only Python knows the order of a set that native code has filled")
     if box.type.cls is set:
         b.guard(b.op("eq", word(b, box.address, at.USED), word(b, box.address, at.IN_ORDER)))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
+from random import Random
 from types import CellType
 from typing import Any
 
@@ -106,3 +107,13 @@ def rule_for(node: Node, receiver: type | None = None) -> Rule | None:
 
 def may_be_native(node: Node) -> bool:
     return any(rule_for(node, receiver) for receiver in RECEIVERS)
+
+
+def has_formula(node: Node) -> bool:
+    """Whether some operands could give a call an inlined formula."""
+    if node.kind == "py::call":
+        receivers, subject = [Iterable], node.inputs[0].constant
+    else:
+        receivers, subject = [*CONTAINERS, str, Random], node.attrs.get("name")  # type: ignore[list-item]
+    name = formula_name(subject, has_key="key" in node.attrs.get("keywords", ()))
+    return any((receiver, name) in RULES for receiver in receivers)

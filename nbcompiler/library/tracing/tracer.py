@@ -14,6 +14,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -95,6 +96,8 @@ class Tracer(Builder):
         """The indices at which each mask is true. Any write clears this, and `picked`."""
         self.picked: dict[Value, tuple[Value, Value]] = {}
         """The array and the mask from which each `array[mask]` was made."""
+        self.hashed: dict[Value, list[Value]] = defaultdict(list)
+        """For a table's address, values from whose places on its keys are sure to have their hashes."""
 
     def pure(self, kind: str, inputs: Sequence[Value], type_: Type, **attrs: Any) -> Value:
         """A scalar op on complex elements is written out on their parts. One that cannot be is refused right here."""

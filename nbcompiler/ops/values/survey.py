@@ -74,7 +74,7 @@ class _Surveyor:
         if cls in CONTAINERS and not (cls is deque and any(value.maxlen is not None for value in values)):
             return self.defer(Ref(cls, (), frozenset([-1 - abs(hash((place, cls)))])), values, depth + 1)
         if cls is CellType or issubclass(cls, Variable):
-            return self.defer(Ref(CellType, (), frozenset([id(cls if cls is CellType else first)])), values, depth)
+            return self.defer(Ref(CellType, (), frozenset([id(first)])), values, depth)
         if is_plain_class(cls):
             return self.defer(Ref(cls, (), frozenset([id(cls)])), values, 0)
         return join_all(list({type_of(value): None for value in {id(value): value for value in values}.values()}))

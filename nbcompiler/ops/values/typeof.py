@@ -122,8 +122,7 @@ def type_of(value: Any, depth: int = 0) -> Type:
     if cls is str:
         return STR
     if issubclass(cls, Variable) or cls is CellType:
-        site = id(value) if issubclass(cls, Variable) else id(cls)
-        return Ref(CellType, (("value", type_of(read_cell(value), depth + 1)),), frozenset([site]))
+        return Ref(CellType, (("value", type_of(read_cell(value), depth + 1)),), frozenset([id(value)]))
     if cls is Walk:
         return Record(value.cls, tuple(type_of(field, depth) for field in value.fields))
     if depth < DEEPEST:

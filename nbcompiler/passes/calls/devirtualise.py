@@ -37,7 +37,7 @@ from nbcompiler.passes.calls.inline_calls import KNOWN_METHODS, Resolver, as_met
 from nbcompiler.passes.types.futures import has_holder, is_host_list
 from nbcompiler.passes.types.read_entries_ahead import read_all_ahead
 from nbcompiler.passes.types.type_rules import live_nodes, predict, type_at_use
-from nbcompiler.passes.types.unroll_tuples import as_usual_case, unroll
+from nbcompiler.passes.types.unroll_tuples import as_usual_case, pair_up_display, unroll
 
 Rewrite = Callable[[Cursor, list[Value]], Value | None]
 """Writes the usual case of a node, given its inputs, and gives its result."""
@@ -93,6 +93,8 @@ class MethodResolver(Resolver):
     def on_node(self, node: Node) -> bool:
         if node.kind == "prim::Loop":
             return unroll(node) or inline_generator(self, Loop(node))
+        if node.kind == "py::method" and pair_up_display(node):
+            return True
         if node.kind == "py::apply":
             return self.on_spread_arguments(node)
         if node.kind == "py::call_with":

@@ -18,6 +18,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from functools import partial
+from random import Random
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -41,8 +42,9 @@ from nbcompiler.ir.rewrite import Cursor, inline_call
 from nbcompiler.ir.schema import bind
 from nbcompiler.ir.types import ANY, CONTAINERS, NEVER, Array, Ref, Scalar, alternatives
 from nbcompiler.library.composite import composite_of, definitions_read
+from nbcompiler.library.declare import NUMPY_RECEIVERS
 from nbcompiler.library.tracing.proxies import LIBRARIES
-from nbcompiler.library.tracing.rules import RULES, kind_of
+from nbcompiler.library.tracing.rules import RULES, has_formula, kind_of
 from nbcompiler.ops import markers
 from nbcompiler.ops.values.classes import INSTALLED, class_attribute, is_named_tuple, is_plain_class
 from nbcompiler.ops.values.scripted import original, script_of
@@ -60,7 +62,7 @@ from nbcompiler.passes.types.futures import as_fork, has_tasks
 MOST_INLINED_NODES = 12_000
 LARGEST_HELPER = 4000
 """In bytecode instructions, with its own helpers."""
-KNOWN_METHODS = frozenset(name for cls in (np.ndarray, np.ufunc, np.random.Generator, list, dict) for name in dir(cls))
+KNOWN_METHODS = frozenset(name for cls in (*NUMPY_RECEIVERS, *CONTAINERS, Random) for name in dir(cls))
 
 
 class _DividesIntoTasks(Exception):
@@ -230,7 +232,7 @@ class Resolver:
                 node.set_inputs(self.arguments(node, inspect.signature(target)))
                 node.kind, node.attrs = "prim::Wait" if target is tasks.wait else "prim::RpcAsync", {}
             elif isinstance(target, FunctionType):
-                if self.may_inline(callee.constant):
+                if self.may_inline(callee.constant) and not inspect.isgeneratorfunction(target):
                     self.assume_unchanged(callee.constant)
                     self.inline(node, target, signature_of(callee.constant), [])
             elif isinstance(target, type):
@@ -251,7 +253,8 @@ class Resolver:
                 if _is_looked_up_just_before(node):
                     as_method_call(node)
         except (TypeError, Uncompilable) as error:  # Python makes the call, and raises if the arguments are wrong
-            node.remark(f"not compiled: {error}")
+            if not has_formula(node):
+                node.remark(f"not compiled: {error}")
         except _DividesIntoTasks:
             node.kind = "prim::CallFunction" if script_of(callee.constant) else node.kind
 

@@ -49,7 +49,7 @@ COLD_CODE, RUN_ONCE = 20_000, 20_000_000
 """The least saving for which it is worth compiling code that runs seldom, and a cell's statements."""
 
 GUESS = 8
-"""How often a loop of unknown length is taken to run, where a bound is of no use."""
+"""What an unknown length is taken to be, where a bound is of no use."""
 LENGTH = "__len__()"
 ITERATING = frozenset({"array::map", "array::reduce", "prim::Loop"})
 PASS_THROUGH = ("py::bound", "py::as_class", "py::iterable")
@@ -120,14 +120,16 @@ class Threshold(NamedTuple):
 class Estimate:
     """The saving on some generic nodes. Values that those do not define are the roots of its paths."""
 
-    def __init__(
-        self, nodes: Sequence[Node], regions_only: bool = False, skips_while_loops: bool = False, guesses: bool = False
-    ) -> None:
-        self._skips_while_loops, self._guesses = skips_while_loops, guesses
+    def __init__(self, nodes: Sequence[Node], regions_only: bool = False, skips_while_loops: bool = False) -> None:
+        self._skips_while_loops = skips_while_loops
         self._copying: dict[Path, float] = {}
         self._top, self._graph = set(nodes), nodes[0].graph if nodes else None
-        given_out = (ref for node in nodes for value in _given_out(node, self._top) for ref in refs_in(value.type))
+        given_out = [ref for node in nodes for value in _given_out(node, self._top) for ref in refs_in(value.type)]
         self._escaping = {site for ref in given_out for site in ref.sites}
+        types = {value.type for outer in nodes for node in outer.walk() for value in node.inputs}
+        self.copies_containers = any(ref.is_callers for type_ in types for ref in refs_in(type_))
+        self._guesses = self.copies_containers and not is_exact(nodes)
+        """Such a crossing is costly, and no count of the work may stop it later, so a bound is of no use."""
         self._outer: dict[Value, Value] = {}
         """For the inputs and outputs of a region, the value on the other side."""
         self._sizes: dict[Value, Polynomial] = {}
@@ -168,7 +170,7 @@ class Estimate:
             body = _sum([{(): PYTHON_OP if is_native else 0}, self._on_nodes(Loop(node).body, is_native)])
             is_skipped = self._skips_while_loops and is_endless(node.inputs[0])
             trips = self.trips(Loop(node))
-            trips = {(): GUESS} if self._guesses and math.inf in trips.values() else trips
+            trips = trips if is_endless(node.inputs[0]) else self._finite(trips)
             return {} if is_skipped else _times(trips, body)
         if node.blocks:
             return _largest(self._on_nodes(block, is_native) for block in warm_blocks(node))
@@ -185,6 +187,9 @@ class Estimate:
         if node.kind in ("prim::ListConstruct", "prim::DictConstruct") and isinstance(made := node.output.type, Ref):
             copying = len(node.inputs) * cost_of_entry(Layouts().of(made)) if made.sites & self._escaping else 0
             return {(): CALL - copying}
+        if node.attrs.get("name") in ("append", "add") and isinstance(grown := node.inputs[0].type, Ref):
+            is_copied = grown.cls in CONTAINERS and (grown.is_callers or grown.sites & self._escaping)
+            return {(): PYTHON_OP * 2 - (cost_of_entry(Layouts().of(grown)) if is_copied else 0)}
         if node.kind in GLUE or node.kind in ("prim::Raise", "py::truth", "py::expect"):
             return {}
         types = [widen(leaf) for value in (*node.inputs, *node.outputs) for leaf in leaves(type_at_use(value))]
@@ -201,7 +206,7 @@ class Estimate:
             self._passes.append(node)
             touched = arrays if node.kind != "py::getitem" else [v for v in arrays if v is not node.inputs[0]]
             cost = max((SCALAR_OPS[kind].cost for kind in primitives if kind in SCALAR_OPS), default=0)
-            elements = _largest(map(self.size, touched))
+            elements = _largest(self._finite(self.size(array)) for array in touched)
             return _sum([{(): ARRAY_OP}, _times(elements, {(): PER_ELEMENT * (1 + cost // 4)})])
         if node.kind.startswith("prelude::"):
             return {(): CALL}
@@ -213,6 +218,9 @@ class Estimate:
             return {(): NEW_OBJECT if node.kind == "py::new" else CALL}
         is_numpys = any(isinstance(t, Array) or (isinstance(t, Scalar) and not t.is_python) for t in types)
         return {(): NUMPY_SCALAR_OP if is_numpys or node.kind.startswith("math::") else PYTHON_OP}
+
+    def _finite(self, bound: Polynomial) -> Polynomial:
+        return {(): GUESS} if self._guesses and math.inf in bound.values() else bound
 
     def _is_outside(self, value: Value) -> bool:
         return value.node.graph is self._graph and self._top.isdisjoint([value.node, *value.node.ancestors()])
@@ -232,6 +240,10 @@ class Estimate:
         kind = node.op
         if kind == "py::peek":
             return Path(node.attrs["variable"])
+        if kind == "prim::Param" and node.parent and node.parent.kind == "prim::Loop" and value is node.outputs[0]:
+            return self._first_item(node.parent.inputs[0])
+        if kind == "py::getitem" and _is_sized(node.inputs[0].type):
+            return self._first_item(node.inputs[0])
         if kind == "prim::If" and node.attrs.get("usual"):
             return self.path(node.blocks[0].results[node.outputs.index(value)])
         owner = self.path(node.inputs[0]) if kind in SELECTING else None
@@ -252,6 +264,13 @@ class Estimate:
         if kind == "prim::TupleUnpack" and isinstance(node.inputs[0].type, Record) and "star" not in node.attrs:
             return owner.then(node.outputs.index(value))
         return None
+
+    def _first_item(self, items: Value) -> Path | None:
+        """Where sizes are guessed, the first item of the caller's list stands for them all."""
+        type_ = self._source(items).type
+        if not self._guesses or not isinstance(type_, Ref) or not (path := self.path(items)):
+            return None
+        return path.then(0) if type_.cls is list else None
 
     def size(self, array: Value) -> Polynomial:
         """A bound on the number of elements."""

@@ -24,8 +24,7 @@ from nbcompiler.ir.graph import Block, Graph, Node, Value, free_values
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.rewrite import Cursor, outline
 from nbcompiler.ir.types import ANY, CONTAINERS, Array, Literal, Object, Record, Ref, Type, refs_in
-from nbcompiler.library.declare import NUMPY_RECEIVERS
-from nbcompiler.library.tracing.rules import may_be_native, rule_for
+from nbcompiler.library.tracing.rules import RECEIVERS, has_formula, may_be_native, rule_for
 from nbcompiler.ops import markers
 from nbcompiler.ops.values.typeof import APPENDED, GENERATOR, NUMPY_OBJECTS
 from nbcompiler.passes.regions.cost_model import ITERATING, Estimate, cost_of_crossing, is_eager
@@ -233,15 +232,16 @@ class Placer:
         if prediction.refusal is None:
             self.for_loops.update([node] if prediction.is_routine else [])
             return Place.LIBRARY if prediction.is_library_call else Place.NATIVE
-        could_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr")
+        could_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr") or has_formula(node)
         if (
             could_be_native
             and (node.kind not in MAKE_OBJECTS or (node.kind == "prim::ListConstruct" and is_only_read(node.output)))
             and ANY in types
             and all(is_native(type_) or type_ == ANY for type_ in types)
         ):
-            receivers = [types[0].cls] if isinstance(types[0], Ref) else NUMPY_RECEIVERS
-            may_be = any(rule_for(node, cls) for cls in receivers) or hasattr(np.ndarray, node.attrs["name"])
+            receivers = [types[0].cls] if isinstance(types[0], Ref) else RECEIVERS
+            may_be = any(rule_for(node, cls) for cls in receivers) or has_formula(node)
+            may_be = may_be or hasattr(np.ndarray, node.attrs["name"])
             return Place.DEFERRED if may_be else Place.PYTHON
         return (
             Place.LIBRARY

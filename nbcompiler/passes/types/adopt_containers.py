@@ -1,45 +1,89 @@
 """Let native code have the caller's containers, strings and linked objects, where a loop needs them.
 
 A value that comes from outside is typed only as far as is quick, so a list is an `Object` and stays with Python. If
-that keeps a loop in Python, the value is surveyed in depth, and a region that uses it copies it in and back.
+that keeps a loop in Python, the value is surveyed in depth, and a region that uses it copies it in and back. One
+that Python is yet to make gets the type `Any`, so that the loop is compiled when it is reached.
 
     graph(%grid : Object["list"])    ->    graph(%grid : Ref[list](item=Ref[list](item=int)))
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from itertools import takewhile
 
+import numpy as np
+
+from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.control import enclosing_loops, flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import as_shared, leaves, without_symbols
-from nbcompiler.ir.types import STR, Object, Type, refs_in
+from nbcompiler.ir.rewrite import Cursor
+from nbcompiler.ir.types import ANY, STR, Array, Object, Type, alternatives, refs_in
+from nbcompiler.library.tracing.rules import has_formula
+from nbcompiler.ops.python import entry_of
 from nbcompiler.ops.values.survey import survey
 from nbcompiler.ops.values.typeof import Closure, type_of
 from nbcompiler.passes.calls.context import Call, example_of
 from nbcompiler.passes.regions.form_regions import Place, Placer
 from nbcompiler.passes.types.futures import has_tasks
-from nbcompiler.passes.types.type_rules import warm_nodes
+from nbcompiler.passes.types.type_rules import MAKE_OBJECTS, warm_nodes
 
 
 def adopt_containers(graph: Graph, call: Call) -> bool:
     if not call.may_leave or any(map(has_tasks, graph.block)):
         return False
-    placer, tried, changed = Placer(), call.state(_tried, graph), False
+    placer, tried = Placer(), call.state(_tried, graph)
     in_loops = (node for node in warm_nodes(list(graph.block)) if node.kind == "prim::Loop" or enclosing_loops(node))
     refused = [node for node in in_loops if placer.own_place(node) is not Place.NATIVE and not _is_append(node)]
-    for root in _sources(refused):
-        key = root.node.attrs["variable"].key if root.node.kind == "py::peek" else root
-        if key in tried or not _has_objects(root.type):
-            continue
-        tried.add(key)
-        example = example_of(root, call)
-        type_ = STR if type(example) is str else survey(example, key if key is not root else root.name)
-        if next(refs_in(type_), None) and (type_ == STR or without_symbols(type_) != without_symbols(type_of(example))):
-            call.adopted[key], changed = as_shared(type_) if call.shared else type_, True
-            if root in graph.inputs:
-                call.types[graph.inputs.index(root)] = call.adopted[key]
-    return changed
+    roots = [root for root in _sources([n for n in refused if not _is_beside_python(n)]) if _has_objects(root.type)]
+    given = {_key_of(root): root for root in roots if not _is_hosted(root) and _key_of(root) not in tried}
+    tried.update(given)
+    if any([_adopt(root, call) for root in given.values()]):  # noqa: C419  (each must run)
+        return True
+    if any([_predict_entry(node, call) for node in graph.find("py::getitem")]):  # noqa: C419
+        return True
+    made = [root for root in roots if _is_hosted(root)]
+    call.adopted.update(dict.fromkeys(made, ANY))
+    return bool(made)
+
+
+def _key_of(root: Value) -> Hashable:
+    key: Hashable = root.node.attrs["variable"].key if root.node.kind == "py::peek" else root
+    return key
+
+
+def _adopt(root: Value, call: Call) -> bool:
+    key, example, inputs = _key_of(root), example_of(root, call), root.node.graph.inputs
+    type_ = STR if type(example) is str else survey(example, root.name if key is root else key)
+    if not any(refs_in(type_)) or (type_ != STR and without_symbols(type_) == without_symbols(type_of(example))):
+        return False
+    call.adopted[key] = as_shared(type_) if call.shared else type_
+    if root in inputs:
+        call.types[inputs.index(root)] = call.adopted[key]
+    return True
+
+
+def _predict_entry(lookup: Node, call: Call) -> bool:
+    """Where a dict holds unlike arrays, the one under a constant key is taken to keep its rank and dtype."""
+    container, key = lookup.inputs
+    arrays = [member for member in alternatives(lookup.output.type) if isinstance(member, Array)]
+    if len(arrays) < 2 or type(key.constant) is not str or lookup.next.kind == "py::likely":
+        return False
+    source = container.node.inputs[0] if container.node.kind == "py::bound" else container
+    if type(example := entry_of(example_of(source, call), key.constant)) is not np.ndarray:
+        return False
+    likely = Cursor(lookup.next).value("py::likely", rank=example.ndim, dtype=example.dtype)
+    lookup.output.replace_with(likely)
+    likely.node.add_input(lookup.output)
+    likely.node.source = lookup.source
+    return True
+
+
+def _is_hosted(value: Value) -> bool:
+    """Whether a value is a new container that native code could have made, if Python did not work on it too."""
+    is_container = value.node.kind in MAKE_OBJECTS and value.node.kind != "py::new_cell"
+    return is_container and isinstance(value.type, Object) and all(is_native(v.type) for v in value.node.inputs)
 
 
 def _tried(graph: Graph, call: Call) -> set[object]:
@@ -51,20 +95,32 @@ def _is_append(node: Node) -> bool:
     return node.kind == "py::method" and node.attrs["name"] == "append" and node.inputs[0].type == Object("list")
 
 
+def _is_beside_python(node: Node) -> bool:
+    """Whether its iteration needs Python anyway. A list that only a progress report reads is not worth copying."""
+    within = takewhile(lambda outer: outer.kind != "prim::Loop", node.ancestors())
+    blocks = node.blocks if node.kind == "prim::Loop" else [each.block for each in (node, *within)]
+    return any(_needs_python(other) for block in blocks for other in block)
+
+
+def _needs_python(node: Node) -> bool:
+    is_plain_call = node.kind == "py::call" and node.inputs[0].is_constant
+    return node.kind == "py::snippet" or (is_plain_call and not has_formula(node))
+
+
 def _has_objects(type_: Type) -> bool:
     parts = [*leaves(type_), *(leaf for ref in refs_in(type_) for _, field in ref.fields for leaf in leaves(field))]
     return any(isinstance(part, Object) and not isinstance(part, Closure) for part in parts)
 
 
 def _sources(nodes: list[Node]) -> Iterator[Value]:
-    """The inputs, variables and captured values from which some nodes' operands are computed."""
+    """The inputs, variables, captured values and hosted containers from which some nodes' operands are computed."""
     pending, seen = [value for node in nodes for value in node.inputs], set[Value]()
     while pending:
         if (value := pending.pop()) in seen:
             continue
         seen.add(value)
         node = value.node
-        if node.kind in ("py::peek", "py::captured") or node is node.graph.block.head:
+        if _is_hosted(value) or node.kind in ("py::peek", "py::captured") or node is node.graph.block.head:
             yield value
         elif node.kind == "prim::Param" and node.parent:
             pending += flows_into(value) or node.parent.inputs[:1]

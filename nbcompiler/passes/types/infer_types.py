@@ -21,7 +21,7 @@ from nbcompiler.passes.calls.context import Call, example_of
 from nbcompiler.passes.calls.devirtualise import classes_of, is_array_or_number
 from nbcompiler.passes.regions.form_regions import hosted_sites
 from nbcompiler.passes.regions.mark_cold_arms import forget_cold_arm
-from nbcompiler.passes.types.futures import future_of, gathered_by, has_holder, item_of, taken_from_holders
+from nbcompiler.passes.types.futures import future_of, gathered_by, has_holder, has_tasks, item_of, taken_from_holders
 from nbcompiler.passes.types.heap_types import Sites
 from nbcompiler.passes.types.read_entries_ahead import type_of_entry
 from nbcompiler.passes.types.rpc import result_of_remote_call
@@ -94,6 +94,7 @@ class _Inference:
         self.gathered: dict[Node, Type] = {}
         """The lists of futures, or of their arguments or results, each with the type of its items."""
         self.waiting.clear()
+        self.has_tasks = any(map(has_tasks, self.graph.block))
         while version != self.sites.version:
             version = self.sites.version
             for param, type_ in self.given.items():
@@ -140,6 +141,8 @@ class _Inference:
 
     def on_tasks(self, node: Node) -> bool:
         """Gives whether a node takes from a future, or makes or reads a list of tasks."""
+        if not (self.has_tasks or node in self.gathered or any(map(has_holder, node.inputs))):
+            return False
         if found := gathered_by(node, self.hosted):
             made, items = found
             wider = join_all([self.gathered.get(made, NEVER), *map(type_at_use, (*made.inputs, *items))])
@@ -165,7 +168,7 @@ class _Inference:
             self.waiting.add(node)
             prediction = prediction._replace(types=[NEVER] * len(node.outputs))
         for output, type_ in zip(node.outputs, prediction.types):
-            output.type = type_
+            output.type = self.call.adopted.get(output, type_)
         for wider in prediction.widenings:
             self.sites.note(wider)
         if prediction.wants_constant is not None:

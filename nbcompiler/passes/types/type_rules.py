@@ -44,7 +44,15 @@ READ_AHEAD = ("py::peek", "py::entry", "py::appender", "py::captured")
 """The host reads these before a region starts."""
 GLUE = {"prim::Constant", "prim::Uninitialized", "prim::TupleConstruct", "py::slice", "py::iterable", *READ_AHEAD}
 GLUE |= {"py::reread", "py::bound", "py::publish", "py::new_cell", "py::read_cell", "py::write_cell"}
-GLUE |= {"py::has_class", "py::as_class", "py::other_class", "py::are_tuples", "py::foreseen", "py::covered"}
+GLUE |= {
+    "py::has_class",
+    "py::as_class",
+    "py::other_class",
+    "py::are_tuples",
+    "py::foreseen",
+    "py::covered",
+    "py::likely",
+}
 """Ops that only pass values about. They run wherever their neighbours do, and have no placement of their own."""
 
 LIBRARY_FAMILIES = ("np::", "scipy::", "nn::", "composite::")

@@ -9,7 +9,7 @@ import math
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.lattice import join_all, widen
 from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ir.types import ANY, Record, Scalar, Type, alternatives
+from nbcompiler.ir.types import ANY, Array, Record, Scalar, Type, alternatives
 from nbcompiler.passes.types.type_rules import MAKE_OBJECTS, type_at_use
 
 MOST_UNROLLED, MOST_UNROLLED_NODES = 16, 2000
@@ -23,6 +23,8 @@ def _items(value: Value) -> tuple[Type, ...]:
 def _are_unlike(items: tuple[Type, ...]) -> bool:
     """A native loop can run over a mixture of numbers, but not of arrays."""
     joined = join_all(list(items))
+    if isinstance(joined, Record):
+        return any(sum(isinstance(member, Array) for member in alternatives(field)) > 1 for field in joined.fields)
     return (joined == ANY or len(alternatives(joined)) > 1) and not all(isinstance(widen(t), Scalar) for t in items)
 
 
@@ -53,6 +55,22 @@ def as_usual_case(node: Node, test: Value) -> Block:
         output.replace_with(branch.add_output(hint=output.hint))
         other.end.add_input(output)
     return usual
+
+
+def pair_up_display(items: Node) -> bool:
+    """A loop over the `.items()` of a dict display, which nothing else sees, is a loop over a tuple of pairs."""
+    display = items.inputs[0].node
+    if items.attrs != {"name": "items"} or len(items.inputs) > 1 or display.kind != "prim::DictConstruct":
+        return False
+    keys, users = display.inputs[::2], [user.kind for user in items.output.users]
+    is_plain = all(type(key.constant) is str for key in keys) and len({key.constant for key in keys}) == len(keys)
+    if not is_plain or len(display.output.uses) > 1 or users != ["py::iterable"]:
+        return False
+    cursor = Cursor(items)
+    pairs = [cursor.value("prim::TupleConstruct", pair) for pair in zip(keys, display.inputs[1::2])]
+    items.replace_with([cursor.value("prim::TupleConstruct", pairs)])
+    display.destroy()
+    return True
 
 
 def unroll(loop: Node) -> bool:

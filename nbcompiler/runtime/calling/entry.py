@@ -208,7 +208,7 @@ def allocate(frame: Any, number: int, buffer: int, count: int, live_count: int) 
     return own[convention.ARRAY]
 
 
-def keep(frame: Any, number: int, buffer: int, count: int) -> Any:
+def keep(frame: Any, number: int, buffer: int, count: int, live_count: int) -> Any:
     """Give a new array that an object may hold. It lives until the collector takes it out of the frame's dict."""
     plan, own, length = pointer(frame[convention.PLAN], int64), advance(frame, buffer), words_on_stack(1)
     site, length[0] = advance(plan, plan[plan_words.SITES] + plan_words.SITE_WORDS * number), count

@@ -105,7 +105,7 @@ class Plan:
         self.address.held = self.words, template
         template[PLAN], template[ALLOCATOR] = self.address, _compiled("allocate", 1, 4).address
         template[FLAG_READER] = float_flags_function()
-        template[KEEPER] = _compiled("keep", 1, 3).address if program.keeps_arrays else 0
+        template[KEEPER] = _compiled("keep", 1, 4).address if program.keeps_arrays else 0
         self.enter: Callable[..., Any] = _new_function(ctypes.addressof(_method_definition()), self.address, None)
         self._outputs: dict[int, tuple[Array, Any]] = {}
 

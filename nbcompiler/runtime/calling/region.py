@@ -85,7 +85,10 @@ class NativeRegion:
         for word, kernel in self.kernels.items():
             self.template[word] = kernel.address
         for word, node in self.program.routines.items():
-            self.template[word], self.template[word + 1] = routine_of(node)
+            if node.kind == "heap::rehash":
+                self.template[word] = machine_code("rehash.rehash", ("int64*", *["int64"] * 5)).address
+            else:
+                self.template[word], self.template[word + 1] = routine_of(node)
         self.plan = Plan(region, self.program, self.code.address, self.template)
         self.plan.words[plan_words.KEEPS_GIL] = keeps_gil
 

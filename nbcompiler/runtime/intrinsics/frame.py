@@ -65,7 +65,8 @@ def take(site: Site, frame: LLVM, index: LLVM, type_: LLVM) -> LLVM:
 def leave_unless(site: Site, holds: LLVM, status: LLVM, frame: LLVM, start: LLVM, values: LLVM) -> None:
     with site.b.if_then(site.b.not_(holds), likely=False):
         write_words(site, frame, start, site.unpack(4, values))
-        _report_signals(site, frame)
+        raised = site.b.load(_register(site, "signals"))
+        site.b.atomic_rmw("or", site.word(frame, convention.ALL_FLAGS), raised, "monotonic")
         site.leave(status)
 
 
@@ -181,15 +182,11 @@ def signal_rarely(site: Site, holds: LLVM, bit: LLVM) -> None:
         site.call("llvm.sideeffect", VOID)  # keeps LLVM from making a select of the branch
 
 
-def _report_signals(site: Site, frame: LLVM) -> None:
+@defines()
+def report_signals(site: Site, frame: LLVM) -> None:
     raised = site.b.load(_register(site, "signals"))
     with site.b.if_then(site.b.icmp_unsigned("!=", raised, I64(0)), likely=False):
         site.b.atomic_rmw("or", site.word(frame, convention.ALL_FLAGS), raised, "monotonic")
-
-
-@defines()
-def report_signals(site: Site, frame: LLVM) -> None:
-    _report_signals(site, frame)
 
 
 @defines()
@@ -226,48 +223,61 @@ def _stop_all(site: Site, frame: LLVM, reason: int) -> None:
 
 
 @contextmanager
-def _now_and_then(site: Site, frame: LLVM, work: LLVM) -> Iterator[None]:
-    """Count work, and when there has been enough, let Python handle signals. It does so only on its main thread."""
+def _now_and_then(site: Site, work: LLVM) -> Iterator[None]:
+    """Count work, and do something when there has been enough."""
     b, counted = site.b, _register(site, "work")
     done = b.add(b.load(counted), site.builtin("smax", work, I64(0)))
     b.store(done, counted)
     with b.if_then(b.icmp_unsigned(">", done, I64(WORK_BETWEEN_POLLS)), likely=False):
         b.store(I64(0), counted)
-        b.store(I64(WORK_BETWEEN_POLLS), site.word(frame, convention.WORK))
-        with _in_python(site, frame), b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
-            _keep_error(site, frame)
-            _stop_all(site, frame, convention.RAISED)
         yield
+
+
+def _check_signals(site: Site, frame: LLVM) -> LLVM:
+    """Let Python handle signals, which it does only on its main thread. Gives why the call must stop, or 0."""
+    b = site.b
+    b.store(I64(WORK_BETWEEN_POLLS), site.word(frame, convention.WORK))
+    with _in_python(site, frame), b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
+        _keep_error(site, frame)
+        _stop_all(site, frame, convention.RAISED)
+    return b.load_atomic(site.word(frame, convention.STOPPED), "seq_cst", 8)
+
+
+def _check_and_synchronise(site: Site, frame: LLVM) -> LLVM:
+    b = site.b
+    stopped = cgutils.alloca_once_value(b, _check_signals(site, frame))
+    has_heap = b.icmp_unsigned("!=", b.load(site.word(frame, convention.HEAP)), I64(0))
+    with b.if_then(b.and_(has_heap, b.icmp_unsigned("==", b.load(stopped), I64(0)))):
+        answer = site.outlined(_answer_of_heap, frame, I64(convention.SYNCHRONISE), I64(0), I64(0))
+        b.store(b.zext(b.icmp_signed(">", answer, I64(0)), I64), site.word(frame, convention.IS_STALE))
+        b.store(b.zext(b.icmp_signed("<", answer, I64(0)), I64), stopped)
+    return b.load(stopped)
+
+
+def _leave_if(site: Site, word: LLVM, comparison: str, status: LLVM) -> None:
+    """Leave if a word compares so with 0."""
+    with site.b.if_then(site.b.icmp_signed(comparison, word, I64(0))):
+        site.leave(status)
 
 
 @defines()
 def note_work(site: Site, frame: LLVM, work: LLVM) -> None:
-    with _now_and_then(site, frame, work):
-        pass
+    with _now_and_then(site, work):
+        site.outlined(_check_signals, frame)
 
 
 @defines()
 def poll(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
     """Note work, and now and then leave if this call has been stopped, here or on another thread."""
-    with _now_and_then(site, frame, work):
-        _leave_if_stopped(site, frame, status)
+    with _now_and_then(site, work):
+        _leave_if(site, site.outlined(_check_signals, frame), "!=", status)
 
 
 @defines()
 def poll_and_synchronise(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
     """As `poll`, and also exchange writes with other threads and signal handlers, if the call has a heap for that."""
-    b = site.b
-    with _now_and_then(site, frame, work):
-        _leave_if_stopped(site, frame, status)
-        with b.if_then(b.icmp_unsigned("!=", b.load(site.word(frame, convention.HEAP)), I64(0))):
-            is_stale = _ask_heap(site, frame, status, I64(convention.SYNCHRONISE), I64(0), I64(0))
-            b.store(b.zext(is_stale, I64), site.word(frame, convention.IS_STALE))
-
-
-def _leave_if_stopped(site: Site, frame: LLVM, status: LLVM) -> None:
-    stopped = site.b.load_atomic(site.word(frame, convention.STOPPED), "seq_cst", 8)
-    with site.b.if_then(site.b.icmp_signed("!=", stopped, I64(0))):
-        site.leave(status)
+    with _now_and_then(site, work):
+        _leave_if(site, site.outlined(_check_and_synchronise, frame), "!=", status)
 
 
 @defines()
@@ -298,20 +308,23 @@ def _call_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
     return site.b.call(call, [heap, formats, *request])
 
 
-def _ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM) -> LLVM:
-    """Call the Python half of the heap with three integers, and give the truth of its answer. If it raises, leave."""
-    b, truth = site.b, cgutils.alloca_once(site.b, I32)
+def _answer_of_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
+    """The truth of the answer, or -1 if Python raised."""
+    b, truth = site.b, cgutils.alloca_once_value(site.b, I32(-1))
     with _in_python(site, frame):
         answer = _call_heap(site, frame, *request)
-        with b.if_else(failed := b.icmp_unsigned("==", answer, I64(0))) as (refused, given):
+        with b.if_else(b.icmp_unsigned("==", answer, I64(0))) as (refused, given):
             with refused:
                 _keep_error(site, frame)
             with given:
                 b.store(site.call("PyObject_IsTrue", I32, answer), truth)
                 site.call("Py_DecRef", VOID, answer)
-    with b.if_then(failed):
-        site.leave(status)
-    return b.icmp_signed("!=", b.load(truth), I32(0))
+    return b.sext(b.load(truth), I64)
+
+
+def _ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM) -> None:
+    """Call the Python half of the heap with three integers. If it raises, leave."""
+    _leave_if(site, site.outlined(_answer_of_heap, frame, *request), "<", status)
 
 
 @defines(types.int64)
@@ -364,6 +377,12 @@ def move_words(site: Site, target: LLVM, source: LLVM, count: LLVM) -> None:
 
 
 @defines()
+def call_on_heap(site: Site, function: LLVM, arguments: LLVM) -> None:
+    """Call a compiled function that first takes the heap's words."""
+    site.call_numba(function, _heap_words(site, I64(1)), *(word for word, _ in site.unpack(1, arguments)))
+
+
+@defines()
 def collect(site: Site, status: LLVM, checkpoint: LLVM, frame: LLVM, start: LLVM, values: LLVM) -> None:
     credit = site.b.load(site.word(frame, convention.HEAP_CREDIT))
     with site.b.if_then(site.b.icmp_signed("<", credit, I64(0)), likely=False):
@@ -373,18 +392,21 @@ def collect(site: Site, status: LLVM, checkpoint: LLVM, frame: LLVM, start: LLVM
 
 @defines(_pointer_to(4))
 def allocate_kept(site: Site, frame: LLVM, number: LLVM, word: LLVM, count: LLVM, element: LLVM, status: LLVM) -> LLVM:
-    _allocate_by(site, frame, convention.KEEPER, status, number, word, count)
+    _allocate_by(site, frame, convention.KEEPER, status, number, word, count, I64(0))
     return _as_result(site, site.b.load(site.word(frame, word)))
 
 
 def _allocate_by(site: Site, frame: LLVM, allocator: int, status: LLVM, *arguments: LLVM) -> None:
-    b = site.b
+    function = site.b.load(site.word(frame, allocator))
+    _leave_if(site, site.outlined(_new_array, function, frame, *arguments), "==", status)
+
+
+def _new_array(site: Site, allocator: LLVM, frame: LLVM, *arguments: LLVM) -> LLVM:
     with _with_gil(site):
-        array = site.call_numba(b.load(site.word(frame, allocator)), frame, *arguments)
-        with b.if_then(failed := b.icmp_unsigned("==", array, I64(0))):
+        array = site.call_numba(allocator, frame, *arguments)
+        with site.b.if_then(site.b.icmp_unsigned("==", array, I64(0))):
             _keep_error(site, frame)
-    with b.if_then(failed):
-        site.leave(status)
+    return array
 
 
 def _register_allocator(name: str, zeroed: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -53,6 +54,19 @@ class Site:
         result = cgutils.alloca_once(self.b, I64)
         self.call_address(address, I32, result, BYTES(None), *arguments)
         return self.b.load(result)
+
+    def outlined(self, write: Callable[..., LLVM], *arguments: LLVM) -> LLVM:
+        """The word that `write(site, *arguments)` gives. It is written once, as a function that is seldom called."""
+        module, name = self.b.module, f"outlined{write.__name__}"
+        if name not in module.globals:
+            function = ir.Function(module, ir.FunctionType(I64, [argument.type for argument in arguments]), name)
+            function.linkage = "internal"
+            for attribute in ("noinline", "cold", "nounwind"):
+                function.attributes.add(attribute)
+            inner = copy.copy(self)
+            inner.b = ir.IRBuilder(function.append_basic_block())
+            inner.b.ret(write(inner, *function.args))
+        return self.b.call(module.globals[name], arguments)
 
     def word(self, words: LLVM, index: LLVM | int) -> LLVM:
         return self.b.gep(words, [I64(index) if isinstance(index, int) else index])

@@ -27,6 +27,7 @@ from numba.core import (
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager, register_pass
 
+from nbcompiler.abi import rehash
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.runtime import vector_math
 from nbcompiler.runtime.calling import entry
@@ -34,7 +35,7 @@ from nbcompiler.runtime.intrinsics import draws, frame, scalars
 from nbcompiler.runtime.intrinsics.kit import INTRINSICS
 from nbcompiler.runtime.threads import workers
 
-HANDWRITTEN = {"entry": entry, "workers": workers}
+HANDWRITTEN = {"entry": entry, "workers": workers, "rehash": rehash}
 IS_X86 = binding.get_process_triple().startswith("x86")
 NUMBER_TYPES = {dtype.name: getattr(types, dtype.name) for dtype in DTYPES.values() if dtype.kind != "b"}
 NUMBER_TYPES["boolean"] = types.boolean
