@@ -1,8 +1,10 @@
 """Compile ordinary Python and NumPy, unchanged, and see every step.
 
-In a notebook, `%load_ext nbcompiler` and put `%%script` on top of a cell. Elsewhere, use `script` or `define`.
+In a notebook, `%load_ext nbcompiler`, and then `%script on`, or put `%%script` on top of a cell. Elsewhere, run
+`python -m nbcompiler program.py`, or use `script` or `define`.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -55,3 +57,8 @@ def unload_ipython_extension(shell: Any) -> None:
     from nbcompiler import magics
 
     magics.unload(shell)
+
+
+# Without the extension, IPython takes `%%script --strict` for its own magic, skips the cell and carries on.
+if _shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+    load_ipython_extension(_shell)

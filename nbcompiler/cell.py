@@ -10,33 +10,24 @@ import io
 import linecache
 import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from nbcompiler import pipeline
-from nbcompiler.compiling import compiling
-from nbcompiler.dispatch.context import Context, decline
-from nbcompiler.dispatch.dispatcher import Dispatcher
-from nbcompiler.dispatch.variant import Mode
+from nbcompiler.dispatch.context import Context
+from nbcompiler.frontend import scopes, snippets
 from nbcompiler.frontend.unit import Uncompilable, Unit, check_compilable
-from nbcompiler.function import Script, check_device, compile_helper
+from nbcompiler.function import ATTRIBUTES, Script, check_device, compile_helper, copy_of
 from nbcompiler.ir.errors import CompileError
-from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.values.classes import is_plain_class
-from nbcompiler.ops.values.scripted import script_of
-from nbcompiler.passes.regions.cost_model import RUN_ONCE
-from nbcompiler.passes.regions.report import refusal
 from nbcompiler.runtime.tracebacks import tidy
-from nbcompiler.splice.plan import plan_stretches
-from nbcompiler.splice.rewrite import Splicer
-from nbcompiler.splice.stretch import SyntaxDispatcher
-from nbcompiler.splice.syntax import Templates
+from nbcompiler.splice.top_level import TopLevel
 
 DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom
+SUSPENSIONS = ast.Await | ast.AsyncFor | ast.AsyncWith | ast.Yield | ast.YieldFrom
 
 
 def source_file(name: str, text: str) -> SourceFile:
@@ -53,25 +44,34 @@ def split_lines(text: str) -> list[str]:
 
 @dataclass
 class Cell:
+    """It keeps all that it has compiled, so it is quick to run again."""
+
     file: SourceFile
     context: Context
     compile: Callable[..., CodeType] = field(default_factory=codeop.Compile)
     """Python's compiler, with a memory for `from __future__`."""
+    _shown: list[Any] = field(default_factory=list)
+    _plain: dict[tuple[ast.stmt, str], CodeType] = field(default_factory=dict)
+    _parts: dict[ast.stmt, TopLevel] = field(default_factory=dict)
+    _scripts: dict[ast.stmt, Script] = field(default_factory=dict)
 
     def run(self) -> Any:
         """Gives the value of the last statement, if that is an expression."""
         try:
-            statements, value = self.parse(), None
-            for part in _parts(statements):
+            value = None
+            for part in self.parts:
                 if isinstance(part[0], DEFINITIONS):
                     self.define(part[0])
-                    value = None
                 else:
-                    value = self.execute(part, is_shown=part[-1] is statements[-1] and isinstance(part[-1], ast.Expr))
+                    value = self.execute(part, is_shown=part is self.parts[-1] and isinstance(part[-1], ast.Expr))
             return value
         except BaseException as error:
             tidy(error)
             raise
+
+    @cached_property
+    def parts(self) -> list[list[ast.stmt]]:
+        return list(parts_of(self.parse()))
 
     def parse(self) -> list[ast.stmt]:
         """A cell with a syntax error anywhere runs none of its statements."""
@@ -85,77 +85,71 @@ class Cell:
             stop = (error.end_offset or 0) - 1 if error.end_lineno == line else 0
             columns = [len(text[:column].encode()) for column in (start, max(stop, start + 1))]
             source = SourceRange(self.file, "the cell", line, columns[0], line, columns[1])
-            advice = "Move it to a plain cell." if "'await'" in error.msg else "Mend it, and run the cell again."
+            advice = (
+                "Use %script on, or a plain cell." if "'await'" in error.msg else "Mend it, and run the cell again."
+            )
             raise CompileError(f"{type(error).__name__}: {error.msg}", source, advice) from None
         return tree.body
 
-    def as_python(
-        self,
-        statements: list[ast.stmt],
-        is_shown: bool = False,
-        link: Callable[[CodeType], CodeType] = lambda code: code,
-    ) -> Any:
+    def module_code(self, statements: list[ast.stmt]) -> CodeType:
+        """A string that stands first in a part is no docstring."""
+        first = ast.Pass(lineno=0, end_lineno=0, col_offset=0, end_col_offset=0)
+        is_string = statements and ast.get_docstring(ast.Module(statements, [])) is not None
+        return self.compile(ast.Module([first, *statements] if is_string else statements, []), self.file.name, "exec")
+
+    def plain_code(self, statements: list[ast.stmt]) -> CodeType:
+        if (key := (statements[-1], "exec")) not in self._plain:
+            self._plain[key] = self.module_code(statements)
+        return self._plain[key]
+
+    def as_python(self, statements: list[ast.stmt], is_shown: bool = False) -> Any:
         *run, last = statements
-        module = ast.Module(run if is_shown else statements, [])
-        exec(link(self.compile(module, self.file.name, "exec")), self.context.namespace)
-        if is_shown and isinstance(last, ast.Expr):
-            return eval(link(self.compile(ast.Expression(last.value), self.file.name, "eval")), self.context.namespace)
-        return None
+        if not (is_shown and isinstance(last, ast.Expr)):
+            return exec(self.plain_code(statements), self.context.namespace)
+        if run:
+            exec(self.plain_code(run), self.context.namespace)
+        if (last, "eval") not in self._plain:
+            self._plain[last, "eval"] = self.compile(ast.Expression(last.value), self.file.name, "eval")
+        return eval(self._plain[last, "eval"], self.context.namespace)
 
     def define(self, statement: ast.stmt) -> None:
         self.as_python([statement])
-        namespace, name = self.context.namespace, getattr(statement, "name", "")
+        self.compile_definition(statement)
+
+    def compile_definition(self, statement: ast.stmt) -> None:
+        """Make compiled functions of what a statement has just defined."""
+        defined = self.context.namespace.get(getattr(statement, "name", ""))
         if isinstance(statement, ast.FunctionDef):
-            namespace[name] = self.compiled(namespace[name])
-        elif isinstance(statement, ast.ClassDef) and isinstance(cls := namespace[name], type) and is_plain_class(cls):
+            self._compile_in_place(statement, defined)
+        elif isinstance(statement, ast.ClassDef) and isinstance(defined, type) and is_plain_class(defined):
             # A small method is inlined where compiled code calls it. Called from Python, it is quickest as it is.
             for method in (node for node in statement.body if isinstance(node, ast.FunctionDef) and _does_much(node)):
-                if method.name in vars(cls):
-                    setattr(cls, method.name, self.compiled(vars(cls)[method.name]))
+                self._compile_in_place(method, vars(defined).get(method.name))
 
-    def compiled(self, function: Any) -> Any:
+    def _compile_in_place(self, definition: ast.stmt, function: Any) -> None:
         """What a decorator has replaced is the decorator's business, and a generator must still look like one."""
         if not isinstance(function, FunctionType) or function.__code__.co_filename != self.file.name:
-            return function
-        if inspect.isgeneratorfunction(function) or function in IGNORED or script_of(function):
-            return function
-        return Script(function, self.context).function
+            return
+        if inspect.isgeneratorfunction(function) or function in IGNORED or vars(function).keys() & ATTRIBUTES:
+            return
+        if not (definition in self._scripts and self._scripts[definition].take_over(function)):
+            self._scripts[definition] = Script(copy_of(function), self.context, function)
 
-    def unit_of(self, statements: list[ast.stmt], is_shown: bool) -> Unit:
-        *body, last = statements
-        if is_shown and isinstance(last, ast.Expr):
-            last = ast.copy_location(ast.Return(last.value), last)
-        return Unit("<module>", self.file, [], [*body, last], self.context.namespace, is_top_level=True)
+    def top_level(self, statements: list[ast.stmt], is_shown: bool) -> TopLevel:
+        if statements[0] not in self._parts:
+            unit = Unit("<module>", self.file, [], statements, self.context.namespace, is_top_level=True)
+            helpers = partial(compile_helper, self.context)
+            self._parts[statements[0]] = TopLevel(unit, self.context, self.show if is_shown else None, helpers)
+        return self._parts[statements[0]]
 
-    def dispatcher_for(self, unit: Unit) -> Dispatcher:
-        """Raises `Uncompilable` if the statements have no graph."""
-        with compiling(Graph()):
-            dispatcher = SyntaxDispatcher(pipeline.front_end(unit), self.context, decline)
-        dispatcher.least_saving = RUN_ONCE
-        return dispatcher
+    def show(self, value: Any) -> None:
+        self._shown.append(value)
 
     def execute(self, statements: list[ast.stmt], is_shown: bool) -> Any:
-        unit = self.unit_of(statements, is_shown)
-        try:
-            dispatcher = self.dispatcher_for(unit)
-        except Uncompilable as error:
-            if self.context.strict:
-                raise refusal(str(error), unit.range_of(statements[0])) from None
+        if (code := self.top_level(statements, is_shown).code(self.module_code)) is None:
             return self.as_python(statements, is_shown)
-        variant = dispatcher.variant_for(())
-        if variant.mode is Mode.PYTHON or variant.is_too_small(()):
-            return self.as_python(statements, is_shown)
-        if variant.mode is Mode.MIXED:
-            return self.spliced(replace(unit, body=statements), variant.placed, is_shown)
-        given = variant.call() if self.context.device == "cuda" else dispatcher.enter()
-        return self.as_python(statements, is_shown) if given is None else given[0]
-
-    def spliced(self, unit: Unit, placed: Graph, is_shown: bool) -> Any:
-        splicer, templates = Splicer(unit, self.context, decline, partial(compile_helper, self.context)), Templates()
-        with compiling(placed):
-            plan = plan_stretches(unit, splicer.variables, placed, unit.body[-1] if is_shown else None)
-            statements = splicer.spliced(plan, templates)
-        return self.as_python(statements, is_shown, templates.with_objects)
+        exec(code, self.context.namespace)
+        return self._shown.pop() if is_shown else None
 
 
 def _does_much(method: ast.FunctionDef) -> bool:
@@ -166,19 +160,28 @@ def _does_much(method: ast.FunctionDef) -> bool:
     return (has_loop or bool(names & {"np", "numpy"})) and method.name not in ("__init__", "__repr__", "__str__")
 
 
+def leaves_its_frame(statement: ast.stmt) -> bool:
+    """Whether a statement awaits, as IPython allows, or has a jump that only Python's compiler can refuse."""
+    nodes = scopes.in_scope([statement])
+    is_suspended = any(isinstance(node, SUSPENSIONS | ast.Nonlocal) or getattr(node, "is_async", 0) for node in nodes)
+    return is_suspended or bool(snippets.ways_out(statement))
+
+
 def _stands_alone(statement: ast.stmt) -> bool:
     """A loop is compiled only once it is reached, when the variables that it and its helpers read have values."""
     try:
         check_compilable([statement])
     except Uncompilable:
         return True
-    return any(isinstance(node, DEFINITIONS | ast.For | ast.While | ast.Lambda) for node in ast.walk(statement))
+    alone = DEFINITIONS | ast.For | ast.While | ast.Lambda
+    return any(isinstance(node, alone) for node in ast.walk(statement)) or leaves_its_frame(statement)
 
 
-def _parts(statements: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
+def parts_of(statements: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
+    """The runs of statements that are compiled together."""
     part: list[ast.stmt] = []
     for statement in statements:
-        if _stands_alone(statement):
+        if isinstance(statement, DEFINITIONS) or _stands_alone(statement):
             yield from filter(None, (part, [statement]))
             part = []
         else:

@@ -18,6 +18,18 @@ WATCHERS: dict[object, Callable[[str], AbstractContextManager[None]]] = {}
 
 FRAMES = 4000
 
+
+class CompilerFault(CompileError):
+    """The compiler itself has failed, on a program that may well be right."""
+
+    @property
+    def notice(self) -> str:
+        """One line, for where Python runs the code instead."""
+        place = self.source and self.source.stack()[0]
+        where = "" if place is None else f"line {place.line}" if place.function == "<module>" else place.function
+        return f"nbcompiler: {where or 'this'} runs as Python, since {self.problem}"
+
+
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that no thread of its own is running
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -67,4 +79,4 @@ def compiling(graph: Graph, work: str | None = None) -> Iterator[None]:
             advice = (
                 "That is a fault in nbcompiler. Call the function's .py_func, or remove %%script, to run it as Python."
             )
-            raise CompileError(problem, source, advice) from error
+            raise CompilerFault(problem, source, advice) from error

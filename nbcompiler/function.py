@@ -35,6 +35,7 @@ from nbcompiler.splice.stretch import MOST_SCREENS, SyntaxDispatcher, screens_of
 from nbcompiler.tasks.sources import Sources, restore_sources, sources_of
 
 METHODS = ("stages", "explain", "explore", "to_mlir", "_repr_html_")
+ATTRIBUTES = frozenset({ATTRIBUTE, "py_func", "graph", *METHODS})
 
 
 class _HasScript(type):
@@ -88,7 +89,7 @@ class Script(Scripted):
     """All that stands behind a compiled function."""
 
     def __init__(self, py_func: FunctionType, context: Context, function: FunctionType | None = None) -> None:
-        super().__init__(function or _copy_of(py_func), py_func)
+        super().__init__(function or copy_of(py_func), py_func)
         self.context = context
         self.on_call: Callable[[Sequence[Any]], object] = decline
         """Is given the arguments of the first call, and of each that is only looked at."""
@@ -98,13 +99,36 @@ class Script(Scripted):
         self.enter: Entry = self._enter_first
         self._binder = _make_binder(py_func)
         try:
-            self._read_source()
+            with context.surviving_faults():
+                self._read_source()
+            if not hasattr(self, "code"):
+                raise Uncompilable("the compiler failed on it")
         except Uncompilable as error:
             self.dispatcher, self.obstacle = None, str(error)
-            self._install(py_func.__code__ if context.device == "cpu" and not context.strict else self._refusing_code())
-        attributes = {ATTRIBUTE: self, "py_func": py_func, "graph": self.graph}
+            is_refused = context.strict or (context.device != "cpu" and context.on_fault is None)
+            self._install(self._refusing_code() if is_refused else py_func.__code__)
+        self._set_attributes()
+
+    def _set_attributes(self) -> None:
+        attributes = {ATTRIBUTE: self, "py_func": self.py_func, "graph": self.graph}
         attributes |= {name: getattr(self, name) for name in METHODS}
-        vars(self.function).update(attributes, _portable=py_func)  # pickles of the first format name `_portable`
+        attributes["_portable"] = self.py_func  # pickles of the first format name this
+        attributes["__numba__"] = "py_func"  # `numba.njit` then reads the user's own bytecode
+        vars(self.function).update(attributes)
+
+    def take_over(self, function: FunctionType) -> bool:
+        """Serve a function that running the same `def` again has made, if it is alike in all that was compiled in.
+
+        The old function keeps the code that it has, which stays right.
+        """
+        old, plain = self.function, self.py_func
+        if script_of(old) is not self or function.__code__ is not plain.__code__ or function.__closure__:
+            return False
+        if function.__kwdefaults__ or not all(_has_same_header(function, other) for other in (old, plain)):
+            return False
+        function.__defaults__, function.__code__, self.function = old.__defaults__, self.code, function
+        self._set_attributes()
+        return True
 
     def _read_source(self) -> None:
         self.unit = unit_of(self.py_func)
@@ -139,7 +163,7 @@ class Script(Scripted):
             return self.dispatcher.enter(*arguments)
         if self.on_call is not decline:
             self.on_call(copied_to_host(arguments))
-        results: Sequence[Any] = call_on_device(self.dispatcher, arguments)
+        results: Sequence[Any] | None = call_on_device(self.dispatcher, arguments)
         return results
 
     def plan(self, variant: Variant) -> None:
@@ -255,12 +279,18 @@ def compile_helper(context: Context, helper: FunctionType) -> FunctionType:
     return Script(helper, replace(context, namespace=helper.__globals__)).function
 
 
-def _copy_of(function: FunctionType) -> FunctionType:
+def copy_of(function: FunctionType) -> FunctionType:
     clone = renamed(function, function.__qualname__)
     for name in functools.WRAPPER_ASSIGNMENTS:
         setattr(clone, name, getattr(function, name))
     vars(clone).update(vars(function))
     return clone
+
+
+def _has_same_header(first: FunctionType, second: FunctionType) -> bool:
+    """Whether two functions have the very same objects as their defaults and their annotations."""
+    ours, theirs = ([*(f.__defaults__ or ()), *f.__annotations__.values()] for f in (first, second))
+    return list(map(id, ours)) == list(map(id, theirs))
 
 
 def _restore(function: FunctionType, qualname: str, sources: Sources, strict: bool, device: str) -> FunctionType:

@@ -67,7 +67,8 @@ class Continuation:
         self.graph = Graph()
         self.types: list[Type] = [*(value.type for value in saved), *(Scalar(int) for _ in loops)]
         """Of what the checkpoint holds. The graph takes that after the region's own inputs."""
-        renaming = {v: self.graph.block.head.add_output(hint=v.hint) for v in (*fallback.inputs, *saved)}
+        self.originals = [*fallback.inputs, *saved]
+        renaming = {v: self.graph.block.head.add_output(hint=v.hint) for v in self.originals}
         # Native code has read each variable just as it was read ahead, so no checkpoint needs to save that.
         renaming |= {node.output: renaming[node.inputs[0]] for node in fallback.find("py::reread")}
         taken = {loop: self.graph.block.head.add_output(hint="taken") for loop in loops}

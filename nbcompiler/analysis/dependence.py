@@ -45,9 +45,9 @@ def _is_own_place(indices: Sequence[Value], loop: Loop, form: Forms) -> bool:
     return not others and [atom for atom, _ in index.terms if loop.defines(atom)] == [loop.item]
 
 
-def obstacle_to_threads(loop: Loop, aliases: Aliases, may_leave_writes: bool = False) -> str | None:
+def obstacle_to_threads(loop: Loop, aliases: Aliases, may_leave_writes: bool = False, ignoring: str = "") -> str | None:
     """With `may_leave_writes`, as on a GPU, an error may leave an array partly written in any order."""
-    nodes = list(loop.body.walk())
+    nodes = [node for node in loop.body.walk() if node.kind != ignoring]
     if loop.checkpoint is None or not loop.runs_to_end:
         return "it may stop early"
     if loop.carried:

@@ -1,7 +1,7 @@
 """The host program: Python source that runs a generic graph, and calls its regions.
 
 It runs what joins regions to library calls, and finishes an iteration that native code has left. So that it is about
-as quick as the user's own code, a value that is used once is written inside the expression that uses it.
+as quick as the user's own code, a temporary that is used once is written inside the expression that uses it.
 
 Of the user's text only the names of attributes enter the source. Constants and callees are passed in as objects.
 """
@@ -33,6 +33,7 @@ class HostProgram(NamedTuple):
 
     lines: list[Line]
     objects: list[Any]
+    names: dict[Value, str]
 
 
 class _Pending(NamedTuple):
@@ -65,7 +66,7 @@ class _HostWriter(Writer):
                 self.line(f"return {as_tuple(self.block(self.graph.block))}")
             self.line("return run")
         self.lines[0] = Line(f"def make({', '.join(self.objects)}):", None)
-        return HostProgram(self.lines, list(self.objects.values()))
+        return HostProgram(self.lines, list(self.objects.values()), self.names)
 
     def line(self, text: str) -> None:
         """A nested expression is on lines of its own, each tagged with its node, so that an error can name it."""
@@ -117,7 +118,7 @@ class _HostWriter(Writer):
     def define(self, value: Value, text: str) -> None:
         users = [user for user, _ in value.uses]
         is_used_nearby = len(users) == 1 and users[0].block is value.node.block
-        if is_used_nearby and self.depth < DEEPEST_NESTING and not (value.hint and _is_opaque(users[0])):
+        if is_used_nearby and self.depth < DEEPEST_NESTING and not value.hint:
             self.pending.append(_Pending(value, text, self.depth))
         else:
             self.flush()

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from nbcompiler.compiling import CompilerFault
 from nbcompiler.ir.graph import Graph
 
 T = TypeVar("T")
@@ -18,6 +20,18 @@ class Context:
     strict: bool = False
     on_compile: Callable[[Graph], None] = lambda graph: None
     device: str = "cpu"
+    on_fault: Callable[[CompilerFault], None] | None = None
+    """If it is given, a fault in the compiler is reported to it, and Python runs the code."""
+
+    @contextmanager
+    def surviving_faults(self) -> Iterator[None]:
+        """For compiling that can be given up, because none of the code has run yet."""
+        try:
+            yield
+        except CompilerFault as fault:
+            if self.on_fault is None:
+                raise
+            self.on_fault(fault)
 
 
 class cached_property(functools.cached_property[T]):

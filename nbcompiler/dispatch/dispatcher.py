@@ -64,14 +64,22 @@ class Dispatcher:
         part.least_saving = cost_model.COLD_CODE if is_cold else 0
         return part
 
-    def __call__(self, *arguments: Any) -> Sequence[Any]:
+    def __call__(self, *arguments: Any) -> Sequence[Any] | None:
         """Run a call on the host, whether or not that pays."""
-        return self.variant_for(arguments).run(*arguments)
+        variant = self._variant_unless_faulty(arguments)
+        return variant.run(*arguments) if variant else None
 
     def _miss(self, *arguments: Any) -> Sequence[Any] | None:
         if self.is_spent and not any(variant.is_outdated() for variant in self.variants):
             return None
-        return self.variant_for(arguments).entry(decline)(*arguments)
+        variant = self._variant_unless_faulty(arguments)
+        return variant.entry(decline)(*arguments) if variant else None
+
+    def _variant_unless_faulty(self, arguments: Sequence[Any]) -> Variant | None:
+        with self.context.surviving_faults():
+            return self.variant_for(arguments)
+        self.variants, self.budget = [], 0
+        return None
 
     @property
     def is_spent(self) -> bool:
@@ -81,6 +89,9 @@ class Dispatcher:
         for variant in (tried := self.variants):
             if variant.accepts(*arguments):
                 return variant
+        if [variant for variant in tried if variant.renew()]:
+            self.note_change()
+            return self.variant_for(arguments)
         with compiling(self.graph, "inferring types"):
             if self.variants is not tried:  # another thread has compiled meanwhile, perhaps for the same types
                 return self.variant_for(arguments)
@@ -136,6 +147,7 @@ class Dispatcher:
         variables = {key[0] for key in self._values if isinstance(key, tuple) and isinstance(key[0], Variable)}
         general = {variable.key for variable in variables if is_general(variable, variable.get())}
         call = Call(types, arguments, pipeline.front_end, self.function, self.context.device, infer=pipeline.infer)
+        call.strict = self.context.strict
         return replace(call, may_leave=call.device == "cpu", general=general, shared=self.shared)
 
     def host(self, graph: Graph, variant: Variant | None = None, is_continuation: bool = False) -> Program:

@@ -28,7 +28,7 @@ from nbcompiler.runtime.calling.region import NativeCall, NativeRegion, needs_he
 from nbcompiler.runtime.calling.type_tests import fit_test
 from nbcompiler.runtime.cuda.region import DeviceRegion
 from nbcompiler.runtime.cuda.residence import residing
-from nbcompiler.runtime.host import Entry, Program
+from nbcompiler.runtime.host import Entry, Program, note_originals
 
 if TYPE_CHECKING:
     from nbcompiler.dispatch.dispatcher import Dispatcher
@@ -83,8 +83,14 @@ class RegionRunner:
             return 0
         return math.ceil(max(self.cost - saving.get((), 0), 0) / cost_model.PYTHON_OP)
 
+    @cached_property
+    def has_machine_code(self) -> bool:
+        with self.owner.context.surviving_faults():
+            return bool(self.native)
+        return False
+
     def _compile_and_enter(self, *arguments: Any) -> Any:
-        return self.native.plan.enter(*arguments)
+        return self.native.plan.enter(*arguments) if self.has_machine_code else None
 
     @cached_property
     def others(self) -> Dispatcher:
@@ -167,6 +173,8 @@ class RegionRunner:
         return False
 
     def run_with_heap(self, inputs: Sequence[Any]) -> Sequence[Any] | None:
+        if not self.has_machine_code:
+            return None
         call = NativeCall(self.native)
         try:
             call.is_stale = lambda: self.is_stale(inputs)
@@ -181,8 +189,8 @@ class RegionRunner:
 
     def take_over(self, frame: Any, inputs: Sequence[Any], slots: Sequence[Any], saved: Any) -> Sequence[Any] | None:
         """End a call that ran without Python, and did not end in the usual way."""
-        if frame is False:
-            return self.overlapping.enter(*inputs)
+        if frame is False or frame is None:
+            return None if frame is None else self.overlapping.enter(*inputs)
         call = NativeCall(self.native, frame, slots)
         try:
             values = self._outcome(call, inputs, self.warnings.starting_state(call, inputs, slots, saved))
@@ -251,5 +259,6 @@ class RegionRunner:
             loops = [node for node in self.fallback.block if node.kind == "prim::Loop"]
             cut_into_pieces(rest, loops[0] if self.owner.is_resumed else None)
             program = self.owner.host(rest.graph, is_continuation=True)
+            note_originals(program, rest.graph.inputs, rest.originals)
             self.continuations[status] = program, [self.estimate.per_iteration(Loop(loop)) for loop in rest.loops]
         return self.continuations[status]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from nbcompiler import pipeline
 from nbcompiler.abi.marshal import Layouts
 from nbcompiler.compiling import compiling
 from nbcompiler.dispatch.context import cached_property, decline
+from nbcompiler.dispatch.renewal import renewed_assumption, renewed_screen, successors_in
 from nbcompiler.dispatch.runner import RegionRunner
 from nbcompiler.dispatch.screens import MAY_FAIL, Check, Screen, as_screen, screen_text, size_checks, type_checks
 from nbcompiler.ir.graph import Graph, Node, Value
@@ -116,6 +117,16 @@ class Variant:
         self.leave_to_python()
         del self.accepts
 
+    def renew(self) -> bool:
+        """Follow the helpers whose unchanged definitions have been run again. Gives whether there were any."""
+        if successors := successors_in(self._call, self.placed):
+            assumptions = self._call.assumptions.items()
+            self._call.assumptions = {key: renewed_assumption(known, successors) for key, known in assumptions}
+            self.screen, self.kind_screen = (renewed_screen(s, successors) for s in (self.screen, self.kind_screen))
+            for stale in "accepts", "is_outdated":
+                vars(self).pop(stale, None)
+        return bool(successors)
+
     @property
     def screens(self) -> list[Screen]:
         """Each holds only for calls that are left to Python."""
@@ -145,8 +156,9 @@ class Variant:
     @cached_property
     def run(self) -> Program:
         """Run it on the host, whether or not that pays."""
-        with compiling(self.graph):
+        with self.owner.context.surviving_faults(), compiling(self.graph):
             return self.owner.host(self.graph, self)
+        return cast(Program, decline)
 
     def call(self, *arguments: Any) -> Sequence[Any]:
         """Run it as the whole of a call, which on a GPU ends with the arrays coming back."""

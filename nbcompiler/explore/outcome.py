@@ -54,7 +54,7 @@ def observe_plain(subject: Subject) -> Outcome:
 
 
 def difference(want: Outcome, got: Outcome) -> str | None:
-    if not isinstance(got.error, type(want.error)):
+    if repr(type(want.error)) not in map(repr, type(got.error).__mro__):
         return f"it {_ending(got)}, where Python {_ending(want)}"
     return next(
         filter(None, (_differ(value, got.seen[name], name, DEEPEST) for name, value in want.seen.items())), None
@@ -68,7 +68,7 @@ def _ending(outcome: Outcome) -> str:
 def _differ(want: Any, got: Any, where: str, depth: int) -> str | None:
     if want is got or not depth or (callable(want) and callable(got)):
         return None
-    if type(want) is not type(got):
+    if repr(type(want)) != repr(type(got)):  # each run of a cell makes its classes anew
         return f"{where} has type {type(got).__name__}, not {type(want).__name__}"
     if isinstance(want, np.ndarray | np.generic | float | complex):
         return _numbers_differ(np.asarray(want), np.asarray(got), where, depth)

@@ -88,7 +88,7 @@ class ExpressionEmitter(NameEmitter):
             case ast.Call(ast.Name("super"), [], []) if "__class__" in self.unit.cells and self.unit.parameters:
                 return self.value("py::super", [self.load("__class__"), self.load(self.unit.parameters[0])])
             case ast.Call(callee, [annotation, operand], []) if self._is_annotate(callee):
-                self.expect(result := emit(operand), annotation, "this value")
+                self.expect(result := emit(operand), annotation, markers.ANNOTATED_VALUE)
                 return result
             case ast.Call(callee, arguments, named) if not has_star(arguments) and all(item.arg for item in named):
                 inputs = [emit(item) for item in (callee, *arguments, *(item.value for item in named))]

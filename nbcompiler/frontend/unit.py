@@ -22,7 +22,9 @@ DEEPEST_BLOCK, DEEPEST_LOOP, DEEPEST_EXPRESSION = 40, 12, 200
 LONGEST_NESTED_CHAIN = 12
 """The arms of a longer `elif` chain are written one after another, so that it is no deeper than one."""
 
-FRAME_READERS = frozenset({"locals", "vars", "eval", "exec", "dir", "globals", "get_ipython", "_getframe"})
+FRAME_READERS = frozenset({"locals", "vars", "eval", "exec", "dir", "globals", "get_ipython"})
+FRAME_READING_METHODS = frozenset({"_getframe", "currentframe", "breakpoint", "set_trace"})
+"""These count after a dot too, as in `pdb.set_trace()`."""
 MEANINGFUL_STEPS: tuple[str, ...] = ("BINARY", "UNARY", "COMPARE", "CONTAINS", "IS_OP", "STORE", "RETURN", "LOAD_FAST")
 MEANINGFUL_STEPS += ("LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")  # from Python 3.14 on, these are not in `co_consts`
 """The instructions that do not depend on how a function was compiled: alone, in a cell or in a module."""
@@ -109,6 +111,8 @@ def unit_of(function: FunctionType) -> Unit:
     code = function.__code__
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Uncompilable("generators and coroutines are not compiled")
+    if _fingerprint(code) not in _definitions(file_of(function)):
+        linecache.checkcache(code.co_filename)  # its module may have been edited and reloaded
     file = file_of(function)
     syntax = _definitions(file).get(_fingerprint(code))
     if syntax is None:
@@ -188,8 +192,9 @@ def check_compilable(body: list[ast.stmt]) -> None:
                 f"it nests more than {DEEPEST_BLOCK} branches, {DEEPEST_LOOP} loops or {DEEPEST_EXPRESSION} operators"
             )
         if isinstance(node, ast.Call):
-            name = getattr(node.func, "id", "_getframe" if getattr(node.func, "attr", "") == "_getframe" else "")
-            if name in FRAME_READERS and not (name in ("vars", "dir") and node.args):
+            name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+            is_builtin = name in FRAME_READERS and isinstance(node.func, ast.Name)
+            if name in FRAME_READING_METHODS or (is_builtin and not (name in ("vars", "dir") and node.args)):
                 raise Uncompilable(f"{name}() looks at the running frame")
         arms = elif_chain(node) if isinstance(node, ast.If) else []
         if len(arms) > LONGEST_NESTED_CHAIN:

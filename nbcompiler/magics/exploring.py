@@ -115,14 +115,14 @@ class ExploringCell(Cell):
 
     def _note_statements(self, statements: list[ast.stmt], is_shown: bool) -> None:
         """They are compiled now, while the variables that they read have the types that they will meet."""
-        unit = self.unit_of(statements, is_shown)
+        part = self.top_level(statements, is_shown)
         try:
-            dispatcher = self.dispatcher_for(unit)
+            dispatcher = part.new_dispatcher()
         except Uncompilable:
             return
         first, last = statements[0].lineno, statements[-1].end_lineno
         title = f"line {first}" if first == last else f"lines {first} to {last}"
-        subject = Subject(title, unit, dispatcher, (), partial(self.as_python, statements, is_shown))
+        subject = Subject(title, part.as_function, dispatcher, (), partial(self.as_python, statements, is_shown))
         self.statements.append(record(subject, subject.passes))
 
     def explorer(self) -> Any:

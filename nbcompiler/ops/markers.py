@@ -19,6 +19,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 IGNORED: WeakSet[Callable[..., Any]] = WeakSet()
 INTERFACES: WeakSet[type] = WeakSet()
+ANNOTATED_VALUE = "this value"
+"""What the operand of `annotate` is called, where a hint would have its variable's name."""
 
 
 @dataclass(frozen=True)

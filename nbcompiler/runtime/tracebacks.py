@@ -4,21 +4,38 @@ from __future__ import annotations
 
 import ast
 import itertools
-import re
 import sys
-from functools import lru_cache
+from dataclasses import dataclass, field
 from types import CodeType, FrameType, TracebackType
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from nbcompiler.ir.graph import Node
+from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.ops.values.classes import PACKAGE
+from nbcompiler.runtime.frames import NO_NAMESPACE, Held, frames_for, held_at, locals_of, place_of_bare_frame
 
 E = TypeVar("E", bound=BaseException)
 
-HOST_NODES: WeakKeyDictionary[CodeType, list[Node | None]] = WeakKeyDictionary()
-"""For each host program, the node of each generated line."""
+
+@dataclass
+class HostCode:
+    """What a traceback needs to know of a host program."""
+
+    nodes: list[Node | None]
+    """The node of each generated line."""
+    names: dict[Value, str]
+    originals: dict[Value, Value] = field(default_factory=dict)
+    _held: dict[Node, list[Held]] = field(default_factory=dict)
+
+    def variables_at(self, node: Node, frame: FrameType) -> list[tuple[Held, Any]]:
+        if node not in self._held:
+            self._held[node] = held_at(node, self.names, self.originals)
+        values = locals_of(frame)
+        return [(held, values[held.host_name]) for held in self._held[node] if held.host_name in values]
+
+
+HOST_CODE: WeakKeyDictionary[CodeType, HostCode] = WeakKeyDictionary()
 ENTERS_STATEMENTS = "__enters_statements__"
 """A global of the generated functions through which the user's code enters a compiled stretch of itself."""
 
@@ -33,33 +50,6 @@ def locate(tree: ast.AST, nodes: list[Node | None], file: str) -> None:
             syntax.end_lineno, syntax.col_offset, syntax.end_col_offset = syntax.lineno, number, number
 
 
-def _first_line(source: SourceRange) -> int:
-    """Where the function starts. `inspect`, and so IPython, looks there for the lines to show."""
-    if source.function == "<module>":
-        return 1
-    header = re.compile(rf"\s*def\s+{re.escape(source.function)}\b")
-    return next((line for line in range(source.line, 0, -1) if header.match(source.file.line(line))), source.line)
-
-
-@lru_cache(maxsize=256)
-def _code_raising_at(source: SourceRange) -> CodeType:
-    statement, first = ast.Raise(ast.Name("stop", ast.Load())), _first_line(source)
-    for syntax in ast.walk(statement):
-        vars(syntax).update(lineno=source.line - first + 1, end_lineno=source.end_line - first + 1)
-        vars(syntax).update(col_offset=source.column, end_col_offset=source.end_column)
-    code = compile(ast.Module([statement], []), source.file.name, "exec")
-    return code.replace(co_name=source.function, co_qualname=source.function, co_firstlineno=first)
-
-
-def _frame_at(source: SourceRange) -> TracebackType:
-    try:
-        exec(_code_raising_at(source), {"stop": StopIteration, "__name__": "__main__"})
-    except StopIteration as stop:
-        assert stop.__traceback__ is not None and stop.__traceback__.tb_next is not None
-        return stop.__traceback__.tb_next
-    raise AssertionError("unreachable")
-
-
 def _linked(entries: list[TracebackType]) -> TracebackType | None:
     """The entries at the end that are linked already stay the objects that they are."""
     head = None
@@ -69,7 +59,7 @@ def _linked(entries: list[TracebackType]) -> TracebackType | None:
 
 
 def raised_at(error: E, source: SourceRange | None) -> E:
-    return error.with_traceback(_linked([_frame_at(frame) for frame in source.stack()] if source else []))
+    return error.with_traceback(_linked(frames_for(source.stack(), NO_NAMESPACE) if source else []))
 
 
 def _is_ours(frame: FrameType) -> bool:
@@ -79,11 +69,11 @@ def _is_ours(frame: FrameType) -> bool:
 
 def node_running_in(frame: FrameType, instruction: int | None = None) -> Node | None:
     """The node at which a host program's frame stands. None for any other frame."""
-    if frame.f_code not in HOST_NODES:
+    if frame.f_code not in HOST_CODE:
         return None
     position = (frame.f_lasti if instruction is None else instruction) // 2
     _, _, column, _ = next(itertools.islice(frame.f_code.co_positions(), position, None))
-    return HOST_NODES[frame.f_code][column or 0]
+    return HOST_CODE[frame.f_code].nodes[column or 0]
 
 
 def tidy(error: BaseException | None = None) -> None:
@@ -97,27 +87,36 @@ def tidy(error: BaseException | None = None) -> None:
     entries, entry = list[TracebackType](), error.__traceback__
     caller: int | None = None  # the place of such a frame
     unnamed: tuple[int, SourceRange] | None = None  # a region that has not yet named a line, and its place
+    namespace, held = NO_NAMESPACE, list[tuple[Held, Any]]()  # of the host programs since the last frame of the user's
+
+    def frames_at(stack: list[SourceRange]) -> list[TracebackType]:
+        is_own = stack and caller is not None and _place_of(entries[caller]) == (stack[0].file.name, stack[0].function)
+        return frames_for(stack, namespace, entries[caller] if is_own and caller is not None else None, held)
+
     while entry is not None:
         frame, made = entry.tb_frame, []
         if node := node_running_in(frame, entry.tb_lasti):
+            namespace, held = frame.f_globals, held + HOST_CODE[frame.f_code].variables_at(node, frame)
             unnamed = (len(entries), node.source) if node.source and node.kind == "prim::Region" else None
             if node.source and node.kind != "prim::Region":  # a region names its own line, as a snippet does
-                made = [_frame_at(place) for place in node.source.stack()[: -1 if "code" in node.attrs else None]]
+                made = frames_at(node.source.stack()[: -1 if "code" in node.attrs else None])
+        elif place := place_of_bare_frame(frame):
+            made, unnamed = frames_at([place]), None
         elif _is_ours(frame):
             caller = len(entries) - 1 if entries and frame.f_globals.get(ENTERS_STATEMENTS) else caller
-        elif frame.f_code not in HOST_NODES:
-            made = [entry]
+        elif frame.f_code not in HOST_CODE:
+            made, namespace = [entry], frame.f_globals
             unnamed = None if frame.f_globals.get("__name__") == "__main__" else unnamed
         if made and caller is not None:
             if _place_of(made[0]) == _place_of(entries[caller]):
                 del entries[caller]
             caller = None
-        entries += made
+        entries, held = entries + made, [] if made else held
         entry = entry.tb_next
     if isinstance(error, KeyboardInterrupt) and caller is not None:  # it came during a compilation or an entry
         del entries[caller + 1 :]
     elif isinstance(error, KeyboardInterrupt) and unnamed:
-        entries[unnamed[0] :] = map(_frame_at, unnamed[1].stack())
+        entries[unnamed[0] :] = frames_at(unnamed[1].stack())
     BaseException.with_traceback(error, _linked(entries))  # its class may forbid setting attributes
 
 

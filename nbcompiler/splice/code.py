@@ -1,9 +1,9 @@
 """The code that a compiled function runs: its screens, the call of its compiled form, and its own statements.
 
     def f(x, n):                       def f(x, n):
-        <statements>                       if <a screen for a mixed call>:
+        <statements>                       if <a screen for a mixed call> and not is_traced():
                                 ->             <statements, with stretches spliced in>
-                                           if not <a screen for a call with nothing to gain>:
+                                           if not <a screen for a call with nothing to gain> and not is_traced():
                                                if ($given := enter(x, n)) is not None: return $given[0]
                                            <statements>
 
@@ -15,6 +15,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import dis
 import inspect
 from collections.abc import Sequence
 from types import CodeType, FunctionType
@@ -28,13 +29,24 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.splice.plan import Plan
 from nbcompiler.splice.rewrite import Splicer, assignment_of_test, tidying
 from nbcompiler.splice.syntax import Templates
+from nbcompiler.splice.tracers import is_traced
 
 Screens = Sequence[tuple[Screen, dict[Value, str]]]
 FUTURE_FLAGS = __future__.annotations.compiler_flag
 
 
 def _header(function: FunctionType) -> ast.stmt:
-    line = function.__code__.co_firstlineno
+    return _at_line(function.__code__.co_firstlineno)
+
+
+def _first_step(function: FunctionType) -> ast.stmt:
+    """Where the function's own code starts. Tests that stand there give a tracer no line that Python would not."""
+    steps = dis.get_instructions(function.__code__)
+    next(step for step in steps if step.opname == "RESUME")
+    return _at_line(next(step.positions.lineno for step in steps if step.positions and step.positions.lineno))
+
+
+def _at_line(line: int) -> ast.stmt:
     return ast.Pass(lineno=line, end_lineno=line, col_offset=0, end_col_offset=0)
 
 
@@ -66,21 +78,23 @@ def function_code(
     function: FunctionType, splicer: Splicer, target: Any, plain: Screens, mixed: Sequence[tuple[Plan, Screens]]
 ) -> CodeType:
     """`target.enter` takes the calls that no screen has recognised."""
-    templates, at, body = Templates(), _header(function), list[ast.stmt]()
+    templates, at, body = Templates(), _first_step(function), list[ast.stmt]()
+    untraced = f" and not {templates.constant(is_traced)}()" if splicer.context.device == "cpu" else ""
 
     def unless(screens: Screens, holds: bool, inside: list[ast.stmt]) -> list[ast.stmt]:
         test, may_raise = splicer.test(screens, templates)
         negation = "" if holds else "not "
         if not may_raise:
-            return templates.statements(f"if {negation}({test}):\n OUR_inside", at, inside=inside)
-        text = f"if {negation}OUR_holds:\n del OUR_holds\n OUR_inside\nelse:\n del OUR_holds"
+            return templates.statements(f"if {negation}({test}){untraced}:\n OUR_inside", at, inside=inside)
+        text = f"if {negation}OUR_holds{untraced}:\n del OUR_holds\n OUR_inside\nelse:\n del OUR_holds"
         return templates.statements(assignment_of_test(test, True, templates) + text, at, inside=inside)
 
     for plan, screens in mixed:
         leave = templates.statements("return", splicer.unit.body[-1])
         body += unless(screens, True, [*splicer.spliced(plan, templates), *leave])
     if all(screen for screen, _ in plain):  # an empty screen always holds
-        body += unless(plain, False, templates.statements(_entering(target, splicer.unit.parameters, templates), at))
+        entering = _entering(target, splicer.unit.parameters, templates)
+        body += unless(plain, False, templates.statements(entering, _header(function)))
     return _compiled(
         function, splicer.unit, _parameters(function), [*body, *splicer.spliced(Plan(), templates)], templates
     )

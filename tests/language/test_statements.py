@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import nbcompiler
-from tests.oracle import check, compiled
+from tests.oracle import PRELUDE, check, compiled, observe, plain
 
 SCOPE = """
 class Scope:
@@ -113,18 +113,46 @@ def test_a_long_elif_chain_is_native():
     ],
 )
 def test_annotations_are_checked_and_never_convert(annotation, good, bad):
-    f = compiled(f"from typing import Optional\nfrom nbcompiler import Array\ndef f(x: {annotation}): return x")
+    source = f"from typing import Optional\nfrom nbcompiler import Array\ndef f(x: {annotation}): return x"
+    f, lenient = compiled(source, strict=True), compiled(source)
     assert type(f(good)) is type(good)
-    with pytest.raises(nbcompiler.CompileError, match="x is annotated as"):
-        f(bad)
+    for refusing in (f, lenient) if "Array" in annotation else (f,):
+        with pytest.raises(nbcompiler.CompileError, match="x is annotated as"):
+            refusing(bad)
+    assert "Array" in annotation or lenient(bad) is bad
 
 
 @pytest.mark.parametrize("body", ["y: int = x; return y", "return annotate(int, x)", "return g(x)"])
 def test_annotations_inside_a_function(body):
-    f = compiled(f"from nbcompiler import annotate\ndef g(x) -> int: return x\ndef f(x): {body}")
+    source = f"from nbcompiler import annotate\ndef g(x) -> int: return x\ndef f(x): {body}"
+    f = compiled(source, strict="annotate" not in body)
     assert f(2) == 2
     with pytest.raises(nbcompiler.CompileError, match="annotated as int, but it is float"):
         f(2.5)
+
+
+def test_loose_hints_are_ignored_as_python_ignores_them():
+    source = """
+        def sigmoid(z: float) -> float:
+            return 1 / (1 + z * z)
+        def f(x: list):
+            n: int = 1e3
+            return sigmoid(x) * n
+    """
+    check(source, (np.arange(3.0),))
+
+
+@pytest.mark.parametrize("typo", ["np.sqr(x)", "x.summ()", "x[0].reel", "np.linalg.nrm(x)", "undefined(x)"])
+def test_a_typo_under_strict_raises_pythons_error(typo):
+    source = f"def f(x):\n    for i in range(3):\n        y = {typo}\n        x = y * 2\n    return x"
+    want, got = (observe(f, (np.ones(3),)) for f in (plain(PRELUDE + source)["f"], compiled(source, strict=True)))
+    assert want.raised[0] in ("AttributeError", "NameError")
+    assert (got.raised, got.message) == (want.raised, want.message)
+
+
+def test_a_typo_does_not_excuse_other_lines_under_strict():
+    with pytest.raises(nbcompiler.CompileError, match=r"repr\(\) is called as it is"):
+        compiled("def f(x):\n    y = np.sqr(x)\n    return repr(x)", strict=True)(np.ones(3))
 
 
 @pytest.mark.parametrize("body", ["xs: list[int] = []; xs.append(x)", "xs: dict[int, int] = {0: x}"])

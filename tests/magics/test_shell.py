@@ -11,7 +11,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import nbcompiler
-from nbcompiler.magics import FLAGS
+from nbcompiler.magics.script import FLAGS
 from tests.graphs import worst_placement
 from tests.oracle import PRELUDE, difference, observe
 
@@ -97,39 +97,6 @@ def test_top_level_statements_leave_what_python_leaves(shell, cell):
 @pytest.mark.parametrize(("cell", "shown"), [("1 + 1", 2), ("1 + 1;", None), ("y = 2", None), ("# nothing", None)])
 def test_the_last_expression_is_displayed(shell, cell, shown):
     assert run(shell, f"%%script\n{cell}") == shown
-
-
-def test_a_loop_that_stays_in_python_is_announced_once(shell, capsys):
-    run(shell, "%%script\ndef f(n):\n    for i in range(n):\n        repr(i)")
-    run(shell, "f(3), f(np.int64(3))")
-    assert capsys.readouterr().err.count("the loop on line 3 runs in Python") == 1
-
-
-@pytest.mark.parametrize(
-    ("statement", "error"),
-    [
-        ("s += float(x[i])", TypeError),
-        ("s += math.sqrt(x[i])", TypeError),
-        ("for j in range(2): s += len(x[i, j])", TypeError),
-        ("s += x[i][0][0]", IndexError),
-        ("s += x[i, 0].dot(x)", AttributeError),
-    ],
-)
-def test_a_loop_with_a_wrong_rank_raises_with_no_notice(shell, capsys, statement, error):
-    cell = f"%%script\nx, s = np.ones((3, 4)), 0.0\nfor i in range(3):\n    {statement}"
-    assert isinstance(shell.run_cell(cell).error_in_exec, error)
-    assert "runs in Python" not in capsys.readouterr().err
-
-
-def test_a_wrong_rank_that_is_never_reached_leaves_a_slow_loop_and_its_notice(shell, capsys):
-    run(shell, "%%script\nx, s = np.ones((3, 4)), 0.0\nfor i in range(3):\n    if s < 0:\n        s += float(x[i])")
-    assert "the loop on line 3 runs in Python" in capsys.readouterr().err
-
-
-def test_a_notice_names_the_helper_and_the_first_cause(shell, capsys):
-    run(shell, "def helper(items):\n    for item in items:\n        size = item * 2\n        repr(size)")
-    run(shell, "%%script\nhelper([1, 2])")
-    assert "line 2 of helper runs in Python (line 4 of helper: repr() is called as it is)" in capsys.readouterr().err
 
 
 def test_explain_gives_a_line_its_cause_and_not_what_follows_from_that(shell):

@@ -293,9 +293,9 @@ def test_strict_refuses_python_inside_a_task():
 
 
 def test_the_annotation_of_a_future_is_checked():
-    assert compiled(source_of("a: Future[float] = fork(total, x)\nreturn wait(a)"))(X) == 66
+    assert compiled(source_of("a: Future[float] = fork(total, x)\nreturn wait(a)"), strict=True)(X) == 66
     with pytest.raises(CompileError, match=r"but it is Future\[f64\[n\]\]"):
-        compiled(source_of("a: Future[float] = fork(np.sqrt, x)"))(X)
+        compiled(source_of("a: Future[float] = fork(np.sqrt, x)"), strict=True)(X)
 
 
 def test_mlir_refuses_a_fork_on_its_line():

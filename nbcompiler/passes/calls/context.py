@@ -33,6 +33,8 @@ class Call:
     """Whether the graph differs on purpose from the user's function, as it does once `is_scripting()` is folded."""
     shared: bool = False
     """Whether the arrays that reach the graph may overlap."""
+    strict: bool = False
+    """Whether ordinary type hints are checked too."""
     has_annotations: bool = False
     """Whether other types of arguments may be refused, and so must be looked at."""
     general: Collection[Hashable] = ()

@@ -31,7 +31,7 @@ def form_kernels(graph: Graph) -> None:
         loop = Loop(node)
         if (
             node.graph is not graph
-            or "batched" in node.attrs
+            or node.attrs.keys() & {"batched", "peeled"}
             or any(outer.is_generated for outer in enclosing_loops(node))
         ):
             continue

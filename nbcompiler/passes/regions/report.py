@@ -8,6 +8,7 @@ from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.passes.regions.form_regions import ON_PURPOSE, TOO_SMALL
+from nbcompiler.passes.regions.typos import is_typo
 from nbcompiler.passes.types.futures import serves_tasks
 from nbcompiler.passes.types.type_rules import UNKNOWN_OPERAND, is_reached, warm_nodes
 
@@ -80,8 +81,13 @@ def stays_in_python(loop: Node) -> bool:
 
 
 def check_strictly(graph: Graph) -> None:
-    if refused := next((finding for finding in in_python(graph) if finding.reason not in ALLOWED), None):
-        raise refusal(refused.reason, refused.source)
+    """A line with a typo is left to raise Python's own error, and what follows from its unknown result is excused."""
+    parts = [graph, *map(generic_graph, graph.find("prim::Region"))]
+    typos = {(n.source.file, n.source.line) for part in parts for n in part.walk() if n.source and is_typo(n)}
+    for _, source, reason in in_python(graph):
+        is_excused = typos and (reason == UNKNOWN_OPERAND or (source and (source.file, source.line) in typos))
+        if reason not in ALLOWED and not is_excused:
+            raise refusal(reason, source)
 
 
 def refusal(reason: str, source: Any) -> CompileError:

@@ -1,9 +1,10 @@
 """Check annotations against the types that inference found, and then drop them.
 
-Annotations are optional and never convert anything. A value passes if `typing` would take it, so an int is a float,
-and NumPy's scalars count as Python's. Only a certain mismatch is refused.
+Annotations are optional and never convert anything. Python ignores hints, so an ordinary one is checked only under
+`--strict`, while `Array`, `annotate` and interfaces always are. A value passes if `typing` would take it, so an int is
+a float, and NumPy's scalars count as Python's. Only a certain mismatch is refused.
 
-    py::expect[name="n", annotation=<int>](%n : float)    ->    CompileError
+    py::expect[name="x", annotation=<Array>](%x : float)    ->    CompileError
 """
 
 from __future__ import annotations
@@ -42,6 +43,9 @@ DTYPE_FAMILIES: dict[Any, type] = {int: np.integer, float: np.floating, complex:
 def check_annotations(graph: Graph, call: Call) -> None:
     live = set(live_nodes(graph.block))
     for node in graph.find("py::expect"):
+        if not (call.strict or node.attrs["name"] == markers.ANNOTATED_VALUE or _is_marker(node.attrs["annotation"])):
+            node.destroy()
+            continue
         call.has_annotations = True
         found, annotation = alternatives(widen(type_at_use(node.inputs[0]))), node.attrs["annotation"]
         problems = [_problem(type_, annotation) for type_ in found]
@@ -54,6 +58,14 @@ def check_annotations(graph: Graph, call: Call) -> None:
             advice = "Give it a value of that type, or change the annotation."
             raise CompileError(f"{node.attrs['name']} is annotated as {wanted}, but {problems[0]}", node.source, advice)
         node.destroy()
+
+
+def _is_marker(annotation: Any) -> bool:
+    """Whether an annotation, or a part of it, was written for this compiler."""
+    if isinstance(annotation, markers.ArraySpec) or annotation is markers.Array:
+        return True
+    is_interface = isinstance(annotation, type) and annotation in markers.INTERFACES
+    return is_interface or any(map(_is_marker, typing.get_args(annotation)))
 
 
 def _is_about_argument(node: Node) -> bool:

@@ -48,6 +48,7 @@ def check_shapes(graph: Graph) -> None:
         for axis, extent in enumerate(param.type.shape if isinstance(param.type, Array) else ()):
             origins.setdefault(str(extent), f"{extent} is axis {axis} of {param.hint}")
     for node in live_nodes(graph.block):
+        _check_rank(node)
         for first, second in _equalities(node):
             names = sorted({*_symbols(first), *_symbols(second)})
             are_comparable = isinstance(first, int) == isinstance(second, int) and set(names) <= origins.keys()
@@ -57,6 +58,13 @@ def check_shapes(graph: Graph) -> None:
                 problem = f"the shapes do not fit: {' and '.join(shapes)} need {first} and {second} to be equal"
                 advice = "".join(f"{origins[name]}. " for name in names) + "Mend the line, or the annotations."
                 raise CompileError(problem, node.source, advice)
+
+
+def _check_rank(node: Node) -> None:
+    wanted, found = node.attrs.get("annotation"), node.inputs[0].type if node.kind == "py::expect" else None
+    if isinstance(wanted, ArraySpec) and wanted.shape and isinstance(found, Array) and len(wanted.shape) != found.rank:
+        problem = f"{node.attrs['name']} is annotated as {wanted}, but it is {found}"
+        raise CompileError(problem, node.source, "Mend the line, or the annotations.")
 
 
 def _equalities(node: Node) -> Sequence[tuple[Extent, Extent]]:

@@ -49,7 +49,7 @@ def result_of_remote_call(node: Node, call: Call) -> Type:
         assert call.infer is not None
         graph, own = call.front_end(unit_of(function)), Call(types, [], call.front_end, function, infer=call.infer)
         call.infer(graph, own)
-        check_annotations(graph, own)
+        check_annotations(graph, replace(own, strict=call.strict))
     except Uncompilable:
         return ANY
     except CompileError as error:

@@ -20,7 +20,7 @@ from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.pairs import has_parts, pairs_type
 from nbcompiler.runtime.calling import plan_words
 from nbcompiler.runtime.calling.numpy_api import array_functions, float_flags_function
-from nbcompiler.runtime.jit.loader import machine_code
+from nbcompiler.runtime.jit.loader import RUNTIME, runtime_code
 
 METH_FASTCALL = 0x80
 _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -44,15 +44,15 @@ class _Compiled(NamedTuple):
 
 
 @cache
-def _compiled(name: str, pointers: int, integers: int) -> _Compiled:
+def _compiled(name: str) -> _Compiled:
     """One of the functions of `entry.py`, which Python can also call, with the GIL."""
-    address = machine_code(f"entry.{name}", ("int64*",) * pointers + ("int64",) * integers).address
-    return _Compiled(address, ctypes.PYFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * (2 + pointers + integers))(address))
+    address, count = runtime_code(f"entry.{name}").address, sum(RUNTIME[f"entry.{name}"])
+    return _Compiled(address, ctypes.PYFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * (2 + count))(address))
 
 
 @cache
 def _method_definition() -> _MethodDefinition:
-    return _MethodDefinition(b"region", _compiled("trampoline", 0, 0)(), METH_FASTCALL, None)
+    return _MethodDefinition(b"region", _compiled("trampoline")(), METH_FASTCALL, None)
 
 
 def _kind(slot: Array | Scalar) -> int:
@@ -93,8 +93,8 @@ class Plan:
             program.buffers,
             [word for slot in paired for word in (slot, slots[slot].dtype.itemsize)],
         ]
-        self._box, self._release = _compiled("box", 3, 3), _compiled("release", 2, 0)
-        bodies = _compiled("enter", 2, 1), self._box, _compiled("box_outputs", 2, 0), self._release
+        self._box, self._release = _compiled("box"), _compiled("release")
+        bodies = _compiled("enter"), self._box, _compiled("box_outputs"), self._release
         addresses = [array_functions(), code, ctypes.addressof(template), id(False), id(True)]
         counts = [0, 0, 0, 0, program.size, program.exchange, len(outputs), len(program.buffers), len(tables[-1])]
         starts = np.cumsum([plan_words.PAIRS + 1, *map(len, tables[:-1])]).tolist()
@@ -102,7 +102,7 @@ class Plan:
         self.words = np.array([*header, *(word for table in tables for word in table)], np.int64)
         self.address = _Address(self.words.ctypes.data)
         self.address.held = self.words, template
-        template[PLAN], template[ALLOCATOR] = self.address, _compiled("allocate", 1, 4).address
+        template[PLAN], template[ALLOCATOR] = self.address, _compiled("allocate").address
         template[FLAG_READER] = float_flags_function()
         self.enter: Callable[..., Any] = _new_function(ctypes.addressof(_method_definition()), self.address, None)
         self._outputs: dict[int, tuple[Array, Any]] = {}

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from llvmlite import binding
@@ -21,6 +21,7 @@ from numba.core import (
     registry,
     transforms,
     typed_passes,
+    typeinfer,
     types,
     untyped_passes,
 )
@@ -75,6 +76,27 @@ class _Translate(untyped_passes.TranslateByteCode):  # type: ignore[misc]
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
+class _InferTypes(typed_passes.NopythonTypeInference):  # type: ignore[misc]
+    """Numba's own pass swaps the process's warning filters, which would lose those of a program that runs meanwhile."""
+
+    _name = "nbcompiler_infer_types"
+
+    def run_pass(self, state: Any) -> bool:
+        inferer = typeinfer.TypeInferer(state.typingctx, state.func_ir, warnings=self)
+        with state.typingctx.callstack.register(state.targetctx.target, inferer, state.func_id, state.args):
+            for position, (name, type_) in enumerate(zip(state.func_ir.arg_names, state.args)):
+                inferer.seed_argument(name, position, type_)
+            inferer.seed_return(state.return_type)
+            inferer.build_constraint()
+            inferer.propagate()
+            state.typemap, state.return_type, state.calltypes = inferer.unify()
+        return True
+
+    def catch_warnings(self, **place: Any) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(typed_passes.BaseNativeLowering):  # type: ignore[misc]
     _name, lowering_class = "nbcompiler_lowering", _Lower
 
@@ -85,7 +107,7 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
         for step in (
             _Translate,
             untyped_passes.FixupArgs,
-            typed_passes.NopythonTypeInference,
+            _InferTypes,
             typed_passes.AnnotateTypes,
             _Lowering,
             typed_passes.NoPythonBackend,

@@ -13,6 +13,18 @@ from nbcompiler.runtime.jit.shielded import shielded
 if TYPE_CHECKING:
     from nbcompiler.runtime.jit.compiler import Compiled
 
+RUNTIME = {
+    "entry.enter": (2, 1),
+    "entry.box": (3, 3),
+    "entry.box_outputs": (2, 0),
+    "entry.allocate": (1, 4),
+    "entry.release": (2, 0),
+    "entry.trampoline": (0, 0),
+    "workers.spread": (1, 5),
+    "workers.serve": (1, 1),
+}
+"""The runtime's own functions. Each takes so many pointers to words, and then so many words."""
+
 _engines: list[Any] = []
 """Loaded code is never unloaded: another thread may be running it."""
 
@@ -64,3 +76,8 @@ def _load(symbol: str, object_file: bytes) -> int:
 @lru_cache(maxsize=4096)
 def machine_code(source: str, parameters: tuple[str, ...], is_disjoint: bool = False) -> MachineCode:
     return MachineCode(source, parameters, is_disjoint)
+
+
+def runtime_code(name: str) -> MachineCode:
+    pointers, words = RUNTIME[name]
+    return machine_code(name, ("int64*",) * pointers + ("int64",) * words)

@@ -7,7 +7,7 @@ import os
 import threading
 from functools import cache
 
-from nbcompiler.runtime.jit.loader import machine_code
+from nbcompiler.runtime.jit.loader import runtime_code
 from nbcompiler.runtime.threads.pool_words import LINE, LOCK, SHARES, TAKEN, THREADS
 from nbcompiler.tasks.threads import CORES_TAKEN, thread_count
 
@@ -18,11 +18,11 @@ class Pool:
         self.words = (ctypes.c_int64 * (SHARES + count * LINE))(count)
         self.words[TAKEN] = ctypes.addressof(CORES_TAKEN)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # its threads outlive the interpreter's shutdown
-        self.launcher = machine_code("workers.spread", ("int64*", *["int64"] * 5))
+        self.launcher = runtime_code("workers.spread")
         new_lock = ctypes.PYFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))
         entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3, ctypes.c_int64)
         for thread in range(1, count):
-            serve = entry(machine_code("workers.serve", ("int64*", "int64")).address)
+            serve = entry(runtime_code("workers.serve").address)
             self.words[SHARES + thread * LINE + LOCK] = lock = new_lock()
             ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
             arguments = None, None, self.words, thread

@@ -1,0 +1,62 @@
+"""Run a Python program with all of it compiled, as `%script on` does for a notebook."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import builtins
+import os
+import sys
+from functools import cache
+from importlib.machinery import SourceFileLoader
+from importlib.util import decode_source
+from pathlib import Path
+from types import ModuleType
+
+from nbcompiler.cell import Cell, source_file
+from nbcompiler.dispatch.context import Context
+from nbcompiler.runtime.tracebacks import tidy
+
+OWN_MODULE = sys.modules[__name__]
+"""It must stay alive when the program takes its name."""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m nbcompiler", description=__doc__)
+    parser.add_argument("program", help="a file of Python")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the program's own")
+    program = parser.parse_args(sys.argv[1:2]).program  # all that follows, even `--`, is the program's
+    try:
+        text = Path(program).read_bytes()
+    except OSError as error:
+        parser.exit(2, f"{parser.prog}: can't open file {program!r}: [Errno {error.errno}] {error.strerror}\n")
+    del sys.argv[0]
+    if not sys.flags.safe_path:
+        sys.path[0] = os.path.dirname(os.path.realpath(program))
+    try:
+        run_as_main(os.path.abspath(program), text)
+    except SystemExit:
+        raise
+    except BaseException as error:
+        tidy(error)
+        sys.excepthook(type(error), error, error.__traceback__)
+        sys.excepthook = lambda *_: None  # Python then chooses the exit status, and prints nothing more
+        raise
+
+
+def run_as_main(path: str, text: bytes) -> None:
+    compile(text, path, "exec", dont_inherit=True)  # a syntax error is worded by Python
+    source = decode_source(text)
+    module = sys.modules["__main__"] = ModuleType("__main__", ast.get_docstring(ast.parse(source), clean=False))
+    vars(module).update(__annotations__={}, __builtins__=builtins, __file__=path, __cached__=None)
+    module.__loader__ = SourceFileLoader("__main__", path)
+    Cell(source_file(path, source), Context(vars(module), on_fault=lambda fault: _say(fault.notice))).run()
+
+
+@cache
+def _say(notice: str) -> None:
+    print(notice, file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
