@@ -2,13 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: lab test lint bench notebooks
+.PHONY: lab test test-notebooks lint bench notebooks
 
-lab: $(VENV)/has-lab
-	$(BIN)/jupyter lab --ip=127.0.0.1 notebooks/01-tour.ipynb
+# The root is the whole clone, since the notebooks link to docs and to source.
+lab: $(VENV)/has-lab $(VENV)/etc/ipython/ipython_kernel_config.py
+	$(BIN)/jupyter lab --ip=127.0.0.1 --notebook-dir=. notebooks/01-tour.ipynb
 
-test: $(VENV)/has-test
-	$(BIN)/pytest -q -n auto
+test: test-notebooks $(VENV)/has-test
+	$(BIN)/pytest -q -n auto --ignore tests/test_notebooks.py
+
+# In a new environment this comes before the test extra is installed, so the notebooks have only what `make lab` gives.
+test-notebooks: $(VENV)/has-test-notebooks
+	$(BIN)/pytest -q -n auto tests/test_notebooks.py
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
@@ -30,6 +35,11 @@ notebooks: $(VENV)/has-test
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# The kernels of this environment then know the magics, with no `%load_ext`.
+$(VENV)/etc/ipython/ipython_kernel_config.py: | $(BIN)/python
+	mkdir -p $(@D)
+	echo 'c.InteractiveShellApp.exec_lines.append("import nbcompiler")' > $@
 
 # One stamp for each extra, so that a target installs only what it needs, and only once.
 $(VENV)/has-%: pyproject.toml | $(BIN)/python

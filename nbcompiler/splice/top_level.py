@@ -13,7 +13,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from dataclasses import replace
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
 
 from nbcompiler import pipeline
@@ -25,18 +25,14 @@ from nbcompiler.frontend import scopes
 from nbcompiler.frontend.names import rebound_by_functions
 from nbcompiler.frontend.unit import Uncompilable, Unit
 from nbcompiler.ir.graph import Graph
-from nbcompiler.ops.values.scripted import script_of
 from nbcompiler.passes.regions.cost_model import RUN_ONCE, is_eager
 from nbcompiler.passes.regions.report import refusal
 from nbcompiler.splice.plan import plan_stretches
+from nbcompiler.splice.prospects import Prospects
 from nbcompiler.splice.rewrite import Splicer, tidying
 from nbcompiler.splice.stretch import SyntaxDispatcher
 from nbcompiler.splice.syntax import Templates
 from nbcompiler.splice.tracers import is_traced
-from nbcompiler.tasks.sources import is_users_definition
-
-LOOPS = ast.For | ast.While | ast.comprehension
-OPERATIONS = ast.BinOp | ast.AugAssign | ast.Compare
 
 
 class TopLevel:
@@ -49,7 +45,7 @@ class TopLevel:
     ) -> None:
         """`show` is given the value of the last statement, which must then be an expression."""
         self.unit, self.context, self.show, self.compile_helper = unit, context, show, compile_helper
-        self.written = scopes.written(unit.body)
+        self.written, self.prospects = scopes.written(unit.body), Prospects(unit.body, unit.namespace)
         self.dispatcher: Dispatcher | None = None
         self.rebound: set[str] | None = None
         """Those of its variables that functions assigned when the dispatcher was made. Its graph rests on them."""
@@ -73,7 +69,7 @@ class TopLevel:
     def code(self, compile: Callable[[list[ast.stmt]], CodeType]) -> CodeType | None:
         """What to run now. None if that is the statements as they were written."""
         if self.context.device == "cpu" and (
-            is_traced() or not (self.context.strict or is_eager() or self._may_gain())
+            is_traced() or not (self.context.strict or is_eager() or self.prospects.may_gain())
         ):
             return None
         with self.context.surviving_faults():
@@ -126,24 +122,3 @@ class TopLevel:
         if given is not None and self.show:
             self.show(given[0])
         return given is not None
-
-    def _may_gain(self) -> bool:
-        """Whether there is a loop, a helper that is not compiled yet, or two operations that might fuse."""
-        operations = 0
-        for node in scopes.in_scope(self.unit.body):
-            callee = self._meaning(node.func) if isinstance(node, ast.Call) else None
-            if isinstance(node, LOOPS) or (is_users_definition(callee) and not script_of(callee)):
-                return True
-            is_numpys = type(callee).__module__.startswith("numpy")
-            operations += isinstance(node, OPERATIONS) or is_numpys
-        return operations > 1
-
-    def _meaning(self, callee: ast.expr) -> Any:
-        """What a dotted name now means, as far as that can be told with no code run. A method is its class's."""
-        if isinstance(callee, ast.Name):
-            return self.unit.namespace.get(callee.id)
-        if not isinstance(callee, ast.Attribute):
-            return None
-        owner = self._meaning(callee.value)
-        holders = [owner] if type(owner) is ModuleType else type(owner).__mro__
-        return next((vars(holder)[callee.attr] for holder in holders if callee.attr in vars(holder)), None)

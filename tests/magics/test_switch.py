@@ -95,11 +95,18 @@ def test_importing_the_package_registers_the_magics(shell):
 
 def test_a_cell_with_nothing_to_gain_runs_no_pass(shell, cost_model):
     run(shell, "%script on")
+    cell = "import json\nwave = np.sin(np.linspace(0, 1, 100)) * 2 + 1\njson.dumps(sorted('ba'))"
     with mock.patch.object(pipeline, "run_passes", side_effect=AssertionError):
-        assert (
-            run(shell, "import json\nnames = sorted(['b', 'a'])\nsize = len(names) + 1\njson.dumps(names)")
-            == '["a", "b"]'
-        )
+        assert run(shell, cell) == '["a", "b"]'
+
+
+def test_a_long_loop_and_large_arrays_are_compiled_at_the_top_level(shell, cost_model):
+    run(shell, "%script on\nx = np.arange(4000.0)")
+    for cell in LOOP.replace("10", "10**7"), "total = (np.abs(x[:, None] - x) ** 2 * 3 + 1).max()":
+        with crossings() as counts:
+            run(shell, cell)
+        assert counts.entries == 1
+    assert shell.user_ns["total"] == 3999**2 * 3 + 1
 
 
 def test_an_error_shows_the_cells_line_alone(shell, capsys):

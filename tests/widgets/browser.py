@@ -3,17 +3,13 @@
 import contextlib
 import json
 import os
-import secrets
 import shutil
-import subprocess
-import sys
-import time
 
 import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.processes import PATIENCE, environment
+from tests.processes import PATIENCE, jupyter_server
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 SETTINGS = {
@@ -75,25 +71,10 @@ def run_cell(page, number):
 
 @contextlib.contextmanager
 def jupyterlab(folder, settings=SETTINGS):
-    home, token = folder / ".jupyter", secrets.token_hex()
+    home = folder / ".jupyter"
     for plugin, values in settings.items():
         path = home / "lab" / "user-settings" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
-    places = dict.fromkeys(("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"), str(home))
-    arguments = [
-        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"),
-        *("--expose-app-in-browser", "--LabApp.extension_manager=readonly", "--LabApp.news_url=None"),
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    ]
-    with open(folder / "server.log", "w") as log:
-        server = subprocess.Popen(arguments, cwd=folder, env=environment(JUPYTER_TOKEN=token, **places), stderr=log)
-    try:
-        deadline, record = time.monotonic() + PATIENCE, home / f"jpserver-{server.pid}.json"
-        while not (record.exists() and record.read_text().endswith("}")):
-            assert server.poll() is None and time.monotonic() < deadline, (folder / "server.log").read_text()
-            time.sleep(0.1)
-        yield Lab(folder, json.loads(record.read_text())["url"], token)
-    finally:
-        server.terminate()
-        server.wait(PATIENCE)
+    with jupyter_server(folder, folder, "--expose-app-in-browser") as (url, token):
+        yield Lab(folder, url, token)
