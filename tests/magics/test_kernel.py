@@ -122,3 +122,15 @@ def test_ipythons_own_uses_survive_a_reload(kernel):
     assert kernel.run("%reload_ext nbcompiler") == {}
     assert kernel.run("%%script bash\necho $((6 * 7))") == {"stdout": "42\n"}
     assert kernel.run("%%script false --no-raise-error\n1 / 0") == {}
+
+
+def test_the_switch_compiles_plain_cells_in_silence(kernel):
+    kernel.run("import asyncio, nbcompiler\n%script on")
+    try:
+        cell = (
+            "def triple(x):\n    return x * 3\nn = await asyncio.sleep(0, 2)\nfor _ in range(2):\n    n = triple(n)\nn"
+        )
+        assert kernel.run(cell) == {"execute_result": {"text/plain": "18"}}
+        assert kernel.shown("triple.explain(1).lines[0].placement") == "'native'"
+    finally:
+        kernel.run("%script off")
