@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import ast
 import builtins
 import os
 import sys
@@ -15,6 +14,7 @@ from types import ModuleType
 
 from nbcompiler.cell import Cell, source_file
 from nbcompiler.dispatch.context import Context
+from nbcompiler.frontend.quiet import without_syntax_warnings
 from nbcompiler.runtime.tracebacks import tidy
 
 OWN_MODULE = sys.modules[__name__]
@@ -45,12 +45,12 @@ def main() -> None:
 
 
 def run_as_main(path: str, text: bytes) -> None:
-    compile(text, path, "exec", dont_inherit=True)  # a syntax error is worded by Python
-    source = decode_source(text)
-    module = sys.modules["__main__"] = ModuleType("__main__", ast.get_docstring(ast.parse(source), clean=False))
+    with without_syntax_warnings():
+        compile(text, path, "exec", dont_inherit=True)  # a syntax error is worded by Python
+    module = sys.modules["__main__"] = ModuleType("__main__")
     vars(module).update(__annotations__={}, __builtins__=builtins, __file__=path, __cached__=None)
     module.__loader__ = SourceFileLoader("__main__", path)
-    Cell(source_file(path, source), Context(vars(module), on_fault=lambda fault: _say(fault.notice))).run()
+    Cell(source_file(path, decode_source(text)), Context(vars(module), on_fault=lambda fault: _say(fault.notice))).run()
 
 
 @cache

@@ -17,6 +17,7 @@ from typing import Any
 
 from nbcompiler.dispatch.context import Context
 from nbcompiler.frontend import scopes, snippets
+from nbcompiler.frontend.quiet import without_syntax_warnings
 from nbcompiler.frontend.unit import Uncompilable, Unit, check_compilable
 from nbcompiler.function import ATTRIBUTES, Script, check_device, compile_helper, copy_of
 from nbcompiler.ir.errors import CompileError
@@ -59,6 +60,8 @@ class Cell:
         """Gives the value of the last statement, if that is an expression."""
         try:
             value = None
+            if self.parts and (docstring := _docstring_of(self.parts[0])) is not None:
+                self.context.namespace["__doc__"] = docstring
             for part in self.parts:
                 if isinstance(part[0], DEFINITIONS):
                     self.define(part[0])
@@ -77,7 +80,8 @@ class Cell:
         """A cell with a syntax error anywhere runs none of its statements."""
         try:
             tree = ast.parse("".join(self.file.lines), self.file.name)
-            compile(tree, self.file.name, "exec", dont_inherit=True)
+            with without_syntax_warnings():
+                compile(tree, self.file.name, "exec", dont_inherit=True)
         except SyntaxError as error:
             line = error.lineno or 1
             text = self.file.line(line)
@@ -94,7 +98,7 @@ class Cell:
     def module_code(self, statements: list[ast.stmt]) -> CodeType:
         """A string that stands first in a part is no docstring."""
         first = ast.Pass(lineno=0, end_lineno=0, col_offset=0, end_col_offset=0)
-        is_string = statements and ast.get_docstring(ast.Module(statements, [])) is not None
+        is_string = _docstring_of(statements) is not None
         return self.compile(ast.Module([first, *statements] if is_string else statements, []), self.file.name, "exec")
 
     def plain_code(self, statements: list[ast.stmt]) -> CodeType:
@@ -150,6 +154,10 @@ class Cell:
             return self.as_python(statements, is_shown)
         exec(code, self.context.namespace)
         return self._shown.pop() if is_shown else None
+
+
+def _docstring_of(statements: list[ast.stmt]) -> str | None:
+    return ast.get_docstring(ast.Module(statements, []), clean=False)
 
 
 def _does_much(method: ast.FunctionDef) -> bool:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
+from nbcompiler.frontend.quiet import without_syntax_warnings
 from nbcompiler.frontend.unit import Uncompilable
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
@@ -64,7 +65,7 @@ def compiling(graph: Graph, work: str | None = None) -> Iterator[None]:
 
     `work` describes a step that may be slow.
     """
-    with _lock, _collector_paused(), _with_room_to_recurse(), ExitStack() as watching:
+    with _lock, _collector_paused(), _with_room_to_recurse(), without_syntax_warnings(), ExitStack() as watching:
         for watcher in WATCHERS.values() if work else ():
             home = next((node.source.stack()[0].function for node in graph.walk() if node.source), "<module>")
             watching.enter_context(watcher(f"{work} for {'this cell' if home == '<module>' else home}"))

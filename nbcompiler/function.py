@@ -16,6 +16,7 @@ from nbcompiler.dispatch.context import Context, decline
 from nbcompiler.dispatch.dispatcher import Dispatcher
 from nbcompiler.dispatch.variant import Mode, Variant
 from nbcompiler.explore.explain import Explanation, explain, explain_uncompiled
+from nbcompiler.frontend.quiet import without_syntax_warnings
 from nbcompiler.frontend.unit import Uncompilable, Unit, file_of, header_of, renamed, signature_of, unit_of
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
@@ -89,7 +90,7 @@ class Script(Scripted):
     """All that stands behind a compiled function."""
 
     def __init__(self, py_func: FunctionType, context: Context, function: FunctionType | None = None) -> None:
-        super().__init__(function or copy_of(py_func), py_func)
+        super().__init__(function or copy_of(py_func), py_func, context.device)
         self.context = context
         self.on_call: Callable[[Sequence[Any]], object] = decline
         """Is given the arguments of the first call, and of each that is only looked at."""
@@ -131,8 +132,8 @@ class Script(Scripted):
         return True
 
     def _read_source(self) -> None:
-        self.unit = unit_of(self.py_func)
         with compiling(Graph()):
+            self.unit = unit_of(self.py_func)
             graph = pipeline.front_end(self.unit)
             pipeline.check_declared_shapes(graph, self.py_func)
             self.dispatcher = _FunctionDispatcher(graph, self)
@@ -196,7 +197,8 @@ class Script(Scripted):
                 names = dict(zip(variant.placed.inputs, self.unit.parameters))
                 mixed.setdefault(id(plan), (plan, []))[1].append((variant.kind_screen, names))
         plain = screens_of(self.dispatcher, self.unit.parameters)
-        self._install(function_code(self.py_func, self.splicer, self, plain, list(mixed.values())))
+        with without_syntax_warnings():
+            self._install(function_code(self.py_func, self.splicer, self, plain, list(mixed.values())))
 
     def _install(self, code: Any) -> None:
         if self.function.__code__ is getattr(self, "code", self.function.__code__):  # or the user has replaced it

@@ -58,7 +58,7 @@ from nbcompiler.passes.loops.jam_rows import jam_rows
 from nbcompiler.passes.loops.merge_complex_sums import merge_complex_sums
 from nbcompiler.passes.loops.merge_loops import merge_loops
 from nbcompiler.passes.loops.peel_edges import peel_edges
-from nbcompiler.passes.loops.peel_last_iteration import peel_last_iteration
+from nbcompiler.passes.loops.privatise_variables import privatise_variables
 from nbcompiler.passes.loops.replace_scalars import replace_scalars
 from nbcompiler.passes.memory.assign_buffers import assign_buffers
 from nbcompiler.passes.memory.contract_arrays import contract_arrays
@@ -213,7 +213,7 @@ CPU_LOOPS = (
     Pass("loops", remove_dead_code, on_cpu),
     Pass("loops", contract_arrays, on_cpu, optional=True),
     Pass("loops", reuse_arrays, on_cpu, optional=True, after=contract_arrays),  # a row of scratch space is better still
-    Pass("loops", peel_last_iteration, optional=True),
+    Pass("loops", privatise_variables, optional=True),
     Pass("loops", distribute_loops, on_cpu, optional=True),
     # This comes before kernels, so that a row's group does not depend on the number of threads.
     Pass("loops", jam_rows, on_cpu, optional=True),

@@ -17,6 +17,9 @@ def triangle(n):
         total += i
     return total
 
+def is_one(n):
+    return n is 1
+
 "not a docstring"
 count: int = 1e3
 atexit.register(print, "at exit")

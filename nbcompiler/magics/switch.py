@@ -23,6 +23,7 @@ from nbcompiler.cell import DEFINITIONS, Cell, leaves_its_frame, parts_of
 from nbcompiler.compiling import CompilerFault
 from nbcompiler.dispatch.context import Context
 from nbcompiler.frontend import scopes
+from nbcompiler.frontend.quiet import without_syntax_warnings
 from nbcompiler.ir.source import SourceFile
 from nbcompiler.magics.cells import RecentCells, file_of_body, run_body
 from nbcompiler.magics.wrappers import Wrapper
@@ -126,7 +127,8 @@ class Switch:
         """`%%time` and `%%prun` compile their cell for themselves, where the switch would not see it."""
         shell, wrapper = self.shell, Wrapper(magic, line)
         try:
-            compile(shell.transform_cell(body), "<timed cell>", "exec", dont_inherit=True)
+            with without_syntax_warnings():
+                compile(shell.transform_cell(body), "<timed cell>", "exec", dont_inherit=True)
         except SyntaxError:
             return shell.run_cell_magic(magic, line, body)
         cell = self.cells.get(

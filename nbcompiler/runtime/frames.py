@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbcompiler.frontend.quiet import without_syntax_warnings
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.source import SourceFile, SourceRange
@@ -124,7 +125,8 @@ def _module_named_for(file: str) -> str:
 def _syntax_of(file: SourceFile) -> list[ast.AST]:
     """Outer nodes come before those inside them."""
     try:
-        return list(ast.walk(ast.parse("".join(file.lines))))
+        with without_syntax_warnings():
+            return list(ast.walk(ast.parse("".join(file.lines))))
     except (SyntaxError, ValueError):
         return []
 

@@ -113,7 +113,7 @@ class TopLevel:
             # Native code assigns an annotated variable, and leaves `__annotations__` to this.
             for hint in (node for node in self.unit.body if isinstance(node, ast.AnnAssign) and node.simple):
                 statements.append(ast.copy_location(ast.AnnAssign(hint.target, hint.annotation, None, 1), hint))
-            return templates.with_objects(compile(statements)), splicer
+        return templates.with_objects(compile(statements)), splicer
 
     def enter(self) -> bool:
         """Whether compiled code has done the work."""

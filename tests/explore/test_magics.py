@@ -29,7 +29,7 @@ def shell(tmp_path_factory):
 @pytest.fixture
 def displayed(monkeypatch):
     found = []
-    monkeypatch.setattr("nbcompiler.magics.display", found.append)
+    monkeypatch.setattr("nbcompiler.magics.script.display", found.append)
     return found
 
 

@@ -153,6 +153,13 @@ def test_a_fault_in_the_compiler_leaves_the_cell_to_python_with_one_line(shell, 
     assert "runs as Python" in notice and "KeyError: 'oops'" in notice
 
 
+def test_a_function_for_the_gpu_is_not_inlined_into_code_for_the_cpu(shell):
+    run(shell, "%%script --device cuda\ndef double(x):\n    return x * 2")
+    run(shell, "%script on")
+    with mock.patch("nbcompiler.function.call_on_device", return_value=["on the GPU"]):
+        assert run(shell, "for _ in range(2):\n    y = double(np.ones(3))\ny") == "on the GPU"
+
+
 def test_numba_can_still_be_given_a_compiled_function(shell):
     from numba.core.bytecode import FunctionIdentity
 
@@ -266,7 +273,7 @@ THREADED = {
 @pytest.mark.parametrize(("cell", "is_shared"), THREADED.values(), ids=THREADED)
 def test_a_top_level_loop_uses_threads_and_leaves_pythons_variables(cell, is_shared):
     ours = Cell(source_file("<threaded>", cell), Context({}))
-    for n, m in (4000, 5), (4000, 0), (1, 3), (0, 3):
+    for n, m in (4000, 5), (4000, 0), (2, 3), (1, 3), (0, 3):
         want, got = ({"x": np.arange(4000.0), "y": np.zeros(4000), "n": n, "m": m} for _ in range(2))
         exec(cell, want)
         ours.context.namespace.clear(), ours.context.namespace.update(got)

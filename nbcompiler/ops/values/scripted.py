@@ -14,8 +14,8 @@ class Scripted:
     code: CodeType
     """What the compiled function now runs."""
 
-    def __init__(self, function: FunctionType, py_func: FunctionType) -> None:
-        self.function, self.py_func = function, py_func
+    def __init__(self, function: FunctionType, py_func: FunctionType, device: str) -> None:
+        self.function, self.py_func, self.device = function, py_func, device
 
 
 def script_of(value: Any) -> Scripted | None:

@@ -253,7 +253,9 @@ class Resolver:
             node.kind = "prim::CallFunction" if script_of(callee.constant) else node.kind
 
     def may_inline(self, function: FunctionType) -> bool:
-        """An installed library's function is left as it is, unless it is compiled."""
+        """An installed library's function is left as it is, unless it is compiled. One for a GPU stays on it."""
+        if (script := script_of(function)) and script.device not in ("cpu", self.call.device):
+            return False
         target = original(function)
         is_ours = target is not function or is_prelude(target.__globals__)
         return target not in markers.IGNORED and (is_ours or not target.__code__.co_filename.startswith(INSTALLED))

@@ -1,12 +1,12 @@
 """Let threads share a loop whose only tie is that it sets a cell's variables.
 
-Only their last values can be seen afterwards, so only the last iteration need set them. This is *privatisation*, with
-the last values found by peeling. It needs every variable that an iteration may set to be set by the last one too.
+This is *privatisation*, with the last values found by peeling. Only those can be seen afterwards, so only the last
+iteration need set them, provided that it sets every variable that any iteration may. The first sets them too, so that
+they have values after an interrupt.
 
-    for i in 0..n:              for i in 0..n-1: y[i] = f(i)
-        publish i         ->    for i in n-1..n:
-        y[i] = f(i)                 publish i
-                                    y[i] = f(i)
+    for i in 0..n:              for i in 0..1:    publish i; y[i] = f(i)
+        publish i         ->    for i in 1..n-1:  y[i] = f(i)
+        y[i] = f(i)             for i in n-1..n:  publish i; y[i] = f(i)
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ Variables = dict[Node, Hashable]
 """The variable that each `prim::Publish` sets."""
 
 
-def peel_last_iteration(graph: Graph) -> None:
+def privatise_variables(graph: Graph) -> None:
     for region in (node for node in graph.find("prim::Region") if "fallback" in node.attrs and not is_on_gpu(node)):
         points, aliases = list(resume_points(region.attrs["fallback"].block)), Aliases()
         publishes = region.subgraph.find("prim::Publish")
@@ -72,10 +72,11 @@ def _set_at_times(block: Block, loop: Loop, variables: Variables) -> set[Hashabl
 def _peel(loop: Loop) -> None:
     b, span = Builder(loop.node), loop.iterable
     last = b.op("max", b.sub(loop.stop, 1), loop.start)
-    bounds = [loop.start, last, *span.node.inputs[2:]], [last, loop.stop]
-    early, late = (b.value("prim::Span", inputs, span.type) for inputs in bounds)
-    shared = b.clone(loop.node, {span: early})
+    second = b.op("min", b.add(loop.start, 1), last)
+    bounds = [loop.start, second], [second, last, *span.node.inputs[2:]], [last, loop.stop]
+    early, middle, late = (b.value("prim::Span", inputs, span.type) for inputs in bounds)
+    first, shared = b.clone(loop.node, {span: early}), b.clone(loop.node, {span: middle})
     for publish in [node for node in shared.walk() if node.kind == "prim::Publish"]:
         publish.destroy()
     loop.node.set_input(0, late)
-    loop.node.attrs["peeled"] = True
+    first.attrs["peeled"] = loop.node.attrs["peeled"] = True
