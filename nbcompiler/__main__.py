@@ -24,7 +24,7 @@ OWN_MODULE = sys.modules[__name__]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m nbcompiler", description=__doc__)
     parser.add_argument("program", help="a file of Python")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the program's own")
+    parser.add_argument("arguments", nargs="*", default=[], help="the program's own")
     program = parser.parse_args(sys.argv[1:2]).program  # all that follows, even `--`, is the program's
     try:
         text = Path(program).read_bytes()

@@ -82,7 +82,8 @@ def type_checks(graph: Graph, call: Call, is_for_size: bool, is_mixed: bool) -> 
     arithmetic = _may_be_on_arrays(nodes)
     if not has_loop and len(arithmetic) < 2 and not any(node.op.startswith("np::") for node in arithmetic):
         arithmetic = []
-    watched = [value for value in graph.inputs if has_loop and (value.uses or isinstance(value.type, Literal))]
+    watched = [value for value in graph.inputs if value.type == Literal(None)]  # an option may turn on more work
+    watched += [value for value in graph.inputs if has_loop and (value.uses or isinstance(value.type, Literal))]
     watched += [n.output for n in nodes if has_loop and n.kind == "py::peek" and isinstance(n.output.type, Object)]
     watched += [value for node in arithmetic for value in node.inputs]
     paths = [path for value in watched if (path := estimate.path(value)) and not {"shape", "size"} & set(path.steps)]

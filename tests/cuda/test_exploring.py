@@ -38,12 +38,15 @@ def test_the_explorer_shows_the_source_and_the_ptx():
 
 def test_a_cell_says_what_stays_on_the_cpu(auditor, capsys):
     shell = pytest.importorskip("IPython").InteractiveShell()
-    from nbcompiler.magics import ScriptMagic
-
-    ScriptMagic(shell)("--device cuda", "def f(x):\n    for i in range(1, len(x)):\n        x[i] += x[i - 1]")
+    nbcompiler.load_ipython_extension(shell)
+    shell.run_cell_magic(
+        "script", "--device cuda", "def f(x):\n    for i in range(1, len(x)):\n        x[i] += x[i - 1]"
+    )
     assert ("there is no GPU" in capsys.readouterr().err) == bool(what_is_missing())
     shell.user_ns["f"](x := np.ones(3))
-    assert x.tolist() == [1, 2, 3] and "the loop on line 3 runs on the CPU" in capsys.readouterr().err
+    shell.run_cell("pass")  # a notice follows a cell
+    nbcompiler.unload_ipython_extension(shell)
+    assert x.tolist() == [1, 2, 3] and "the loop on line 3 of f runs on the CPU" in capsys.readouterr().err
 
 
 def test_a_pickled_function_keeps_its_device():

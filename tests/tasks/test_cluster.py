@@ -190,7 +190,7 @@ def test_what_cannot_be_pickled_is_an_error_in_either_direction(client):
 )
 def test_arguments_are_matched_at_compile_time(cell, name, problem):
     with pytest.raises(CompileError, match=problem) as caught:
-        getattr(cell, name).explain(X)
+        getattr(cell, name).stages(X)
     assert "return rpc_async(" in str(caught.value)
 
 

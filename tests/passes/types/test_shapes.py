@@ -81,3 +81,17 @@ def test_no_name_of_a_size_reaches_the_back_end():
 def test_the_manuals_example_runs():
     (example,) = examples("docs/shapes.md")
     exec(example, {})
+
+
+def test_a_result_of_another_rank_is_refused_at_the_definition():
+    source = """
+        import numpy as np
+        from nbcompiler import Array
+        def fit(features: Array[float, "points", "terms"]) -> Array[float, "terms"]:
+            weights = np.zeros((features.shape[1], 1))
+            for _ in range(100):
+                weights = weights - (features.T @ (features @ weights)).mean(axis=1, keepdims=True)
+            return weights
+    """
+    with pytest.raises(nbcompiler.CompileError, match=r"annotated as Array\[float, 'terms'\], but it is f64\[.*, 1\]"):
+        nbcompiler.define(source)
