@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
+from nbcompiler.frontend.quiet import without_syntax_warnings
 from nbcompiler.frontend.unit import Uncompilable
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
@@ -17,6 +18,18 @@ WATCHERS: dict[object, Callable[[str], AbstractContextManager[None]]] = {}
 """Each is entered for a step of a compilation, with a description of it. They are listed by who added them."""
 
 FRAMES = 4000
+
+
+class CompilerFault(CompileError):
+    """The compiler itself has failed, on a program that may well be right."""
+
+    @property
+    def notice(self) -> str:
+        """One line, for where Python runs the code instead."""
+        place = self.source and self.source.stack()[0]
+        where = "" if place is None else f"line {place.line}" if place.function == "<module>" else place.function
+        return f"nbcompiler: {where or 'this'} runs as Python, since {self.problem}"
+
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that no thread of its own is running
@@ -52,7 +65,7 @@ def compiling(graph: Graph, work: str | None = None) -> Iterator[None]:
 
     `work` describes a step that may be slow.
     """
-    with _lock, _collector_paused(), _with_room_to_recurse(), ExitStack() as watching:
+    with _lock, _collector_paused(), _with_room_to_recurse(), without_syntax_warnings(), ExitStack() as watching:
         for watcher in WATCHERS.values() if work else ():
             home = next((node.source.stack()[0].function for node in graph.walk() if node.source), "<module>")
             watching.enter_context(watcher(f"{work} for {'this cell' if home == '<module>' else home}"))
@@ -67,4 +80,4 @@ def compiling(graph: Graph, work: str | None = None) -> Iterator[None]:
             advice = (
                 "That is a fault in nbcompiler. Call the function's .py_func, or remove %%script, to run it as Python."
             )
-            raise CompileError(problem, source, advice) from error
+            raise CompilerFault(problem, source, advice) from error

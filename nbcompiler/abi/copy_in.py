@@ -31,6 +31,8 @@ WORD, TUPLE, KEY, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 35, 150, 100, 2000, 
 FREE = 10_000
 """So much is covered by the fixed cost of a crossing."""
 
+_NO_ATTRIBUTES: dict[str, Any] = {}
+
 
 class Misfit(Exception):
     """An item is not of its type, or one object would need two layouts. Nothing has been changed."""
@@ -95,7 +97,7 @@ def contents(layout: Layout, objects: Sequence[Any]) -> tuple[dict[str, list[Any
 
 
 def _vars(instance: Any) -> dict[str, Any]:
-    return getattr(instance, "__dict__", {})
+    return getattr(instance, "__dict__", _NO_ATTRIBUTES)
 
 
 def _require(holds: bool) -> None:
@@ -147,7 +149,16 @@ class Loader:
         for batch in found.values():
             self._write(batch)
         self.batches += found.values()
+        self._require_own_dicts()
         return self._columns(type_, values)
+
+    def _require_own_dicts(self) -> None:
+        """A dict that holds an instance's attributes, or a module's variables, would have two copies."""
+        dicts = [each for batch in self.batches if batch.layout.cls is dict for each in batch.originals]
+        if dicts:
+            owners = (each for batch in self.batches if not batch.layout.is_container for each in batch.originals)
+            _require(set(map(id, dicts)).isdisjoint(map(id, map(_vars, owners))))
+            _require(not any("__builtins__" in each or "__spec__" in each for each in dicts))
 
     def _spend(self, cost: int) -> None:
         self.cost += cost

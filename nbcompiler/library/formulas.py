@@ -57,7 +57,7 @@ def covers(rule: Rule, types: Sequence[Type], names: Sequence[str]) -> bool:
         is_receiver = isinstance(first, Record | Array) or classes in ({cls} for cls in (*CONTAINERS, str))
     else:
         is_receiver = classes == {rule.receiver} and not isinstance(first, Record)
-    if not is_receiver or first in (APPENDED, Record(tuple, ())) or not all(map(is_native, types)):
+    if not is_receiver or first == APPENDED or not all(map(is_native, types)):
         return False
     return not rule.when or rule.when(first, *positional[1:], **named)
 

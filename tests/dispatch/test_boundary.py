@@ -107,6 +107,8 @@ def test_a_loop_over_a_generator_keeps_its_native_work():
             return x
     """
     counts = counted(source, LARGE, 5)
+    assert (counts.entries, counts.exits) == (1, 0)
+    counts = counted(source.replace("in steps(n)", "in iter(steps(n))"), LARGE, 5)
     assert (counts.entries, counts.exits) == (5, 0)
 
 
@@ -132,10 +134,11 @@ def test_an_error_in_a_stretch_shows_the_users_frames_alone():
     assert [frame.line for frame in traceback.extract_tb(caught.tb)[1:]] == ["return y[k] * y.max()"]
 
 
-def test_strict_refuses_a_loop_over_the_callers_list():
+def test_strict_takes_a_loop_over_the_callers_list_but_not_over_an_iterator():
     function = compiled("def f(items):\n    s = 0\n    for t in items:\n        s += t\n    return s", strict=True)
+    assert function([1, 2]) == 3
     with pytest.raises(nbcompiler.CompileError, match="what the loop runs over"):
-        function([1, 2])
+        function(iter([1, 2]))
 
 
 def test_many_strings_are_not_each_compiled_for():

@@ -59,6 +59,40 @@ def test_an_item_of_an_unforeseen_type_is_a_rare_case():
     )
 
 
+def test_a_dict_that_holds_variables_is_not_copied():
+    source = """
+        total = 0
+        def f(table):
+            global total
+            for _ in range(3):
+                total += 1
+                table[len(table)] = table["total"]
+            return total
+    """
+    f = compiled(source)
+    assert f(f.__globals__) == 3
+    assert [value for key, value in f.__globals__.items() if type(key) is int] == [1, 2, 3]
+
+
+def test_unlike_arrays_under_constant_keys():
+    source = """
+        def f(p, x):
+            for _ in range(2):
+                for name, slope in {"w": np.outer(x, x), "b": x @ p["w"]}.items():
+                    p[name] += slope
+    """
+    check(source, ({"w": np.eye(2), "b": np.ones(2)}, np.ones(2)))
+
+
+def test_a_list_that_python_has_made_is_taken_when_the_loop_is_reached():
+    f = compiled(
+        "def f(n):\n    own = [1, 1]\n    print(own)\n    for _ in range(n): own.append(own[-1] + own.pop(0))\n    return own"
+    )
+    with crossings() as counts:
+        assert f(5) == [8, 13]
+    assert (counts.entries, counts.exits) == (1, 0)
+
+
 def test_a_ring_of_instances():
     source = """
         class Link:

@@ -184,7 +184,7 @@ def test_a_list_that_python_code_sees_is_the_same_list():
     check(source, (3,), placement="python")
 
 
-def test_a_tree_is_left_to_python():
+def test_an_instance_may_refer_to_its_own_kind():
     source = """
     class Node:
         def __init__(self, rest): self.rest = rest
@@ -194,7 +194,7 @@ def test_a_tree_is_left_to_python():
         while node is not None: node, count = node.rest, count + 1
         return count
     """
-    check(source, (4,), placement="python")
+    check(source, (4,))
 
 
 def test_an_array_in_an_object_may_be_an_argument_too():

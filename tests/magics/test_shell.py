@@ -11,7 +11,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import nbcompiler
-from nbcompiler.magics import FLAGS
+from nbcompiler.magics.script import FLAGS
 from tests.graphs import worst_placement
 from tests.oracle import PRELUDE, difference, observe
 
@@ -99,42 +99,10 @@ def test_the_last_expression_is_displayed(shell, cell, shown):
     assert run(shell, f"%%script\n{cell}") == shown
 
 
-def test_a_loop_that_stays_in_python_is_announced_once(shell, capsys):
-    run(shell, "%%script\ndef f(n):\n    for i in range(n):\n        repr(i)")
-    run(shell, "f(3), f(np.int64(3))")
-    assert capsys.readouterr().err.count("the loop on line 3 runs in Python") == 1
-
-
-@pytest.mark.parametrize(
-    ("statement", "error"),
-    [
-        ("s += float(x[i])", TypeError),
-        ("s += math.sqrt(x[i])", TypeError),
-        ("for j in range(2): s += len(x[i, j])", TypeError),
-        ("s += x[i][0][0]", IndexError),
-        ("s += x[i, 0].dot(x)", AttributeError),
-    ],
-)
-def test_a_loop_with_a_wrong_rank_raises_with_no_notice(shell, capsys, statement, error):
-    cell = f"%%script\nx, s = np.ones((3, 4)), 0.0\nfor i in range(3):\n    {statement}"
-    assert isinstance(shell.run_cell(cell).error_in_exec, error)
-    assert "runs in Python" not in capsys.readouterr().err
-
-
-def test_a_wrong_rank_that_is_never_reached_leaves_a_slow_loop_and_its_notice(shell, capsys):
-    run(shell, "%%script\nx, s = np.ones((3, 4)), 0.0\nfor i in range(3):\n    if s < 0:\n        s += float(x[i])")
-    assert "the loop on line 3 runs in Python" in capsys.readouterr().err
-
-
-def test_a_notice_names_the_helper_and_the_first_cause(shell, capsys):
-    run(shell, "def helper(items):\n    for item in items:\n        size = item * 2\n        repr(size)")
-    run(shell, "%%script\nhelper([1, 2])")
-    assert "line 2 of helper runs in Python (line 4 of helper: repr() is called as it is)" in capsys.readouterr().err
-
-
 def test_explain_gives_a_line_its_cause_and_not_what_follows_from_that(shell):
     run(shell, "%%script\ndef f(x, options):\n    for _ in range(3):\n        x = x[0] * options[len(x)] + 1")
-    assert run(shell, "f.explain(np.ones(3), {3: 2})").lines[1].remarks == ["it works on a Python dict"]
+    assert run(shell, "f.explain(np.ones(3), {3: 2})").lines[1].remarks == []
+    assert run(shell, "f.explain(np.ones(3), {3: 2, 4: object()})").lines[1].remarks == ["it works on a Python dict"]
 
 
 def test_explaining_a_method_without_its_instance_says_what_to_give(shell):

@@ -27,7 +27,7 @@ from nbcompiler.runtime.calling.heap import Heap
 from nbcompiler.runtime.calling.numpy_api import routine_of
 from nbcompiler.runtime.calling.plan import Plan
 from nbcompiler.runtime.calling.streams import Streams
-from nbcompiler.runtime.jit.loader import machine_code
+from nbcompiler.runtime.jit.loader import machine_code, runtime_code
 from nbcompiler.runtime.threads.pool import pool
 from nbcompiler.runtime.tracebacks import raised_at
 
@@ -86,7 +86,7 @@ class NativeRegion:
             self.template[word] = kernel.address
         for word, node in self.program.routines.items():
             if node.kind == "heap::rehash":
-                self.template[word] = machine_code("rehash.rehash", ("int64*", *["int64"] * 5)).address
+                self.template[word] = runtime_code("rehash.rehash").address
             else:
                 self.template[word], self.template[word + 1] = routine_of(node)
         self.plan = Plan(region, self.program, self.code.address, self.template)
