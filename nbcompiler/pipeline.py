@@ -317,8 +317,9 @@ def run_passes(graph: Graph, passes: Sequence[Pass], call: Call | None = None) -
 def _run(step: Pass, graph: Graph, call: Call | None) -> bool:
     changed = False
     for part in step.parts(graph):
-        changed |= bool(step.run(part, call) if step.needs_call else step.run(part))
-        if os.environ.get("NBCOMPILER_LINT") == "1":
+        outcome = step.run(part, call) if step.needs_call else step.run(part)
+        changed |= bool(outcome)
+        if outcome is not False and os.environ.get("NBCOMPILER_LINT") == "1":
             lint(part, hidden=("fallback",))  # a fallback is a graph that an earlier stage had
         if part is not graph:
             graph.remarks += part.remarks

@@ -24,10 +24,11 @@ class Backoff:
         self.length = self.last_loss = 0
         self.has_paused = False
 
-    def note_loss(self, entries: int) -> None:
-        """A call did not pay. The region has now been entered this often."""
+    def note_loss(self, entries: int, least: int = 0) -> None:
+        """A call did not pay. The region has now been entered this often. A great loss asks for a `least` pause."""
         is_again = self.last_loss and entries - self.last_loss < FORGIVEN_AFTER
         self.length, self.last_loss = min(2 * self.length + 1, LONGEST_PAUSE) if is_again else 0, entries
+        self.length = max(self.length, least)
         self.pause = repeat(True, self.length)
         _paused.add(self)
         if self.length > FORGIVEN_AFTER and not self.has_paused:

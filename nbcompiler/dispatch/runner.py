@@ -194,9 +194,9 @@ class RegionRunner:
             call.close()
         copying = call.objects.loader.cost
         if self.backoff and not call.status and self.estimate.copies_containers:
-            is_counted = call.work * cost_model.PYTHON_OP >= self.cost + copying
-            if not is_counted and not self.cost + copying <= self._budget(inputs) < math.inf:
-                self.backoff.note_loss(self.entries)
+            saved, spent = call.work * cost_model.COUNTED_WORK, self.cost + copying
+            if spent > saved and not spent <= self._budget(inputs) < math.inf:
+                self.backoff.note_loss(self.entries, int(cost_model.PATIENCE * copying / max(saved, self.cost)))
         return self._carry_on(call.status, inputs, values, copying)
 
     def _budget(self, inputs: Sequence[Any]) -> float:

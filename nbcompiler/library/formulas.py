@@ -54,7 +54,7 @@ def covers(rule: Rule, types: Sequence[Type], names: Sequence[str]) -> bool:
     first = join_all([member for member in alternatives(positional[0]) if member != Literal(None)])
     classes = set(map(class_in, alternatives(first)))
     if rule.receiver is Iterable:
-        is_receiver = isinstance(first, Record | Array) or classes in ({cls} for cls in (*CONTAINERS, str))
+        is_receiver = isinstance(first, Record | Array) or (len(classes) == 1 and classes <= {*CONTAINERS, str})
     else:
         is_receiver = classes == {rule.receiver} and not isinstance(first, Record)
     if not is_receiver or first == APPENDED or not all(map(is_native, types)):

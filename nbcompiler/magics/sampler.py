@@ -6,6 +6,7 @@ only the lines that release the GIL. Where there is no such timer, or the progra
 
 from __future__ import annotations
 
+import atexit
 import signal
 import sys
 import threading
@@ -39,11 +40,13 @@ class Sampler:
             signal.siginterrupt(signal.SIGVTALRM, False)
             self._last, self._is_running = time.thread_time(), True
             signal.setitimer(signal.ITIMER_VIRTUAL, PERIOD, PERIOD)
+            atexit.register(self.stop)  # Python drops the handler as it exits
 
     def stop(self) -> dict[Stack, float]:
         """Gives the seconds spent at each stack since the start."""
         if self._is_running and signal.getsignal(signal.SIGVTALRM) == self._sample:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        atexit.unregister(self.stop)
         seconds, self._seconds, self._is_running = self._seconds, defaultdict(float), False
         return seconds
 

@@ -141,6 +141,14 @@ def test_strict_takes_a_loop_over_the_callers_list_but_not_over_an_iterator():
         function(iter([1, 2]))
 
 
+def test_a_large_container_that_is_barely_touched_is_not_copied_again_and_again():
+    function = compiled("def f(table, key):\n    while key in table:\n        key = table[key]\n    return key")
+    table = {k: -k - 1 for k in range(20_000)}
+    with crossings() as counts:
+        assert [function(table, k) for k in range(300)] == [-k - 1 for k in range(300)]
+    assert counts.entries <= 1
+
+
 def test_many_strings_are_not_each_compiled_for():
     function = compiled("def f(name, n):\n    for i in range(n):\n        n += name == 'a'\n    return n")
     assert [function(f"s{k}", 1) for k in range(40)] == [1] * 40

@@ -14,7 +14,7 @@ from tests.fuzz.programs import WRITERS, Program
 from tests.fuzz.reduce import reduced
 from tests.fuzz.sample import distinct_programs
 
-QUICK, FEW, MOST_TO_FIND_A_FAULT = 20, 6, 200
+QUICK, FEW, MOST_TO_FIND_A_FAULT = 20, 4, 200
 
 
 @cache

@@ -267,7 +267,7 @@ def test_strings_are_data():
                     out += chr(ord(letter) + 1)
             return out[::-1], found, text.find(part), text[-1]
     """
-    f = check(source, ("the quick brown fox " * 3, "fox " * 9), stages=True)
+    f = check(source, ("the quick brown fox " * 3, "fox " * 9))
     with crossings() as counts:
         assert f("naïve 🐍 and a much longer piece of text", "x" * 40)[1:] == (0, -1, "t")
     assert (counts.entries, counts.exits) == (1, 0)
@@ -341,7 +341,6 @@ def test_a_generator_is_inlined_into_its_loop():
         (16, 3),
         (13, 99),
         (10, 99),
-        stages=True,
     )
 
 

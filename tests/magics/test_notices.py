@@ -6,6 +6,7 @@ import pytest
 
 from nbcompiler.magics import notices
 from tests.magics.test_shell import run, shared_shell, shell  # noqa: F401
+from tests.processes import output_of
 
 SLOW = """
 import time
@@ -75,3 +76,21 @@ def test_a_wrong_rank_that_is_never_reached_leaves_a_slow_loop_and_its_notice(sh
     cell = "%%script\nx, s = np.ones((3, 4)), 0.0\nfor i in range(3):\n    if s < len(repr(slow)):\n        s += float(x[i])"
     run(shell, cell)
     assert "the loop on line 3 runs in Python" in capsys.readouterr().err
+
+
+def test_a_process_that_ends_while_it_is_sampled_ends_well():
+    script = """
+        import sys, time
+        from nbcompiler.magics.sampler import Sampler
+
+        class Slow:
+            def __del__(self, clock=time.process_time):
+                start = clock()
+                while clock() - start < 0.2:
+                    sum(range(1000))
+
+        sys.slow = Slow()
+        Sampler().start()
+        print("done")
+    """
+    assert output_of(script).strip() == "done"

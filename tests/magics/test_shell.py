@@ -102,7 +102,7 @@ def test_the_last_expression_is_displayed(shell, cell, shown):
 def test_explain_gives_a_line_its_cause_and_not_what_follows_from_that(shell):
     run(shell, "%%script\ndef f(x, options):\n    for _ in range(3):\n        x = x[0] * options[len(x)] + 1")
     assert run(shell, "f.explain(np.ones(3), {3: 2})").lines[1].remarks == []
-    assert run(shell, "f.explain(np.ones(3), {3: 2, 4: object()})").lines[1].remarks == ["it works on a Python dict"]
+    assert run(shell, "f.explain(np.ones(3), {4: object(), 3: 2})").lines[1].remarks == ["it works on a Python dict"]
 
 
 def test_explaining_a_method_without_its_instance_says_what_to_give(shell):

@@ -57,6 +57,7 @@ def _hash_callers_keys(b: Tracer, box: Box) -> None:
 
     def index_all() -> None:
         b.fold_over(0, word(b, box.address, at.USED), [], hash_entry)
+        b.anchor.previous.attrs["upkeep"] = True
         _rebuild(b, box)
 
     when(b, b.op("eq", table := word(b, box.address, at.TABLE), 0), index_all)

@@ -87,6 +87,13 @@ class Builder(Simplifier):
             node.add_output(value.type)
         return node
 
+    def open_loop_around(self, inner: Loop, count: Value, enter: Value) -> Node:
+        """One that carries what another does. The first values may be of narrower layouts than the later ones."""
+        node = self.open_loop(0, count, enter, [carried.initial for carried in inner.carried])
+        for carried, param, final in zip(inner.carried, node.blocks[0].params[1:], node.outputs):
+            param.type = final.type = carried.param.type
+        return node
+
     def for_each(self, start: Operand, stop: Operand, iteration: Callable[[Value], object]) -> Node:
         """A loop whose iterations are independent."""
         node = self.open_loop(start, stop, self.flag(True), [], role="map")

@@ -78,7 +78,7 @@ def _distribute(loop: Loop, free: list[Node], checkpoint: Value) -> None:
     b.insert("prim::Guard", [b.op("not", b.op("index::sub_overflows", stop, start)), checkpoint])
     count = b.op("max", b.sub(stop, start), 0)
     found = {value: b.empty([b.op("min", count, BATCH)], dtype_of(value)) for node in heavy for value in node.outputs}
-    batches = b.open_loop(0, b.add(b.op("floordiv", b.sub(count, 1), BATCH), 1), b.flag(True), loop.node.inputs[2:])
+    batches = b.open_loop_around(loop, b.add(b.op("floordiv", b.sub(count, 1), BATCH), 1), b.flag(True))
     batches.attrs["batched"] = True
     number, *carried = (body := batches.blocks[0]).params
     b.anchor = body.end

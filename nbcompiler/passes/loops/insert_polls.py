@@ -29,7 +29,7 @@ ROUTINES = ("prim::FusionGroup", "array::matmul", "array::lapack", "array::sort"
 
 
 def insert_polls(graph: Graph) -> None:
-    loops = [Loop(node) for node in graph.walk() if node.kind == "prim::Loop"]
+    loops = [Loop(node) for node in graph.walk() if node.kind == "prim::Loop" and not _is_upkeep(node)]
     routines = [node for node in graph.walk() if node.kind in ROUTINES and enclosing_loops(node)]
     costs = {loop.node: 1 + sum(map(own_cost, loop.body.walk())) for loop in loops}
     whole = {loop.node: enclosing_loops(loop.node)[0].node for loop in loops if _is_counted_whole(loop)}
@@ -54,6 +54,11 @@ def insert_polls(graph: Graph) -> None:
             _poll(b, _work_of_routine(b, node))
 
 
+def _is_upkeep(loop: Node) -> bool:
+    """Whether it only finishes copying a container in, which saves Python nothing and so is not counted."""
+    return any("upkeep" in node.attrs for node in (loop, *loop.ancestors()))
+
+
 def _poll(b: Builder, work: Operand) -> None:
     b.insert("prim::Poll", [b.index(work)])
 
@@ -73,7 +78,7 @@ def _strip_mine(b: Builder, loop: Loop, cost: int) -> None:
     length = b.op("sub", loop.stop, loop.start)  # if this wraps, the loop is as good as endless
     length = b.select(b.op("lt", loop.start, loop.stop), b.select(b.op("lt", length, 0), FOREVER, length), 0)
     count = b.add(b.op("floordiv", length, STRIP_LENGTH), 1)
-    strips = Loop(b.open_loop(0, count, loop.enter, loop.node.inputs[2:]))
+    strips = Loop(b.open_loop_around(loop, count, loop.enter))
     for inner, param, final in zip(loop.carried, strips.body.params[1:], strips.node.outputs):
         param.suggest_name(inner.param.hint)
         final.suggest_name(inner.final.hint)

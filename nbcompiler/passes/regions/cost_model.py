@@ -45,6 +45,10 @@ KEPT_ARRAY = 400
 EXIT = 12_000
 """Leaving at a checkpoint and coming back, beside the crossings."""
 
+COUNTED_WORK, PATIENCE = 4, 100
+"""What a unit of the work that polls count saves among containers; and after a copy in vain, how many times its cost
+Python is left to work before the next try."""
+
 COLD_CODE, RUN_ONCE = 20_000, 20_000_000
 """The least saving for which it is worth compiling code that runs seldom, and a cell's statements."""
 
@@ -343,6 +347,8 @@ class Estimate:
         while (kind := items.node.op) in ITERATORS[:3] and items.node.inputs:
             items = self._source(items.node.inputs[0])
         type_ = widen(type_at_use(items))
+        if kind == "prelude::positions":
+            return self.count(items.node.inputs[0])
         if kind == "builtins::range" and all(_is_integer(type_at_use(bound)) for bound in items.node.inputs):
             return _sum(map(self.count, items.node.inputs[:2]))
         if isinstance(type_, Array) and type_.rank:

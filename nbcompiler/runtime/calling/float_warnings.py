@@ -247,6 +247,7 @@ def _actions(filters: Sequence[Any]) -> Iterator[str]:
 @contextlib.contextmanager
 def _rewound(states: dict[Any, Any]) -> Iterator[None]:
     def exchange(stream: Any, state: Any) -> Any:
+        before: Any
         if isinstance(stream, np.random.RandomState):
             before = stream.get_state(legacy=False)
             stream.set_state(state)

@@ -236,7 +236,7 @@ def _now_and_then(site: Site, work: LLVM) -> Iterator[None]:
 def _check_signals(site: Site, frame: LLVM) -> LLVM:
     """Let Python handle signals, which it does only on its main thread. Gives why the call must stop, or 0."""
     b = site.b
-    b.store(I64(WORK_BETWEEN_POLLS), site.word(frame, convention.WORK))
+    b.atomic_rmw("add", site.word(frame, convention.WORK), I64(WORK_BETWEEN_POLLS), "monotonic")
     with _in_python(site, frame), b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
         _keep_error(site, frame)
         _stop_all(site, frame, convention.RAISED)

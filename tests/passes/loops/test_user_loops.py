@@ -134,3 +134,15 @@ def test_the_costly_terms_of_a_sum_are_shared_and_added_in_order():
     f = check(source, (0, 0.5), (7, 0.5), stages=True)
     check(source, (40_000, -1e-4), (40_000, 0.02))
     assert f.stages(7, 0.5)[-1].graph.find("prim::FusionGroup")
+
+
+def test_a_variable_that_starts_dense_and_ends_strided_keeps_its_stride_through_the_strips():
+    source = """
+        def f(m, k):
+            u = np.zeros(m.shape[1])
+            for i, u in enumerate(m):
+                a = k**3
+            u[...] = m[k]
+            return u
+    """
+    check(source, lambda: (np.arange(15.0).reshape(3, 5).T, 2))
