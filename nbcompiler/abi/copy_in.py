@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain, filterfalse, repeat
 from operator import attrgetter, is_, itemgetter
 from types import CellType
 from typing import Any
@@ -27,8 +27,8 @@ from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.values.typeof import attributes_of, fields_of, fits
 
 # The cost of copying in and back, in the nominal nanoseconds of the cost model.
-WORD, TUPLE, KEY, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 35, 150, 100, 2000, 120, 250, 500, 5000
-FREE = 10_000
+WORD, TUPLE, KEY, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 35, 150, 100, 2000, 400, 250, 1200, 25_000
+FREE = 30_000
 """So much is covered by the fixed cost of a crossing."""
 
 _NO_ATTRIBUTES: dict[str, Any] = {}
@@ -106,19 +106,23 @@ def _require(holds: bool) -> None:
 
 
 class _Strings(dict[str, int]):
-    """The reference of each string, which is copied in when it is first asked for."""
+    """The reference of each string that has been copied in."""
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
 
-    def __missing__(self, text: str) -> int:
-        if (word := at.packed(text)) is None:
-            word = self.memory.new(at.STRING_WORDS + at.BLOCK_WORDS + len(text))
-            first = (block := word + at.STRING_WORDS) + at.BLOCK_WORDS
-            end = first + len(text)
-            self.memory.write_column(range(word, end), I64, [len(text), 0, first, block, end, end, *map(ord, text)])
-        self[text] = word
-        return word
+    def references(self, texts: Sequence[str]) -> list[int]:
+        fresh = list(filterfalse(self.__contains__, dict.fromkeys(texts)))
+        self.update(zip(fresh, map(at.packed, fresh)))  # type: ignore[arg-type]
+        if long := [text for text in fresh if self[text] is None]:
+            start = self.memory.new((at.STRING_WORDS + at.BLOCK_WORDS) * len(long) + sum(map(len, long)))
+            words: list[int] = []
+            for text in long:
+                self[text] = header = start + len(words)
+                first = (block := header + at.STRING_WORDS) + at.BLOCK_WORDS
+                words += len(text), 0, first, block, first + len(text), first + len(text), *map(ord, text)
+            self.memory.write_column(range(start, start + len(words)), I64, words)
+        return list(map(self.__getitem__, texts))
 
 
 class Loader:
@@ -233,7 +237,7 @@ class Loader:
                 _require(set(map(type, values)) <= {cls} and not (cls is float and np.nan in values))
                 return [values]
             case Ref(cls=cls) if cls is str:
-                return [list(map(self.strings.__getitem__, values))]
+                return [self.strings.references(values)]
             case Ref():
                 return [
                     list(map(self.addresses[self.layouts.of(type_)].__getitem__, map(id, values))) if values else []

@@ -35,7 +35,7 @@ its bytes, and so is negative."""
 
 def packed(text: str) -> int | None:
     """The reference of a short string."""
-    if len(text) > SHORT or max(text, default="") > "\xff":
+    if len(text) > SHORT or not (text.isascii() or max(text) <= "\xff"):
         return None
     return ~(int.from_bytes(text.encode("latin-1"), "little") << LENGTH_BITS | len(text))
 

@@ -193,10 +193,12 @@ class RegionRunner:
         finally:
             call.close()
         copying = call.objects.loader.cost
-        if self.backoff and not call.status and self.estimate.copies_containers:
-            saved, spent = call.work * cost_model.COUNTED_WORK, self.cost + copying
-            if spent > saved and not spent <= self._budget(inputs) < math.inf:
-                self.backoff.note_loss(self.entries, int(cost_model.PATIENCE * copying / max(saved, self.cost)))
+        if self.backoff and self.estimate.copies_containers:
+            spent = self.cost + copying  # among containers, a unit of counted work saves about a nanosecond
+            if spent > call.work and not spent <= self._budget(inputs) < math.inf:
+                self.backoff.note_loss(
+                    self.entries, int(cost_model.PATIENCE * copying / (call.work + cost_model.ENTRY))
+                )
         return self._carry_on(call.status, inputs, values, copying)
 
     def _budget(self, inputs: Sequence[Any]) -> float:

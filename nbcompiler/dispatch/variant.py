@@ -16,7 +16,7 @@ from nbcompiler.dispatch.screens import MAY_FAIL, Check, Screen, as_screen, scre
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import ANY
 from nbcompiler.ops.devices import is_on_gpu
-from nbcompiler.ops.values.typeof import type_of
+from nbcompiler.ops.values.typeof import Closure, type_of
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.regions import cost_model
@@ -90,6 +90,7 @@ class Variant:
             return None  # each stretch judges for itself
         estimate = cost_model.Estimate(list(self.placed.block), regions_only=True)
         cost = estimate.crossings + cost_model.SCALAR * len(call.assumptions) + self.owner.least_saving
+        cost += cost_model.CLOSURE * sum(isinstance(type_, Closure) for type_ in call.types)
         return estimate.thresholds(
             cost + (0 if self.mode is Mode.NATIVE else cost_model.cost_of_crossing([], call.types))
         )

@@ -76,9 +76,9 @@ def test_whole_arrays_are_drawn_in_a_loop_and_parameters_may_be_arrays():
     source = """
         def f(rng, n, scales):
             for i in range(n):
-                x = rng.random(n), rng.random(1000), rng.normal(np.zeros(2)), rng.integers(3, 2**40, (n, i))
+                x = rng.random(n), rng.random(1000), rng.normal(np.zeros(2)), rng.exponential(2, (n, i))
                 y = np.random.normal(1, scales, (2, len(scales))), rng.uniform(-scales, scales[:, None])
-                z = np.random.randint(9, size=n), rng.poisson(scales)
+                z = np.random.rand(n), rng.poisson(scales)
             return x, y, z
     """
     check_exactly(source, seeded(3, np.arange(1.0, 30)), seeded(3, np.array([1.0, 2.0, -1.0])))
@@ -227,6 +227,7 @@ def test_the_global_stream_may_be_seeded_or_replaced_between_calls():
     [
         "x = rng.random() + np.random.rand()",
         "x = np.ones(n).sum() * rng.normal(size=3)",
+        "for i in range(n):\n        x = rng.integers(0, 9, n)",
         "for i in range(n):\n        np.random.seed(i)\n        x = np.random.randn()",
     ],
 )

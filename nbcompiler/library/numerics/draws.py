@@ -98,6 +98,8 @@ class Draws:
 
         if is_small(sizes) and all(length.constant for length in sizes):  # its elements are best kept apart
             return as_array(b, listed())
+        if dtype.kind != "f" and not has_arrays:
+            raise Unsupported("NumPy is quicker at drawing many integers")
         result = b.empty(sizes, dtype)
         fill()
         return result

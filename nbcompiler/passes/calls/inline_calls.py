@@ -419,6 +419,8 @@ def _is_looked_up_just_before(call: Node) -> bool:
     lookup = call.inputs[0].node
     if len(lookup.output.uses) > 1 or lookup.block is not call.block:
         return False
+    if lookup.inputs[0].node.kind in ("prim::ListConstruct", "prim::DictConstruct", "py::new_container"):
+        return True
     node = lookup.next
     while node is not call and not {"py::call", "py::snippet", "py::setattr"} & {inner.kind for inner in node.walk()}:
         node = node.next

@@ -37,17 +37,18 @@ UNFUSED = 0.04
 
 # What crossing costs.
 ENTRY, SCALAR, ARRAY, STRIDED_ARRAY = 650, 50, 220, 350
-HEAP, OBJECT, FIELD, ARRAY_FIELD, STREAMS = 6000, 2000, 1200, 3500, 12_000
-CONTAINER, ESCAPING = 10_000, 900
+HEAP, OBJECT, FIELD, ARRAY_FIELD, STREAMS = 25_000, 25_000, 6000, 12_000, 15_000
+CONTAINER, ESCAPING = 40_000, 900
 """For a container that is copied in or out, besides its items; and for a new instance that Python must be given."""
+CLOSURE = 6000
+"""For telling which code a closure has, and what it captures."""
 KEPT_ARRAY = 400
 """An array that is stored in an object is always new, and the collector must free it."""
 EXIT = 12_000
 """Leaving at a checkpoint and coming back, beside the crossings."""
 
-COUNTED_WORK, PATIENCE = 4, 100
-"""What a unit of the work that polls count saves among containers; and after a copy in vain, how many times its cost
-Python is left to work before the next try."""
+PATIENCE = 50
+"""After a copy in vain, Python is left to work for this many times its cost before the next try."""
 
 COLD_CODE, RUN_ONCE = 20_000, 20_000_000
 """The least saving for which it is worth compiling code that runs seldom, and a cell's statements."""

@@ -27,6 +27,8 @@ from nbcompiler.runtime.calling.plan_words import SEEN
 NDArray = np.ndarray[Any, Any]
 
 CHUNK_WORDS, LEAST_COLLECTED_BYTES = 1 << 11, 1 << 22
+CHUNK_DISCOUNT = 8
+"""Chunks hold many small objects, which are slow to mark, so they count for less towards a collection."""
 FIRST_CHUNK_WORDS = 1 << 7
 """Most calls need room for a few small objects, and a small chunk is quicker to clear."""
 
@@ -73,7 +75,7 @@ class Heap:
         chunk = np.zeros(max(words + 1, CHUNK_WORDS if self.chunks else FIRST_CHUNK_WORDS), np.int64)
         self.frame[NEXT_FREE] = start = data_of(chunk) // 8
         self.frame[FREE_END], self.chunks[start] = start + len(chunk), chunk
-        self.frame[HEAP_CREDIT] -= chunk.nbytes
+        self.frame[HEAP_CREDIT] -= chunk.nbytes // CHUNK_DISCOUNT
 
     def sweep(self, blocks: set[int], marked: set[int]) -> None:
         """Free all but the chunks that hold some blocks, and the arrays of some owners."""

@@ -93,7 +93,14 @@ def _usual_test(code: Code, x: str, type_: Type, is_exact: bool) -> str:
             return f"type({x}) is {code.name(PLAIN_CLASSES[name])}"
         case Ref(cls=cls, fields=fields) if not fields or type_.sites == APPENDED.sites:
             return f"type({x}) is {code.name(cls)}"
-        case Ref(cls=cls, fields=fields) if cls not in CONTAINERS:
+        case Ref(cls=cls, fields=fields) if cls in CONTAINERS:
+            tests = []
+            for name, field in fields:
+                column = f"{x}.values()" if name == "value" else x
+                first = f"{x}.default_factory" if name == "factory" else code.call(next, code.call(iter, column))
+                tests += [f"({(item := code.local())} := {first}) is {item}", fit_test(code, item, field, True)]
+            return f"type({x}) is {code.name(cls)} and (not {x} or {' and '.join(tests)})"
+        case Ref(cls=cls, fields=fields):
             own, tests = code.local(), []
             for name, field in fields:
                 value = code.local()
