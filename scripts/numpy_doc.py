@@ -78,8 +78,8 @@ A native loop draws from NumPy's own stream, so the numbers and the state afterw
 
 - The stream is that of `np.random`, or of a `Generator` that is an argument, a global, an attribute of an instance, or
   made by `default_rng` before the loop. Calls on a `RandomState` or on a subclass of `Generator` run in Python.
-- The parameters must be scalars, and `size` must be absent or a constant of at most {small} elements. `choice` takes an
-  integer or a vector.
+- Real parameters may be arrays. A draw of more than {small} integers from scalar parameters is left to NumPy, which is
+  quicker at it. `choice` takes an integer or a vector.
 - A loop holds the lock of its stream, and lets other threads in only when it polls for signals. Tasks that share a
   stream therefore take turns. Before NumPy's locks became re-entrant, as in 2.1, a signal handler that draws from the
   stream of the loop that it interrupts waits for ever.
