@@ -9,10 +9,11 @@ lab: $(VENV)/has-lab $(VENV)/etc/ipython/ipython_kernel_config.py
 	$(BIN)/jupyter lab --ip=127.0.0.1 --notebook-dir=. notebooks/01-tour.ipynb
 
 test: test-notebooks $(VENV)/has-test
-	$(BIN)/pytest -q -n auto --ignore tests/test_notebooks.py
+	$(BIN)/pytest -q -n auto --dist worksteal --ignore tests/test_notebooks.py
 
 # In a new environment this comes before the test extra is installed, so the notebooks have only what `make lab` gives.
 test-notebooks: $(VENV)/has-test-notebooks
+	$(BIN)/python -m compileall -q nbcompiler
 	$(BIN)/pytest -q -n auto tests/test_notebooks.py
 
 lint: $(VENV)/has-lint

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -19,6 +20,13 @@ def _environment(tmp_path_factory):
         if "NBCOMPILER_CACHE_DIR" not in os.environ:  # a lasting one makes a second run quicker
             patch.setenv("NBCOMPILER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections():
+    """What earlier modules have compiled is millions of objects, which every full collection would visit again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

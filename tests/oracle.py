@@ -71,6 +71,7 @@ def check(source, *calls, placement="native", stages=False, slack=0, leaves=Fals
     same outcome. Gives the compiled function.
     """
     ours, theirs = compiled(source), plain(PRELUDE + textwrap.dedent(source).lstrip("\n"))["f"]
+    parsed = set()
     for call in calls:
         arguments = call if callable(call) else lambda call=call: copy.deepcopy(call)
         want = observe(theirs, arguments())
@@ -82,7 +83,8 @@ def check(source, *calls, placement="native", stages=False, slack=0, leaves=Fals
             assert counts.entries and (leaves or not counts.exits), counts
         distinct = {str(stage.graph): stage for stage in ours.stages(*arguments())} if stages else {}
         for text, stage in distinct.items():
-            assert str(nbcompiler.ir.parse(text)) == text, stage.name
+            assert text in parsed or str(nbcompiler.ir.parse(text)) == text, stage.name
+            parsed.add(text)
             assert difference(want, observe(stage.run, arguments()), slack, warns=False) is None, stage.name
     return ours
 
