@@ -117,6 +117,24 @@ def test_a_ring_of_instances():
     assert links[0].next is links[2]
 
 
+@pytest.mark.parametrize("walk", ["reversed(items)", "items"])
+def test_a_list_may_change_length_again_and_again_under_its_iterator(walk):
+    source = f"""
+        def f(items, extra):
+            out, iterator = [], {walk}
+            items += extra
+            for item in iterator:
+                out.append(item)
+                if item == 3:
+                    items.pop(0)
+                if item == 2:
+                    items.append(9)
+            return out
+    """
+    lists = [1, 2, 3, 4], [5, 1, 2], [7, 1, 3, 3, 4], [2, 2, 3, 2, 3, 3], [3]
+    check(source, *((items, extra) for items in lists for extra in ([], [5])), placement=None)
+
+
 def test_methods_of_lists():
     check(
         """

@@ -94,9 +94,11 @@ def items_of(b: Tracer, x: Traced) -> Items:
         return Items(inner.length, lambda i: (Number(b.add(i, first)), inner.at(i)), inner.is_unchanged)
     if isinstance(x, Lazy) and x.cls is itertools.islice:
         inner, taken = items_of(b, x.fields[0]), as_index(b, x.fields[1])
-        return Items(b.op("max", b.sub(inner.length, taken), 0), lambda i: inner.at(b.add(i, taken)))
+        count = b.op("max", b.sub(inner.length, taken), 0)
+        return Items(count, lambda i: inner.at(b.add(i, taken)), inner.is_unchanged)
     if isinstance(x, Lazy) and x.cls is reversed:
         inner = items_of(b, x.fields[0])
+        b.guard(*(b.op("eq", inner.length, as_index(b, length)) for length in x.fields[1:]))
         return Items(inner.length, lambda i: inner.at(b.sub(b.sub(inner.length, 1), i)), inner.is_unchanged)
     raise Unsupported(f"a loop over {describe(x)} has no native form")
 
@@ -270,7 +272,8 @@ def enumerate_(b: Tracer, sequence: Traced, /, start: Traced = 0) -> Traced:
 def reversed_(b: Tracer, sequence: Traced, /) -> Traced:
     if is_iterator(sequence) or (isinstance(sequence, Box) and sequence.type.cls not in (list, str)):
         raise Unsupported(f"{describe(sequence)} is not reversed natively")
-    return iterable(b, Lazy(reversed, (sequence,)))
+    length = [Number(items_of(b, sequence).length)] if isinstance(sequence, Box) and class_of(sequence) is list else []
+    return iterable(b, Lazy(reversed, (sequence, *length)))
 
 
 @decomposition(len)

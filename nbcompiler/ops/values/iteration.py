@@ -19,7 +19,8 @@ DICT_VIEWS: dict[type, str] = {type(getattr({}, method)()): method for method in
 @dataclass(frozen=True, eq=False)
 class Walk:
     """The iterator `cls(*fields)`, not yet begun. The fields of an `islice` are its source and its start, and those of
-    a `dict` are the dict, the name of a view, and the size that the dict had when the loop began."""
+    a `dict` are the dict, the name of a view, and the size that the dict had when the loop began. A `reversed` list
+    has the length that it had then."""
 
     cls: type
     fields: tuple[Any, ...]
@@ -51,6 +52,11 @@ def _from_position(source: Any, taken: int) -> Iterator[Any]:
         return zip(*(_from_position(part, taken) for part in source.fields))
     if source.cls is enumerate:
         return enumerate(_from_position(source.fields[0], taken), source.fields[1] + taken)
+    if source.cls is reversed and len(source.fields) == 2:
+        items, length = source.fields
+        backwards: Any = reversed(items)
+        backwards.__setstate__(length - 1 - taken if length - taken <= len(items) else -1)
+        return iter(backwards)
     if source.cls is dict:
         table, view, size = source.fields
         if len(table) != size:
