@@ -54,9 +54,10 @@ def _from_position(source: Any, taken: int) -> Iterator[Any]:
         return enumerate(_from_position(source.fields[0], taken), source.fields[1] + taken)
     if source.cls is reversed and len(source.fields) == 2:
         items, length = source.fields
-        backwards: Any = reversed(items)
-        backwards.__setstate__(length - 1 - taken if length - taken <= len(items) else -1)
-        return iter(backwards)
+        backwards: Iterator[Any] = reversed(items)
+        position = length - 1 - taken if length - taken <= len(items) else -1
+        backwards.__setstate__(position)  # type: ignore[attr-defined]
+        return backwards
     if source.cls is dict:
         table, view, size = source.fields
         if len(table) != size:
