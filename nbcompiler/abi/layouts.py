@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from nbcompiler.abi.heap_layout import entry_width, header_words, offset_of, words_in
 from nbcompiler.abi.slots import crossing_slots, slot_types, union_layout
+from nbcompiler.ir.control import unchecked
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.lattice import leaves, map_leaves, without_symbols
 from nbcompiler.ir.types import ANY, CONTAINERS, STR, Array, Record, Ref, Type, Union
@@ -122,6 +123,5 @@ def _accumulates(store: Node) -> bool:
     step = store.inputs[1].node
     if step.kind not in ("py::iadd", "py::isub", "py::add", "py::sub"):
         return False
-    read = step.inputs[0].node
-    read = read.inputs[0].node if read.kind == "py::bound" else read
+    read = unchecked(step.inputs[0]).node
     return read.kind in ("py::field", "py::read_cell") and _name_of(read) == _name_of(store)

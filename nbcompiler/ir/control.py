@@ -119,3 +119,8 @@ def drop_outputs(node: Node, dead: Container[Value]) -> None:
     else:
         for arm in node.blocks:
             arm.end.set_inputs([arm.results[slot] for slot in kept])
+
+
+def unchecked(value: Value) -> Value:
+    """A variable's value, from before the check that it is bound."""
+    return value.node.inputs[0] if value.node.kind == "py::bound" else value

@@ -14,6 +14,7 @@ from types import FunctionType
 from typing import Any
 
 from nbcompiler.frontend.unit import Unit, unit_of
+from nbcompiler.ir.control import unchecked
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ops.values.typeof import closure_type, is_definition
@@ -35,9 +36,7 @@ class Lifted:
 
 def closure_called_by(call: Node, context: Call) -> FunctionType | None:
     """The example of a call's callee, if the guards hold every other one to the same code."""
-    callee = call.inputs[0]
-    if callee.node.kind == "py::bound":
-        callee = callee.node.inputs[0]
+    callee = unchecked(call.inputs[0])
     is_guarded = callee.node.kind == "py::captured" or callee in call.graph.inputs
     function: Any = example_of(callee, context) if is_guarded else None
     if not closure_type(function) or (callee in call.graph.inputs and callee.type != closure_type(function)):
@@ -49,7 +48,7 @@ def closure_called_by(call: Node, context: Call) -> FunctionType | None:
 def captures_of(call: Node, function: FunctionType) -> list[Value]:
     """A captured function or module is part of the closure's type, and so is a constant."""
     cursor, callee = Cursor(call), call.inputs[0]
-    source = callee.node.inputs[0] if callee.node.kind == "py::bound" else callee
+    source = unchecked(callee)
 
     def capture(index: int, value: Any) -> Value:
         if is_definition(value) and not closure_type(value):

@@ -15,7 +15,7 @@ from itertools import takewhile
 import numpy as np
 
 from nbcompiler.abi.slots import is_native
-from nbcompiler.ir.control import enclosing_loops, flows_into
+from nbcompiler.ir.control import enclosing_loops, flows_into, unchecked
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import as_shared, leaves, without_symbols
 from nbcompiler.ir.rewrite import Cursor
@@ -70,7 +70,7 @@ def _predict_entry(lookup: Node, call: Call) -> bool:
     arrays = [member for member in alternatives(lookup.output.type) if isinstance(member, Array)]
     if len(arrays) < 2 or type(key.constant) is not str or lookup.next.kind == "py::likely":
         return False
-    source = container.node.inputs[0] if container.node.kind == "py::bound" else container
+    source = unchecked(container)
     if type(example := entry_of(example_of(source, call), key.constant)) is not np.ndarray:
         return False
     likely = Cursor(lookup.next).value("py::likely", rank=example.ndim, dtype=example.dtype)

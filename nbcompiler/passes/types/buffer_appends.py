@@ -9,7 +9,7 @@ A region that reads such a list in any other way cannot exist, so nothing in it 
 from __future__ import annotations
 
 from nbcompiler.abi.slots import is_native
-from nbcompiler.ir.control import enclosing_loops
+from nbcompiler.ir.control import enclosing_loops, unchecked
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import Object
@@ -37,7 +37,7 @@ def buffer_appends(graph: Graph, call: Call) -> bool:
 def _is_plain_append(call: Node) -> bool:
     if call.attrs != {"name": "append"} or len(call.inputs) != 2 or call.inputs[0].type != Object("list"):
         return False
-    items = call.inputs[0].node.inputs[0] if call.inputs[0].node.kind == "py::bound" else call.inputs[0]
+    items = unchecked(call.inputs[0])
     loops = enclosing_loops(call)
     is_invariant = bool(loops) and (items.node.kind == "py::peek" or not loops[0].defines(items))
     return is_invariant and is_native(type_at_use(call.inputs[1])) and not has_tasks(loops[0].node)

@@ -12,7 +12,7 @@ Native code that does rest on them has guards.
 
 from __future__ import annotations
 
-from nbcompiler.ir.control import BRANCHES, Loop
+from nbcompiler.ir.control import BRANCHES, Loop, unchecked
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.lattice import as_shared, join, join_all
 from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type
@@ -175,7 +175,7 @@ class _Inference:
             self.want(node.inputs[prediction.wants_constant])
 
     def want(self, value: Value) -> None:
-        value = value.node.inputs[0] if value.node.kind == "py::bound" else value
+        value = unchecked(value)
         is_count = isinstance(value.type, Scalar) and value.type.cls in (int, bool)
         if is_count and ((value in self.given and self.call.arguments) or value.node.kind == "py::peek"):
             self.wanted.add(value)

@@ -1,8 +1,7 @@
 """Read `options["rate"]` and `WEIGHTS[0]` before a region starts, so that the loop around them can be native.
 
-The caller's dicts and lists are not in the native heap, so native code cannot change them, and an entry that is read
-ahead stays true for as long as native code runs. Python may change them, so it always looks for itself: `py::foreseen`
-holds in native code alone.
+Native code cannot change a dict or a list that it has no copy of, so an entry that is read ahead stays true for as long
+as native code runs. Python may change it, so it always looks for itself: `py::foreseen` holds in native code alone.
 
                                              %ahead = py::entry[key="rate"](%options)
     %r = py::getitem(%options, "rate")  ->   %r = prim::If(py::foreseen(%ahead))
@@ -13,6 +12,7 @@ holds in native code alone.
 from __future__ import annotations
 
 from nbcompiler.abi.slots import is_native
+from nbcompiler.ir.control import unchecked
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.literals import UNBOUND
@@ -40,7 +40,7 @@ def read_entries_ahead(graph: Graph, call: Call) -> bool:
 def read_all_ahead(user: Node, call: Call) -> tuple[Block, dict[str, Value]] | None:
     """For a call that ends in `**mapping`: the block for when its keys are those that it has now, and its entries."""
     mapping = user.inputs[-1]
-    source = mapping.node.inputs[0] if mapping.node.kind == "py::bound" else mapping
+    source = unchecked(mapping)
     example = example_of(source, call)
     if mapping.type != Object("dict") or type(example) is not dict or len(example) > MOST_FIELDS or is_in_handler(user):
         return None
