@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nbcompiler.ir.control import flows_into
-from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import Array
 
@@ -66,13 +66,6 @@ def is_only_read(array: Value) -> bool:
     )
 
 
-def _sources(array: Value) -> list[Value]:
-    node = array.node
-    if node.kind == "heap::get":
-        return [other.inputs[1] for other in node.graph.find("heap::set") if isinstance(other.inputs[1].type, Array)]
-    return node.inputs[:1] if node.kind in VIEWS else flows_into(array)
-
-
 def _is_newer(new: Value, old: Value) -> bool:
     """If so they are apart, even if `old` is what the same node made on an earlier iteration."""
     return new.node.kind in ALLOCATIONS and old.is_visible_at(new.node)
@@ -81,6 +74,16 @@ def _is_newer(new: Value, old: Value) -> bool:
 class Aliases:
     def __init__(self) -> None:
         self._roots: dict[Value, Roots] = {}
+        self._stored: dict[Graph, list[Value]] = {}
+
+    def _sources(self, array: Value) -> list[Value]:
+        node = array.node
+        if node.kind != "heap::get":
+            return node.inputs[:1] if node.kind in VIEWS else flows_into(array)
+        if node.graph not in self._stored:
+            stored = (store.inputs[1] for store in node.graph.find("heap::set"))
+            self._stored[node.graph] = [value for value in stored if isinstance(value.type, Array)]
+        return self._stored[node.graph]
 
     def roots(self, array: Value) -> Roots:
         if array not in self._roots:
@@ -91,7 +94,7 @@ class Aliases:
                     roots.add(None if isinstance(value.type, Array) and value.type.shared else value)
                 if value.node.kind == "heap::get":
                     roots.add(None)
-                fresh = set(_sources(value)) - seen
+                fresh = set(self._sources(value)) - seen
                 seen |= fresh
                 pending += fresh
             self._roots[array] = frozenset(roots)

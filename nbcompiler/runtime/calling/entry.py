@@ -291,7 +291,8 @@ def box_outputs(plan: Any, frame: Any) -> Any:
         places[k] = address(words) if kind >= 0 else 0
         while kind >= 0 and earlier < k:
             other = pointer(places[earlier], int64)
-            if places[earlier] != 0 and other[1] == words[1] and (words[1] < size or other[2] == words[2] != 0):
+            is_shared = places[earlier] != 0 and other[1] == words[1]
+            if is_shared and (words[1] < size or (other[2] == words[2] and words[2] != 0)):
                 return 0
             earlier += 1
         words = advance(words, 1 if kind < 0 else 3 + 2 * kind)
@@ -310,9 +311,8 @@ def box_outputs(plan: Any, frame: Any) -> Any:
             incref(item)
         else:
             is_new = words[1] < size  # an owner is a buffer of the frame, or else the address of an argument
-            base, origin = (
-                (frame[words[1] + convention.ARRAY], plan_words.UNSEEN) if is_new else (words[1], plan_words.GIVEN)
-            )
+            base = frame[words[1] + convention.ARRAY] if is_new else words[1]
+            origin = plan_words.UNSEEN if is_new else plan_words.GIVEN
             item = call_compiled(plan[plan_words.BOX], (plan, output, words, base, words[0], origin))
         set_in_tuple(results, k, item)
         words = advance(words, 1 if kind < 0 else 3 + 2 * kind)

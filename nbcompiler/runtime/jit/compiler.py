@@ -1,45 +1,39 @@
 """Source to machine code, through Numba.
 
-Generated functions hold only scalars and pointers, so most of Numba's passes have nothing to do, and are left out.
+Generated functions hold only scalars and pointers, so Numba is given typed IR (`reader.py`), and only lowers it.
 """
 
 # ruff: noqa: F401  (importing a module defines its intrinsics)
 
 from __future__ import annotations
 
+import ast
+import inspect
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from llvmlite import binding
-from numba.core import (
-    cgutils,
-    compiler,
-    cpu_options,
-    lowering,
-    registry,
-    transforms,
-    typed_passes,
-    typeinfer,
-    types,
-    untyped_passes,
-)
+from numba.core import bytecode, cgutils, codegen, compiler, cpu_options, ir, lowering, registry, typed_passes, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager, register_pass
 
 from nbcompiler.abi import rehash
+from nbcompiler.frontend.unit import renamed
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.runtime import vector_math
 from nbcompiler.runtime.calling import entry
 from nbcompiler.runtime.intrinsics import draws, frame, scalars
 from nbcompiler.runtime.intrinsics.kit import INTRINSICS
+from nbcompiler.runtime.jit.reader import NOWHERE, TYPING, Reader
 from nbcompiler.runtime.threads import workers
 
 HANDWRITTEN = {"entry": entry, "workers": workers, "rehash": rehash}
 IS_X86 = binding.get_process_triple().startswith("x86")
 NUMBER_TYPES = {dtype.name: getattr(types, dtype.name) for dtype in DTYPES.values() if dtype.kind != "b"}
 NUMBER_TYPES["boolean"] = types.boolean
+SPECIAL_FLOATS = {"inf": math.inf, "nan": math.nan}
 
 
 class _Lower(lowering.Lower):  # type: ignore[misc]
@@ -50,51 +44,33 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
             features = f"{self.context.codegen()._tm_features},+prefer-no-gather,+prefer-no-scatter"
             set.add(self.function.attributes, f'"target-features"="{features}"')  # llvmlite's `add` knows no such name
 
-    def lower_binop(self, result_type: Any, expression: Any, operator: Any) -> Any:
-        """Use the signature that inference found. Numba's own method looks for it all over again."""
-        signature, context = self.fndesc.calltypes[expression], self.context
-        operands = [self._cast_var(v, type_) for v, type_ in zip((expression.lhs, expression.rhs), signature.args)]
-        function = _typing.resolve_value_type(operator)
-        write = context.get_function(function, _typing.resolve_function_type(function, signature.args, {}))
-        return context.cast(self.builder, write(self.builder, operands), signature.return_type, result_type)
+    def init(self) -> None:
+        self.values: dict[str, Any] = {}
 
-    def alloca_lltype(self, name: str, lltype: Any, datamodel: Any = None) -> Any:
-        """Numba's own method has LLVM parse a module for each variable, to find a size that only a debugger reads."""
-        return cgutils.alloca_once(self.builder, lltype, name=name)
+    def lower_block(self, block: Any) -> None:
+        """Numba's own method prints each instruction, for messages that only a debugger reads."""
+        for step in block.body:
+            self.loc = step.loc
+            if isinstance(step, ir.Assign):
+                self.storevar(self.lower_assign(self.typeof(step.target.name), step), step.target.name)
+            else:
+                self.lower_inst(step)
 
+    def lower_call(self, result_type: Any, call: Any) -> Any:
+        signature, context = self.fndesc.calltypes[call], self.context
+        operands = [self._cast_var(operand, type_) for operand, type_ in zip(call.args, signature.args)]
+        return context.get_function(self.typeof(call.func.name), signature)(self.builder, operands)
 
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _Translate(untyped_passes.TranslateByteCode):  # type: ignore[misc]
-    """Also does the work of `IRProcessing`, less a liveness analysis that is quadratic and serves only references."""
+    def loadvar(self, name: str) -> Any:
+        return self.values[name] if name.startswith("$") else self.builder.load(self.values[name], name)
 
-    _name = "nbcompiler_translate"
-
-    def run_pass(self, state: Any) -> bool:
-        state.bc.labels = set(state.bc.labels)  # each instruction is looked up in this
-        super().run_pass(state)
-        state.func_ir.blocks = transforms.canonicalize_cfg(state.func_ir.blocks)
-        return True
-
-
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _InferTypes(typed_passes.NopythonTypeInference):  # type: ignore[misc]
-    """Numba's own pass swaps the process's warning filters, which would lose those of a program that runs meanwhile."""
-
-    _name = "nbcompiler_infer_types"
-
-    def run_pass(self, state: Any) -> bool:
-        inferer = typeinfer.TypeInferer(state.typingctx, state.func_ir, warnings=self)
-        with state.typingctx.callstack.register(state.targetctx.target, inferer, state.func_id, state.args):
-            for position, (name, type_) in enumerate(zip(state.func_ir.arg_names, state.args)):
-                inferer.seed_argument(name, position, type_)
-            inferer.seed_return(state.return_type)
-            inferer.build_constraint()
-            inferer.propagate()
-            state.typemap, state.return_type, state.calltypes = inferer.unify()
-        return True
-
-    def catch_warnings(self, **place: Any) -> AbstractContextManager[None]:
-        return nullcontext()
+    def storevar(self, value: Any, name: str) -> None:
+        if name.startswith("$"):
+            self.values[name] = value
+            return
+        if name not in self.values:
+            self.values[name] = cgutils.alloca_once(self.builder, value.type, name=name)
+        self.builder.store(value, self.values[name])
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -105,36 +81,20 @@ class _Lowering(typed_passes.BaseNativeLowering):  # type: ignore[misc]
 class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         manager = PassManager("scalar loops")
-        for step in (
-            _Translate,
-            untyped_passes.FixupArgs,
-            _InferTypes,
-            typed_passes.AnnotateTypes,
-            _Lowering,
-            typed_passes.NoPythonBackend,
-        ):
-            manager.add_pass(step)
+        manager.add_pass(_Lowering)
         manager.finalize()
         return [manager]
 
 
-class _QuickTyping:
-    """Numba's typing context with a memory. Left to itself, it tries every array overload of `+` for each constant."""
+class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Numba optimises each function, then the module lightly, and then fully, for the sake of reference counts."""
 
-    def __init__(self, context: Any) -> None:
-        self._context, self._signatures = context, dict[Any, Any]()
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._context, name)
-
-    def resolve_function_type(self, function: Any, arguments: Sequence[Any], keywords: Any) -> Any:
-        key = function, tuple(map(types.unliteral, arguments))
-        if key not in self._signatures:
-            self._signatures[key] = self._context.resolve_function_type(*key, keywords)
-        return self._signatures[key]
-
-
-_typing = _QuickTyping(registry.cpu_target.typing_context)
+    def _optimize_final_module(self) -> None:
+        passes = self._codegen._pass_builder()
+        passes.getModulePassManager().run(self._final_module, passes)
 
 
 class Compiled(NamedTuple):
@@ -148,25 +108,33 @@ def signature_of(parameters: Sequence[str]) -> tuple[Any, ...]:
     return tuple(types.CPointer(NUMBER_TYPES[p[:-1]]) if p.endswith("*") else NUMBER_TYPES[p] for p in parameters)
 
 
+def _function_of(definition: ast.FunctionDef, blocks: dict[int, Any]) -> Any:
+    """Numba takes a function's symbol from a Python function of the same name."""
+    identity = bytecode.FunctionIdentity.from_function(renamed(lambda: None, definition.name))  # type: ignore[arg-type]
+    names = tuple(parameter.arg for parameter in definition.args.args)
+    return ir.FunctionIR(blocks, False, identity, NOWHERE, {}, len(names), names)
+
+
 def compile_function(source: str, parameters: Sequence[str], is_disjoint: bool) -> Compiled:
     module, _, name = source.partition(".")
-    defined = {name: getattr(HANDWRITTEN[module], name)} if module in HANDWRITTEN else {}
-    if not defined:
-        exec(source, {**INTRINSICS, **NUMBER_TYPES, "inf": math.inf, "nan": math.nan, "__name__": "generated"}, defined)
-    (function,) = defined.values()
+    handwritten = getattr(HANDWRITTEN[module], name) if module in HANDWRITTEN else None
+    (definition,) = ast.parse(inspect.getsource(handwritten) if handwritten else source).body
+    assert isinstance(definition, ast.FunctionDef)
     signature = signature_of(parameters)
+    namespace = handwritten.__globals__ if handwritten else {**INTRINSICS, **NUMBER_TYPES, **SPECIAL_FLOATS}
 
     flags = compiler.Flags()
     flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt, flags.error_model, flags.noalias = False, "numpy", is_disjoint
     flags.fastmath = cpu_options.FastMathOptions(False)
     target = registry.cpu_target.target_context
-    library = target.codegen().create_library(function.__name__)
-    library.enable_object_caching()
     with _selects_kept():
-        result = compiler.compile_extra(
-            _typing, target, function, signature, types.int64, flags, {}, library, pipeline_class=_Pipeline
-        )
+        library = _Library(target.codegen(), definition.name)
+        library.enable_object_caching()
+        pipeline = _Pipeline(TYPING, target, library, signature, types.int64, flags, {})
+        reader = Reader(definition, signature, namespace)
+        pipeline.state.typemap, pipeline.state.calltypes = reader.typemap, reader.calltypes
+        result = pipeline.compile_ir(_function_of(definition, reader.blocks))
         symbol = result.fndesc.llvm_func_name
         return Compiled(library, symbol, library.get_pointer_to_function(symbol), library._get_compiled_object())
 

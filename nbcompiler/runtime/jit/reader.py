@@ -1,0 +1,200 @@
+"""Source as typed Numba IR, in one walk over its syntax.
+
+Numba's own front end recovers control flow from bytecode, and infers types to a fixed point. That takes most of its
+time, and our source needs neither: it has only `if` and `while`, and each variable keeps the type of its first value.
+"""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import count
+from typing import Any
+
+from numba.core import ir, registry, types
+
+Variable = Any
+"""An `ir.Var`. One whose name starts with `$` is assigned once, before all its uses, and so needs no memory."""
+
+OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv},
+    **{ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.LShift: operator.lshift},
+    **{ast.RShift: operator.rshift, ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
+    **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Eq: operator.eq},
+    **{ast.NotEq: operator.ne, ast.USub: operator.neg, ast.Not: operator.not_, ast.Invert: operator.invert},
+}
+NOWHERE = ir.Loc("<generated>", 1)
+TYPING = registry.cpu_target.typing_context
+
+
+@cache
+def _signature(function: Any, arguments: tuple[Any, ...]) -> Any:
+    """Numba tries every array overload of `+` each time that it is asked."""
+    if (signature := TYPING.resolve_function_type(function, arguments, {})) is None:
+        raise TypeError(f"{function} does not take {arguments}")
+    return signature
+
+
+class Reader:
+    def __init__(self, definition: ast.FunctionDef, parameters: Sequence[Any], namespace: Mapping[str, Any]) -> None:
+        self.namespace, self.scope = namespace, ir.Scope(None, NOWHERE)
+        self.blocks: dict[int, Any] = {}
+        self.typemap: dict[str, Any] = {}
+        self.calltypes: dict[Any, Any] = {}
+        self.variables: dict[str, Variable] = {}
+        self.constants: dict[str | int, Variable] = {}
+        self.assignments, self.last_lines = Counter[str](), Counter[str]()
+        for name in (node for node in ast.walk(definition) if isinstance(node, ast.Name)):
+            self.assignments[name.id] += isinstance(name.ctx, ast.Store)
+            self.last_lines[name.id] = max(self.last_lines[name.id], name.lineno)
+        self.suite_end, self.choices = definition.end_lineno or 0, count()
+
+        self.prologue = self.blocks[self.new_block()]
+        for position, (parameter, type_) in enumerate(zip(definition.args.args, parameters, strict=True)):
+            self.typemap[f"arg.{parameter.arg}"] = type_
+            self.assignments[parameter.arg] += 1
+            self.store(parameter.arg, self.temporary(ir.Arg(parameter.arg, position, NOWHERE), type_))
+        self.new_block()
+        self.suite(definition.body)
+        self.block.append(ir.Return(self.constant(0), NOWHERE))
+        self.prologue.append(ir.Jump(1, NOWHERE))
+
+    def new_block(self, *jumps: Any) -> int:
+        """Blocks are numbered in the order of the text, in which Numba lowers them."""
+        self.block = self.blocks[label := len(self.blocks)] = ir.Block(self.scope, NOWHERE)
+        for jump in jumps:
+            jump.target = label
+        return label
+
+    def jump(self, label: int = -1) -> Any:
+        self.block.append(jump := ir.Jump(label, NOWHERE))
+        return jump
+
+    def choose(self, test: Variable, yes: Callable[[], object], no: Callable[[], object]) -> None:
+        self.block.append(branch := ir.Branch(test, -1, -1, NOWHERE))
+        branch.truebr = self.new_block()
+        yes()
+        leave = self.jump()
+        branch.falsebr = self.new_block()
+        no()
+        if self.block.body:
+            self.new_block(self.jump())
+        leave.target = len(self.blocks) - 1
+
+    def declare(self, name: str, type_: Any) -> Variable:
+        if self.typemap.setdefault(name, type_) != type_:
+            raise TypeError(f"{name} holds {self.typemap[name]}, and is given {type_}")
+        return ir.Var(self.scope, name, NOWHERE)
+
+    def temporary(self, value: Any, type_: Any, block: Any = None) -> Variable:
+        target = self.declare(f"${len(self.typemap)}", type_)
+        (block or self.block).append(ir.Assign(value, target, NOWHERE))
+        return target
+
+    def constant(self, value: Any) -> Variable:
+        key = repr(value) if isinstance(value, int | float) else id(value)
+        if key not in self.constants:
+            type_ = TYPING.resolve_value_type(value)
+            self.constants[key] = self.temporary(ir.Const(value, NOWHERE), type_, self.prologue)
+        return self.constants[key]
+
+    def call(self, function: Any, *arguments: Variable) -> Variable:
+        callee = self.constant(function)
+        call = ir.Expr.call(callee, arguments, (), NOWHERE)
+        self.calltypes[call] = _signature(self.typemap[callee.name], tuple(self.typemap[x.name] for x in arguments))
+        return self.temporary(call, self.calltypes[call].return_type)
+
+    def store(self, name: str, value: Variable) -> None:
+        if self.assignments[name] == 1 and self.last_lines[name] <= self.suite_end:
+            self.variables[name] = value
+        else:
+            self.variables[name] = self.declare(name, self.typemap[value.name])
+            self.block.append(ir.Assign(value, self.variables[name], NOWHERE))
+
+    def load(self, name: str) -> Variable:
+        variable = self.variables[name]
+        return variable if variable.name != name else self.temporary(variable, self.typemap[name])
+
+    def suite(self, statements: Sequence[ast.stmt]) -> None:
+        outer = self.suite_end
+        for statement in statements:
+            self.suite_end = statements[-1].end_lineno or 0
+            self.statement(statement)
+        self.suite_end = outer
+
+    def statement(self, syntax: ast.stmt) -> None:
+        match syntax:
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(items)):
+                for target, value in list(zip(targets, map(self.expression, items), strict=True)):
+                    self.assign(target, value)
+            case ast.Assign(targets, right):
+                value = self.expression(right)
+                for target in targets:
+                    self.assign(target, value)
+            case ast.AugAssign(target, op, right):
+                self.assign(target, self.expression(ast.BinOp(target, op, right)))
+            case ast.Pass() | ast.Expr(ast.Constant()):
+                pass
+            case ast.Expr(call):
+                self.expression(call)
+            case ast.If(test, body, orelse):
+                self.choose(self.expression(test), lambda: self.suite(body), lambda: self.suite(orelse))
+            case ast.While(test, body, []):
+                start = self.new_block(self.jump())
+                holds = self.expression(test)
+                self.block.append(branch := ir.Branch(holds, -1, -1, NOWHERE))
+                branch.truebr = self.new_block()
+                self.suite(body)
+                self.jump(start)
+                branch.falsebr = self.new_block()
+            case ast.Return(ast.expr() as result):
+                word = self.call(types.int64, self.expression(result))
+                self.block.append(ir.Return(word, NOWHERE))
+                self.new_block()
+            case _:
+                raise TypeError(f"line {syntax.lineno} is not in the subset that is compiled")
+
+    def assign(self, target: ast.expr, value: Variable) -> None:
+        if isinstance(target, ast.Subscript):
+            self.call(operator.setitem, self.expression(target.value), self.expression(target.slice), value)
+        else:
+            assert isinstance(target, ast.Name)
+            self.store(target.id, value)
+
+    def expression(self, syntax: ast.expr) -> Variable:
+        read = self.expression
+        match syntax:
+            case ast.Name(name) if name in self.variables:
+                return self.load(name)
+            case ast.Name() | ast.Attribute() | ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
+                return self.constant(self.known(syntax))
+            case ast.Call(callee, arguments, []):
+                return self.call(self.known(callee), *map(read, arguments))
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                return self.call(OPERATORS[type(op)], read(left), read(right))
+            case ast.UnaryOp(unary, operand):
+                return self.call(OPERATORS[type(unary)], read(operand))
+            case ast.Subscript(pointer, index):
+                return self.call(operator.getitem, read(pointer), read(index))
+            case ast.Tuple(parts):
+                items = list(map(read, parts))
+                type_ = types.BaseTuple.from_types([self.typemap[item.name] for item in items])
+                return self.temporary(ir.Expr.build_tuple(items, NOWHERE), type_)
+            case ast.IfExp(test, yes, no):
+                name = f"choice.{next(self.choices)}"
+                self.choose(read(test), lambda: self.store(name, read(yes)), lambda: self.store(name, read(no)))
+                return self.load(name)
+            case ast.BoolOp(connective, [first, *others]):
+                rest = ast.BoolOp(connective, others) if others[1:] else others[0]
+                is_and = isinstance(connective, ast.And)
+                return read(ast.IfExp(first, *[ast.Constant(not is_and), rest][:: -1 if is_and else 1]))
+        raise TypeError(f"line {syntax.lineno} is not in the subset that is compiled")
+
+    def known(self, syntax: ast.expr) -> Any:
+        """A global, an attribute of one, or a literal."""
+        if isinstance(syntax, ast.Attribute):
+            return getattr(self.known(syntax.value), syntax.attr)
+        return self.namespace[syntax.id] if isinstance(syntax, ast.Name) else ast.literal_eval(syntax)
