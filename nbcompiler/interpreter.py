@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.abi.copy_in import Misfit
 from nbcompiler.abi.deoptimise import Continuation, is_endless, numpy_is_quiet, pairs_kept_apart, published
-from nbcompiler.abi.marshal import Marshal, flatten_all, rebuild
+from nbcompiler.abi.marshal import Marshal, flatten, flatten_all, rebuild
 from nbcompiler.abi.memory import ListMemory
-from nbcompiler.abi.rehash import rehash
+from nbcompiler.abi.routines.kit import move_words
 from nbcompiler.abi.slots import placeholder
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import SCHEMAS
-from nbcompiler.ir.types import SPAN, Scalar
+from nbcompiler.ir.types import SPAN, Scalar, Type
 from nbcompiler.ops.arrays import allocate, array_type, dtype_of
 from nbcompiler.ops.draws import draw
+from nbcompiler.ops.heap import CARRIED, CallOut
 from nbcompiler.ops.values.typeof import fits
 
 
@@ -122,10 +124,11 @@ class _Frame:
             case "heap::set":
                 self.memory.write_column(range(inputs[0], inputs[0] + 1), node.inputs[1].type, inputs[1:])
             case "heap::copy":
-                target, source, count = inputs[0] - 1, inputs[1] - 1, inputs[2]
-                self.memory.words[target : target + count] = self.memory.words[source : source + count]
-            case "heap::rehash":
-                rehash(self.memory.words, *map(int, inputs))
+                move_words(self.memory, *inputs)
+            case "heap::query" | "heap::call":
+                return [dtype_of(node.output).type(node.attrs["routine"](self.memory, *(x.item() for x in inputs)))]
+            case "heap::call_out":
+                return self.call_out(node.attrs["call"], iter(inputs), node.outputs[1].type)
             case "heap::collect":
                 pass
             case "random::draw":
@@ -145,6 +148,13 @@ class _Frame:
             case _:
                 raise NotImplementedError(f"{node.kind} has no meaning")
         return []
+
+    def call_out(self, call: CallOut, operands: Iterator[Any], slot: Type) -> list[Any]:
+        arguments = [rebuild(CARRIED[x], operands, self.heap) if type(x) is type else x for x in call.arguments]
+        with contextlib.suppress(Exception):
+            if fits(result := call.function(*arguments), CARRIED[call.result]):
+                return [np.True_, *flatten(CARRIED[call.result], result, self.heap)]
+        return [np.False_, placeholder(slot)]
 
     def elements(self, node: Node, sizes: Sequence[int]) -> np.ndarray[Any, Any]:
         (body,) = node.blocks

@@ -10,13 +10,14 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, filterfalse, repeat
-from operator import attrgetter, is_, itemgetter
+from operator import attrgetter, is_, itemgetter, mul
 from types import CellType
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.abi import heap_layout as at
+from nbcompiler.abi import set_tables
 from nbcompiler.abi.layouts import Field, Layout, Layouts
 from nbcompiler.abi.memory import Memory
 from nbcompiler.abi.slots import placeholder, slot_types, union_layout
@@ -68,7 +69,7 @@ class Batch:
         self.lengths: list[int] = []
         """For containers, how many entries each has in the columns."""
         self.snapshot: Any = None
-        """The words of the instances, or of the containers' entries."""
+        """The words of the instances, or of the containers' entries; or how often each set has changed."""
         self.at_first: tuple[dict[str, list[Any]], list[int]] = self.columns, self.lengths
 
 
@@ -81,17 +82,8 @@ def contents(layout: Layout, objects: Sequence[Any]) -> tuple[dict[str, list[Any
         if not {field.name for field in layout.fields}.issuperset(chain.from_iterable(own)):
             raise Misfit
         return {f.name: list(map(dict.get, own, repeat(f.name), repeat(UNBOUND))) for f in layout.used}, []
-    columns, lengths = {}, list(map(len, objects))
-    for field in layout.fields:
-        if field.name == "factory":
-            _require(
-                isinstance(field.type, Literal) and all(each.default_factory is field.type.value for each in objects)
-            )
-        else:
-            columns[field.name] = list(
-                chain.from_iterable(map(dict.values, objects) if field.name == "value" else objects)
-            )
-    _require(layout.cls is not deque or set(map(attrgetter("maxlen"), objects)) == {None})
+    parts = {f.name: map(dict.values, objects) if f.name == "value" else objects for f in layout.fields}
+    columns, lengths = {name: list(chain.from_iterable(each)) for name, each in parts.items()}, list(map(len, objects))
     _require(all(len(column) == sum(lengths) for column in columns.values()))  # another thread may be at work
     return columns, lengths
 
@@ -120,7 +112,7 @@ class _Strings(dict[str, int]):
             for text in long:
                 self[text] = header = start + len(words)
                 first = (block := header + at.STRING_WORDS) + at.BLOCK_WORDS
-                words += len(text), 0, first, block, first + len(text), first + len(text), *map(ord, text)
+                words += len(text), 0, 0, first, block, first + len(text), first + len(text), *map(ord, text)
             self.memory.write_column(range(start, start + len(words)), I64, words)
         return list(map(self.__getitem__, texts))
 
@@ -184,7 +176,9 @@ class Loader:
             return []
         objects = list(fresh.values())
         _require(set(map(type, objects)) == {ref.cls} or all(fits(each, Ref(ref.cls, ())) for each in objects))
-        _require(all(ids is known or ids.keys().isdisjoint(fresh) for ids in self.addresses.values()))
+        _require(
+            ref.cls is tuple or all(ids is known or ids.keys().isdisjoint(fresh) for ids in self.addresses.values())
+        )
         known.update(dict.fromkeys(fresh, 0))
         if layout.is_container and not layout.is_appended:
             self._spend(CONTAINER * len(objects) + cost_of_entry(layout) * sum(map(len, objects)))
@@ -196,7 +190,9 @@ class Loader:
         batch.lengths += lengths
         for name, column in columns.items():
             batch.columns[name] += column
-        return [more for f in layout.used if f.name in columns for more in self._objects_in(f.type, columns[f.name])]
+        typed = [(field.type, columns[field.name]) for field in layout.used]
+        typed += [(layout.factory, _factories(objects))] if layout.factory else []
+        return [more for pair in typed for more in self._objects_in(*pair)]
 
     def _objects_in(self, type_: Type, values: Sequence[Any]) -> Iterator[tuple[Ref, Sequence[Any]]]:
         if isinstance(type_, Ref):
@@ -211,20 +207,51 @@ class Loader:
     def _write(self, batch: Batch) -> None:
         layout, memory = batch.layout, self.memory
         first, count = batch.addresses.start, len(batch.originals)
+        if layout.cls is set:
+            return self._write_sets(batch)
         if layout.is_container:
-            first = memory.new((count := sum(batch.lengths)) * layout.width)
-            starts = list(accumulate((length * layout.width for length in batch.lengths[:-1]), initial=first))
-            counts = (at.LENGTH, at.CAPACITY, *((at.USED, at.IN_ORDER) if layout.cls in TABLES else ()))
-            for word, column in ((at.ENTRIES, starts), *zip(counts, repeat(batch.lengths))):
-                memory.write_column(shifted(batch.addresses, word), I64, column)
-        for field in layout.used if count and layout.width else ():
-            rows = range(first, first + count * layout.width, layout.width)
-            self.write_field(field, rows, self._columns(field.type, batch.columns[field.name]))
-        for field in layout.used if not layout.width else ():
-            self._columns(field.type, batch.columns[field.name])  # this only checks them
+            first, count = self._new_entries(batch, batch.lengths), sum(batch.lengths)
+            for word in (at.LENGTH, at.CAPACITY, *([at.USED] if layout.cls in TABLES else [])):
+                self._write_header(batch, word, batch.lengths)
+        if layout.cls is deque:
+            self._write_header(
+                batch, at.BOUND, [0 if each.maxlen is None else each.maxlen + 1 for each in batch.originals]
+            )
+        for column in self._columns(layout.factory, _factories(batch.originals))[:1] if layout.factory else ():
+            self._write_header(batch, at.FACTORY, column)
+        if self.layouts.has_sets and not layout.is_container and layout.cls is not CellType:
+            self._write_header(batch, 0, list(map(id, batch.originals)))
+        for field in layout.used:
+            rows = range(first, first + count * layout.width, layout.width or 1)
+            self.write_field(field, rows, self._columns(field.type, batch.columns[field.name]) if count else [])
         batch.snapshot = memory.snapshot(first, count * layout.width)
 
-    def write_field(self, field: Field, rows: range, columns: Sequence[Sequence[Any]]) -> None:
+    def _write_header(self, batch: Batch, word: int, column: Sequence[int]) -> None:
+        self.memory.write_column(shifted(batch.addresses, word), I64, column)
+
+    def _new_entries(self, batch: Batch, counts: list[int]) -> int:
+        first = self.memory.new(sum(counts) * (width := batch.layout.width))
+        self._write_header(batch, at.ENTRIES, list(accumulate(map(mul, counts[:-1], repeat(width)), initial=first)))
+        return first
+
+    def _write_sets(self, batch: Batch) -> None:
+        _require(set_tables.are_known())
+        (states, sizes, fingers), width = set_tables.tables_of(batch.originals), batch.layout.width
+        first, (field,) = self._new_entries(batch, sizes), batch.layout.fields
+        fills = np.add.reduceat(states != 0, list(accumulate(sizes[:-1], initial=0)), dtype=np.int64).tolist()
+        for word, column in ((at.LENGTH, batch.lengths), (at.USED, sizes), (at.FILL, fills), (at.FINGER, fingers)):
+            self._write_header(batch, word, column)
+        self.memory.write_column(range(first, first + len(states) * width, width), I64, states)
+        rows, columns = (
+            first + width * np.flatnonzero(set_tables.holds_key(states)),
+            self._columns(field.type, batch.columns["key"]),
+        )
+        floats = (column for (_, slot), column in zip(field.slots, columns) if slot.dtype.kind == "f")  # type: ignore[attr-defined]
+        _require(len(rows) == sum(batch.lengths) and not any(map(math.isnan, chain.from_iterable(floats))))
+        self.write_field(field, rows, columns)
+        batch.snapshot = [0] * len(sizes)
+
+    def write_field(self, field: Field, rows: Any, columns: Sequence[Sequence[Any]]) -> None:
         try:
             for (offset, slot), column in zip(field.slots, columns):
                 self.memory.write_column(shifted(rows, offset), slot, column)
@@ -268,8 +295,15 @@ def _unlike_arrays(values: Sequence[Any]) -> Iterable[Any]:
     return dict(zip(map(attrgetter("dtype", "shape", "strides", "flags.num"), values), values)).values()
 
 
-def shifted(addresses: range, offset: int) -> range:
-    return range(addresses.start + offset, addresses.stop + offset, addresses.step)
+def shifted(addresses: Any, offset: int) -> Any:
+    """A range, or an array."""
+    if isinstance(addresses, range):
+        return range(addresses.start + offset, addresses.stop + offset, addresses.step)
+    return addresses + offset
+
+
+def _factories(tables: Sequence[Any]) -> list[Any]:
+    return [table.default_factory for table in tables]
 
 
 def _taken_apart(record: Record, values: Sequence[Any]) -> list[list[Any]]:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, islice, repeat
+from itertools import accumulate, chain, compress, islice, repeat
 from operator import is_not
 from types import CellType
 from typing import Any
 
+import numpy as np
+
 from nbcompiler.abi import heap_layout as at
 from nbcompiler.abi.copy_in import Loader, shifted
 from nbcompiler.abi.layouts import Field, Layout
+from nbcompiler.abi.set_tables import arrange, holds_key
 from nbcompiler.abi.slots import slot_types, union_layout
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import (
@@ -85,14 +88,26 @@ class Unloader:
         objects = self.objects
         if ref.cls is str:
             objects.update((word, self._string_at(word)) for word in set(addresses).difference(objects))
-        elif fresh := set(addresses).difference(objects):
+        elif ref.cls is tuple and (fresh := list(set(addresses).difference(objects))):
+            objects.update(zip(fresh, map(tuple, self._contents(self.layouts.of(ref), fresh))))
+        elif fresh := list(set(addresses).difference(objects)):
             found = self.reach([(self.layouts.of(ref), fresh)], objects)
-            made = {layout: list(own) for layout, own in found.items() if layout.cls is not str}
+            made = {layout: list(own) for layout, own in found.items() if layout.cls not in (str, tuple)}
             for layout, own in made.items():
-                objects.update(zip(own, empty_objects(layout, len(own))))
+                objects.update(zip(own, self._empty_objects(layout, own)))
             for layout, own in made.items():
                 self._fill(layout, own)
         return list(map(objects.__getitem__, addresses))
+
+    def _empty_objects(self, layout: Layout, addresses: list[int]) -> list[Any]:
+        if layout.cls is deque:
+            bounds = self.memory.read_column([address + at.BOUND for address in addresses], I64)
+            return [deque(maxlen=bound - 1 if bound else None) for bound in bounds]
+        if layout.cls is defaultdict:
+            return [defaultdict(getattr(layout.factory, "value", None)) for _ in addresses]
+        if layout.is_container or layout.cls is CellType:
+            return [layout.cls() for _ in addresses]
+        return list(map(object.__new__, repeat(layout.cls, len(addresses))))
 
     def _string_at(self, word: int) -> str:
         if word < 0:
@@ -113,14 +128,30 @@ class Unloader:
                 else:
                     deque(map(object.__setattr__, owners, repeat(field.name), values), 0)
             return
+        if layout.cls is set:
+            return self.fill_sets(layout, addresses, objects)
+        for container, rows in zip(objects, self._contents(layout, addresses)):
+            add_rows(container, rows)
+
+    def _contents(self, layout: Layout, addresses: Sequence[int]) -> Iterator[Sequence[Any]]:
         each = [self.entries(layout, address) for address in addresses]
-        rows = iter(self.rows(layout, each[0] if len(each) == 1 else list(chain.from_iterable(each))))
-        for container, entries in zip(objects, each):
-            add_rows(container, islice(rows, len(entries)), len(entries))
+        rows = self.rows(layout, each[0] if len(each) == 1 else list(chain.from_iterable(each)))
+        ends = list(accumulate(map(len, each), initial=0))
+        return iter([rows]) if len(each) == 1 else map(rows.__getitem__, map(slice, ends, ends[1:]))
+
+    def fill_sets(self, layout: Layout, addresses: Sequence[int], targets: Sequence[set[Any]]) -> None:
+        each = [self.entries(layout, address) for address in addresses]
+        slots = np.fromiter(chain.from_iterable(each), np.int64)
+        states = np.array(self.memory.read_column(slots, I64), np.int64)  # type: ignore[arg-type]
+        keys, start = iter(self.column(layout.fields[0], slots[holds_key(states)].tolist())), 0
+        for target, address, entries in zip(targets, addresses, each):
+            length, finger = (self.memory.words[address + word - 1] for word in (at.LENGTH, at.FINGER))
+            arrange(target, list(islice(keys, length)), states[start : start + len(entries)], finger)
+            start += len(entries)
 
     def rows(self, layout: Layout, entries: Sequence[int]) -> Sequence[Any]:
-        """A sequence's items; or for a table, each entry's hash, then its key, and any value."""
-        columns = [self.column(field, entries) for field in layout.fields if field.name != "factory"]
+        """A sequence's items; or for a dict, each entry's hash, its key and its value."""
+        columns = [self.column(field, entries) for field in layout.fields]
         return list(zip(self.memory.read_column(entries, I64), *columns)) if layout.cls in TABLES else columns[0]
 
     def column(self, field: Field, entries: Sequence[int]) -> list[Any]:
@@ -158,23 +189,12 @@ class Unloader:
         ] * count  # a field for Python's objects, which native code never sets
 
 
-def empty_objects(layout: Layout, count: int) -> list[Any]:
-    if layout.cls is defaultdict:
-        return [defaultdict(getattr(layout.ref.field("factory"), "value", None)) for _ in range(count)]
-    if layout.is_container or layout.cls is CellType:
-        return [layout.cls() for _ in range(count)]
-    return list(map(object.__new__, repeat(layout.cls, count)))
-
-
-def add_rows(container: Any, rows: Iterable[Any], count: int) -> None:
+def add_rows(container: Any, rows: Sequence[Any]) -> None:
     """Add what `Unloader.rows` gives."""
-    if type(container) is set:
-        for state, key in rows:
-            (container.discard if state == at.REMOVAL else container.add)(key)
-    elif type(container) in TABLES:
-        dict.update(container, ((key, value) for state, key, value in rows if state != at.DELETED))
-    elif count:
-        container.extend(tuple(rows))  # from a tuple, a new list is given no spare room
+    if type(container) in TABLES:
+        dict.update(container, [(key, value) for state, key, value in rows if state != at.DELETED])
+    elif rows:
+        container.extend(rows)
 
 
 def record_of(cls: type, parts: Sequence[Any]) -> Any:

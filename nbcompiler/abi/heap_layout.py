@@ -1,30 +1,32 @@
 """The native heap, where a region keeps instances, containers, strings and closure cells.
 
 The heap is an array of words, and a reference is a word's number. An instance or a cell is its fields, one after
-another. A container is a header and a block of entries. Each entry of a dict or a set starts with its key's hash, and a
-table with open addressing indexes the entries, which stay in the order of their insertion.
+another. A container is a header and a block of entries. Each entry of a dict starts with its key's hash, and a table
+with open addressing indexes the entries, which stay in the order of their insertion. A set's entries are its table.
 """
 
 from __future__ import annotations
 
-from random import Random
+from collections import deque
+from types import CellType
 
 from nbcompiler.abi.slots import slot_types
-from nbcompiler.ir.types import TABLES, Array, Ref, Type
+from nbcompiler.ir.types import MAPPINGS, SEQUENCES, Array, Ref, Type
 from nbcompiler.ops.pairs import has_parts
 
-LENGTH, CAPACITY, ENTRIES, TABLE, USED, MASK, IN_ORDER = range(7)
-"""A header. A sequence has only the first four words, and keeps in `TABLE` how much room it has in front.
+LENGTH, CAPACITY, ENTRIES, TABLE, USED, MASK, FACTORY = range(7)
+"""A dict's header. `TABLE` is 0 until the table has been built. `USED` counts the entries, `LENGTH` those present."""
+DELETED = -1
+"""What stands in place of a hash."""
+FRONT, BOUND = TABLE, USED
+"""How much room a sequence has in front; and for a deque, one more than its `maxlen`, or 0."""
+FILL, FINGER, CHANGES, LAST_SLOT, PASSED, HAS_NEW_INSTANCE = CAPACITY, TABLE, *range(MASK, MASK + 4)
+"""A set has `USED` slots, of which `FILL` are not empty. `LAST_SLOT` and `PASSED` say how far a loop over it has come.
+An instance that native code has made lacks the address that Python will hash, so a set that holds one has no order."""
+DUMMY = -(2**63)
+"""A set's entry starts with the complement of its key's hash; with 0 if it is empty; and with this once vacated."""
 
-`TABLE` is 0 until the table has been built. `USED` counts the entries, of which `LENGTH` are present. A set was in
-CPython's order of iteration when it had `IN_ORDER` entries.
-"""
-FRONT = TABLE
-NOT_HASHED, DELETED, REMOVAL = 0, -1, -2
-"""What stands in place of a hash. A set's entries are a log, with one more for each removal: only by the same steps
-does CPython's set come to the same order."""
-
-HASH, CHARACTERS, BLOCK, STRING_WORDS = range(1, 5)
+HASH, PYTHON_HASH, CHARACTERS, BLOCK, STRING_WORDS = range(1, 6)
 """After its `LENGTH`, a string has these, and a word for each character. Strings may share a block of characters, and
 the one that ends where the block's characters do can grow in place. A block starts with its `END` and its `LIMIT`."""
 END, LIMIT, BLOCK_WORDS = range(3)
@@ -45,7 +47,7 @@ def unpacked(word: int) -> str:
 
 
 def header_words(cls: type) -> int:
-    return IN_ORDER + 1 if cls in TABLES else FRONT + 1
+    return 1 + (HAS_NEW_INSTANCE if cls is set else FACTORY if cls in MAPPINGS else BOUND if cls is deque else FRONT)
 
 
 def words_in(slot: Type) -> int:
@@ -60,10 +62,13 @@ def width(type_: Type) -> int:
 
 
 def offset_of(ref: Ref, name: str) -> int:
-    """Where a field starts, in an instance or in one entry of a container. A `Random` starts with its own address."""
-    names = [field for field, _ in ref.fields]
-    earlier = ref.fields[: names.index(name) if name else None]
-    return (1 if ref.cls in (*TABLES, Random) else 0) + sum(width(type_) for _, type_ in earlier)
+    """Where a field starts, in an instance or in one entry of a container.
+
+    An instance starts with the address of Python's object, if it is the caller's and a set or a draw needs that.
+    """
+    fields = [(field, type_) for field, type_ in ref.fields if field != "factory" or ref.cls not in MAPPINGS]
+    earlier = fields[: [field for field, _ in fields].index(name) if name else None]
+    return (ref.cls not in (*SEQUENCES, tuple, CellType)) + sum(width(type_) for _, type_ in earlier)
 
 
 def entry_width(ref: Ref) -> int:

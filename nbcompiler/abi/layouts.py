@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -9,11 +10,14 @@ from typing import NamedTuple
 from nbcompiler.abi.heap_layout import entry_width, header_words, offset_of, words_in
 from nbcompiler.abi.slots import crossing_slots, slot_types, union_layout
 from nbcompiler.ir.control import unchecked
-from nbcompiler.ir.graph import Node
+from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.lattice import leaves, map_leaves, without_symbols
-from nbcompiler.ir.types import ANY, CONTAINERS, STR, Array, Record, Ref, Type, Union
+from nbcompiler.ir.types import ANY, CONTAINERS, STR, Array, Record, Ref, Type, Union, refs_in
 from nbcompiler.ops.values.iteration import DICT_VIEWS
 from nbcompiler.ops.values.typeof import APPENDED
+
+READING = frozenset({*DICT_VIEWS.values(), "get", "copy", "count", "index", "stored", "factory_of", "has_length"})
+"""The usual methods, and primitives of the prelude, that leave a container as it is."""
 
 
 class Field(NamedTuple):
@@ -35,7 +39,8 @@ class Layout:
         self.is_container, self.is_appended = ref.cls in CONTAINERS, ref.sites == APPENDED.sites
         self.is_written = False
         self.size = header_words(ref.cls) if self.is_container else max(self.width, 1)
-        self.fields = [self._field(name) for name, _ in ref.fields]
+        self.factory = ref.field("factory") if ref.cls is defaultdict else None
+        self.fields = [self._field(name) for name, _ in ref.fields if name != "factory" or not self.factory]
         is_all_used = self.is_container or layouts.names is None
         self.used = [field for field in self.fields if is_all_used or field.name in (layouts.names or ())]
         self.arrays = [place for field in self.used for place in field.slots if isinstance(place[1], Array)]
@@ -79,10 +84,11 @@ class Layouts:
         self.names: Collection[str] | None = None if not nodes or None in names else {"value", *names}
         self.counters = {_name_of(node) for node in stores} - {_name_of(n) for n in stores if not _accumulates(n)}
         """The fields that are only ever added to."""
-        changed = (node.inputs[0].type for node in nodes if _may_change_container(node))
+        changed = (value.type for node in nodes for value in _changed_by(node))
         self._written = {
             site for type_ in changed for ref in leaves(type_) if isinstance(ref, Ref) for site in ref.sites
         }
+        self.has_sets = not nodes or any(ref.cls is set for n in nodes for v in n.inputs for ref in refs_in(v.type))
         self._by_id: dict[int, tuple[Ref, Layout]] = {}
         self._by_shape: dict[tuple[Type, bool], Layout] = {}
 
@@ -109,9 +115,13 @@ class Layouts:
         return map_leaves(type_, used)
 
 
-def _may_change_container(node: Node) -> bool:
-    is_view = node.attrs.get("name") in DICT_VIEWS.values()
-    return node.kind in ("py::setitem", "py::delitem") or (node.kind == "py::method" and not is_view)
+def _changed_by(node: Node) -> Sequence[Value]:
+    """The operands that a node may change, if they are containers."""
+    if node.kind.endswith("shuffle") or node.attrs.get("name") == "shuffle":
+        return node.inputs
+    is_method = node.kind == "py::method" and node.attrs["name"] not in READING
+    is_primitive = node.kind.startswith("prelude::") and node.kind.removeprefix("prelude::") not in READING
+    return node.inputs[:1] if is_method or is_primitive or node.kind in ("py::setitem", "py::delitem") else ()
 
 
 def _name_of(access: Node) -> str:

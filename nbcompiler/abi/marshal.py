@@ -11,7 +11,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, compress, count, islice, repeat
+from itertools import accumulate, chain, compress, count, islice, pairwise, repeat
 from operator import is_, is_not, ne
 from types import CellType
 from typing import Any
@@ -19,17 +19,30 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.abi import heap_layout as at
-from nbcompiler.abi.copy_in import Batch, Loader, Misfit, contents
-from nbcompiler.abi.copy_out import Roots, Unloader, add_rows, empty_objects, record_of
+from nbcompiler.abi.copy_in import Batch, Loader, Misfit, contents, shifted
+from nbcompiler.abi.copy_out import Roots, Unloader, add_rows, record_of
 from nbcompiler.abi.layouts import Field, Layout, Layouts
 from nbcompiler.abi.memory import Memory
 from nbcompiler.abi.slots import placeholder, union_layout
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import I64, MAPPINGS, NEVER, TABLES, Array, Literal, Record, Ref, Scalar, Type, Union
+from nbcompiler.ir.types import (
+    CONTAINERS,
+    I64,
+    MAPPINGS,
+    NEVER,
+    TABLES,
+    Array,
+    Literal,
+    Record,
+    Ref,
+    Scalar,
+    Type,
+    Union,
+)
 from nbcompiler.ops.draws import STREAMS
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.values.classes import set_own_attribute
-from nbcompiler.ops.values.typeof import attributes_of, fields_of, fits
+from nbcompiler.ops.values.typeof import StoredClosure, attributes_of, fields_of, fits
 from nbcompiler.ops.values.variables import Variable, write_cell
 
 _counting = threading.RLock()
@@ -48,7 +61,9 @@ class Marshal:
             if not batch.layout.is_container:
                 self._write_back_instances(batch, is_final)
             elif batch.layout.is_written and (is_final or not any(field.has_objects for field in batch.layout.fields)):
-                self._write_back_containers(batch, is_final)
+                self._write_back_sets(batch) if batch.layout.cls is set else self._write_back_containers(
+                    batch, is_final
+                )
 
     def _write_back_instances(self, batch: Batch, is_final: bool) -> None:
         width, before = batch.layout.width, batch.snapshot
@@ -71,6 +86,26 @@ class Marshal:
             theirs = attributes_of(owner).get(name)
             is_shared = theirs is not before and isinstance(theirs, int | float | np.number)
             return _set_attribute(owner, name, theirs + (value - before) if is_shared else value)
+
+    def _write_back_sets(self, batch: Batch) -> None:
+        """A set that another thread has changed meanwhile is given only what native code has added and removed."""
+        changes = self.memory.read_column(shifted(batch.addresses, at.CHANGES), I64)
+        if not (changed := list(compress(count(), map(ne, changes, batch.snapshot)))):
+            return
+        addresses, targets = [batch.addresses[row] for row in changed], [batch.originals[row] for row in changed]
+        if self._is_current(batch):
+            self.unloader.fill_sets(batch.layout, addresses, targets)
+            batch.columns, batch.lengths = contents(batch.layout, batch.originals)
+        else:
+            ends = list(accumulate(batch.lengths, initial=0))
+            keys = [batch.columns["key"][start:stop] for start, stop in pairwise(ends)]
+            self.unloader.fill_sets(batch.layout, addresses, ours := [set[Any]() for _ in changed])
+            for row, target, now in zip(changed, targets, ours):
+                target.difference_update(set(keys[row]) - now)
+                target.update(now.difference(keys[row]))
+                keys[row] = list(now)
+            batch.columns, batch.lengths = {"key": list(chain.from_iterable(keys))}, list(map(len, keys))
+        batch.snapshot = changes
 
     def _write_back_containers(self, batch: Batch, is_final: bool) -> None:
         layout, memory, width = batch.layout, self.memory, batch.layout.width
@@ -118,8 +153,8 @@ class Marshal:
                 container.clear()
             else:
                 items = rows(layout, [entries[row] for row in _changed_rows(before, now, value.words, width)])
-            add_rows(container, items, len(items))
-        add_rows(container, rows(layout, entries[kept:]), len(entries) - kept)
+            add_rows(container, items)
+        add_rows(container, rows(layout, entries[kept:]))
 
     def _is_current(self, batch: Batch) -> bool:
         """Whether no other code has changed some containers since the last exchange."""
@@ -167,7 +202,7 @@ class Marshal:
         copied = ((batch.layout, batch.addresses) for batch in self.loader.batches)
         for layout, reached in self.unloader.reach(chain(roots, copied)).items():
             blocks |= reached
-            owned: dict[type, Sequence[int]] = {str: [at.BLOCK]} | dict.fromkeys(TABLES, (at.ENTRIES, at.TABLE))
+            owned: dict[type, Sequence[int]] = {str: [at.BLOCK]} | dict.fromkeys(MAPPINGS, (at.ENTRIES, at.TABLE))
             for word in owned.get(layout.cls, [at.ENTRIES] if layout.is_container else []):
                 blocks.update(memory.read_column([address + word for address in reached], I64))
             for offset, slot in layout.arrays:
@@ -183,20 +218,28 @@ class Marshal:
                 return tuple.__new__(type(value), map(cloned, value))
             return made.get(id(value), value)
 
-        batches = [batch for batch in self.loader.batches if batch.layout.cls not in STREAMS]
+        is_fixed = (*STREAMS, tuple, StoredClosure)
+        batches = [batch for batch in self.loader.batches if not issubclass(batch.layout.cls, is_fixed)]
         for batch in batches:
-            made.update(zip(map(id, batch.originals), empty_objects(batch.layout, len(batch.originals))))
+            made.update(zip(map(id, batch.originals), map(_empty_like, batch.originals)))
         for batch in batches:
             clones, (columns, lengths) = [made[id(each)] for each in batch.originals], batch.at_first
-            parts = {name: map(cloned, column) for name, column in columns.items() if name != "factory"}
+            parts = {name: map(cloned, column) for name, column in columns.items()}
             if not batch.layout.is_container:
                 for name, column in parts.items():
                     deque(map(_set_attribute, clones, repeat(name), column), 0)
                 continue
-            rows = zip(repeat(at.NOT_HASHED), *parts.values()) if batch.layout.cls in TABLES else parts["item"]
+            rows = zip(repeat(0), *parts.values()) if batch.layout.cls in MAPPINGS else next(iter(parts.values()))
             for clone, length in zip(clones, lengths):
-                add_rows(clone, islice(rows, length), length)
+                (set.update if type(clone) is set else add_rows)(clone, list(islice(rows, length)))
         return list(map(cloned, values))
+
+
+def _empty_like(original: Any) -> Any:
+    if type(original) in CONTAINERS:
+        (empty := original.copy()).clear()
+        return empty
+    return CellType() if isinstance(original, CellType | Variable) else object.__new__(type(original))
 
 
 def _changed_rows(before: Any, now: Any, words: range, width: int) -> list[int]:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 from nbcompiler.ir.literals import identity
 from nbcompiler.ir.types import Scalar, Type
 from nbcompiler.ops.pairs import as_complex, as_pairs
+
+ALL_MEMORY = memoryview((ctypes.c_char * (1 << 60)).from_address(8)).cast("B")
+ALL_WORDS = ALL_MEMORY.cast("q")
+"""The process's memory from word 1 on, since no buffer may start at address 0."""
 
 
 class Memory(Protocol):
@@ -19,7 +24,7 @@ class Memory(Protocol):
 
     def new(self, words: int) -> int: ...
 
-    def write_column(self, addresses: range, slot: Type, values: Sequence[Any]) -> None: ...
+    def write_column(self, addresses: Sequence[int], slot: Type, values: Sequence[Any]) -> None: ...
 
     def read_column(self, addresses: Sequence[int], slot: Type) -> list[Any]: ...
 
@@ -38,11 +43,17 @@ class ListMemory:
         self.other_forms: dict[int, Any] = {}
         """A complex array by the id of its pairs of floats, and the reverse, so that each keeps its identity."""
 
+    def __getitem__(self, address: int) -> Any:
+        return self.words[address - 1]
+
+    def __setitem__(self, address: int, word: Any) -> None:
+        self.words[address - 1] = word
+
     def new(self, words: int) -> int:
         self.words += [0] * (words + 1)
         return len(self.words) - words
 
-    def write_column(self, addresses: range, slot: Type, values: Sequence[Any]) -> None:
+    def write_column(self, addresses: Sequence[int], slot: Type, values: Sequence[Any]) -> None:
         for address, value in zip(addresses, values):
             self.words[address - 1] = slot.dtype.type(value).item() if isinstance(slot, Scalar) else value
 

@@ -20,7 +20,7 @@ LAPACK_CALL = 1000
 def own_cost(node: Node) -> int:
     if node.kind in SCALAR_OPS:
         return SCALAR_OPS[node.kind].cost
-    if node.kind == "random::draw":
+    if node.kind in ("random::draw", "heap::query", "heap::call", "heap::call_out"):
         return EXPENSIVE
     return 1 if node.kind in ("array::load", "array::store", "heap::get", "heap::set", "scalar::select") else 0
 

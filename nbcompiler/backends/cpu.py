@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nbcompiler.abi.calling_convention import ARRAY, BUFFER_WORDS, FIRST_INPUT, IS_STALE
 from nbcompiler.abi.deoptimise import resume_points
@@ -24,6 +24,10 @@ from nbcompiler.ops.pairs import has_parts
 from nbcompiler.passes.regions.float_errors import risks_in
 
 LONGEST_CHAIN = 12
+
+
+def routine_name(routine: Any) -> str:
+    return f"{routine.__module__.rpartition('.')[2]}.{routine.__name__}"
 
 
 class Kernel(NamedTuple):
@@ -47,7 +51,7 @@ class RegionProgram:
     kernels: dict[int, Kernel] = field(default_factory=dict)
     """By the word that must hold each one's address."""
     routines: dict[int, Node] = field(default_factory=dict)
-    """The nodes that call NumPy, each by the first of two words that must hold its routine and that routine's data."""
+    """The nodes that call out, each by the first of two words that must hold its routine and that routine's data."""
     streams: int = 0
     """If it draws random numbers, the word for the `bitgen_t` of `np.random`."""
     checkpoints: list[Node] = field(default_factory=list)
@@ -68,10 +72,14 @@ class RegionProgram:
 
 
 def generate_region(region: Node) -> RegionProgram:
-    is_replayable = not region.attrs["writes"] and not region.subgraph.find("heap::get")
+    is_replayable = not region.attrs["writes"] and not _reads_heap(region.subgraph)
     program = RegionProgram(flags=FlagTable(risks_in(region.attrs["fallback"]), is_replayable))
     RegionWriter(region, program).write_region()
     return program
+
+
+def _reads_heap(graph: Graph) -> bool:
+    return any(node.kind in ("heap::get", "heap::query", "heap::call") for node in graph.walk())
 
 
 class _FrameWriter(SignallingWriter):
@@ -97,6 +105,11 @@ class _FrameWriter(SignallingWriter):
     def routine(self, node: Node) -> int:
         self.program.routines[word := self.reserve(2)] = node
         return word
+
+    def write_query(self, node: Node) -> None:
+        operands = ", ".join(map(self.text, node.inputs))
+        call = f"{routine_name(node.attrs['routine'])}(frame, {operands})"
+        self.scalars[node.output] = self.let(self.fresh(node.output.hint), call)
 
     def write_sort(self, node: Node) -> None:
         vectors = [self.arrays[value] for value in reversed(node.inputs)]
@@ -179,7 +192,7 @@ class RegionWriter(_FrameWriter):
             self.report_signals()
             self.line(f"put(frame, {self.program.exchange}, {self.words(self.graph.outputs)})")
             is_endless = any(Loop(node).stop.constant == FOREVER for node in self.graph.find("prim::Loop"))
-            if is_endless or self.graph.find("heap::get"):
+            if is_endless or _reads_heap(self.graph):
                 self.line("report_work(frame)")
             self.line("return 0")
         self.program.lines = self.finish()
@@ -274,8 +287,19 @@ class RegionWriter(_FrameWriter):
     def write_copy(self, node: Node) -> None:
         self.line(f"move_words({', '.join(map(self.text, node.inputs))})")
 
-    def write_rehash(self, node: Node) -> None:
-        self.line(f"call_on_heap(frame[{self.routine(node)}], {self.words(node.inputs)})")
+    def write_call(self, node: Node) -> None:
+        self.scalars[node.output] = name = self.fresh(node.output.hint or node.attrs["routine"].__name__.strip("_"))
+        self.line(f"{name} = call(frame, {self.routine(node)}, {self.words(node.inputs)}, {self.failure(node)})")
+
+    def write_call_out(self, node: Node) -> None:
+        (held, result), word = node.outputs, self.routine(node)
+        self.scalars[held], answer = self.fresh("held"), self.reserve(1)
+        self.line(
+            f"{self.text(held)} = call_out(frame, {word}, {self.words(node.inputs)}, {answer}, {self.failure(node)})"
+        )
+        self.scalars[result] = self.let(
+            self.fresh(result.hint), f"take(frame, {answer}, {scalar_name(dtype_of(result))})"
+        )
 
     def write_collect(self, node: Node) -> None:
         self.line(f"collect({self.failure(node)}, {self.checkpoints[node.inputs[0]]})")

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -192,6 +193,8 @@ def _kind_of_value(place: int | Variable, value: Any) -> Hashable:
     """What a value counts against, if it is a constant of which a program can make any number."""
     if type(value) is FunctionType:
         return (place, value.__code__) if "<locals>" in value.__qualname__ or value.__name__ == "<lambda>" else None
+    if type(value) is partial:
+        return place, partial
     if isinstance(value, type):
         return (place, value.__qualname__) if "<locals>" in value.__qualname__ else None
     return (place, str) if _has_strings(type_of(value)) else None

@@ -170,7 +170,8 @@ class RegionRunner:
             if value.node.kind == "py::peek" and value.node.attrs["variable"].get() is not given:
                 return True
             if value.node.kind == "py::entry" and (source := value.node.inputs[0]) in self.region.inputs:
-                if entry_of(inputs[self.region.inputs.index(source)], value.node.attrs["key"]) is not given:
+                container = inputs[self.region.inputs.index(source)]
+                if type(container) in (list, dict) and entry_of(container, value.node.attrs["key"]) is not given:
                     return True
         return False
 

@@ -13,7 +13,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from nbcompiler.frontend import prelude
-from nbcompiler.frontend.scopes import CONSUMERS, Comprehension, consumed_generator
+from nbcompiler.frontend.scopes import CONSUMERS, Comprehension, consumed_generator, used_up_by
 
 
 class Recipe(NamedTuple):
@@ -52,10 +52,10 @@ def consumer_of(call: ast.Call) -> Any:
 
 def can_expand(syntax: Comprehension) -> bool:
     """Not if anything inside could keep one of its variables, or assign one of ours."""
-    consumed = {consumed_generator(node) for node in ast.walk(syntax)} | {syntax}
+    passing = {inner for node in ast.walk(syntax) for inner in used_up_by(node)} | {syntax}
     targets = (part for loop in syntax.generators for part in ast.walk(loop.target))
     return not any(isinstance(part, ast.Starred | ast.Subscript | ast.Attribute) for part in targets) and not any(
-        isinstance(node, ast.Lambda | ast.NamedExpr) or (isinstance(node, ast.GeneratorExp) and node not in consumed)
+        isinstance(node, ast.NamedExpr) or (isinstance(node, ast.Lambda | ast.GeneratorExp) and node not in passing)
         for node in ast.walk(syntax)
     )
 
@@ -87,6 +87,18 @@ def expand(syntax: Comprehension, consumer: Any, prefix: str) -> list[ast.stmt]:
     return [
         ast.fix_missing_locations(statement) for statement in (*filled(recipe.before), *body, *filled(recipe.after))
     ]
+
+
+def as_definition(syntax: ast.GeneratorExp) -> ast.FunctionDef:
+    """A generator function with no parameters."""
+    body: list[ast.stmt] = [ast.copy_location(ast.Expr(ast.Yield(syntax.elt)), syntax.elt)]
+    for loop in reversed(syntax.generators):
+        for test in reversed(loop.ifs):
+            body = [ast.copy_location(ast.If(test, body, []), test)]
+        body = [ast.copy_location(ast.For(loop.target, loop.iter, body, []), syntax)]
+    definition: Any = ast.parse("def generator(): pass").body[0]
+    definition.name, definition.body = "<genexpr>", body
+    return ast.fix_missing_locations(ast.copy_location(definition, syntax))  # type: ignore[no-any-return]
 
 
 class _Filler(ast.NodeTransformer):

@@ -14,6 +14,8 @@ from collections.abc import Iterator, Sequence
 
 from nbcompiler.frontend import snippets
 from nbcompiler.frontend.expressions import is_inlinable
+from nbcompiler.frontend.memoise import is_only_called, memoised
+from nbcompiler.frontend.scopes import cache_decorator
 from nbcompiler.frontend.unit import LONGEST_NESTED_CHAIN, Unit, check_compilable, elif_chain
 from nbcompiler.frontend.unwinding import UnwindingEmitter
 from nbcompiler.ir.graph import Block, Graph, Value
@@ -21,6 +23,7 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY
 from nbcompiler.ops.python import BINARY
+from nbcompiler.ops.values.caches import TABLE
 
 
 def emit(unit: Unit) -> Graph:
@@ -71,6 +74,8 @@ class _StatementEmitter(UnwindingEmitter):
                 self.assign(target, result)
             case ast.FunctionDef(name) if is_inlinable(syntax) and name in self.locals and not self.unit.is_top_level:
                 self.store(name, self.closure(syntax))
+            case ast.FunctionDef(name) if name in self.locals and (rewritten := self.with_own_cache(syntax)):
+                self.cached_function(syntax, rewritten)
             case ast.With(items):
                 self.with_statement(syntax, items)
             case ast.Try():
@@ -110,6 +115,22 @@ class _StatementEmitter(UnwindingEmitter):
                         self.insert("prim::Raise", [self.value("py::call", parts)])
             case _:
                 self.leave_to_python(syntax)
+
+    def with_own_cache(self, syntax: ast.FunctionDef) -> ast.FunctionDef | None:
+        """An inner function with the work of its cache written into it, if nothing can see the wrapper."""
+        if self.unit.is_top_level or self.unit.results is not None or not cache_decorator(syntax):
+            return None
+        rewritten = memoised(syntax, {*self.unit.namespace, *self.unit.cells, *self.locals, *self.cells}, counts=False)
+        return rewritten if rewritten and is_inlinable(rewritten) and is_only_called(syntax, self.unit.body) else None
+
+    def cached_function(self, syntax: ast.FunctionDef, rewritten: ast.FunctionDef) -> None:
+        name, meaning = cache_decorator(syntax) or (None, None)
+        usual, other = self.branch(self.value("py::is", [self.expression(name), self.graph.constant(meaning)])).blocks
+        with self.before(usual.end), self.hiding([TABLE]):
+            self.store(TABLE, self.value("prim::DictConstruct"))
+            self.store(syntax.name, self.closure(rewritten))
+        with self.before(other.end):
+            self.leave_to_python(syntax)
 
     def assign(self, target: ast.expr, value: Value) -> None:
         with self.at(target):

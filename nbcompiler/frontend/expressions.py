@@ -14,6 +14,8 @@ from nbcompiler.ops import markers
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY
 from nbcompiler.ops.values.typeof import is_definition
 
+CONVERSIONS: dict[int, Any] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+
 
 def has_star(items: Sequence[ast.expr]) -> bool:
     return any(isinstance(item, ast.Starred) for item in items)
@@ -25,6 +27,11 @@ def is_inlinable(syntax: ast.Lambda | ast.FunctionDef) -> bool:
     is_plain = all(isinstance(default, ast.Constant) for default in defaults) and not syntax.args.kwarg
     suspends = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(syntax))
     return is_plain and not suspends and not getattr(syntax, "decorator_list", None)
+
+
+def is_inlinable_generator(syntax: ast.GeneratorExp) -> bool:
+    is_async = any(loop.is_async for loop in syntax.generators)
+    return not is_async and not any(isinstance(node, ast.NamedExpr | ast.Await) for node in ast.walk(syntax))
 
 
 def _is_for_typing(value: object) -> bool:
@@ -72,10 +79,23 @@ class ExpressionEmitter(NameEmitter):
                 return self.value("prim::ListConstruct", [emit(item) for item in items])
             case ast.Tuple(items):
                 return self._spread(items)
+            case ast.List(items):
+                return self.value("py::call", [self.graph.constant(list), self._spread(items)])
+            case ast.JoinedStr(parts):
+                return self.value("py::join", list(map(emit, parts))) if len(parts) != 1 else emit(parts[0])
+            case ast.FormattedValue(shown, conversion, specification):
+                given = [emit(shown), emit(specification or ast.copy_location(ast.Constant(""), syntax))]
+                return self.value("py::format", given, conversion=CONVERSIONS.get(conversion))
+            case ast.GeneratorExp(_, [first, *_]) if is_inlinable_generator(syntax):
+                return self.generator(syntax, emit(first.iter))
+            case ast.Call(callee, [ast.Starred(items)], []):
+                return self.value("py::apply", [emit(callee), emit(items)])
             case ast.Call(callee, arguments, []) if has_star(arguments):
                 return self.value("py::apply", [emit(callee), self._spread(arguments)])
             case ast.Dict(keys, values) if all(keys):
                 return self.value("prim::DictConstruct", [emit(part) for pair in zip(keys, values) for part in pair])
+            case ast.Dict(keys, values):
+                return self._merged(keys, values)
             case ast.Set(items) if not has_star(items) and (len(items) < 3 or any(map(mentioned, items))):
                 return self._set([emit(item) for item in items])  # CPython builds a longer constant one in another way
             case ast.SetComp() if can_expand(syntax):
@@ -117,6 +137,16 @@ class ExpressionEmitter(NameEmitter):
             )
             whole = self.value("py::add", [whole, self.value(kind, [self.expression(operand)])])
         return whole
+
+    def _merged(self, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> Value:
+        """A dict display in which some items have stars, and so no key."""
+        made = self.value("prim::DictConstruct")
+        for key, value in zip(keys, values):
+            if key is None:
+                self.value("py::spread_into", [made, self.expression(value)])
+            else:
+                self.insert("py::setitem", [made, self.expression(key), self.expression(value)])
+        return made
 
     def _set(self, items: Sequence[Value]) -> Value:
         made = self.value("py::new_container", of=set, arguments=())
@@ -187,7 +217,7 @@ class ExpressionEmitter(NameEmitter):
         return self.choose(test, *(arms if is_and else reversed(arms)))
 
     def _chain(self, left: Value, ops: Sequence[ast.cmpop], rights: Sequence[ast.expr], as_test: bool) -> Value:
-        right = self.expression(rights[0])
+        right = self._searched(rights[0]) if isinstance(ops[0], ast.In | ast.NotIn) else self.expression(rights[0])
         result = self._compare(left, ops[0], right)
         if len(ops) == 1:
             return self.value("py::truth", [result]) if as_test else result
@@ -196,6 +226,12 @@ class ExpressionEmitter(NameEmitter):
             lambda: self._chain(right, ops[1:], rights[1:], as_test),
             lambda: self.graph.constant(False) if as_test else result,
         )
+
+    def _searched(self, syntax: ast.expr) -> Value:
+        """After `in`, CPython too takes a display of constants for a frozen set."""
+        if isinstance(syntax, ast.Set) and all(isinstance(item, ast.Constant) for item in syntax.elts):
+            return self.graph.constant(frozenset(ast.literal_eval(syntax)))
+        return self.expression(syntax)
 
     def _compare(self, left: Value, op: ast.cmpop, right: Value) -> Value:
         if isinstance(op, ast.Is | ast.IsNot):

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+import copy
 import dis
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import count
 from types import CodeType, FunctionType
 from typing import Any
 
 from nbcompiler.frontend import scopes
+from nbcompiler.frontend.comprehensions import as_definition
 from nbcompiler.frontend.snippets import Snippet
 from nbcompiler.frontend.unit import Unit, code_objects
 from nbcompiler.ir.graph import Graph, Value
@@ -86,6 +89,8 @@ class NameEmitter(Cursor):
             self.insert("prim::Store", [copy], name=name, unsure=True)
 
     def _variable(self, name: str) -> Variable:
+        if name in self.unit.variables:
+            return self.unit.variables[name]
         cell = self.unit.cells.get(name)
         return Variable(self.unit.namespace, name) if cell is None else CellVariable(cell, name)
 
@@ -146,6 +151,18 @@ class NameEmitter(Cursor):
         code.inner = self.unit.inner(syntax, values, list(cells))
         code.inner.names_itself = not mentioned.isdisjoint(own)
         return self.value("py::closure", [*map(self.current, values), *cells.values()], code=code)
+
+    def generator(self, syntax: ast.GeneratorExp, first: Value) -> Value:
+        """A generator expression, whose first iterable has been evaluated. A loop that consumes it can inline it."""
+        own = copy.deepcopy(syntax)
+        name = next(f"first{n}" for n in count() if f"first{n}" not in ast.dump(syntax))
+        own.generators[0].iter = ast.copy_location(ast.Name(name, ast.Load()), syntax)
+        with self.hiding([name]):
+            values, cells = self._captures(scopes.mentioned(own))
+            inputs = [first if each == name else self.current(each) for each in values]
+        code = Snippet(self.unit, own, values, list(cells), [], [])
+        code.inner = self.unit.inner(as_definition(own), values, list(cells))
+        return self.insert("py::snippet", [*inputs, *cells.values()], [ANY] * 2, code=code).outputs[1]
 
 
 def rebound_by_functions(namespace: dict[str, Any]) -> set[str]:

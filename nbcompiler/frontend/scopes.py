@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import get_args
+from typing import Any, get_args
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -81,6 +82,40 @@ def consumed_generator(call: ast.AST) -> ast.GeneratorExp | None:
     return None
 
 
+def used_up_by(call: ast.AST) -> list[ast.expr]:
+    """The lambdas and generator expressions that a call of a built-in is done with when it returns."""
+    match call:
+        case ast.Call(ast.Name(name), arguments, named) if name in (*CONSUMERS, "tuple", "dict", "next"):
+            keys = [each.value for each in named if each.arg == "key" and name in ("min", "max", "sorted")]
+            return [
+                *_lazy_parts(arguments[:1], ast.GeneratorExp),
+                *(key for key in keys if isinstance(key, ast.Lambda)),
+            ]
+        case ast.Call(ast.Attribute(ast.Constant(str()), "join"), arguments):
+            return _lazy_parts(arguments, ast.GeneratorExp)
+    return []
+
+
+def _lazy_parts(arguments: list[ast.expr], kinds: Any) -> list[ast.expr]:
+    found = [argument for argument in arguments if isinstance(argument, kinds)]
+    for argument in arguments:
+        match argument:
+            case ast.Call(ast.Name("map" | "filter" | "enumerate"), inner):
+                found += _lazy_parts(inner, ast.GeneratorExp | ast.Lambda)
+    return found
+
+
+def cache_decorator(definition: ast.FunctionDef) -> tuple[ast.expr, Any] | None:
+    """If a function seems to have an unbounded cache: the name in its decorator, and what that name should mean."""
+    match definition.decorator_list:
+        case [ast.Name("cache") | ast.Attribute(ast.Name(), "cache") as name]:
+            return name, functools.cache
+        case [ast.Call(ast.Name("lru_cache") | ast.Attribute(ast.Name(), "lru_cache") as name) as call]:
+            is_unbounded = ast.unparse(call).endswith(("(None)", "(maxsize=None)"))
+            return (name, functools.lru_cache) if is_unbounded else None
+    return None
+
+
 def captured_by_reference(body: list[ast.stmt]) -> set[str]:
     """The names that an inner function shares and that may change once it exists. These live in cells.
 
@@ -92,10 +127,10 @@ def captured_by_reference(body: list[ast.stmt]) -> set[str]:
     written_later: set[str] = set()
     for statement in reversed(body):
         itself: set[str] = set()
-        if isinstance(statement, ast.FunctionDef) and not statement.decorator_list:
+        if isinstance(statement, ast.FunctionDef) and (not statement.decorator_list or cache_decorator(statement)):
             itself = {statement.name} - written_later  # the name will always mean this very function
         written_later |= written([statement])
-        consumed = {consumed_generator(node) for node in ast.walk(statement)}
+        consumed = {inner for node in ast.walk(statement) for inner in used_up_by(node)}
         for node in in_scope([statement]):
             if isinstance(node, Function | ast.ClassDef | ast.GeneratorExp) and node not in consumed:
                 shared |= mentioned(node) & written_later - (itself if node is statement else set())

@@ -42,7 +42,6 @@ PHRASES: dict[type[ast.AST], str] = {
     ast.FunctionDef: "an inner function",
     ast.Lambda: "a lambda",
     ast.ClassDef: "a class definition",
-    ast.JoinedStr: "an f-string",
     ast.Set: "a set",
     ast.ListComp: "a list comprehension",
     ast.SetComp: "a set comprehension",
@@ -51,7 +50,7 @@ PHRASES: dict[type[ast.AST], str] = {
     ast.Import: "an import",
     ast.ImportFrom: "an import",
     ast.Delete: "this kind of del",
-    **dict.fromkeys((ast.Call, ast.Dict, ast.List), "unpacking with a star"),
+    ast.Call: "unpacking with a star",
 }
 
 
@@ -71,7 +70,7 @@ class Snippet(Labelled):
         self.is_import = isinstance(syntax, ast.Import | ast.ImportFrom)
         self.is_handler = isinstance(syntax, ast.Try)
         self.inner: Unit | None = None
-        """The function that it defines, if that can be inlined."""
+        """The function or the generator that it defines, if that can be inlined."""
         if any(
             isinstance(n, ast.Call) and getattr(n.func, "id", "") == "super" and not n.args for n in ast.walk(syntax)
         ):

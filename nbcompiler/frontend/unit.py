@@ -8,13 +8,16 @@ import dis
 import inspect
 import linecache
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+from nbcompiler.frontend.memoise import memoised
 from nbcompiler.ir.source import SourceFile, SourceRange
+from nbcompiler.ops.values import caches
+from nbcompiler.ops.values.variables import Variable
 
 DEEPEST_BLOCK, DEEPEST_LOOP, DEEPEST_EXPRESSION = 40, 12, 200
 """Generated code is Python too, and Python refuses 100 levels of indentation or 21 nested loops."""
@@ -53,6 +56,8 @@ class Unit:
     qualname: str = ""
     results: Sequence[str] | None = None
     """For some statements of a function. They give a tuple: `unbound` or what they return, then these variables."""
+    variables: Mapping[str, Variable] = field(default_factory=dict)
+    """Names that stand for something other than a global."""
 
     def inner(self, syntax: ast.FunctionDef | ast.Lambda, values: list[str], cells: list[str]) -> Unit:
         name, parameters = getattr(syntax, "name", "<lambda>"), list(plain_signature(syntax.args).parameters)
@@ -123,8 +128,13 @@ def unit_of(function: FunctionType, may_yield: bool = False) -> Unit:
         raise Uncompilable("it uses a class's private names")
     cells = dict(zip(code.co_freevars, function.__closure__ or ()))
     parameters = list(signature_of(function).parameters)
-    body, namespace = _body_of(syntax), function.__globals__
-    return Unit(code.co_name, file, parameters, body, namespace, cells, definition=syntax, qualname=code.co_qualname)
+    namespace, variables = function.__globals__, vars(function).get(caches.VARIABLES, {})
+    if variables and not (
+        isinstance(syntax, ast.FunctionDef) and (syntax := memoised(syntax, {*namespace, *cells}, counts=True))
+    ):
+        raise Uncompilable("its cache cannot be written into it")
+    unit = Unit(code.co_name, file, parameters, _body_of(syntax), namespace, cells, definition=syntax)
+    return replace(unit, qualname=code.co_qualname, variables=variables)
 
 
 def _fingerprint(code: CodeType) -> tuple[Any, ...]:

@@ -31,7 +31,7 @@ from nbcompiler.ir.types import (
 
 REMEMBERED = 1024
 MOST_ALTERNATIVES = 6
-DEEPEST_RECORD = 6
+DEEPEST_RECORD, DEEPEST_TUPLE = 6, 2
 
 
 def leaves(type_: Type) -> list[Type]:
@@ -101,6 +101,9 @@ def join(left: Type, right: Type) -> Type:
                 break
         else:
             members.append(new)
+    tuples = [member for member in members if class_in(member) is tuple]
+    if len(tuples) > 1 and (whole := tuple_of([item for each in tuples for item in _items_in(each)])):
+        members = [*(member for member in members if member not in tuples), whole]
     strings = [member for member in members if class_in(member) is str]
     if len(strings) > 1 and (len(members) > MOST_ALTERNATIVES or any(isinstance(each, Ref) for each in strings)):
         members = [*(member for member in members if member not in strings), STR]
@@ -108,6 +111,25 @@ def join(left: Type, right: Type) -> Type:
     if len(members) > MOST_ALTERNATIVES or too_deep:
         return ANY
     return members[0] if len(members) == 1 else Union(tuple(sorted(map(as_member, members), key=_rank)))
+
+
+def _items_in(tuple_: Type) -> tuple[Type, ...]:
+    return (tuple_.field("item"),) if isinstance(tuple_, Ref) else getattr(widen(tuple_), "fields", ())
+
+
+def tuple_of(items: list[Type]) -> Ref | None:
+    """The type of a tuple of any length that may hold some items. None unless those are plain data."""
+
+    def is_data(type_: Type, depth: int) -> bool:
+        if isinstance(type_, Record | Union):
+            is_tuple = isinstance(type_, Union) or issubclass(type_.cls, tuple)
+            return is_tuple and all(is_data(leaf, depth) for leaf in leaves(type_))
+        if isinstance(type_, Ref) and type_.cls is tuple:
+            return depth < DEEPEST_TUPLE and is_data(type_.field("item"), depth + 1)
+        return isinstance(type_, Scalar | Literal) or type_ in (STR, NEVER)
+
+    item = without_symbols(as_data(join_all(list(map(as_data, items)))))
+    return Ref(tuple, (("item", item),)) if is_data(item, 1) else None
 
 
 def _nesting(type_: Type) -> int:
@@ -139,7 +161,7 @@ def _merge(left: Type, right: Type) -> Type | None:
         case Holder() as a, Holder() as b if a.name == b.name:
             item = join(a.item, b.item)
             return Holder(a.name, ANY if _nesting(item) > DEEPEST_RECORD else item)
-        case Ref() as a, Ref() as b if a.cls is b.cls:
+        case Ref() as a, Ref() as b if a.cls is b.cls and a.cls is not tuple:
             first, second = dict(a.fields), dict(b.fields)
             fields = ((name, join(first.get(name, NEVER), second.get(name, NEVER))) for name in first | second)
             return Ref(a.cls, tuple(fields), a.sites | b.sites)
@@ -160,7 +182,7 @@ def as_data(type_: Type) -> Type:
     """With its strings as data, as a container holds them."""
 
     def plain(leaf: Type) -> Type:
-        if class_in(leaf) is tuple:
+        if isinstance(leaf, Literal) and type(leaf.value) is tuple:
             return as_data(widen(leaf))
         return STR if class_in(leaf) is str else as_member(leaf)
 

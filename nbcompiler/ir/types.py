@@ -131,8 +131,8 @@ class Array(Type):
         return f"{dtype_name(self.dtype)}[{extents}]" + (f"{{{', '.join(notes)}}}" if notes else "")
 
 
-ITERATOR_CLASSES = zip, enumerate, reversed, itertools.product, np.ndindex, itertools.islice, dict
-"""As a record, `dict` is an iterator over one."""
+ITERATOR_CLASSES = zip, enumerate, reversed, itertools.product, np.ndindex, itertools.islice, dict, set
+"""As a record, a `dict` or a `set` is an iterator over one."""
 RECORDS: dict[str, type] = {cls.__name__: cls for cls in (tuple, list, slice, range, complex, *ITERATOR_CLASSES)}
 COMPLEX = (complex, np.complex64, np.complex128)
 """A complex scalar is a record of two floats."""
@@ -197,7 +197,8 @@ class Ref(Type):
 
 SEQUENCES, MAPPINGS = (list, deque), (dict, defaultdict, Counter)
 TABLES = (*MAPPINGS, set)
-CONTAINERS = (*SEQUENCES, *TABLES)
+CONTAINERS = (*SEQUENCES, *TABLES, tuple)
+"""A tuple is a `Ref` only if its length varies. It then holds plain data, and has no sites, since it never changes."""
 STR = Ref(str, (), frozenset([id(str)]))
 """A string that is data. One that is part of the program is a `Literal`."""
 

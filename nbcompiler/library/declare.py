@@ -6,7 +6,6 @@ belong to arrays, unless `on` gives another class. A function becomes an op of i
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -14,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nbcompiler.ir.schema import SCHEMAS, Effect, Level, declare, split_arguments
-from nbcompiler.library.tracing.rules import KINDS, RULES, Rule, formula_name
+from nbcompiler.library.tracing.rules import FORMULAS, KINDS, RULES, Rule
 
 F = TypeVar("F", bound=Callable[..., Any])
 Subject = Callable[..., Any] | str
@@ -50,9 +49,10 @@ def add_rule(subject: Subject, on: Receivers, kind: str | None = None, **facts: 
         for cls in on:
             add_rule(subject, cls, kind, **facts)
         return
-    if inlined := facts.get("inlined"):
-        has_key = "key" in inspect.getfullargspec(inlined).kwonlyargs
-        RULES[on, formula_name(subject, has_key)] = Rule(subject=subject, receiver=on, **facts)
+    if facts.get("inlined") and on:
+        FORMULAS[on, subject if isinstance(subject, str) else id(subject)].append(
+            Rule(subject=subject, receiver=on, **facts)
+        )
         return
     if isinstance(subject, str):
         name, on = subject, on or (None if "::" in subject else np.ndarray)

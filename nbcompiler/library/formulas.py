@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
 from types import FunctionType
 from typing import Any, cast
@@ -10,16 +10,19 @@ from typing import Any, cast
 from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.lattice import join_all, widen
 from nbcompiler.ir.schema import split_arguments
-from nbcompiler.ir.types import CONTAINERS, Array, Literal, Record, Type, alternatives, class_in
+from nbcompiler.ir.types import CONTAINERS, NEVER, Array, Literal, Record, Type, alternatives, class_in
 from nbcompiler.library.declare import NUMPY_RECEIVERS, F, Receivers, Subject, add_rule, decomposition
 from nbcompiler.library.numpy.arguments import one_axis
 from nbcompiler.library.tracing.apply import narrow
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.proxies import Recorder
 from nbcompiler.library.tracing.queries import class_of, constant, machine_value, type_of_traced
-from nbcompiler.library.tracing.rules import RULES, Rule
+from nbcompiler.library.tracing.rules import FORMULAS, Rule
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.values.typeof import APPENDED
+
+TRANSIENT = Literal(...)
+"""Stands for the type of an iterator or a function that is made just for one call, and is inlined with it."""
 
 
 def traced(function: Callable[..., Any]) -> Callable[..., Traced]:
@@ -35,11 +38,12 @@ def traced(function: Callable[..., Any]) -> Callable[..., Traced]:
 def formula(*subjects: Subject, on: Receivers = None, **facts: Any) -> Callable[[F], F]:
     """Declare a formula, with the options of `decomposition`. Where it raises anything, the call is left to NumPy.
 
-    One `on` a container, a string or any `Iterable` is inlined and not traced, so it may loop and branch on data.
+    One `on` a container, a string or any `Iterable` is inlined and not traced, so it may loop and branch on data. So is
+    one that says `when` it applies.
     """
 
     def register(function: F) -> F:
-        is_inlined = on is not None and on not in NUMPY_RECEIVERS
+        is_inlined = on is not None and (on not in NUMPY_RECEIVERS or "when" in facts)
         body = {"decompose": None, "inlined": function} if is_inlined else {"decompose": traced(function)}
         for subject in subjects:
             add_rule(subject, on, **body, **facts)
@@ -51,23 +55,35 @@ def formula(*subjects: Subject, on: Receivers = None, **facts: Any) -> Callable[
 def covers(rule: Rule, types: Sequence[Type], names: Sequence[str]) -> bool:
     """Whether an inlined formula is right for some operands, of which the last have `names`."""
     positional, named = split_arguments(types, names)
-    first = join_all([member for member in alternatives(positional[0]) if member != Literal(None)])
+    first = (
+        join_all([member for member in alternatives(positional[0]) if member != Literal(None)]) if positional else NEVER
+    )
     classes = set(map(class_in, alternatives(first)))
     if rule.receiver is Iterable:
-        is_receiver = isinstance(first, Record | Array) or (len(classes) == 1 and classes <= {*CONTAINERS, str})
+        is_container = len(classes) == 1 and classes <= {*CONTAINERS, str}
+        is_receiver = isinstance(first, Record | Array) or first == TRANSIENT or is_container
     else:
-        is_receiver = classes == {rule.receiver} and not isinstance(first, Record)
-    if not is_receiver or first == APPENDED or not all(map(is_native, types)):
+        is_receiver = rule.receiver in (object, Iterator) or (
+            classes == {rule.receiver} and not isinstance(first, Record)
+        )
+    has_no_key = Literal(None) in alternatives(named.get("key", NEVER))
+    if (
+        not is_receiver
+        or has_no_key
+        or first == APPENDED
+        or not (rule.receiver is Iterator or all(map(is_native, types)))
+    ):
         return False
-    return not rule.when or rule.when(first, *positional[1:], **named)
+    return not rule.when or rule.when(*[first, *positional[1:]][: len(positional)], **named)
 
 
 @decomposition("py::covered", choices="keep")
 def covered(b: Tracer, first: Traced, *others: Traced) -> bool:
     """A region may be compiled again for other types than those for which a formula was chosen."""
     facts = b.node.attrs
-    rule = next(rule for rule in RULES.values() if rule.inlined is facts["formula"] and rule.receiver is facts["of"])
-    return covers(rule, [widen(type_of_traced(x)) for x in (narrow(b, first, None), *others)], facts["names"])
+    rules = (rule for each in FORMULAS.values() for rule in each if rule.inlined is facts["formula"])
+    types = [widen(type_of_traced(x)) for x in (narrow(b, first, None), *others)]
+    return any(rule.receiver is facts["of"] and covers(rule, types, facts["names"]) for rule in rules)
 
 
 @Rule

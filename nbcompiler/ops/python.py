@@ -6,12 +6,13 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from types import CellType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbcompiler.ir.literals import UNBOUND
+from nbcompiler.ir.literals import UNBOUND, Labelled
 from nbcompiler.ir.schema import Effect, Level, declare, split_arguments
 from nbcompiler.ops.values.iteration import rest_of
 from nbcompiler.ops.values.variables import Variable, read_cell, write_cell
@@ -82,6 +83,31 @@ def _indexable(iterable: Any) -> Any:
     return iterable if is_sequence else _Cursor(iterable)
 
 
+@dataclass(frozen=True, eq=False)
+class Exactly(Labelled):
+    """Stands for the class of one function alone."""
+
+    function: Any
+    label: str = "one function"
+
+
+def is_among(value: Any, cls: type, classes: type | tuple[type, ...] | Exactly) -> bool:
+    if isinstance(classes, Exactly):
+        return value is classes.function
+    return cls in classes if isinstance(classes, tuple) else cls is classes
+
+
+def _as_result(value: Any, of: type) -> Any:
+    """What `float` or `int` makes of the result of its special method."""
+    if not isinstance(value, of):
+        raise TypeError(f"__{of.__name__}__ returned non-{of.__name__} (type {type(value).__name__})")
+    return of(value)
+
+
+def _format(value: Any, specification: str, conversion: Callable[[Any], str] | None) -> str:
+    return format(conversion(value) if conversion else value, specification)
+
+
 def _as_length(value: Any) -> int:
     if (length := operator.index(value)) < 0:
         raise ValueError("__len__() should return >= 0")
@@ -99,6 +125,8 @@ def entry_of(container: Any, key: Any) -> Any:
     """
     if type(key) is tuple:
         return None if type(container) is dict and tuple(container) == key else UNBOUND
+    if type(container) is np.ndarray:
+        return container[key] if key in (container.dtype.names or ()) else UNBOUND
     if type(container) is list and type(key) is int and -len(container) <= key < len(container):
         return container[key]
     return container.get(key, UNBOUND) if type(container) is dict else UNBOUND
@@ -220,9 +248,11 @@ _op("py::expect", "value", lambda value, **_: None, attributes=_EXPECTED, effect
 
 # What a call to a class, or a use of an attribute, comes down to once the class `of` the instance is known.
 _OF, _FIELD = {"of": type}, {"of": type, "name": str}
-_op("py::has_class", "value", lambda value, of: type(value) is of, attributes=_OF, effects=Effect.NONE)
-_op("py::as_class", "value", lambda value, of: value, "{0}", attributes=_OF, effects=Effect.NONE)
-_op("py::other_class", "value", lambda value, of: value, "{0}", attributes=_OF, effects=Effect.NONE)
+_AMONG = {"of": object}
+_op("py::has_class", "value", lambda x, of: is_among(x, type(x), of), attributes=_AMONG, effects=Effect.NONE)
+_op("py::as_class", "value", lambda value, of: value, "{0}", attributes=_AMONG, effects=Effect.NONE)
+_op("py::other_class", "value", lambda value, of: value, "{0}", attributes=_AMONG, effects=Effect.NONE)
+_op("py::as_result", "value", _as_result, attributes=_OF)
 _LIKELY = {"rank": int, "dtype": object}
 _op("py::likely", "array", lambda array, **_: array, "{0}", attributes=_LIKELY, effects=Effect.NONE)
 _op("py::as_length", "value", _as_length)
@@ -237,6 +267,8 @@ _op("py::spread", "iterable", lambda iterable: (*iterable,))
 _op("py::apply", "callee, arguments", lambda callee, arguments: callee(*arguments))
 _op("py::call_with", "callee, *arguments_and_mapping", _call_with, attributes={"keywords": tuple})
 _op("py::method", "receiver, *arguments, **named", _call_method, attributes={"name": str, "keywords": tuple})
+_op("py::format", "value, specification", _format, attributes={"conversion": object})
+_op("py::join", "*strings", lambda *parts: "".join(parts), effects=Effect.NONE)
 _op("py::slice", "start, stop, step", slice, effects=Effect.NONE)
 _op("py::iterable", "value", _iterable, effects=Effect.RAISES)
 _op("py::indexable", "iterable", _indexable)
@@ -245,8 +277,15 @@ _op("py::rest", "iterable, taken", rest_of)
 _op("prim::TupleConstruct", "*items", lambda *items: items, "({all})", effects=Effect.NONE)
 _op("prim::ListConstruct", "*items", lambda *items: list(items), "[{all}]", effects=Effect.ALLOCATES)
 _op("prim::DictConstruct", "*keys_and_values", lambda *parts: dict(zip(parts[::2], parts[1::2])))
+_op("py::spread_into", "table, mapping", lambda table, mapping: table.update({**mapping}))
 _NEW = {"of": type, "arguments": tuple}
-_op("py::new_container", "", lambda of, arguments: of(*arguments), attributes=_NEW, effects=Effect.ALLOCATES)
+_op(
+    "py::new_container",
+    "*maxlen",
+    lambda *maxlen, of, arguments: of(*arguments, *maxlen),
+    attributes=_NEW,
+    effects=Effect.ALLOCATES,
+)
 _op("prim::TupleUnpack", "iterable", _unpack, attributes={"count": int, "star": int}, variadic_results=True)
 
 # Reading a variable never raises: it gives `unbound`, and `py::bound` raises on that.

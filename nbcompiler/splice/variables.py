@@ -79,7 +79,7 @@ class Variables:
         assigned = scopes.written(body) - self.declared_global - set(unit.cells)
         self.locals = NONE if unit.is_top_level else self.parameters | assigned
 
-        consumed = {scopes.consumed_generator(node) for node in nodes}
+        consumed = {inner for node in nodes for inner in scopes.used_up_by(node)}
         inner = [
             n for n in nodes if isinstance(n, scopes.Function | ast.ClassDef | ast.GeneratorExp) and n not in consumed
         ]

@@ -109,6 +109,8 @@ def test_a_loop_over_a_generator_keeps_its_native_work():
     counts = counted(source, LARGE, 5)
     assert (counts.entries, counts.exits) == (1, 0)
     counts = counted(source.replace("in steps(n)", "in iter(steps(n))"), LARGE, 5)
+    assert (counts.entries, counts.exits) == (1, 0)
+    counts = counted(source.replace("in steps(n)", "in iter(steps(n).__next__, None)"), LARGE, 5)
     assert (counts.entries, counts.exits) == (5, 0)
 
 

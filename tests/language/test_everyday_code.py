@@ -72,7 +72,7 @@ def test_a_loop_that_collects_values_of_unknown_type_is_compiled_when_it_is_reac
     """
     function = compiled(source)
     np.testing.assert_allclose(function([-1.0, -2.0]), function.py_func([-1.0, -2.0]), rtol=1e-15)
-    assert worst_placement(function, [-1.0, -2.0]) == "library"
+    assert worst_placement(function, [-1.0, -2.0]) == "native"
     assert [line.placement for line in function.explain([-1.0, -2.0]).lines[1:-1]] == ["native"] * 4
 
 

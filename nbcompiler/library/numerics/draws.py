@@ -14,18 +14,24 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64, Scalar
 from nbcompiler.library.numpy.arguments import DType, rank, sizes_of
 from nbcompiler.library.numpy.broadcast import broadcast_shape, converted, element, pointwise, stretched
-from nbcompiler.library.numpy.creation import as_array
+from nbcompiler.library.numpy.creation import as_array, copied
 from nbcompiler.library.numpy.element_math import is_finite
 from nbcompiler.library.numpy.ufuncs import holds_everywhere
+from nbcompiler.library.python.iteration import items_of
+from nbcompiler.library.python.lists import entry_at
+from nbcompiler.library.python.objects import write_field
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.queries import class_of, constant, is_array
-from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported
-from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.library.tracing.tracer import Box, Number, Traced, Tracer, Unsupported
+from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, is_small
 from nbcompiler.ops.draws import EXPONENTIAL, GAUSS, address_for
 
 LARGEST_RATE = 1e18
 """NumPy refuses a Poisson rate a little short of 2**63."""
+SUM_TOLERANCE = 1e-9, 1e-5
+"""For probabilities in general and in float32. NumPy allows more."""
+LARGEST_PERMUTATION = 2**32
 
 
 class Draws:
@@ -114,13 +120,68 @@ class Draws:
         most = b.op("sub", b.op("sub", limit, least), int(not is_closed))
         return lambda: b.op("add", least, self.up_to(most))
 
-    def choice(self, a: Traced, size: Traced = None) -> Traced:
-        if issubclass(class_of(a), int | np.integer):
-            return self.repeat(size, self.between(a, None), dtype=I64.dtype)
-        if rank(items := as_array(self.b, a)) != 1:
+    def choice(self, a: Traced, size: Traced = None, replace: Traced = True, p: Traced = None) -> Traced:
+        is_count = issubclass(class_of(a), int | np.integer)
+        if not is_count and rank(a := as_array(self.b, a)) != 1:
             raise Unsupported("only a vector is chosen from natively")
-        position = self.between(self.b.shape(items)[0], None)
-        return self.repeat(size, lambda: self.b.load(items, [position()]), dtype=dtype_of(items), is_python=False)
+        if constant(replace, "replace") is not True or (p is not None and size is not None):
+            raise Unsupported("NumPy makes this kind of choice")
+        count = a if is_count else self.b.shape(a)[0]
+        position = self.between(count, None) if p is None else self.weighted(as_index(self.b, count), p)
+        if is_count:
+            return self.repeat(size, position, dtype=I64.dtype)
+        return self.repeat(size, lambda: self.b.load(a, [position()]), dtype=dtype_of(a), is_python=False)
+
+    def weighted(self, count: Value, p: Traced) -> Callable[[], Value]:
+        """A position is the number of running totals that a uniform draw reaches."""
+        b = self.b
+        if rank(chances := as_array(b, p)) != 1:
+            raise Unsupported("the probabilities are no vector")
+        b.guard(b.op("eq", b.shape(self.checked(chances, partial(b.op, "le", 0.0)))[0], count))
+
+        def plus_chance(position: Value, so_far: Value) -> Value:
+            return b.op("add", so_far, b.cast(b.load(chances, [position]), F64.dtype))
+
+        (total,) = b.fold_over(0, count, [zero := b.constant(0, F64.dtype)], lambda *state: [plus_chance(*state)])
+        b.guard(b.op("lt", b.op("abs", b.op("sub", total, 1.0)), SUM_TOLERANCE[dtype_of(chances) == np.float32]))
+
+        def draw() -> Value:
+            def step(position: Value, so_far: Value, passed: Value) -> list[Value]:
+                is_reached = b.op("le", b.op("div", running := plus_chance(position, so_far), total), uniform)
+                return [running, b.add(passed, b.cast(is_reached, I64.dtype))]
+
+            uniform = self.draw("random_standard_uniform")
+            return b.fold_over(0, count, [zero, b.index(0)], step)[1]
+
+        return draw
+
+    def shuffle(self, x: Traced) -> None:
+        b = self.b
+        is_vector = rank(x) == 1 and array_type(x).writable and not array_type(x).overlaps
+        if not is_vector and not (isinstance(x, Box) and x.type.cls is list):
+            raise Unsupported("only a vector or a list is shuffled natively")
+        items = items_of(b, x)
+
+        def put(position: Value, item: Traced) -> None:
+            b.store(x, [position], item) if is_vector else write_field(
+                b, x.type, entry_at(b, x, position), "item", item
+            )
+
+        def swap(done: Value) -> list[Value]:
+            other = self.draw("random_interval", last := b.sub(items.length, done), type_=I64)
+            for position, item in [(last, items.at(other)), (other, items.at(last))]:
+                put(position, item)
+            return []
+
+        b.fold_over(1, items.length, [], swap)
+
+    def permutation(self, x: Traced) -> Value:
+        if issubclass(class_of(x), int | np.integer):
+            self.b.guard(self.b.op("index::within", count := as_index(self.b, x), LARGEST_PERMUTATION))
+            x = self.b.map([count], lambda indices: indices[0])
+        source = as_array(self.b, x)
+        self.shuffle(result := copied(self.b, source, dtype_of(source), "C"))
+        return result
 
     def random(self, size: Traced = None) -> Traced:
         return self.sample(size, "standard_uniform")

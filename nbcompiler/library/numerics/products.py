@@ -24,7 +24,8 @@ from nbcompiler.library.numpy.broadcast import (
     same_size,
     view,
 )
-from nbcompiler.library.numpy.creation import as_array, copied, strong_dtype
+from nbcompiler.library.numpy.collecting import strong_dtype
+from nbcompiler.library.numpy.creation import as_array, copied
 from nbcompiler.library.numpy.element_math import is_finite
 from nbcompiler.library.numpy.rearrange import expand_dims, squeeze, transpose
 from nbcompiler.library.numpy.ufuncs import common_dtype, holds_everywhere

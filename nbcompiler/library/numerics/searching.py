@@ -16,7 +16,7 @@ from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics.sorting import real_array
 from nbcompiler.library.numpy.arguments import DType, rank
 from nbcompiler.library.numpy.broadcast import converted, same_size
-from nbcompiler.library.numpy.creation import strong_dtype
+from nbcompiler.library.numpy.collecting import strong_dtype
 from nbcompiler.library.numpy.element_math import is_nan
 from nbcompiler.library.numpy.rearrange import ravel
 from nbcompiler.library.tracing.queries import constant, is_array

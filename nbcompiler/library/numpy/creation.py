@@ -15,8 +15,8 @@ from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import arguments, broadcast
 from nbcompiler.library.numpy.arguments import DType, array_argument, native_dtype, rank
 from nbcompiler.library.numpy.broadcast import converted, operand_types, stored
-from nbcompiler.library.python.iteration import Items, items_of
-from nbcompiler.library.tracing.queries import constant, is_array, machine_value, python_class, type_of_traced
+from nbcompiler.library.numpy.collecting import collected, has_varying_length, strong_dtype
+from nbcompiler.library.tracing.queries import constant, is_array, machine_value, python_class
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, is_small
@@ -44,12 +44,6 @@ def _order(order: Traced, ndim: int, like: Value | None = None) -> tuple[int, ..
         case "K" if like is not None and not broadcast.may_repeat(array_type(like)):
             return array_type(like).order
     raise Unsupported(f"order {order!r} has no native form")
-
-
-def strong_dtype(*items: Traced) -> DType:
-    """The dtype that `np.array` finds, where Python's numbers count as int64 and float64."""
-    types = [broadcast.agreed([np.dtype(type_) for type_ in operand_types(item)]) for item in items]
-    return native_dtype(np.result_type(*types) if types else float)
 
 
 def _filled(b: Tracer, sizes: Indices, dtype: DType, order: tuple[int, ...], value: Traced) -> Value:
@@ -110,8 +104,8 @@ def as_array(b: Tracer, x: Traced, dtype: DType | None = None) -> Value:
     """`x` itself if it is an array of that dtype, and otherwise a new array."""
     if is_array(x):
         return x if dtype is None or dtype == dtype_of(x) else copied(b, x, dtype)
-    if type(x) not in (tuple, list) and getattr(type_of_traced(x), "cls", None) in (list, range):
-        return _collected(b, items_of(b, x), dtype)
+    if has_varying_length(x):
+        return collected(b, x, dtype)
     shape, leaves = _nested(x)
     if len(leaves) > MOST_LISTED:
         raise Unsupported(f"a list of more than {MOST_LISTED} items is left to NumPy")
@@ -129,25 +123,6 @@ def as_array(b: Tracer, x: Traced, dtype: DType | None = None) -> Value:
         return result
 
     return b.map(sizes, at)
-
-
-def _collected(b: Tracer, items: Items, dtype: DType | None) -> Value:
-    """The array of a sequence whose length only a run can tell. Its items are numbers, or tuples of them."""
-    b.guard(b.op("lt", 0, items.length))  # with no items, NumPy would find another dtype and rank
-    shape, leaves = _nested(items.at(b.index(0)))
-    own = strong_dtype(*leaves)
-    dtype = own if dtype is None else dtype
-    if any(map(is_array, leaves)) or not (np.can_cast(own, dtype) or dtype.kind == own.kind == "f"):
-        raise Unsupported("only numbers that the dtype is sure to hold are collected natively")
-    result = b.empty([items.length, *map(b.index, shape)], dtype)
-
-    def collect(position: Value) -> list[Value]:
-        for place, leaf in zip(np.ndindex(shape), _nested(items.at(position))[1]):
-            b.store(result, [position, *map(b.index, place)], stored(b, leaf, dtype))
-        return []
-
-    b.fold_over(0, items.length, [], collect)
-    return result
 
 
 def _stacked(b: Tracer, shape: tuple[int, ...], parts: list[Value], dtype: DType) -> Value:

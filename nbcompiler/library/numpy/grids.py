@@ -13,7 +13,8 @@ from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import formula, require, traced, whole_number
 from nbcompiler.library.numpy.arguments import native_dtype
 from nbcompiler.library.numpy.broadcast import converted, stored
-from nbcompiler.library.numpy.creation import checked_sizes, strong_dtype
+from nbcompiler.library.numpy.collecting import strong_dtype
+from nbcompiler.library.numpy.creation import checked_sizes
 from nbcompiler.library.numpy.indexing import subscript
 from nbcompiler.library.python.iteration import range_length
 from nbcompiler.library.tracing.conversions import as_index

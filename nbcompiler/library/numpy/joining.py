@@ -14,6 +14,7 @@ from nbcompiler.library.formulas import along, axis_number, formula, require, wh
 from nbcompiler.library.numpy import arguments, broadcast
 from nbcompiler.library.numpy.arguments import array_argument, one_axis, rank
 from nbcompiler.library.numpy.broadcast import Axis, view
+from nbcompiler.library.numpy.collecting import collected, concatenated, has_varying_length
 from nbcompiler.library.numpy.creation import as_array, checked_sizes
 from nbcompiler.library.numpy.indexing import getitem
 from nbcompiler.library.numpy.rearrange import expand_dims, ravel, reshaped
@@ -40,6 +41,8 @@ def _section(b: Tracer, a: Value, along: int, start: Value, length: Value) -> Va
 
 @decomposition(np.concatenate)
 def concatenate(b: Tracer, arrays: Traced, /, axis: Traced = 0) -> Value:
+    if has_varying_length(arrays) and constant(axis, "the axis") == 0:
+        return concatenated(b, arrays)
     parts = _parts(b, arrays)
     if axis is None and all(map(is_array, arrays)):
         parts, axis = [ravel(b, part) for part in parts], 0
@@ -56,6 +59,8 @@ def concatenate(b: Tracer, arrays: Traced, /, axis: Traced = 0) -> Value:
 
 @decomposition(np.stack)
 def stack(b: Tracer, arrays: Traced, axis: Traced = 0) -> Value:
+    if has_varying_length(arrays) and constant(axis, "the axis") == 0:
+        return collected(b, arrays)
     parts = _parts(b, arrays)
     along = one_axis(axis, rank(parts[0]) + 1)
     return concatenate(b, [expand_dims(b, part, along) for part in parts], along)

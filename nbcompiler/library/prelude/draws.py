@@ -9,7 +9,7 @@ from typing import Any
 from nbcompiler.ir.types import Ref, Scalar, Type, class_in
 from nbcompiler.library.formulas import formula
 from nbcompiler.library.prelude.ordering import place_after_equals
-from nbcompiler.library.prelude.primitives import bit_length, next_bits, next_float, usually
+from nbcompiler.library.prelude.primitives import next_bits, next_float, usually
 from nbcompiler.library.prelude.sequences import is_list, list_of
 
 RATIO_OF_UNIFORMS = 4 * math.exp(-0.5) / math.sqrt(2.0)
@@ -77,7 +77,7 @@ def log_normal(source: Random, mu: Any, sigma: Any) -> float:
 
 
 def _below(source: Random, limit: int) -> int:
-    bits, drawn = bit_length(limit), limit
+    bits, drawn = limit.bit_length(), limit
     while drawn >= limit:
         drawn = next_bits(source, bits)
     return drawn

@@ -9,12 +9,19 @@ from typing import Any
 
 from nbcompiler.ir.types import Scalar, Type
 from nbcompiler.library.formulas import formula
-from nbcompiler.library.prelude.primitives import is_ordered, usually
-from nbcompiler.library.prelude.sequences import is_list, list_of
+from nbcompiler.library.prelude.primitives import has_plain_keys, is_ordered, sort_by_keys, usually
+from nbcompiler.library.prelude.sequences import is_list, itself, list_of
 
 
 def _order_of(keys: list[Any], reverse: bool) -> list[int]:
-    """The positions of some keys in their order, by a bottom-up merge sort. Equal keys keep their order."""
+    """The positions of some keys in their order. Equal keys keep their order."""
+    if not has_plain_keys(keys):
+        return _merge_sorted(keys, reverse)
+    sort_by_keys(order := list_of(range(len(keys))), keys, reverse)
+    return order
+
+
+def _merge_sorted(keys: list[Any], reverse: bool) -> list[int]:
     count = len(keys)
     if not usually(all(is_ordered(key) for key in keys)):
         return sorted(range(count), key=keys.__getitem__, reverse=reverse)
@@ -36,7 +43,7 @@ def _order_of(keys: list[Any], reverse: bool) -> list[int]:
     return order
 
 
-def _is_flag(items: Type, reverse: Type | None = None) -> bool:
+def _is_flag(items: Type, reverse: Type | None = None, key: Type | None = None) -> bool:
     return reverse in (None, Scalar(bool))
 
 
@@ -62,6 +69,20 @@ def sort(items: list[Any], /, *, reverse: bool = False) -> None:
 def sort_by(items: list[Any], /, *, key: Callable[[Any], Any], reverse: bool = False) -> None:
     for position, item in enumerate(sorted_by(items, key=key, reverse=reverse)):
         items[position] = item
+
+
+def _is_count(count: Type, items: Type, key: Type | None = None) -> bool:
+    return count == Scalar(int)
+
+
+@formula(heapq.nsmallest, on=object, when=_is_count)
+def least(count: int, items: Any, /, key: Any = itself) -> list[Any]:
+    return sorted_by(items, key=key)[:count] if count > 0 else []
+
+
+@formula(heapq.nlargest, on=object, when=_is_count)
+def greatest(count: int, items: Any, /, key: Any = itself) -> list[Any]:
+    return sorted_by(items, key=key, reverse=True)[:count] if count > 0 else []
 
 
 def _rise(heap: list[Any], top: int, place: int) -> None:
@@ -92,9 +113,9 @@ def push(heap: list[Any], item: Any, /) -> None:
 def replace_least(heap: list[Any], item: Any, /) -> Any:
     if not heap:
         raise heapq.heappop([])
-    least, heap[0] = heap[0], item
+    root, heap[0] = heap[0], item
     _sink(heap, 0)
-    return least
+    return root
 
 
 @formula(heapq.heappop, on=Iterable, when=is_list)

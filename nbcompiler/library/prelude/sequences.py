@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from nbcompiler.ir.lattice import leaves, widen
 from nbcompiler.ir.types import SEQUENCES, Literal, Ref, Scalar, Type, class_in
-from nbcompiler.library.formulas import formula
-from nbcompiler.library.prelude.primitives import check_room, is_same_item, positions
+from nbcompiler.library.formulas import TRANSIENT, formula
+from nbcompiler.library.prelude.primitives import (
+    check_room,
+    gap_at,
+    is_contiguous,
+    is_same_item,
+    positions,
+    truncate,
+    usually,
+)
+
+SEARCHED = (*SEQUENCES, tuple)
+
+
+class ABSENT:
+    """The default of an argument for which None has a meaning."""
 
 
 def is_list(items: Type, *others: Type) -> bool:
@@ -36,28 +51,53 @@ def max_of(items: Any, /) -> Any:
     return max(item for item in items)
 
 
+def itself(item: Any) -> Any:
+    return item
+
+
 @formula(min, on=Iterable)
-def min_by(items: Any, /, *, key: Callable[[Any], Any]) -> Any:
+def min_by(items: Any, /, *, key: Any = itself, default: Any = ABSENT) -> Any:
     found = False
     for item in items:
         rank = key(item)
         if not found or rank < least:  # type: ignore[has-type]  # noqa: F821
             best, least, found = item, rank, True  # noqa: F841
-    if not found:
+    if not found and default is ABSENT:
         raise min(())
-    return best
+    return best if default is ABSENT or found else default
 
 
 @formula(max, on=Iterable)
-def max_by(items: Any, /, *, key: Callable[[Any], Any]) -> Any:
+def max_by(items: Any, /, *, key: Any = itself, default: Any = ABSENT) -> Any:
     found = False
     for item in items:
         rank = key(item)
         if not found or rank > most:  # type: ignore[has-type]  # noqa: F821
             best, most, found = item, rank, True  # noqa: F841
-    if not found:
+    if not found and default is ABSENT:
         raise max(())
-    return best
+    return best if default is ABSENT or found else default
+
+
+@formula(next, on=Iterable, when=lambda items, default=None: items == TRANSIENT)
+def first_of(items: Any, default: Any = ABSENT, /) -> Any:
+    for item in items:
+        return item
+    if default is ABSENT:
+        raise StopIteration
+    return default
+
+
+@formula(functools.reduce, on=object)
+def reduced(function: Any, items: Any, initial: Any = ABSENT, /) -> Any:
+    has_begun = initial is not ABSENT
+    if has_begun:
+        result = initial
+    for item in items:
+        result, has_begun = function(result, item) if has_begun else item, True
+    if not has_begun:
+        raise functools.reduce(max, ())
+    return result
 
 
 @formula(any, on=Iterable)
@@ -76,21 +116,44 @@ def list_of(items: Any, /) -> list[Any]:
     return [item for item in items]  # noqa: C416
 
 
+@formula(tuple, on=Iterable, when=lambda items: items == TRANSIENT)
+def tuple_of(items: Any, /) -> tuple[Any, ...]:
+    return tuple(list_of(items))
+
+
 @formula(deque, on=Iterable)
-def deque_of(items: Any, /) -> deque[Any]:
-    made: deque[Any] = deque()
+def deque_of(items: Any, /, maxlen: int | None = None) -> deque[Any]:
+    made: deque[Any] = deque(maxlen=maxlen)
     for item in items:
         made.append(item)
     return made
 
 
-@formula("extend", on=SEQUENCES)
-def extend(target: list[Any], items: Any, /) -> None:
-    for item in list_of(items):  # it may be the list itself
+@formula("rotate", on=deque, when=lambda items, steps=None: steps in (None, Scalar(int)))
+def rotate(items: deque[Any], steps: int = 1, /) -> None:
+    right = steps % max(len(items), 1)
+    for _ in range(right if 2 * right <= len(items) else 0):
+        items.appendleft(items.pop())
+    for _ in range(len(items) - right if 2 * right > len(items) else 0):
+        items.append(items.popleft())
+
+
+@formula("extend", on=SEQUENCES, when=lambda target, items: items == TRANSIENT)
+def append_each(target: list[Any], items: Any, /) -> None:
+    for item in items:
         target.append(item)
 
 
-@formula("py::iadd", on=list)
+@formula("extend", on=SEQUENCES)
+def extend(target: list[Any], items: Any, /) -> None:
+    if type(items) is list:  # it may be the target itself
+        for position in range(len(items)):
+            target.append(items[position])
+    else:
+        append_each(target, list_of(items) if type(items) is deque else items)
+
+
+@formula("py::iadd", on=list, when=lambda target, items: items != TRANSIENT)
 def extended(target: list[Any], items: Any) -> list[Any]:
     extend(target, items)
     return target
@@ -128,22 +191,48 @@ def sliced(items: list[Any], part: slice) -> list[Any]:
     return [items[position] for position in positions(len(items), part)]
 
 
-@formula("py::contains", on=list)
+@formula("py::setitem", on=list, when=lambda items, part, new: _is_slice_of_integers(part))
+def replace_slice(items: list[Any], part: slice, new: Any) -> None:
+    fresh, places = list_of(new), positions(len(items), part)
+    if len(fresh) == len(places):
+        for position, item in zip(places, fresh):
+            items[position] = item
+    elif usually(is_contiguous(part)):
+        start, stop = gap_at(len(items), part)
+        extend(fresh, items[stop:])
+        truncate(items, start)
+        extend(items, fresh)
+    else:
+        items[part] = fresh
+
+
+@formula("py::delitem", on=list, when=lambda items, part: _is_slice_of_integers(part))
+def delete_slice(items: list[Any], part: slice) -> None:
+    if not usually(is_contiguous(part)):
+        del items[part]
+        return
+    start, stop = gap_at(len(items), part)
+    for position in range(stop, len(items)):
+        items[position - stop + start] = items[position]
+    truncate(items, len(items) - stop + start)
+
+
+@formula("py::contains", on=SEARCHED)
 def has_item(items: list[Any], wanted: Any) -> bool:
     return any(is_same_item(item, wanted) for item in items)
 
 
-@formula("count", on=list)
+@formula("count", on=SEARCHED)
 def count(items: list[Any], wanted: Any, /) -> int:
     return sum(1 for item in items if is_same_item(item, wanted))
 
 
-@formula("index", on=list)
+@formula("index", on=SEARCHED)
 def index(items: list[Any], wanted: Any, /) -> int:
     for position, item in enumerate(items):
         if is_same_item(item, wanted):
             return position
-    raise list.index([], wanted)  # type: ignore[misc]
+    raise type(items)().index(wanted)  # type: ignore[misc]
 
 
 @formula("remove", on=list)
@@ -155,11 +244,6 @@ def remove(items: list[Any], wanted: Any, /) -> None:
     raise list.remove([], wanted)  # type: ignore[misc]
 
 
-@formula("py::eq", on=list, when=lambda first, second: is_list(second))
-def are_equal(first: list[Any], second: list[Any]) -> bool:
-    return len(first) == len(second) and all(is_same_item(one, other) for one, other in zip(first, second))
-
-
-@formula("py::ne", on=list, when=lambda first, second: is_list(second))
-def differ(first: list[Any], second: list[Any]) -> bool:
-    return not are_equal(first, second)
+@formula(getattr, on=object, when=lambda owner, name, default: isinstance(owner, Ref) and isinstance(name, Literal))
+def attribute_or(owner: Any, name: str, default: Any, /) -> Any:
+    return getattr(owner, name) if hasattr(owner, name) else default

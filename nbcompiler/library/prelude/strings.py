@@ -1,45 +1,54 @@
-"""The methods of strings that need no knowledge of their layout."""
+"""The methods of strings that make or take lists."""
 
 from __future__ import annotations
 
-from nbcompiler.ir.types import Ref, Type, class_in
+from typing import Any
+
+from nbcompiler.ir.types import Type, class_in
 from nbcompiler.library.formulas import formula
+from nbcompiler.library.prelude.primitives import end_of_run, usually
+from nbcompiler.library.prelude.sequences import list_of
 
 
-def _are_strings(*types: Type) -> bool:
-    return all(class_in(type_) is str for type_ in types)
-
-
-@formula("find", on=str, when=_are_strings)
-def find(text: str, part: str, /) -> int:
-    for start in range(len(text) - len(part) + 1):
-        if not part or (text[start] == part[0] and text[start : start + len(part)] == part):
-            return start
-    return -1
-
-
-@formula("py::contains", on=str, when=_are_strings)
-def has_part(text: str, part: str) -> bool:
-    return find(text, part) >= 0
-
-
-@formula("startswith", on=str, when=_are_strings)
-def starts_with(text: str, part: str, /) -> bool:
-    return text[: len(part)] == part
-
-
-@formula("endswith", on=str, when=_are_strings)
-def ends_with(text: str, part: str, /) -> bool:
-    return len(part) <= len(text) and text[len(text) - len(part) :] == part
-
-
-def _holds_strings(separator: Type, items: Type) -> bool:
-    return isinstance(items, Ref) and items.cls is list and class_in(items.field("item")) is str
-
-
-@formula("join", on=str, when=_holds_strings)
-def join(separator: str, items: list[str], /) -> str:
-    text = ""
-    for position, item in enumerate(items):
-        text = text + (separator if position else "") + item
+@formula("join", on=str)
+def join(separator: str, items: Any, /) -> str:
+    parts, text = list_of(items), ""
+    if not usually(all(type(part) is str for part in parts)):
+        return separator.join(parts)
+    for position, part in enumerate(parts):
+        text = (text + separator if position and separator else text) + part
     return text
+
+
+@formula("split", on=str)
+def words_in(text: str, /) -> list[str]:
+    words, start = [], end_of_run(text, 0, True)
+    while start < len(text):
+        words.append(text[start : (stop := end_of_run(text, start, False))])
+        start = end_of_run(text, stop, True)
+    return words
+
+
+def _is_string(text: Type, separator: Type, most: Type | None = None) -> bool:
+    return class_in(separator) is str and (most is None or class_in(most) is int)
+
+
+@formula("split", on=str, when=_is_string)
+def split(text: str, separator: str, most: int = -1, /) -> list[str]:
+    if not separator:
+        raise text.split(separator)  # type: ignore[misc]
+    parts: list[str] = []
+    start = 0
+    while len(parts) != most and (stop := text.find(separator, start)) >= 0:
+        parts.append(text[start:stop])
+        start = stop + len(separator)
+    parts.append(text[start:])
+    return parts
+
+
+@formula("partition", on=str, when=_is_string)
+def partition(text: str, separator: str, /) -> tuple[str, str, str]:
+    if not separator:
+        raise text.partition(separator)  # type: ignore[misc]
+    place = text.find(separator)
+    return (text, "", "") if place < 0 else (text[:place], separator, text[place + len(separator) :])

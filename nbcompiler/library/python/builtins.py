@@ -14,16 +14,19 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import F64, I64, NEVER, PYTHON_SCALARS, Literal, Scalar
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.ufuncs import apply_ufunc
-from nbcompiler.library.python import complexes, numbers
+from nbcompiler.library.python import complexes, numbers, strings
+from nbcompiler.library.python.calls_out import call_out
+from nbcompiler.library.python.iteration import as_plain
 from nbcompiler.library.python.objects import read_field
 from nbcompiler.library.python.operators import holds, operate, truth
-from nbcompiler.library.tracing.conversions import checked_cast, merge
+from nbcompiler.library.tracing.conversions import as_index, checked_cast, merge
 from nbcompiler.library.tracing.queries import (
     class_of,
     constant,
     describe,
     is_array,
     is_complex,
+    is_string,
     machine_value,
     python_class,
     type_of_traced,
@@ -43,15 +46,17 @@ decomposition(bool, choices="scalars")(truth)
 
 
 @decomposition(int, choices="scalars")
-def int_(b: Tracer, x: Traced, /) -> Number:
-    return Number(checked_cast(b, scalar(b, x), I64.dtype))
+def int_(b: Tracer, x: Traced = 0, base: Traced = ..., /) -> Traced:
+    if is_string(x) or base is not ...:
+        return strings.as_number(b, int, x) if base is ... else call_out(b, int, [x, base], int)
+    return Number(checked_cast(b, scalar(b, as_plain(x)), I64.dtype))
 
 
 @decomposition(float, choices="scalars")
-def float_(b: Tracer, x: Traced, /) -> Number:
+def float_(b: Tracer, x: Traced = 0.0, /) -> Traced:
     if type(x) is str and x.lstrip("+-") in ("inf", "nan"):
         x = float(x)
-    return Number(b.cast(scalar(b, x), F64.dtype))
+    return strings.as_number(b, float, x) if is_string(x) else Number(b.cast(scalar(b, x), F64.dtype))
 
 
 @decomposition("item", example=None)
@@ -61,6 +66,16 @@ def item(b: Tracer, x: Traced) -> Number:
     value = scalar(b, x)
     cls = type(dtype_of(value).type(0).item())
     return Number(checked_cast(b, value, PYTHON_SCALARS[cls]))
+
+
+@decomposition("bit_length", on=int)
+def bit_length(b: Tracer, x: Traced) -> Number:
+    b.guard(b.op("le", 0, rest := as_index(b, x)))
+    length = b.op("min", rest, 1)
+    for half in (32, 16, 8, 4, 2, 1):
+        shift = b.select(b.op("lt", rest, 1 << half), b.index(0), b.index(half))
+        rest, length = b.op("shr", rest, shift), b.add(length, shift)
+    return Number(length)
 
 
 @decomposition(abs, choices="scalars")
@@ -76,8 +91,8 @@ def divmod_(b: Tracer, x: Traced, y: Traced, /) -> Traced:
 
 
 @decomposition(pow, choices="scalars")
-def pow_(b: Tracer, base: Traced, exp: Traced) -> Traced:
-    return operate(b, "pow", base, exp)
+def pow_(b: Tracer, base: Traced, exp: Traced, mod: Traced = None) -> Traced:
+    return operate(b, "pow", base, exp) if mod is None else call_out(b, pow, [base, exp, mod], int)
 
 
 def _register_extreme(function: Callable[..., Any], beats: str) -> None:

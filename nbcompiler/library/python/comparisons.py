@@ -1,4 +1,7 @@
-"""Equality, order and hashing of values that are not plain numbers: tuples, strings, symbols and instances."""
+"""Equality and hashing of values that are not plain numbers: tuples, lists, strings, symbols and instances.
+
+Nothing here but `require_no_nan` has a guard, so it can stand in a generated loop.
+"""
 
 from __future__ import annotations
 
@@ -8,18 +11,26 @@ from enum import Enum
 
 import numpy as np
 
+from nbcompiler.abi.routines import hashes, strings
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.types import F64, I64
+from nbcompiler.ir.types import B8, F64, I64, refs_in
 from nbcompiler.library.numpy.element_math import is_float, is_nan
-from nbcompiler.library.python import strings
-from nbcompiler.library.python.iteration import as_plain
-from nbcompiler.library.tracing.queries import describe, is_array, is_complex, is_string, machine_value, python_class
+from nbcompiler.library.python.iteration import as_plain, items_of
+from nbcompiler.library.tracing.conversions import reference
+from nbcompiler.library.tracing.queries import (
+    class_of,
+    describe,
+    is_array,
+    is_complex,
+    is_string,
+    machine_value,
+    python_class,
+)
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Choice, Traced, Tracer, Unsupported
-from nbcompiler.library.tracing.words import either
+from nbcompiler.library.tracing.words import call, either, first_where, query, word
+from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.values.classes import class_attribute
 
-GOLDEN = np.uint64(0x9E3779B97F4A7C15).astype(np.int64)
-"""Multiplying by 2**64 over the golden ratio spreads neighbouring keys over the high bits."""
 BY_IDENTITY = ("__eq__", "__hash__")
 LARGEST_WHOLE = float(np.nextafter(2.0**63, 0))
 
@@ -28,12 +39,14 @@ def is_plain_enum(x: Traced) -> bool:
     return isinstance(x, Enum) and type(x).__eq__ is object.__eq__
 
 
-def _kind_of(x: Traced) -> str:
+def kind_of(x: Traced) -> str:
     """Values of unlike kinds are never equal."""
     if is_string(x):
         return "string"
-    if type(x) is tuple:
-        return "tuple"
+    if type(x) in (tuple, list) or (isinstance(x, Box) and x.type.cls in (tuple, list)):
+        if isinstance(x, Box) and not all(ref.fields for ref in refs_in(x.type) if ref.cls is list):
+            raise Unsupported("only Python can compare lists that may hold themselves")
+        return class_of(x).__name__
     if isinstance(x, Box) and all(class_attribute(x.type.cls, name) is vars(object)[name] for name in BY_IDENTITY):
         return "instance"
     if x is None or is_plain_enum(x):
@@ -51,34 +64,56 @@ def _by_option(b: Tracer, choice: Choice, compute: Callable[[Traced], Value]) ->
     return either(b, test, lambda: compute(option), lambda: _by_option(b, Choice(tuple(rest)), compute))
 
 
+def any_part(b: Tracer, x: Traced, test: Callable[[str, Traced], Value]) -> Value:
+    """Whether a test, which takes a kind and a value, holds for a value or for anything in it."""
+    if x is UNDEFINED:
+        return b.flag(False)
+    if isinstance(x, Choice):
+        return _by_option(b, x, lambda option: any_part(b, option, test))
+    if (kind := kind_of(x := as_plain(x))) not in ("tuple", "list"):
+        return test(kind, x)
+    if not isinstance(x, Box):
+        return b.op("not", b.all(*(b.op("not", any_part(b, item, test)) for item in x)))
+    items = items_of(b, x)
+    return b.op("lt", first_where(b, items.length, lambda k: any_part(b, items.at(k), test)), items.length)
+
+
+def has_nan(b: Tracer, x: Traced) -> Value:
+    return any_part(b, x, lambda kind, part: is_nan(b, machine_value(b, part)) if kind == "number" else b.flag(False))
+
+
 def require_no_nan(b: Tracer, x: Traced) -> None:
     """A container finds a NaN by its identity, which only Python knows."""
-    if isinstance(x, Choice):
-        for test, option in x.options:
-            b.under(test, lambda option=option: require_no_nan(b, option))  # type: ignore[misc]
-    elif (kind := _kind_of(x := as_plain(x))) == "tuple":
-        for item in x:
-            require_no_nan(b, item)
-    elif kind == "number":
-        b.guard(b.op("not", is_nan(b, machine_value(b, x))))
+    b.guard(b.op("not", has_nan(b, x)))
+
+
+def first_difference(b: Tracer, left: Traced, right: Traced) -> tuple[Value, Value]:
+    """Where two sequences first differ, and the length of the shorter."""
+    first, second = items_of(b, left), items_of(b, right)
+    shared = b.op("min", first.length, second.length)
+    return first_where(b, shared, lambda k: b.op("not", is_same_key(b, first.at(k), second.at(k)))), shared
 
 
 def is_same_key(b: Tracer, left: Traced, right: Traced) -> Value:
-    """Whether two keys with one hash are equal. It needs no guard, so it can stand in a generated loop."""
+    """Whether two values that hold no NaN are equal."""
     if left is UNDEFINED or right is UNDEFINED:
         return b.flag(False)
     if isinstance(left, Choice):
         return _by_option(b, left, lambda option: is_same_key(b, option, right))
     if isinstance(right, Choice):
         return is_same_key(b, right, left)
-    kind = _kind_of(left := as_plain(left))
-    if kind != _kind_of(right := as_plain(right)) or (kind == "tuple" and len(left) != len(right)):
+    if (kind := kind_of(left := as_plain(left))) != kind_of(right := as_plain(right)):
         return b.flag(False)
     match kind:
-        case "tuple":
-            return b.all(*(is_same_key(b, first, second) for first, second in zip(left, right)))
+        case "tuple" | "list" if isinstance(left, Box) or isinstance(right, Box):
+            are_as_long = b.op("eq", items_of(b, left).length, items_of(b, right).length)
+            return either(b, are_as_long, lambda: b.op("eq", *first_difference(b, left, right)), lambda: b.flag(False))
+        case "tuple" | "list":
+            return b.all(b.flag(len(left) == len(right)), *(is_same_key(b, *pair) for pair in zip(left, right)))
         case "string":
-            return strings.are_equal(b, strings.reference(b, left), strings.reference(b, right))
+            texts = reference(b, left), reference(b, right)
+            is_short = any(text.is_constant for text in texts)
+            return b.op("eq", *texts) if is_short else query(b, strings.are_equal, *texts, type_=B8)
         case "instance":
             return b.op("eq", left.address, right.address)
         case "symbol":
@@ -92,35 +127,45 @@ def is_same_key(b: Tracer, left: Traced, right: Traced) -> Value:
 
 
 def _whole_part(b: Tracer, number: Value) -> Value:
-    return b.cast(_in_range(b, number) if is_float(number) else number, I64.dtype)
-
-
-def _in_range(b: Tracer, number: Value) -> Value:
+    if not is_float(number):
+        return b.cast(number, I64.dtype)
     wide = b.select(is_nan(b, number), 0, b.cast(number, F64.dtype))
-    return b.op("min", b.op("max", wide, -(2.0**63)), LARGEST_WHOLE)
+    return b.cast(b.op("min", b.op("max", wide, -(2.0**63)), LARGEST_WHOLE), I64.dtype)
 
 
-def hash_of(b: Tracer, key: Traced) -> Value:
-    """Equal keys have one hash, whatever their types. It is not CPython's."""
+def hash_of(b: Tracer, key: Traced, is_pythons: bool) -> Value:
+    """Equal keys have one hash, whatever their types. A dict does not need CPython's own, and a set does."""
+    if key is UNDEFINED:
+        return b.index(0)
     if isinstance(key, Choice):
-        return _by_option(b, key, lambda option: hash_of(b, option))
-    match _kind_of(key := as_plain(key)):
+        return _by_option(b, key, lambda option: hash_of(b, option, is_pythons))
+
+    def with_item(so_far: Value, item: Traced) -> Value:
+        return query(b, hashes.with_item, so_far, hash_of(b, item, is_pythons))
+
+    match kind_of(key := as_plain(key)):
+        case "list":
+            raise Unsupported("a list has no hash")
         case "tuple":
-            mixed = b.index(len(key))
-            for item in key:
-                mixed = scrambled(b, b.op("add", mixed, hash_of(b, item)))
-            return mixed
+            items, mixed = items_of(b, key), b.index(hashes.PRIME_5)
+            if isinstance(key, Box):
+                (mixed,) = b.fold_over(0, items.length, [mixed], lambda k, so_far: [with_item(so_far, items.at(k))])
+            for item in key if type(key) is tuple else ():
+                mixed = with_item(mixed, item)
+            return query(b, hashes.of_tuple, mixed, items.length) if is_pythons else mixed
+        case "string" if is_pythons:
+            return call(b, hashes.of_string, reference(b, key))
         case "string":
-            return strings.hash_of(b, strings.reference(b, key))
+            return query(b, hashes.quickly_of_string, reference(b, key))
+        case "instance" if is_pythons:
+            own = word(b, key.address)
+            return query(b, hashes.of_address, b.select(b.op("eq", own, 0), b.mul(key.address, 16), own))
         case "instance":
             return b.index(key.address)
-        case "symbol":
-            return b.index(zlib.crc32(getattr(key, "name", "").encode()))
-    if not is_float(number := machine_value(b, key)):
-        return _whole_part(b, number)
-    fraction = b.op("sub", wide := _in_range(b, number), b.op("trunc", wide))
-    return b.op("add", b.cast(wide, I64.dtype), b.cast(b.op("mul", fraction, 2.0**62), I64.dtype))
-
-
-def scrambled(b: Tracer, bits: Value) -> Value:
-    return b.op("mul", b.op("xor", bits, b.op("shr", b.op("and", bits, 2**63 - 1), 31)), GOLDEN)
+        case "symbol":  # Python's hash differs from one process to the next, and code that holds it is not cached
+            return b.index(hash(key) if is_pythons else zlib.crc32(getattr(key, "name", "").encode()))
+    if dtype_of(number := machine_value(b, key)) == np.uint64:
+        raise Unsupported("only Python hashes a uint64")
+    if is_float(number):
+        return query(b, hashes.of_float, b.cast(number, F64.dtype))
+    return query(b, hashes.of_int, b.cast(number, I64.dtype))

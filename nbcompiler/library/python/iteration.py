@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,17 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.arguments import rank
-from nbcompiler.library.numpy.broadcast import Axis, same_size, view
-from nbcompiler.library.prelude.primitives import positions
+from nbcompiler.library.numpy.broadcast import Axis, view
+from nbcompiler.library.prelude.primitives import gap_at, has_length, is_contiguous, positions
 from nbcompiler.library.python.numbers import checked
 from nbcompiler.library.tracing.conversions import as_index, merge
 from nbcompiler.library.tracing.queries import class_of, constant, describe, is_array, is_string, python_class
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
+from nbcompiler.ops.values.iteration import DICT_VIEWS
 from nbcompiler.ops.values.typeof import fields_of
+
+_ENUM_OWN = ("__new__", "__repr__", "__str__", "__format__", "__reduce_ex__")
+"""What the metaclass itself puts in an enum's class."""
 
 
 class Items(NamedTuple):
@@ -35,12 +40,17 @@ ITERATORS_OF: dict[type, Callable[[Tracer, Traced], Traced]] = {}
 
 
 def iterator_of(b: Tracer, x: Traced) -> Traced:
-    is_container = isinstance(x, Box) or (isinstance(x, Lazy) and x.cls is not dict)
+    is_container = isinstance(x, Box) or (isinstance(x, Lazy) and x.cls not in (dict, set))
     return ITERATORS_OF[class_of(x)](b, x) if is_container and class_of(x) in ITERATORS_OF else x
 
 
 def as_plain(x: Traced) -> Traced:
-    """A named tuple as a tuple."""
+    """A named tuple as a tuple, and a member of an `IntEnum` that adds nothing to it as an int."""
+    if isinstance(x, IntEnum) and not any(
+        name.startswith("__") and callable(v) and name in vars(int) and name not in _ENUM_OWN
+        for name, v in vars(type(x)).items()
+    ):
+        return int(x)
     return x.fields if isinstance(x, Lazy) and issubclass(x.cls, tuple) else x
 
 
@@ -166,6 +176,23 @@ def positions_of(b: Tracer, size: Traced, part: slice) -> Lazy:
     return Lazy(range, tuple(map(Number, (start, checked(b, "add", start, checked(b, "mul", count, step)), step))))
 
 
+@decomposition(has_length)
+def has_length_(b: Tracer, x: Traced, count: Traced) -> bool:
+    b.guard(b.op("eq", items_of(b, x).length, as_index(b, count)))
+    return True
+
+
+@decomposition(is_contiguous)
+def has_unit_step(b: Tracer, part: slice) -> Traced:
+    return part.step is None or Number(b.op("eq", as_index(b, part.step), 1))
+
+
+@decomposition(gap_at)
+def gap_of(b: Tracer, size: Traced, part: slice) -> Traced:
+    start, _, count = slice_bounds(b, part, as_index(b, size))
+    return Number(start), Number(b.add(start, count))
+
+
 def checked_index(b: Tracer, index: Value, size: Value) -> Value:
     index = wrapped(b, index, size)
     b.guard(b.op("index::within", index, size))
@@ -185,33 +212,6 @@ def make_slice(b: Tracer, start: Traced, stop: Traced, step: Traced) -> Traced:
 @decomposition(slice)
 def slice_(b: Tracer, first: Traced, second: Traced = ..., step: Traced = None, /) -> Traced:
     return slice(None, first) if second is ... else slice(first, second, step)
-
-
-@decomposition("prim::TupleUnpack")
-def unpack(b: Tracer, x: Traced) -> Callable[[int], list[Traced]]:
-    x = as_plain(x)
-
-    def take(count: int) -> list[Traced]:
-        if (star := b.node.attrs.get("star")) is not None:
-            if len(whole := spread(b, x)) < count - 1:
-                raise Unsupported("there are too few items")
-            after = len(whole) - (count - 1 - star)
-            return [*whole[:star], whole[star:after], *whole[after:]]
-        if type(x) in (tuple, list):
-            b.guard(b.flag(len(x) == count))
-            return [*x, *[None] * count][:count]
-        items = items_of(b, x)
-        same_size(b, [items.length, b.index(count)])
-        return [items.at(b.index(position)) for position in range(count)]
-
-    return take
-
-
-@decomposition("py::spread")
-def spread(b: Tracer, x: Traced) -> Traced:
-    if type(x := as_plain(x)) not in (tuple, list):
-        raise Unsupported(f"the length of {describe(x)} is not part of its type")
-    return tuple(x)
 
 
 @decomposition("py::iterable")
@@ -270,7 +270,7 @@ def enumerate_(b: Tracer, sequence: Traced, /, start: Traced = 0) -> Traced:
 
 @decomposition(reversed)
 def reversed_(b: Tracer, sequence: Traced, /) -> Traced:
-    if is_iterator(sequence) or (isinstance(sequence, Box) and sequence.type.cls not in (list, str)):
+    if is_iterator(sequence) or (isinstance(sequence, Box) and sequence.type.cls not in (list, tuple, str)):
         raise Unsupported(f"{describe(sequence)} is not reversed natively")
     length = [Number(items_of(b, sequence).length)] if isinstance(sequence, Box) and class_of(sequence) is list else []
     return iterable(b, Lazy(reversed, (sequence, *length)))
@@ -280,6 +280,6 @@ def reversed_(b: Tracer, sequence: Traced, /) -> Traced:
 def len_(b: Tracer, x: Traced, /) -> Traced:
     if type(x := as_plain(x)) in (tuple, list):
         return len(x)
-    if not (is_array(x) or range_fields(b, x)):
+    if not (is_array(x) or range_fields(b, x) or (isinstance(x, Lazy) and x.cls in DICT_VIEWS)):
         raise Unsupported(f"the length of {describe(x)} has no native form")
     return Number(items_of(b, x).length)

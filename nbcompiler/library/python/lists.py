@@ -6,16 +6,21 @@ Only what needs the layout is here. The rest, such as `extend` and `sort`, is pl
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 
-from nbcompiler.abi.heap_layout import CAPACITY, ENTRIES, FRONT, LENGTH, entry_width, header_words
+from nbcompiler.abi import set_tables
+from nbcompiler.abi.heap_layout import BOUND, CAPACITY, ENTRIES, FRONT, LENGTH, entry_width, header_words
+from nbcompiler.abi.routines import sets
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import CONTAINERS, SEQUENCES, Ref
 from nbcompiler.library.declare import decomposition
+from nbcompiler.library.prelude.primitives import truncate
+from nbcompiler.library.python import tuples
 from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, Items, checked_index
 from nbcompiler.library.python.objects import read_field, write_field
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.tracer import Box, Number, Traced, Tracer
-from nbcompiler.library.tracing.words import new_block, set_word, when, word
+from nbcompiler.library.tracing.tracer import Box, Number, Traced, Tracer, Unsupported
+from nbcompiler.library.tracing.words import call, new_block, set_word, when, word
 
 LEAST_CAPACITY = 4
 
@@ -49,6 +54,11 @@ def _move_start(b: Tracer, box: Box, places: int) -> None:
         add_to_word(b, box, offset, amount)
 
 
+def _if_overfull(b: Tracer, box: Box, drop: Callable[[], None]) -> None:
+    if box.type.cls is deque:
+        when(b, b.op("eq", length_of(b, box), word(b, box.address, BOUND)), drop)
+
+
 @decomposition("prim::ListConstruct", choices="keep")
 def make_list(b: Tracer, *items: Traced) -> Traced:
     """A display that is only read is just its items."""
@@ -64,9 +74,17 @@ def make_list(b: Tracer, *items: Traced) -> Traced:
 
 
 @decomposition("py::new_container")
-def make_empty(b: Tracer) -> Box:
+def make_empty(b: Tracer, maxlen: Traced = None) -> Box:
     box = Box(new_block(b, header_words(b.allocated_type().cls)), b.allocated_type())
-    set_word(b, box.address, ENTRIES, new_block(b, 1))
+    if box.type.cls is not set:
+        set_word(b, box.address, ENTRIES, box.address)
+    elif set_tables.are_known():
+        call(b, sets.start, box.address, entry_width(box.type), sets.LEAST_SLOTS)
+    else:
+        raise Unsupported("this Python lays its sets out in an unknown way")
+    if maxlen is not None:
+        b.guard(b.op("index::within", most := as_index(b, maxlen), 2**62))
+        set_word(b, box.address, BOUND, b.add(most, 1))
     return box
 
 
@@ -86,6 +104,7 @@ def append(b: Tracer, box: Box, item: Traced, /) -> None:
     when(b, b.op("eq", length, word(b, box.address, CAPACITY)), lambda: _move(b, box, box.type.cls is deque))
     write_field(b, box.type, entry_at(b, box, length), "item", item)
     set_word(b, box.address, LENGTH, b.add(length, 1))
+    _if_overfull(b, box, lambda: _move_start(b, box, 1))
     b.did_write()
 
 
@@ -94,11 +113,14 @@ def append_left(b: Tracer, box: Box, item: Traced, /) -> None:
     when(b, b.op("eq", word(b, box.address, FRONT), 0), lambda: _move(b, box, has_front=True))
     write_field(b, box.type, entry_at(b, box, b.index(-1)), "item", item)
     _move_start(b, box, -1)
+    _if_overfull(b, box, lambda: add_to_word(b, box, LENGTH, -1))
     b.did_write()
 
 
-@decomposition("py::getitem", on=SEQUENCES)
+@decomposition("py::getitem", on=(*SEQUENCES, tuple))
 def item_at(b: Tracer, box: Box, index: Traced) -> Traced:
+    if type(index) is slice and box.type.cls is tuple:
+        return tuples.sliced(b, _list_items(b, box), index)
     return read_field(b, box.type, entry_at(b, box, checked_index(b, as_index(b, index), length_of(b, box))), "item")
 
 
@@ -133,6 +155,12 @@ def delete_item(b: Tracer, box: Box, index: Traced) -> None:
     pop(b, box, index)
 
 
+@decomposition(truncate)
+def shorten(b: Tracer, box: Box, length: Traced) -> None:
+    set_word(b, box.address, LENGTH, as_index(b, length))
+    b.did_write()
+
+
 @decomposition("clear", on=SEQUENCES)
 def clear(b: Tracer, box: Box) -> None:
     set_word(b, box.address, LENGTH, 0)
@@ -148,4 +176,4 @@ def _list_items(b: Tracer, box: Box) -> Items:
     )
 
 
-ITEMS_OF_BOXES[list] = _list_items
+ITEMS_OF_BOXES.update(dict.fromkeys((*SEQUENCES, tuple), _list_items))

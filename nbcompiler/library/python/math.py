@@ -15,7 +15,7 @@ from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy.element_math import is_finite, is_float, is_infinite, is_nan
 from nbcompiler.library.numpy.ufuncs import ELEMENTS, floats_only
 from nbcompiler.library.python.builtins import int_, scalar
-from nbcompiler.library.python.iteration import spread
+from nbcompiler.library.python.iteration import as_plain
 from nbcompiler.library.python.operators import operate
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.queries import python_class
@@ -81,7 +81,7 @@ def _register(name: str) -> None:
 
 def _register_rounding(function: Callable[[Any], int]) -> None:
     @decomposition(function, choices="scalars")
-    def rounded(b: Tracer, x: Traced, /) -> Number:
+    def rounded(b: Tracer, x: Traced, /) -> Traced:
         value: Value = scalar(b, x)
         if not python_class(x) and (value.type != F64 if function is math.trunc else not is_float(value)):
             raise Unsupported("NumPy decides how this scalar is rounded")
@@ -107,7 +107,9 @@ def hypot(b: Tracer, first: Traced, /, *others: Traced) -> Number:
 
 @decomposition(math.dist)
 def distance(b: Tracer, p: Traced, q: Traced, /) -> Number:
-    points = [[b.cast(scalar(b, x), F64.dtype) for x in spread(b, point)] for point in (p, q)]
+    if not all(type(as_plain(point)) in (tuple, list) for point in (p, q)):
+        raise Unsupported("the number of coordinates is not part of the points' types")
+    points = [[b.cast(scalar(b, x), F64.dtype) for x in as_plain(point)] for point in (p, q)]
     if not 0 < len(points[0]) == len(points[1]):
         raise Unsupported("the points differ in their number of coordinates")
     return hypot(b, *(Number(b.op("sub", first, second)) for first, second in zip(*points)))

@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from enum import Enum
+from functools import partial
 from types import CellType
 
-from nbcompiler.abi.heap_layout import entry_width, offset_of, words_in
-from nbcompiler.abi.slots import is_native, slot_types
+from nbcompiler.abi.heap_layout import entry_width, offset_of
+from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.lattice import as_data
+from nbcompiler.ir.lattice import as_data, leaves
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import ANY, B8, CONTAINERS, NEVER, Array, Literal, Ref, Type
+from nbcompiler.ir.types import ANY, B8, CONTAINERS, NEVER, Array, Literal, Object, Ref
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.tracing.apply import narrow
-from nbcompiler.library.tracing.conversions import as_index, from_slots, holds_type, merge, to_slots
+from nbcompiler.library.tracing.conversions import as_index, holds_type, merge, read_value, write_value
 from nbcompiler.library.tracing.queries import class_of, describe, type_of_traced
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Choice, Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.library.tracing.words import new_block
-
-
-def _places(b: Tracer, ref: Ref, entry: Value, name: str) -> Iterator[tuple[Value, Type]]:
-    offset = offset_of(ref, name)
-    for slot in slot_types(ref.field(name)):
-        yield b.add(entry, offset), slot
-        offset += words_in(slot)
+from nbcompiler.ops.python import is_among
+from nbcompiler.ops.values.classes import class_attribute
+from nbcompiler.ops.values.typeof import type_of
 
 
 def read_field(b: Tracer, ref: Ref, entry: Value, name: str) -> Traced:
@@ -32,23 +30,17 @@ def read_field(b: Tracer, ref: Ref, entry: Value, name: str) -> Traced:
         raise Unsupported(f"{name} holds a Python object")
     if type_ == NEVER:
         return UNDEFINED
-    return from_slots(b, type_, iter([b.value("heap::get", [at], slot) for at, slot in _places(b, ref, entry, name)]))
+    return read_value(b, b.add(entry, offset_of(ref, name)), type_)
 
 
-def prepare_write(b: Tracer, ref: Ref, name: str, value: Traced) -> list[Value]:
-    """The slots to write. A value that the field's type does not hold yet widens it, and inference goes round again."""
+def write_field(b: Tracer, ref: Ref, entry: Value, name: str, value: Traced) -> None:
+    """A value that the field's type does not hold yet widens it, and inference goes round again."""
     if ref.field(name) == ANY:
         raise Unsupported(f"{name} holds too many kinds of value")
     if not holds_type(ref.field(name), type_of_traced(value)):
         b.widen(ref, name, as_data(type_of_traced(value)) if ref.cls in CONTAINERS else type_of_traced(value))
-        return []
-    return to_slots(b, value, ref.field(name))
-
-
-def write_field(b: Tracer, ref: Ref, entry: Value, name: str, value: Traced) -> None:
-    if slots := prepare_write(b, ref, name, value):
-        for (at, _), slot in zip(_places(b, ref, entry, name), slots):
-            b.insert("heap::set", [at, slot])
+    elif ref.field(name) != NEVER:
+        write_value(b, b.add(entry, offset_of(ref, name)), ref.field(name), value)
 
 
 @decomposition("py::new", "py::new_cell")
@@ -103,24 +95,48 @@ def write_cell(b: Tracer, cell: Box, value: Traced) -> None:
     b.did_write()
 
 
-@decomposition("py::has_class", choices="split")
-def has_class(b: Tracer, x: Traced) -> bool:
-    return class_of(x) is b.node.attrs["of"]
+def _is_of(b: Tracer, x: Traced) -> bool:
+    return is_among(x, class_of(x), b.node.attrs["of"])
+
+
+def _some_options(b: Tracer, x: Traced, is_kept: Callable[[Traced], bool]) -> Traced:
+    kept = [pair for pair in (x.options if isinstance(x, Choice) else [(b.flag(True), x)]) if is_kept(pair[1])]
+    return merge(b, kept) if kept else UNDEFINED
+
+
+decomposition("py::has_class", choices="split")(_is_of)
 
 
 @decomposition("py::as_class", choices="keep")
 def as_class(b: Tracer, x: Traced) -> Traced:
-    options = [option for _, option in x.options] if isinstance(x, Choice) else [x]
-    return next((option for option in options if class_of(option) is b.node.attrs["of"]), UNDEFINED)
+    return _some_options(b, x, partial(_is_of, b))
 
 
 @decomposition("py::other_class")
 def other_class(b: Tracer, x: Traced) -> Traced:
-    options = x.options if isinstance(x, Choice) else [(b.flag(True), x)]
-    left = [
-        (test, option) for test, option in options if option is not None and class_of(option) is not b.node.attrs["of"]
-    ]
-    return merge(b, left) if left else UNDEFINED
+    return _some_options(b, x, lambda option: option is not None and not _is_of(b, option))
+
+
+@decomposition("py::as_result")
+def as_result(b: Tracer, x: Traced) -> Traced:
+    if class_of(x) is not b.node.attrs["of"]:
+        raise Unsupported(f"the method gives {describe(x)}")
+    return x
+
+
+def _register_enum_attribute(name: str) -> None:
+    @decomposition(name, on=Enum, choices="split")
+    def attribute(b: Tracer, member: Enum) -> Traced:
+        is_plain = class_attribute(type(member), name) is vars(Enum)[name]
+        if not is_plain or any(
+            isinstance(leaf, Array | Object | Ref) for leaf in leaves(type_of(getattr(member, name)))
+        ):
+            raise Unsupported(f"only Python reads this .{name}")
+        return getattr(member, name)
+
+
+_register_enum_attribute("name")
+_register_enum_attribute("value")
 
 
 @decomposition("py::likely", choices="keep")

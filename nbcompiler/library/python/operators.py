@@ -12,20 +12,29 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.lattice import leaves, widen
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import B8, Literal, Scalar
+from nbcompiler.ir.types import B8, STR, Literal, Scalar, refs_in
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import element_math
 from nbcompiler.library.numpy.broadcast import converted, operand_types
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, common_dtype
 from nbcompiler.library.prelude.primitives import check_room, is_ordered, is_same_item, usually
-from nbcompiler.library.python import complexes, numbers, strings
-from nbcompiler.library.python.comparisons import is_plain_enum, is_same_key, require_no_nan
-from nbcompiler.library.python.iteration import as_plain
+from nbcompiler.library.python import complexes, dicts, numbers, strings, tuples
+from nbcompiler.library.python.calls_out import call_out
+from nbcompiler.library.python.comparisons import (
+    first_difference,
+    has_nan,
+    hash_of,
+    is_plain_enum,
+    is_same_key,
+    require_no_nan,
+)
+from nbcompiler.library.python.iteration import Items, as_plain, items_of, range_fields
 from nbcompiler.library.python.objects import is_same_box
 from nbcompiler.library.tracing.apply import apply, as_library_call, narrow
-from nbcompiler.library.tracing.conversions import as_index, merge
+from nbcompiler.library.tracing.conversions import as_index, merge, reference
 from nbcompiler.library.tracing.queries import (
+    class_of,
     describe,
     is_array,
     is_string,
@@ -35,9 +44,11 @@ from nbcompiler.library.tracing.queries import (
     type_of_traced,
 )
 from nbcompiler.library.tracing.rules import RULES
-from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Number, Traced, Tracer, Unsupported
+from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
+from nbcompiler.library.tracing.words import either
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
+from nbcompiler.ops.values.iteration import DICT_VIEWS
 from nbcompiler.ops.values.typeof import MOST_FIELDS, is_definition
 
 SURELY_FITS = 2**28
@@ -70,8 +81,21 @@ def _on_others(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
     if type(left) is tuple and type(count := known(right)) is int and op.name == "mul":
         if len(left) * count <= MOST_FIELDS:
             return left * count
-    if type(as_plain(left)) is type(as_plain(right)) is tuple and op in COMPARISONS.values():
-        return _compare_tuples(b, op, as_plain(left), as_plain(right))
+    left, right = as_plain(left), as_plain(right)
+    classes = [class_of(x) for x in (left, right)]
+    if classes == [tuple, tuple] and op.name == "add":
+        return tuples.collected(b, items_of(b, left), items_of(b, right))
+    if classes == [tuple, int] and op.name == "mul":
+        items = items_of(b, left)
+        b.guard(
+            b.op(
+                "lt", total := numbers.checked(b, "mul", items.length, b.op("max", as_index(b, right), 0)), SURELY_FITS
+            )
+        )
+        return tuples.collected(b, Items(total, lambda k: items.at(b.op("mod", k, b.op("max", items.length, 1)))))
+    if classes in ([tuple, tuple], [list, list]) and op in COMPARISONS.values():
+        compare = _compare_sequences if isinstance(left, Box) or isinstance(right, Box) else _compare_tuples
+        return compare(b, op, left, right)
     if op.name in ("eq", "ne") and not any(isinstance(x, Value | np.generic) for x in (left, right)):
         is_same = is_same_key(b, left, right)
         return Number(is_same if op.name == "eq" else b.op("not", is_same))
@@ -81,14 +105,16 @@ def _on_others(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
 def _on_strings(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
     if op.name == "mul" and any(python_class(x) is int for x in (left, right)):
         text, times = (left, right) if is_string(left) else (right, left)
-        return strings.repeated(b, strings.reference(b, text), as_index(b, times))
+        return strings.repeated(b, reference(b, text), as_index(b, times))
     if op.name in ("eq", "ne") and any(x is None or python_class(x) for x in (left, right)):
         return op.name == "ne"
-    first, second = strings.reference(b, left), strings.reference(b, right)
+    if op.name == "mod" and is_string(left):
+        return call_out(b, operator.mod, [left, right], str)
+    first, second = reference(b, left), reference(b, right)
     if op.name == "add":
         return strings.concatenated(b, first, second)
     if op.name in ("eq", "ne"):
-        are_equal = strings.are_equal(b, first, second)
+        are_equal = is_same_key(b, Box(first, STR), Box(second, STR))
         return Number(are_equal if op.name == "eq" else b.op("not", are_equal))
     if op not in COMPARISONS.values():
         raise Unsupported(f"{op.symbol} on strings has no native form")
@@ -100,12 +126,9 @@ def is_equal_item(b: Tracer, left: Traced, right: Traced) -> Value:
     require_no_nan(b, left)
     if type(left := as_plain(left)) is type(right := as_plain(right)) is tuple:
         return b.all(b.flag(len(left) == len(right)), *(is_equal_item(b, x, y) for x, y in zip(left, right)))
-    is_numpys = any(
-        isinstance(leaf, Scalar) and not leaf.is_python
-        for x in (left, right)
-        for leaf in leaves(widen(type_of_traced(x)))
-    )
-    return holds(b, "eq", left, right) if is_numpys else is_same_key(b, left, right)
+    if (_has_numpys(left) or _has_numpys(right)) and not _are_alike(left, right):
+        return holds(b, "eq", left, right)
+    return is_same_key(b, left, right)
 
 
 def _compare_tuples(b: Tracer, op: Operator, left: tuple[Traced, ...], right: tuple[Traced, ...]) -> Traced:
@@ -125,6 +148,36 @@ def _compare_tuples(b: Tracer, op: Operator, left: tuple[Traced, ...], right: tu
     return merge(b, [*options, (are_equal, getattr(operator, op.name)(len(left), len(right)))])
 
 
+def _compare_sequences(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
+    if any(_has_numpys(x) for x in (left, right)) and not _are_alike(left, right):
+        raise Unsupported("NumPy's scalars compare with other numbers by rules of their own")
+    first, second = items_of(b, left), items_of(b, right)
+    place, shared = first_difference(b, left, right)
+
+    def by_item() -> Value:
+        require_no_nan(b, item := first.at(place))
+        if op.name in ("eq", "ne") or item is UNDEFINED or (other := second.at(place)) is UNDEFINED:
+            return b.flag(op.name == "ne")
+        return holds(b, op.name, item, other)
+
+    by_length = numbers.binary(b, op.name, Number(first.length), Number(second.length))
+    return Number(either(b, b.op("lt", place, shared), by_item, lambda: by_length.value))
+
+
+def _scalars_in(x: Traced) -> set[Scalar]:
+    types = [widen(type_of_traced(x))]
+    types += [field for ref in refs_in(types[0]) if ref.cls in (tuple, list) for _, field in ref.fields]
+    return {Scalar(leaf.cls) for type_ in types for leaf in map(widen, leaves(type_)) if isinstance(leaf, Scalar)}
+
+
+def _has_numpys(x: Traced) -> bool:
+    return not all(scalar.is_python for scalar in _scalars_in(x))
+
+
+def _are_alike(left: Traced, right: Traced) -> bool:
+    return len({scalar.dtype for x in (left, right) for scalar in _scalars_in(x)}) == 1
+
+
 def _register_binary(op: Operator) -> None:
     ufunc: Any = getattr(np, str(op.ufunc))
 
@@ -139,8 +192,8 @@ def _register_binary(op: Operator) -> None:
     def natively(b: Tracer, left: Traced, right: Traced, out: Traced) -> Traced:
         if is_array(left) and type(right) in (tuple, list):
             right = as_array(b, right)
-        if python_class(left) and python_class(right):
-            return numbers.binary(b, op.name, left, right)
+        if python_class(as_plain(left)) and python_class(as_plain(right)):
+            return numbers.binary(b, op.name, as_plain(left), as_plain(right))
         if complexes.covers(left, right):
             return complexes.binary(b, op.name, left, right)
         if op.name == "mul" and complexes.are_scalars(left, right):
@@ -180,7 +233,7 @@ for _op in UNARY.values():
 
 @decomposition("py::truth", choices="scalars")
 def truth(b: Tracer, x: Traced, /) -> Traced:
-    if x is None or type(x) in (str, tuple):
+    if (x := as_plain(x) if isinstance(x, Enum) else x) is None or type(x) in (str, tuple):
         return bool(x)
     if isinstance(x, Box) and not hasattr(x.type.cls, "__bool__") and not hasattr(x.type.cls, "__len__"):
         return True
@@ -223,6 +276,16 @@ def is_(b: Tracer, left: Traced, right: Traced) -> Traced:
 @decomposition("py::contains", choices="keep")
 def contains(b: Tracer, container: Traced, item: Traced) -> Number:
     container = as_plain(narrow(b, container, None))
+    if isinstance(container, Lazy) and DICT_VIEWS.get(container.cls) == "keys":
+        return dicts.has_key(b, container.fields[0], item)
+    if (fields := range_fields(b, container)) and class_of(item) is int:
+        (start, stop, step), number = fields, as_index(b, item)
+        b.guard(b.op("lt", 0, step))
+        is_on_step = b.op("eq", b.op("mod", numbers.checked(b, "sub", number, start), step), 0)
+        return Number(b.all(b.op("le", start, number), b.op("lt", number, stop), is_on_step))
+    if type(container) is frozenset:
+        hash_of(b, item, is_pythons=False)  # this refuses what has no hash
+        container = tuple(sorted(container, key=repr))
     if type(container) not in (tuple, list):
         raise Unsupported(f"`in` on {describe(container)} has no native form")
     if _is_symbol(item) and all(map(_is_symbol, container)):
@@ -237,9 +300,9 @@ def same_item(b: Tracer, item: Traced, wanted: Traced) -> Number:
 
 @decomposition(is_ordered, choices="keep")
 def ordered(b: Tracer, key: Traced) -> Number:
-    if isinstance(key, Box) and not is_string(key):
+    if isinstance(key, Box) and key.type.cls not in (str, tuple, list):
         raise Unsupported("the order of instances may depend on which are compared")
-    return Number(is_same_key(b, key, key))
+    return Number(b.op("not", has_nan(b, key)))
 
 
 @decomposition(usually)

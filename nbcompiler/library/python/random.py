@@ -5,7 +5,7 @@ from __future__ import annotations
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64
 from nbcompiler.library.declare import decomposition
-from nbcompiler.library.prelude.primitives import bit_length, next_bits, next_float
+from nbcompiler.library.prelude.primitives import next_bits, next_float
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.tracer import Box, Number, Traced, Tracer, Unsupported
 from nbcompiler.library.tracing.words import either
@@ -35,13 +35,3 @@ def bits(b: Tracer, source: Box, wanted: Traced) -> Number:
         return b.op("or", low, b.op("shl", _leading_bits(b, source, b.sub(count, 32)), 32))
 
     return Number(either(b, b.op("le", count, 32), lambda: low, with_high_word))
-
-
-@decomposition(bit_length)
-def highest_bit(b: Tracer, x: Traced) -> Number:
-    b.guard(b.op("lt", 0, rest := as_index(b, x)))
-    length = b.index(1)
-    for half in (32, 16, 8, 4, 2, 1):
-        shift = b.select(b.op("lt", rest, 1 << half), b.index(0), b.index(half))
-        rest, length = b.op("shr", rest, shift), b.add(length, shift)
-    return Number(length)

@@ -1,157 +1,61 @@
-"""Strings as data. A short one is packed into its reference, and any other is in the heap (`abi/heap_layout.py`).
-
-Only what needs the layout is here. Searches and joins are plain Python, in `prelude`.
-"""
+"""Strings as data. The usual methods are routines (`abi/routines/strings.py`), and the others call out to Python."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from nbcompiler.abi import heap_layout as at
+from nbcompiler.abi.routines import strings
+from nbcompiler.abi.routines.strings import DIGIT, LATIN, LOWER, NOT_ASCII, OTHER, SPACE, UPPER
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.types import STR
+from nbcompiler.ir.types import B8, STR
 from nbcompiler.library.declare import decomposition
-from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, Items, checked_index, slice_bounds
+from nbcompiler.library.prelude.primitives import end_of_run
+from nbcompiler.library.python.calls_out import call_out, unless
+from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, Items, checked_index, slice_bounds, wrapped
 from nbcompiler.library.python.numbers import checked
-from nbcompiler.library.tracing.conversions import as_index, to_slots
-from nbcompiler.library.tracing.queries import describe, is_string
+from nbcompiler.library.tracing.conversions import as_index, reference
+from nbcompiler.library.tracing.queries import is_string, python_class
 from nbcompiler.library.tracing.tracer import Box, Number, Traced, Tracer, Unsupported
-from nbcompiler.library.tracing.words import either, first_where, new_block, new_string, set_word, when, word
+from nbcompiler.library.tracing.words import call, either, query
 
-LATIN, LAST_CODE, LONGEST = 256, 0x10FFFF, 2**28
-FNV_PRIME = 0x100000001B3
-
-
-def reference(b: Tracer, x: Traced) -> Value:
-    if not is_string(x):
-        raise Unsupported(f"a string is needed here, not {describe(x)}")
-    return to_slots(b, x, STR)[0]
-
-
-def _is_short(b: Tracer, text: Value) -> Value:
-    return b.op("lt", text, 0)
+LAST_CODE, LONGEST = 0x10FFFF, 2**28
+CALLED_OUT: dict[type, tuple[str, ...]] = {
+    str: ("capitalize", "casefold", "center", "expandtabs", "format", "ljust", "removeprefix", "removesuffix"),
+    int: ("index", "rfind", "rindex"),
+    bool: ("isascii", "isidentifier", "isprintable", "istitle"),
+}
+CALLED_OUT[str] += ("rjust", "swapcase", "title", "zfill")
+TESTS = {
+    **dict.fromkeys(("isdigit", "isdecimal", "isnumeric"), (DIGIT, DIGIT)),
+    **{"isalpha": (UPPER | LOWER,) * 2, "isalnum": (DIGIT | UPPER | LOWER,) * 2, "isspace": (SPACE, SPACE)},
+    **{"islower": (LOWER, DIGIT | LOWER | SPACE | OTHER), "isupper": (UPPER, DIGIT | UPPER | SPACE | OTHER)},
+}
+"""The classes of which an ASCII string must hold one, and those that it may hold."""
 
 
 def _length(b: Tracer, text: Value) -> Value:
-    return either(b, _is_short(b, text), lambda: b.op("and", b.sub(-1, text), at.SHORT), lambda: word(b, text))
-
-
-def _code_at(b: Tracer, text: Value, position: Value) -> Value:
-    def unpacked() -> Value:
-        return b.op("and", b.op("shr", b.sub(-1, text), b.add(b.mul(position, 8), at.LENGTH_BITS)), LATIN - 1)
-
-    return either(b, _is_short(b, text), unpacked, lambda: word(b, word(b, text, at.CHARACTERS), position))
-
-
-def _append(b: Tracer, block: Value, count: Value, code_at: Callable[[Value], Value]) -> None:
-    end = word(b, block, at.END)
-    b.fold_over(0, count, [], lambda k: set_word(b, end, k, code_at(k)) or [])  # type: ignore[func-returns-value]
-    set_word(b, block, at.END, b.add(end, count))
-
-
-def _empty_block(b: Tracer, room: Value) -> Value:
-    block = new_block(b, b.add(room, at.BLOCK_WORDS))
-    set_word(b, block, at.END, first := b.add(block, at.BLOCK_WORDS))
-    set_word(b, block, at.LIMIT, b.add(first, room))
-    return block
-
-
-def _made(
-    b: Tracer, length: Value, code_at: Callable[[Value], Value], in_heap: Callable[[], Value] | None = None
-) -> Box:
-    """A string that can be packed always is, so two short strings are equal only if their references are."""
-
-    def pack(k: Value, bits: Value, codes: Value) -> list[Value]:
-        shift = b.add(b.mul(k, 8), at.LENGTH_BITS)
-        return [b.op("or", bits, b.op("shl", code := code_at(k), shift)), b.op("or", codes, code)]
-
-    def copied() -> Value:
-        _append(b, block := _empty_block(b, length), length, code_at)
-        return new_string(b, length, b.add(block, at.BLOCK_WORDS), block)
-
-    may_be_short = b.op("le", length, at.SHORT)
-    start = [length, b.index(0)]
-    count = b.select(may_be_short, length, 0)
-    bits, codes = pack(b.index(0), *start) if length.constant == 1 else b.fold_over(0, count, start, pack)
-    is_short = b.all(may_be_short, b.op("lt", codes, LATIN))
-    return Box(either(b, is_short, lambda: b.sub(-1, bits), in_heap or copied), STR)
+    return b.index(~int(text.constant) & at.SHORT) if text.is_constant else query(b, strings.length_of, text)
 
 
 def _character(b: Tracer, code: Value) -> Box:
-    return _made(b, b.index(1), lambda _: code)
+    packed = b.op("not", b.op("or", b.op("shl", code, at.LENGTH_BITS), 1))
+    return Box(either(b, b.op("lt", code, LATIN), lambda: packed, lambda: call(b, strings.wide_character, code)), STR)
 
 
 def concatenated(b: Tracer, left: Value, right: Value) -> Box:
-    """`text += more` in a loop takes linear time in all, as it does in CPython."""
-    first, second = _length(b, left), _length(b, right)
-    total = b.add(first, second)
-    b.guard(b.op("lt", total, LONGEST))
-
-    def code_at(k: Value) -> Value:
-        return either(
-            b, b.op("lt", k, first), lambda: _code_at(b, left, k), lambda: _code_at(b, right, b.sub(k, first))
-        )
-
-    def can_grow() -> Value:
-        block, end = word(b, left, at.BLOCK), b.add(word(b, left, at.CHARACTERS), first)
-        return b.all(b.op("eq", end, word(b, block, at.END)), b.op("le", b.add(end, second), word(b, block, at.LIMIT)))
-
-    def moved() -> Value:
-        _append(b, block := _empty_block(b, b.add(total, first)), first, lambda k: _code_at(b, left, k))
-        return block
-
-    def in_heap() -> Value:
-        has_room = either(b, _is_short(b, left), lambda: b.flag(False), can_grow)
-        block = either(b, has_room, lambda: word(b, left, at.BLOCK), moved)
-        _append(b, block, second, lambda k: _code_at(b, right, k))
-        return new_string(b, total, b.sub(word(b, block, at.END), total), block)
-
-    return _made(b, total, code_at, in_heap)
+    b.guard(b.op("lt", b.add(_length(b, left), _length(b, right)), LONGEST))
+    return Box(call(b, strings.concatenated, left, right), STR)
 
 
 def repeated(b: Tracer, text: Value, times: Value) -> Box:
-    total = checked(b, "mul", length := _length(b, text), b.op("max", times, 0))
-    b.guard(b.op("lt", total, LONGEST))
-    return _made(b, total, lambda k: _code_at(b, text, b.op("mod", k, length)))
-
-
-def are_equal(b: Tracer, left: Value, right: Value) -> Value:
-    def alike() -> Value:
-        first, second, length = word(b, left, at.CHARACTERS), word(b, right, at.CHARACTERS), word(b, left)
-        count = b.select(b.op("eq", length, word(b, right)), length, 0)
-        return b.op("eq", first_where(b, count, lambda k: b.op("ne", word(b, first, k), word(b, second, k))), length)
-
-    if left.is_constant or right.is_constant:
-        return b.op("eq", left, right)
-    are_long = b.all(b.op("le", 0, b.op("or", left, right)), b.op("ne", left, right))
-    return either(b, are_long, alike, lambda: b.op("eq", left, right))
+    b.guard(b.op("lt", checked(b, "mul", _length(b, text), count := b.op("max", times, 0)), LONGEST))
+    return Box(call(b, strings.repeated, text, count), STR)
 
 
 def difference(b: Tracer, left: Value, right: Value) -> Value:
-    """Negative if `left` comes first, and 0 if the two are equal."""
-    first, second = _length(b, left), _length(b, right)
-    shared = b.op("min", first, second)
-
-    def gap(k: Value) -> Value:
-        return b.sub(_code_at(b, left, k), _code_at(b, right, k))
-
-    place = first_where(b, shared, lambda k: b.op("ne", gap(k), 0))
-    return either(b, b.op("lt", place, shared), lambda: gap(place), lambda: b.sub(first, second))
-
-
-def hash_of(b: Tracer, text: Value) -> Value:
-    def compute() -> None:
-        first = word(b, text, at.CHARACTERS)
-        (mixed,) = b.fold_over(
-            0, word(b, text), [b.index(0)], lambda k, h: [b.op("mul", b.op("xor", h, word(b, first, k)), FNV_PRIME)]
-        )
-        set_word(b, text, at.HASH, b.op("or", mixed, 1))
-
-    def remembered() -> Value:
-        when(b, b.op("eq", word(b, text, at.HASH), 0), compute)
-        return word(b, text, at.HASH)
-
-    return either(b, _is_short(b, text), lambda: text, remembered)
+    return call(b, strings.difference, left, right)
 
 
 @decomposition("builtins::len", on=str)
@@ -168,21 +72,17 @@ def is_not_empty(b: Tracer, x: Traced) -> Traced:
 def part(b: Tracer, x: Traced, index: Traced) -> Box:
     size = _length(b, text := reference(b, x))
     if type(index) is not slice:
-        return _character(b, _code_at(b, text, checked_index(b, as_index(b, index), size)))
+        return _character(b, query(b, strings.code_at, text, checked_index(b, as_index(b, index), size)))
     start, step, count = slice_bounds(b, index, size)
-
-    def shared() -> Value:
-        return new_string(b, count, b.add(word(b, text, at.CHARACTERS), start), word(b, text, at.BLOCK))
-
-    return _made(
-        b, count, lambda k: _code_at(b, text, b.add(start, b.mul(k, step))), shared if step.constant == 1 else None
-    )
+    if step.constant == 1:
+        return Box(call(b, strings.substring, text, start, count), STR)
+    return Box(call(b, strings.strided, text, start, step, count), STR)
 
 
 @decomposition(ord)
 def ord_(b: Tracer, x: Traced, /) -> Number:
     b.guard(b.op("eq", _length(b, text := reference(b, x)), 1))
-    return Number(_code_at(b, text, b.index(0)))
+    return Number(query(b, strings.code_at, text, 0))
 
 
 @decomposition(chr)
@@ -191,9 +91,126 @@ def chr_(b: Tracer, number: Traced, /) -> Box:
     return _character(b, code)
 
 
+@decomposition("find", on=str)
+def find(b: Tracer, x: Traced, wanted: Traced, start: Traced = 0, /) -> Number:
+    first = b.op("max", wrapped(b, as_index(b, start), _length(b, text := reference(b, x))), 0)
+    return Number(call(b, strings.find, text, reference(b, wanted), first))
+
+
+@decomposition("py::contains", on=str)
+def has_part(b: Tracer, x: Traced, wanted: Traced) -> Number:
+    return Number(b.op("le", 0, find(b, x, wanted).value))
+
+
+@decomposition("count", on=str)
+def count(b: Tracer, x: Traced, wanted: Traced, /) -> Number:
+    return Number(call(b, strings.count_of, reference(b, x), reference(b, wanted)))
+
+
+@decomposition("replace", on=str)
+def replace(b: Tracer, x: Traced, old: Traced, new: Traced, /) -> Box:
+    texts, times = [reference(b, each) for each in (x, old, new)], count(b, x, old).value
+    b.guard(b.op("lt", 0, _length(b, texts[1])), b.op("lt", checked(b, "mul", times, _length(b, texts[2])), LONGEST))
+    return Box(call(b, strings.replaced, *texts, times), STR)
+
+
+@decomposition(end_of_run)
+def end_of_run_(b: Tracer, x: Traced, start: Traced, is_space: Traced) -> Number:
+    return Number(call(b, strings.end_of_run, reference(b, x), as_index(b, start), as_index(b, is_space)))
+
+
+def _register_affix(name: str, is_at_end: bool) -> None:
+    @decomposition(name, on=str)
+    def has_affix(b: Tracer, x: Traced, affixes: Traced, /) -> Number:
+        text, found = reference(b, x), b.flag(False)
+        for affix in (reference(b, each) for each in (affixes if type(affixes) is tuple else [affixes])):
+            start = b.sub(_length(b, text), _length(b, affix)) if is_at_end else 0
+            found = b.op("or", found, query(b, strings.occurs_at, text, affix, start, type_=B8))
+        return Number(found)
+
+
+def _register_strip(name: str, on_left: int, on_right: int) -> None:
+    @decomposition(name, on=str)
+    def strip(b: Tracer, x: Traced, characters: Traced = None, /) -> Box:
+        among = 0 if characters is None else reference(b, characters)
+        return Box(call(b, strings.stripped, reference(b, x), among, on_left, on_right), STR)
+
+
+def _register_case(name: str, changed: int) -> None:
+    @decomposition(name, on=str)
+    def in_case(b: Tracer, x: Traced, /) -> Traced:
+        quick = call(b, strings.with_case_swapped, reference(b, x), changed)
+        return unless(b, b.op("eq", quick, NOT_ASCII), Box(quick, STR), getattr(str, name), x)
+
+
+def _register_test(name: str, needed: int, allowed: int) -> None:
+    @decomposition(name, on=str)
+    def holds(b: Tracer, x: Traced, /) -> Traced:
+        classes = call(b, strings.classes_in, reference(b, x))
+        quick = b.all(b.op("ne", b.op("and", classes, needed), 0), b.op("eq", b.op("and", classes, ~allowed), 0))
+        return unless(b, b.op("eq", classes, NOT_ASCII), Number(quick), getattr(str, name), x)
+
+
+def _register_call_out(name: str, result: type) -> None:
+    @decomposition(name, on=str)
+    def method(b: Tracer, /, *arguments: Traced) -> Traced:
+        return call_out(b, getattr(str, name), arguments, result)
+
+
+def as_number(b: Tracer, cls: Callable[..., Any], x: Traced) -> Traced:
+    """`int(x)` or `float(x)`."""
+    if cls is float:  # `float("nan")` is a new object, as native code's NaNs are
+        return call_out(b, float, [x], float)
+    quick = call(b, strings.natural_number, reference(b, x))
+    return unless(b, b.op("lt", quick, 0), Number(quick), int, x)
+
+
+@decomposition(str, choices="split")
+def str_(b: Tracer, x: Traced = "", /) -> Traced:
+    if is_string(x):
+        return x
+    return Box(call(b, strings.decimal, as_index(b, x)), STR) if python_class(x) is int else call_out(b, str, [x], str)
+
+
+@decomposition("py::format", choices="split")
+def formatted(b: Tracer, x: Traced, specification: Traced) -> Traced:
+    if conversion := b.node.attrs["conversion"]:
+        x = str_(b, x) if conversion is str else call_out(b, conversion, [x], str)
+    is_plain = type(specification) is str and not specification and (is_string(x) or python_class(x))
+    return str_(b, x) if is_plain else call_out(b, format, [x, specification], str)
+
+
+@decomposition("py::join")
+def joined(b: Tracer, first: Traced = "", /, *others: Traced) -> Traced:
+    for other in others:
+        first = concatenated(b, reference(b, first), reference(b, other))
+    return first
+
+
+def _register_function(function: Callable[..., str]) -> None:
+    @decomposition(function, choices="split")
+    def text_of(b: Tracer, /, *arguments: Traced) -> Traced:
+        if not arguments:
+            raise Unsupported("it needs an argument")
+        return call_out(b, function, arguments, str)
+
+
 def _characters(b: Tracer, x: Traced) -> Items:
     text = reference(b, x)
-    return Items(_length(b, text), lambda position: _character(b, _code_at(b, text, position)))
+    return Items(_length(b, text), lambda position: _character(b, query(b, strings.code_at, text, position)))
 
 
 ITEMS_OF_BOXES[str] = _characters
+_register_affix("startswith", is_at_end=False)
+_register_affix("endswith", is_at_end=True)
+_register_case("lower", UPPER)
+_register_case("upper", LOWER)
+for _name, _sides in {"strip": (1, 1), "lstrip": (1, 0), "rstrip": (0, 1)}.items():
+    _register_strip(_name, *_sides)
+for _name, _classes in TESTS.items():
+    _register_test(_name, *_classes)
+for _result, _names in CALLED_OUT.items():
+    for _name in _names:
+        _register_call_out(_name, _result)
+for _function in (format, repr, bin, hex, oct):
+    _register_function(_function)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,32 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import split_arguments
 from nbcompiler.ir.types import Array
 from nbcompiler.library.numpy.broadcast import into
+from nbcompiler.library.numpy.collecting import collected, has_varying_length
 from nbcompiler.library.tracing.conversions import merge
 from nbcompiler.library.tracing.probe_shapes import by_example
-from nbcompiler.library.tracing.queries import class_of, describe, is_array, is_complex, is_string, known
+from nbcompiler.library.tracing.queries import class_of, describe, is_array, is_complex, is_string, known, python_class
 from nbcompiler.library.tracing.rules import Rule, rule_for, rule_of
 from nbcompiler.library.tracing.tracer import Box, Choice, NeedsConstant, Traced, Tracer, Unsupported
 
 NEED_AN_ARRAY = ("py::getitem", "py::setitem", "py::method", "py::getattr", "builtins::len")
 MOST_AXES = 64
+OF_ARRAY_LIKES: tuple[str, ...] = (
+    "sum",
+    "mean",
+    "std",
+    "var",
+    "median",
+    "prod",
+    "max",
+    "min",
+    "argmax",
+    "argmin",
+    "any",
+    "all",
+    "dot",
+)
+OF_ARRAY_LIKES += ("cumsum", "diff", "sort", "argsort", "percentile", "quantile", "average")
+"""These, like the ufuncs, start by making an array of their first argument."""
 
 
 def trace(b: Tracer, node: Node, operands: Sequence[Traced]) -> list[Traced]:
@@ -46,11 +65,13 @@ def _receiver_class(x: Traced) -> type | None:
     options = [option for _, option in x.options if option is not None] if isinstance(x, Choice) else [x]
     if options and all(map(is_string, options)):
         return str
+    if options and all(isinstance(option, Enum) for option in options):
+        return Enum
     if len(options) == 1 and isinstance(options[0], Box):
         return options[0].type.cls
     if isinstance(x, np.ufunc) and rule_of(x):
         return np.ufunc
-    return complex if is_complex(x) else None
+    return complex if is_complex(x) else int if python_class(x) is int else None
 
 
 def apply(b: Tracer, rule: Rule, operands: Sequence[Traced], keywords: Sequence[str] = ()) -> Traced:
@@ -59,6 +80,8 @@ def apply(b: Tracer, rule: Rule, operands: Sequence[Traced], keywords: Sequence[
         if rule.choices == "split" or (rule.choices == "scalars" and not any(map(_has_array, operands))):
             return _split(b, rule, operands, keywords, undecided[0])
         operands = [narrow(b, operand, None, UNBOUND) for operand in operands]
+    if operands and _takes_array_like(rule) and isinstance(operands[0], Box) and has_varying_length(operands[0]):
+        operands = [collected(b, operands[0]), *operands[1:]]
     args, kwargs = split_arguments(operands, keywords)
     if rule.example is None:
         return _natively(b, rule, args, kwargs)
@@ -75,6 +98,10 @@ def apply(b: Tracer, rule: Rule, operands: Sequence[Traced], keywords: Sequence[
             return as_library_call(b, rule.example, args, kwargs, rule.is_sized_by_data)
         except Unsupported as error:
             raise error if isinstance(error, NeedsConstant) else refusal from None
+
+
+def _takes_array_like(rule: Rule) -> bool:
+    return isinstance(rule.subject, np.ufunc) or any(rule.subject is getattr(np, name) for name in OF_ARRAY_LIKES)
 
 
 def _natively(b: Tracer, rule: Rule, args: Sequence[Traced], kwargs: Mapping[str, Traced]) -> Traced:

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from nbcompiler.abi import heap_layout as at
 from nbcompiler.abi.slots import is_native, slot_types, union_layout
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.lattice import includes, join_all, leaves, widen, without_symbols
-from nbcompiler.ir.types import I64, Array, Literal, Record, Ref, Scalar, Type, Union, class_in
+from nbcompiler.ir.types import I64, STR, Array, Literal, Record, Ref, Scalar, Type, Union, class_in
 from nbcompiler.library.tracing.queries import (
     describe,
     is_array,
+    is_string,
     machine_value,
     python_class,
     traced_fields,
     type_of_traced,
 )
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Choice, Lazy, Number, Traced, Tracer, Unsupported
-from nbcompiler.library.tracing.words import constant_string
+from nbcompiler.library.tracing.words import constant_string, either, new_block, set_word, word
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Builder
 from nbcompiler.ops.pairs import has_parts
@@ -52,6 +55,63 @@ def from_slots(b: Builder, type_: Type, slots: Iterator[Value]) -> Traced:
     return UNDEFINED
 
 
+def _places(b: Builder, address: Value, type_: Type) -> Iterator[tuple[Value, Type]]:
+    offset = 0
+    for slot in slot_types(type_):
+        yield b.add(address, offset), slot
+        offset += at.words_in(slot)
+
+
+def read_value(b: Builder, address: Value, type_: Type) -> Traced:
+    return from_slots(
+        b, type_, iter([b.value("heap::get", [place], slot) for place, slot in _places(b, address, type_)])
+    )
+
+
+def write_value(b: Builder, address: Value, type_: Type, x: Traced) -> None:
+    for slot, (place, _) in zip(to_slots(b, x, type_), _places(b, address, type_)):
+        b.insert("heap::set", [place, slot])
+
+
+def new_tuple(b: Builder, type_: Ref, length: Value) -> Box:
+    header = new_block(b, b.add(b.mul(length, at.entry_width(type_)), at.header_words(tuple)))
+    set_word(b, header, at.LENGTH, length)
+    set_word(b, header, at.ENTRIES, b.add(header, at.header_words(tuple)))
+    return Box(header, type_)
+
+
+def _item_place(b: Builder, box: Box, position: Value) -> tuple[Value, Type]:
+    offset = b.mul(position, at.entry_width(box.type))
+    return b.add(word(b, box.address, at.ENTRIES), offset), box.type.field("item")
+
+
+def fill_tuple(b: Builder, made: Box, start: Value, count: Value, item_at: Callable[[Value], Traced]) -> None:
+    def put(position: Value) -> list[Value]:
+        write_value(b, *_item_place(b, made, b.add(start, position)), item_at(position))
+        return []
+
+    put(b.index(0)) if count.constant == 1 else b.fold_over(0, count, [], put)
+
+
+def _as_wider_tuple(b: Builder, x: Traced, type_: Ref) -> Value:
+    if isinstance(x, Box):  # it may be a placeholder
+        count = either(b, b.op("eq", x.address, 0), lambda: b.index(0), lambda: word(b, x.address, at.LENGTH))
+        made = new_tuple(b, type_, count)
+        fill_tuple(b, made, b.index(0), count, lambda position: read_value(b, *_item_place(b, x, position)))
+        return made.address
+    made = new_tuple(b, type_, b.index(len(x)))
+    for position, item in enumerate(x):
+        write_value(b, *_item_place(b, made, b.index(position)), item)
+    return made.address
+
+
+def reference(b: Builder, x: Traced) -> Value:
+    """The word that stands for a string."""
+    if not is_string(x):
+        raise Unsupported(f"a string is needed here, not {describe(x)}")
+    return to_slots(b, x, STR)[0]
+
+
 def to_slots(b: Builder, x: Traced, type_: Type) -> list[Value]:
     """The slots that hold `x` as a value of `type_`, which must include it."""
     if x is UNDEFINED:
@@ -73,6 +133,8 @@ def to_slots(b: Builder, x: Traced, type_: Type) -> list[Value]:
             return [slot for field, part in zip(type_.fields, fields) for slot in to_slots(b, part, field)]
         if isinstance(type_, Literal):
             return []
+        if class_in(type_) is tuple and isinstance(type_, Ref) and own != type_:
+            return [_as_wider_tuple(b, x, type_)]
         if type(x) is str:
             return [constant_string(b, x)]
         return [x.address if isinstance(x, Box) else b.pairs(machine_value(b, x))]
@@ -82,7 +144,8 @@ def to_slots(b: Builder, x: Traced, type_: Type) -> list[Value]:
 def holds_type(wide: Type, narrow: Type) -> bool:
     """Inclusion, leaving aside the names of sizes, which are only for the reader. Objects must be laid out alike."""
     wide, narrow = without_symbols(widen(wide) if class_in(wide) is tuple else wide), without_symbols(narrow)
-    return includes(wide, narrow) and all(leaf in leaves(wide) for leaf in leaves(narrow) if isinstance(leaf, Ref))
+    objects = (leaf for leaf in leaves(narrow) if isinstance(leaf, Ref) and leaf.cls not in (tuple, str))
+    return includes(wide, narrow) and all(leaf in leaves(wide) for leaf in objects)
 
 
 def _placeholder(b: Builder, slot: Type) -> Value:
@@ -131,7 +194,7 @@ def as_index(b: Tracer, x: Traced) -> Value:
     """What `operator.index` gives."""
 
     def convert(option: Traced) -> Value:
-        value = machine_value(b, option)
+        value = machine_value(b, int(option) if isinstance(option, IntEnum) else option)
         if is_array(value) or (dtype_of(value).kind not in "iu" and python_class(option) is not bool):
             raise Unsupported(f"an integer is needed here, not {describe(option)}")
         return checked_cast(b, value, np.dtype(np.int64))

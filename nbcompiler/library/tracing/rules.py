@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum
 from functools import cache, partial
 from importlib import import_module
 from random import Random
-from types import CellType
+from types import CellType, NoneType
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ from nbcompiler.ir.schema import DECLARED_LATE
 from nbcompiler.ir.types import CONTAINERS
 from nbcompiler.library.tracing.tracer import Traced
 
-RECEIVERS = (*CONTAINERS, str, CellType, complex, np.ufunc, np.random.Generator)
+RECEIVERS = (*CONTAINERS, str, CellType, Enum, int, complex, np.ufunc, np.random.Generator)
 """The classes, besides arrays, whose instances have rules of their own."""
 
 
@@ -59,7 +61,7 @@ class Rule:
 
     @property
     def is_attribute(self) -> bool:
-        return inspect.isdatadescriptor(getattr(self.receiver, str(self.subject), None))
+        return self.receiver is Enum or inspect.isdatadescriptor(getattr(self.receiver, str(self.subject), None))
 
     def __call__(self, *args: Any) -> Any:
         raise NotImplementedError("a decomposition has a meaning only inside a formula")
@@ -73,6 +75,11 @@ def _own_signature(decompose: Callable[..., Any]) -> inspect.Signature:
 
 RULES: dict[tuple[type | None, str], Rule] = {}
 """By the class of the first operand, or None for any; and the kind of an op, or the name of a method or attribute."""
+FORMULAS: dict[tuple[type, object], list[Rule]] = defaultdict(list)
+"""The inlined ones, by their receiver and their subject. The first that covers a call is taken.
+
+A function's receiver is `Iterable` if its first argument is one, `Iterator` if it gives one, and otherwise `object`.
+"""
 KINDS: dict[int, str] = {}
 """An index of `RULES`: the op that a call to a function becomes, by the function's id."""
 
@@ -87,11 +94,6 @@ def kind_of(function: object) -> str | None:
 
 def rule_of(function: object) -> Rule | None:
     return RULES.get((None, kind_of(function) or ""))
-
-
-def formula_name(subject: object, has_key: bool) -> str:
-    """An inlined formula stands beside any decomposition. One that takes `key=` stands beside one that does not."""
-    return f"inlined {subject if isinstance(subject, str) else id(subject)}{' by key' if has_key else ''}"
 
 
 def rule_for(node: Node, receiver: type | None = None) -> Rule | None:
@@ -109,11 +111,14 @@ def may_be_native(node: Node) -> bool:
     return any(rule_for(node, receiver) for receiver in RECEIVERS)
 
 
+def formulas_for(receiver: type | None, subject: object) -> list[Rule]:
+    key = subject if isinstance(subject, str) else id(subject)
+    return FORMULAS.get((receiver or NoneType, key), [])
+
+
 def has_formula(node: Node) -> bool:
     """Whether some operands could give a call an inlined formula."""
-    if node.kind == "py::call":
-        receivers, subject = [Iterable], node.inputs[0].constant
-    else:
-        receivers, subject = [*CONTAINERS, str, Random], node.attrs.get("name")  # type: ignore[list-item]
-    name = formula_name(subject, has_key="key" in node.attrs.get("keywords", ()))
-    return any((receiver, name) in RULES for receiver in receivers)
+    if node.kind in ("py::call", "py::apply"):
+        return any(formulas_for(receiver, node.inputs[0].constant) for receiver in (Iterable, Iterator, object))
+    subject = node.attrs.get("name")
+    return any(formulas_for(receiver, subject) for receiver in (*CONTAINERS, str, Random, np.ndarray))

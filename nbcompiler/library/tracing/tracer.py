@@ -21,7 +21,7 @@ from itertools import islice
 from typing import Any
 
 from nbcompiler.ir.graph import Node, Value
-from nbcompiler.ir.types import ANY, Ref, Scalar, Type
+from nbcompiler.ir.types import ANY, I64, Ref, Scalar, Type
 from nbcompiler.ops.build import complex_math
 from nbcompiler.ops.build.builder import Builder, Indices
 from nbcompiler.ops.build.simplify import Operand
@@ -160,6 +160,11 @@ class Tracer(Builder):
 
     def may_be_copied_in(self, ref: Ref) -> bool:
         return True
+
+    def on_scratch(self, item_at: Callable[[Value], Traced]) -> Traced:
+        """An item that is wanted only for its type. It is traced in a branch that is never taken."""
+        with self.before(self.branch(self.flag(False)).blocks[0].end):
+            return item_at(self.uninitialized(I64))
 
     def allocated_type(self) -> Ref:
         if not isinstance(self.expected, Ref):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from nbcompiler.abi import heap_layout as at
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.types import I64
+from nbcompiler.ir.types import I64, Scalar
 from nbcompiler.library.tracing.tracer import Unsupported
 from nbcompiler.ops.build.builder import Builder
 from nbcompiler.ops.build.simplify import Operand
@@ -26,9 +27,19 @@ def new_block(b: Builder, words: Value | int) -> Value:
     return b.value("heap::new", [b.index(words)], I64)
 
 
+def query(b: Builder, routine: Callable[..., Any], *operands: Value | int, type_: Scalar = I64) -> Value:
+    """Inline a routine that changes nothing that a program can see, and allocates nothing."""
+    return b.value("heap::query", map(b.index, operands), type_, routine=routine)
+
+
+def call(b: Builder, routine: Callable[..., int], *words: Value | int) -> Value:
+    return b.value("heap::call", map(b.index, words), I64, routine=routine)
+
+
 def when(b: Builder, test: Value, act: Callable[[], object]) -> None:
-    with b.before(b.branch(test).blocks[0].end):
-        act()
+    if not test.is_constant or test.constant:
+        with b.before(b.branch(test).blocks[0].end):
+            act()
 
 
 def either(b: Builder, test: Value, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
@@ -49,6 +60,9 @@ def first_where(b: Builder, stop: Value, test: Callable[[Value], Value]) -> Valu
     with b.before(body.end):
         holds = test(body.params[0])
         body.end.set_inputs([b.op("not", holds), b.select(holds, body.params[0], stop)])
+    if body.results[0].constant:  # the test never holds
+        loop.destroy()
+        return stop
     return loop.output
 
 

@@ -19,8 +19,8 @@ DICT_VIEWS: dict[type, str] = {type(getattr({}, method)()): method for method in
 @dataclass(frozen=True, eq=False)
 class Walk:
     """The iterator `cls(*fields)`, not yet begun. The fields of an `islice` are its source and its start, and those of
-    a `dict` are the dict, the name of a view, and the size that the dict had when the loop began. A `reversed` list
-    has the length that it had then."""
+    a `dict` are the dict, the name of a view, and the size that the dict had when the loop began. A `set` and a
+    `reversed` list also have the length that they had then."""
 
     cls: type
     fields: tuple[Any, ...]
@@ -58,9 +58,9 @@ def _from_position(source: Any, taken: int) -> Iterator[Any]:
         position = length - 1 - taken if length - taken <= len(items) else -1
         backwards.__setstate__(position)  # type: ignore[attr-defined]
         return backwards
-    if source.cls is dict:
-        table, view, size = source.fields
+    if source.cls in (dict, set):
+        table, *view, size = source.fields
         if len(table) != size:
-            raise RuntimeError(f"{'Set' if type(table) is set else 'dictionary'} changed size during iteration")
-        return islice(table if type(table) is set else getattr(table, view)(), taken, None)
+            raise RuntimeError(f"{'dictionary' if view else 'Set'} changed size during iteration")
+        return islice(getattr(table, *view)() if view else table, taken, None)
     return islice(source.cls(*source.fields), taken, None)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from types import CodeType, FunctionType
 from typing import Any
 
+from nbcompiler.ops.values.caches import CACHED, stand_in
+
 ATTRIBUTE = "_script"
 
 
@@ -25,5 +27,8 @@ def script_of(value: Any) -> Scripted | None:
 
 
 def original(value: Any) -> Any:
+    """The function to compile for a callable."""
+    if type(value) is CACHED:
+        return stand_in(value, original(vars(value).get("__wrapped__"))) or value
     script = script_of(value)
     return script.py_func if script else value

@@ -5,20 +5,28 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import chain, islice
-from types import CellType
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from nbcompiler.ir.lattice import join, join_all, leaves, map_leaves
+from nbcompiler.ir.lattice import join, join_all, leaves, map_leaves, tuple_of
 from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND
 from nbcompiler.ir.types import ANY, CONTAINERS, NEVER, STR, Object, Record, Ref, Type, unfolded
 from nbcompiler.ops.values.classes import is_named_tuple, is_plain_class
 from nbcompiler.ops.values.iteration import Walk
-from nbcompiler.ops.values.typeof import DEEPEST, MOST_FIELDS, attributes_of, contents_of, type_of
+from nbcompiler.ops.values.typeof import (
+    DEEPEST,
+    MOST_FIELDS,
+    StoredClosure,
+    attributes_of,
+    contents_of,
+    heap_class,
+    type_of,
+)
 from nbcompiler.ops.values.variables import Variable
 
 MOST_LEVELS = 200
@@ -47,8 +55,9 @@ class _Surveyor:
 
     def column(self, values: Sequence[Any], place: Hashable, depth: int, is_item: bool) -> Type:
         """Objects stand for their sites alone, and are looked into later."""
-        classes = dict.fromkeys(map(type, values))
-        groups = ([v for v in values if type(v) is cls] for cls in classes) if len(classes) > 1 else [values]
+        class_of: Any = heap_class if FunctionType in set(map(type, values)) else type
+        classes = dict.fromkeys(map(class_of, values))
+        groups = ([v for v in values if class_of(v) is cls] for cls in classes) if len(classes) > 1 else [values]
         return join_all([self.of_one_class(group, place, depth, is_item) for group in groups if group])
 
     def of_one_class(self, values: Sequence[Any], place: Hashable, depth: int, is_item: bool) -> Type:
@@ -68,14 +77,15 @@ class _Surveyor:
             return Record(first.cls, tuple(fields))
         if cls is tuple or is_named_tuple(cls):
             if len(set(map(len, values))) > 1 or len(first) > MOST_FIELDS:
-                return Object(cls.__name__)
+                items = self.column(list(chain.from_iterable(values)), place, depth + 1, is_item=True)
+                return (cls is tuple and tuple_of([items])) or Object(cls.__name__)
             columns = ([value[k] for value in values] for k in range(len(first)))
             return Record(cls, tuple(self.column(c, (place, k), depth + 1, is_item) for k, c in enumerate(columns)))
-        if cls in CONTAINERS and not (cls is deque and any(value.maxlen is not None for value in values)):
+        if cls in CONTAINERS:
             return self.defer(Ref(cls, (), frozenset([-1 - abs(hash((place, cls)))])), values, depth + 1)
         if cls is CellType or issubclass(cls, Variable):
             return self.defer(Ref(CellType, (), frozenset([id(first)])), values, depth)
-        if is_plain_class(cls):
+        if is_plain_class(cls) or issubclass(cls := heap_class(first), StoredClosure):
             return self.defer(Ref(cls, (), frozenset([id(cls)])), values, 0)
         return join_all(list({type_of(value): None for value in {id(value): value for value in values}.values()}))
 
@@ -107,7 +117,7 @@ class _Surveyor:
 
 def _without_foreign_items(type_: Type) -> Type:
     def checked(leaf: Type) -> Type:
-        if not isinstance(leaf, Ref):
+        if not isinstance(leaf, Ref) or leaf.cls is tuple:
             return leaf
         fields = tuple((name, _without_foreign_items(field)) for name, field in leaf.fields)
         parts = [part for _, field in fields for part in leaves(field)]

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import lru_cache, partial
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -33,6 +33,7 @@ from nbcompiler.ir.types import (
     Union,
 )
 from nbcompiler.ops.markers import IGNORED
+from nbcompiler.ops.values.caches import CACHED
 from nbcompiler.ops.values.classes import INSTALLED, is_named_tuple, is_plain_class, own_attributes
 from nbcompiler.ops.values.iteration import Walk
 from nbcompiler.ops.values.variables import Variable, read_cell
@@ -59,11 +60,17 @@ GLOBAL_STATE = np.random.mtrand._rand
 SHARED_RANDOM: random.Random = random.seed.__self__  # type: ignore[attr-defined]
 """So are those of `random`."""
 RANDOM = Ref(random.Random, (("gauss_next", Union((Literal(None), Scalar(float)))),), frozenset([id(random.Random)]))
+CLASS_METHODS: dict[tuple[type, str], Any] = {
+    (cls, name): getattr(cls, name) for cls, name in ((chain, "from_iterable"), (dict, "fromkeys"))
+}
+"""Each lookup of one makes a new object. These are the ones that have formulas."""
 
 
 def is_definition(value: Any) -> bool:
     """Whether a value is part of the program, and not data."""
     kinds = ModuleType, FunctionType, np.ufunc, type, np.dtype, type(np.sum)
+    if type(value) is CACHED:
+        return "<" not in getattr(value, "__qualname__", "<")
     if type(value) not in (MethodType, BuiltinFunctionType):
         return issubclass(type(value), kinds)
     if (owner := value.__self__) is SHARED_RANDOM or (type(value) is MethodType and owner is GLOBAL_STATE):
@@ -139,7 +146,31 @@ def type_of(value: Any, depth: int = 0) -> Type:
     return NUMPY_OBJECT if issubclass(cls, np.generic) else Object(cls.__name__)
 
 
+class StoredClosure:
+    """The closures of one `def` or `lambda` have a subclass of their own in types. Their fields are their cells."""
+
+    example: FunctionType
+
+
+def heap_class(value: Any) -> type:
+    """The class of the `Ref` that would hold a value."""
+    if type(value) is FunctionType and "<" in (code := value.__code__).co_qualname and value not in IGNORED:
+        is_plain = not (
+            vars(value) or value.__defaults__ or value.__kwdefaults__ or code.co_filename.startswith(INSTALLED)
+        )
+        return _closure_class(Literal(code), Literal(value.__globals__)) if is_plain else FunctionType
+    return CellType if isinstance(value, Variable) else type(value)
+
+
+@lru_cache(maxsize=1024)
+def _closure_class(code: Literal, namespace: Literal) -> type:
+    example = FunctionType(code.value, namespace.value, closure=tuple(CellType() for _ in code.value.co_freevars))
+    return type(code.value.co_name, (StoredClosure,), {"example": staticmethod(example), "__slots__": ()})
+
+
 def attributes_of(instance: Any) -> dict[str, Any]:
+    if type(instance) is FunctionType:
+        return dict(zip(instance.__code__.co_freevars, instance.__closure__ or ()))
     if type(instance) is np.random.Generator:
         return {}
     return {"value": read_cell(instance)} if isinstance(instance, CellType | Variable) else own_attributes(instance)
@@ -207,7 +238,7 @@ def fits(value: Any, type_: Type, is_joined: bool = False) -> bool:
         case Ref(sites=sites) if sites == APPENDED.sites:
             return type(value) is list
         case Ref(cls=cls, fields=fields):
-            if (CellType if isinstance(value, Variable) else type(value)) is not cls:
+            if heap_class(value) is not cls:
                 return False
             if cls in CONTAINERS or not fields:  # the rest is checked as it is copied in
                 firsts = {name: islice(column, 1) for name, column in contents_of(value).items()} if fields else {}

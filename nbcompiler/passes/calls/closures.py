@@ -27,11 +27,13 @@ class Lifted:
     """A closure's code as a unit that takes what it captures as arguments."""
 
     function: FunctionType
+    takes_cells: bool = False
 
     @property
     def inner(self) -> Unit:
         unit = unit_of(self.function)
-        return replace(unit, cells={}, captured_values=list(unit.cells))
+        values, cells = ([], list(unit.cells)) if self.takes_cells else (list(unit.cells), [])
+        return replace(unit, cells={}, captured_values=values, captured_cells=cells)
 
 
 def closure_called_by(call: Node, context: Call) -> FunctionType | None:

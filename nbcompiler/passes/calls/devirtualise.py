@@ -10,33 +10,52 @@ generic op stays in the other arm.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
+from inspect import CO_VARARGS
 from random import Random
 from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
+from nbcompiler.frontend.unit import Uncompilable, signature_of
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import widen
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import Effect
-from nbcompiler.ir.types import CONTAINERS, NEVER, Array, Literal, Record, Ref, Scalar, alternatives, class_in
+from nbcompiler.ir.types import (
+    ANY,
+    CONTAINERS,
+    NEVER,
+    Array,
+    Literal,
+    Record,
+    Ref,
+    Scalar,
+    Type,
+    alternatives,
+    class_in,
+)
 from nbcompiler.library.prelude import sequences
-from nbcompiler.library.tracing.rules import rule_for
-from nbcompiler.ops.python import IN_PLACE, OPERATORS
+from nbcompiler.library.tracing.rules import RULES, rule_for
+from nbcompiler.ops.python import IN_PLACE, OPERATORS, Exactly
 from nbcompiler.ops.values.classes import class_attribute, has_room_for, is_named_tuple
 from nbcompiler.ops.values.scripted import original
+from nbcompiler.ops.values.typeof import StoredClosure, is_definition
 from nbcompiler.ops.values.variables import ClassVariable
+from nbcompiler.passes.calls.closures import Lifted
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.calls.formulas import inline_formula
 from nbcompiler.passes.calls.generators import inline_generator
 from nbcompiler.passes.calls.inline_calls import KNOWN_METHODS, Resolver, as_method_call
+from nbcompiler.passes.calls.transients import has_own, is_generator_function, is_typed, only_class
 from nbcompiler.passes.types.futures import has_holder, is_host_list
 from nbcompiler.passes.types.read_entries_ahead import read_all_ahead
-from nbcompiler.passes.types.type_rules import live_nodes, predict, type_at_use
+from nbcompiler.passes.types.type_rules import is_reached, live_nodes, predict, type_at_use
 from nbcompiler.passes.types.unroll_tuples import as_usual_case, pair_up_display, unroll
 
 Rewrite = Callable[[Cursor, list[Value]], Value | None]
@@ -46,7 +65,7 @@ SPECIAL_METHODS: dict[str, tuple[str, ...]] = {
     **{kind: (f"__{op.name}__",) for kind, op in OPERATORS.items()},
     **{kind: (f"__i{op.name}__", f"__{op.name}__") for kind, op in IN_PLACE.items()},
     **{f"py::{name}": (f"__{name}__",) for name in ("getitem", "setitem", "delitem", "contains", "call")},
-    **{f"builtins::{name}": (f"__{name}__",) for name in ("len", "abs")},
+    **{f"builtins::{name}": (f"__{name}__",) for name in ("len", "abs", "float", "int", "round")},
     **dict.fromkeys(("py::truth", "builtins::bool"), ("__bool__", "__len__")),
     "prim::Enter": ("__enter__",),
     "prim::Exit": ("__exit__",),
@@ -55,6 +74,7 @@ SPECIAL_METHODS: dict[str, tuple[str, ...]] = {
 ATTRIBUTE_OPS = ("py::getattr", "py::setattr", "py::field", "py::set_field")
 GIVE_TRUTH = ("py::truth", "builtins::bool", "py::contains")
 
+SIZED = (list, tuple, np.ndarray)
 BUILT_IN = (*CONTAINERS, str, CellType, Random)
 
 
@@ -71,22 +91,38 @@ def classes_of(value: Value) -> list[type]:
     return known if len(known) == len(members) else []
 
 
+def _has_fixed_arity(function: FunctionType) -> bool:
+    return not function.__defaults__ and not function.__code__.co_flags & CO_VARARGS
+
+
 def is_array_or_number(value: Value) -> bool:
     """As `total` is, after `total = 0` and `total += row`."""
     kinds = [type(member) for member in alternatives(value.type)]
     return kinds.count(Array) == 1 and Scalar in kinds
 
 
-def _has_own(instance: Value, name: str) -> bool:
-    return any(isinstance(t, Ref) and t.field(name) != NEVER for t in alternatives(instance.type))
+def functions_in(value: Value) -> list[Type]:
+    """The functions that a value which is no constant is predicted to be. None is left to raise."""
+    members = [member for member in alternatives(value.type) if member != Literal(None)]
+    are_all = all(
+        (isinstance(m, Literal) and is_definition(m.value) and callable(m.value))
+        or (isinstance(m, Ref) and issubclass(m.cls, StoredClosure))
+        for m in members
+    )
+    return members if are_all and not value.is_constant else []
 
 
 class MethodResolver(Resolver):
+    def __init__(self, graph: Graph, call: Call) -> None:
+        super().__init__(graph, call)
+        self.tried: set[Node] = set()
+
     def resolve(self) -> bool:
         """Gives whether the graph changed."""
         changed = False
         for node in list(live_nodes(self.graph.block)):
-            if node.is_placed and node.inputs and NEVER not in map(type_at_use, node.inputs):
+            operands = node.inputs[:1] if node.blocks else node.inputs
+            if node.is_placed and operands and all(map(is_typed, operands)):
                 changed |= self.on_node(node)
         return changed
 
@@ -99,6 +135,8 @@ class MethodResolver(Resolver):
             return self.on_spread_arguments(node)
         if node.kind == "py::call_with":
             return self.on_spread_keywords(node)
+        if node.kind == "py::call" and self.on_function(node):
+            return True
         return self.on_instance(node) or inline_formula(self, node) or self.on_array_or_number(node)
 
     def calling(self, function: Any, keywords: Sequence[str] = (), leading: Sequence[Any] | None = None) -> Rewrite:
@@ -113,7 +151,7 @@ class MethodResolver(Resolver):
 
         return rewrite
 
-    def under_test(self, node: Node, cls: type, rewrite: Rewrite, subject: int = 0) -> bool:
+    def under_test(self, node: Node, cls: type | Exactly, rewrite: Rewrite, subject: int = 0) -> bool:
         """The node stays for all other classes, and is resolved again if one of them is predicted too."""
         self.pending: list[Node] = []
         cursor, inputs = Cursor(node), list(node.inputs)
@@ -128,6 +166,33 @@ class MethodResolver(Resolver):
             known.end.add_input(result or self.graph.constant(None))
             other.end.add_input(output)
         self.nodes(self.pending)
+        return True
+
+    def on_function(self, call: Node) -> bool:
+        """A call of a function that is data, or of an inner one that has come to light since closures were lifted."""
+        callee, keywords = call.inputs[0], call.attrs.get("keywords", ())
+        if callee.node.kind == "py::closure" and call not in self.tried:
+            self.tried.add(call)
+            self.called(call)
+            return not call.is_placed
+        if not (functions := functions_in(callee)) or not is_reached(call) or callee.node.kind == "py::as_class":
+            return False
+        if isinstance(first := functions[0], Literal):
+            return self.under_test(call, Exactly(first.value), self.calling(first.value, keywords, []))
+
+        def rewrite(cursor: Cursor, inputs: list[Value]) -> Value:
+            example = cls.example
+            cells = [cursor.value("py::field", inputs[:1], name=name, of=cls) for name in example.__code__.co_freevars]
+            own = cursor.insert("py::call", inputs, [ANY], **call.attrs)
+            closures.append((own, example, cells))
+            return own.output
+
+        cls: Any = class_in(first)
+        closures: list[tuple[Node, FunctionType, list[Value]]] = []
+        self.under_test(call, cls, rewrite)
+        for own, example, cells in closures:
+            with contextlib.suppress(TypeError, Uncompilable):
+                self.inline(own, self.lifted.setdefault(example, Lifted(example, True)), signature_of(example), cells)
         return True
 
     def on_instance(self, node: Node) -> bool:
@@ -155,8 +220,8 @@ class MethodResolver(Resolver):
             return False
         call, fork = uses[0].node, uses[0].node.parent
         # A task that looks up a method of the class finds what its fork would have found.
-        is_forked = fork and fork.kind == "prim::Fork" and fork.block is lookup.block and not _has_own(owner, name)
-        if call.block is not lookup.block and not is_forked:
+        is_forked = fork and fork.kind == "prim::Fork" and fork.block is lookup.block and not has_own(owner, name)
+        if call.block is not lookup.block and not is_forked and only_class(owner) not in CONTAINERS:
             return False
         if owner.node.kind == "py::super" or (name in KNOWN_METHODS and isinstance(owner.type, Array)):
             return True
@@ -206,7 +271,7 @@ class MethodResolver(Resolver):
             return self.calling(accessor) if accessor and not is_hooked else None
         if node.kind == "py::method":
             found = self.look_up(cls, name)
-            if _has_own(node.inputs[0], name):
+            if has_own(node.inputs[0], name) or is_generator_function(found):
                 return None
             if isinstance(found, staticmethod | classmethod):
                 return self.calling(found.__func__, keywords, [cls] if isinstance(found, classmethod) else [])
@@ -220,6 +285,8 @@ class MethodResolver(Resolver):
             return None
         if node.kind in OPERATORS and any(c is not cls and issubclass(c, cls) for c in classes_of(node.inputs[-1])):
             return None  # a subclass on the right is asked first
+        if node.kind in OPERATORS and is_dataclass(cls) and function.__code__.co_filename == "<string>":
+            return self.comparing_fields(node, cls, function)
         call = self.calling(found, node.attrs.get("keywords", ()))
 
         def rewrite(cursor: Cursor, inputs: list[Value]) -> Value | None:
@@ -228,6 +295,8 @@ class MethodResolver(Resolver):
             assert result is not None
             if node.kind == "builtins::len":
                 result = cursor.value("py::as_length", [result])
+            if node.kind in ("builtins::float", "builtins::int"):
+                result = cursor.value("py::as_result", [result], of=RULES[None, node.kind].subject)
             if "NotImplemented" not in function.__code__.co_names:
                 return cursor.value("py::truth", [result]) if node.kind in GIVE_TRUTH else result
             declined = cursor.value("py::is", [result, self.graph.constant(NotImplemented)])
@@ -236,6 +305,33 @@ class MethodResolver(Resolver):
             branch.blocks[0].end.add_input(result)
             again = Cursor(branch.blocks[1].end).clone(node, dict(zip(node.inputs, inputs)))
             branch.blocks[1].end.set_inputs(again.outputs)
+            return branch.add_output()
+
+        return rewrite
+
+    def comparing_fields(self, node: Node, cls: Any, method: FunctionType) -> Rewrite | None:
+        """The comparisons that `dataclass` writes have no source. Natively, they are those of tuples."""
+        names = [field.name for field in fields(cls) if field.compare]
+        if only_class(node.inputs[1]) is not cls or set(method.__code__.co_names) != {
+            *names,
+            "__class__",
+            "NotImplemented",
+        }:
+            return None
+
+        def rewrite(cursor: Cursor, inputs: list[Value]) -> Value:
+            is_alike = cursor.value("py::has_class", inputs[1:], of=cls)
+            branch = cursor.branch(cursor.value("prelude::usually", [is_alike]))
+            branch.attrs["usual"] = True
+            with cursor.before(branch.blocks[0].end):
+                sides = [inputs[0], cursor.value("py::as_class", inputs[1:], of=cls)]
+                rows = [[cursor.value("py::getattr", [side], name=name) for name in names] for side in sides]
+                cursor.anchor.add_input(
+                    cursor.value(node.kind, [cursor.value("prim::TupleConstruct", r) for r in rows])
+                )
+            branch.blocks[1].end.add_input(
+                Cursor(branch.blocks[1].end).clone(node, dict(zip(node.inputs, inputs))).output
+            )
             return branch.add_output()
 
         return rewrite
@@ -287,10 +383,15 @@ class MethodResolver(Resolver):
     def on_spread_arguments(self, node: Node) -> bool:
         """`f(*arguments)`, once their number is predicted."""
         callee, arguments = node.inputs
-        if not isinstance(type_ := widen(type_at_use(arguments)), Record):
+        type_, function, cursor = widen(type_at_use(arguments)), original(callee.constant), Cursor(node)
+        if isinstance(type_, Record) and type_.cls is tuple:
+            test = cursor.value("py::are_tuples", [arguments], count=(count := len(type_.fields)))
+        elif class_in(type_) in SIZED and isinstance(function, FunctionType) and _has_fixed_arity(function):
+            count = function.__code__.co_argcount
+            test = cursor.value("prelude::has_length", [arguments, self.graph.constant(count)])
+        else:
             return False
-        cursor, count = Cursor(node), len(type_.fields)
-        with cursor.before(as_usual_case(node, cursor.value("py::are_tuples", [arguments], count=count)).end):
+        with cursor.before(as_usual_case(node, test).end):
             items = cursor.insert("prim::TupleUnpack", [arguments], [NEVER] * count, count=count).outputs
             cursor.anchor.add_input(result := cursor.value("py::call", [callee, *items]))
         self.called(result.node)

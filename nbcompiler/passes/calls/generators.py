@@ -15,18 +15,36 @@ from __future__ import annotations
 
 import ast
 import copy
-import inspect
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 from types import FunctionType
 from typing import Any
 
-from nbcompiler.frontend.unit import Uncompilable, Unit, code_objects, signature_of, unit_of
+from nbcompiler.frontend.prelude import is_prelude
+from nbcompiler.frontend.scopes import mentioned
+from nbcompiler.frontend.unit import Uncompilable, Unit, signature_of, unit_of
 from nbcompiler.ir.control import Loop
-from nbcompiler.ir.graph import Value
+from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.rewrite import Cursor, inline_call
+from nbcompiler.ir.types import Ref, alternatives, class_in
+from nbcompiler.library.formulas import TRANSIENT
+from nbcompiler.library.prelude.iterators import columns
+from nbcompiler.library.tracing.rules import RULES, formulas_for
 from nbcompiler.ops.values.scripted import original
 from nbcompiler.passes.calls.call_graph import is_recursive, names_reached
-from nbcompiler.passes.calls.inline_calls import Resolver
+from nbcompiler.passes.calls.formulas import first_covering
+from nbcompiler.passes.calls.inline_calls import Resolver, credit_to_call
+from nbcompiler.passes.calls.transients import (
+    has_generator_method,
+    has_own,
+    is_generator_function,
+    is_lazy,
+    is_transient,
+    only_class,
+)
+from nbcompiler.passes.types.type_rules import ITERATORS, is_reached, predict, type_at_use
+from nbcompiler.passes.types.unroll_tuples import as_usual_case
 
 MOST_YIELDS = 8
 END_ITERATION = {"next", "__next__", "StopIteration"}
@@ -37,29 +55,29 @@ def iteration(item: Any, *variables: Any) -> Any:
     """Stands for the loop's body until that is put in. It gives whether to go on, and the variables."""
 
 
-def is_generator_call(value: Value) -> bool:
-    """Whether a value is a new generator that has just one user, beside it."""
-    function = original(value.node.inputs[0].constant) if value.node.kind == "py::call" else None
-    is_generator = isinstance(function, FunctionType) and inspect.isgeneratorfunction(function)
-    return is_generator and len(value.uses) == 1 and value.users[0].block is value.node.block
-
-
 def inline_generator(resolver: Resolver, loop: Loop) -> bool:
     check = loop.iterable.node
-    if check.kind != "py::iterable" or check.block is not loop.node.block or not is_generator_call(check.inputs[0]):
+    if check.kind != "py::iterable" or check.block is not loop.node.block or len(loop.iterable.uses) > 1:
         return False
-    call, count = check.inputs[0].node, len(loop.carried)
-    function = call.inputs[0].constant
-    if not resolver.may_inline(function) or len(loop.iterable.uses) > 1 or loop.enter.constant is not True:
+    source, count = check.inputs[0], len(loop.carried)
+    if loop.enter.constant is not True or not is_reached(loop.node):
         return False
+    if has_generator_method(source, "__iter__"):
+        return _call_method(resolver, loop, source, "__iter__", None)
+    if not is_lazy(source):
+        return False
+    if (call := source.node).kind == "py::method":
+        return _call_method(resolver, loop, call.inputs[0], call.attrs["name"], call)
     try:
-        resolver.assume_unchanged(function)
-        graph = resolver.call.front_end(_as_function(original(function), count))
+        if not (found := _generator_of(resolver, call)):
+            return False
+        unit, arguments_of = found
+        graph = resolver.call.front_end(_as_function(unit, count))
         yields = sum(node.inputs[0].constant is iteration for node in graph.find("py::call"))
         if yields > MOST_YIELDS:
             raise Uncompilable(f"it yields in more than {MOST_YIELDS} places")
         resolver.make_room(call, graph, copied=[*loop.body.walk()] * yields)
-        arguments = resolver.arguments(call, signature_of(function))
+        arguments = arguments_of()
     except (TypeError, Uncompilable) as error:
         call.remark(f"not compiled: {error}")
         return False
@@ -70,6 +88,7 @@ def inline_generator(resolver: Resolver, loop: Loop) -> bool:
     finals = cursor.insert("prim::TupleUnpack", [whole.output], [each.final.type for each in loop.carried], count=count)
     added = inline_call(whole, graph, [*arguments, *(each.initial for each in loop.carried)])
     inside = [node for outer in added for node in outer.walk()]
+    credit_to_call(unit, inside, call.source)
     for marker in (node for node in inside if node.kind == "py::call" and node.inputs[0].constant is iteration):
         cursor = Cursor(marker)
         results = cursor.clone_block(loop.body, dict(zip(loop.body.params, marker.inputs[1:], strict=True)))
@@ -81,13 +100,75 @@ def inline_generator(resolver: Resolver, loop: Loop) -> bool:
     return True
 
 
-def _as_function(generator: FunctionType, count: int) -> Unit:
-    """It also takes the loop's variables, and returns them."""
-    if is_recursive(generator) or not END_ITERATION.isdisjoint(names_reached(generator)):
+def _call_method(resolver: Resolver, loop: Loop, instance: Value, name: str, call: Node | None) -> bool:
+    """Give the usual class a copy of the loop, over a direct call of its method."""
+    cls, check, cursor = only_class(instance), loop.iterable.node, Cursor(loop.node)
+    assert cls is not None
+    if not is_generator_function(method := resolver.look_up(cls, name)) or has_own(instance, name):
+        return False
+    usual = as_usual_case(loop.node, cursor.value("py::has_class", [instance], of=cls))
+    for node in (call, check) if call else (check,):
+        node.move_before(loop.node)
+    with cursor.before(usual.end):
+        known = cursor.value("py::as_class", [instance], of=cls)
+        direct = cursor.value("py::call", [loop.node.graph.constant(method), known, *(call.inputs[1:] if call else ())])
+        direct.node.attrs.update({"keywords": call.attrs["keywords"]} if call and "keywords" in call.attrs else {})
+        renaming = {loop.iterable: cursor.value("py::iterable", [direct])}
+        usual.end.set_inputs((own := cursor.clone(loop.node, renaming)).outputs)
+    inline_generator(resolver, Loop(own))
+    return True
+
+
+def _generator_of(resolver: Resolver, call: Node) -> tuple[Unit, Callable[[], list[Value]]] | None:
+    """The generator that a node starts, and what writes its arguments."""
+    if any(map(_may_end_iteration, call.inputs[call.kind == "py::call" :])):
+        raise Uncompilable("what it calls may end an iteration by hand")
+    if call.kind == "py::snippet":
+        unit = call.attrs["code"].inner
+        if any(
+            map(_may_end_iteration, map(unit.namespace.get, mentioned(unit.definition)))
+        ) or END_ITERATION & mentioned(unit.definition):
+            raise Uncompilable("it may end an iteration by hand")
+        return unit, lambda: list(call.inputs)
+    function, given = (
+        (RULES[None, call.kind].subject, call.inputs)
+        if call.kind in ITERATORS
+        else (call.inputs[0].constant, call.inputs[1:])
+    )
+    keywords = call.attrs.get("keywords", ())
+    if call.kind == "py::apply":
+        function = columns if function is zip and _holds_sequences(given[0]) else None
+    elif call.kind in ITERATORS and not (any(map(is_lazy, given)) or (function is product and predict(call).refusal)):
+        return None
+    elif not is_generator_function(function):
+        types = [TRANSIENT if is_transient(value) else type_at_use(value) for value in given]
+        function = getattr(first_covering(formulas_for(Iterator, function), types, keywords), "inlined", None)
+    if function is None or not resolver.may_inline(function):
+        return None
+    resolver.assume_unchanged(function)
+    source = original(function)
+    if not is_prelude(source.__globals__) and (is_recursive(source) or _may_end_iteration(source)):
         raise Uncompilable("the generator is recursive, or may end an iteration by hand")
-    if len(list(code_objects(generator.__code__))) > 1 and generator.__code__.co_cellvars:
-        raise Uncompilable("the generator shares its variables with an inner function")
-    unit, names = unit_of(generator, may_yield=True), [f"$carried{slot}" for slot in range(count)]
+    return unit_of(source, may_yield=True), lambda: resolver.bound(call, signature_of(function), given)
+
+
+def _may_end_iteration(callee: Any) -> bool:
+    if isinstance(callee, Value) and callee.node.kind == "py::closure":
+        return not END_ITERATION.isdisjoint(mentioned(callee.node.attrs["code"].inner.definition))
+    function = original(callee.constant if isinstance(callee, Value) else callee)
+    return function is next or (
+        isinstance(function, FunctionType) and not END_ITERATION.isdisjoint(names_reached(function))
+    )
+
+
+def _holds_sequences(rows: Value) -> bool:
+    is_list = isinstance(rows.type, Ref) and rows.type.cls is list
+    return is_list and all(class_in(row) in (list, tuple, str) for row in alternatives(rows.type.field("item")))  # type: ignore[attr-defined]
+
+
+def _as_function(unit: Unit, count: int) -> Unit:
+    """It also takes the loop's variables, and returns them."""
+    names = [f"$carried{slot}" for slot in range(count)]
     body = _Yields(names).block([*copy.deepcopy(unit.body), ast.copy_location(ast.Return(), unit.body[-1])])
     if any(isinstance(node, ast.Yield | ast.YieldFrom) for statement in body for node in ast.walk(statement)):
         raise Uncompilable("it yields inside `try`, `with` or an expression")

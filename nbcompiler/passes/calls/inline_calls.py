@@ -14,12 +14,12 @@ import contextlib
 import dataclasses
 import inspect
 import operator
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from functools import partial
 from random import Random
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -40,29 +40,34 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor, inline_call
 from nbcompiler.ir.schema import bind
+from nbcompiler.ir.source import SourceRange
 from nbcompiler.ir.types import ANY, CONTAINERS, NEVER, Array, Ref, Scalar, alternatives
 from nbcompiler.library.composite import composite_of, definitions_read
 from nbcompiler.library.declare import NUMPY_RECEIVERS
 from nbcompiler.library.tracing.proxies import LIBRARIES
 from nbcompiler.library.tracing.rules import RULES, has_formula, kind_of
 from nbcompiler.ops import markers
+from nbcompiler.ops.values.caches import CACHED
 from nbcompiler.ops.values.classes import INSTALLED, class_attribute, is_named_tuple, is_plain_class
 from nbcompiler.ops.values.scripted import original, script_of
-from nbcompiler.ops.values.typeof import Closure, is_definition, type_of
+from nbcompiler.ops.values.typeof import CLASS_METHODS, Closure, is_definition, type_of
 from nbcompiler.ops.values.variables import CellVariable, ClassVariable, Variable
 from nbcompiler.passes.calls.call_graph import inlined_size, is_recursive, times_running
 from nbcompiler.passes.calls.closures import Lifted, captures_of, closure_called_by
 from nbcompiler.passes.calls.context import Call
+from nbcompiler.passes.calls.direct_calls import call_directly, name_keywords
 from nbcompiler.passes.calls.remove_recursion import as_loop
 from nbcompiler.passes.calls.specialise import substitute_constants
+from nbcompiler.passes.calls.tree_methods import as_one_function, lookups_of, may_hold_own_kind, versions_of
 from nbcompiler.passes.common.fold_constants import fold_constants
 from nbcompiler.passes.common.remove_dead_code import remove_dead_code
 from nbcompiler.passes.types.futures import as_fork, has_tasks
+from nbcompiler.passes.types.type_rules import ITERATORS
 
 MOST_INLINED_NODES = 12_000
 LARGEST_HELPER = 4000
 """In bytecode instructions, with its own helpers."""
-KNOWN_METHODS = frozenset(name for cls in (*NUMPY_RECEIVERS, *CONTAINERS, Random) for name in dir(cls))
+KNOWN_METHODS = frozenset(name for cls in (*NUMPY_RECEIVERS, *CONTAINERS, Random, int) for name in dir(cls))
 
 
 class _DividesIntoTasks(Exception):
@@ -112,7 +117,8 @@ def _is_simple_constant(value: Any) -> bool:
 
 def _is_surely_bound(value: Value) -> bool:
     return (
-        value.node.kind == "py::closure"
+        value.node.kind in ("py::closure", "py::call", "py::apply", "py::method", *ITERATORS)
+        or (value.node.kind == "py::snippet" and value.node.attrs["code"].inner is not None)
         or isinstance(value.type, Closure)
         or (value.is_constant and value.constant is not UNBOUND)
     )
@@ -132,7 +138,7 @@ class Resolver:
         self.sizes: dict[FunctionType, int] = {}
         self.rebound: dict[int, set[str]] = {}
         self.graphs: dict[object, tuple[Unit, Graph]] = {}
-        self.lifted: dict[CodeType, Lifted] = {}
+        self.lifted: dict[object, Lifted] = {}
         self.unfolding: set[FunctionType] = set()
         """The recursive functions whose bodies this graph is part of. Calls to them stay as they are."""
         self.receivers: dict[Value, Ref] = {}
@@ -158,7 +164,7 @@ class Resolver:
                 self.module_attribute(node, subject, node.attrs["name"])
             elif node.kind == "py::getattr" and isinstance(subject, type):
                 self.attribute_of_class(node, subject, node.attrs["name"])
-            elif node.kind == "py::call":
+            elif node.kind == "py::call" or (node.kind == "py::call_with" and name_keywords(node)):
                 self.called(node)
             elif node.kind == "py::apply" and subject is tasks.fork:
                 as_fork(node)
@@ -174,7 +180,7 @@ class Resolver:
     def variable(self, node: Node, variable: Variable) -> None:
         value = variable.get()
         is_fixed = not self.may_change(variable) and variable.key not in self.call.general
-        if (value is UNBOUND or is_definition(value)) and is_fixed:
+        if (value is UNBOUND or is_definition(value) or type(value) is partial) and is_fixed:
             self.call.assumptions[variable.key] = variable, value
             if value is not UNBOUND:
                 node.replace_with([self.graph.constant(value)])
@@ -203,7 +209,9 @@ class Resolver:
     def attribute_of_class(self, node: Node, cls: type, name: str) -> None:
         if name in self.assigned and callable(class_attribute(cls, name)):
             return
-        if issubclass(cls, Enum) and name in cls.__members__:
+        if (cls, name) in CLASS_METHODS:
+            node.replace_with([self.graph.constant(CLASS_METHODS[cls, name])])
+        elif issubclass(cls, Enum) and name in cls.__members__:
             node.replace_with([self.graph.constant(cls[name])])
         elif is_plain_class(cls) and isinstance(class_attribute(cls, name), FunctionType | staticmethod):
             node.replace_with([self.graph.constant(self.look_up(cls, name).__get__(None, cls))])
@@ -232,9 +240,12 @@ class Resolver:
                 node.set_inputs(self.arguments(node, inspect.signature(target)))
                 node.kind, node.attrs = "prim::Wait" if target is tasks.wait else "prim::RpcAsync", {}
             elif isinstance(target, FunctionType):
-                if self.may_inline(callee.constant) and not inspect.isgeneratorfunction(target):
-                    self.assume_unchanged(callee.constant)
-                    self.inline(node, target, signature_of(callee.constant), [])
+                function = target if type(callee.constant) is CACHED else callee.constant
+                if self.may_inline(function) and not inspect.isgeneratorfunction(target):
+                    self.assume_unchanged(function)
+                    self.inline(node, target, signature_of(function), [])
+            elif call_directly(node, self.call):
+                self.nodes([node])
             elif isinstance(target, type):
                 self.construct(node, target)
             elif callee.node.kind == "py::closure" and self.lifts_closures:
@@ -314,14 +325,28 @@ class Resolver:
         found = self.look_up(ref.cls, name) if ref and ref.field(name) == NEVER else None
         return found if isinstance(found, FunctionType) else None
 
-    def graph_of(self, callee: Any, signature: inspect.Signature, receiver: Ref | None) -> tuple[Unit, Graph]:
+    def graph_of(
+        self, callee: Any, signature: inspect.Signature, receiver: Ref | None, is_tree: bool
+    ) -> tuple[Unit, Graph]:
         unit = unit_of(callee) if isinstance(callee, FunctionType) else callee.inner
         if receiver:
             with contextlib.suppress(Uncompilable, _DividesIntoTasks):  # its first level can still be inlined
-                return unit, self.without_recursion(callee, self.call.front_end(unit), signature, receiver)
+                body = self.call.front_end(unit)
+                if is_tree and any(n.inputs[0] is not body.inputs[0] for n in lookups_of(callee.__name__, body)):
+                    return unit, self.without_recursion(callee, self.all_versions(callee, receiver), signature)
+                return unit, self.without_recursion(callee, body, signature, receiver)
         graph = self.call.front_end(unit)
         calls_itself = is_recursive(callee) if isinstance(callee, FunctionType) else unit.names_itself
         return unit, self.without_recursion(callee, graph, signature) if calls_itself else graph
+
+    def all_versions(self, method: FunctionType, receiver: Ref) -> Graph:
+        versions = versions_of(method, receiver)
+        found = [self.look_up(cls, method.__name__) for classes in versions.values() for cls in classes]
+        if not found or None in found:
+            raise Uncompilable("it may be replaced")
+        for function in found:
+            self.assume_unchanged(function)
+        return as_one_function(method, versions, lambda function: self.call.front_end(unit_of(function)))
 
     def inline(self, node: Node, callee: Any, signature: inspect.Signature, captures: Sequence[Value]) -> None:
         if callee in self.unfolding:
@@ -329,20 +354,17 @@ class Resolver:
         is_function = isinstance(callee, FunctionType)
         receiver = self.receiver(node.inputs[1]) if is_function and len(node.inputs) > 1 else None
         receiver = receiver if receiver and is_recursive(callee, receiver.cls) else None
-        if (callee, receiver) not in self.graphs:
-            self.graphs[callee, receiver] = self.graph_of(callee, signature, receiver)
-        unit, graph = self.graphs[callee, receiver]
+        is_tree = receiver is not None and (may_hold_own_kind(receiver) or times_running(unit_of(callee), node) > 0)
+        if (key := (callee, receiver, is_tree)) not in self.graphs:
+            self.graphs[key] = self.graph_of(callee, signature, receiver, is_tree)
+        unit, graph = self.graphs[key]
         # A method that Python calls is running already when its class becomes known, and may be unfolded in itself.
         if times_running(unit, node) > bool(receiver or (is_function and is_recursive(callee))):
             raise Uncompilable(f"{unit.name} is recursive")
         self.make_room(node, graph)
         arguments = self.arguments(node, signature)
         source, added = node.source, inline_call(node, graph, [*captures, *arguments])
-        if is_prelude(unit.namespace):  # to the user, it is all part of the one operation
-            for inner in (inner for outer in added for inner in outer.walk()):
-                inner.source = source
-                if inner.kind == "py::expect":
-                    inner.destroy()
+        credit_to_call(unit, [inner for outer in added for inner in outer.walk()], source)
         self.nodes(inner for inner in added if inner.is_placed)
 
     def make_room(self, call: Node, graph: Graph, copied: Sequence[Node] = ()) -> None:
@@ -356,21 +378,36 @@ class Resolver:
 
     def arguments(self, node: Node, signature: inspect.Signature) -> list[Value]:
         """A value for each parameter."""
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
-            raise Uncompilable("it takes **keywords")
+        return self.bound(node, signature, node.inputs[1:])
+
+    def bound(self, node: Node, signature: inspect.Signature, written: Sequence[Value]) -> list[Value]:
         cursor, values = Cursor(node), []
-        for name, given in bind(signature, node.inputs[1:], node.attrs.get("keywords", ())).arguments.items():
+        for name, given in bind(signature, written, node.attrs.get("keywords", ())).arguments.items():
             if signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:
                 given = cursor.value("prim::TupleConstruct", given)
+            elif signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
+                given = self.dict_of(cursor, given)
             elif not isinstance(given, Value) and not _is_simple_constant(given):
                 given = cursor.value("py::peek", variable=Variable({name: given}, name))
             values.append(given if isinstance(given, Value) else self.graph.constant(given))
         return values
 
+    def dict_of(self, cursor: Cursor, named: Mapping[str, Value]) -> Value:
+        return cursor.value(
+            "prim::DictConstruct", [v for name in named for v in (self.graph.constant(name), named[name])]
+        )
+
     def construct(self, node: Node, cls: type) -> None:
         cursor = Cursor(node)
         given = tuple(value.constant for value in node.inputs[1:])
-        has_factory = len(given) == 1 and isinstance(given[0], type) and not node.attrs
+        has_factory = len(given) == 1 and callable(given[0]) and not node.attrs
+        keywords = node.attrs.get("keywords", ())
+        if cls is dict and given and len(given) == len(keywords):
+            node.replace_with([self.dict_of(cursor, dict(zip(keywords, node.inputs[1:])))])
+            return
+        if cls is deque and keywords == ("maxlen",) and len(given) == 1:
+            node.replace_with([cursor.value("py::new_container", node.inputs[1:], of=cls, arguments=((),))])
+            return
         if cls in CONTAINERS and (has_factory if cls is defaultdict else not given):
             node.replace_with([cursor.value("py::new_container", of=cls, arguments=given)])
             return
@@ -382,18 +419,35 @@ class Resolver:
         initialiser = self.look_up(cls, "__init__")
         if _is_plain_dataclass(cls, initialiser):
             values = self.arguments(node, _without_self(initialiser))
-            instance = cursor.value("py::new", of=cls)
+            instance, made = cursor.value("py::new", of=cls), []
+            omitted = {
+                field.name: value
+                for field, value in zip(dataclasses.fields(cls), values)
+                if field.default_factory is not dataclasses.MISSING and value not in node.inputs
+            }
             for field, value in zip(dataclasses.fields(cls), values):
+                if value is omitted.get(field.name):
+                    value = cursor.value("py::call", [self.graph.constant(field.default_factory)])
+                    made.append(value.node)
                 cursor.insert("py::set_field", [instance, value], name=field.name, of=cls)
             if hasattr(cls, "__post_init__"):
                 cursor.value("py::method", [instance], name="__post_init__")
             node.replace_with([instance])
+            self.nodes(made)
         elif isinstance(initialiser, FunctionType):
             node.output.replace_with(instance := cursor.value("py::new", of=cls))
             node.set_inputs([self.graph.constant(initialiser), instance, *node.inputs[1:]])
             self.called(node)
         elif initialiser is object.__init__ and len(node.inputs) == 1:
             node.replace_with([cursor.value("py::new", of=cls)])
+
+
+def credit_to_call(unit: Unit, inlined: Sequence[Node], call: SourceRange | None) -> None:
+    """To the user, all of a formula is part of the one operation."""
+    for node in inlined if is_prelude(unit.namespace) else ():
+        node.source = call
+        if node.kind == "py::expect":
+            node.destroy()
 
 
 def _without_self(function: Any) -> inspect.Signature:
@@ -408,7 +462,6 @@ def _is_plain_dataclass(cls: Any, initialiser: Any) -> bool:
     return (
         initialiser.__code__.co_filename == "<string>"
         and [field.name for field in fields] == list(_without_self(initialiser).parameters)
-        and all(field.default_factory is dataclasses.MISSING for field in fields)
         and not any(hasattr(class_attribute(cls, field.name), "__set__") for field in fields)  # type: ignore[arg-type]
         and (cls.__dataclass_params__.frozen or cls.__setattr__ is object.__setattr__)  # type: ignore[union-attr]
     )

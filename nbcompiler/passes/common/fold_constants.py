@@ -104,6 +104,8 @@ def _fold_generic(node: Node) -> Value | None:
             return constant(False)
         if other.node is node.graph.block.head and other.type != ANY:
             return constant(other.type == Literal(None))
+    if node.kind == "py::bound" and node.inputs[0].node.kind == "py::closure":
+        return node.inputs[0]
     if node.kind == "builtins::isinstance" and node.inputs[1].is_constant and type(constants[1]) is type:
         value = node.inputs[0]
         if value.node is node.graph.block.head and isinstance(value.type, Scalar | Array):

@@ -22,6 +22,7 @@ from nbcompiler.ir.control import Loop, flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import leaves, widen
 from nbcompiler.ir.types import ANY, CONTAINERS, STR, Array, Literal, Record, Ref, Scalar, Type, alternatives, refs_in
+from nbcompiler.ops.heap import HEAP_ALLOCATIONS
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_KINDS
 from nbcompiler.ops.values.typeof import GENERATOR
@@ -44,6 +45,8 @@ CLOSURE = 6000
 """For telling which code a closure has, and what it captures."""
 KEPT_ARRAY = 400
 """An array that is stored in an object is always new, and the collector must free it."""
+CALL_OUT = 100
+"""For passing the operands of a call to Python, and taking its result."""
 EXIT = 12_000
 """Leaving at a checkpoint and coming back, beside the crossings."""
 
@@ -219,7 +222,9 @@ class Estimate:
             return {(): ARRAY_OP if arrays or "random::draw" in primitives else VIEW}
         if any(_is_array(value.type) for value in node.outputs) and node.kind != "py::field":
             return {(): VIEW}
-        if "heap::new" in primitives:
+        if "heap::call_out" in primitives and "heap::call" not in primitives:
+            return {(): -CALL_OUT}
+        if primitives & HEAP_ALLOCATIONS:
             return {(): NEW_OBJECT if node.kind == "py::new" else CALL}
         is_numpys = any(isinstance(t, Array) or (isinstance(t, Scalar) and not t.is_python) for t in types)
         return {(): NUMPY_SCALAR_OP if is_numpys or node.kind.startswith("math::") else PYTHON_OP}
@@ -428,7 +433,7 @@ def cost_of_crossing(nodes: Sequence[Node], types: Iterable[Type]) -> float:
     if "random::draw" in primitives or any(GENERATOR in leaves(type_) for type_ in types):
         return total + HEAP + STREAMS
     has_objects = any(isinstance(leaf, Ref) for type_ in types for leaf in leaves(type_))
-    return total + HEAP if published or has_objects or "heap::new" in primitives else total
+    return total + HEAP if published or has_objects or primitives & HEAP_ALLOCATIONS else total
 
 
 def value_at(path: Path, values: dict[Value, Any]) -> Any:

@@ -31,6 +31,7 @@ from nbcompiler.library.tracing.apply import narrow, trace
 from nbcompiler.library.tracing.conversions import from_slots, to_slots
 from nbcompiler.library.tracing.queries import is_array, machine_value
 from nbcompiler.library.tracing.tracer import UNDEFINED, Number, Traced, Tracer, Unsupported
+from nbcompiler.ops.heap import HEAP_ALLOCATIONS
 from nbcompiler.ops.python import IN_PLACE
 from nbcompiler.passes.types.type_rules import warm_blocks, warm_nodes
 
@@ -175,7 +176,7 @@ class _Decomposer(Tracer):
         """At the start of an iteration, the checkpoint holds every reference that is still in use."""
         keeps_arrays = any(isinstance(node.inputs[1].type, Array) for node in self.graph.find("heap::set"))
         for body, mark in self.iterations:
-            if any(n.kind == "heap::new" or (keeps_arrays and n.kind in ALLOCATIONS) for n in body.walk()):
+            if any(n.kind in HEAP_ALLOCATIONS or (keeps_arrays and n.kind in ALLOCATIONS) for n in body.walk()):
                 checkpoint = self.checkpoint(mark)
                 Cursor(checkpoint.node.next).insert("heap::collect", [checkpoint]).source = checkpoint.node.source
 

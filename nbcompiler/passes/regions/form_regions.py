@@ -13,6 +13,7 @@ region that does many.
 from __future__ import annotations
 
 import enum
+from collections import deque
 from itertools import groupby
 from types import FunctionType
 from typing import Any
@@ -30,6 +31,7 @@ from nbcompiler.ops.values.typeof import APPENDED, GENERATOR, NUMPY_OBJECTS
 from nbcompiler.passes.regions.cost_model import ITERATING, Estimate, cost_of_crossing, is_eager
 from nbcompiler.passes.types.futures import is_upkeep, loops_in_task
 from nbcompiler.passes.types.type_rules import (
+    FORMATTING,
     GLUE,
     MAKE_OBJECTS,
     READ_AHEAD,
@@ -155,6 +157,24 @@ def _primitives(node: Node) -> frozenset[str]:
     return frozenset() if node.blocks or node.kind in (*GLUE, "prim::Raise") else predict(node).primitives
 
 
+def _makes_text(node: Node) -> bool:
+    """Python is as quick at this, so it too is native only for the sake of a loop."""
+    return node.kind in FORMATTING or "heap::call_out" in _primitives(node)
+
+
+def _may_change_deque(loop: Node) -> bool:
+    """Python notices that in a loop over the deque, by a count that native code does not have."""
+
+    def has_deque(value: Value) -> bool:
+        return any(isinstance(leaf, Ref) and leaf.cls is deque for leaf in leaves(value.type))
+
+    if not has_deque(loop.inputs[0]):
+        return False
+    changes = (node for node in warm_nodes([loop]) if node.kind in ("py::method", "py::delitem"))
+    is_open = any("cold" in node.attrs for node in loop.walk())
+    return is_open or any(node.inputs[0].type in leaves(loop.inputs[0].type) for node in changes)
+
+
 def _may_be_interrupted(node: Node) -> bool:
     """Whether native code for a node polls for signals or allocates an array, and so may raise with no checkpoint."""
     return node.kind == "prim::Loop" or not _primitives(node).isdisjoint({*ITERATING, "array::empty"})
@@ -218,7 +238,9 @@ class Placer:
                 return Place.PYTHON
             if ANY in types:
                 return Place.DEFERRED
-            if node.kind == "prim::Loop" and (predict(node).refusal or self.is_too_large([node])):
+            if node.kind == "prim::Loop" and (
+                predict(node).refusal or self.is_too_large([node]) or _may_change_deque(node)
+            ):
                 return Place.PYTHON
             return Place.NATIVE
         if node.kind in ("py::method", "py::getattr") and node.attrs["name"] in SHOW_MEMORY:
@@ -230,7 +252,7 @@ class Placer:
         if (is_taken_apart or node.kind in ("prim::Enter", "prim::Exit")) and self.is_from_library(node.inputs[0]):
             return Place.LIBRARY  # NumPy's named tuples, and `np.errstate`, are NumPy's to deal with
         if prediction.refusal is None:
-            self.for_loops.update([node] if prediction.is_routine else [])
+            self.for_loops.update([node] if prediction.is_routine or _makes_text(node) else [])
             return Place.LIBRARY if prediction.is_library_call else Place.NATIVE
         could_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr") or has_formula(node)
         if (
@@ -241,7 +263,7 @@ class Placer:
         ):
             receivers = [types[0].cls] if isinstance(types[0], Ref) else RECEIVERS
             may_be = any(rule_for(node, cls) for cls in receivers) or has_formula(node)
-            may_be = may_be or hasattr(np.ndarray, node.attrs["name"])
+            may_be = may_be or hasattr(np.ndarray, node.attrs.get("name", ""))
             return Place.DEFERRED if may_be else Place.PYTHON
         return (
             Place.LIBRARY
@@ -355,6 +377,7 @@ class Placer:
         if node.blocks or node.kind in GLUE or node.kind == "prim::Raise":
             return
         place = Place.LIBRARY if "array::matmul" in _primitives(node) else self.place(node)
+        place = Place.NATIVE if place is Place.LIBRARY and _makes_text(node) else place
         kind = "prim::LibraryCall" if place is Place.LIBRARY else "prim::PythonOp"
         node.kind, node.attrs = kind, {"op": node.kind, "reason": reason_of(node, place), **node.attrs}
 

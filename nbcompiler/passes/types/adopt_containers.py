@@ -25,6 +25,7 @@ from nbcompiler.ops.python import entry_of
 from nbcompiler.ops.values.survey import survey
 from nbcompiler.ops.values.typeof import Closure, type_of
 from nbcompiler.passes.calls.context import Call, example_of
+from nbcompiler.passes.calls.transients import is_transient
 from nbcompiler.passes.regions.form_regions import Place, Placer
 from nbcompiler.passes.types.futures import has_tasks
 from nbcompiler.passes.types.type_rules import MAKE_OBJECTS, warm_nodes
@@ -104,7 +105,9 @@ def _is_beside_python(node: Node) -> bool:
 
 def _needs_python(node: Node) -> bool:
     is_plain_call = node.kind == "py::call" and node.inputs[0].is_constant
-    return node.kind == "py::snippet" or (is_plain_call and not has_formula(node))
+    if node.kind == "py::snippet":
+        return node.attrs["code"].inner is None
+    return is_plain_call and not has_formula(node) and not any(map(is_transient, node.outputs))
 
 
 def _has_objects(type_: Type) -> bool:

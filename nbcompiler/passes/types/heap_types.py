@@ -27,13 +27,13 @@ class Sites:
         ref = EMPTY.get(node.kind) or Ref(node.attrs["of"], ())
         if node.kind == "py::new_container":
             fields = ((name, NEVER) for name in contents_of(ref.cls()) if name != "factory")
-            ref = Ref(ref.cls, (*fields, *(("factory", Literal(factory)) for factory in node.attrs["arguments"])))
+            ref = Ref(ref.cls, (*fields, *(("factory", Literal(f)) for f in node.attrs["arguments"] if callable(f))))
         return self.current(Ref(ref.cls, ref.fields, frozenset([id(ref.cls) if node.kind == "py::new" else node.id])))
 
     def note(self, type_: Type) -> None:
         """Objects that one value may refer to must be laid out alike, so each learns of the others' fields."""
         for ref in leaves(type_):
-            if isinstance(ref, Ref):
+            if isinstance(ref, Ref) and ref.sites:
                 for _, field in ref.fields:
                     self.note(field)
                 ref = Ref(ref.cls, tuple((name, _shallow(field)) for name, field in ref.fields), ref.sites)
@@ -53,7 +53,7 @@ class Sites:
         """A type with all that is known so far about its objects."""
 
         def expanded(leaf: Type) -> Type:
-            if not isinstance(leaf, Ref):
+            if not isinstance(leaf, Ref) or not leaf.sites:
                 return leaf
             self.note(leaf)
             known = self.types[min(leaf.sites)]
@@ -73,5 +73,6 @@ class Sites:
 def _shallow(type_: Type) -> Type:
     """In the table an object stands for its sites alone, so that what is known of it is kept in one place."""
     return map_leaves(
-        type_, lambda leaf: Ref(leaf.cls, (), leaf.sites) if isinstance(leaf, Ref) else without_symbols(leaf)
+        type_,
+        lambda leaf: Ref(leaf.cls, (), leaf.sites) if isinstance(leaf, Ref) and leaf.sites else without_symbols(leaf),
     )

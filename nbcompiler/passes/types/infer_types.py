@@ -18,7 +18,7 @@ from nbcompiler.ir.lattice import as_shared, join, join_all
 from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type
 from nbcompiler.ops.values.typeof import ANYTHING_ELSE, APPENDED, closure_type, type_of
 from nbcompiler.passes.calls.context import Call, example_of
-from nbcompiler.passes.calls.devirtualise import classes_of, is_array_or_number
+from nbcompiler.passes.calls.devirtualise import classes_of, functions_in, is_array_or_number
 from nbcompiler.passes.regions.form_regions import hosted_sites
 from nbcompiler.passes.regions.mark_cold_arms import forget_cold_arm
 from nbcompiler.passes.types.futures import future_of, gathered_by, has_holder, has_tasks, item_of, taken_from_holders
@@ -163,7 +163,7 @@ class _Inference:
         if (
             prediction.refusal
             and node not in self.unresolved
-            and any(classes_of(value) or is_array_or_number(value) for value in node.inputs)
+            and any(classes_of(value) or is_array_or_number(value) or functions_in(value) for value in node.inputs)
         ):
             self.waiting.add(node)
             prediction = prediction._replace(types=[NEVER] * len(node.outputs))

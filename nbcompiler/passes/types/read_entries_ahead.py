@@ -12,17 +12,18 @@ as native code runs. Python may change it, so it always looks for itself: `py::f
 from __future__ import annotations
 
 from nbcompiler.abi.slots import is_native
-from nbcompiler.ir.control import unchecked
+from nbcompiler.ir.control import has_loop, unchecked
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY, Literal, Object, Ref, Type
 from nbcompiler.ops.python import entry_of
-from nbcompiler.ops.values.typeof import MOST_FIELDS, is_definition, type_of
+from nbcompiler.ops.values.typeof import MOST_FIELDS, NUMPY_OBJECT, is_definition, type_of
 from nbcompiler.ops.values.variables import Holder
 from nbcompiler.passes.calls.context import Call, example_of
 from nbcompiler.passes.types.share_variables import is_in_handler
+from nbcompiler.passes.types.structured_arrays import read_by_field
 from nbcompiler.passes.types.type_rules import live_nodes
 from nbcompiler.passes.types.unroll_tuples import as_usual_case
 
@@ -34,7 +35,10 @@ def read_entries_ahead(graph: Graph, call: Call) -> bool:
         node.replace_with([graph.constant(False)])
     lookups = [node for node in live_nodes(graph.block) if node.kind == "py::getitem" and not is_in_handler(node)]
     lookups = [node for node in lookups if not _may_change(node.inputs[1].constant, graph)] if lookups else []
-    return any([_read_ahead(node, call) for node in lookups]) or bool(stale)  # noqa: C419  (each must run)
+    if any([_read_ahead(node, call) for node in lookups]) or stale:  # noqa: C419  (each must run)
+        return True
+    nodes = [node for node in live_nodes(graph.block) if node.inputs[:1] and node.inputs[0].type == NUMPY_OBJECT]
+    return any([read_by_field(node, call) for node in nodes if has_loop(graph.block)])  # noqa: C419
 
 
 def read_all_ahead(user: Node, call: Call) -> tuple[Block, dict[str, Value]] | None:
@@ -87,7 +91,7 @@ def _can_be_read_ahead(entry: Node) -> bool:
 
 def _read_ahead(lookup: Node, call: Call) -> bool:
     container, index = lookup.inputs
-    if container.type not in (Object("dict"), Object("list")) or type(index.constant) not in (str, int):
+    if container.type not in (Object("dict"), Object("list"), NUMPY_OBJECT) or type(index.constant) not in (str, int):
         return False
     check = container.node if container.node.kind == "py::bound" else None
     source = check.inputs[0] if check else container

@@ -60,6 +60,7 @@ READING_METHODS = {name for cls in (np.ndarray, np.ufunc, np.random.Generator) f
 LIST_READERS = ("py::iterable", "py::spread", "builtins::len")
 MAKE_OBJECTS = ("prim::ListConstruct", "prim::DictConstruct", "py::new_container", "py::new_cell", "py::new")
 ITERATORS = ("builtins::zip", "builtins::enumerate", "builtins::reversed", "itertools::product", "np::ndindex")
+FORMATTING = ("py::format", "py::join", "builtins::str")
 ROUTINES = frozenset(["random::draw", "array::lapack", "array::sort", "array::in_order"])
 """Done once, these are no quicker than NumPy's own routine. What they gain is that a loop around them can be native."""
 
@@ -194,9 +195,7 @@ def _name(type_: Type) -> str:
 
 
 def _uses_up(user: Node) -> bool:
-    if user.kind == "py::call":
-        return any(user.inputs[0].constant is consumer for consumer in (sum, any, all, list, sorted, set))
-    return user.kind in (*ITERATORS, "py::iterable", "prim::TupleUnpack", "builtins::min", "builtins::max")
+    return user.kind in (*ITERATORS, "py::iterable", "prim::TupleUnpack")
 
 
 def _is_predicted_to_run(user: Node, definition: Node) -> bool:

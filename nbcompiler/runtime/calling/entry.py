@@ -26,7 +26,7 @@ from nbcompiler.runtime.calling.numpy_api import (
     ARRAY_STRIDES,
 )
 from nbcompiler.runtime.intrinsics.frame import address, advance, ask_for_array, pointer, take_float_flags
-from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, Site, defines
+from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, VOID, Site, defines
 from nbcompiler.runtime.intrinsics.scalars import maximum, minimum
 
 NDARRAY, RESIZE, UPDATE_FLAGS, NEW_FROM_DESCR, ZEROS, EMPTY, SET_BASE = 2, 80, 92, 94, 183, 184, 282
@@ -41,11 +41,13 @@ SHARED_FROM = 1 << 15
 """A dead buffer of this many elements passes to another allocation. A smaller one is not worth taking the GIL for."""
 
 
-def _import(name: str, arity: int, result: LLVM = I64) -> Any:
+def imported(name: str, arity: int, result: LLVM = I64) -> Any:
     """A function of CPython's that takes words. On 64-bit processors a pointer and a word are passed alike."""
 
     def call(site: Site, *words: LLVM) -> LLVM:
         given = site.call(name, result, *words)
+        if result == VOID:
+            return I64(0)
         return site.b.bitcast(given, I64) if result == DOUBLE else site.b.sext(given, I64)
 
     writers: list[Callable[..., LLVM]] = [
@@ -53,17 +55,18 @@ def _import(name: str, arity: int, result: LLVM = I64) -> Any:
         lambda site, a: call(site, a),
         lambda site, a, b: call(site, a, b),
         lambda site, a, b, c: call(site, a, b, c),
+        lambda site, a, b, c, d: call(site, a, b, c, d),
     ]
     return defines(types.int64, name, {})(writers[arity])
 
 
-incref, decref = _import("Py_IncRef", 1), _import("Py_DecRef", 1)
-release_gil, take_gil = _import("PyEval_SaveThread", 0), _import("PyEval_RestoreThread", 1)
-truth_of, integer_of = _import("PyObject_IsTrue", 1, I32), _import("PyLong_AsUnsignedLongLongMask", 1)
-bits_of_float = _import("PyFloat_AsDouble", 1, DOUBLE)
-new_signed, new_unsigned = _import("PyLong_FromLongLong", 1), _import("PyLong_FromUnsignedLongLong", 1)
-new_tuple, set_in_tuple = _import("PyTuple_New", 1), _import("PyTuple_SetItem", 3)
-new_bytes, set_in_dict = _import("PyBytes_FromStringAndSize", 2), _import("PyDict_SetItem", 3, I32)
+incref, decref = imported("Py_IncRef", 1, VOID), imported("Py_DecRef", 1, VOID)
+release_gil, take_gil = imported("PyEval_SaveThread", 0), imported("PyEval_RestoreThread", 1)
+truth_of, integer_of = imported("PyObject_IsTrue", 1, I32), imported("PyLong_AsUnsignedLongLongMask", 1)
+bits_of_float = imported("PyFloat_AsDouble", 1, DOUBLE)
+new_signed, new_unsigned = imported("PyLong_FromLongLong", 1), imported("PyLong_FromUnsignedLongLong", 1)
+new_tuple, set_in_tuple = imported("PyTuple_New", 1), imported("PyTuple_SetItem", 3)
+new_bytes, set_in_dict = imported("PyBytes_FromStringAndSize", 2), imported("PyDict_SetItem", 3, I32)
 
 
 @defines(types.int64, table={})

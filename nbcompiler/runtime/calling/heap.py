@@ -17,6 +17,7 @@ import numpy as np
 from nbcompiler.abi.calling_convention import ARRAY, CAPACITY, FREE_END, HEAP_CREDIT, KEPT, NEXT_FREE
 from nbcompiler.abi.copy_in import shifted
 from nbcompiler.abi.heap_layout import words_in
+from nbcompiler.abi.memory import ALL_MEMORY, ALL_WORDS
 from nbcompiler.backends.cpu import RegionProgram
 from nbcompiler.ir.types import I64, Array, Scalar, Type
 from nbcompiler.ops.pairs import has_parts
@@ -32,19 +33,19 @@ CHUNK_DISCOUNT = 8
 FIRST_CHUNK_WORDS = 1 << 7
 """Most calls need room for a few small objects, and a small chunk is quicker to clear."""
 
-_ALL_MEMORY = memoryview((ctypes.c_char * (1 << 60)).from_address(8)).cast("B")
+FEW = 64
+"""So many scattered words are read sooner one by one than by NumPy."""
+
 _CODES = dict(zip("biuf", "qqQd"))
-_VIEWS: dict[str, Any] = {code: _ALL_MEMORY.cast(code) for code in "qQd"}  # type: ignore[call-overload]
-_WORDS = _VIEWS["q"]
-"""Memory from word 1 on, since no buffer may start at address 0."""
+_VIEWS: dict[str, Any] = {code: ALL_MEMORY.cast(code) for code in "qQd"}  # type: ignore[call-overload]
 
 
 def set_word_at(address: int, word: int) -> None:
-    _WORDS[address - 1] = word
+    ALL_WORDS[address - 1] = word
 
 
 def data_of(array: NDArray) -> int:
-    return int(_WORDS[id(array) // 8 + ARRAY_DATA - 1])
+    return int(ALL_WORDS[id(array) // 8 + ARRAY_DATA - 1])
 
 
 def _words_of(array: NDArray, type_: Array) -> tuple[int, ...]:
@@ -58,7 +59,7 @@ def _words_of(array: NDArray, type_: Array) -> tuple[int, ...]:
 class Heap:
     """Objects are cut from chunks, one after another. A chunk is freed once nothing in it can be reached."""
 
-    words = _WORDS
+    words = ALL_WORDS
 
     def __init__(self, program: RegionProgram, plan: Plan, frame: Any) -> None:
         self.program, self.plan, self.frame = program, plan, frame
@@ -94,20 +95,24 @@ class Heap:
         self.frame[NEXT_FREE] += words
         return int(self.frame[NEXT_FREE] - words)
 
-    def write_column(self, addresses: range, slot: Type, values: Sequence[Any]) -> None:
+    def write_column(self, addresses: Sequence[int], slot: Type, values: Sequence[Any]) -> None:
         if isinstance(slot, Array):
             self.given.update((id(array), array) for array in values if id(array) not in self.kept)
             for offset, column in enumerate(zip(*(_words_of(array, slot) for array in values))):
                 self.write_column(shifted(addresses, offset), I64, column)
-        elif addresses:
+        elif len(addresses):
             assert isinstance(slot, Scalar)
             code = _CODES[slot.dtype.kind]
-            numbers = words_of(code, map(int, values) if slot.dtype.kind == "b" else values)
-            _VIEWS[code][addresses.start - 1 : addresses.stop - 1 : addresses.step] = memoryview(numbers)
+            given: Any = values.tobytes() if isinstance(values, np.ndarray) else values
+            numbers = words_of(code, map(int, given) if slot.dtype.kind == "b" else given)
+            if isinstance(addresses, range):
+                _VIEWS[code][addresses.start - 1 : addresses.stop - 1 : addresses.step] = memoryview(numbers)
+            else:
+                np.asarray(_VIEWS[code])[np.subtract(addresses, 1)] = numbers
 
     def read_column(self, addresses: Sequence[int], slot: Type) -> list[Any]:
         if isinstance(slot, Array) and self.marked is not None:  # the collector only looks
-            self.marked.update(_WORDS[address] for address in addresses)
+            self.marked.update(ALL_WORDS[address] for address in addresses)
             return [None] * len(addresses)
         if isinstance(slot, Array):
             return [self.box(slot, address) for address in addresses]
@@ -115,10 +120,12 @@ class Heap:
         view = _VIEWS[_CODES[slot.dtype.kind]]
         if isinstance(addresses, range) and addresses:
             return view[addresses.start - 1 : addresses.stop - 1 : addresses.step].tolist()  # type: ignore[no-any-return]
+        if len(addresses) > FEW:
+            return np.asarray(view)[np.subtract(addresses, 1)].tolist()  # type: ignore[no-any-return]
         return [view[address - 1] for address in addresses]
 
     def snapshot(self, address: int, words: int) -> Any:
-        return words_of("q", _WORDS[address - 1 : address - 1 + words].tobytes())
+        return words_of("q", ALL_WORDS[address - 1 : address - 1 + words].tobytes())
 
     def to_slot(self, array: Any) -> Any:
         return array
@@ -127,7 +134,7 @@ class Heap:
 
     def box(self, type_: Array, address: int) -> NDArray | None:
         """The array that the words at an address describe. The same array is always the same object."""
-        words = tuple(_WORDS[address - 1 : address - 1 + words_in(type_)])
+        words = tuple(ALL_WORDS[address - 1 : address - 1 + words_in(type_)])
         data, owner, view = words[:3]
         if not owner:
             return None  # a placeholder

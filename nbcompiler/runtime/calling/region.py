@@ -23,11 +23,12 @@ from nbcompiler.ir.types import Array, Object, Record, Ref, Scalar, Type
 from nbcompiler.ops.draws import TWISTER
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.runtime.calling import plan_words
+from nbcompiler.runtime.calling.descriptions import description_of
 from nbcompiler.runtime.calling.heap import Heap
 from nbcompiler.runtime.calling.numpy_api import routine_of
 from nbcompiler.runtime.calling.plan import Plan
 from nbcompiler.runtime.calling.streams import Streams
-from nbcompiler.runtime.jit.loader import machine_code, runtime_code
+from nbcompiler.runtime.jit.loader import machine_code, routine_code, runtime_code
 from nbcompiler.runtime.threads.pool import pool
 from nbcompiler.runtime.tracebacks import raised_at
 
@@ -84,13 +85,18 @@ class NativeRegion:
             self.template[LAUNCHER], self.template[POOL] = threads.launcher.address, ctypes.addressof(threads.words)
         for word, kernel in self.kernels.items():
             self.template[word] = kernel.address
+        self.descriptions: list[Any] = []
         for word, node in self.program.routines.items():
-            if node.kind == "heap::rehash":
-                self.template[word] = runtime_code("rehash.rehash").address
+            if node.kind == "heap::call":
+                self.template[word] = routine_code(node.attrs["routine"]).address
+            elif node.kind == "heap::call_out":
+                self.descriptions.append(description := description_of(node.attrs["call"]))
+                self.template[word] = runtime_code("python_values.call_out").address
+                self.template[word + 1] = ctypes.addressof(description)
             else:
                 self.template[word], self.template[word + 1] = routine_of(node)
         self.plan = Plan(region, self.program, self.code.address, self.template)
-        self.plan.words[plan_words.KEEPS_GIL] = keeps_gil
+        self.plan.words[plan_words.KEEPS_GIL] = keeps_gil or (bool(self.descriptions) and not self.kernels)
 
         self.layouts = Layouts(list(self.fallback.walk()))
         self.uses_global_stream = any(node.inputs[0].is_constant for node in graph.find("random::draw"))

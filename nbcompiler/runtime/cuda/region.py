@@ -79,7 +79,7 @@ class _DeviceHeap(Heap):
         self.table = self.word_addresses.ctypes.data
         self.mirrors.all()  # which returns dead arrays' memory to the pool
 
-    def write_column(self, addresses: range, slot: Type, values: Sequence[Any]) -> None:
+    def write_column(self, addresses: Sequence[int], slot: Type, values: Sequence[Any]) -> None:
         super().write_column(addresses, slot, values)
         if isinstance(slot, Array):
             self.expected += [(array, word, True, array.flags.writeable) for word, array in zip(addresses, values)]

@@ -198,17 +198,17 @@ def report_work(site: Site, frame: LLVM) -> None:
 
 
 @contextmanager
-def _with_gil(site: Site) -> Iterator[None]:
+def with_gil(site: Site) -> Iterator[None]:
     state = site.call("PyGILState_Ensure", I32)
     yield
     site.call("PyGILState_Release", VOID, state)
 
 
 @contextmanager
-def _in_python(site: Site, frame: LLVM) -> Iterator[None]:
+def in_python(site: Site, frame: LLVM) -> Iterator[None]:
     """Python code may clear the floating-point flags, and may raise some of its own."""
     _collect_float_flags(site, frame)
-    with _with_gil(site):
+    with with_gil(site):
         yield
     _take_float_flags(site, frame)
 
@@ -216,6 +216,9 @@ def _in_python(site: Site, frame: LLVM) -> Iterator[None]:
 def _keep_error(site: Site, frame: LLVM) -> None:
     """Move Python's pending exception into the frame, from where the caller raises it."""
     site.call("PyErr_Fetch", VOID, *(site.word(frame, convention.ERROR + part) for part in range(3)))
+
+
+keep_error = defines(name="keep_error", table={})(_keep_error)
 
 
 def _stop_all(site: Site, frame: LLVM, reason: int) -> None:
@@ -237,7 +240,7 @@ def _check_signals(site: Site, frame: LLVM) -> LLVM:
     """Let Python handle signals, which it does only on its main thread. Gives why the call must stop, or 0."""
     b = site.b
     b.atomic_rmw("add", site.word(frame, convention.WORK), I64(WORK_BETWEEN_POLLS), "monotonic")
-    with _in_python(site, frame), b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
+    with in_python(site, frame), b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
         _keep_error(site, frame)
         _stop_all(site, frame, convention.RAISED)
     return b.load_atomic(site.word(frame, convention.STOPPED), "seq_cst", 8)
@@ -254,7 +257,7 @@ def _check_and_synchronise(site: Site, frame: LLVM) -> LLVM:
     return b.load(stopped)
 
 
-def _leave_if(site: Site, word: LLVM, comparison: str, status: LLVM) -> None:
+def leave_if(site: Site, word: LLVM, comparison: str, status: LLVM) -> None:
     """Leave if a word compares so with 0."""
     with site.b.if_then(site.b.icmp_signed(comparison, word, I64(0))):
         site.leave(status)
@@ -270,14 +273,14 @@ def note_work(site: Site, frame: LLVM, work: LLVM) -> None:
 def poll(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
     """Note work, and now and then leave if this call has been stopped, here or on another thread."""
     with _now_and_then(site, work):
-        _leave_if(site, site.outlined(_check_signals, frame), "!=", status)
+        leave_if(site, site.outlined(_check_signals, frame), "!=", status)
 
 
 @defines()
 def poll_and_synchronise(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
     """As `poll`, and also exchange writes with other threads and signal handlers, if the call has a heap for that."""
     with _now_and_then(site, work):
-        _leave_if(site, site.outlined(_check_and_synchronise, frame), "!=", status)
+        leave_if(site, site.outlined(_check_and_synchronise, frame), "!=", status)
 
 
 @defines()
@@ -311,7 +314,7 @@ def _call_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
 def _answer_of_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
     """The truth of the answer, or -1 if Python raised."""
     b, truth = site.b, cgutils.alloca_once_value(site.b, I32(-1))
-    with _in_python(site, frame):
+    with in_python(site, frame):
         answer = _call_heap(site, frame, *request)
         with b.if_else(b.icmp_unsigned("==", answer, I64(0))) as (refused, given):
             with refused:
@@ -322,9 +325,9 @@ def _answer_of_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
     return b.sext(b.load(truth), I64)
 
 
-def _ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM) -> None:
+def ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM) -> None:
     """Call the Python half of the heap with three integers. If it raises, leave."""
-    _leave_if(site, site.outlined(_answer_of_heap, frame, *request), "<", status)
+    leave_if(site, site.outlined(_answer_of_heap, frame, *request), "<", status)
 
 
 @defines(types.int64)
@@ -335,59 +338,13 @@ def ask_for_array(site: Site, frame: LLVM, number: LLVM, buffer: LLVM, count: LL
 
 @defines()
 def ask(site: Site, frame: LLVM, request: LLVM, status: LLVM) -> None:
-    _ask_heap(site, frame, status, request, I64(0), I64(0))
+    ask_heap(site, frame, status, request, I64(0), I64(0))
 
 
 @defines(types.int64)
 def bits(site: Site, x: LLVM) -> LLVM:
     """A float as a kernel on a GPU takes it."""
     return site.b.zext(site.b.bitcast(x, ir.IntType(site.types[0].bitwidth)), I64)
-
-
-def _heap_words(site: Site, address: LLVM) -> LLVM:
-    return site.b.inttoptr(site.b.shl(address, I64(3)), I64.as_pointer())
-
-
-@defines(types.int64)
-def new_block(site: Site, frame: LLVM, words: LLVM, status: LLVM) -> LLVM:
-    b, next_free = site.b, site.word(frame, convention.NEXT_FREE)
-    with b.if_then(
-        b.icmp_unsigned(">=", b.add(b.load(next_free), words), b.load(site.word(frame, convention.FREE_END))),
-        likely=False,
-    ):
-        _ask_heap(site, frame, status, I64(convention.NEW_CHUNK), I64(0), words)
-    block = b.load(next_free)
-    b.store(b.add(block, words), next_free)
-    return block
-
-
-@defines(lambda arguments: arguments[1].instance_type)
-def get(site: Site, address: LLVM, type_: LLVM) -> LLVM:
-    return from_word(site.b, site.b.load(_heap_words(site, address)), site.context.get_value_type(site.result))
-
-
-@defines()
-def set_words(site: Site, address: LLVM, values: LLVM) -> None:
-    write_words(site, _heap_words(site, address), I64(0), site.unpack(1, values))
-
-
-@defines()
-def move_words(site: Site, target: LLVM, source: LLVM, count: LLVM) -> None:
-    cgutils.raw_memmove(site.b, _heap_words(site, target), _heap_words(site, source), count, 8)
-
-
-@defines()
-def call_on_heap(site: Site, function: LLVM, arguments: LLVM) -> None:
-    """Call a compiled function that first takes the heap's words."""
-    site.call_numba(function, _heap_words(site, I64(1)), *(word for word, _ in site.unpack(1, arguments)))
-
-
-@defines()
-def collect(site: Site, status: LLVM, checkpoint: LLVM, frame: LLVM, start: LLVM, values: LLVM) -> None:
-    credit = site.b.load(site.word(frame, convention.HEAP_CREDIT))
-    with site.b.if_then(site.b.icmp_signed("<", credit, I64(0)), likely=False):
-        write_words(site, frame, start, site.unpack(4, values))
-        _ask_heap(site, frame, status, I64(convention.COLLECT), I64(0), checkpoint)
 
 
 @defines(_pointer_to(4))
@@ -398,11 +355,11 @@ def allocate_kept(site: Site, frame: LLVM, number: LLVM, word: LLVM, count: LLVM
 
 def _allocate_by(site: Site, frame: LLVM, allocator: int, status: LLVM, *arguments: LLVM) -> None:
     function = site.b.load(site.word(frame, allocator))
-    _leave_if(site, site.outlined(_new_array, function, frame, *arguments), "==", status)
+    leave_if(site, site.outlined(_new_array, function, frame, *arguments), "==", status)
 
 
 def _new_array(site: Site, allocator: LLVM, frame: LLVM, *arguments: LLVM) -> LLVM:
-    with _with_gil(site):
+    with with_gil(site):
         array = site.call_numba(allocator, frame, *arguments)
         with site.b.if_then(site.b.icmp_unsigned("==", array, I64(0))):
             _keep_error(site, frame)

@@ -8,7 +8,6 @@ Generated functions hold only scalars and pointers, so Numba is given typed IR (
 from __future__ import annotations
 
 import ast
-import inspect
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,17 +18,20 @@ from numba.core import bytecode, cgutils, codegen, compiler, cpu_options, ir, lo
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager, register_pass
 
-from nbcompiler.abi import rehash
+from nbcompiler.abi.routines import dicts, hashes, sets, sorting, strings
 from nbcompiler.frontend.unit import renamed
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.runtime import vector_math
-from nbcompiler.runtime.calling import entry
+from nbcompiler.runtime.calling import entry, python_values
 from nbcompiler.runtime.intrinsics import draws, frame, scalars
 from nbcompiler.runtime.intrinsics.kit import INTRINSICS
-from nbcompiler.runtime.jit.reader import NOWHERE, TYPING, Reader
+from nbcompiler.runtime.jit.reader import NOWHERE, TYPING, Reader, definition_of
 from nbcompiler.runtime.threads import workers
 
-HANDWRITTEN = {"entry": entry, "workers": workers, "rehash": rehash}
+HANDWRITTEN = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (entry, python_values, workers, dicts, hashes, sets, sorting, strings)
+}
 IS_X86 = binding.get_process_triple().startswith("x86")
 NUMBER_TYPES = {dtype.name: getattr(types, dtype.name) for dtype in DTYPES.values() if dtype.kind != "b"}
 NUMBER_TYPES["boolean"] = types.boolean
@@ -118,10 +120,12 @@ def _function_of(definition: ast.FunctionDef, blocks: dict[int, Any]) -> Any:
 def compile_function(source: str, parameters: Sequence[str], is_disjoint: bool) -> Compiled:
     module, _, name = source.partition(".")
     handwritten = getattr(HANDWRITTEN[module], name) if module in HANDWRITTEN else None
-    (definition,) = ast.parse(inspect.getsource(handwritten) if handwritten else source).body
+    definition = definition_of(handwritten) if handwritten else ast.parse(source).body[0]
     assert isinstance(definition, ast.FunctionDef)
     signature = signature_of(parameters)
-    namespace = handwritten.__globals__ if handwritten else {**INTRINSICS, **NUMBER_TYPES, **SPECIAL_FLOATS}
+    namespace = (
+        handwritten.__globals__ if handwritten else {**INTRINSICS, **NUMBER_TYPES, **SPECIAL_FLOATS, **HANDWRITTEN}
+    )
 
     flags = compiler.Flags()
     flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True

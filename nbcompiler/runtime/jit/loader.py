@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from functools import cached_property, lru_cache
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import binding
 
+from nbcompiler.backends.cpu import routine_name
 from nbcompiler.runtime.jit import cache
 from nbcompiler.runtime.jit.shielded import shielded
 
@@ -23,7 +25,7 @@ RUNTIME = {
     "entry.trampoline": (0, 0),
     "workers.spread": (1, 5),
     "workers.serve": (1, 1),
-    "rehash.rehash": (1, 5),
+    "python_values.call_out": (4, 0),
 }
 """The runtime's own functions. Each takes so many pointers to words, and then so many words."""
 
@@ -83,3 +85,8 @@ def machine_code(source: str, parameters: tuple[str, ...], is_disjoint: bool = F
 def runtime_code(name: str) -> MachineCode:
     pointers, words = RUNTIME[name]
     return machine_code(name, ("int64*",) * pointers + ("int64",) * words)
+
+
+def routine_code(routine: FunctionType) -> MachineCode:
+    """One of `abi.routines`."""
+    return machine_code(routine_name(routine), ("int64*",) + ("int64",) * (routine.__code__.co_argcount - 1))

@@ -1,36 +1,39 @@
-"""Dicts and sets: entries in the order of their insertion, and a hash table that indexes them.
+"""Dicts: entries in the order of their insertion, and a hash table that indexes them.
 
 A deleted entry stays where it is, under a hash that no key has, until the entries are next moved.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable
 
+import numpy as np
+
 from nbcompiler.abi import heap_layout as at
-from nbcompiler.abi.rehash import PLACES
+from nbcompiler.abi.routines.dicts import rehash
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.types import MAPPINGS, TABLES
+from nbcompiler.ir.types import MAPPINGS
 from nbcompiler.library.declare import decomposition
-from nbcompiler.library.prelude.primitives import stored
-from nbcompiler.library.python.comparisons import hash_of, is_same_key, require_no_nan, scrambled
+from nbcompiler.library.prelude.primitives import factory_of, stored
+from nbcompiler.library.python.comparisons import hash_of, is_same_key, require_no_nan
 from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, ITERATORS_OF, Items
 from nbcompiler.library.python.lists import add_to_word, entry_at, length_of, make_empty
 from nbcompiler.library.python.objects import read_field, write_field
-from nbcompiler.library.tracing.conversions import as_index
+from nbcompiler.library.tracing.conversions import as_index, read_value
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
-from nbcompiler.library.tracing.words import either, new_block, set_word, when, word
+from nbcompiler.library.tracing.words import call, either, first_where, set_word, when, word
 from nbcompiler.ops.values.iteration import DICT_VIEWS
 
-LONGEST_LOG = 1 << 22
-"""A set that has had this many more additions and removals than it has keys is handed to Python, which ends its log."""
+GOLDEN = np.uint64(0x9E3779B97F4A7C15).astype(np.int64)
+"""Multiplying by 2**64 over the golden ratio spreads neighbouring keys over the high bits."""
 
 
 def _stored_hash(b: Tracer, key: Traced) -> Value:
     """Positive, with its best bits lowest."""
-    return b.add(b.op("and", b.op("shr", scrambled(b, hash_of(b, key)), 24), 2**39 - 1), 1)
+    bits = hash_of(b, key, is_pythons=False)
+    scrambled = b.op("mul", b.op("xor", bits, b.op("shr", b.op("and", bits, 2**63 - 1), 31)), GOLDEN)
+    return b.add(b.op("and", b.op("shr", scrambled, 24), 2**39 - 1), 1)
 
 
 def _probe(b: Tracer, table: Value, mask: Value, hashed: Value, is_wanted: Callable[[Value], Value]) -> list[Value]:
@@ -65,18 +68,13 @@ def _hash_callers_keys(b: Tracer, box: Box) -> None:
 
 
 def _rebuild(b: Tracer, box: Box) -> None:
-    width, is_set = at.entry_width(box.type), box.type.cls is set
-    wanted = b.add(word(b, box.address, at.USED if is_set else at.LENGTH), 2)
-    block = new_block(b, b.mul(wanted, 2 * width + PLACES))
-    b.insert("heap::rehash", [box.address, block, wanted, b.index(width), b.index(int(is_set))])
+    call(b, rehash, box.address, at.entry_width(box.type))
 
 
 def _search(b: Tracer, box: Box, key: Traced, needs_room: bool = False) -> tuple[Value, Value, Value]:
     """The key's hash, its place in the table, and the address of its entry or 0."""
     require_no_nan(b, key)
-    used, hashed = word(b, box.address, at.USED), _stored_hash(b, key)
-    if needs_room and box.type.cls is set:
-        b.guard(b.op("lt", b.sub(used, b.mul(length_of(b, box), 4)), LONGEST_LOG))
+    hashed = _stored_hash(b, key)
     _hash_callers_keys(b, box)
     if needs_room:
         when(b, b.op("eq", word(b, box.address, at.USED), word(b, box.address, at.CAPACITY)), lambda: _rebuild(b, box))
@@ -94,32 +92,19 @@ def _search(b: Tracer, box: Box, key: Traced, needs_room: bool = False) -> tuple
     return hashed, place, entry
 
 
-def _append_entry(b: Tracer, box: Box, hashed: Value, key: Traced) -> Value:
-    entry = entry_at(b, box, word(b, box.address, at.USED))
-    set_word(b, entry, 0, hashed)
-    write_field(b, box.type, entry, "key", key)
-    add_to_word(b, box, at.USED, 1)
-    return entry
-
-
-def _entry_for(b: Tracer, box: Box, key: Traced, start: Callable[[Value], object] = bool) -> Value:
-    """The entry of a key, which is added if it is new. `start` then fills in the rest."""
+def _entry_for(b: Tracer, box: Box, key: Traced) -> Value:
+    """The entry of a key, which is added if it is new."""
     hashed, place, found = _search(b, box, key, needs_room=True)
 
     def add() -> Value:
-        set_word(b, place, 0, entry := _append_entry(b, box, hashed, key))
+        set_word(b, place, 0, entry := entry_at(b, box, word(b, box.address, at.USED)))
+        set_word(b, entry, 0, hashed)
+        write_field(b, box.type, entry, "key", key)
+        add_to_word(b, box, at.USED, 1)
         add_to_word(b, box, at.LENGTH, 1)
-        start(entry)
         return entry
 
     return either(b, b.op("eq", found, 0), add, lambda: found)
-
-
-def _remove(b: Tracer, box: Box, entry: Value) -> None:
-    set_word(b, entry, 0, at.DELETED)
-    add_to_word(b, box, at.LENGTH, -1)
-    if box.type.cls is set and (key := read_field(b, box.type, entry, "key")) is not UNDEFINED:
-        _append_entry(b, box, b.index(at.REMOVAL), key)
 
 
 @decomposition("prim::DictConstruct", choices="keep")
@@ -136,13 +121,7 @@ def set_entry(b: Tracer, box: Box, key: Traced, value: Traced) -> None:
     b.did_write()
 
 
-@decomposition("add", on=set, choices="keep")
-def add(b: Tracer, box: Box, key: Traced, /) -> None:
-    _entry_for(b, box, key)
-    b.did_write()
-
-
-@decomposition("py::contains", on=TABLES, choices="keep")
+@decomposition("py::contains", on=MAPPINGS, choices="keep")
 def has_key(b: Tracer, box: Box, key: Traced) -> Number:
     return Number(b.op("ne", _search(b, box, key)[2], 0))
 
@@ -155,18 +134,29 @@ def value_for(b: Tracer, box: Box, key: Traced) -> Traced:
 
 
 @decomposition("py::delitem", on=MAPPINGS, choices="keep")
-@decomposition("remove", on=set, choices="keep")
 def remove(b: Tracer, box: Box, key: Traced, /) -> None:
-    b.guard(b.op("ne", entry := _search(b, box, key, needs_room=box.type.cls is set)[2], 0))
-    _remove(b, box, entry)
+    b.guard(b.op("ne", entry := _search(b, box, key)[2], 0))
+    set_word(b, entry, 0, at.DELETED)
+    add_to_word(b, box, at.LENGTH, -1)
     b.did_write()
 
 
-@decomposition("discard", on=set, choices="keep")
-def discard(b: Tracer, box: Box, key: Traced, /) -> None:
-    entry = _search(b, box, key, needs_room=True)[2]
-    when(b, b.op("ne", entry, 0), lambda: _remove(b, box, entry))
+@decomposition("popitem", on=MAPPINGS)
+def pop_last(b: Tracer, box: Box) -> Traced:
+    """The table keeps the places of the entries that are dropped, so the room for entries shrinks with them."""
+
+    def from_end(count: Value) -> Value:
+        return entry_at(b, box, b.sub(b.sub(used, 1), count))
+
+    b.guard(b.op("lt", 0, length_of(b, box)))
+    used = word(b, box.address, at.USED)
+    entry = from_end(deleted := first_where(b, used, lambda k: b.op("ne", word(b, from_end(k)), at.DELETED)))
+    set_word(b, entry, 0, at.DELETED)
+    for offset, amount in ((at.LENGTH, -1), (at.USED, b.sub(-1, deleted)), (at.CAPACITY, b.sub(-1, deleted))):
+        add_to_word(b, box, offset, amount)
     b.did_write()
+    key, value = (read_field(b, box.type, entry, name) for name in ("key", "value"))
+    return UNDEFINED if key is UNDEFINED else (key, value)
 
 
 @decomposition("clear", on=MAPPINGS)
@@ -176,9 +166,9 @@ def clear(b: Tracer, box: Box) -> None:
     b.did_write()
 
 
-@decomposition("default_factory", on=defaultdict)
+@decomposition(factory_of)
 def factory(b: Tracer, box: Box) -> Traced:
-    return read_field(b, box.type, box.address, "factory")
+    return read_value(b, b.add(box.address, at.FACTORY), box.type.field("factory"))
 
 
 def _register_view(cls: type, method: str) -> None:
@@ -197,12 +187,7 @@ def _table_items(b: Tracer, walk: Lazy) -> Items:
     box, method, size = walk.fields
     if not isinstance(box, Box):
         raise Unsupported("a loop over a Python dict has no native form")
-    if box.type.cls is set and max(box.type.sites) >= 0:
-        raise Unsupported("only Python knows the order of a set that native code has filled")
-    if box.type.cls is set:
-        b.guard(b.op("eq", word(b, box.address, at.USED), word(b, box.address, at.IN_ORDER)))
-    else:
-        when(b, b.op("ne", word(b, box.address, at.USED), length_of(b, box)), lambda: _rebuild(b, box))
+    when(b, b.op("ne", word(b, box.address, at.USED), length_of(b, box)), lambda: _rebuild(b, box))
 
     def item_at(position: Value) -> Traced:
         key, value = (read_field(b, box.type, entry_at(b, box, position), name) for name in ("key", "value"))
@@ -214,5 +199,5 @@ def _table_items(b: Tracer, walk: Lazy) -> Items:
 
 for _cls, _method in DICT_VIEWS.items():
     _register_view(_cls, _method)
-ITERATORS_OF.update(dict.fromkeys((*TABLES, *DICT_VIEWS), _walk_table))
+ITERATORS_OF.update(dict.fromkeys((*MAPPINGS, *DICT_VIEWS), _walk_table))
 ITEMS_OF_BOXES[dict] = _table_items

@@ -1,0 +1,21 @@
+"""The words from which `python_values.py` learns what to convert. An object is its address."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+from nbcompiler.ops.heap import CARRIED, CallOut
+
+KINDS = {cls: kind for kind, cls in enumerate(CARRIED)}
+BOOL, INT, FLOAT, STRING = (KINDS[cls] for cls in (bool, int, float, str))
+FUNCTION, RESULT, RESULT_CLASS, COUNT, ARGUMENTS = range(5)
+"""A call out. Each argument is the kind of the next operand, or else an object."""
+TYPE = object.__basicsize__ // 8 - 1
+"""The word of an object that holds its class."""
+
+
+def description_of(call: CallOut) -> Any:
+    arguments = [KINDS[x] if type(x) is type else id(x) for x in call.arguments]
+    words = [id(call.function), KINDS[call.result], id(call.result), len(arguments), *arguments]
+    return (ctypes.c_int64 * len(words))(*words)
