@@ -19,7 +19,7 @@ import numpy as np
 from nbcompiler.abi import heap_layout as at
 from nbcompiler.abi import set_tables
 from nbcompiler.abi.layouts import Field, Layout, Layouts
-from nbcompiler.abi.memory import Memory
+from nbcompiler.abi.memory import CODES, Memory
 from nbcompiler.abi.slots import placeholder, slot_types, union_layout
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.literals import UNBOUND
@@ -27,8 +27,10 @@ from nbcompiler.ir.types import I64, STR, TABLES, Array, Literal, Record, Ref, S
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.values.typeof import attributes_of, fields_of, fits
 
-# The cost of copying in and back, in the nominal nanoseconds of the cost model.
-WORD, TUPLE, KEY, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 35, 150, 100, 2000, 400, 250, 1200, 25_000
+# The cost of copying in, in the nominal nanoseconds of the cost model.
+WORD, TUPLE, KEY, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 20, 20, 60, 2000, 60, 250, 1200, 25_000
+MEMBER, CHARACTER, ON_THE_WAY_OUT = 120, 4, 3
+"""For a value of a union, which Python sorts out; for a character; and how many times dearer it is to copy back."""
 FREE = 30_000
 """So much is covered by the fixed cost of a crossing."""
 
@@ -53,7 +55,7 @@ def _cost_of(type_: Type) -> int:
         case Record(fields=fields):
             return TUPLE + sum(map(_cost_of, fields))
         case Union(members=members):
-            return WORD + max(map(_cost_of, members))
+            return MEMBER + max(map(_cost_of, members))
         case Array():
             return ARRAY
     return STRING if type_ == STR else WORD
@@ -104,17 +106,18 @@ class _Strings(dict[str, int]):
         self.memory = memory
 
     def references(self, texts: Sequence[str]) -> list[int]:
-        fresh = list(filterfalse(self.__contains__, dict.fromkeys(texts)))
-        self.update(zip(fresh, map(at.packed, fresh)))  # type: ignore[arg-type]
-        if long := [text for text in fresh if self[text] is None]:
-            start = self.memory.new((at.STRING_WORDS + at.BLOCK_WORDS) * len(long) + sum(map(len, long)))
-            words: list[int] = []
-            for text in long:
-                self[text] = header = start + len(words)
-                first = (block := header + at.STRING_WORDS) + at.BLOCK_WORDS
-                words += len(text), 0, 0, first, block, first + len(text), first + len(text), *map(ord, text)
-            self.memory.write_column(range(start, start + len(words)), I64, words)
+        for text in filterfalse(self.__contains__, texts):
+            self[text] = at.packed(text) or self._write(text)
         return list(map(self.__getitem__, texts))
+
+    def _write(self, text: str) -> int:
+        """Its block's end and limit stay 0, so nothing grows into it."""
+        header = self.memory.new(at.STRING_WORDS + at.BLOCK_WORDS + len(text))
+        first = (block := header + at.STRING_WORDS) + at.BLOCK_WORDS
+        self.memory.write_column(range(header, block), I64, [len(text), 0, 0, first, block])
+        codes = np.frombuffer(text.encode(*CODES), np.uint32).astype(np.int64)
+        self.memory.write_column(range(first, first + len(text)), I64, codes)  # type: ignore[arg-type]
+        return header
 
 
 class Loader:
@@ -165,10 +168,6 @@ class Loader:
 
     def _find(self, ref: Ref, values: Sequence[Any], found: dict[Layout, Batch]) -> list[tuple[Ref, Sequence[Any]]]:
         """Add the objects that are new to their batch, and give what they refer to."""
-        if ref.cls is str:
-            _require(set(map(type, values)) <= {str})
-            self._spend(WORD * sum(map(len, values)))
-            return []
         layout, by_id = self.layouts.of(ref), dict(zip(map(id, values), values))
         known = self.addresses.setdefault(layout, {})
         fresh = by_id if not known else {key: value for key, value in by_id.items() if key not in known}
@@ -195,9 +194,11 @@ class Loader:
         return [more for pair in typed for more in self._objects_in(*pair)]
 
     def _objects_in(self, type_: Type, values: Sequence[Any]) -> Iterator[tuple[Ref, Sequence[Any]]]:
+        if not any(isinstance(leaf, Ref) and leaf != STR for leaf in leaves(type_)):
+            return
         if isinstance(type_, Ref):
             yield type_, values
-        elif isinstance(type_, Record) and any(isinstance(leaf, Ref) for leaf in leaves(type_)):
+        elif isinstance(type_, Record):
             for field, column in zip(type_.fields, _taken_apart(type_, values)):
                 yield from self._objects_in(field, column)
         elif isinstance(type_, Union):
@@ -223,8 +224,12 @@ class Loader:
             self._write_header(batch, 0, list(map(id, batch.originals)))
         for field in layout.used:
             rows = range(first, first + count * layout.width, layout.width or 1)
-            self.write_field(field, rows, self._columns(field.type, batch.columns[field.name]) if count else [])
+            self._write_values(field, rows, batch.columns[field.name])
         batch.snapshot = memory.snapshot(first, count * layout.width)
+
+    def _write_values(self, field: Field, rows: Any, values: list[Any]) -> None:
+        if values and not self.memory.pack(field, rows, values, self.strings):
+            self.write_field(field, rows, self._columns(field.type, values))
 
     def _write_header(self, batch: Batch, word: int, column: Sequence[int]) -> None:
         self.memory.write_column(shifted(batch.addresses, word), I64, column)
@@ -242,13 +247,12 @@ class Loader:
         for word, column in ((at.LENGTH, batch.lengths), (at.USED, sizes), (at.FILL, fills), (at.FINGER, fingers)):
             self._write_header(batch, word, column)
         self.memory.write_column(range(first, first + len(states) * width, width), I64, states)
-        rows, columns = (
-            first + width * np.flatnonzero(set_tables.holds_key(states)),
-            self._columns(field.type, batch.columns["key"]),
-        )
-        floats = (column for (_, slot), column in zip(field.slots, columns) if slot.dtype.kind == "f")  # type: ignore[attr-defined]
-        _require(len(rows) == sum(batch.lengths) and not any(map(math.isnan, chain.from_iterable(floats))))
-        self.write_field(field, rows, columns)
+        rows = first + width * np.flatnonzero(set_tables.holds_key(states))
+        _require(len(rows) == sum(batch.lengths))
+        self._write_values(field, rows, batch.columns["key"])
+        for offset, slot in field.slots:  # only Python can tell one NaN from another
+            if isinstance(slot, Scalar) and slot.dtype.kind == "f":
+                _require(not any(map(math.isnan, self.memory.read_column(rows + offset, slot))))
         batch.snapshot = [0] * len(sizes)
 
     def write_field(self, field: Field, rows: Any, columns: Sequence[Sequence[Any]]) -> None:
@@ -264,6 +268,8 @@ class Loader:
                 _require(set(map(type, values)) <= {cls} and not (cls is float and np.nan in values))
                 return [values]
             case Ref(cls=cls) if cls is str:
+                _require(set(map(type, values)) <= {str})
+                self._spend(CHARACTER * sum(map(len, set(values))))
                 return [self.strings.references(values)]
             case Ref():
                 return [

@@ -45,6 +45,8 @@ class Unloader:
         self.loader, self.memory, self.layouts = loader, loader.memory, loader.layouts
         self._objects: dict[int, Any] = {0: None}
         self._listed = 0
+        self.strings: dict[int, str] = {0: ""}
+        """By reference. A collection clears this, since it lets addresses be used again."""
 
     @property
     def objects(self) -> dict[int, Any]:
@@ -85,10 +87,12 @@ class Unloader:
 
     def objects_at(self, ref: Ref, addresses: Sequence[int]) -> list[Any]:
         """Objects are made empty and then filled, since they may refer to each other."""
-        objects = self.objects
         if ref.cls is str:
-            objects.update((word, self._string_at(word)) for word in set(addresses).difference(objects))
-        elif ref.cls is tuple and (fresh := list(set(addresses).difference(objects))):
+            unread = list(set(addresses).difference(self.strings))
+            self.strings.update(zip(unread, self.memory.strings_at(unread)))
+            return list(map(self.strings.__getitem__, addresses))
+        objects = self.objects
+        if ref.cls is tuple and (fresh := list(set(addresses).difference(objects))):
             objects.update(zip(fresh, map(tuple, self._contents(self.layouts.of(ref), fresh))))
         elif fresh := list(set(addresses).difference(objects)):
             found = self.reach([(self.layouts.of(ref), fresh)], objects)
@@ -108,13 +112,6 @@ class Unloader:
         if layout.is_container or layout.cls is CellType:
             return [layout.cls() for _ in addresses]
         return list(map(object.__new__, repeat(layout.cls, len(addresses))))
-
-    def _string_at(self, word: int) -> str:
-        if word < 0:
-            return at.unpacked(word)
-        words = self.memory.words
-        first = words[word + at.CHARACTERS - 1] - 1
-        return "".join(map(chr, words[first : first + words[word + at.LENGTH - 1]]))
 
     def _fill(self, layout: Layout, addresses: list[int]) -> None:
         objects = list(map(self._objects.__getitem__, addresses))

@@ -12,7 +12,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, compress, count, islice, pairwise, repeat
-from operator import is_, is_not, ne
+from operator import is_, is_not, mul, ne
 from types import CellType
 from typing import Any
 
@@ -45,6 +45,9 @@ from nbcompiler.ops.values.classes import set_own_attribute
 from nbcompiler.ops.values.typeof import StoredClosure, attributes_of, fields_of, fits
 from nbcompiler.ops.values.variables import Variable, write_cell
 
+MANY_ROWS = 200
+"""From so many on, NumPy is quicker at comparing them."""
+
 _counting = threading.RLock()
 """Makes adding to a counter as indivisible as CPython's `+=` on an attribute is in practice."""
 
@@ -53,10 +56,11 @@ class Marshal:
     def __init__(self, memory: Memory, layouts: Layouts | None = None) -> None:
         self.memory, self.layouts = memory, layouts or Layouts()
         self.loader = Loader(memory, self.layouts)
-        self.unloader = Unloader(self.loader)
+        self.unloader, self.has_exchanged = Unloader(self.loader), False
 
     def write_back(self, is_final: bool = True) -> None:
         """While the region runs, an object that it has made cannot be shown, since it may yet change."""
+        self.has_exchanged = True
         for batch in self.loader.batches:
             if not batch.layout.is_container:
                 self._write_back_instances(batch, is_final)
@@ -110,12 +114,11 @@ class Marshal:
     def _write_back_containers(self, batch: Batch, is_final: bool) -> None:
         layout, memory, width = batch.layout, self.memory, batch.layout.width
         header = (at.ENTRIES, at.USED if layout.cls in TABLES else at.LENGTH)
-        starts, lengths = (memory.read_column([a + word for a in batch.addresses], I64) for word in header)
-        is_in_place = lengths == batch.lengths and starts == list(
-            accumulate((n * width for n in lengths[:-1]), initial=starts[0])
-        )
-        if is_in_place and memory.snapshot(starts[0], len(batch.snapshot)) == batch.snapshot:
-            return
+        starts, lengths = (memory.read_column(shifted(batch.addresses, word), I64) for word in header)
+        in_place = accumulate(map(mul, lengths[:-1], repeat(width)), initial=starts[0])
+        if lengths == batch.lengths and starts == list(in_place):
+            if memory.snapshot(starts[0], len(batch.snapshot)) == batch.snapshot:
+                return
         was_current, snapshot, offset = is_final or self._is_current(batch), batch.snapshot[:0], 0
         for container, address, start, length, old_length in zip(
             batch.originals, batch.addresses, starts, lengths, batch.lengths
@@ -138,8 +141,10 @@ class Marshal:
             changed = (
                 changed[: np.searchsorted(changed, len(container))] if changed[-1:] >= [len(container)] else changed
             )
-            items = rows(layout, entries[:kept] if len(changed) == kept else [entries[row] for row in changed])
-            deque(map(container.__setitem__, changed, items), 0)
+            if len(changed) == kept:
+                container[:kept] = rows(layout, entries[:kept])
+            else:
+                deque(map(container.__setitem__, changed, rows(layout, list(map(entries.__getitem__, changed)))), 0)
             del container[kept:old_length]
         elif layout.cls is deque:
             later, kept = list(islice(container, old_length, None)), len(entries)
@@ -198,8 +203,14 @@ class Marshal:
 
     def mark(self, roots: Roots) -> set[int]:
         """The addresses of the blocks that are still in use. Every array on the way is read from memory."""
-        blocks, memory = set(self.loader.strings.values()), self.memory
-        copied = ((batch.layout, batch.addresses) for batch in self.loader.batches)
+        blocks, memory = set[int](), self.memory
+        changing = (batch for batch in self.loader.batches if batch.layout.is_written or not batch.layout.is_container)
+        copied = ((batch.layout, batch.addresses) for batch in changing)
+        self.unloader.strings = {0: ""}
+        for batch in self.loader.batches:  # no new string may take the address of one that a snapshot holds
+            blocks.update(
+                batch.snapshot if self.has_exchanged and any(p.cls is str for _, p in batch.layout.pointers) else ()
+            )
         for layout, reached in self.unloader.reach(chain(roots, copied)).items():
             blocks |= reached
             owned: dict[type, Sequence[int]] = {str: [at.BLOCK]} | dict.fromkeys(MAPPINGS, (at.ENTRIES, at.TABLE))
@@ -244,6 +255,9 @@ def _empty_like(original: Any) -> Any:
 
 def _changed_rows(before: Any, now: Any, words: range, width: int) -> list[int]:
     """Of the rows that two snapshots share, those that differ in some words."""
+    if (shared := min(len(before), len(now)) // max(width, 1)) > MANY_ROWS and not isinstance(before, list):
+        old, new = (np.asarray(each)[: shared * width].reshape(shared, width) for each in (before, now))
+        return np.flatnonzero((old != new)[:, words.start : words.stop].any(axis=1)).tolist()  # type: ignore[no-any-return]
     pairs = ((before[word::width], now[word::width]) for word in words)
     changes = [list(compress(count(), map(ne, old, new))) for old, new in pairs if old != new]
     return changes[0] if len(changes) == 1 else sorted(set().union(*changes))

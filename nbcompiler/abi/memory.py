@@ -6,6 +6,10 @@ import ctypes
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
+from nbcompiler.abi import heap_layout as at
+from nbcompiler.abi.layouts import Field
 from nbcompiler.ir.literals import identity
 from nbcompiler.ir.types import Scalar, Type
 from nbcompiler.ops.pairs import as_complex, as_pairs
@@ -13,6 +17,8 @@ from nbcompiler.ops.pairs import as_complex, as_pairs
 ALL_MEMORY = memoryview((ctypes.c_char * (1 << 60)).from_address(8)).cast("B")
 ALL_WORDS = ALL_MEMORY.cast("q")
 """The process's memory from word 1 on, since no buffer may start at address 0."""
+CODES = "utf-32-le", "surrogatepass"
+"""The encoding in which each character is its own number."""
 
 
 class Memory(Protocol):
@@ -28,6 +34,11 @@ class Memory(Protocol):
 
     def read_column(self, addresses: Sequence[int], slot: Type) -> list[Any]: ...
 
+    def pack(self, field: Field, rows: Any, values: list[Any], strings: dict[str, int]) -> bool:
+        """Check and write a column of Python's values, if it has a quick way. Gives whether all are written."""
+
+    def strings_at(self, references: Sequence[int]) -> list[str]: ...
+
     def snapshot(self, address: int, words: int) -> Any:
         """A sequence with an item for each word, which differs if the word does."""
 
@@ -35,6 +46,15 @@ class Memory(Protocol):
         """A complex array as this memory holds it."""
 
     def from_slot(self, slot: Any) -> Any: ...
+
+
+def strings_in(words: Sequence[int], references: Sequence[int]) -> list[str]:
+    def long_string(header: int) -> str:
+        first = words[header + at.CHARACTERS - 1] - 1
+        codes = np.asarray(words[first : first + words[header + at.LENGTH - 1]]).astype(np.uint32)
+        return codes.tobytes().decode(*CODES)
+
+    return [at.unpacked(word) if word < 0 else long_string(word) for word in references]
 
 
 class ListMemory:
@@ -59,6 +79,12 @@ class ListMemory:
 
     def read_column(self, addresses: Sequence[int], slot: Type) -> list[Any]:
         return [self.words[address - 1] for address in addresses]
+
+    def pack(self, field: Field, rows: Any, values: list[Any], strings: dict[str, int]) -> bool:
+        return False
+
+    def strings_at(self, references: Sequence[int]) -> list[str]:
+        return strings_in(self.words, references)
 
     def snapshot(self, address: int, words: int) -> Any:
         return list(map(identity, self.words[address - 1 : address - 1 + words]))

@@ -22,8 +22,9 @@ class CallOut(Labelled):
 
 
 declare("heap::new", "words", Level.NATIVE, effects=Effect.ALLOCATES)  # all zeros
-declare("heap::get", "address", Level.NATIVE, effects=Effect.READS)
-declare("heap::set", "address, value", Level.NATIVE, effects=Effect.WRITES)
+# `field` names the attribute, if the word is an instance's or a cell's. Words of different fields are never the same.
+declare("heap::get", "address", Level.NATIVE, effects=Effect.READS, attributes={"field": str})
+declare("heap::set", "address, value", Level.NATIVE, effects=Effect.WRITES, attributes={"field": str})
 declare("heap::copy", "target, source, words", Level.NATIVE, effects=Effect.READS | Effect.WRITES)
 # One of `abi.routines`. A query changes nothing that a program can see, and is inlined. A call may also allocate.
 declare("heap::query", "*operands", Level.NATIVE, effects=Effect.READS, attributes={"routine": object})

@@ -62,15 +62,15 @@ def _places(b: Builder, address: Value, type_: Type) -> Iterator[tuple[Value, Ty
         offset += at.words_in(slot)
 
 
-def read_value(b: Builder, address: Value, type_: Type) -> Traced:
+def read_value(b: Builder, address: Value, type_: Type, **attrs: str) -> Traced:
     return from_slots(
-        b, type_, iter([b.value("heap::get", [place], slot) for place, slot in _places(b, address, type_)])
+        b, type_, iter([b.value("heap::get", [place], slot, **attrs) for place, slot in _places(b, address, type_)])
     )
 
 
-def write_value(b: Builder, address: Value, type_: Type, x: Traced) -> None:
+def write_value(b: Builder, address: Value, type_: Type, x: Traced, **attrs: str) -> None:
     for slot, (place, _) in zip(to_slots(b, x, type_), _places(b, address, type_)):
-        b.insert("heap::set", [place, slot])
+        b.insert("heap::set", [place, slot], **attrs)
 
 
 def new_tuple(b: Builder, type_: Ref, length: Value) -> Box:

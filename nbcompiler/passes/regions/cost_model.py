@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
-from nbcompiler.abi.copy_in import cost_of_entry
+from nbcompiler.abi.copy_in import ON_THE_WAY_OUT, cost_of_entry
 from nbcompiler.abi.deoptimise import is_endless
 from nbcompiler.abi.layouts import Layouts
 from nbcompiler.ir.control import Loop, flows_into
@@ -193,11 +193,13 @@ class Estimate:
         if node.kind == "py::new" and id(node.attrs["of"]) in self._escaping:
             return {(): NEW_OBJECT - ESCAPING}
         if node.kind in ("prim::ListConstruct", "prim::DictConstruct") and isinstance(made := node.output.type, Ref):
-            copying = len(node.inputs) * cost_of_entry(Layouts().of(made)) if made.sites & self._escaping else 0
+            copying = len(node.inputs) * _cost_of_giving_out(made) if made.sites & self._escaping else 0
             return {(): CALL - copying}
         if node.attrs.get("name") in ("append", "add") and isinstance(grown := node.inputs[0].type, Ref):
             is_copied = grown.cls in CONTAINERS and (grown.is_callers or grown.sites & self._escaping)
-            return {(): PYTHON_OP * 2 - (cost_of_entry(Layouts().of(grown)) if is_copied else 0)}
+            return {(): PYTHON_OP * 2 - (_cost_of_giving_out(grown) if is_copied else 0)}
+        if node.kind == "py::setitem" and isinstance(changed := node.inputs[0].type, Ref) and changed.is_callers:
+            return {(): PYTHON_OP / 2}  # a share of them must be copied back
         if node.kind in GLUE or node.kind in ("prim::Raise", "py::truth", "py::expect"):
             return {}
         types = [widen(leaf) for value in (*node.inputs, *node.outputs) for leaf in leaves(type_at_use(value))]
@@ -368,6 +370,11 @@ class Estimate:
         if isinstance(type_, Literal) and type(type_.value) is str:
             return {(): len(type_.value)}
         return {(): len(type_.fields)} if isinstance(type_, Record) and type_.cls in (tuple, list) else UNKNOWN
+
+
+def _cost_of_giving_out(container: Ref) -> float:
+    """For one entry. Python would have had to make its numbers too."""
+    return (ON_THE_WAY_OUT - 1) * cost_of_entry(Layouts().of(container))
 
 
 def _only_copies(node: Node) -> bool:

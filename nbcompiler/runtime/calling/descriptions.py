@@ -11,8 +11,11 @@ KINDS = {cls: kind for kind, cls in enumerate(CARRIED)}
 BOOL, INT, FLOAT, STRING = (KINDS[cls] for cls in (bool, int, float, str))
 FUNCTION, RESULT, RESULT_CLASS, COUNT, ARGUMENTS = range(5)
 """A call out. Each argument is the kind of the next operand, or else an object."""
+KIND, CLASS, NAN, VALUES, STRINGS, ROWS, FIRST_ROW, ROW_STEP, OFFSET, DONE, NEXT_FREE, FREE_END, STEPS, PATH = range(14)
+"""Packing one slot of a list of values. The path has the class, the length and the place, for each tuple on the way."""
 TYPE = object.__basicsize__ // 8 - 1
 """The word of an object that holds its class."""
+SIZE, LIST_ITEMS, TUPLE_ITEMS = TYPE + 1, TYPE + 2, tuple.__basicsize__ // 8
 
 
 def description_of(call: CallOut) -> Any:

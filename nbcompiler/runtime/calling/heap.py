@@ -5,7 +5,6 @@ Arrays are allocated and boxed by `entry.py`. The collector decides the life of 
 
 from __future__ import annotations
 
-import bisect
 import ctypes
 import sys
 from array import array as words_of
@@ -14,27 +13,25 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.abi.calling_convention import ARRAY, CAPACITY, FREE_END, HEAP_CREDIT, KEPT, NEXT_FREE
+from nbcompiler.abi.calling_convention import ARRAY, CAPACITY, HEAP_CREDIT, KEPT
 from nbcompiler.abi.copy_in import shifted
 from nbcompiler.abi.heap_layout import words_in
-from nbcompiler.abi.memory import ALL_MEMORY, ALL_WORDS
+from nbcompiler.abi.layouts import Field
+from nbcompiler.abi.memory import ALL_MEMORY, ALL_WORDS, strings_in
 from nbcompiler.backends.cpu import RegionProgram
 from nbcompiler.ir.types import I64, Array, Scalar, Type
 from nbcompiler.ops.pairs import has_parts
-from nbcompiler.runtime.calling.numpy_api import ARRAY_DATA
+from nbcompiler.runtime.calling import packing
+from nbcompiler.runtime.calling.pages import Pages, data_of
 from nbcompiler.runtime.calling.plan import Plan, object_at
 from nbcompiler.runtime.calling.plan_words import SEEN
 
 NDArray = np.ndarray[Any, Any]
 
-CHUNK_WORDS, LEAST_COLLECTED_BYTES = 1 << 11, 1 << 22
-CHUNK_DISCOUNT = 8
-"""Chunks hold many small objects, which are slow to mark, so they count for less towards a collection."""
-FIRST_CHUNK_WORDS = 1 << 7
-"""Most calls need room for a few small objects, and a small chunk is quicker to clear."""
-
+LEAST_COLLECTED_BYTES, BYTES_FOR_A_MARK = 1 << 22, 4096
+"""Marking is Python's work, so the more there was to mark, the longer the wait before the next time."""
 FEW = 64
-"""So many scattered words are read sooner one by one than by NumPy."""
+"""Fewer values than this are quicker done by Python than by NumPy or by machine code."""
 
 _CODES = dict(zip("biuf", "qqQd"))
 _VIEWS: dict[str, Any] = {code: ALL_MEMORY.cast(code) for code in "qQd"}  # type: ignore[call-overload]
@@ -42,10 +39,6 @@ _VIEWS: dict[str, Any] = {code: ALL_MEMORY.cast(code) for code in "qQd"}  # type
 
 def set_word_at(address: int, word: int) -> None:
     ALL_WORDS[address - 1] = word
-
-
-def data_of(array: NDArray) -> int:
-    return int(ALL_WORDS[id(array) // 8 + ARRAY_DATA - 1])
 
 
 def _words_of(array: NDArray, type_: Array) -> tuple[int, ...]:
@@ -57,8 +50,6 @@ def _words_of(array: NDArray, type_: Array) -> tuple[int, ...]:
 
 
 class Heap:
-    """Objects are cut from chunks, one after another. A chunk is freed once nothing in it can be reached."""
-
     words = ALL_WORDS
 
     def __init__(self, program: RegionProgram, plan: Plan, frame: Any) -> None:
@@ -68,32 +59,24 @@ class Heap:
         self.given: dict[int, NDArray] = {}
         self.kept: dict[int, Any] = {}
         self.boxed: dict[tuple[int, ...], NDArray] = {}
-        self.chunks: dict[int, NDArray] = {}
+        self.pages = Pages(frame)
+        self.new = self.pages.new_pinned
         frame[KEPT], frame[HEAP_CREDIT] = id(self.kept), LEAST_COLLECTED_BYTES
         self.marked: set[int] | None = None
 
-    def add_chunk(self, words: int) -> None:
-        chunk = np.zeros(max(words + 1, CHUNK_WORDS if self.chunks else FIRST_CHUNK_WORDS), np.int64)
-        self.frame[NEXT_FREE] = start = data_of(chunk) // 8
-        self.frame[FREE_END], self.chunks[start] = start + len(chunk), chunk
-        self.frame[HEAP_CREDIT] -= chunk.nbytes // CHUNK_DISCOUNT
-
     def sweep(self, blocks: set[int], marked: set[int]) -> None:
-        """Free all but the chunks that hold some blocks, and the arrays of some owners."""
-        starts = sorted(self.chunks)
-        live = {starts[bisect.bisect(starts, block) - 1] for block in (*blocks, self.frame[NEXT_FREE]) if block > 0}
-        self.chunks = {start: self.chunks[start] for start in live}
+        """Free all but some blocks, and the arrays of some owners."""
         self.kept = {owner: self.kept[owner] for owner in self.kept.keys() & marked}
         self.boxed = {words: array for words, array in self.boxed.items() if words[1] in marked}
-        # Marking is Python's work, so the more there was to mark, the longer the wait before the next time.
-        in_use = sum(map(sys.getsizeof, (*self.chunks.values(), *self.kept.values())))
-        self.frame[KEPT], self.frame[HEAP_CREDIT] = id(self.kept), max(LEAST_COLLECTED_BYTES, in_use, 256 * len(blocks))
+        in_use = self.pages.sweep(blocks) + sum(map(sys.getsizeof, self.kept.values()))
+        self.frame[KEPT] = id(self.kept)
+        self.frame[HEAP_CREDIT] = max(LEAST_COLLECTED_BYTES, in_use, BYTES_FOR_A_MARK * len(blocks))
 
-    def new(self, words: int) -> int:
-        if self.frame[NEXT_FREE] + words >= self.frame[FREE_END]:
-            self.add_chunk(words)
-        self.frame[NEXT_FREE] += words
-        return int(self.frame[NEXT_FREE] - words)
+    def pack(self, field: Field, rows: Any, values: list[Any], strings: dict[str, int]) -> bool:
+        return len(values) >= FEW and packing.pack(field, rows, values, strings, self.new)
+
+    def strings_at(self, references: Sequence[int]) -> list[str]:
+        return packing.strings_at(references) if len(references) >= FEW else strings_in(self.words, references)
 
     def write_column(self, addresses: Sequence[int], slot: Type, values: Sequence[Any]) -> None:
         if isinstance(slot, Array):
@@ -155,3 +138,4 @@ class Heap:
 
     def close(self) -> None:
         self.plan.release(8 * self.address)
+        self.pages.close()

@@ -44,15 +44,15 @@ class _Compiled(NamedTuple):
 
 
 @cache
-def _compiled(name: str) -> _Compiled:
-    """One of the functions of `entry.py`, which Python can also call, with the GIL."""
-    address, count = runtime_code(f"entry.{name}").address, sum(RUNTIME[f"entry.{name}"])
+def compiled(name: str) -> _Compiled:
+    """One of the runtime's functions, which Python can also call, with the GIL."""
+    address, count = runtime_code(name).address, sum(RUNTIME[name])
     return _Compiled(address, ctypes.PYFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * (2 + count))(address))
 
 
 @cache
 def _method_definition() -> _MethodDefinition:
-    return _MethodDefinition(b"region", _compiled("trampoline")(), METH_FASTCALL, None)
+    return _MethodDefinition(b"region", compiled("entry.trampoline")(), METH_FASTCALL, None)
 
 
 def _kind(slot: Array | Scalar) -> int:
@@ -94,8 +94,8 @@ class Plan:
             program.buffers,
             [word for slot in paired for word in (slot, slots[slot].dtype.itemsize)],
         ]
-        self._box, self._release = _compiled("box"), _compiled("release")
-        bodies = _compiled("enter"), self._box, _compiled("box_outputs"), self._release
+        self._box, self._release = compiled("entry.box"), compiled("entry.release")
+        bodies = compiled("entry.enter"), self._box, compiled("entry.box_outputs"), self._release
         addresses = [array_functions(), code, ctypes.addressof(template), id(False), id(True)]
         counts = [0, 0, 0, 0, 0, program.size, program.exchange, len(outputs), len(program.buffers), len(tables[-1])]
         starts = np.cumsum([plan_words.PAIRS + 1, *map(len, tables[:-1])]).tolist()
@@ -103,9 +103,9 @@ class Plan:
         self.words = np.array([*header, *(word for table in tables for word in table)], np.int64)
         self.address = _Address(self.words.ctypes.data)
         self.address.held = self.words, template
-        template[PLAN], template[ALLOCATOR] = self.address, _compiled("allocate").address
+        template[PLAN], template[ALLOCATOR] = self.address, compiled("entry.allocate").address
         template[FLAG_READER] = float_flags_function()
-        template[KEEPER] = _compiled("keep").address if program.keeps_arrays else 0
+        template[KEEPER] = compiled("entry.keep").address if program.keeps_arrays else 0
         self.enter: Callable[..., Any] = _new_function(ctypes.addressof(_method_definition()), self.address, None)
         self._outputs: dict[int, tuple[Array, Any]] = {}
 
@@ -118,10 +118,7 @@ class Plan:
         if id(type_) not in self._outputs:
             self._outputs[id(type_)] = type_, (ctypes.c_int64 * plan_words.OUTPUT_WORDS)(*_output_words(type_))
         made = self._box(self.address, ctypes.addressof(self._outputs[id(type_)][1]), words, id(base), data, origin)
-        try:
-            return object_at(made)
-        finally:
-            _decref(made)
+        return taken_over(made)
 
     def release(self, frame: int) -> None:
         self._release(self.address, frame)
@@ -129,3 +126,11 @@ class Plan:
 
 def object_at(address: int) -> Any:
     return ctypes.cast(address, ctypes.py_object).value
+
+
+def taken_over(address: int) -> Any:
+    """The object of a new reference."""
+    try:
+        return object_at(address)
+    finally:
+        _decref(address)

@@ -7,26 +7,29 @@ from typing import Any
 from numba.core.types import int64
 
 from nbcompiler.abi import calling_convention as convention
-from nbcompiler.abi.heap_layout import LENGTH_BITS, SHORT
+from nbcompiler.abi.heap_layout import BLOCK, BLOCK_WORDS, CHARACTERS, LENGTH, LENGTH_BITS, SHORT, STRING_WORDS
 from nbcompiler.abi.routines import strings
 from nbcompiler.runtime.calling import descriptions
-from nbcompiler.runtime.calling.descriptions import FLOAT, INT, STRING, TYPE
+from nbcompiler.runtime.calling.descriptions import FLOAT, INT, LIST_ITEMS, SIZE, STRING, TUPLE_ITEMS, TYPE
 from nbcompiler.runtime.calling.entry import (
     bits_of_float,
     decref,
     imported,
+    integer_of,
     new_float,
     new_signed,
+    set_in_dict,
     words_on_stack,
 )
 from nbcompiler.runtime.intrinsics.frame import address, advance, keep_error, pointer
-from nbcompiler.runtime.intrinsics.heap import FAILED
+from nbcompiler.runtime.intrinsics.heap import FAILED, new_block
 from nbcompiler.runtime.intrinsics.kit import I32, VOID
 from nbcompiler.runtime.intrinsics.scalars import maximum
 
 new_bool, new_string = imported("PyBool_FromLong", 1), imported("PyUnicode_New", 2)
 length_of, code_at = imported("PyUnicode_GetLength", 1), imported("PyUnicode_ReadChar", 2, I32)
 set_code, checked_integer = imported("PyUnicode_WriteChar", 3, I32), imported("PyLong_AsLongLongAndOverflow", 2)
+new_list, find_in_dict = imported("PyList_New", 1), imported("PyDict_GetItem", 2)
 call_with, clear_error = imported("PyObject_Vectorcall", 4), imported("PyErr_Clear", 0, VOID)
 
 
@@ -46,31 +49,92 @@ def _object_for(frame: Any, kind: int, word: int) -> Any:
     return new_float(word) if kind == FLOAT else new_signed(word) if kind == INT else new_bool(word)
 
 
-def _reference_for(frame: Any, text: int) -> Any:
+def _packed(text: int) -> Any:
+    """The reference of a short string, or else 0."""
     count = length_of(text)
     bits, codes = count, 0
     for k in range(count if count <= SHORT else 0):
         code = code_at(text, k)
         bits, codes = bits | (code & 0xFF) << 8 * k + LENGTH_BITS, codes | code
-    if count <= SHORT and codes < strings.LATIN:
-        return ~bits
-    block = strings.new_block(frame, count)
+    return ~bits if count <= SHORT and codes < strings.LATIN else 0
+
+
+def _words_for(text: int) -> Any:
+    return STRING_WORDS + BLOCK_WORDS + length_of(text)
+
+
+def _write_string(text: int, header: int) -> Any:
+    """Into zeros. Its block's end and limit stay 0, so nothing grows into it."""
+    words, count = pointer(8 * header, int64), length_of(text)
+    words[LENGTH], words[BLOCK], words[CHARACTERS] = count, header + STRING_WORDS, header + STRING_WORDS + BLOCK_WORDS
     for k in range(count):
-        strings.put(frame, block, code_at(text, k))
-    return strings.whole(frame, block)
+        words[STRING_WORDS + BLOCK_WORDS + k] = code_at(text, k)
+    return header
+
+
+def _take_number(kind: int, value: int, word: Any, overflow: Any) -> Any:
+    """Gives whether it fits."""
+    overflow[0] = 0
+    word[0] = bits_of_float(value) if kind == FLOAT else checked_integer(value, address(overflow))
+    return overflow[0] == 0
+
+
+def strings_at(references: Any, count: int) -> Any:
+    made = new_list(count)
+    for k in range(count if made != 0 else 0):
+        text = _string_for(references, references[k])
+        if text == 0:
+            decref(made)
+            return 0
+        pointer(pointer(made, int64)[LIST_ITEMS], int64)[k] = text
+    return made
+
+
+def pack(job: Any) -> Any:
+    """Gives 0 when all is written, -1 at a value that does not fit, or how many words it needs for a string."""
+    values, path, overflow = (
+        pointer(job[descriptions.VALUES], int64),
+        advance(job, descriptions.PATH),
+        words_on_stack(1),
+    )
+    for k in range(job[descriptions.DONE], values[SIZE]):
+        value, step = pointer(values[LIST_ITEMS], int64)[k], 0
+        while step < job[descriptions.STEPS]:
+            if pointer(value, int64)[TYPE] != path[step] or pointer(value, int64)[SIZE] != path[step + 1]:
+                return -1
+            value, step = pointer(value, int64)[TUPLE_ITEMS + path[step + 2]], step + 3
+        if pointer(value, int64)[TYPE] != job[descriptions.CLASS] or value == job[descriptions.NAN]:
+            return -1
+        rows = job[descriptions.ROWS]
+        row = pointer(rows, int64)[k] if rows != 0 else job[descriptions.FIRST_ROW] + k * job[descriptions.ROW_STEP]
+        word = pointer(8 * (row + job[descriptions.OFFSET]), int64)
+        if job[descriptions.KIND] == STRING:
+            word[0] = _packed(value)
+            known = find_in_dict(job[descriptions.STRINGS], value) if word[0] == 0 else 0
+            if known != 0:
+                word[0] = integer_of(known)
+            elif word[0] == 0:
+                if job[descriptions.NEXT_FREE] + _words_for(value) > job[descriptions.FREE_END]:
+                    job[descriptions.DONE] = k
+                    return _words_for(value)
+                word[0] = _write_string(value, job[descriptions.NEXT_FREE])
+                job[descriptions.NEXT_FREE] += _words_for(value)
+                reference = new_signed(word[0])
+                if reference == 0 or set_in_dict(job[descriptions.STRINGS], value, reference) != 0:
+                    return -1
+                decref(reference)
+        elif not _take_number(job[descriptions.KIND], value, word, overflow):
+            return -1
+    return 0
 
 
 def _take(frame: Any, kind: int, value: int, word: Any) -> Any:
-    """Write the word for an object of the class of some kind. Gives whether it has one."""
-    overflow = words_on_stack(1)
-    overflow[0] = 0
-    if kind == STRING:
-        word[0] = _reference_for(frame, value)
-    elif kind == FLOAT:
-        word[0] = bits_of_float(value)
-    else:
-        word[0] = checked_integer(value, address(overflow))
-    return overflow[0] == 0
+    if kind != STRING:
+        return _take_number(kind, value, word, words_on_stack(1))
+    word[0] = _packed(value)
+    if word[0] == 0:
+        word[0] = _write_string(value, new_block(frame, _words_for(value), FAILED))
+    return True
 
 
 def call_out(frame: Any, description: Any, operands: Any, answer: Any) -> Any:

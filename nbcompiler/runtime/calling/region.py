@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from nbcompiler.abi.calling_convention import ALL_FLAGS, COLLECT, ERROR, LAUNCHER, NEW_CHUNK, POOL, STATUS, WORK
+from nbcompiler.abi.calling_convention import ALL_FLAGS, COLLECT, ERROR, LAUNCHER, MAKE_ROOM, POOL, STATUS, WORK
 from nbcompiler.abi.copy_in import Misfit
 from nbcompiler.abi.copy_out import Roots
 from nbcompiler.abi.deoptimise import counted_loops, resume_points, saved_values
@@ -32,8 +33,8 @@ from nbcompiler.runtime.jit.loader import machine_code, routine_code, runtime_co
 from nbcompiler.runtime.threads.pool import pool
 from nbcompiler.runtime.tracebacks import raised_at
 
-COPIED_AT_A_POLL = 3_000_000
-"""In nominal nanoseconds. Objects that cost more to copy are exchanged only at every few polls."""
+SECONDS_BETWEEN_EXCHANGES, EXCHANGES_SHARE = 0.01, 10
+"""Other threads are served so often, unless that would take more than one part in so many of the time."""
 
 _restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
 
@@ -125,8 +126,8 @@ class NativeRegion:
 
     def serve(self, call: NativeCall, request: int, word: int, count: int) -> Any:
         """Answer a request of native code."""
-        if request == NEW_CHUNK:
-            return call.heap.add_chunk(count)
+        if request == MAKE_ROOM:
+            return call.heap.pages.make_room(count)
         return call.collect(count) if request == COLLECT else call.synchronise()
 
 
@@ -151,7 +152,7 @@ class NativeCall:
         self.objects = Marshal(self.heap, native.layouts)
         self.streams: Streams | None = None
         self.is_stale: Callable[[], bool] = bool
-        self.has_shown_writes, self.polls = False, 0
+        self.has_shown_writes, self.next_exchange = False, time.perf_counter() + SECONDS_BETWEEN_EXCHANGES
 
     def copy_in(self, types: Sequence[Type], inputs: Sequence[Any], budget: Callable[[], float]) -> list[Any]:
         """The slots of the inputs. A container whose entries were read ahead must not also be copied, and changed."""
@@ -207,14 +208,15 @@ class NativeCall:
 
     def synchronise(self) -> bool:
         """Show other threads what has been written, and take in what they have. Gives whether the region must leave."""
-        self.has_shown_writes, self.polls = True, self.polls + 1
+        self.has_shown_writes = True
+        if (start := time.perf_counter()) < self.next_exchange:
+            return self.is_stale()
         if self.streams:
             self.streams.share()
-        if self.polls * COPIED_AT_A_POLL < self.objects.loader.cost:
-            return self.is_stale()
-        self.polls = 0
         self.write_back(is_final=False)
-        return not self.objects.refresh() or self.is_stale()
+        must_leave = not self.objects.refresh() or self.is_stale()
+        self.next_exchange = start + max(SECONDS_BETWEEN_EXCHANGES, EXCHANGES_SHARE * (time.perf_counter() - start))
+        return must_leave
 
     def collect(self, checkpoint: int) -> None:
         heap, marked = self.heap, set[int]()

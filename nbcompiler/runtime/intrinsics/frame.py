@@ -251,7 +251,7 @@ def _check_and_synchronise(site: Site, frame: LLVM) -> LLVM:
     stopped = cgutils.alloca_once_value(b, _check_signals(site, frame))
     has_heap = b.icmp_unsigned("!=", b.load(site.word(frame, convention.HEAP)), I64(0))
     with b.if_then(b.and_(has_heap, b.icmp_unsigned("==", b.load(stopped), I64(0)))):
-        answer = site.outlined(_answer_of_heap, frame, I64(convention.SYNCHRONISE), I64(0), I64(0))
+        answer = site.outlined(answer_of_heap, frame, I64(convention.SYNCHRONISE), I64(0), I64(0))
         b.store(b.zext(b.icmp_signed(">", answer, I64(0)), I64), site.word(frame, convention.IS_STALE))
         b.store(b.zext(b.icmp_signed("<", answer, I64(0)), I64), stopped)
     return b.load(stopped)
@@ -311,7 +311,7 @@ def _call_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
     return site.b.call(call, [heap, formats, *request])
 
 
-def _answer_of_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
+def answer_of_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
     """The truth of the answer, or -1 if Python raised."""
     b, truth = site.b, cgutils.alloca_once_value(site.b, I32(-1))
     with in_python(site, frame):
@@ -327,7 +327,7 @@ def _answer_of_heap(site: Site, frame: LLVM, *request: LLVM) -> LLVM:
 
 def ask_heap(site: Site, frame: LLVM, status: LLVM, *request: LLVM) -> None:
     """Call the Python half of the heap with three integers. If it raises, leave."""
-    leave_if(site, site.outlined(_answer_of_heap, frame, *request), "<", status)
+    leave_if(site, site.outlined(answer_of_heap, frame, *request), "<", status)
 
 
 @defines(types.int64)

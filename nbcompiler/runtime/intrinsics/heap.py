@@ -9,7 +9,15 @@ from numba.core import cgutils, types
 
 from nbcompiler.abi import calling_convention as convention
 from nbcompiler.abi.routines import kit
-from nbcompiler.runtime.intrinsics.frame import ask_heap, from_word, in_python, leave_if, to_word, write_words
+from nbcompiler.runtime.intrinsics.frame import (
+    answer_of_heap,
+    ask_heap,
+    from_word,
+    in_python,
+    leave_if,
+    to_word,
+    write_words,
+)
 from nbcompiler.runtime.intrinsics.kit import I64, INTRINSICS, LLVM, Site, defines
 from nbcompiler.runtime.intrinsics.scalars import maximum, minimum
 
@@ -21,19 +29,36 @@ def _heap_words(site: Site, address: LLVM) -> LLVM:
     return site.b.inttoptr(site.b.shl(address, I64(3)), I64.as_pointer())
 
 
+def _next_page(site: Site, frame: LLVM, words: LLVM) -> LLVM:
+    """Make room for a block. Gives -1 if Python has raised."""
+    b, height = site.b, site.word(frame, convention.FREE_COUNT)
+    is_large = b.icmp_unsigned(">=", words, size := I64(convention.PAGE_WORDS))
+    with b.if_then(b.or_(is_large, b.icmp_unsigned("==", b.load(height), I64(0)))):
+        answer = answer_of_heap(site, frame, I64(convention.MAKE_ROOM), I64(0), words)
+        with b.if_then(b.or_(is_large, b.icmp_signed("<", answer, I64(0)))):
+            b.ret(answer)
+    b.store(top := b.sub(b.load(height), I64(1)), height)
+    page = b.load(site.word(b.inttoptr(b.load(site.word(frame, convention.FREE_PAGES)), I64.as_pointer()), top))
+    cgutils.memset(b, _heap_words(site, page), I64(8 * convention.PAGE_WORDS), 0)
+    b.store(page, site.word(frame, convention.NEXT_FREE))
+    b.store(b.add(page, size), site.word(frame, convention.FREE_END))
+    b.store(b.sub(b.load(credit := site.word(frame, convention.HEAP_CREDIT)), I64(8 * convention.PAGE_WORDS)), credit)
+    return I64(0)
+
+
 def _new_block(site: Site, frame: LLVM, words: LLVM, status: LLVM) -> LLVM:
     b, next_free = site.b, site.word(frame, convention.NEXT_FREE)
     with b.if_then(
         b.icmp_unsigned(">=", b.add(b.load(next_free), words), b.load(site.word(frame, convention.FREE_END))),
         likely=False,
     ):
-        ask_heap(site, frame, status, I64(convention.NEW_CHUNK), I64(0), words)
+        leave_if(site, site.outlined(_next_page, frame, words), "<", status)
     block = b.load(next_free)
     b.store(b.add(block, words), next_free)
     return block
 
 
-defines(types.int64, "new_block")(_new_block)
+new_block = defines(types.int64, "new_block")(_new_block)
 
 
 @defines(lambda arguments: arguments[1].instance_type)

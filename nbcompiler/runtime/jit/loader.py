@@ -26,6 +26,8 @@ RUNTIME = {
     "workers.spread": (1, 5),
     "workers.serve": (1, 1),
     "python_values.call_out": (4, 0),
+    "python_values.pack": (1, 0),
+    "python_values.strings_at": (1, 1),
 }
 """The runtime's own functions. Each takes so many pointers to words, and then so many words."""
 

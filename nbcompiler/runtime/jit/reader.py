@@ -255,5 +255,7 @@ class Reader:
         if isinstance(syntax, ast.Attribute):
             return getattr(self.known(syntax.value), syntax.attr)
         if isinstance(syntax, ast.Name):
-            return self.scope.namespace.get(syntax.id, vars(builtins).get(syntax.id))
+            return (
+                self.scope.namespace[syntax.id] if syntax.id in self.scope.namespace else getattr(builtins, syntax.id)
+            )
         return ast.literal_eval(syntax)

@@ -1,0 +1,84 @@
+"""The memory of one call's heap. Nothing moves, and a page is free again once nothing in it can be reached."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.abi.calling_convention import FREE_COUNT, FREE_END, FREE_PAGES, HEAP_CREDIT, NEXT_FREE, PAGE_WORDS
+from nbcompiler.abi.memory import ALL_WORDS
+from nbcompiler.runtime.calling.numpy_api import ARRAY_DATA
+
+NDArray = np.ndarray[Any, Any]
+
+ARENA_PAGES, SPARE_ARENAS = 64, 16
+"""So many arenas are kept for later calls, since memory that is new to the process is several times slower."""
+
+_spare: list[tuple[NDArray, NDArray]] = []
+
+
+def data_of(array: NDArray) -> int:
+    return int(ALL_WORDS[id(array) // 8 + ARRAY_DATA - 1])
+
+
+def _new_arena() -> tuple[NDArray, NDArray]:
+    """Its memory, and the address of each of its pages."""
+    memory = np.empty(ARENA_PAGES * PAGE_WORDS, np.int64)
+    return memory, data_of(memory) // 8 + np.arange(0, len(memory), PAGE_WORDS)
+
+
+class Pages:
+    """Native code takes a page from the frame's stack, clears it, and cuts blocks from it one after another."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
+        self.arenas: list[tuple[NDArray, NDArray]] = []
+        self.large: dict[int, NDArray] = {}
+        """By address, the blocks that no page can hold."""
+        self.pinned: list[NDArray] = []
+
+    def new_pinned(self, words: int) -> int:
+        """Zeros that last as long as the call."""
+        self.pinned.append(block := np.zeros(words + 1, np.int64))
+        return data_of(block) // 8
+
+    def make_room(self, words: int) -> None:
+        if words < PAGE_WORDS:
+            self.arenas += _taken(_spare) or [_new_arena()]
+            return self._offer(self.arenas[-1][1])
+        block = np.zeros(words + 1, np.int64)
+        self.large[start := data_of(block) // 8] = block
+        self.frame[NEXT_FREE], self.frame[FREE_END] = start, start + len(block)
+        self.frame[HEAP_CREDIT] -= block.nbytes
+
+    def _offer(self, pages: NDArray) -> None:
+        self.free = pages
+        self.frame[FREE_PAGES], self.frame[FREE_COUNT] = data_of(pages), len(pages)
+
+    def sweep(self, blocks: Collection[int]) -> int:
+        """Free all but what holds some blocks, and give how many bytes that leaves in use."""
+        live = np.sort(np.array([*blocks, self.frame[NEXT_FREE]], np.int64))
+        pages = np.concatenate([live[:0], *(starts for _, starts in self.arenas)])
+        self._offer(pages[np.searchsorted(live, pages) == np.searchsorted(live, pages + PAGE_WORDS)])
+        listed = live.tolist()
+        self.large = {
+            start: block
+            for start, block in self.large.items()
+            if bisect.bisect_left(listed, start) != bisect.bisect_left(listed, start + len(block))
+        }
+        return 8 * PAGE_WORDS * (len(pages) - len(self.free)) + sum(block.nbytes for block in self.large.values())
+
+    def close(self) -> None:
+        _spare.extend(self.arenas[: max(SPARE_ARENAS - len(_spare), 0)])
+        self.arenas, self.large, self.pinned = [], {}, []
+
+
+def _taken(spare: list[Any]) -> list[Any]:
+    """One item, if another thread has not been quicker."""
+    try:
+        return [spare.pop()]
+    except IndexError:
+        return []
