@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import accumulate, chain, compress, islice, repeat
 from operator import is_not
 from types import CellType
@@ -35,7 +35,7 @@ from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.values.iteration import DICT_VIEWS, Walk
 from nbcompiler.ops.values.variables import write_cell
 
-Roots = Iterable[tuple[Layout, Iterable[int]]]
+Roots = list[tuple[Layout, Sequence[int]]]
 
 
 class Unloader:
@@ -64,7 +64,7 @@ class Unloader:
         first, count = words[address + at.ENTRIES - 1], words[address + (at.USED if layout.cls in TABLES else 0) - 1]
         return range(first, first + count * step, step)
 
-    def reach(self, roots: Roots, known: Iterable[int] = (0,)) -> dict[Layout, set[int]]:
+    def reach(self, roots: Roots, known: Container[int]) -> dict[Layout, set[int]]:
         """The objects that some references lead to, by no way through the `known` ones."""
         found, words = defaultdict[Layout, set[int]](set), self.memory.words
         pending = [(layout, address) for layout, addresses in roots for address in addresses]

@@ -201,25 +201,18 @@ class Marshal:
         batch.snapshot[row * width + start : row * width + start + words] = self.memory.snapshot(address + start, words)
         return True
 
-    def mark(self, roots: Roots) -> set[int]:
-        """The addresses of the blocks that are still in use. Every array on the way is read from memory."""
-        blocks, memory = set[int](), self.memory
+    def roots(self) -> Roots:
+        """The caller's objects through which native code's may be reached."""
         changing = (batch for batch in self.loader.batches if batch.layout.is_written or not batch.layout.is_container)
-        copied = ((batch.layout, batch.addresses) for batch in changing)
+        return [(batch.layout, batch.addresses) for batch in changing]
+
+    def before_collection(self) -> list[int]:
+        """Gives words that may be the addresses of strings, which a snapshot holds and no new string may take."""
         self.unloader.strings = {0: ""}
-        for batch in self.loader.batches:  # no new string may take the address of one that a snapshot holds
-            blocks.update(
-                batch.snapshot if self.has_exchanged and any(p.cls is str for _, p in batch.layout.pointers) else ()
-            )
-        for layout, reached in self.unloader.reach(chain(roots, copied)).items():
-            blocks |= reached
-            owned: dict[type, Sequence[int]] = {str: [at.BLOCK]} | dict.fromkeys(MAPPINGS, (at.ENTRIES, at.TABLE))
-            for word in owned.get(layout.cls, [at.ENTRIES] if layout.is_container else []):
-                blocks.update(memory.read_column([address + word for address in reached], I64))
-            for offset, slot in layout.arrays:
-                entries = chain.from_iterable(self.unloader.entries(layout, address) for address in reached)
-                memory.read_column([entry + offset for entry in entries], slot)
-        return blocks
+        batches = self.loader.batches if self.has_exchanged else ()
+        return [
+            word for each in batches if any(p.cls is str for _, p in each.layout.pointers) for word in each.snapshot
+        ]
 
     def as_at_first(self, values: Sequence[Any], made: dict[int, Any]) -> list[Any]:
         """Some values as they were when they were copied in, in new objects. `made` replaces objects by their ids."""

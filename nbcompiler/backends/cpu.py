@@ -285,7 +285,7 @@ class RegionWriter(_FrameWriter):
         self.line(f"set_words({self.text(node.inputs[0])}, {self.words(node.inputs[1:])})")
 
     def write_copy(self, node: Node) -> None:
-        self.line(f"move_words({', '.join(map(self.text, node.inputs))})")
+        self.line(f"move_words(frame, {', '.join(map(self.text, node.inputs))})")
 
     def write_call(self, node: Node) -> None:
         self.scalars[node.output] = name = self.fresh(node.output.hint or node.attrs["routine"].__name__.strip("_"))

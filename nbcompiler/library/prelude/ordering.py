@@ -59,16 +59,19 @@ def sorted_by(items: Any, /, *, key: Callable[[Any], Any], reverse: bool = False
     return [own[position] for position in _order_of([key(item) for item in own], reverse)]
 
 
+def _refill(items: list[Any], fresh: list[Any]) -> None:
+    items.clear()
+    items.extend(fresh)
+
+
 @formula("sort", on=list, when=_is_flag)
 def sort(items: list[Any], /, *, reverse: bool = False) -> None:
-    for position, item in enumerate(sorted_of(items, reverse=reverse)):
-        items[position] = item
+    _refill(items, sorted_of(items, reverse=reverse))
 
 
 @formula("sort", on=list, when=_is_flag)
 def sort_by(items: list[Any], /, *, key: Callable[[Any], Any], reverse: bool = False) -> None:
-    for position, item in enumerate(sorted_by(items, key=key, reverse=reverse)):
-        items[position] = item
+    _refill(items, sorted_by(items, key=key, reverse=reverse))
 
 
 def _is_count(count: Type, items: Type, key: Type | None = None) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from random import Random
 from typing import Any
 
@@ -36,11 +35,12 @@ def factory_of(table: Any) -> Any:
     return table.default_factory
 
 
-def check_room(entries: int) -> None:
-    """Raise `MemoryError` at once if a list cannot be so long. Untouched memory costs nothing."""
-    if entries > sys.maxsize // 8:
-        raise MemoryError
-    bytes(8 * max(entries, 0))
+def append_slice(target: list[Any], items: list[Any], part: slice) -> None:
+    target += items[part]
+
+
+def append_repeats(target: list[Any], items: list[Any], times: int) -> None:
+    target += items * times
 
 
 def next_float(source: Random) -> float:

@@ -11,7 +11,8 @@ from nbcompiler.ir.lattice import leaves, widen
 from nbcompiler.ir.types import SEQUENCES, Literal, Ref, Scalar, Type, class_in
 from nbcompiler.library.formulas import TRANSIENT, formula
 from nbcompiler.library.prelude.primitives import (
-    check_room,
+    append_repeats,
+    append_slice,
     gap_at,
     is_contiguous,
     is_same_item,
@@ -113,7 +114,9 @@ def all_of(items: Any, /) -> bool:
 @formula("copy", on=list)
 @formula(list, on=Iterable)
 def list_of(items: Any, /) -> list[Any]:
-    return [item for item in items]  # noqa: C416
+    made: list[Any] = []
+    made.extend(items)
+    return made
 
 
 @formula(tuple, on=Iterable, when=lambda items: items == TRANSIENT)
@@ -144,18 +147,15 @@ def append_each(target: list[Any], items: Any, /) -> None:
         target.append(item)
 
 
-@formula("extend", on=SEQUENCES)
-def extend(target: list[Any], items: Any, /) -> None:
-    if type(items) is list:  # it may be the target itself
-        for position in range(len(items)):
-            target.append(items[position])
-    else:
-        append_each(target, list_of(items) if type(items) is deque else items)
+@formula("extend", on=deque)
+def extend_deque(target: deque[Any], items: Any, /) -> None:
+    for item in list_of(items):  # it may be the target itself
+        target.append(item)
 
 
 @formula("py::iadd", on=list, when=lambda target, items: items != TRANSIENT)
 def extended(target: list[Any], items: Any) -> list[Any]:
-    extend(target, items)
+    target.extend(items)
     return target
 
 
@@ -166,8 +166,9 @@ def joined(first: list[Any], second: list[Any]) -> list[Any]:
 
 @formula("py::mul", on=list, when=lambda items, times: isinstance(times, Scalar) and times.cls is int)
 def repeated(items: list[Any], times: int) -> list[Any]:
-    check_room(len(items) * times)
-    return [item for _ in range(times) for item in items]
+    made: list[Any] = []
+    append_repeats(made, items, times)
+    return made
 
 
 @formula("reverse", on=list)
@@ -188,7 +189,9 @@ def insert(items: list[Any], index: int, item: Any, /) -> None:
 
 @formula("py::getitem", on=list, when=lambda items, part: _is_slice_of_integers(part))
 def sliced(items: list[Any], part: slice) -> list[Any]:
-    return [items[position] for position in positions(len(items), part)]
+    made: list[Any] = []
+    append_slice(made, items, part)
+    return made
 
 
 @formula("py::setitem", on=list, when=lambda items, part, new: _is_slice_of_integers(part))
@@ -199,9 +202,9 @@ def replace_slice(items: list[Any], part: slice, new: Any) -> None:
             items[position] = item
     elif usually(is_contiguous(part)):
         start, stop = gap_at(len(items), part)
-        extend(fresh, items[stop:])
+        fresh.extend(items[stop:])
         truncate(items, start)
-        extend(items, fresh)
+        items.extend(fresh)
     else:
         items[part] = fresh
 

@@ -1,6 +1,6 @@
 """Lists and deques. Each is a header in the native heap, and a block of entries.
 
-Only what needs the layout is here. The rest, such as `extend` and `sort`, is plain Python, in `prelude`.
+Only what needs the layout is here. The rest, such as `insert` and `sort`, is plain Python, in `prelude`.
 """
 
 from __future__ import annotations
@@ -10,19 +10,20 @@ from collections.abc import Callable
 
 from nbcompiler.abi import set_tables
 from nbcompiler.abi.heap_layout import BOUND, CAPACITY, ENTRIES, FRONT, LENGTH, entry_width, header_words
-from nbcompiler.abi.routines import sets
+from nbcompiler.abi.routines import lists, sets
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import CONTAINERS, SEQUENCES, Ref
 from nbcompiler.library.declare import decomposition
-from nbcompiler.library.prelude.primitives import truncate
+from nbcompiler.library.prelude.primitives import append_repeats, append_slice, truncate
 from nbcompiler.library.python import tuples
-from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, Items, checked_index
+from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, Items, checked_index, items_of, slice_bounds
+from nbcompiler.library.python.numbers import checked
 from nbcompiler.library.python.objects import read_field, write_field
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.tracer import Box, Number, Traced, Tracer, Unsupported
-from nbcompiler.library.tracing.words import call, new_block, set_word, when, word
+from nbcompiler.library.tracing.words import call, either, new_block, set_word, when, word
 
-LEAST_CAPACITY = 4
+SURELY_FITS = 2**28
 
 
 def entry_at(b: Tracer, box: Box, position: Value) -> Value:
@@ -37,15 +38,8 @@ def add_to_word(b: Tracer, box: Box, offset: int, amount: Value | int) -> None:
     set_word(b, box.address, offset, b.add(word(b, box.address, offset), amount))
 
 
-def _move(b: Tracer, box: Box, has_front: bool) -> None:
-    """To a block with as much room again behind the entries, and perhaps in front."""
-    length, size = length_of(b, box), entry_width(box.type)
-    capacity = b.op("max", b.mul(length, 2), LEAST_CAPACITY)
-    front = b.sub(capacity, length) if has_front else b.index(0)
-    entries = b.add(new_block(b, b.mul(b.add(front, capacity), size)), b.mul(front, size))
-    b.insert("heap::copy", [entries, word(b, box.address, ENTRIES), b.mul(length, size)])
-    for offset, value in ((ENTRIES, entries), (CAPACITY, capacity), (FRONT, front)):
-        set_word(b, box.address, offset, value)
+def _make_room(b: Tracer, box: Box, is_needed: Value, more: Value | int = 1, has_front: bool = False) -> None:
+    when(b, is_needed, lambda: call(b, lists.move, box.address, entry_width(box.type), more, int(has_front)))
 
 
 def _move_start(b: Tracer, box: Box, places: int) -> None:
@@ -65,8 +59,8 @@ def make_list(b: Tracer, *items: Traced) -> Traced:
     if not isinstance(b.expected, Ref):
         return list(items)
     box = Box(new_block(b, header_words(list)), b.expected)
-    set_word(b, box.address, ENTRIES, new_block(b, len(items) * entry_width(box.type)))
-    for offset in (LENGTH, CAPACITY):
+    set_word(b, box.address, ENTRIES, new_block(b, len(items) * entry_width(box.type)) if items else box.address)
+    for offset in (LENGTH, CAPACITY) if items else ():
         set_word(b, box.address, offset, len(items))
     for position, item in enumerate(items):
         write_field(b, box.type, entry_at(b, box, b.index(position)), "item", item)
@@ -101,16 +95,52 @@ def is_not_empty(b: Tracer, box: Box) -> Number:
 @decomposition("append", on=SEQUENCES, choices="keep")
 def append(b: Tracer, box: Box, item: Traced, /) -> None:
     length = length_of(b, box)
-    when(b, b.op("eq", length, word(b, box.address, CAPACITY)), lambda: _move(b, box, box.type.cls is deque))
+    _make_room(b, box, b.op("eq", length, word(b, box.address, CAPACITY)), has_front=box.type.cls is deque)
     write_field(b, box.type, entry_at(b, box, length), "item", item)
     set_word(b, box.address, LENGTH, b.add(length, 1))
     _if_overfull(b, box, lambda: _move_start(b, box, 1))
     b.did_write()
 
 
+def _append_all(b: Tracer, box: Box, count: Value, item_at: Callable[[Value], Traced]) -> None:
+    def put(position: Value) -> list[Value]:
+        write_field(b, box.type, entry_at(b, box, b.add(length, position)), "item", item_at(position))
+        return []
+
+    b.guard(b.op("lt", count, SURELY_FITS))
+    total = b.add(length := length_of(b, box), count)
+    _make_room(b, box, b.op("lt", word(b, box.address, CAPACITY), total), count)
+    b.fold_over(0, count, [], put)
+    set_word(b, box.address, LENGTH, total)
+    b.did_write()
+
+
+@decomposition("extend", on=list)
+def extend(b: Tracer, box: Box, more: Traced, /) -> None:
+    _append_all(b, box, *items_of(b, more)[:2])
+
+
+@decomposition(append_slice)
+def append_slice_of(b: Tracer, box: Box, source: Box, part: slice) -> None:
+    start, step, count = slice_bounds(b, part, (items := _list_items(b, source)).length)
+    _append_all(b, box, count, lambda k: items.at(b.add(start, b.mul(k, step))))
+
+
+@decomposition(append_repeats)
+def append_repeats_of(b: Tracer, box: Box, source: Box, times: Traced) -> None:
+    count = checked(b, "mul", (items := _list_items(b, source)).length, b.op("max", as_index(b, times), 0))
+    is_single = b.op("le", items.length, 1)
+    _append_all(
+        b,
+        box,
+        count,
+        lambda k: items.at(either(b, is_single, lambda: b.index(0), lambda: b.op("mod", k, items.length))),
+    )
+
+
 @decomposition("appendleft", on=deque, choices="keep")
 def append_left(b: Tracer, box: Box, item: Traced, /) -> None:
-    when(b, b.op("eq", word(b, box.address, FRONT), 0), lambda: _move(b, box, has_front=True))
+    _make_room(b, box, b.op("eq", word(b, box.address, FRONT), 0), has_front=True)
     write_field(b, box.type, entry_at(b, box, b.index(-1)), "item", item)
     _move_start(b, box, -1)
     _if_overfull(b, box, lambda: add_to_word(b, box, LENGTH, -1))

@@ -18,7 +18,7 @@ from nbcompiler.library.numpy import element_math
 from nbcompiler.library.numpy.broadcast import converted, operand_types
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, common_dtype
-from nbcompiler.library.prelude.primitives import check_room, is_ordered, is_same_item, usually
+from nbcompiler.library.prelude.primitives import is_ordered, is_same_item, usually
 from nbcompiler.library.python import complexes, dicts, numbers, strings, tuples
 from nbcompiler.library.python.calls_out import call_out
 from nbcompiler.library.python.comparisons import (
@@ -30,6 +30,7 @@ from nbcompiler.library.python.comparisons import (
     require_no_nan,
 )
 from nbcompiler.library.python.iteration import Items, as_plain, items_of, range_fields
+from nbcompiler.library.python.lists import SURELY_FITS
 from nbcompiler.library.python.objects import is_same_box
 from nbcompiler.library.tracing.apply import apply, as_library_call, narrow
 from nbcompiler.library.tracing.conversions import as_index, merge, reference
@@ -50,8 +51,6 @@ from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
 from nbcompiler.ops.values.iteration import DICT_VIEWS
 from nbcompiler.ops.values.typeof import MOST_FIELDS, is_definition
-
-SURELY_FITS = 2**28
 
 
 def operate(b: Tracer, name: str, *operands: Traced) -> Traced:
@@ -309,11 +308,6 @@ def ordered(b: Tracer, key: Traced) -> Number:
 def usual(b: Tracer, test: Traced) -> bool:
     b.guard(machine_value(b, test))
     return True
-
-
-@decomposition(check_room)
-def room(b: Tracer, entries: Traced) -> None:
-    b.guard(b.op("lt", as_index(b, entries), SURELY_FITS))
 
 
 @decomposition("py::bound", choices="keep")

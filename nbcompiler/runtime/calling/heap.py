@@ -28,8 +28,8 @@ from nbcompiler.runtime.calling.plan_words import SEEN
 
 NDArray = np.ndarray[Any, Any]
 
-LEAST_COLLECTED_BYTES, BYTES_FOR_A_MARK = 1 << 22, 4096
-"""Marking is Python's work, so the more there was to mark, the longer the wait before the next time."""
+LEAST_COLLECTED_BYTES, BYTES_FOR_A_MARK = 1 << 22, 256
+"""The more there was to mark, the longer the wait before the next time."""
 FEW = 64
 """Fewer values than this are quicker done by Python than by NumPy or by machine code."""
 
@@ -62,9 +62,8 @@ class Heap:
         self.pages = Pages(frame)
         self.new = self.pages.new_pinned
         frame[KEPT], frame[HEAP_CREDIT] = id(self.kept), LEAST_COLLECTED_BYTES
-        self.marked: set[int] | None = None
 
-    def sweep(self, blocks: set[int], marked: set[int]) -> None:
+    def sweep(self, blocks: NDArray, marked: set[int]) -> None:
         """Free all but some blocks, and the arrays of some owners."""
         self.kept = {owner: self.kept[owner] for owner in self.kept.keys() & marked}
         self.boxed = {words: array for words, array in self.boxed.items() if words[1] in marked}
@@ -94,9 +93,6 @@ class Heap:
                 np.asarray(_VIEWS[code])[np.subtract(addresses, 1)] = numbers
 
     def read_column(self, addresses: Sequence[int], slot: Type) -> list[Any]:
-        if isinstance(slot, Array) and self.marked is not None:  # the collector only looks
-            self.marked.update(ALL_WORDS[address] for address in addresses)
-            return [None] * len(addresses)
         if isinstance(slot, Array):
             return [self.box(slot, address) for address in addresses]
         assert isinstance(slot, Scalar)

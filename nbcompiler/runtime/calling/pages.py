@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import bisect
-from collections.abc import Collection
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -58,17 +57,13 @@ class Pages:
         self.free = pages
         self.frame[FREE_PAGES], self.frame[FREE_COUNT] = data_of(pages), len(pages)
 
-    def sweep(self, blocks: Collection[int]) -> int:
+    def sweep(self, blocks: NDArray) -> int:
         """Free all but what holds some blocks, and give how many bytes that leaves in use."""
-        live = np.sort(np.array([*blocks, self.frame[NEXT_FREE]], np.int64))
+        live = np.sort(np.append(blocks, self.frame[NEXT_FREE]))
         pages = np.concatenate([live[:0], *(starts for _, starts in self.arenas)])
         self._offer(pages[np.searchsorted(live, pages) == np.searchsorted(live, pages + PAGE_WORDS)])
-        listed = live.tolist()
-        self.large = {
-            start: block
-            for start, block in self.large.items()
-            if bisect.bisect_left(listed, start) != bisect.bisect_left(listed, start + len(block))
-        }
+        spans = np.array([(start, start + len(block)) for start, block in self.large.items()], np.int64).reshape(-1, 2)
+        self.large = dict(compress(self.large.items(), np.diff(np.searchsorted(live, spans)).ravel().tolist()))
         return 8 * PAGE_WORDS * (len(pages) - len(self.free)) + sum(block.nbytes for block in self.large.values())
 
     def close(self) -> None:

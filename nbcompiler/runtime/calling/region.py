@@ -5,8 +5,10 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
 
 from nbcompiler.abi.calling_convention import ALL_FLAGS, COLLECT, ERROR, LAUNCHER, MAKE_ROOM, POOL, STATUS, WORK
 from nbcompiler.abi.copy_in import Misfit
@@ -24,6 +26,7 @@ from nbcompiler.ir.types import Array, Object, Record, Ref, Scalar, Type
 from nbcompiler.ops.draws import TWISTER
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.runtime.calling import plan_words
+from nbcompiler.runtime.calling.collector import Collector
 from nbcompiler.runtime.calling.descriptions import description_of
 from nbcompiler.runtime.calling.heap import Heap
 from nbcompiler.runtime.calling.numpy_api import routine_of
@@ -64,8 +67,14 @@ class _Reader:
         return [rebuild(type_, slots, objects) for type_ in self.types]
 
     def roots(self, heap: Heap, layouts: Layouts) -> Roots:
-        slots = self.slots(heap)
-        return [(layouts.of(ref), [slots[slot]]) for slot, ref in references(Record(tuple, tuple(self.types)))]
+        return [(layouts.of(ref), [heap.words[heap.address + word - 1]]) for word, ref in self._references]
+
+    @cached_property
+    def _references(self) -> list[tuple[int, Ref]]:
+        return [(self.places[slot][0], ref) for slot, ref in references(Record(tuple, tuple(self.types)))]
+
+    def owners(self, heap: Heap) -> list[int]:
+        return [heap.words[heap.address + word] for word, slot, _ in self.places if isinstance(slot, Array)]
 
 
 class NativeRegion:
@@ -151,6 +160,7 @@ class NativeCall:
         self.heap.given.update((id(slot), slot) for slot in slots)
         self.objects = Marshal(self.heap, native.layouts)
         self.streams: Streams | None = None
+        self.collector: Collector | None = None
         self.is_stale: Callable[[], bool] = bool
         self.has_shown_writes, self.next_exchange = False, time.perf_counter() + SECONDS_BETWEEN_EXCHANGES
 
@@ -219,15 +229,13 @@ class NativeCall:
         return must_leave
 
     def collect(self, checkpoint: int) -> None:
-        heap, marked = self.heap, set[int]()
         latest = (self.native.publications[self.frame[word]] for word in self.native.program.latest if self.frame[word])
-        heap.marked = marked
-        try:
-            readers = self.native.reader(checkpoint), *(reader for _, reader in latest)
-            blocks = self.objects.mark([root for reader in readers for root in reader.roots(heap, self.native.layouts)])
-        finally:
-            heap.marked = None
-        heap.sweep(blocks, marked)
+        readers = self.native.reader(checkpoint), *(reader for _, reader in latest)
+        roots = [root for reader in readers for root in reader.roots(self.heap, self.native.layouts)]
+        self.collector = self.collector or Collector()
+        blocks, owners = self.collector.mark([*roots, *self.objects.roots()])
+        owners += [owner for reader in readers for owner in reader.owners(self.heap)]
+        self.heap.sweep(np.append(blocks, np.array(self.objects.before_collection(), np.int64)), set(owners))
 
     def results(self) -> list[Any]:
         """The outputs, or the values of the checkpoint. If the region ended in an exception, that is raised."""

@@ -18,8 +18,8 @@ from nbcompiler.runtime.intrinsics.frame import (
     to_word,
     write_words,
 )
-from nbcompiler.runtime.intrinsics.kit import I64, INTRINSICS, LLVM, Site, defines
-from nbcompiler.runtime.intrinsics.scalars import maximum, minimum
+from nbcompiler.runtime.intrinsics.kit import I64, LLVM, Site, defines
+from nbcompiler.runtime.intrinsics.scalars import maximum, minimum, wrapping_add, wrapping_mul
 
 FAILED = -(2**63)
 """What a routine gives if Python has raised."""
@@ -71,8 +71,8 @@ def set_words(site: Site, address: LLVM, values: LLVM) -> None:
     write_words(site, _heap_words(site, address), I64(0), site.unpack(1, values))
 
 
-@defines()
-def move_words(site: Site, target: LLVM, source: LLVM, count: LLVM) -> None:
+@defines(name="move_words")
+def _move_words(site: Site, frame: LLVM, target: LLVM, source: LLVM, count: LLVM) -> None:
     cgutils.raw_memmove(site.b, _heap_words(site, target), _heap_words(site, source), count, 8)
 
 
@@ -132,6 +132,6 @@ def _hash_of_bytes(site: Site, frame: LLVM, address: LLVM, count: LLVM) -> LLVM:
 IN_ROUTINES: dict[Any, Any] = {
     **{operator.getitem: _load_word, operator.setitem: _store_word, kit.new_words: _new_words, kit.bits_at: _load_word},
     **{kit.hash_of_bytes: _hash_of_bytes, min: minimum, max: maximum, int: types.int64, bool: types.boolean},
-    **{kit.wrapping_add: INTRINSICS["wrapping_add"], kit.wrapping_mul: INTRINSICS["wrapping_mul"]},
+    **{kit.wrapping_add: wrapping_add, kit.wrapping_mul: wrapping_mul, kit.move_words: _move_words},
 }
 """What stands for a function inside a routine. There the heap is the frame."""

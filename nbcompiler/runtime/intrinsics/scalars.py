@@ -45,6 +45,9 @@ for _name in ("add", "sub", "mul"):
     _register_integer_op(_name, f"s{_name}_with_overflow")
 
 
+wrapping_add, wrapping_mul = INTRINSICS["wrapping_add"], INTRINSICS["wrapping_mul"]
+
+
 def _register_wrap_test(name: str) -> None:
     @defines(types.boolean, f"{name}_wraps")
     def wraps(site: Site, x: LLVM, y: LLVM) -> LLVM:

@@ -18,11 +18,11 @@ from numba.core import bytecode, cgutils, codegen, compiler, cpu_options, ir, lo
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager, register_pass
 
-from nbcompiler.abi.routines import dicts, hashes, sets, sorting, strings
+from nbcompiler.abi.routines import dicts, hashes, lists, sets, sorting, strings
 from nbcompiler.frontend.unit import renamed
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.runtime import vector_math
-from nbcompiler.runtime.calling import entry, python_values
+from nbcompiler.runtime.calling import entry, marking, python_values
 from nbcompiler.runtime.intrinsics import draws, frame, scalars
 from nbcompiler.runtime.intrinsics.kit import INTRINSICS
 from nbcompiler.runtime.jit.reader import NOWHERE, TYPING, Reader, definition_of
@@ -30,7 +30,7 @@ from nbcompiler.runtime.threads import workers
 
 HANDWRITTEN = {
     module.__name__.rpartition(".")[2]: module
-    for module in (entry, python_values, workers, dicts, hashes, sets, sorting, strings)
+    for module in (entry, marking, python_values, workers, dicts, hashes, lists, sets, sorting, strings)
 }
 IS_X86 = binding.get_process_triple().startswith("x86")
 NUMBER_TYPES = {dtype.name: getattr(types, dtype.name) for dtype in DTYPES.values() if dtype.kind != "b"}

@@ -25,6 +25,7 @@ RUNTIME = {
     "entry.trampoline": (0, 0),
     "workers.spread": (1, 5),
     "workers.serve": (1, 1),
+    "marking.mark": (4, 2),
     "python_values.call_out": (4, 0),
     "python_values.pack": (1, 0),
     "python_values.strings_at": (1, 1),
