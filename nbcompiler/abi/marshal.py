@@ -202,9 +202,8 @@ class Marshal:
         return True
 
     def roots(self) -> Roots:
-        """The caller's objects through which native code's may be reached."""
-        changing = (batch for batch in self.loader.batches if batch.layout.is_written or not batch.layout.is_container)
-        return [(batch.layout, batch.addresses) for batch in changing]
+        """Even a dict that is only read has been given a table."""
+        return [(batch.layout, batch.addresses) for batch in self.loader.batches]
 
     def before_collection(self) -> list[int]:
         """Gives words that may be the addresses of strings, which a snapshot holds and no new string may take."""

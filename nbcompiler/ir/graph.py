@@ -295,11 +295,20 @@ class Block:
 
     def walk(self) -> Iterator[Node]:
         """Every node at any depth, in the order of the text."""
-        for node in self:
-            yield node
-            if node.is_placed:
-                for block in node.blocks:
-                    yield from block.walk()
+        pending = [iter(self)]  # with nested generators, each node would pass through one for each block around it
+        while pending:
+            for node in pending[-1]:
+                yield node
+                if node.blocks and node.is_placed:
+                    pending += map(_nodes_of, reversed(node.blocks))
+                    break
+            else:
+                pending.pop()
+
+
+def _nodes_of(block: Block) -> Iterator[Node]:
+    """As the block is when its turn comes."""
+    yield from block
 
 
 class Graph:
