@@ -121,6 +121,20 @@ def fault_in_stages(program):
     return None
 
 
+def fault_in_last_stage(program):
+    """Several times quicker than `fault_in_stages`, and needs no machine code."""
+    call, function = program.calls[0], _original(program)
+    judge = _judge_of(function, call, SECONDS_TO_INTERPRET)
+    try:
+        with compiling(Graph()):
+            dispatcher = Dispatcher(graph := pipeline.front_end(function), Context({}), function)
+            pipeline.run_all(graph, pipeline.AFTER_FRONT_END, dispatcher.describe(arguments_from(call)))
+    except nbcompiler.CompileError as error:
+        return Fault("compiler", error.problem, call)
+    problem = judge(pipeline.Stage("", "", "", graph, 0, []).run, warns=False)
+    return Fault("last stage", problem, call) if problem else None
+
+
 def fault_in_machine_code(program):
     function, original = compiled(program.source), _original(program)
     for call in (*program.calls, *program.large_calls):

@@ -9,7 +9,7 @@ from typing import Any
 from nbcompiler.ir.lattice import widen
 from nbcompiler.ir.types import Literal, Scalar, Type
 from nbcompiler.library.formulas import TRANSIENT, formula
-from nbcompiler.library.prelude.sequences import list_of
+from nbcompiler.library.prelude.sequences import ABSENT, list_of
 from nbcompiler.ops.values.typeof import CLASS_METHODS
 
 Items = Iterator[Any]
@@ -127,8 +127,8 @@ def running_totals(items: Any, /, func: Function | None = None) -> Items:
 
 
 @formula(itertools.islice, on=Iterator, when=_are_counts)
-def window(items: Any, first: int | None, stop: Any = ..., /) -> Items:
-    start, end, position = 0 if stop is ... or first is None else first, first if stop is ... else stop, 0
+def window(items: Any, first: int | None, stop: Any = ABSENT, /) -> Items:
+    start, end, position = 0 if stop is ABSENT or first is None else first, first if stop is ABSENT else stop, 0
     if start < 0 or (end is not None and end < 0):
         raise itertools.islice((), start, end)  # type: ignore[misc]
     if end is None or max(start, end) > 0:
