@@ -25,6 +25,7 @@ lint: $(VENV)/has-lint
 bench: $(VENV)/has-test
 	$(BIN)/python benchmarks/race.py
 	$(BIN)/python benchmarks/operations.py
+	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/costs.py
 	$(BIN)/python benchmarks/sizes.py
 	$(BIN)/python -m pip install --quiet jax

@@ -9,8 +9,9 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain, filterfalse, repeat
-from operator import attrgetter, is_, itemgetter, mul
+from functools import reduce
+from itertools import accumulate, chain, compress, count, filterfalse, repeat
+from operator import attrgetter, iadd, is_, itemgetter, mul
 from types import CellType
 from typing import Any
 
@@ -33,8 +34,6 @@ MEMBER, CHARACTER, ON_THE_WAY_OUT = 120, 4, 3
 """For a value of a union, which Python sorts out; for a character; and how many times dearer it is to copy back."""
 FREE = 30_000
 """So much is covered by the fixed cost of a crossing."""
-
-_NO_ATTRIBUTES: dict[str, Any] = {}
 
 
 class Misfit(Exception):
@@ -80,18 +79,24 @@ def contents(layout: Layout, objects: Sequence[Any]) -> tuple[dict[str, list[Any
     if layout.is_appended:
         return {"item": []}, [0] * len(objects)
     if not layout.is_container:
-        own = list(map(attributes_of if layout.cls is CellType or hasattr(layout.cls, "__slots__") else _vars, objects))
+        own = attributes_of_all(layout, objects)
         if not {field.name for field in layout.fields}.issuperset(chain.from_iterable(own)):
             raise Misfit
         return {f.name: list(map(dict.get, own, repeat(f.name), repeat(UNBOUND))) for f in layout.used}, []
     parts = {f.name: map(dict.values, objects) if f.name == "value" else objects for f in layout.fields}
-    columns, lengths = {name: list(chain.from_iterable(each)) for name, each in parts.items()}, list(map(len, objects))
+    columns: dict[str, list[Any]] = {name: reduce(iadd, each, []) for name, each in parts.items()}
+    lengths = list(map(len, objects))
     _require(all(len(column) == sum(lengths) for column in columns.values()))  # another thread may be at work
     return columns, lengths
 
 
-def _vars(instance: Any) -> dict[str, Any]:
-    return getattr(instance, "__dict__", _NO_ATTRIBUTES)
+def has_plain_dicts(layout: Layout) -> bool:
+    """Whether all the attributes of its instances are in their `__dict__`."""
+    return layout.cls.__dictoffset__ != 0 and not hasattr(layout.cls, "__slots__")
+
+
+def attributes_of_all(layout: Layout, instances: Sequence[Any]) -> list[dict[str, Any]]:
+    return list(map(vars if has_plain_dicts(layout) else attributes_of, instances))
 
 
 def _require(holds: bool) -> None:
@@ -156,7 +161,7 @@ class Loader:
         dicts = [each for batch in self.batches if batch.layout.cls is dict for each in batch.originals]
         if dicts:
             owners = (each for batch in self.batches if not batch.layout.is_container for each in batch.originals)
-            _require(set(map(id, dicts)).isdisjoint(map(id, map(_vars, owners))))
+            _require(set(map(id, dicts)).isdisjoint(map(id, map(getattr, owners, repeat("__dict__"), repeat(None)))))
             _require(not any("__builtins__" in each or "__spec__" in each for each in dicts))
 
     def _spend(self, cost: int) -> None:
@@ -168,9 +173,9 @@ class Loader:
 
     def _find(self, ref: Ref, values: Sequence[Any], found: dict[Layout, Batch]) -> list[tuple[Ref, Sequence[Any]]]:
         """Add the objects that are new to their batch, and give what they refer to."""
-        layout, by_id = self.layouts.of(ref), dict(zip(map(id, values), values))
+        layout, fresh = self.layouts.of(ref), dict(zip(map(id, values), values))
         known = self.addresses.setdefault(layout, {})
-        fresh = by_id if not known else {key: value for key, value in by_id.items() if key not in known}
+        deque(map(fresh.__delitem__, fresh.keys() & known.keys()), 0)
         if not fresh:
             return []
         objects = list(fresh.values())
@@ -188,7 +193,10 @@ class Loader:
         batch.originals += objects
         batch.lengths += lengths
         for name, column in columns.items():
-            batch.columns[name] += column
+            if batch.columns[name]:
+                batch.columns[name] += column
+            else:
+                batch.columns[name] = column
         typed = [(field.type, columns[field.name]) for field in layout.used]
         typed += [(layout.factory, _factories(objects))] if layout.factory else []
         return [more for pair in typed for more in self._objects_in(*pair)]
@@ -203,15 +211,15 @@ class Loader:
                 yield from self._objects_in(field, column)
         elif isinstance(type_, Union):
             for member, rows in zip(type_.members, _rows_by_member(type_, values)):
-                yield from self._objects_in(member, [values[row] for row in rows]) if rows else ()
+                yield from self._objects_in(member, picked(values, rows)) if rows else ()
 
     def _write(self, batch: Batch) -> None:
         layout, memory = batch.layout, self.memory
-        first, count = batch.addresses.start, len(batch.originals)
+        first, entries = batch.addresses.start, len(batch.originals)
         if layout.cls is set:
             return self._write_sets(batch)
         if layout.is_container:
-            first, count = self._new_entries(batch, batch.lengths), sum(batch.lengths)
+            first, entries = self._new_entries(batch, batch.lengths), sum(batch.lengths)
             for word in (at.LENGTH, at.CAPACITY, *([at.USED] if layout.cls in TABLES else [])):
                 self._write_header(batch, word, batch.lengths)
         if layout.cls is deque:
@@ -223,9 +231,9 @@ class Loader:
         if self.layouts.has_sets and not layout.is_container and layout.cls is not CellType:
             self._write_header(batch, 0, list(map(id, batch.originals)))
         for field in layout.used:
-            rows = range(first, first + count * layout.width, layout.width or 1)
+            rows = range(first, first + entries * layout.width, layout.width or 1)
             self._write_values(field, rows, batch.columns[field.name])
-        batch.snapshot = memory.snapshot(first, count * layout.width)
+        batch.snapshot = memory.snapshot(first, entries * layout.width)
 
     def _write_values(self, field: Field, rows: Any, values: list[Any]) -> None:
         if values and not self.memory.pack(field, rows, values, self.strings):
@@ -247,7 +255,7 @@ class Loader:
         for word, column in ((at.LENGTH, batch.lengths), (at.USED, sizes), (at.FILL, fills), (at.FINGER, fingers)):
             self._write_header(batch, word, column)
         self.memory.write_column(range(first, first + len(states) * width, width), I64, states)
-        rows = first + width * np.flatnonzero(set_tables.holds_key(states))
+        rows: Any = first + width * np.flatnonzero(set_tables.holds_key(states))
         _require(len(rows) == sum(batch.lengths))
         self._write_values(field, rows, batch.columns["key"])
         for offset, slot in field.slots:  # only Python can tell one NaN from another
@@ -287,9 +295,9 @@ class Loader:
         return [list(map(self.memory.to_slot, values)) if has_parts(type_) else values]
 
     def _columns_of_union(self, union: Union, values: Sequence[Any]) -> list[Sequence[Any]]:
-        columns = [[placeholder(slot)] * len(values) for slot in slot_types(union)]
+        columns = [[0 if isinstance(slot, Scalar) else placeholder(slot)] * len(values) for slot in slot_types(union)]
         for tag, (member, rows) in enumerate(zip(union.members, _rows_by_member(union, values))):
-            own = [[tag] * len(rows), *self._columns(member, [values[row] for row in rows])] if rows else []
+            own = [[tag] * len(rows), *self._columns(member, picked(values, rows))] if rows else []
             for place, column in zip((0, *union_layout(union).places[tag]), own):
                 deque(map(columns[place].__setitem__, rows, column), 0)
         return list(columns)
@@ -321,13 +329,20 @@ def _taken_apart(record: Record, values: Sequence[Any]) -> list[list[Any]]:
     return [list(map(itemgetter(place), values)) for place in range(len(record.fields))]
 
 
+def picked(values: Sequence[Any], rows: Sequence[int]) -> Sequence[Any]:
+    return values if len(rows) == len(values) else list(map(values.__getitem__, rows))
+
+
 def _rows_by_member(union: Union, values: Sequence[Any]) -> list[Sequence[int]]:
     """Most values are told apart by their class alone."""
     classes = list(map(class_in, union.members))
     tags: dict[Any, Any] = {cls: tag for tag, cls in enumerate(classes) if classes.count(cls) == 1}
     rows: list[Any] = [[] for _ in classes]
-    if len(kinds := set(map(type, values))) == 1 and (only := tags.get(kinds.pop())) is not None:
-        rows[only] = range(len(values))
+    if (distinct := set(kinds := list(map(type, values)))) <= tags.keys():
+        for cls in distinct:
+            rows[tags[cls]] = (
+                list(compress(count(), map(is_, kinds, repeat(cls)))) if len(distinct) > 1 else range(len(kinds))
+            )
         return rows
     for row, value in enumerate(values):
         if (tag := tags.get(type(value))) is None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Container, Iterator, Sequence
-from itertools import accumulate, chain, compress, islice, repeat
-from operator import is_not
+from itertools import accumulate, compress, islice, repeat
+from operator import attrgetter, eq, is_not
 from types import CellType
 from typing import Any
 
@@ -132,31 +132,33 @@ class Unloader:
 
     def _contents(self, layout: Layout, addresses: Sequence[int]) -> Iterator[Sequence[Any]]:
         each = [self.entries(layout, address) for address in addresses]
-        rows = self.rows(layout, each[0] if len(each) == 1 else list(chain.from_iterable(each)))
+        rows = self.rows(layout, each[0] if len(each) == 1 else _joined(each))
         ends = list(accumulate(map(len, each), initial=0))
         return iter([rows]) if len(each) == 1 else map(rows.__getitem__, map(slice, ends, ends[1:]))
 
     def fill_sets(self, layout: Layout, addresses: Sequence[int], targets: Sequence[set[Any]]) -> None:
         each = [self.entries(layout, address) for address in addresses]
-        slots = np.fromiter(chain.from_iterable(each), np.int64)
-        states = np.array(self.memory.read_column(slots, I64), np.int64)  # type: ignore[arg-type]
-        keys, start = iter(self.column(layout.fields[0], slots[holds_key(states)].tolist())), 0
+        states = np.array(self.memory.read_column(slots := _joined(each), I64), np.int64)
+        keys, start = iter(self.column(layout.fields[0], slots[holds_key(states)])), 0
         for target, address, entries in zip(targets, addresses, each):
             length, finger = (self.memory.words[address + word - 1] for word in (at.LENGTH, at.FINGER))
             arrange(target, list(islice(keys, length)), states[start : start + len(entries)], finger)
             start += len(entries)
 
     def rows(self, layout: Layout, entries: Sequence[int]) -> Sequence[Any]:
-        """A sequence's items; or for a dict, each entry's hash, its key and its value."""
+        """A sequence's items; or for a dict, each entry's key and value, or else None if it is deleted."""
         columns = [self.column(field, entries) for field in layout.fields]
-        return list(zip(self.memory.read_column(entries, I64), *columns)) if layout.cls in TABLES else columns[0]
+        if layout.cls not in TABLES:
+            return columns[0]
+        pairs, states = list(zip(*columns)), self.memory.read_column(entries, I64)
+        return [None if s == at.DELETED else pair for s, pair in zip(states, pairs)] if at.DELETED in states else pairs
 
     def column(self, field: Field, entries: Sequence[int]) -> list[Any]:
         def places(offset: int) -> Sequence[int]:
-            return shifted(entries, offset) if isinstance(entries, range) else [entry + offset for entry in entries]
+            return [entry + offset for entry in entries] if isinstance(entries, list) else shifted(entries, offset)
 
         slots = (self.memory.read_column(places(offset), slot) for offset, slot in field.slots)
-        return self.values(field.type, slots, len(entries)) if entries else []
+        return self.values(field.type, slots, len(entries)) if len(entries) else []
 
     def values(self, type_: Type, columns: Iterator[Sequence[Any]], count: int) -> list[Any]:
         """Many values at once, from the columns of their slots, which come next."""
@@ -164,7 +166,7 @@ class Unloader:
             case Literal(value=value):
                 return [value] * count
             case Scalar(cls=cls):
-                return list(next(columns) if cls is int and count > 1 else map(cls, next(columns)))
+                return list(next(columns) if cls in (int, float) and count > 1 else map(cls, next(columns)))
             case Array():
                 return list(map(self.memory.from_slot, next(columns)) if has_parts(type_) else next(columns))
             case Ref():
@@ -177,8 +179,8 @@ class Unloader:
                 own, values = list(islice(columns, len(slot_types(type_)))), [None] * count
                 for tag in set(own[0]):
                     places = union_layout(type_).places[tag]
-                    chosen = [row for row, held in enumerate(own[0]) if held == tag]
-                    picked = ([own[place][row] for row in chosen] for place in places)
+                    chosen = list(compress(range(count), map(eq, own[0], repeat(tag))))
+                    picked = (list(map(own[place].__getitem__, chosen)) for place in places)
                     deque(map(values.__setitem__, chosen, self.values(members[tag], picked, len(chosen))), 0)
                 return values
         return [
@@ -186,10 +188,17 @@ class Unloader:
         ] * count  # a field for Python's objects, which native code never sets
 
 
+def _joined(spans: list[range]) -> Any:
+    """As one array. They have one step."""
+    counts, starts = (np.fromiter(map(read, spans), np.int64, len(spans)) for read in (len, attrgetter("start")))
+    step = spans[0].step if spans else 1
+    return np.repeat(starts - step * (np.cumsum(counts) - counts), counts) + step * np.arange(counts.sum())
+
+
 def add_rows(container: Any, rows: Sequence[Any]) -> None:
     """Add what `Unloader.rows` gives."""
     if type(container) in TABLES:
-        dict.update(container, [(key, value) for state, key, value in rows if state != at.DELETED])
+        dict.update(container, filter(None, rows))
     elif rows:
         container.extend(rows)
 

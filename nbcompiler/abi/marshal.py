@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import math
 import threading
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, compress, count, islice, pairwise, repeat
@@ -19,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.abi import heap_layout as at
-from nbcompiler.abi.copy_in import Batch, Loader, Misfit, contents, shifted
+from nbcompiler.abi.copy_in import Batch, Loader, Misfit, attributes_of_all, contents, has_plain_dicts, picked, shifted
 from nbcompiler.abi.copy_out import Roots, Unloader, add_rows, record_of
 from nbcompiler.abi.layouts import Field, Layout, Layouts
 from nbcompiler.abi.memory import Memory
@@ -74,22 +75,31 @@ class Marshal:
         now = self.memory.snapshot(batch.addresses.start, len(before))
         for field in batch.layout.used if now != before else ():
             if (is_final or not field.has_objects) and (rows := _changed_rows(before, now, field.words, width)):
-                values = self.unloader.column(field, [batch.addresses[row] for row in rows])
+                values = self.unloader.column(field, picked(batch.addresses, rows))
                 column = list(batch.columns[field.name])
-                for row, value in zip(rows, values):
-                    self._set_field(batch.originals[row], field.name, column[row], value)
-                    column[row] = value
+                self._set_fields(batch.layout, field.name, picked(batch.originals, rows), picked(column, rows), values)
+                deque(map(column.__setitem__, rows, values), 0)
                 batch.columns = batch.columns | {field.name: column}
                 for word in field.words:
                     before[word::width] = now[word::width]
 
+    def _set_fields(
+        self, layout: Layout, name: str, owners: Sequence[Any], before: Sequence[Any], values: list[Any]
+    ) -> None:
+        with _counting:
+            own = attributes_of_all(layout, owners)
+            is_alone = name not in self.layouts.counters or all(map(is_, map(dict.get, own, repeat(name)), before))
+            if is_alone and has_plain_dicts(layout) and not any(map(is_, values, repeat(UNBOUND))):
+                deque(map(dict.__setitem__, own, repeat(name), values), 0)
+            else:
+                deque(map(self._set_field, owners, repeat(name), before, values), 0)
+
     def _set_field(self, owner: Any, name: str, before: Any, value: Any) -> None:
         if name not in self.layouts.counters or not isinstance(before, int | float | np.number):
             return _set_attribute(owner, name, value)
-        with _counting:  # another thread may have added to it meanwhile
-            theirs = attributes_of(owner).get(name)
-            is_shared = theirs is not before and isinstance(theirs, int | float | np.number)
-            return _set_attribute(owner, name, theirs + (value - before) if is_shared else value)
+        theirs = attributes_of(owner).get(name)  # another thread may have added to it meanwhile
+        is_shared = theirs is not before and isinstance(theirs, int | float | np.number)
+        return _set_attribute(owner, name, theirs + (value - before) if is_shared else value)
 
     def _write_back_sets(self, batch: Batch) -> None:
         """A set that another thread has changed meanwhile is given only what native code has added and removed."""
@@ -138,13 +148,11 @@ class Marshal:
         kept, width, rows = min(len(entries), old_length), layout.width, self.unloader.rows
         if layout.cls is list:
             changed = _changed_rows(before, now, range(width), width)
-            changed = (
-                changed[: np.searchsorted(changed, len(container))] if changed[-1:] >= [len(container)] else changed
-            )
+            changed = changed[: bisect_left(changed, len(container))]  # another thread may have shortened it
             if len(changed) == kept:
                 container[:kept] = rows(layout, entries[:kept])
             else:
-                deque(map(container.__setitem__, changed, rows(layout, list(map(entries.__getitem__, changed)))), 0)
+                deque(map(container.__setitem__, changed, rows(layout, picked(entries, changed))), 0)
             del container[kept:old_length]
         elif layout.cls is deque:
             later, kept = list(islice(container, old_length, None)), len(entries)
@@ -157,7 +165,7 @@ class Marshal:
                 items, kept = rows(layout, entries), len(entries)
                 container.clear()
             else:
-                items = rows(layout, [entries[row] for row in _changed_rows(before, now, value.words, width)])
+                items = rows(layout, picked(entries, _changed_rows(before, now, value.words, width)))
             add_rows(container, items)
         add_rows(container, rows(layout, entries[kept:]))
 
@@ -180,7 +188,7 @@ class Marshal:
             if batch.layout.is_container:
                 is_current &= self._is_current(batch)
                 continue
-            attributes = list(map(attributes_of, batch.originals))
+            attributes = attributes_of_all(batch.layout, batch.originals)
             for field in batch.layout.used:
                 now = [own.get(field.name, UNBOUND) for own in attributes]
                 for row in list(compress(count(), map(is_not, now, batch.columns[field.name]))):
@@ -232,7 +240,7 @@ class Marshal:
                 for name, column in parts.items():
                     deque(map(_set_attribute, clones, repeat(name), column), 0)
                 continue
-            rows = zip(repeat(0), *parts.values()) if batch.layout.cls in MAPPINGS else next(iter(parts.values()))
+            rows = zip(*parts.values()) if batch.layout.cls in MAPPINGS else next(iter(parts.values()))
             for clone, length in zip(clones, lengths):
                 (set.update if type(clone) is set else add_rows)(clone, list(islice(rows, length)))
         return list(map(cloned, values))
@@ -245,11 +253,12 @@ def _empty_like(original: Any) -> Any:
     return CellType() if isinstance(original, CellType | Variable) else object.__new__(type(original))
 
 
-def _changed_rows(before: Any, now: Any, words: range, width: int) -> list[int]:
+def _changed_rows(before: Any, now: Any, words: range, width: int) -> Sequence[int]:
     """Of the rows that two snapshots share, those that differ in some words."""
     if (shared := min(len(before), len(now)) // max(width, 1)) > MANY_ROWS and not isinstance(before, list):
         old, new = (np.asarray(each)[: shared * width].reshape(shared, width) for each in (before, now))
-        return np.flatnonzero((old != new)[:, words.start : words.stop].any(axis=1)).tolist()  # type: ignore[no-any-return]
+        differs = (old != new)[:, words.start : words.stop].any(axis=1)
+        return range(shared) if differs.all() else np.flatnonzero(differs).tolist()
     pairs = ((before[word::width], now[word::width]) for word in words)
     changes = [list(compress(count(), map(ne, old, new))) for old, new in pairs if old != new]
     return changes[0] if len(changes) == 1 else sorted(set().union(*changes))

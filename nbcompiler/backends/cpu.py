@@ -66,6 +66,7 @@ class RegionProgram:
     latest: list[int] = field(default_factory=list)
     """For each published variable, the word that says which publication was its last."""
     flags: FlagTable = field(default_factory=FlagTable)
+    counts_work: bool = False
     exchange: int = 0
     """Where results, checkpoints and the arguments of kernels go."""
     size: int = 0
@@ -192,7 +193,8 @@ class RegionWriter(_FrameWriter):
             self.report_signals()
             self.line(f"put(frame, {self.program.exchange}, {self.words(self.graph.outputs)})")
             is_endless = any(Loop(node).stop.constant == FOREVER for node in self.graph.find("prim::Loop"))
-            if is_endless or _reads_heap(self.graph):
+            self.program.counts_work = is_endless or _reads_heap(self.graph)
+            if self.program.counts_work:
                 self.line("report_work(frame)")
             self.line("return 0")
         self.program.lines = self.finish()

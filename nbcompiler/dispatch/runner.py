@@ -194,9 +194,12 @@ class RegionRunner:
         finally:
             call.close()
         copying = call.objects.loader.cost
-        if self.backoff and self.estimate.copies_containers:
+        if self.backoff and self.native.program.counts_work:
             spent = self.cost + copying  # among containers, a unit of counted work saves about a nanosecond
-            if spent > call.work and not spent <= self._budget(inputs) < math.inf:
+            if (
+                spent > call.work * (1 if self.estimate.copies_containers else cost_model.AMONG_OWN_OBJECTS)
+                and not spent <= self._budget(inputs) < math.inf
+            ):
                 self.backoff.note_loss(
                     self.entries, int(cost_model.PATIENCE * copying / (call.work + cost_model.ENTRY))
                 )

@@ -108,7 +108,8 @@ def _append_all(b: Tracer, box: Box, count: Value, item_at: Callable[[Value], Tr
         return []
 
     b.guard(b.op("lt", count, SURELY_FITS))
-    total = b.add(length := length_of(b, box), count)
+    length = length_of(b, box)
+    total = b.add(length, count)
     _make_room(b, box, b.op("lt", word(b, box.address, CAPACITY), total), count)
     b.fold_over(0, count, [], put)
     set_word(b, box.address, LENGTH, total)

@@ -68,7 +68,7 @@ def read_value(b: Builder, address: Value, type_: Type, **attrs: str) -> Traced:
     )
 
 
-def write_value(b: Builder, address: Value, type_: Type, x: Traced, **attrs: str) -> None:
+def write_value(b: Builder, address: Value, type_: Type, x: Traced, **attrs: Any) -> None:
     for slot, (place, _) in zip(to_slots(b, x, type_), _places(b, address, type_)):
         b.insert("heap::set", [place, slot], **attrs)
 

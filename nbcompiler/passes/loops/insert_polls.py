@@ -12,6 +12,7 @@ count each iteration. A kernel or a library routine inside a loop is counted aft
 
 from __future__ import annotations
 
+from nbcompiler.abi.routines.sorting import sort_rows
 from nbcompiler.analysis.affine import before_wrapping
 from nbcompiler.analysis.costs import LAPACK_CALL, SORTING, own_cost
 from nbcompiler.analysis.dependence import ACCESSES, indices_of
@@ -30,7 +31,7 @@ ROUTINES = ("prim::FusionGroup", "array::matmul", "array::lapack", "array::sort"
 
 def insert_polls(graph: Graph) -> None:
     loops = [Loop(node) for node in graph.walk() if node.kind == "prim::Loop" and not _is_upkeep(node)]
-    routines = [node for node in graph.walk() if node.kind in ROUTINES and enclosing_loops(node)]
+    routines = [node for node in graph.walk() if (node.kind in ROUTINES and enclosing_loops(node)) or _sorts_rows(node)]
     costs = {loop.node: 1 + sum(map(own_cost, loop.body.walk())) for loop in loops}
     whole = {loop.node: enclosing_loops(loop.node)[0].node for loop in loops if _is_counted_whole(loop)}
     for loop in loops:
@@ -54,6 +55,10 @@ def insert_polls(graph: Graph) -> None:
             _poll(b, _work_of_routine(b, node))
 
 
+def _sorts_rows(node: Node) -> bool:
+    return node.attrs.get("routine") is sort_rows
+
+
 def _is_upkeep(loop: Node) -> bool:
     """Whether it only finishes copying a container in, which saves Python nothing and so is not counted."""
     return any("upkeep" in node.attrs for node in (loop, *loop.ancestors()))
@@ -67,6 +72,8 @@ def _work_of_routine(b: Builder, node: Node) -> Value:
     if node.kind == "prim::FusionGroup":
         start, stop, each = node.inputs[:3]
         return b.mul(b.sub(stop, start), each)
+    if _sorts_rows(node):
+        return b.mul(b.mul(node.inputs[1], node.inputs[2]), 4 * SORTING)
     if node.kind == "array::sort":
         return b.mul(b.shape(node.inputs[0])[0], SORTING)
     products = b.product([*b.shape(node.inputs[1]), b.shape(node.inputs[-1])[-1]])

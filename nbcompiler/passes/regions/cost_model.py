@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from random import Random
 from typing import Any, NamedTuple
 
 from nbcompiler.abi.copy_in import ON_THE_WAY_OUT, cost_of_entry
@@ -31,6 +32,8 @@ from nbcompiler.passes.types.type_rules import GLUE, ITERATORS, predict, type_at
 
 # What Python spends, and native code does not.
 PYTHON_OP, NUMPY_SCALAR_OP, CALL, NEW_OBJECT, VIEW, ARRAY_OP = 20, 50, 50, 150, 120, 450
+IN_C = 0.25
+"""The share of that which is spent on a step of a formula, where Python runs a routine that is written in C."""
 PER_ELEMENT = 0.4
 """For a cheap op. A costly one saves more, by its cost in the scalar table."""
 UNFUSED = 0.04
@@ -50,6 +53,8 @@ CALL_OUT = 100
 EXIT = 12_000
 """Leaving at a checkpoint and coming back, beside the crossings."""
 
+AMONG_OWN_OBJECTS = 2
+"""What a unit of counted work saves in a region that copies no container in."""
 PATIENCE = 50
 """After a copy in vain, Python is left to work for this many times its cost before the next try."""
 
@@ -130,6 +135,7 @@ class Estimate:
 
     def __init__(self, nodes: Sequence[Node], regions_only: bool = False, skips_while_loops: bool = False) -> None:
         self._skips_while_loops = skips_while_loops
+        self._formula: tuple[object, float] = object(), 1.0
         self._copying: dict[Path, float] = {}
         self._top, self._graph = set(nodes), nodes[0].graph if nodes else None
         given_out = [ref for node in nodes for value in _given_out(node, self._top) for ref in refs_in(value.type)]
@@ -175,14 +181,30 @@ class Estimate:
             return self._on_nodes(inner.block, True)
         if node.kind == "prim::Loop":
             self._passes.append(node)
-            body = _sum([{(): PYTHON_OP if is_native else 0}, self._on_nodes(Loop(node).body, is_native)])
+            body = _sum(
+                [self._own_share(node, {(): PYTHON_OP if is_native else 0}), self._on_nodes(Loop(node).body, is_native)]
+            )
             is_skipped = self._skips_while_loops and is_endless(node.inputs[0])
             trips = self.trips(Loop(node))
             trips = trips if is_endless(node.inputs[0]) else self._finite(trips)
             return {} if is_skipped else _times(trips, body)
+        if node.kind == "prim::If" and node.inputs[0].node.kind == "py::covered":
+            return self._on_formula(node, is_native)
         if node.blocks:
             return _largest(self._on_nodes(block, is_native) for block in warm_blocks(node))
-        return self._on_operation(node) if is_native else {}
+        return self._own_share(node, self._on_operation(node)) if is_native else {}
+
+    def _on_formula(self, branch: Node, is_native: bool) -> Polynomial:
+        outer, is_in_c = self._formula, branch.inputs[0].node.attrs["of"] is not Random
+        self._formula = branch.source, IN_C if is_in_c else 1.0
+        inside = _largest(self._on_nodes(block, is_native) for block in warm_blocks(branch))
+        self._formula = outer
+        return _sum([inside, self._own_share(branch, {(): PYTHON_OP if is_native else 0})])
+
+    def _own_share(self, node: Node, saving: Polynomial) -> Polynomial:
+        """A formula's nodes are credited to the call that it stands for. The user's functions inside it are not."""
+        source, share = self._formula
+        return {sizes: min(rate, rate * share) for sizes, rate in saving.items()} if node.source is source else saving
 
     def _on_operation(self, node: Node) -> Polynomial:
         for value in node.inputs:
@@ -195,11 +217,13 @@ class Estimate:
         if node.kind in ("prim::ListConstruct", "prim::DictConstruct") and isinstance(made := node.output.type, Ref):
             copying = len(node.inputs) * _cost_of_giving_out(made) if made.sites & self._escaping else 0
             return {(): CALL - copying}
+        if node.kind == "prelude::sort_by_keys":
+            return UNKNOWN
         if node.attrs.get("name") in ("append", "add") and isinstance(grown := node.inputs[0].type, Ref):
             is_copied = grown.cls in CONTAINERS and (grown.is_callers or grown.sites & self._escaping)
             return {(): PYTHON_OP * 2 - (_cost_of_giving_out(grown) if is_copied else 0)}
         if node.kind == "py::setitem" and isinstance(changed := node.inputs[0].type, Ref) and changed.is_callers:
-            return {(): PYTHON_OP / 2}  # a share of them must be copied back
+            return {(): 0}  # it may have to be copied back
         if node.kind in GLUE or node.kind in ("prim::Raise", "py::truth", "py::expect"):
             return {}
         types = [widen(leaf) for value in (*node.inputs, *node.outputs) for leaf in leaves(type_at_use(value))]

@@ -104,7 +104,8 @@ class Heap:
         return [view[address - 1] for address in addresses]
 
     def snapshot(self, address: int, words: int) -> Any:
-        return words_of("q", ALL_WORDS[address - 1 : address - 1 + words].tobytes())
+        (copy := words_of("q")).frombytes(ALL_MEMORY[8 * (address - 1) : 8 * (address - 1 + words)])
+        return copy
 
     def to_slot(self, array: Any) -> Any:
         return array
