@@ -14,6 +14,7 @@ from nbcompiler.ir.control import flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import Array
+from nbcompiler.ops.routines import ROUTINE_CALLS
 
 ALLOCATIONS = ("array::empty", "array::map")
 VIEWS = ("array::view", "array::reshape", "complex::join", "complex::split")
@@ -35,7 +36,7 @@ def written_arrays(node: Node) -> list[Value]:
         if inner.kind == "prim::FusionGroup":
             found += _passed_to(inner, written_arrays)
         elif Effect.WRITES in inner.schema.effects and inner.kind.startswith("array::"):
-            found.append(inner.inputs[0])
+            found += inner.inputs[: inner.attrs.get("results", 1)]
     return list(dict.fromkeys(found))
 
 
@@ -60,7 +61,7 @@ def is_only_read(array: Value) -> bool:
     """Whether nothing writes an array, and nothing keeps it or can see its identity."""
     return all(
         user.kind in ("array::load", "array::size")
-        or (user.kind in ("array::assign", "array::matmul", "array::lapack") and slot > 0)
+        or (user.kind in ("array::assign", "array::matmul", *ROUTINE_CALLS) and slot >= user.attrs.get("results", 1))
         or (user.kind in VIEWS and is_only_read(user.output))
         for user, slot in array.uses
     )

@@ -13,13 +13,17 @@ EXPENSIVE = 24
 """From this cost on, an op is worth keeping in a loop that can be vectorised."""
 SORTING = 32
 """For each item."""
-LAPACK_CALL = 1000
-"""What even the smallest call costs."""
+ROUTINE_CALL = 1000
+"""What even the smallest call of LAPACK or of an FFT costs."""
+SPECIAL_FUNCTION = 200
+"""For each element."""
 
 
 def own_cost(node: Node) -> int:
     if node.kind in SCALAR_OPS:
         return SCALAR_OPS[node.kind].cost
+    if node.kind == "routine::element":
+        return SPECIAL_FUNCTION
     if node.kind in ("random::draw", "heap::query", "heap::call", "heap::call_out"):
         return EXPENSIVE
     return 1 if node.kind in ("array::load", "array::store", "heap::get", "heap::set", "scalar::select") else 0

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.linalg import _umath_linalg
 
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.schema import Effect, Level, declare
@@ -96,15 +95,6 @@ def _store(array: np.ndarray[Any, Any], value: Any, *indices: int) -> None:
     array[_element(array, indices)] = value
 
 
-def gufunc_named(routine: str) -> np.ufunc:
-    gufunc: np.ufunc = getattr(_umath_linalg, routine)
-    return gufunc
-
-
-def _lapack(out: np.ndarray[Any, Any], *operands: np.ndarray[Any, Any], routine: str) -> None:
-    gufunc_named(routine)(*operands, out=out)
-
-
 def _sort(out: np.ndarray[Any, Any], keys: np.ndarray[Any, Any] | None = None) -> None:
     out[:] = np.sort(out) if keys is None else np.argsort(keys)
 
@@ -176,8 +166,6 @@ declare(
 declare(
     "array::matmul", "out, a, b", Level.NATIVE, effects=_UPDATE, evaluate=lambda out, a, b: np.matmul(a, b, out=out)
 )
-# One of the gufuncs beneath `np.linalg`, on float64. If it fails, it fills `out` with NaN.
-declare("array::lapack", "out, *operands", Level.NATIVE, effects=_UPDATE, attributes={"routine": str}, evaluate=_lapack)
 # NumPy's own sort, of a vector with no gaps. With `keys`, the vector holds 0, 1, 2, ... and is sorted by those.
 declare("array::sort", "vector, *keys", Level.NATIVE, effects=_UPDATE, evaluate=_sort)
 declare("array::in_order", "vector", Level.ARRAYS, effects=Effect.READS, evaluate=_in_order)

@@ -23,7 +23,8 @@ from tests.oracle import difference, observe
 PRELUDE = """
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
-from scipy import special
+from scipy import fft, linalg, ndimage, signal, sparse, special, stats
+from scipy.spatial import distance
 """
 STEPS = pipeline.AFTER_FRONT_END
 

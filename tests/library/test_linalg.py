@@ -42,9 +42,13 @@ def test_python_takes_over_where_numpy_may_raise(call):
     check(source, *((stack, np.zeros(3)) for stack in stacks), leaves=True)
 
 
-@pytest.mark.parametrize("a", [np.eye(2) * 1j, np.array([np.eye(2)] * 3)], ids=["complex", "a stack"])
-def test_what_stays_a_library_call(a):
-    check("def f(a):\n    for _ in range(2):\n        a = np.linalg.inv(a)\n    return a", (a,), placement="library")
+@pytest.mark.parametrize(
+    ("a", "placement"),
+    [(np.eye(2) * 1j, "native"), (np.array([np.eye(2)] * 3), "native"), (np.array([[np.eye(2)] * 3] * 2), "library")],
+    ids=["complex", "a stack", "a stack with two axes"],
+)
+def test_what_is_native(a, placement):
+    check("def f(a):\n    for _ in range(2):\n        a = np.linalg.inv(a)\n    return a", (a,), placement=placement)
 
 
 def test_a_gpu_and_mlir_leave_lapack_to_numpy():

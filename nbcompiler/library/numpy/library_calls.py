@@ -19,10 +19,8 @@ def named(module: ModuleType, names: str) -> list[Any]:
 
 
 library_call(
-    *named(np.linalg, "cond eig eigh eigvals eigvalsh lstsq pinv qr slogdet svd svdvals"),
+    *named(np.linalg, "cond eig eigvals lstsq pinv qr"),
     *named(np.linalg, "matrix_norm matrix_power matrix_rank multi_dot vector_norm"),
-    *named(np.fft, "fft ifft fft2 ifft2 fftn ifftn rfft irfft rfft2 irfft2 rfftn irfftn hfft ihfft"),
-    *named(np.fft, "fftfreq rfftfreq fftshift ifftshift"),
     *named(np, "partition argpartition lexsort isin"),
     *("partition", "argpartition", "put", "choose", "view"),
     *named(np, "histogram2d histogram_bin_edges"),

@@ -18,6 +18,7 @@ from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.rewrite import outline
 from nbcompiler.ir.types import B8, I64, SPAN
+from nbcompiler.ops.arrays import declared_sizes
 from nbcompiler.ops.build.builder import Builder
 
 SHORT_LOOP, LONG_LOOP = 8, 256
@@ -61,6 +62,9 @@ def _work(b: Builder, block: Block) -> Value:
     for node in block:
         if node.kind == "array::sort":
             total = b.op("add", total, b.op("mul", b.shape(node.inputs[0])[0], SORTING))
+        if node.kind == "array::gufunc":
+            sizes = [_at_most(b, size) or b.index(SHORT_LOOP) for size in declared_sizes(node.inputs[0]) or ()]
+            total = b.op("add", total, b.op("mul", b.product(sizes), node.attrs["cost"]))
         for inner in node.blocks:
             iterations = _length(b, Loop(node)) if node.kind == "prim::Loop" else 1
             total = b.op("add", total, b.op("mul", iterations, _work(b, inner)))

@@ -12,20 +12,23 @@ count each iteration. A kernel or a library routine inside a loop is counted aft
 
 from __future__ import annotations
 
+from functools import reduce
+
 from nbcompiler.analysis.affine import before_wrapping
-from nbcompiler.analysis.costs import LAPACK_CALL, SORTING, own_cost
+from nbcompiler.analysis.costs import ROUTINE_CALL, SORTING, SPECIAL_FUNCTION, own_cost
 from nbcompiler.analysis.dependence import ACCESSES, indices_of
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import FOREVER, Carried, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Graph, Node, Value
-from nbcompiler.ir.types import B8, SPAN
+from nbcompiler.ir.types import B8, SPAN, Array
 from nbcompiler.ops.build.builder import Builder
 from nbcompiler.ops.build.simplify import Operand
+from nbcompiler.ops.routines import ROUTINE_CALLS
 from nbcompiler.passes.arrays.lower_reductions import BLOCK
 
 STRIP_LENGTH = 1 << 16
 LONGEST_COUNTED = 1 << 30
-ROUTINES = ("prim::FusionGroup", "array::matmul", "array::lapack", "array::sort")
+ROUTINES = ("prim::FusionGroup", "array::matmul", "array::sort", *ROUTINE_CALLS)
 
 
 def insert_polls(graph: Graph) -> None:
@@ -69,8 +72,10 @@ def _work_of_routine(b: Builder, node: Node) -> Value:
         return b.mul(b.sub(stop, start), each)
     if node.kind == "array::sort":
         return b.mul(b.shape(node.inputs[0])[0], SORTING)
-    products = b.product([*b.shape(node.inputs[1]), b.shape(node.inputs[-1])[-1]])
-    return b.add(products, LAPACK_CALL if node.kind == "array::lapack" else 0)
+    if node.kind in ROUTINE_CALLS:
+        elements = reduce(b.add, (b.product(b.shape(v)) for v in node.inputs if isinstance(v.type, Array)))
+        return b.add(b.mul(elements, node.attrs.get("cost", SPECIAL_FUNCTION)), ROUTINE_CALL)
+    return b.product([*b.shape(node.inputs[1]), b.shape(node.inputs[-1])[-1]])
 
 
 def _strip_mine(b: Builder, loop: Loop, cost: int) -> None:

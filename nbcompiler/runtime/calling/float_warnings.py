@@ -51,7 +51,16 @@ LIKELIEST = {
     DIVIDE: (),
 }
 
+SPECIAL_FAMILIES = ("scipy::special.", "scipy::stats.")
+
 _errors_in_force = np._core.umath._extobj_contextvar.get  # type: ignore[attr-defined]
+
+
+def _special_functions_complain() -> bool:
+    """Whether `scipy.special.errstate` asks for a warning or an exception, which only Python can give."""
+    settings = sys.modules["scipy.special"].geterr()
+    settings.pop("memory", None)  # it raises by default
+    return not {"warn", "raise"}.isdisjoint(settings.values())
 
 
 class Raised(NamedTuple):
@@ -90,6 +99,7 @@ class FloatWarnings:
         """Whether it writes the arrays of the caller's objects, or arguments that overlap."""
         kinds = {node.kind for node in graph.walk()}
         sets_fields = "heap::set" in kinds and has_objects([value.type for value in self.fallback.inputs])
+        self.calls_special = any(node.kind.startswith(SPECIAL_FAMILIES) for node in self.fallback.walk())
         self.is_pure = not (
             self.written or self.writes_held or sets_fields or kinds & {"prim::Publish", "random::draw"}
         )
@@ -108,11 +118,12 @@ class FloatWarnings:
 
     def precondition(self, code: Code) -> list[str]:
         """Source that declines a call, if the settings in force need Python."""
+        lines = [f"if {code.call(_special_functions_complain)}: return None"] if self.calls_special else []
         if not self.has_risks:
-            return []
+            return lines
         own, filters = code.name(self), f"{code.name(warnings)}.filters"
         same = f"{code.call(_errors_in_force)} is {own}.errstate and {filters} is {own}.filters == {own}.known_filters"
-        return [f"if not ({same}): {own}.read_settings()", f"if not {own}.may_run: return None"]
+        return [*lines, f"if not ({same}): {own}.read_settings()", f"if not {own}.may_run: return None"]
 
     def read_settings(self) -> None:
         settings: dict[str, str] = dict(np.geterr())  # type: ignore[arg-type]

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ir.graph import Node
-from nbcompiler.ops.arrays import dtype_of, gufunc_named
+from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.draws import address_for, capsule_pointer
+from nbcompiler.ops.routines import lapack_address, ufunc_named
 
 # Fields of NumPy's `PyArrayObject`, in words. They are part of its stable ABI.
 ARRAY_DATA = object.__basicsize__ // ctypes.sizeof(ctypes.c_void_p)
@@ -44,21 +45,24 @@ def _dtype_functions(dtype: np.dtype[Any]) -> Any:
     return find(ctypes.cast(array_functions(), _POINTERS)[GET_ARR_FUNCS])(dtype).contents
 
 
-def _inner_loop(ufunc: np.ufunc, dtype: np.dtype[Any]) -> tuple[int, int]:
-    """The C function that NumPy itself runs for operands of one dtype, and the data that goes with it."""
-    own, number = _Ufunc.from_address(id(ufunc)), ufunc.types.index(f"{dtype.char * ufunc.nin}->{dtype.char}")
+def _inner_loop(ufunc: np.ufunc, types: str) -> tuple[int, int]:
+    """The C function that NumPy itself runs for one of a ufunc's `types`, and the data that goes with it."""
+    own, number = _Ufunc.from_address(id(ufunc)), ufunc.types.index(types)
     return own.functions[number], (own.data[number] if own.data else None) or 0
 
 
 def routine_of(node: Node) -> tuple[int, int]:
-    """The two words through which a primitive calls NumPy."""
+    """The two words through which a primitive calls NumPy or SciPy."""
     if node.kind == "random::draw":
         return address_for(node.attrs["routine"]) or 0, 0
     if node.kind == "array::sort":
         functions = _dtype_functions(dtype_of(node.inputs[-1]))
         return (functions.argsort if node.inputs[1:] else functions.sort)[0], 0
-    ufunc = np.matmul if node.kind == "array::matmul" else gufunc_named(node.attrs["routine"])
-    return _inner_loop(ufunc, dtype_of(node.inputs[0]))
+    if node.kind == "array::fortran":
+        return lapack_address(node.attrs["routine"]) or 0, 0
+    if node.kind == "array::matmul":
+        return _inner_loop(np.matmul, "{0}{0}->{0}".format(dtype_of(node.inputs[0]).char))
+    return _inner_loop(ufunc_named(node.attrs["routine"]), node.attrs["loop"])
 
 
 def array_functions() -> int:
