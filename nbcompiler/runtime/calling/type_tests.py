@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import builtins
 from functools import partial
+from types import FunctionType
 
 import numpy as np
 
 from nbcompiler.ir.lattice import without_symbols
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import ANY, COMPLEX, CONTAINERS, Array, Literal, Object, Record, Ref, Scalar, Type, Union
+from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.values.scripted import original, script_of
 from nbcompiler.ops.values.typeof import (
     ANYTHING_ELSE,
@@ -21,12 +23,14 @@ from nbcompiler.ops.values.typeof import (
     fits,
     type_of,
 )
-from nbcompiler.ops.values.variables import Variable
+from nbcompiler.ops.values.variables import Variable, read_cell
 from nbcompiler.passes.calls.context import Assumption
 from nbcompiler.runtime.calling.generated import Code
 from nbcompiler.runtime.calling.region import has_objects
 
 PLAIN_CLASSES = {cls.__name__: cls for cls in (list, dict, set)}
+PLAIN_DATA = frozenset({bool, int, float, complex, str, tuple, list, dict, np.ndarray, np.float64, np.int64})
+"""No instance of these is a definition."""
 
 
 def read_of(code: Code, variable: Variable) -> str:
@@ -89,6 +93,16 @@ def _usual_test(code: Code, x: str, type_: Type, is_exact: bool) -> str:
             return f"type({x}) is {code.name(cls)}"
         case Union(members=members):
             return f"({' or '.join(_usual_test(code, x, member, is_exact) for member in members)})"
+        case Closure(facts=(Literal(value=own), _, namespace, *captures)):
+            tests = [f"type({x}) is {code.name(FunctionType)}", f"{x}.__code__ is {code.name(own)}"]
+            tests += [f"id({x}.__globals__) == {namespace}", f"{x} not in {code.name(IGNORED)}"]
+            tests.append(f"not ({x}.__dict__ or {x}.__defaults__ or {x}.__kwdefaults__)")
+            for index, known in enumerate(captures):
+                held = code.local()
+                tests.append(f"({held} := {code.call(read_cell, f'{x}.__closure__[{index}]')}) is {held}")
+                is_data = f"type({held}) in {code.name(PLAIN_DATA)}"
+                tests.append(_usual_test(code, held, known, is_exact) if isinstance(known, Type) else is_data)
+            return " and ".join(tests)
         case Object(name=name) if name in PLAIN_CLASSES:
             return f"type({x}) is {code.name(PLAIN_CLASSES[name])}"
         case Ref(cls=cls, fields=fields) if not fields or type_.sites == APPENDED.sites:
