@@ -71,8 +71,10 @@ from nbcompiler.passes.types.broadcasts import fold_broadcasts, make_broadcasts_
 from nbcompiler.passes.types.buffer_appends import buffer_appends
 from nbcompiler.passes.types.check_annotations import check_annotations
 from nbcompiler.passes.types.check_shapes import check_shapes, declared_types
+from nbcompiler.passes.types.close_scipy_objects import close_scipy_objects
 from nbcompiler.passes.types.infer_types import give_up_on_methods, host_containers, infer_types, pin_arguments
 from nbcompiler.passes.types.name_sizes import erase_shapes, name_sizes
+from nbcompiler.passes.types.open_scipy_objects import open_scipy_objects
 from nbcompiler.passes.types.read_entries_ahead import read_entries_ahead
 from nbcompiler.passes.types.rename_reshaped import rename_reshaped
 from nbcompiler.passes.types.share_variables import share_variables
@@ -147,12 +149,14 @@ CLEAN_UP = tuple(Pass("types", run) for run in (lower_tuples, fold_constants, re
 REWRITES_BY_TYPE = (
     Pass("types", share_variables),
     Pass("types", devirtualise, needs_call=True, then=CLEAN_UP),
+    Pass("types", open_scipy_objects, needs_call=True, then=CLEAN_UP),
     Pass("types", rename_reshaped, then=CLEAN_UP),
     Pass("types", read_entries_ahead, needs_call=True, then=CLEAN_UP),
     # An entry that is read ahead needs no copy of its container.
     Pass("types", adopt_containers, needs_call=True, after=read_entries_ahead),
     Pass("types", give_up_on_methods, needs_call=True, after=devirtualise),  # only once nothing more can be inlined
     Pass("types", pin_arguments, needs_call=True),
+    Pass("types", close_scipy_objects, then=CLEAN_UP),
     Pass("types", mark_cold_arms, needs_call=True),
     # A list that only a cold arm hands to Python can stay native.
     Pass("types", host_containers, needs_call=True, after=mark_cold_arms),

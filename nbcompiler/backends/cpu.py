@@ -13,7 +13,8 @@ from nbcompiler.abi.slots import crossing_slots
 from nbcompiler.analysis.affine import EXACT, WRAPPING
 from nbcompiler.analysis.aliases import Aliases, written_arrays
 from nbcompiler.backends.loops import Memory, element_name, plus, scalar_name
-from nbcompiler.backends.signals import FlagTable, SignallingWriter
+from nbcompiler.backends.routines import RoutineWriter
+from nbcompiler.backends.signals import FlagTable
 from nbcompiler.backends.text import Line, as_tuple
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
@@ -82,7 +83,7 @@ def _reads_heap(graph: Graph) -> bool:
     return any(node.kind in ("heap::get", "heap::query", "heap::call") for node in graph.walk())
 
 
-class _FrameWriter(SignallingWriter):
+class _FrameWriter(RoutineWriter):
     """A region and its kernels share one frame."""
 
     def __init__(self, program: RegionProgram) -> None:
@@ -325,9 +326,6 @@ class RegionWriter(_FrameWriter):
     def write_matmul(self, node: Node) -> None:
         out, left, _ = (self.arrays[value] for value in node.inputs)
         self.call_gufunc(node, [*left.sizes, out.sizes[1]])
-
-    def write_lapack(self, node: Node) -> None:
-        self.call_gufunc(node, self.arrays[node.inputs[-1]].sizes)
 
     def write_draw(self, node: Node) -> None:
         (stream, *parameters), routine = node.inputs, node.attrs["routine"]

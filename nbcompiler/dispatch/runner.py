@@ -171,7 +171,8 @@ class RegionRunner:
                 return True
             if value.node.kind == "py::entry" and (source := value.node.inputs[0]) in self.region.inputs:
                 container = inputs[self.region.inputs.index(source)]
-                if type(container) in (list, dict) and entry_of(container, value.node.attrs["key"]) is not given:
+                key = value.node.attrs["key"]
+                if (type(container) in (list, dict) or callable(key)) and entry_of(container, key) is not given:
                     return True
         return False
 

@@ -15,6 +15,7 @@ from nbcompiler.dispatch.runner import RegionRunner
 from nbcompiler.dispatch.screens import MAY_FAIL, Check, Screen, as_screen, screen_text, size_checks, type_checks
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import ANY
+from nbcompiler.library.solvers import calls_solver
 from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.values.typeof import Closure, type_of
 from nbcompiler.ops.values.variables import Variable
@@ -76,6 +77,8 @@ class Variant:
             return Mode.NATIVE
         if call.must_compile or (regions and any(map(has_tasks, nodes))):
             return Mode.HOSTED
+        if self.owner.has_syntax and any(map(calls_solver, nodes)):
+            return Mode.MIXED
         if not regions or self.owner.is_resumed:
             return Mode.PYTHON
         deferred = [inner for region in regions if region.attrs.get("deferred") for inner in region.subgraph.walk()]
@@ -86,8 +89,8 @@ class Variant:
     def _thresholds(self, call: Call) -> list[cost_model.Threshold] | None:
         if self.mode is Mode.PYTHON or call.must_compile or call.device != "cpu" or cost_model.is_eager():
             return None
-        if self.mode is Mode.MIXED and not self.owner.least_saving:
-            return None  # each stretch judges for itself
+        if self.mode is Mode.MIXED and (not self.owner.least_saving or any(map(calls_solver, self.placed.walk()))):
+            return None  # each stretch, and each call of a solver, judges for itself
         estimate = cost_model.Estimate(list(self.placed.block), regions_only=True)
         cost = estimate.crossings + cost_model.SCALAR * len(call.assumptions) + self.owner.least_saving
         cost += cost_model.CLOSURE * sum(isinstance(type_, Closure) for type_ in call.types)

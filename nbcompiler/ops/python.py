@@ -121,8 +121,11 @@ def _are_tuples(*values: Any, count: int) -> bool:
 def entry_of(container: Any, key: Any) -> Any:
     """`container[key]` where that runs none of the user's code and does not raise, and otherwise `unbound`.
 
-    A tuple asks whether a dict has just those keys, in that order. The answer is None if it does.
+    A tuple asks whether a dict has just those keys, in that order. The answer is None if it does. A callable reads
+    a part of one of SciPy's objects.
     """
+    if callable(key):
+        return key(container)
     if type(key) is tuple:
         return None if type(container) is dict and tuple(container) == key else UNBOUND
     if type(container) is np.ndarray:

@@ -22,6 +22,7 @@ from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.types import ANY, Array
+from nbcompiler.library.solvers import calls_solver, names_solver
 from nbcompiler.passes.regions.cost_model import ITERATING, is_eager
 from nbcompiler.passes.regions.report import generic_graph, hosted_nodes, needs_python
 from nbcompiler.passes.types.type_rules import GLUE, predict, warm_nodes
@@ -40,6 +41,7 @@ class Kind(enum.Flag):
     HEAVY = enum.auto()
     UNCERTAIN = enum.auto()
     IN_HELPER = enum.auto()
+    SOLVER = enum.auto()
 
 
 class Mark(NamedTuple):
@@ -55,19 +57,34 @@ class Plan:
     expressions: list[ast.expr] = field(default_factory=list)
     callees: list[ast.Call] = field(default_factory=list)
     """Calls of helpers that are mixed themselves, and so are compiled on their own."""
+    solvers: list[ast.Call] = field(default_factory=list)
+    """Calls of SciPy's solvers, which get native code for their functions."""
     objects: Names = field(default=frozenset(), compare=False)
     """The variables that Python's statements assign, or that the caller does."""
 
     def __bool__(self) -> bool:
-        return bool(self.runs or self.expressions or self.callees)
+        return bool(self.runs or self.expressions or self.callees or self.solvers)
 
 
 def plan_stretches(unit: Unit, variables: Variables, placed: Graph, shown: ast.stmt | None = None) -> Plan:
     """The statement whose value a cell shows must stay an expression, so it is no part of a run."""
     planner = _Planner(variables, sorted(_marks(placed), key=lambda mark: mark.start), shown)
     planner.block(unit.body)
+    planner.plan.solvers = _solver_calls(unit.body, planner.marks)
     planner.plan.objects = frozenset(planner.assigned_by_python) | variables.parameters
     return planner.plan
+
+
+def _solver_calls(body: list[ast.stmt], marks: list[Mark]) -> list[ast.Call]:
+    """Those that the graph shows, and those that stand inside them or inside a snippet."""
+    own = [mark for mark in marks if Kind.SOLVER in mark.kind and Kind.IN_HELPER not in mark.kind]
+    calls = (node for statement in body for node in ast.walk(statement) if isinstance(node, ast.Call)) if own else ()
+    found = []
+    for call in calls:
+        start, end = (call.lineno, call.col_offset), (call.end_lineno or 0, call.end_col_offset or 0)
+        around = [mark for mark in own if mark.start <= start and end <= mark.end]
+        found += [call] if around and (names_solver(call) or (start, end) in (mark[:2] for mark in around)) else []
+    return found
 
 
 def _marks(placed: Graph) -> list[Mark]:
@@ -79,6 +96,8 @@ def _marks(placed: Graph) -> list[Mark]:
             found += [
                 (inner, kind | Kind.HEAVY if _is_heavy(inner) else kind) for inner in work if inner.kind != "prim::If"
             ]
+        elif calls_solver(node):
+            found.append((node, Kind.PYTHON | Kind.SOLVER | Kind.NATIVE | Kind.HEAVY))
         elif needs_python(node) or node.kind == "prim::Try":
             found.append((node, Kind.PYTHON))
         elif node.kind in ("prim::PythonOp", "prim::LibraryCall"):

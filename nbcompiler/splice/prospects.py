@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.frontend import scopes
+from nbcompiler.library.solvers import solver_of
 from nbcompiler.ops.values.scripted import script_of
 from nbcompiler.tasks.sources import is_users_definition
 
@@ -32,8 +33,10 @@ class Prospects:
     def may_gain(self) -> bool:
         """Whether there is a loop, a helper that is not compiled yet, or two operations on what may be large arrays."""
         callees = [self._meaning(callee) for callee in self.callees]
-        if self.has_loop or any(
-            type(f) is FunctionType and is_users_definition(f) and not script_of(f) for f in callees
+        if (
+            self.has_loop
+            or any(map(solver_of, callees))
+            or any(type(f) is FunctionType and is_users_definition(f) and not script_of(f) for f in callees)
         ):
             return True
         if self.operators + sum(type(callee).__module__.startswith("numpy") for callee in callees) < 2:

@@ -20,6 +20,8 @@ from typing import Any
 
 from nbcompiler.dispatch.context import Context
 from nbcompiler.dispatch.screens import MAY_FAIL, Screen, may_fail, screen_text
+from nbcompiler.dispatch.solvers.calls import Site
+from nbcompiler.dispatch.solvers.targets import Adapters
 from nbcompiler.frontend import scopes, snippets
 from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Value
@@ -32,6 +34,7 @@ from nbcompiler.splice.syntax import Templates
 from nbcompiler.splice.variables import Variables
 
 MOST_HELPERS = 32
+REPEATING = ast.For | ast.While | ast.Lambda | scopes.Comprehension
 
 
 class Splicer:
@@ -48,6 +51,7 @@ class Splicer:
         self.variables = Variables(unit)
         self.stretches: dict[Hashable, Stretch] = {}
         self.helpers: dict[FunctionType, tuple[Any, FunctionType]] = {}
+        self.adapters, self.sites = Adapters(context), dict[ast.Call, Site]()
 
     def stretch(self, key: Hashable, body: list[ast.stmt], parameters: list[str], **fields: Any) -> Stretch:
         if key not in self.stretches:
@@ -57,9 +61,22 @@ class Splicer:
             self.stretches[key] = Stretch(unit, self.context, self.on_change)
         return self.stretches[key]
 
+    def site(self, call: ast.Call) -> Site:
+        """For a call of one of SciPy's solvers."""
+        loops = (node for node in scopes.in_scope(self.unit.body) if isinstance(node, REPEATING))
+        is_repeated = not self.unit.is_top_level or any(call in ast.walk(loop) for loop in loops)
+        handed = ast.walk(call.args[0]) if call.args and isinstance(call.args[0], ast.Lambda) else ()
+        callees = [node.func for node in handed if isinstance(node, ast.Call)]
+        # Only a lambda that calls no helper stays the same code, since a function with a name may be defined again.
+        is_fixed = bool(handed) and not any(isinstance(callee, ast.Name) for callee in callees)
+        site = Site(self.adapters, self.compiled, is_repeated, self.on_change if is_fixed else None)
+        return self.sites.setdefault(call, site)
+
     def try_again(self) -> None:
         """Other types may reach the stretches that were in vain."""
         self.stretches = {key: stretch for key, stretch in self.stretches.items() if not stretch.is_in_vain}
+        for site in self.sites.values():
+            site.refused.clear()
 
     def compiled(self, callee: Any) -> Any:
         """What to call in place of a helper from a plain cell, which may have loops worth compiling."""
@@ -139,7 +156,8 @@ class _Rewriter:
             if syntax and isinstance(syntax[0], ast.stmt):
                 return self.block(syntax)
             return [self.copy(item, statement, hidden) for item in syntax]
-        if not isinstance(syntax, ast.AST) or isinstance(syntax, scopes.Function | ast.ClassDef):
+        has_solver = isinstance(syntax, ast.Lambda) and any(node in self.plan.solvers for node in ast.walk(syntax))
+        if not isinstance(syntax, ast.AST) or (isinstance(syntax, scopes.Function | ast.ClassDef) and not has_solver):
             return syntax
         copied: Any = copy.copy(syntax)
         inner = hidden
@@ -152,6 +170,11 @@ class _Rewriter:
         if syntax in self.plan.callees:
             text = f"{self.templates.linked(self.splicer)}.compiled(OUR_callee)"
             copied.func = self.templates.expression(text, syntax.func, callee=copied.func)
+        if syntax in self.plan.solvers and not self.splicer.site(syntax).is_in_vain:
+            site = self.templates.linked(self.splicer.site(syntax))
+            copied.args, self.has_spliced = [copied.func, *copied.args], True
+            copied.func = self.templates.expression(f"{site}.prepare", syntax.func)
+            copied = ast.copy_location(ast.Call(copied, [], []), syntax)
         return self.expression(syntax, copied, statement, hidden) if syntax in self.plan.expressions else copied
 
     def expression(self, syntax: ast.expr, plain: ast.expr, statement: ast.stmt, hidden: list[str]) -> ast.expr:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import re
 import weakref
+from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -19,7 +20,7 @@ from nbcompiler.tasks.sources import is_users_definition
 class Gone:
     """Stands in for a stretch that no longer exists, as in a copy of the code that has outlived its function."""
 
-    enter = staticmethod(decline)
+    enter, prepare = staticmethod(decline), partial
 
     @staticmethod
     def compiled(function: Any) -> Any:

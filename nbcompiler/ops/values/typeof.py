@@ -66,13 +66,18 @@ CLASS_METHODS: dict[tuple[type, str], Any] = {
 """Each lookup of one makes a new object. These are the ones that have formulas."""
 
 
+def _is_distribution(cls: type) -> bool:
+    """Whether a class is that of one of SciPy's distributions, such as `norm`, which are used as modules are."""
+    return cls.__name__.endswith("_gen") and str(vars(cls).get("__module__")).startswith("scipy.stats.")
+
+
 def is_definition(value: Any) -> bool:
     """Whether a value is part of the program, and not data."""
     kinds = ModuleType, FunctionType, np.ufunc, type, np.dtype, type(np.sum)
     if type(value) is CACHED:
         return "<" not in getattr(value, "__qualname__", "<")
     if type(value) not in (MethodType, BuiltinFunctionType):
-        return issubclass(type(value), kinds)
+        return issubclass(type(value), kinds) or _is_distribution(type(value))
     if (owner := value.__self__) is SHARED_RANDOM or (type(value) is MethodType and owner is GLOBAL_STATE):
         return True
     return type(value) is BuiltinFunctionType and isinstance(owner, ModuleType | None)

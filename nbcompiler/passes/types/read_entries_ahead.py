@@ -82,7 +82,7 @@ def _may_change(key: object, graph: Graph) -> bool:
 
 def _can_be_read_ahead(entry: Node) -> bool:
     is_outside = bool(entry.inputs) and (
-        entry.inputs[0].node.kind == "py::peek" or entry.inputs[0] in entry.graph.inputs
+        entry.inputs[0].node.kind in ("py::peek", "py::captured") or entry.inputs[0] in entry.graph.inputs
     )
     if entry.inputs and isinstance(entry.inputs[0].type, Ref):  # native code has the container itself
         return False

@@ -61,7 +61,7 @@ LIST_READERS = ("py::iterable", "py::spread", "builtins::len")
 MAKE_OBJECTS = ("prim::ListConstruct", "prim::DictConstruct", "py::new_container", "py::new_cell", "py::new")
 ITERATORS = ("builtins::zip", "builtins::enumerate", "builtins::reversed", "itertools::product", "np::ndindex")
 FORMATTING = ("py::format", "py::join", "builtins::str")
-ROUTINES = frozenset(["random::draw", "array::lapack", "array::sort", "array::in_order"])
+ROUTINES = frozenset(["random::draw", "array::gufunc", "array::fortran", "array::sort", "array::in_order"])
 """Done once, these are no quicker than NumPy's own routine. What they gain is that a loop around them can be native."""
 
 
