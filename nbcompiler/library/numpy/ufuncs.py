@@ -196,7 +196,7 @@ def holds_everywhere(b: Tracer, test: Callable[[Value], Value], x: Value) -> Val
     return b.reduce("mul", b.shape(x), lambda indices: test(b.load(x, indices))) if is_array(x) else test(x)
 
 
-def declare_ufunc(ufunc: np.ufunc) -> None:
+def declare_ufunc(ufunc: np.ufunc, kind: str | None = None) -> None:
     """For a row of `ELEMENTS`."""
 
     def unary(b: Tracer, x: Traced, /, out: Traced = None, *, where: Traced = True, dtype: Traced = None) -> Value:
@@ -208,7 +208,7 @@ def declare_ufunc(ufunc: np.ufunc) -> None:
         return apply_ufunc(b, ufunc, x1, x2, out=out, where=where, dtype=dtype)
 
     decompose: Callable[..., Value] = unary if ufunc.nin == 1 else binary
-    decomposition(ufunc, choices="scalars")(decompose)
+    decomposition(ufunc, choices="scalars", kind=kind)(decompose)
 
 
 for _ufunc in ELEMENTS:

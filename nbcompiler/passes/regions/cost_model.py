@@ -31,6 +31,9 @@ from nbcompiler.passes.types.type_rules import GLUE, ITERATORS, predict, type_at
 
 # What Python spends, and native code does not.
 PYTHON_OP, NUMPY_SCALAR_OP, CALL, NEW_OBJECT, VIEW, ARRAY_OP = 20, 50, 50, 150, 120, 450
+WRAPPERS = {"scipy::stats.": 40_000, "scipy::linalg.": 10_000, "scipy::ndimage.": 10_000, "scipy::special.": 0}
+WRAPPERS |= {"scipy::": 4000, "np::fft.": 4000}
+"""What the Python around a compiled routine takes for each call, by the start of its op's name."""
 PER_ELEMENT = 0.4
 """For a cheap op. A costly one saves more, by its cost in the scalar table."""
 UNFUSED = 0.04
@@ -182,7 +185,8 @@ class Estimate:
             return {} if is_skipped else _times(trips, body)
         if node.blocks:
             return _largest(self._on_nodes(block, is_native) for block in warm_blocks(node))
-        return self._on_operation(node) if is_native else {}
+        wrapper = next((cost for start, cost in WRAPPERS.items() if node.kind.startswith(start)), 0)
+        return _sum([{(): wrapper}, self._on_operation(node)]) if is_native else {}
 
     def _on_operation(self, node: Node) -> Polynomial:
         for value in node.inputs:

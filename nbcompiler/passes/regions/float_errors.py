@@ -21,7 +21,7 @@ SETTINGS = {DIVIDE: "divide", OVERFLOW: "over", INVALID: "invalid"}
 _LOGARITHMS = ("log", "log2", "log10", "log1p", "arctanh")
 _STEPS = ("add", "sub", "mul", "div", "power")
 CAUSES: dict[int, set[str]] = {
-    flag: {f"scalar::{name}" for name in names} | others
+    flag: {f"scalar::{name}" for name in names} | others | {"array::gufunc", "routine::element"}
     for flag, names, others in (
         (DIVIDE, ("div", "power", *_LOGARITHMS), set()),
         (OVERFLOW, (*_STEPS, "exp", "exp2", "expm1", "sinh", "cosh", "hypot"), {"array::matmul", "array::reduce"}),

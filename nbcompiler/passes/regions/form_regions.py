@@ -25,6 +25,7 @@ from nbcompiler.ir.graph import Block, Graph, Node, Value, free_values
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.rewrite import Cursor, outline
 from nbcompiler.ir.types import ANY, CONTAINERS, Array, Literal, Object, Record, Ref, Type, refs_in
+from nbcompiler.library.solvers import calls_solver
 from nbcompiler.library.tracing.rules import RECEIVERS, has_formula, may_be_native, rule_for
 from nbcompiler.ops import markers
 from nbcompiler.ops.values.typeof import APPENDED, GENERATOR, NUMPY_OBJECTS
@@ -57,6 +58,7 @@ TOO_LARGE = (
 )
 ON_PURPOSE = "it is marked with `ignore`"
 A_ROUTINE = "NumPy's own routine does this"
+A_SOLVER = "SciPy's own solver runs, and is handed native code for the function where that pays"
 FOR_TASKS = {
     "prim::Fork": "the host starts the task on a thread",
     "prim::Wait": "the host waits for the task",
@@ -130,6 +132,8 @@ def _may_run_python(type_: Type) -> bool:
 def _is_library_call(node: Node) -> bool:
     """Whether NumPy does all the work of a node, and calls no Python back."""
     types = [leaf for value in node.inputs for leaf in leaves(type_at_use(value))]
+    if calls_solver(node):
+        return False
     if any(map(_may_run_python, types)) or any(value.node.kind == "py::closure" for value in node.inputs):
         return False
     if node.kind in ("py::call", "py::apply"):
@@ -185,6 +189,8 @@ def reason_of(node: Node, place: Place) -> str:
     if place is Place.LIBRARY:
         return FOR_TASKS.get(node.kind, "the host keeps track of the tasks" if is_upkeep(node) else A_ROUTINE)
     callee = node.inputs[0].constant if node.kind == "py::call" else None
+    if node.kind != "py::snippet" and calls_solver(node):
+        return A_SOLVER
     if isinstance(callee, FunctionType) and callee in markers.IGNORED:
         return ON_PURPOSE
     if node.kind == "py::snippet":
