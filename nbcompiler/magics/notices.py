@@ -11,6 +11,7 @@ from typing import Any
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceRange
+from nbcompiler.library.solvers import calls_solver
 from nbcompiler.magics.sampler import Place, Sampler, Stack
 from nbcompiler.passes.cuda.place_regions import ON_THE_CPU
 from nbcompiler.passes.regions.report import KNOCK_ON, generic_graph, in_python, needs_python, stays_in_python
@@ -60,7 +61,12 @@ class Notices:
             if remark.source and remark.text.startswith(ON_THE_CPU):
                 self.add(remark.source, remark.text)
         for loop in graph.find("prim::Loop"):
-            if loop.source and not enclosing_loops(loop) and stays_in_python(loop):
+            if (
+                loop.source
+                and not enclosing_loops(loop)
+                and stays_in_python(loop)
+                and not any(map(calls_solver, loop.walk()))
+            ):
                 if (place := next(_places(loop.source))) not in self.given:
                     self.watched[place] = _describe(loop, loop.source)
                     self.sampler.start()
