@@ -34,6 +34,9 @@ from nbcompiler.passes.types.type_rules import GLUE, ITERATORS, predict, type_at
 PYTHON_OP, NUMPY_SCALAR_OP, CALL, NEW_OBJECT, VIEW, ARRAY_OP = 20, 50, 50, 150, 120, 450
 IN_C = 0.25
 """The share of that which is spent on a step of a formula, where Python runs a routine that is written in C."""
+WRAPPERS = {"scipy::stats.": 40_000, "scipy::linalg.": 10_000, "scipy::ndimage.": 10_000, "scipy::special.": 0}
+WRAPPERS |= {"scipy::": 4000, "np::fft.": 4000}
+"""What the Python around a compiled routine takes for each call, by the start of its op's name."""
 PER_ELEMENT = 0.4
 """For a cheap op. A costly one saves more, by its cost in the scalar table."""
 UNFUSED = 0.04
@@ -192,7 +195,8 @@ class Estimate:
             return self._on_formula(node, is_native)
         if node.blocks:
             return _largest(self._on_nodes(block, is_native) for block in warm_blocks(node))
-        return self._own_share(node, self._on_operation(node)) if is_native else {}
+        wrapper = next((cost for start, cost in WRAPPERS.items() if node.kind.startswith(start)), 0)
+        return _sum([{(): wrapper}, self._own_share(node, self._on_operation(node))]) if is_native else {}
 
     def _on_formula(self, branch: Node, is_native: bool) -> Polynomial:
         outer, is_in_c = self._formula, branch.inputs[0].node.attrs["of"] is not Random
