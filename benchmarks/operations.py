@@ -1,5 +1,9 @@
-"""Single operations against NumPy. With nothing to fuse, they show where its hand-written routines are ahead."""
+"""Single operations against NumPy. With nothing to fuse, they show where its hand-written routines are ahead.
 
+Words on the command line choose the operations that hold them.
+"""
+
+import sys
 import time
 import timeit
 
@@ -17,6 +21,8 @@ OPERANDS = {
     "single": rng.standard_normal((700, 700), np.float32),
     "narrow": rng.normal(size=(12_000, 20)),
     "waves": rng.normal(size=(500, 500)) * (1 + 1j),
+    "half": rng.normal(size=COUNT).astype(np.float16),
+    "halves": rng.normal(size=(300, 300)).astype(np.float16),
 }
 OPERATIONS = (
     *("np.exp(y)", "np.log1p(x)", "np.arctan2(y, x)", "np.tan(x)", "special.erf(y)", "x**2.2", "x**y"),
@@ -24,6 +30,8 @@ OPERATIONS = (
     *("y[mask]", "y[mask].mean()", "np.nonzero(mask)", "square + square.T", "np.pad(square, 2, 'edge')"),
     *("y % 0.3", "np.interp(x, knots, knots)", "np.histogram(y, 100)", "np.median(square, axis=0)", "np.sort(square)"),
     *("square @ square[0]", "square[0] @ square", "single @ single[0]", "narrow @ narrow[0]", "waves @ waves[0]"),
+    *("half + half", "half * 0.5 + 1", "np.exp(half)", "half > 0", "half.sum()", "half.max()", "halves.sum(axis=0)"),
+    *("half.astype(np.float32)", "y.astype(np.float16)", "halves @ halves[0]", "halves @ halves"),
 )
 SECONDS_FOR_BLAS_TO_SLEEP = 0.2
 
@@ -35,7 +43,7 @@ def seconds(function, arguments):
 
 
 if __name__ == "__main__":
-    for text in OPERATIONS:
+    for text in (text for text in OPERATIONS if all(word in text for word in sys.argv[1:])):
         names = [name for name in compile(text, text, "eval").co_names if name in OPERANDS]
         source = f"import numpy as np\nfrom scipy import special\ndef f({', '.join(names)}): return {text}"
         f, arguments = nbcompiler.define(source).f, [OPERANDS[name] for name in names]

@@ -19,12 +19,15 @@ from nbcompiler.analysis.dependence import ACCESSES
 from nbcompiler.backends.text import Line, Writer
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
-from nbcompiler.ir.types import B8, F64, I64, Array
+from nbcompiler.ir.types import B8, F16, F64, I64, Array, Type
 from nbcompiler.ops.arrays import ViewParts, array_type, dtype_of
 from nbcompiler.ops.build.builder import SMALL
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_KINDS
 
 LONGEST_EXPRESSION = 80
+LOADING: dict[Type, str] = {B8: "cast({}, boolean)", F16: "unpack_half({})"}
+STORING: dict[Type, str] = {B8: "cast({}, uint8)", F16: "pack_half({})"}
+"""For the types that lie in memory in another form than in a register."""
 
 
 class Memory(NamedTuple):
@@ -51,17 +54,17 @@ class Parameters(NamedTuple):
 
 
 def element_name(dtype: np.dtype[np.generic]) -> str:
-    """How elements lie in memory. A bool is a byte."""
-    return "uint8" if dtype.kind == "b" else dtype.name
+    """How elements lie in memory. A bool is a byte, and a half is its bits."""
+    return {B8.dtype: "uint8", F16.dtype: "uint16"}.get(dtype, dtype.name)
 
 
 def scalar_name(dtype: np.dtype[np.generic]) -> str:
-    return "boolean" if dtype.kind == "b" else dtype.name
+    return {B8.dtype: "boolean", F16.dtype: "float32"}.get(dtype, dtype.name)
 
 
 def literal(number: np.generic) -> str:
     text = "negative(nan)" if np.isnan(number) and np.signbit(number) else repr(number.item())
-    return text if number.dtype in (B8.dtype, I64.dtype, F64.dtype) else f"{number.dtype.name}({text})"
+    return text if number.dtype in (B8.dtype, I64.dtype, F64.dtype) else f"{scalar_name(number.dtype)}({text})"
 
 
 def times(left: str, right: str) -> str:
@@ -201,8 +204,9 @@ class LoopWriter(Writer):
         self.define(node.output, f"select({', '.join(map(self.text, node.inputs))})")
 
     def write_cast(self, node: Node) -> None:
-        dtype = dtype_of(node.output)
-        self.define(node.output, f"cast({self.text(node.inputs[0])}, {scalar_name(dtype)})")
+        dtype, operand = dtype_of(node.output), self.text(node.inputs[0])
+        is_half = dtype == F16.dtype
+        self.define(node.output, f"round_to_half({operand})" if is_half else f"cast({operand}, {scalar_name(dtype)})")
 
     def write_uninitialized(self, node: Node) -> None:
         dtype = dtype_of(node.output)
@@ -253,12 +257,12 @@ class LoopWriter(Writer):
     def write_load(self, node: Node) -> None:
         array, *indices = node.inputs
         element = f"{self.arrays[array].data}[{self.offset(array, indices)}]"
-        expression = f"cast({element}, boolean)" if node.output.type == B8 else element
+        expression = LOADING.get(node.output.type, "{}").format(element)
         self.scalars[node.output] = self.let(self.fresh(node.output.hint or array.hint), expression)
 
     def write_store(self, node: Node) -> None:
         array, value, *indices = node.inputs
-        element = f"cast({self.text(value)}, uint8)" if value.type == B8 else self.text(value)
+        element = STORING.get(value.type, "{}").format(self.text(value))
         self.line(f"{self.arrays[array].data}[{self.offset(array, indices)}] = {element}")
 
     def write_size(self, node: Node) -> None:

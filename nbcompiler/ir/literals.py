@@ -19,7 +19,7 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 DTYPES = {
     dtype_name(dtype): dtype
-    for dtype in map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"])
+    for dtype in map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"])
 }
 """The element types of native code, by their names in IR text."""
 

@@ -75,7 +75,8 @@ class Scalar(Type):
         return f"{name}({self.size})" if self.size else name
 
 
-B8, I64, F64 = Scalar(np.bool_), Scalar(np.int64), Scalar(np.float64)
+B8, I64 = Scalar(np.bool_), Scalar(np.int64)
+F16, F32, F64 = Scalar(np.float16), Scalar(np.float32), Scalar(np.float64)
 
 PACKINGS = ("strided", "rows", "dense")
 """How closely elements lie: anyhow, adjacent along the fastest axis, or with no gaps at all."""

@@ -2,7 +2,7 @@
 
 Operands have one machine type, and nothing here traps or raises. Promotion and Python's checks are the library's
 business. `scalar::` ops on integers wrap. `index::` ops are exact: whoever emits one knows that it cannot overflow,
-which lets range analysis treat it as algebra.
+which lets range analysis treat it as algebra. A half float is only cast and selected: its arithmetic is float32's.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.schema import Level, declare
-from nbcompiler.ir.types import B8, Scalar, Type
+from nbcompiler.ir.types import B8, F16, Scalar, Type
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def is_machine_scalar(type_: Type) -> bool:
 
 def _check(node: Node) -> str | None:
     op, type_ = SCALAR_OPS[node.kind], node.inputs[0].type
-    if not isinstance(type_, Scalar) or type_.is_python or op.spelling(type_.dtype.kind) is None:
+    if not isinstance(type_, Scalar) or type_.is_python or type_ == F16 or op.spelling(type_.dtype.kind) is None:
         return f"it is not defined on {type_}"
     if any(value.type != type_ for value in node.inputs):
         return "its operands differ in type"

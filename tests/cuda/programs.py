@@ -65,6 +65,10 @@ def overlapping(rng, n):
 
 PROGRAMS = {
     "pointwise chain": of_rows("0.5 * x * (1 + np.tanh(0.8 * (x + 0.04 * x**3)))", kernels=1),
+    "halves": Program(
+        "def f(x, s): return (x * s + 0.1).sum(1) / x.max()",
+        lambda r, n: (single(r, n, 3 * n).astype(np.float16), np.float16(0.3)),
+    ),
     "broadcasts and views": Program(
         "def f(a, b, c): return (a.T[::-1, 1:] + b[1:]) * c[::2, None]",
         lambda r, n: (single(r, n + 1, n), single(r, n + 1), single(r, 2 * n)),

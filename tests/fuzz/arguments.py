@@ -27,13 +27,13 @@ def arguments_from(text):
 
 def write_calls(choose, sizes):
     """A call for each size. They agree in their types, so that one compilation serves them all."""
-    real = choose.one_of("float", "float", "np.float32")
+    real = choose.one_of("float", "float", "float", "np.float32", "np.float16")
     integer = choose.weighted((1, "np.int64"), (1, lambda: choose.one_of(*INT_TYPES[:5])))
     x, y, p = (choose.one_of(*VECTOR_LAYOUTS) for _ in range(3))
     m, q = (choose.one_of(*MATRIX_LAYOUTS) for _ in range(2))
     overlap = choose.one_of(*OVERLAPS) if choose.one_in(3) else ""
     int_type = choose.weighted((2, "int"), (1, lambda: choose.one_of(*INT_TYPES[:5])))
-    real_type = choose.one_of("float", "float", "int", "np.float32", "np.float64")
+    real_type = choose.one_of("float", "float", "int", "np.float16", "np.float32", "np.float64")
     return tuple(
         f"r, n, k, rng = {r}, {n}, {choose.one_of(2, 3, 1, 4, 0)}, np.random.default_rng({seed})\n"
         f"numbers = lambda *shape: rng.integers(-4, 9, shape).astype({integer})\n"

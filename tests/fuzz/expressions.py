@@ -108,7 +108,7 @@ class Expressions(Choices):
                 *common,
                 (3, lambda: f"({inner()} / {self.divisor(kind)})"),
                 (3, lambda: inner("int")),
-                (2, lambda: f"{self.one_of('float', 'np.float32', 'np.float64')}({inner()})"),
+                (2, lambda: f"{self.one_of('float', 'np.float16', 'np.float32', 'np.float64')}({inner()})"),
                 (1, lambda: f"{self.one_of('math', 'np')}.sqrt(1.0 * abs({inner()}))"),
                 (1, lambda: f"round({inner()}, {self.one_of('0', '1', '2')})"),
                 (3 * self.may_call, lambda: self.call(depth)),
@@ -183,7 +183,7 @@ class Expressions(Choices):
         axis = self.number(0, len(shape) - 1)
         wider = (*shape[:axis], self.one_of("r", "n", "n-"), *shape[axis:])
         operators = ("+", "-", "*", "/", "+", "%", "//") if kind == "real" else ("+", "-", "*", "&", "^", "//", "%")
-        dtypes = ("np.float32", "float") if kind == "real" else INT_TYPES[:5]
+        dtypes = ("np.float32", "float", "np.float16") if kind == "real" else INT_TYPES[:5]
         whole = tuple(size[0] for size in shape)
         return self.weighted(
             (10, lambda: f"({inner()} {self.one_of(*operators)} {other()})"),

@@ -18,6 +18,7 @@ USUAL = [Variant(), Variant("i64")]
 VARIANTS = [
     *USUAL,
     *(Variant(dtype, has_edges=True) for dtype in ARRAY_DTYPES),
+    Variant("f16"),
     Variant("f32", "F"),
     Variant("i32", "strided"),
     Variant("f64", "reversed"),

@@ -33,6 +33,7 @@ POINTWISE = rows("""
     np.array_equal(x, v)  |  x.astype(np.float32)  |  x.astype(bool)  |  j.astype(x.dtype)
     x.astype(x.dtype, copy=False)  |  x.astype("f8", "F")  |  np.astype(x, float)  |  e.astype(float)  |  x.conj()
     x.conjugate()  |  x.real  |  np.real(x)  |  np.zeros(2, np.result_type(x, np.float32, 1))  |  np.float32(e)
+    np.float16(e)  |  np.float16(h)  |  x.astype(np.float16)  |  np.arange(4).astype(np.float16) * x
     np.float64(n)  |  np.bool(e)  |  np.int8(n)  |  np.int16(n)  |  np.int32(h)  |  np.int64(n)  |  np.uint8(n)
     np.uint16(n)  |  np.uint32(n)  |  np.uint64(n)  |  np.add.reduce(x)  |  np.multiply.reduce(t, (0, 2))
     np.maximum.reduce(x, axis=1, keepdims=True)  |  np.logical_and.reduce(x, None)

@@ -63,7 +63,8 @@ def einsum(b: Tracer, subscripts: Traced, first: Traced, /, *others: Traced) -> 
     is_partial = (sum(n.constant != 1 for n in lengths[label]) == 1 for label in summed)
     if len(arrays) == 2 and any(is_partial):
         raise Unsupported("NumPy may take a factor out of this sum, which shows on infinities")
-    dtype = common_dtype(arrays)
+    if (dtype := common_dtype(arrays)) == np.float16:
+        raise Unsupported("where NumPy rounds a sum of halves depends on the order of its loops")
     arrays = [converted(b, x, dtype) for x in arrays]
 
     def term(outer: Indices, inner: Indices) -> Value:

@@ -62,7 +62,7 @@ def _between_edges(x: Any, edges: Any) -> tuple[Any, Any]:
 def _in_equal_bins(x: Any, bins: Any, limits: Any) -> tuple[Any, Any]:
     low, high = (x.min(), x.max()) if limits is None else limits
     is_wide = x.dtype.kind in "iu" or x.dtype == np.float64
-    if not is_wide or any(isinstance(end, np.float32) for end in (low, high)):
+    if not is_wide or any(isinstance(end, (np.float16, np.float32)) for end in (low, high)):
         raise NotImplementedError("equal bins are native only if their edges are float64")
     bins, low, high = whole_number(bins), *(np.positive(end, dtype=np.float64) for end in (low, high))
     low, high = (np.where(low == high, end + margin, end)[()] for end, margin in ((low, -0.5), (high, 0.5)))

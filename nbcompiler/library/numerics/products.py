@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import F32
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import axis_number, fixed, formula, require
 from nbcompiler.library.numerics.reductions import reducible
@@ -27,6 +28,7 @@ from nbcompiler.library.numpy.broadcast import (
 from nbcompiler.library.numpy.collecting import strong_dtype
 from nbcompiler.library.numpy.creation import as_array, copied
 from nbcompiler.library.numpy.element_math import is_finite
+from nbcompiler.library.numpy.halves import is_half
 from nbcompiler.library.numpy.rearrange import expand_dims, squeeze, transpose
 from nbcompiler.library.numpy.ufuncs import common_dtype, holds_everywhere
 from nbcompiler.library.tracing.queries import is_array
@@ -117,6 +119,8 @@ def matmul(b: Tracer, x1: Traced, x2: Traced, /) -> Value:
         raise Unsupported("a product needs arrays that have an axis")
     dtype = common_dtype([x1, x2])
     x, y = converted(b, x1, dtype), converted(b, x2, dtype)
+    if is_half(x):  # NumPy too multiplies and adds in float32
+        return converted(b, matmul(b, converted(b, x, F32.dtype), converted(b, y, F32.dtype)), dtype)
     result = _product(b, x, y, same_size(b, [b.shape(x)[-1], b.shape(y)[-2:][0]]))
     if dtype.kind == "c":  # BLAS has its own way with a complex infinity
         b.guard(holds_everywhere(b, partial(is_finite, b), result))

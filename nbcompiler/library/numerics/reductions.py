@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.types import B8, F64, I64
+from nbcompiler.ir.types import B8, F16, F32, F64, I64, Array
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics import gpu_scans
 from nbcompiler.library.numpy import broadcast
 from nbcompiler.library.numpy.arguments import DType, axes_of, native_dtype, one_axis, rank
 from nbcompiler.library.numpy.broadcast import converted, pointwise
 from nbcompiler.library.numpy.creation import as_array
+from nbcompiler.library.numpy.halves import is_half
 from nbcompiler.library.numpy.masks import spread_out
 from nbcompiler.library.numpy.rearrange import ravel, reshape
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, holds_everywhere, mask_argument
@@ -57,12 +58,47 @@ def reduce_axes(b: Tracer, op: str, a: Value, axis: Traced, keepdims: Traced) ->
 
         return b.reduce(op, [sizes[k] for k in reduced], load)
 
+    is_along_rows = not type_.long_axes or type_.long_axes[-1] in axes
+    order = tuple(shown.index(k) for k in type_.order if k in shown)
+    if is_half(a) and op in ("add", "mul") and not _is_one_run(type_, axes):
+        if is_along_rows or b.device != "cpu":
+            raise Unsupported("NumPy rounds each run of halves that it takes")
+        return _by_rounded_steps(b, op, a, reduced, shown, order)
     if not shown:
         return at([])
-    is_along_rows = not type_.long_axes or type_.long_axes[-1] in axes
     sweep = {} if is_along_rows or op.startswith("arg") or is_small([sizes[k] for k in reduced]) else {"sweep": True}
-    order = tuple(shown.index(k) for k in type_.order if k in shown)
     return b.map([b.index(1) if k in axes else sizes[k] for k in shown], at, () if op[:3] == "arg" else order, **sweep)
+
+
+def _is_one_run(type_: Array, axes: Sequence[int]) -> bool:
+    """Whether the elements of each result are evenly spaced, along the fastest axes. NumPy takes those in one loop."""
+    reduced = [k for k in type_.long_axes if k in axes]
+    is_fastest = reduced == type_.long_axes[len(type_.long_axes) - len(reduced) :]
+    return is_fastest and (len(reduced) < 2 or type_.packing == "dense")
+
+
+def _by_rounded_steps(
+    b: Tracer, op: str, a: Value, reduced: Sequence[int], shown: Sequence[int], order: tuple[int, ...]
+) -> Value:
+    """Across rows NumPy keeps its totals as halves, so 5,000 ones add up to 2,048. A wider sum might overflow."""
+    sizes, across = b.shape(a), [k for k in array_type(a).long_axes if k not in reduced]
+    result = b.empty([b.index(1) if k in reduced else sizes[k] for k in shown], F16.dtype, order)
+
+    def home(place: Indices) -> Indices:
+        return [b.index(0) if k in reduced else place[k] for k in shown]
+
+    def step(place: Indices) -> None:
+        b.store(result, home(place), b.op(op, b.load(result, home(place)), b.load(a, place)))
+
+    def down(place: Indices, axes: Sequence[int]) -> list[Value]:
+        if axes:
+            return b.fold_over(0, sizes[axes[0]], [], lambda i: down(replaced(place, axes[0], i), axes[1:]))
+        b.for_all(sizes, across, step, place)
+        return []
+
+    b.for_all(sizes, across, lambda place: b.store(result, home(place), b.graph.constant(identity(op, F16.dtype))))
+    down([b.index(0)] * len(sizes), reduced)
+    return result
 
 
 def _mask_for(b: Tracer, a: Value, where: Traced) -> Value:
@@ -77,6 +113,8 @@ def reduce_where(
     """A reduction with NumPy's `initial` and `where`."""
     if rank(initial) or (initial is ... and where is not True and op in ("min", "max")):
         raise Unsupported("a scalar is needed for `initial`")
+    if is_half(a) and op in ("add", "mul") and (initial is not ... or where is not True):
+        raise Unsupported("NumPy rounds each run of halves that it takes")
     first = None if initial is ... else broadcast.element(b, broadcast.stored(b, initial, dtype_of(a)), [])
     if where is not True:
         absent = first if first and op in ("min", "max") else b.constant(int(op == "mul"), dtype_of(a))
@@ -209,7 +247,9 @@ def _average(b: Tracer, a: Value, axis: Traced, keepdims: Traced, where: Traced,
 def mean(
     b: Tracer, a: Traced, axis: Traced = None, dtype: Traced = None, *, keepdims: Traced = False, where: Traced = True
 ) -> Value:
-    return _average(b, _as_floats(b, a, dtype), axis, keepdims, where)
+    if is_half(floats := _as_floats(b, a, dtype)) and dtype is None:
+        return converted(b, _average(b, converted(b, floats, F32.dtype), axis, keepdims, where), F16.dtype)
+    return _average(b, floats, axis, keepdims, where)
 
 
 def _register_spread(function: Callable[..., Any], finish: np.ufunc) -> None:

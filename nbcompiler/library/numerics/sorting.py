@@ -127,9 +127,11 @@ def _order_statistic(b: Tracer, a: Value, axis: Traced, keepdims: Traced, statis
 @decomposition(np.median, needs_loop=True)
 def median(b: Tracer, a: Traced, axis: Traced = None, *, keepdims: Traced = False) -> Value:
     def middle(item: Callable[[Value], Value], last: Value) -> Value:
-        low = b.op("add", 0, item(b.op("floordiv", last, 2)))  # a mean starts from +0
-        both = b.op("div", b.op("add", low, item(b.ceil_div(last, 2))), 2)
-        return b.select(b.op("eq", b.op("mod", last, 2), 0), low, both)
+        pair = item(b.op("floordiv", last, 2)), item(b.ceil_div(last, 2))
+        low, high = (b.cast(x, np.promote_types(dtype_of(x), np.float32)) for x in pair)
+        low = b.op("add", 0, low)  # a mean starts from +0
+        both = b.op("div", b.op("add", low, high), 2)
+        return b.cast(b.select(b.op("eq", b.op("mod", last, 2), 0), low, both), dtype_of(pair[0]))
 
     return _order_statistic(b, real_array(b, a), axis, keepdims, middle)
 

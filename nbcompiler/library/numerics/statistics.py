@@ -44,6 +44,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     x = x if x.dtype.kind in "fc" else x.astype(np.float64)
     count = len(named_axes(axis, x.ndim))
     if (ord is None and (axis is None or count in (1, 2))) or (ord, count) in ((2, 1), ("fro", 2)):
+        if axis is None and x.dtype == np.float16:  # NumPy takes a product here, which rounds no square
+            x = x.astype(np.float32)
+            return np.sqrt((x * x).sum(keepdims=keepdims).astype(np.float16))
         return np.sqrt(_squared_size(x).sum(axis, keepdims=keepdims))
     if count != 1:
         raise NotImplementedError("matrix norms are left to NumPy")

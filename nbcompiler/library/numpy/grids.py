@@ -35,7 +35,7 @@ def arange(b: Tracer, first: Traced, second: Traced = None, /, step: Traced = 1,
         if result.kind != "f" and result != I64.dtype:
             stored(b, start, result), stored(b, b.op("add", start, stride), result)
         b.guard(*(b.op("le", b.op("abs", v), 2**23) for v in (start, stop, stride) if result == np.float32))
-        if result.kind != "b":
+        if result.kind != "b" and result != np.float16:
             count = range_length(b, start, stop, stride)
             return b.map([count], lambda at: b.cast(b.add(b.mul(at[0], stride), start), result))
     if dtype is not None and native_dtype(dtype) != F64.dtype:

@@ -13,6 +13,7 @@ from nbcompiler.library.formulas import fixed, formula, require, require_same_sh
 from nbcompiler.library.numpy.arguments import native_dtype, rank
 from nbcompiler.library.numpy.broadcast import converted, operand_types, pointwise
 from nbcompiler.library.numpy.element_math import is_float
+from nbcompiler.library.numpy.halves import is_half
 from nbcompiler.library.numpy.taking import nonzero
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, common_dtype
 from nbcompiler.library.tracing.queries import constant, known, python_class
@@ -43,7 +44,7 @@ def clip(b: Tracer, a: Traced, a_min: Traced, a_max: Traced) -> Value:
         return apply_ufunc(b, *((np.minimum, a, a_max) if a_min is None else (np.maximum, a, a_min)))
     dtype = common_dtype([a, a_min, a_max])
     operands = [converted(b, x, dtype) for x in (a, a_min, a_max)]
-    if rank(a_min) or rank(a_max):
+    if (rank(a_min) or rank(a_max)) and not is_half(operands[0]):
         return pointwise(b, lambda x, low, high: b.op("min", b.op("max", x, low), high), *operands)
     return pointwise(b, lambda x, low, high: b.op("min", high, b.op("max", low, x)), *operands)  # a tie keeps x
 
@@ -56,7 +57,7 @@ def clip_method(b: Tracer, a: Traced, min: Traced = None, max: Traced = None) ->
 @decomposition(np.round, np.around, "round", takes_out=True)
 def round_(b: Tracer, a: Traced, decimals: Traced = 0) -> Value:
     digits = constant(decimals, "the number of decimals")
-    if not isinstance(a, Value) or not is_float(a) or type(digits) is not int or abs(digits) > 15:
+    if not isinstance(a, Value) or not is_float(a) or type(digits) is not int or abs(digits) > (4 if is_half(a) else 15):
         raise Unsupported("only floats are rounded natively")
     if digits and rank(a) and not array_type(a).in_c_order:
         raise Unsupported("the layout of the result depends on the strides")
@@ -89,7 +90,7 @@ def fix(x: Any) -> Any:
 @formula(np.sinc)
 def sinc(x: Any) -> Any:
     angle = np.pi * x
-    angle = np.where(angle == 0, 1e-20, angle)
+    angle = np.where(angle == 0, np.finfo(angle.dtype).eps, angle)
     return np.sin(angle) / angle
 
 

@@ -12,9 +12,10 @@ from nbcompiler.library.numerics.reductions import reduce_where, reducible, scan
 from nbcompiler.library.numpy.arguments import DType, array_argument, native_dtype, one_axis, rank
 from nbcompiler.library.numpy.broadcast import check_writable, converted
 from nbcompiler.library.numpy.creation import as_array
+from nbcompiler.library.numpy.halves import is_half
 from nbcompiler.library.numpy.indexing import scatter, selection
 from nbcompiler.library.numpy.rearrange import permuted
-from nbcompiler.library.numpy.ufuncs import ELEMENTS, apply_ufunc, loop_dtypes
+from nbcompiler.library.numpy.ufuncs import ELEMENTS, apply_ufunc, element_of, loop_dtypes
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices
@@ -61,6 +62,8 @@ def reduce(
         return reduce_where(b, REORDERABLE[ufunc], a, axis, keepdims, initial, where)
     if keepdims is not False or initial is not ... or where is not True or ufunc.identity not in (None, -1, False):
         raise Unsupported("only a plain reduction is native for this ufunc")
+    if is_half(a) and ufunc in (np.subtract, np.divide):
+        raise Unsupported("whether NumPy rounds each step depends on the strides")
     along, sizes = one_axis(axis, rank(a)), b.shape(a)
     b.guard(b.op("lt", 1, sizes[along]))  # an identity, where there is one, shows only if nothing is combined
 
@@ -68,7 +71,7 @@ def reduce(
         def item(k: Value) -> Value:
             return b.load(a, [*indices[:along], k, *indices[along:]])
 
-        return b.fold_over(1, sizes[along], [item(b.index(0))], lambda k, x: [ELEMENTS[ufunc](b, x, item(k))])[0]
+        return b.fold_over(1, sizes[along], [item(b.index(0))], lambda k, x: [element_of(b, ufunc, x, item(k))])[0]
 
     order = array_type(a).order_without(along)
     return b.map([*sizes[:along], *sizes[along + 1 :]], at, order) if order else at([])
@@ -79,7 +82,7 @@ def accumulate(b: Tracer, ufunc: np.ufunc, array: Traced, /, axis: Traced = 0, d
     _check_binary(ufunc)
     a = reducible(b, array)
     a = converted(b, a, _running_dtype(ufunc, a, dtype))
-    return scan(b, partial(ELEMENTS[ufunc], b), a, one_axis(axis, rank(a)), REORDERABLE.get(ufunc))
+    return scan(b, partial(element_of, b, ufunc), a, one_axis(axis, rank(a)), REORDERABLE.get(ufunc))
 
 
 @decomposition("outer", on=np.ufunc)
@@ -98,6 +101,6 @@ def at(b: Tracer, ufunc: np.ufunc, a: Traced, indices: Traced, values: Traced, /
         raise Unsupported("there are more values than places")
 
     def combine(old: Value, new: Value) -> Value:
-        return b.cast(ELEMENTS[ufunc](b, b.cast(old, dtype), new), dtype_of(a))
+        return b.cast(element_of(b, ufunc, b.cast(old, dtype), new), dtype_of(a))
 
     scatter(b, picked, converted(b, values, dtype), combine, REORDERABLE.get(ufunc))

@@ -18,6 +18,7 @@ from nbcompiler.library.numpy.arguments import DType, array_argument, native_dty
 from nbcompiler.library.numpy.broadcast import agreed, assign, converted, operand_types, pointwise, stretched
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.element_math import is_float, is_nan, truth
+from nbcompiler.library.numpy.halves import is_half, on_halves
 from nbcompiler.library.python.numbers import TESTS
 from nbcompiler.library.tracing.queries import is_array, known, python_class
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
@@ -126,6 +127,10 @@ ELEMENTS: dict[np.ufunc, Element] = {
 }
 
 
+def element_of(b: Tracer, ufunc: np.ufunc, *operands: Value) -> Value:
+    return on_halves(b, ufunc, ELEMENTS[ufunc], *operands) if is_half(operands[0]) else ELEMENTS[ufunc](b, *operands)
+
+
 def loop_dtypes(
     ufunc: np.ufunc, operands: Sequence[Traced], out: DType | None = None, dtype: DType | None = None
 ) -> list[DType]:
@@ -162,10 +167,12 @@ def apply_ufunc(
     if ufunc is np.power and dtypes[0].kind == "i":
         b.guard(holds_everywhere(b, lambda exponent: b.op("le", 0, exponent), values[1]))
     if ufunc is np.power and dtypes[0].kind == "f" and rank(values[0]) and not rank(values[1]):
+        if is_half(values[0]) and python_class(operands[1]) is not float:
+            return _finish(b, pointwise(b, partial(element_of, b, ufunc), *values), out, where)
         if not values[1].is_constant:  # NumPy takes a root for 0.5, and the two differ on -0 and -inf
             return _finish(b, pointwise(b, partial(_power_or_root, b), *values), out, where)
         ufunc, values = (np.sqrt, values[:1]) if values[1].constant == 0.5 else (ufunc, values)
-    return _finish(b, pointwise(b, partial(ELEMENTS[ufunc], b), *values), out, where)
+    return _finish(b, pointwise(b, partial(element_of, b, ufunc), *values), out, where)
 
 
 def _power_or_root(b: Tracer, x: Value, exponent: Value) -> Value:
@@ -205,6 +212,8 @@ def declare_ufunc(ufunc: np.ufunc) -> None:
     def binary(
         b: Tracer, x1: Traced, x2: Traced, /, out: Traced = None, *, where: Traced = True, dtype: Traced = None
     ) -> Value:
+        if ufunc is np.power and is_half(x1) and python_class(x2) is float and dtype is None:
+            x2 = converted(b, x2, dtype_of(x1))  # of halves, only the operator `**` takes a root for 0.5
         return apply_ufunc(b, ufunc, x1, x2, out=out, where=where, dtype=dtype)
 
     decompose: Callable[..., Value] = unary if ufunc.nin == 1 else binary

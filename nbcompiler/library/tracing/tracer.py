@@ -21,7 +21,7 @@ from itertools import islice
 from typing import Any
 
 from nbcompiler.ir.graph import Node, Value
-from nbcompiler.ir.types import ANY, I64, Ref, Scalar, Type
+from nbcompiler.ir.types import ANY, F16, F32, I64, Ref, Scalar, Type
 from nbcompiler.ops.build import complex_math
 from nbcompiler.ops.build.builder import Builder, Indices
 from nbcompiler.ops.build.simplify import Operand
@@ -111,7 +111,14 @@ class Tracer(Builder):
         raise Unsupported("this has no native form on complex numbers")
 
     def reduce(self, op: str, sizes: Indices, element: Callable[[Indices], Value]) -> Value:
+        """Halves are reduced as float32, and the result is rounded once."""
         result = super().reduce(op, sizes, element)
+        if (body := result.node.blocks[0]).results[0].type == F16:
+            with self.before(body.end):
+                body.end.set_input(0, self.cast(body.results[0], F32.dtype))
+            if result.type == F16:
+                result.type = F32
+                return self.cast(result, F16.dtype)
         if op != "add" and has_parts(result.node.blocks[0].results[0].type):
             raise Unsupported("the only native reduction of complex numbers is their sum")
         return result

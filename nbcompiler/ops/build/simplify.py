@@ -15,7 +15,7 @@ import numpy as np
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import SCHEMAS
-from nbcompiler.ir.types import B8, I64, Scalar, Type
+from nbcompiler.ir.types import B8, F16, F32, I64, Scalar, Type
 from nbcompiler.ops.arrays import array_type, declared_sizes, dtype_of
 from nbcompiler.ops.pairs import PARTS, complex_dtype, part_dtype
 from nbcompiler.ops.scalars import SCALAR_OPS
@@ -59,9 +59,12 @@ class Simplifier(Cursor):
         return self.constant(truth, B8.dtype)
 
     def op(self, name: str, *operands: Operand) -> Value:
-        """A row of the scalar table. A bare name is in the `scalar::` family."""
+        """A row of the scalar table. A bare name is in the `scalar::` family. Halves are rounded after each op."""
         kind = name if "::" in name else f"scalar::{name}"
         inputs = self._alike(operands)
+        if inputs[0].type == F16:
+            result = self.op(kind, *(self.cast(value, F32.dtype) for value in inputs))
+            return self.cast(result, F16.dtype) if result.type == F32 else result
         return self.pure(kind, inputs, B8 if SCALAR_OPS[kind].is_test else inputs[0].type)
 
     def _alike(self, operands: Sequence[Operand]) -> list[Value]:
@@ -130,6 +133,8 @@ def fold(b: Simplifier, kind: str, inputs: Sequence[Value], type_: Type, attrs: 
     value = inputs[0]
     if kind == "scalar::cast" and value.type == type_:
         return value
+    if kind == value.node.kind == "scalar::cast" and type_ == value.node.inputs[0].type == F16:
+        return value.node.inputs[0] if dtype_of(value).kind == "f" else None
     return value.node.inputs[0] if kind == value.node.kind == "scalar::not" else None
 
 

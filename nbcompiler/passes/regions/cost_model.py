@@ -21,7 +21,7 @@ from nbcompiler.abi.layouts import Layouts
 from nbcompiler.ir.control import Loop, flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import leaves, widen
-from nbcompiler.ir.types import ANY, CONTAINERS, STR, Array, Literal, Record, Ref, Scalar, Type, alternatives, refs_in
+from nbcompiler.ir.types import ANY, CONTAINERS, F16, STR, Array, Literal, Record, Ref, Scalar, Type, alternatives, refs_in
 from nbcompiler.ops.heap import HEAP_ALLOCATIONS
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_KINDS
@@ -35,6 +35,8 @@ PER_ELEMENT = 0.4
 """For a cheap op. A costly one saves more, by its cost in the scalar table."""
 UNFUSED = 0.04
 """The share of that which is left when there is just one op, so that only threads can gain."""
+PER_HALF = 4
+"""NumPy converts each float16 in software, so even one op by itself saves this on an element."""
 
 # What crossing costs.
 ENTRY, SCALAR, ARRAY, STRIDED_ARRAY = 650, 50, 220, 350
@@ -146,7 +148,8 @@ class Estimate:
         self._passes: list[Node] = []
         """The nodes that go over arrays or repeat."""
         self.saving = self._on_nodes(nodes, not regions_only)
-        if len(self._passes) == 1 and self._passes[0].kind in (*OPERATORS, *IN_PLACE):
+        is_alone = len(self._passes) == 1 and self._passes[0].kind in (*OPERATORS, *IN_PLACE)
+        if is_alone and not computes_on_halves(self._passes[0]):
             self.saving = {sizes: rate * (UNFUSED if sizes else 1) for sizes, rate in self.saving.items()}
         self.gross = self.saving
         """Without the cost of copying the items of the caller's containers."""
@@ -210,14 +213,15 @@ class Estimate:
         primitives = predict(node).primitives
         if "heap::set" in primitives and arrays:
             return {(): -KEPT_ARRAY}
-        if arrays and ("array::matmul" in primitives or _only_copies(node)):  # NumPy is as quick at these
+        if arrays and (is_blas_call(node) or _only_copies(node)):  # NumPy is as quick at these
             return {(): ARRAY_OP}
         if arrays and primitives & ITERATING:
             self._passes.append(node)
             touched = arrays if node.kind != "py::getitem" else [v for v in arrays if v is not node.inputs[0]]
             cost = max((SCALAR_OPS[kind].cost for kind in primitives if kind in SCALAR_OPS), default=0)
             elements = _largest(self._finite(self.size(array)) for array in touched)
-            return _sum([{(): ARRAY_OP}, _times(elements, {(): PER_ELEMENT * (1 + cost // 4)})])
+            rate = PER_ELEMENT * (1 + cost // 4) + (PER_HALF if computes_on_halves(node) else 0)
+            return _sum([{(): ARRAY_OP}, _times(elements, {(): rate})])
         if node.kind.startswith("prelude::"):
             return {(): CALL}
         if "random::draw" in primitives or node.kind.startswith(("np::", "scipy::")):
@@ -375,6 +379,17 @@ class Estimate:
 def _cost_of_giving_out(container: Ref) -> float:
     """For one entry. Python would have had to make its numbers too."""
     return (ON_THE_WAY_OUT - 1) * cost_of_entry(Layouts().of(container))
+
+
+def computes_on_halves(node: Node) -> bool:
+    arrays = (leaf for v in (*node.inputs, *node.outputs) for leaf in leaves(v.type) if isinstance(leaf, Array))
+    return any(array.dtype == F16.dtype for array in arrays) and "scalar::cast" in predict(node).primitives
+
+
+def is_blas_call(node: Node) -> bool:
+    """Whether NumPy hands an op to BLAS, as native code does. NumPy multiplies halves in a plain loop."""
+    is_half = any(isinstance(value.type, Array) and value.type.dtype == F16.dtype for value in node.outputs)
+    return "array::matmul" in predict(node).primitives and not is_half
 
 
 def _only_copies(node: Node) -> bool:

@@ -92,8 +92,9 @@ def _risk(node: Node) -> Risk | None:
 
 
 def _narrowing(node: Node, result: np.dtype[np.generic]) -> Risk | None:
-    """A number may be too large for float32."""
-    return Risk(node, "cast", OVERFLOW) if result.char in "fF" and "scalar::cast" in predict(node).primitives else None
+    """A number may be too large for float32 or float16."""
+    is_narrowed = result.char in "efF" and "scalar::cast" in predict(node).primitives
+    return Risk(node, "cast", OVERFLOW) if is_narrowed else None
 
 
 def _name(node: Node) -> str:

@@ -28,7 +28,7 @@ from nbcompiler.ir.types import ANY, CONTAINERS, Array, Literal, Object, Record,
 from nbcompiler.library.tracing.rules import RECEIVERS, has_formula, may_be_native, rule_for
 from nbcompiler.ops import markers
 from nbcompiler.ops.values.typeof import APPENDED, GENERATOR, NUMPY_OBJECTS
-from nbcompiler.passes.regions.cost_model import ITERATING, Estimate, cost_of_crossing, is_eager
+from nbcompiler.passes.regions.cost_model import ITERATING, Estimate, cost_of_crossing, is_blas_call, is_eager
 from nbcompiler.passes.types.futures import is_upkeep, loops_in_task
 from nbcompiler.passes.types.type_rules import (
     FORMATTING,
@@ -353,7 +353,7 @@ class Placer:
 
     def is_worth_it(self, run: list[Node], work: list[Node], crossing: list[Value]) -> bool:
         """Whether there are sizes for which a run pays. A product with no other work is NumPy's own call of BLAS."""
-        products = [node for node in work if "array::matmul" in _primitives(node)]
+        products = [node for node in work if _primitives(node) and is_blas_call(node)]
         if products and not any(map(_may_be_interrupted, set(work) - set(products))):
             return False
         if is_eager():
@@ -376,7 +376,7 @@ class Placer:
             self.block(block)
         if node.blocks or node.kind in GLUE or node.kind == "prim::Raise":
             return
-        place = Place.LIBRARY if "array::matmul" in _primitives(node) else self.place(node)
+        place = Place.LIBRARY if _primitives(node) and is_blas_call(node) else self.place(node)
         place = Place.NATIVE if place is Place.LIBRARY and _makes_text(node) else place
         kind = "prim::LibraryCall" if place is Place.LIBRARY else "prim::PythonOp"
         node.kind, node.attrs = kind, {"op": node.kind, "reason": reason_of(node, place), **node.attrs}

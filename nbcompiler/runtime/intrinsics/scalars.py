@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from nbcompiler.ops.scalars import C_MATH, INSTRUCTIONS, SPECIAL, VECTOR_MATH
+from nbcompiler.runtime.intrinsics import halves  # noqa: F401  (it defines the casts to and from float16)
 from nbcompiler.runtime.intrinsics.kit import DOUBLE, I1, I32, I64, INTRINSICS, LLVM, Site, defines, first
 
 with np.errstate(invalid="ignore"):

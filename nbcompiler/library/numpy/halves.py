@@ -1,0 +1,28 @@
+"""Where NumPy's loops on float16 differ from those on wider floats, beyond their precision."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import F16, F32
+from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
+from nbcompiler.ops.arrays import dtype_of
+
+KEEP_THE_FIRST = (np.minimum, np.maximum, np.fmin, np.fmax)
+"""Of two zeros these give the first if they are halves, and otherwise the second."""
+
+
+def is_half(x: Traced) -> bool:
+    return isinstance(x, Value) and dtype_of(x) == F16.dtype
+
+
+def on_halves(b: Tracer, ufunc: np.ufunc, element: Callable[..., Value], *operands: Value) -> Value:
+    """One element of a ufunc. However many steps it has, they are taken in float32, and the result is rounded once."""
+    if ufunc is np.nextafter:
+        raise Unsupported("the neighbour of a half is left to NumPy")
+    singles = [b.cast(x, F32.dtype) for x in operands]
+    result = element(b, *(singles[::-1] if ufunc in KEEP_THE_FIRST else singles))
+    return b.cast(result, F16.dtype) if result.type == F32 else result
