@@ -128,7 +128,7 @@ def _checks_of(
         if is_array_dtype(value.dtype) and not isinstance(type_of(value), Array):
             return None  # only its strides tell it from an array that native code takes
         checks.append(Check("{}.ndim == " + str(value.ndim), (path,)))
-        is_usual = value.dtype.kind == "f" and is_array_dtype(value.dtype)  # no other dtype has more native forms
+        is_usual = value.dtype.char in "fd" and is_array_dtype(value.dtype)  # no other dtype has more native forms
         of_dtype = Check("{}.dtype == {operand}", (path,), value.dtype)
         return checks if is_usual and not is_checked else [*checks, of_dtype]
     if has_loop and type(value) is FunctionType:
