@@ -5,7 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nbcompiler.ir.graph import Graph
+from nbcompiler.ir.schema import Level
 from nbcompiler.ir.sizes import Size
+from nbcompiler.ir.types import Array
+from nbcompiler.library.tracing.probe_shapes import by_example
+from nbcompiler.library.tracing.tracer import Tracer
 from tests.graphs import dispatcher_of
 from tests.library.harness import row
 from tests.library.operands import Variant
@@ -45,6 +50,10 @@ def test_a_size_simplifies_without_changing_its_value(text, n, m):
         ("np.fft.irfft(v)", "f64[2*n - 2]"),
         ("np.median(t, 1)", "f64[n, k]"),
         ("np.random.rand(n, 1000)", "f64[n, 1000]"),
+        ("np.random.multinomial(3, v * v / (v @ v))", "i64[n]"),
+        ("special.multigammaln(abs(x) + 2, 3)", "f64[n, m]"),
+        ("as_strided(t, (2, *t.shape), (0, *t.strides))", "f64[2, n, m, k]{strided, overlaps}"),
+        ("np.linalg.eigh(s).eigenvalues", "f64[n]"),
         ("np.unique(v)", "f64[u1]"),
         ("np.nonzero(x)", "tuple(i64[u1]{strided}, i64[u1]{strided})"),
         ("a = v[v > 0]; np.concatenate([a[1:], a, v])", "f64[n + 2*u1 - 1]"),
@@ -56,6 +65,31 @@ def test_a_size_simplifies_without_changing_its_value(text, n, m):
 )
 def test_sizes_are_named(text, inferred):
     assert str(row(text).compile(Variant())[1][-1]) == inferred
+
+
+def test_a_size_that_cannot_be_varied_is_not_taken_for_a_constant():
+    b = Tracer(Graph(Level.ARRAYS).block.end)
+    vector = b.graph.block.head.add_output(Array(np.dtype(float), (None,)))
+    assert by_example(b, lambda v: v.reshape(5) * 2, [vector], {}).type.shape == (None,)
+
+
+@pytest.mark.parametrize("other", ["x.astype(np.int32)", "x[0]"])
+def test_unlike_arrays_that_meet_stay_native(other):
+    source = f"""
+    def f(x, flag):
+        y = x * 2 if flag else {other}
+        y[0] += 1
+        total = 0.0
+        for item in y:
+            total = total + item
+        return np.abs(y + 1).sum(-1), np.concatenate([y, y]), y.shape, total
+    """
+    check(source, *((np.arange(6.0).reshape(2, 3), flag) for flag in (True, False)), stages=other == "x[0]")
+
+
+def test_an_op_that_only_one_of_two_arrays_allows_raises_on_the_other():
+    source = "def f(x, flag):\n    y = x if flag else x[0]\n    return y[1, 1] + y.sum()"
+    check(source, (np.eye(3), True), (np.eye(3), False))
 
 
 def test_code_after_a_library_call_is_native_before_any_run():

@@ -51,25 +51,26 @@ def sliding_windows(b: Tracer, x: Traced, window_shape: Traced, axis: Traced = N
 
 @decomposition(as_strided, example=None)
 def strided(b: Tracer, x: Traced, shape: Traced, strides: Traced, *, writeable: Traced = True) -> Value:
-    """Items or frames that lie inside `x`. With more axes, their order in memory would be a poor guess."""
-    old, is_listed = array_type(array_argument(x)), {type(shape), type(strides)} <= {tuple, list}
-    if old.packing != "dense" or not old.in_c_order or not is_listed or not 0 < len(shape) == len(strides) <= 2:
-        raise Unsupported("only one or two axes are laid natively, and over an array with no gaps")
+    """Items or frames that lie inside `x` are native. Of any other view only the shape is foreseen."""
+    old = array_type(array_argument(x))
+    if not {type(shape), type(strides)} <= {tuple, list} or len(shape) != len(strides):
+        raise Unsupported("a size and a stride are needed for each axis")
     sizes, distances, total = checked_sizes(b, shape), sizes_of(b, strides), b.product(b.shape(x))
-    if any(distance.is_constant and distance.constant <= 0 for distance in distances):
-        raise Unsupported("only rising strides are native")
+    writable = bool(constant(writeable, "writeable")) and old.writable
+    type_ = replace(fresh_type(sizes, old.dtype), packing="strided", writable=writable, device=old.device)
+    type_ = replace(type_, overlaps=writable and len(sizes) > 1)
+    is_rising = not any(distance.is_constant and distance.constant <= 0 for distance in distances)
+    if old.packing != "dense" or not old.in_c_order or len(sizes) not in (1, 2) or not is_rising:
+        b.leave_to_library()
+        return b.value("array::empty", sizes, type_)
     steps, last = [b.op("floordiv", distance, old.dtype.itemsize) for distance in distances], b.index(0)
     for size, step, distance in zip(sizes, steps, distances):
         b.guard(b.op("lt", 0, size), b.op("lt", 0, step), b.op("eq", b.op("mod", distance, old.dtype.itemsize), 0))
         last = checked(b, "add", last, checked(b, "mul", b.sub(size, 1), step))
     b.guard(b.op("lt", last, total))
     b.guard(*(b.op("le", fast, slow) for slow, fast in pairwise(s for s, n in zip(steps, sizes) if n.constant != 1)))
-    writable = bool(constant(writeable, "writeable")) and old.writable
-    type_ = replace(fresh_type(sizes, old.dtype), packing="strided", writable=writable, device=old.device)
     inputs = [x if old.rank == 1 else reshaped(b, x, [total]), b.index(0), *steps, *sizes]
-    return b.pure(
-        "array::view", inputs, replace(type_, overlaps=writable and len(sizes) > 1), axes=((0,),) * len(sizes)
-    )
+    return b.pure("array::view", inputs, type_, axes=((0,),) * len(sizes))
 
 
 @decomposition(np.diagonal, "diagonal")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from nbcompiler.ir.schema import split_arguments
 from nbcompiler.ir.types import Array
 from nbcompiler.library.numpy.broadcast import into
 from nbcompiler.library.numpy.collecting import collected, has_varying_length
+from nbcompiler.library.tracing.branching import decided, for_each_option, unlike_arrays
 from nbcompiler.library.tracing.conversions import merge
 from nbcompiler.library.tracing.probe_shapes import by_example
 from nbcompiler.library.tracing.queries import class_of, describe, is_array, is_complex, is_string, known, python_class
@@ -49,6 +51,9 @@ def trace(b: Tracer, node: Node, operands: Sequence[Traced]) -> list[Traced]:
     rule = rule_for(node, _receiver_class(receiver))
     if rule is None:
         raise Unsupported(f"it has no native form on {describe(receiver)}")
+    if rule.choices not in ("keep", "split") and (choice := unlike_arrays(operands)):
+        results = for_each_option(b, choice, lambda x: tuple(trace(b, node, decided(list(operands), choice, x))))
+        return list(results)
     if rule.receiver not in (None, np.ndarray):
         operands = [narrow(b, receiver, None), *operands[1:]]
     b.node = node
@@ -161,9 +166,9 @@ def _split(b: Tracer, rule: Rule, operands: Sequence[Traced], keywords: Sequence
     """Compute every option and select one. Scalar ops cannot trap, and options that agree share their code."""
     choice, results = operands[slot], []
     for test, option in choice.options:
-        decided = [option if operand is choice else operand for operand in operands]
+        given = [option if operand is choice else operand for operand in operands]
         try:
-            results.append((test, b.under(test, lambda decided=decided: apply(b, rule, decided, keywords))))  # type: ignore[misc]
+            results.append((test, b.under(test, partial(apply, b, rule, given, keywords))))
         except Unsupported:
             if option is not None:
                 raise

@@ -2,6 +2,7 @@
 
 Each size in the call is a variable. The routine is run with all of them alike, and then with some made larger; sizes
 that cannot grow alone must be equal, and form a group. Each extent of the result is matched to a formula in the groups.
+A size that cannot grow at all might hide in any formula, so the result's extents are then unknown.
 The answer is only a prediction, since `np.linalg.eig` and its like choose a dtype from the data.
 """
 
@@ -34,14 +35,18 @@ from nbcompiler.library.tracing.queries import (
 from nbcompiler.library.tracing.tracer import Box, Lazy, NeedsConstant, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import allocate, array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, fresh_type
+from nbcompiler.ops.values.classes import is_named_tuple
 from nbcompiler.ops.values.typeof import GENERATOR, type_of
 
 LARGEST_KEPT = 8
 """A constant up to this stands for itself. A larger one is a variable, so that the stand-ins stay small."""
 MOST_ELEMENTS = 200_000
 LARGEST_GROUP = 4
+OFFSETS = (0, 20)
+"""Added to the stand-in floats. These are small at first, as probabilities must be, but some routines need more."""
 
 Setting = dict[Value, int]
+Group = tuple[Value, ...]
 Formula = Callable[[Indices], Value]
 
 
@@ -54,17 +59,17 @@ def by_example(
 ) -> Traced:
     """A stand-in for what a routine gives. Nothing computes it, so it must follow `leave_to_library`."""
     trials = _Trials(b, routine, args, kwargs)
-    base, result = trials.first_success()
-    groups = trials.groups(base)
+    base, result, groups = trials.start()
     for first, *others in (group for group in groups if set(group) <= set(trials.sizes)):
         b.guard(*(b.op("eq", first, other) for other in others))
     steps = [[2 if other is group else 0 for other in groups] for group in groups]
     steps += [list(range(1, len(groups) + 1)), list(range(len(groups), 0, -1))]
     settings = [base, *(_grown(base, dict(zip(groups, step))) for step in steps)]
     runs = [([setting[group[0]] for group in groups], *outcome) for setting in settings if (outcome := trials(setting))]
+    has_formulas = not is_sized_by_data and _all_can_grow(base, groups)
 
     def extent(seen: Sequence[int]) -> Value:
-        for formula in [] if is_sized_by_data else _formulas(b, [at for at, _ in runs], seen):
+        for formula in _formulas(b, [at for at, _ in runs], seen) if has_formulas else ():
             if all(formula([*map(b.index, at)]).constant == length for (at, _), length in zip(runs, seen)):
                 return formula([group[0] for group in groups])
         return b.uninitialized(Scalar(np.int64))
@@ -72,7 +77,8 @@ def by_example(
     def convert(results: Sequence[Any]) -> Traced:
         first, type_ = results[0], type_of(results[0])
         if isinstance(first, tuple) and len({len(result) for result in results}) == 1:
-            return tuple(map(convert, zip(*results)))
+            fields = tuple(map(convert, zip(*results)))
+            return Lazy(type(first), fields) if is_named_tuple(type(first)) else fields
         if isinstance(type_, Array) and len({np.ndim(result) for result in results}) == 1:
             sizes = [extent(lengths) for lengths in zip(*map(np.shape, results))]
             fresh = fresh_type(sizes, type_.dtype, type_.order)
@@ -89,7 +95,11 @@ def by_example(
     return convert([result, *(outcome for _, outcome in runs[1:])])
 
 
-def _grown(base: Setting, steps: Mapping[tuple[Value, ...], int]) -> Setting:
+def _all_can_grow(base: Setting, groups: Sequence[Group]) -> bool:
+    return sum(map(len, groups)) == len(base)
+
+
+def _grown(base: Setting, steps: Mapping[Group, int]) -> Setting:
     return base | {variable: base[variable] + step for group, step in steps.items() for variable in group}
 
 
@@ -104,7 +114,7 @@ def _formulas(b: Tracer, points: Sequence[Sequence[int]], seen: Sequence[int]) -
         yield lambda sizes, k=k: b.add(b.op("floordiv", sizes[k], 2), 1)  # type: ignore[misc]
 
 
-def _filled(type_: Array, sizes: Sequence[int]) -> np.ndarray[Any, Any]:
+def _filled(type_: Array, sizes: Sequence[int], offset: int) -> np.ndarray[Any, Any]:
     """Data that routines accept: rising vectors, valid indices, and square matrices that are positive definite."""
     array = allocate(type_, sizes)
     array[...] = np.indices(sizes).sum(0) + (1 if type_.dtype.kind in "fc" else 0)
@@ -113,6 +123,7 @@ def _filled(type_: Array, sizes: Sequence[int]) -> np.ndarray[Any, Any]:
         array[...] = 1 + sizes[-1] * diagonal if type_.dtype.kind in "fc" else diagonal
     if type_.dtype.kind in "fc":
         array /= 2 * max(sizes, default=0) + 1
+        array += offset
     return array
 
 
@@ -124,7 +135,7 @@ class _Trials:
         self.kwargs = {name: constant(x, name) if name.startswith("ax") else x for name, x in kwargs.items()}
         self.sizes: list[Value] = []
         self.counts: dict[Value, Traced] = {}
-        self.kept = set[int]()
+        self.kept, self.offset = set[int](), OFFSETS[0]
         for x in map(known, items_in([*args, *self.kwargs.values()])):
             self.admit(x)
 
@@ -151,7 +162,7 @@ class _Trials:
             sizes = [setting[size] if size in setting else int(size.constant) for size in self.b.shape(x)]
             if math.prod(sizes) > MOST_ELEMENTS:
                 raise MemoryError
-            return _filled(array_type(x), sizes)
+            return _filled(array_type(x), sizes, self.offset)
         if is_complex(x):
             return class_of(x)(0.5 + 0.25j)
         if _is_generator(x):
@@ -159,7 +170,7 @@ class _Trials:
         if not isinstance(x, Number | Value | int | np.integer):
             return x
         value = machine_value(self.b, x)
-        number = setting.get(value, value.constant if value.is_constant else 0.5)
+        number = setting.get(value, value.constant if value.is_constant else 0.5 + self.offset)
         return (python_class(x) or dtype_of(value).type)(number)
 
     def __call__(self, setting: Setting) -> tuple[Any] | None:
@@ -173,20 +184,32 @@ class _Trials:
             except Exception:
                 return None
 
-    def first_success(self) -> tuple[Setting, Any]:
+    def successes(self) -> Iterator[tuple[Setting, Any]]:
         for size in (5, *sorted(self.kept - {0, 1}), 3):
             alike = dict.fromkeys(self.sizes, size)
             for counts in (itertools.count(2), range(3 * len(self.counts), 0, -3), itertools.repeat(size)):
                 if outcome := self(setting := dict(zip(self.counts, counts)) | alike):
-                    return setting, outcome[0]
+                    yield setting, outcome[0]
+
+    def start(self) -> tuple[Setting, Any, list[Group]]:
+        """A setting that the routine accepts, with its result and its groups. If there is one, all of it can grow."""
+        for self.offset in OFFSETS:
+            found = []
+            for setting, result in self.successes():
+                found.append((setting, result, groups := self.groups(setting)))
+                if _all_can_grow(setting, groups):
+                    return found[-1]
+            if found:
+                return found[0]
+        self.offset = OFFSETS[0]
         unknown = [x for value, x in self.counts.items() if not value.is_constant]
         if unknown and self(dict.fromkeys(self.counts, 0) | dict.fromkeys(self.sizes, 5)):
             raise NeedsConstant("the axis is not a constant", unknown[0])
         raise Unsupported("NumPy refuses stand-ins for these arguments")
 
-    def groups(self, base: Setting) -> list[tuple[Value, ...]]:
+    def groups(self, base: Setting) -> list[Group]:
         """The least sets of variables that can grow. A variable that cannot grow at all is in none."""
-        found, left = list[tuple[Value, ...]](), list(base)
+        found, left = list[Group](), list(base)
         for count in dict.fromkeys([*range(1, LARGEST_GROUP + 1), len(left)]):
             for group in itertools.islice(itertools.combinations(left, count), 128):
                 if group and set(group) <= set(left) and self(_grown(base, {group: 2})):

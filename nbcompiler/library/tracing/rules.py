@@ -34,6 +34,8 @@ class Rule:
     - "scalars": as "narrow" if there are arrays; otherwise the rule is traced once for each option;
     - "split": the rule is always traced once for each option, so it must not touch memory;
     - "keep": the rule gets the `Choice` itself.
+
+    Under the first two, unlike arrays are told apart by a branch before the rule is traced.
     """
 
     decompose: Callable[..., Traced] | None
