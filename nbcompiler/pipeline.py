@@ -71,6 +71,7 @@ from nbcompiler.passes.types.broadcasts import fold_broadcasts, make_broadcasts_
 from nbcompiler.passes.types.buffer_appends import buffer_appends
 from nbcompiler.passes.types.check_annotations import check_annotations
 from nbcompiler.passes.types.check_shapes import check_shapes, declared_types
+from nbcompiler.passes.types.fit_composites import fit_composites
 from nbcompiler.passes.types.infer_types import give_up_on_methods, host_containers, infer_types, pin_arguments
 from nbcompiler.passes.types.name_sizes import erase_shapes, name_sizes
 from nbcompiler.passes.types.read_entries_ahead import read_entries_ahead
@@ -153,6 +154,8 @@ REWRITES_BY_TYPE = (
     Pass("types", adopt_containers, needs_call=True, after=read_entries_ahead),
     Pass("types", give_up_on_methods, needs_call=True, after=devirtualise),  # only once nothing more can be inlined
     Pass("types", pin_arguments, needs_call=True),
+    # A composite op that only lacks a constant can stay one node.
+    Pass("types", fit_composites, needs_call=True, after=pin_arguments, then=CLEAN_UP),
     Pass("types", mark_cold_arms, needs_call=True),
     # A list that only a cold arm hands to Python can stay native.
     Pass("types", host_containers, needs_call=True, after=mark_cold_arms),

@@ -123,6 +123,8 @@ def entry_of(container: Any, key: Any) -> Any:
 
     A tuple asks whether a dict has just those keys, in that order. The answer is None if it does.
     """
+    if callable(key):
+        return key(container)
     if type(key) is tuple:
         return None if type(container) is dict and tuple(container) == key else UNBOUND
     if type(container) is np.ndarray:
@@ -265,7 +267,7 @@ _op("py::set_field", "owner, value", _set_field, attributes=_FIELD)
 _op("py::call", "callee, *arguments, **named", _call, attributes={"keywords": tuple})
 _op("py::spread", "iterable", lambda iterable: (*iterable,))
 _op("py::apply", "callee, arguments", lambda callee, arguments: callee(*arguments))
-_op("py::call_with", "callee, *arguments_and_mapping", _call_with, attributes={"keywords": tuple})
+_op("py::call_with", "callee, *arguments_and_mapping, **named", _call_with, attributes={"keywords": tuple})
 _op("py::method", "receiver, *arguments, **named", _call_method, attributes={"name": str, "keywords": tuple})
 _op("py::format", "value, specification", _format, attributes={"conversion": object})
 _op("py::join", "*strings", lambda *parts: "".join(parts), effects=Effect.NONE)

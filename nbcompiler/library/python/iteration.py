@@ -15,9 +15,10 @@ from nbcompiler.library.numpy.arguments import rank
 from nbcompiler.library.numpy.broadcast import Axis, view
 from nbcompiler.library.prelude.primitives import gap_at, has_length, is_contiguous, positions
 from nbcompiler.library.python.numbers import checked
+from nbcompiler.library.tracing.branching import for_each_option, unlike_arrays
 from nbcompiler.library.tracing.conversions import as_index, merge
 from nbcompiler.library.tracing.queries import class_of, constant, describe, is_array, is_string, python_class
-from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
+from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Choice, Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.values.iteration import DICT_VIEWS
 from nbcompiler.ops.values.typeof import fields_of
 
@@ -81,6 +82,9 @@ def items_of(b: Tracer, x: Traced) -> Items:
         return ITEMS_OF_BOXES[class_of(x)](b, x)
     if fields := range_fields(b, x):
         return Items(range_length(b, *fields), lambda i: Number(b.add(b.mul(i, fields[2]), fields[0])))
+    if choice := unlike_arrays([x] if isinstance(x, Choice) else []):
+        length = for_each_option(b, choice, lambda option: items_of(b, option).length)
+        return Items(length, lambda i: for_each_option(b, choice, lambda option: items_of(b, option).at(i)))
     if rank(x):
         return Items(b.shape(x)[0], lambda i: row(b, x, i))
     if type(x) in (tuple, list) and not x:

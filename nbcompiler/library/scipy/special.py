@@ -34,5 +34,5 @@ for _ufunc, _element in _ROWS.items():
 
 library_call(
     *named(special, "digamma polygamma gamma beta betaln erfinv erfcinv erfcx ndtr ndtri xlogy"),
-    *named(special, "logsumexp softmax log_softmax"),
+    *named(special, "logsumexp softmax log_softmax multigammaln"),
 )

@@ -17,7 +17,7 @@ from nbcompiler.ir.literals import identity
 from nbcompiler.ir.schema import Level
 from nbcompiler.ir.sizes import Extent, Size
 from nbcompiler.ir.types import ANY, I64, NEVER, Array, Literal, Object, Record, Ref, Scalar, Type, alternatives
-from nbcompiler.library.python.iteration import items_of
+from nbcompiler.library.python.iteration import as_plain, items_of
 from nbcompiler.library.tracing.apply import narrow, trace
 from nbcompiler.library.tracing.conversions import from_slots
 from nbcompiler.library.tracing.queries import is_array, type_of_traced
@@ -52,6 +52,9 @@ GLUE |= {
     "py::foreseen",
     "py::covered",
     "py::likely",
+    "composite::arguments_fit",
+    "composite::items_of_list",
+    "composite::as_it_is",
 }
 """Ops that only pass values about. They run wherever their neighbours do, and have no placement of their own."""
 
@@ -302,6 +305,6 @@ def _named_sizes(b: Tracer, x: Traced, length: Callable[[Value], Extent], count:
         return replace(type_, shape=tuple(map(length, b.shape(x))))
     if isinstance(x, Number) and type_ == Scalar(int) and isinstance(size := count(x.value), Size):
         return Scalar(int, size)
-    if type(x) in (tuple, list):
-        return Record(type(x), tuple(_named_sizes(b, item, length, count) for item in x))
+    if isinstance(type_, Record) and type(as_plain(x)) in (tuple, list):
+        return Record(type_.cls, tuple(_named_sizes(b, item, length, count) for item in as_plain(x)))
     return type_
