@@ -35,6 +35,32 @@ def prelu(x: Array, weight: Array) -> Any:
 
 
 @composite
+def rrelu(x: Array, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Any:
+    """`leaky_relu` with slopes between two bounds: drawn from `np.random` while training, and otherwise their mean."""
+    if not training:
+        return leaky_relu(x, (lower + upper) / 2)
+    return np.where(x > 0, x, x * np.random.uniform(lower, upper, x.shape).astype(x.dtype))
+
+
+@composite
+def threshold(x: Array, threshold: float, value: float) -> Any:
+    """`x`, or `value` where it does not exceed the threshold."""
+    return np.where(x <= threshold, value, x)
+
+
+@composite
+def hardshrink(x: Array, lambd: float = 0.5) -> Any:
+    """`x`, or 0 where it is within `lambd` of 0."""
+    return np.where(np.abs(x) <= lambd, 0, x)
+
+
+@composite
+def softshrink(x: Array, lambd: float = 0.5) -> Any:
+    """`x`, brought `lambd` closer to 0."""
+    return x - np.clip(x, -lambd, lambd)
+
+
+@composite
 def elu(x: Array, alpha: float = 1.0) -> Any:
     """`x`, or `alpha * (exp(x) - 1)` where it is negative."""
     return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
@@ -79,6 +105,13 @@ def log_sigmoid(x: Array) -> Any:
 def silu(x: Array) -> Any:
     """`x * sigmoid(x)`."""
     return x * sigmoid(x)
+
+
+@composite
+def glu(x: Array, axis: int = -1) -> Any:
+    """The first half of `x` along an axis, times the sigmoid of the second."""
+    values, gates = np.split(x, 2, axis)
+    return values * sigmoid(gates)
 
 
 @composite

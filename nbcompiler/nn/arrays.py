@@ -31,11 +31,19 @@ def in_space(x: Any, parts: Sequence[slice]) -> Any:
     return x[(slice(None), slice(None), *parts)]
 
 
-def windows(x: Any, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, fill: Any = 0) -> Any:
-    """What the kernel sees at each of its places, as (batch, channel, *places, *kernel)."""
+def windows(
+    x: Any, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, fill: Any = 0, ceil_mode: bool = False
+) -> Any:
+    """What the kernel sees at each of its places, as (batch, channel, *places, *kernel).
+
+    With `ceil_mode` the last window may hang over the end, so long as it starts before the padding there.
+    """
     margins, steps, gaps = per_axis(padding, x), per_axis(stride, x), per_axis(dilation, x)
-    if any(margins):
-        x = np.pad(x, [(0, 0), (0, 0), *[(margin, margin) for margin in margins]], constant_values=fill)
+    ends = [length + margin if ceil_mode else None for length, margin in zip(x.shape[2:], margins)]
+    if ceil_mode or any(margins):
+        widths = [(margin, margin + step - 1 if ceil_mode else margin) for margin, step in zip(margins, steps)]
+        x = np.pad(x, [(0, 0), (0, 0), *widths], constant_values=fill)
     reach = tuple(gap * (size - 1) + 1 for size, gap in zip(per_axis(kernel, x), gaps))
     every = sliding_window_view(x, reach, tuple(range(2, x.ndim)))
-    return in_space(every, [slice(None, None, step) for step in (*steps, *gaps)])
+    places = [slice(None, end, step) for end, step in zip(ends, steps)]
+    return in_space(every, [*places, *[slice(None, None, gap) for gap in gaps]])

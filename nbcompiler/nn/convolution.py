@@ -53,3 +53,9 @@ def conv_transpose(
     grouped = np.flip(weight, tuple(range(2, x.ndim))).copy().reshape(groups, inputs // groups, outputs, *kernel)
     filters = grouped.swapaxes(1, 2).copy().reshape(groups * outputs, inputs // groups, *kernel)
     return conv(cropped, filters, bias, dilation=dilation, groups=groups)
+
+
+@composite
+def conv_tbc(x: Array, weight: Array, bias: Array | None = None, padding: int = 0) -> Any:
+    """Correlate (time, batch, in) along time with a weight of (kernel, in, out)."""
+    return conv(x.transpose(1, 2, 0), weight.transpose(2, 1, 0), bias, padding=padding).transpose(2, 0, 1).copy()

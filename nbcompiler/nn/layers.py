@@ -1,4 +1,4 @@
-"""Dense layers, normalisation, embedding and dropout."""
+"""Dense layers, normalisation and embedding."""
 
 from typing import Any
 
@@ -55,11 +55,3 @@ def layer_norm(
 def embedding(indices: Array, weight: Array) -> Any:
     """The row of `weight` for each index."""
     return weight[indices]
-
-
-@composite
-def dropout(x: Array, p: float = 0.5, training: bool = True) -> Any:
-    """Zero each element with probability `p`, drawn from `np.random`, and scale the rest to keep the mean."""
-    if not training:
-        return x
-    return np.where(np.random.random(x.shape) >= p, x / (1 - p + (p == 1)), 0)  # so that p = 1 divides by 1

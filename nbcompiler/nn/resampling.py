@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.library.composite import composite
-from nbcompiler.nn.arrays import Array, Ints, along, per_axis, windows
+from nbcompiler.nn.arrays import Array, Ints, along, in_space, per_axis, windows
 
 
 def _least(x: Array) -> Any:
@@ -23,19 +23,23 @@ def _kernel_axes(x: Array) -> tuple[int, ...]:
 
 
 @composite
-def max_pool(x: Array, kernel: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1) -> Any:
-    """The largest element of each window. The stride defaults to the kernel."""
-    return windows(x, kernel, kernel if stride is None else stride, padding, dilation, _least(x)).max(_kernel_axes(x))
+def max_pool(
+    x: Array, kernel: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1, ceil_mode: bool = False
+) -> Any:
+    """The largest element of each window. The stride defaults to the kernel. `ceil_mode` keeps a last, partial one."""
+    seen = windows(x, kernel, kernel if stride is None else stride, padding, dilation, _least(x), ceil_mode)
+    return seen.max(_kernel_axes(x))
 
 
 @composite
 def max_pool_with_indices(
-    x: Array, kernel: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1
+    x: Array, kernel: Ints, stride: Ints | None = None, padding: Ints = 0, dilation: Ints = 1, ceil_mode: bool = False
 ) -> tuple[Any, Any]:
     """`max_pool`, and the flat position in space of each maximum."""
     geometry = kernel, kernel if stride is None else stride, padding, dilation
-    seen, top, count = windows(x, *geometry, _least(x)), max_pool(x, *geometry), math.prod(x.shape[2:])
-    positions = windows(np.arange(count).reshape(1, 1, *x.shape[2:]), *geometry, count)
+    seen, top = windows(x, *geometry, _least(x), ceil_mode), max_pool(x, *geometry, ceil_mode)
+    count = math.prod(x.shape[2:])
+    positions = windows(np.arange(count).reshape(1, 1, *x.shape[2:]), *geometry, count, ceil_mode)
     is_top = (seen == np.expand_dims(top, _kernel_axes(x))) | np.isnan(seen)
     return top, np.where(is_top, positions, count).min(_kernel_axes(x))
 
@@ -51,16 +55,28 @@ def max_unpool(x: Array, indices: Array, size: Ints) -> Any:
 
 @composite
 def avg_pool(
-    x: Array, kernel: Ints, stride: Ints | None = None, padding: Ints = 0, count_include_pad: bool = True
+    x: Array,
+    kernel: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    count_include_pad: bool = True,
+    ceil_mode: bool = False,
 ) -> Any:
     """The mean of each window. The stride defaults to the kernel."""
 
-    def totals(values: Any) -> Any:
-        return windows(values, kernel, kernel if stride is None else stride, padding, 1).sum(_kernel_axes(x))
+    def totals(values: Any, margins: Any) -> Any:
+        seen = windows(values, kernel, kernel if stride is None else stride, margins, 1, 0, ceil_mode)
+        return seen.sum(_kernel_axes(x))
 
-    if count_include_pad:
-        return totals(x) / math.prod(per_axis(kernel, x))
-    return totals(x) / totals(np.ones((1, 1, *x.shape[2:]), x.dtype))
+    sums = totals(x, padding)
+    if not count_include_pad:
+        return sums / totals(np.ones((1, 1, *x.shape[2:]), x.dtype), padding)
+    if not ceil_mode:
+        return sums / math.prod(per_axis(kernel, x))
+    # The padding counts, but not what hangs over it.
+    padded = [length + 2 * margin for length, margin in zip(x.shape[2:], per_axis(padding, x))]
+    counts = totals(np.ones((1, 1, *padded), x.dtype), 0)
+    return sums / in_space(counts, [slice(places) for places in sums.shape[2:]])
 
 
 def _bins(length: int, count: int) -> tuple[Any, Any]:

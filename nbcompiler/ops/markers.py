@@ -5,7 +5,7 @@ All of them work in plain Python too, where they check nothing.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
@@ -21,6 +21,7 @@ IGNORED: WeakSet[Callable[..., Any]] = WeakSet()
 INTERFACES: WeakSet[type] = WeakSet()
 ANNOTATED_VALUE = "this value"
 """What the operand of `annotate` is called, where a hint would have its variable's name."""
+DTYPE_FAMILIES: dict[Any, type] = {int: np.integer, float: np.floating, complex: np.complexfloating}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,13 @@ class ArraySpec:
     def __call__(self) -> None:
         """`typing` takes only callable things as members of a union."""
         raise TypeError("an annotation cannot be instantiated")
+
+    def allows(self, dtype: np.dtype[Any], shape: Sequence[object]) -> bool:
+        """Whether an array may be as specified. An extent that is not an int is not known."""
+        if not np.issubdtype(dtype, DTYPE_FAMILIES.get(self.dtype, self.dtype)):
+            return False
+        pairs = ((have, want) for have, want in zip(shape, self.shape or ()) if type(have) is type(want) is int)
+        return self.shape is None or (len(self.shape) == len(shape) and all(have == want for have, want in pairs))
 
     def __or__(self, other: Any) -> Any:
         from typing import Union

@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbcompiler import nn
+
+OPS = [name for name in nn.__all__ if name != "QuantizedArray"]
+
 
 class Case(NamedTuple):
     ours: str
@@ -27,6 +31,8 @@ def operands(dims, dtype=np.float64, batch=2):
         "columns": (batch, 4),
         "matrix": (6, 3),
         "cube": (6, 3, 4),
+        "taps": (3, 4, 6),
+        "series": (9, batch, 4),
     }
     arrays = {name: random.normal(0, 3, shape).astype(dtype) for name, shape in shapes.items()}
     return arrays | {"ids": random.integers(0, 6, (batch, 5)), "q": random.integers(-128, 128, (batch, 5), np.int8)}
@@ -36,10 +42,29 @@ SAME_CALL = [
     *("relu(x)", "relu6(x)", "leaky_relu(x, 0.2)", "prelu(x, g)", "elu(x, 0.7)", "celu(x, 0.7)", "selu(x)", "gelu(x)"),
     *("gelu(x, approximate='tanh')", "sigmoid(x)", "silu(x)", "softplus(x / 2, 2.0)", "softsign(x)", "mish(x)"),
     *("hardtanh(x, -2.0, 0.5)", "hardsigmoid(x)", "hardswish(x)", "softmax(x, 1)", "log_softmax(x, -1)"),
-    *("embedding(ids, matrix)", "dropout(x, 0.5, False)"),
+    *("embedding(ids, matrix)", "dropout(x, 0.5, False)", "glu(x, 1)", "hardshrink(x, 1.5)", "softshrink(x, 1.5)"),
+    *("threshold(x, 0.5, -7.0)", "rrelu(x, 0.1, 0.3)", "alpha_dropout(x, 0.3)", "feature_alpha_dropout(x, 0.3)"),
 ]
+CHANNELS = "(2.0 ** -np.arange(3, 7), np.arange(4))"
+OURS_PER_CHANNEL = f"nn.quantize_per_channel(x, *{CHANNELS}, 1)"
+PER_TENSOR = "torch.quantize_per_tensor(x.float(), 0.03125, 3, torch.qint8)"
+PER_CHANNEL = "torch.quantize_per_channel(x.float(), 2.0 ** -torch.arange(3, 7), torch.arange(4), 1, torch.qint8)"
 CASES = [
     *(Case(f"nn.{call}", f"F.{call}") for call in SAME_CALL),
+    Case("nn.feature_dropout(x, 0.5, False)", "torch.feature_dropout(x, 0.5, False)"),
+    Case("nn.conv_tbc(series, taps, bias, 1)", "F.conv_tbc(series, taps, bias, 1)", "library"),
+    Case("nn.raw_data(nn.quantize_per_tensor(x, 0.03125, 3))", f"{PER_TENSOR}.int_repr()"),
+    Case("nn.real_values(nn.quantize_per_tensor(x, 0.03125, 3))", f"{PER_TENSOR}.dequantize()"),
+    Case(f"nn.real_values({OURS_PER_CHANNEL})", f"{PER_CHANNEL}.dequantize()"),
+    Case(f"nn.quantization_params({OURS_PER_CHANNEL})[1].ravel()", f"{PER_CHANNEL}.q_per_channel_zero_points()"),
+    Case(
+        f"nn.scale_factor(nn.quantize_per_tensor(x, 0.25), nn.quantize_per_channel(x[0], *{CHANNELS}), 0.5)",
+        "(2.0 ** -torch.arange(3, 7)).float() / 2",
+    ),
+    Case(
+        "np.stack(nn.activation_range('relu6', x.shape[1] / 64, -9))",
+        "torch.quantize_per_tensor(torch.tensor([0.0, 6.0]), 0.0625, -9, torch.qint8).int_repr()",
+    ),
     Case("nn.log_sigmoid(x)", "F.logsigmoid(x)"),
     Case("nn.logsumexp(x, 2)", "torch.logsumexp(x, 2)"),
     Case("nn.logsumexp(x, keepdims=True)", "torch.logsumexp(x, -1, True)"),
@@ -75,6 +100,10 @@ for _dims, _mode in enumerate(("linear", "bilinear", "trilinear"), 1):
                 "top, at = nn.max_pool_with_indices(x, 2); nn.max_unpool(top, at, x.shape[2:])",
                 "F.max_unpool#(*F.max_pool#(x, 2, return_indices=True), 2, output_size=x.shape[2:])",
             ),
+            ("nn.max_pool(x, 2, ceil_mode=True)", "F.max_pool#(x, 2, ceil_mode=True)"),
+            ("nn.max_pool_with_indices(x, 2, 3, 1, 1, True)", "F.max_pool#(x, 2, 3, 1, 1, True, True)"),
+            ("nn.avg_pool(x, 3, 3, 1, True, True)", "F.avg_pool#(x, 3, 3, 1, True, True)"),
+            ("nn.avg_pool(x, 3, 2, 1, False, True)", "F.avg_pool#(x, 3, 2, 1, True, False)"),
             ("nn.avg_pool(x, 2)", "F.avg_pool#(x, 2)"),
             ("nn.avg_pool(x, 3, 2, 1, False)", "F.avg_pool#(x, 3, 2, 1, count_include_pad=False)"),
             (f"nn.adaptive_avg_pool(x, {_size})", f"F.adaptive_avg_pool#(x, {_size})"),

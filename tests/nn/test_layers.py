@@ -9,14 +9,16 @@ from nbcompiler import nn
 from nbcompiler.ir.sizes import Size
 from nbcompiler.ir.types import Array
 from tests.graphs import dispatcher_of, worst_placement
-from tests.nn.cases import CASES, label, operands, source
+from tests.nn.cases import CASES, OPS, label, operands, source
 from tests.oracle import check, compiled
 
+INT8_LAYERS = ["quantized_conv", "quantized_linear"]
+"""These have tests of their own."""
 FLAT = [case for case in CASES if case.dims < 3]
 
 
 def test_every_function_has_a_case():
-    assert [name for name in nn.__all__ if not any(f"nn.{name}(" in case.ours for case in CASES)] == []
+    assert [name for name in OPS if not any(f"nn.{name}(" in case.ours for case in CASES)] == INT8_LAYERS
 
 
 @pytest.mark.parametrize("case", FLAT, ids=label)
@@ -36,6 +38,34 @@ def test_an_image_of_bytes_is_averaged_as_its_floats_are(call):
     image = np.random.default_rng(0).integers(0, 256, (1, 1, 300, 2), np.uint8)
     function = check(f"from nbcompiler import nn\ndef f(x): return nn.{call}", (image,))
     np.testing.assert_array_equal(function.py_func(image), function.py_func(image.astype(float)), strict=True)
+
+
+@pytest.mark.parametrize(
+    "call", ["feature_dropout(x, p)", "feature_alpha_dropout(x, p, True)", "rrelu(x, p, 1.0, True)"]
+)
+def test_a_layer_in_training_draws_as_python_does(call):
+    def arguments():
+        np.random.seed(0)
+        return operands(1, np.float32)["x"], 0.4
+
+    check(f"from nbcompiler import nn\ndef f(x, p): return nn.{call}", arguments, placement="library")
+
+
+def test_an_int8_network_is_native_from_floats_to_floats():
+    source = """
+    from nbcompiler import nn
+    def f(x, filters, bias, dense):
+        q = nn.quantized_conv(nn.quantize_per_tensor(x, 0.07, 5), filters, bias, 0.5, -20, "relu", padding=1)
+        flat = nn.QuantizedArray(q.raw.reshape(len(x), -1), q.scale, q.zero_point)
+        return q, nn.real_values(nn.quantized_linear(flat, dense, None, 9.0))
+    """
+    arrays = operands(2, np.float32)
+    filters = nn.quantize_per_channel(arrays["w"], np.linspace(0.05, 0.1, 6), np.zeros(6, int))
+    dense = nn.quantize_per_tensor(np.random.default_rng(0).normal(size=(3, 6 * 7 * 7)), 0.03)
+    q, _ = check(source, (arrays["x"], filters, arrays["bias"], dense))(arrays["x"], filters, arrays["bias"], dense)
+    exact = nn.conv(nn.real_values(nn.quantize_per_tensor(arrays["x"], 0.07, 5)), nn.real_values(filters), padding=1)
+    want = np.clip(exact + arrays["bias"][:, None, None], 0, 0.5 * 147)
+    np.testing.assert_allclose(nn.real_values(q), want, atol=0.2501)
 
 
 def test_dropout_draws_from_numpys_stream_each_time():

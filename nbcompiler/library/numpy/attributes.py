@@ -20,7 +20,7 @@ from nbcompiler.ops.pairs import has_parts
 @decomposition(np.shape)
 @decomposition("shape")
 def shape(b: Tracer, a: Traced) -> Traced:
-    return tuple(map(Number, b.shape(array_argument(a))))
+    return tuple(map(Number, b.shape(a))) if ndim(b, a) else ()
 
 
 @decomposition(np.size)
@@ -32,7 +32,7 @@ def size(b: Tracer, a: Traced) -> Number:
 @decomposition(np.ndim)
 @decomposition("ndim")
 def ndim(b: Tracer, a: Traced) -> int:
-    return rank(array_argument(a))
+    return rank(a) if isinstance(a, Value | np.generic) else rank(array_argument(a))
 
 
 @decomposition("dtype")

@@ -57,7 +57,12 @@ def clip_method(b: Tracer, a: Traced, min: Traced = None, max: Traced = None) ->
 @decomposition(np.round, np.around, "round", takes_out=True)
 def round_(b: Tracer, a: Traced, decimals: Traced = 0) -> Value:
     digits = constant(decimals, "the number of decimals")
-    if not isinstance(a, Value) or not is_float(a) or type(digits) is not int or abs(digits) > (4 if is_half(a) else 15):
+    if (
+        not isinstance(a, Value)
+        or not is_float(a)
+        or type(digits) is not int
+        or abs(digits) > (4 if is_half(a) else 15)
+    ):
         raise Unsupported("only floats are rounded natively")
     if digits and rank(a) and not array_type(a).in_c_order:
         raise Unsupported("the layout of the result depends on the strides")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import builtins
 import dis
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from types import CellType, CodeType, FunctionType, GenericAlias, ModuleType
 from typing import Any, NoReturn
@@ -18,6 +18,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import Literal
+from nbcompiler.library.quantized import QuantizedArray
 from nbcompiler.library.tracing.apply import apply
 from nbcompiler.library.tracing.queries import describe, is_array, known, machine_value, python_class, type_of_traced
 from nbcompiler.library.tracing.rules import RULES, Rule, kind_of
@@ -87,12 +88,15 @@ class Recorder:
             CellType(self.admit(name, cell.cell_contents))
             for name, cell in zip(code.co_freevars, function.__closure__ or ())
         )
-        copy = FunctionType(code, _Globals(self, function.__globals__), None, function.__defaults__, cells)
-        copy.__kwdefaults__ = function.__kwdefaults__
-        defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-        if not all(map(_is_immutable, defaults)):
+        if not all(_is_immutable(tuple(x) if type(x) is list else x) for x in defaults_of(function)):
             self.refuse(Unsupported(f"a default value of {code.co_name} may change"))
-        return copy(*args, **kwargs)
+        copy = FunctionType(code, _Globals(self, function.__globals__), None, _copied(function.__defaults__), cells)
+        copy.__kwdefaults__ = {name: _copied(x) for name, x in (function.__kwdefaults__ or {}).items()}
+        result = copy(*args, **kwargs)
+        lists = (pair for pair in zip(defaults_of(copy), defaults_of(function)) if type(pair[0]) is list)
+        if not all(have_same_items(*pair) for pair in lists):
+            self.refuse(Unsupported(f"{code.co_name} changes one of its default values"))
+        return result
 
     def admit(self, name: str, value: Any, is_fixed: bool = False) -> Any:
         """What the function sees in place of a global, or of an attribute of a module."""
@@ -100,6 +104,7 @@ class Recorder:
             return _Module(self, value)
         if (
             value is Any
+            or value is QuantizedArray
             or isinstance(value, np.dtype | GenericAlias)
             or (isinstance(value, type) and _is_plain_class(value))
         ):
@@ -124,6 +129,8 @@ class Recorder:
     def wrap(self, x: Traced) -> Any:
         if isinstance(x, Lazy) and issubclass(x.cls, np.complexfloating):
             x = machine_value(self.b, x)
+        if isinstance(x, Lazy) and x.cls is QuantizedArray:
+            return QuantizedArray(*map(self.wrap, x.fields))
         if isinstance(x := known(x), Value | Number):
             return Proxy(self, x)
         if type(x) not in (tuple, list, slice) and not isinstance(type_of_traced(x), Literal):
@@ -131,6 +138,8 @@ class Recorder:
         return _each(self.wrap, x)
 
     def unwrap(self, x: Any) -> Traced:
+        if type(x) is QuantizedArray:
+            return Lazy(QuantizedArray, self.unwrap(tuple(x)))
         return x.traced if type(x) is Proxy else _each(self.unwrap, x)
 
 
@@ -138,6 +147,23 @@ def _each(convert: Callable[[Any], Any], x: Any) -> Any:
     if type(x) is slice:
         return slice(convert(x.start), convert(x.stop), convert(x.step))
     return type(x)(map(convert, x)) if type(x) in (tuple, list) else x
+
+
+def _copied(x: Any) -> Any:
+    return _each(_copied, x)
+
+
+def defaults_of(function: FunctionType) -> tuple[Any, ...]:
+    return *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+
+
+def have_same_items(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Without asking the items, which may be proxies, and which must not be taken for equal if they are 1 and 1.0."""
+    return len(first) == len(second) and all(x is y or _are_same_tuples(x, y) for x, y in zip(first, second))
+
+
+def _are_same_tuples(first: Any, second: Any) -> bool:
+    return type(first) is type(second) is tuple and have_same_items(first, second)
 
 
 def _is_immutable(x: Any) -> bool:

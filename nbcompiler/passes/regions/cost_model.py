@@ -21,7 +21,20 @@ from nbcompiler.abi.layouts import Layouts
 from nbcompiler.ir.control import Loop, flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import leaves, widen
-from nbcompiler.ir.types import ANY, CONTAINERS, F16, STR, Array, Literal, Record, Ref, Scalar, Type, alternatives, refs_in
+from nbcompiler.ir.types import (
+    ANY,
+    CONTAINERS,
+    F16,
+    STR,
+    Array,
+    Literal,
+    Record,
+    Ref,
+    Scalar,
+    Type,
+    alternatives,
+    refs_in,
+)
 from nbcompiler.ops.heap import HEAP_ALLOCATIONS
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_KINDS

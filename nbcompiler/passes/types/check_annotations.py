@@ -37,7 +37,6 @@ NUMBERS: dict[Any, Any] = {
 }
 COLLECTIONS = (list, dict, set)
 CONTAINERS = {cls.__name__: cls for cls in (list, dict, set, tuple, str, int, complex, Future)}
-DTYPE_FAMILIES: dict[Any, type] = {int: np.integer, float: np.floating, complex: np.complexfloating}
 
 
 def check_annotations(graph: Graph, call: Call) -> None:
@@ -119,7 +118,7 @@ def _problem(type_: Type, annotation: Any) -> str | None:
     if origin in (typing.Union, types.UnionType):
         return mismatch if all(_problem(type_, part) for part in parts) else None
     if isinstance(annotation, markers.ArraySpec):
-        return None if isinstance(type_, Array) and _is_as_specified(type_, annotation) else mismatch
+        return None if isinstance(type_, Array) and annotation.allows(type_.dtype, type_.shape) else mismatch
     meanings = ((markers.Array, np.ndarray), (None, type(None)))
     wanted = next((cls for written, cls in meanings if annotation is written), origin or annotation)
     if not isinstance(wanted, type) or getattr(wanted, "_is_protocol", False) or origin is typing.Annotated:
@@ -140,13 +139,6 @@ def _problem(type_: Type, annotation: Any) -> str | None:
         wrong = (all(_problem(t, item) for t in alternatives(widen(field))) for field, item in zip(type_.fields, items))
         return mismatch if len(items) != len(type_.fields) or any(wrong) else None
     return None
-
-
-def _is_as_specified(array: Array, spec: markers.ArraySpec) -> bool:
-    if not np.issubdtype(array.dtype, DTYPE_FAMILIES.get(spec.dtype, spec.dtype)):
-        return False
-    known = [(have, want) for have, want in zip(array.shape, spec.shape or ()) if isinstance(have, int)]
-    return spec.shape is None or (len(spec.shape) == array.rank and all(h == w for h, w in known if isinstance(w, int)))
 
 
 def _missing_method(cls: type, interface: type) -> str | None:

@@ -14,8 +14,8 @@ from __future__ import annotations
 
 from nbcompiler.ir.control import BRANCHES, Loop, unchecked
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.lattice import as_shared, join, join_all
-from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Ref, Scalar, Type
+from nbcompiler.ir.lattice import as_shared, join, join_all, leaves
+from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Record, Ref, Scalar, Type
 from nbcompiler.ops.values.typeof import ANYTHING_ELSE, APPENDED, closure_type, type_of
 from nbcompiler.passes.calls.context import Call, example_of
 from nbcompiler.passes.calls.devirtualise import classes_of, functions_in, is_array_or_number
@@ -176,7 +176,9 @@ class _Inference:
 
     def want(self, value: Value) -> None:
         value = unchecked(value)
-        is_count = isinstance(value.type, Scalar) and value.type.cls in (int, bool)
+        is_tuple = isinstance(value.type, Record) and value.type.cls is tuple
+        parts = leaves(value.type) if is_tuple else [value.type]
+        is_count = all(isinstance(part, Scalar) and part.cls in (int, bool) for part in parts)
         if is_count and ((value in self.given and self.call.arguments) or value.node.kind == "py::peek"):
             self.wanted.add(value)
 
