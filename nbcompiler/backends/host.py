@@ -36,7 +36,7 @@ class HostProgram(NamedTuple):
     names: dict[Value, str]
 
 
-class _Pending(NamedTuple):
+class Pending(NamedTuple):
     """A value whose expression has not been written yet."""
 
     value: Value
@@ -45,17 +45,17 @@ class _Pending(NamedTuple):
 
 
 def generate_host(graph: Graph) -> HostProgram:
-    return _HostWriter(graph).program()
+    return HostWriter(graph).program()
 
 
-class _HostWriter(Writer):
+class HostWriter(Writer):
     def __init__(self, graph: Graph) -> None:
         super().__init__()
         self.graph = graph
         self.lifetimes = {graph: Lifetimes(graph)}
         self.names: dict[Value, str] = {}
         self.objects: dict[str, Any] = {}
-        self.pending: list[_Pending] = []
+        self.pending: list[Pending] = []
         """In the order in which they must be evaluated."""
         self.tagged: list[Node | None] = []
         self.depth = 0
@@ -119,7 +119,7 @@ class _HostWriter(Writer):
         users = [user for user, _ in value.uses]
         is_used_nearby = len(users) == 1 and users[0].block is value.node.block
         if is_used_nearby and self.depth < DEEPEST_NESTING and not value.hint:
-            self.pending.append(_Pending(value, text, self.depth))
+            self.pending.append(Pending(value, text, self.depth))
         else:
             self.flush()
             self.line(f"{self.declare([value])[0]} = {text}")

@@ -75,25 +75,26 @@ class Snippet(Labelled):
             isinstance(n, ast.Call) and getattr(n.func, "id", "") == "super" and not n.args for n in ast.walk(syntax)
         ):
             raise Uncompilable(f"super() is used inside {self.label}")
-        self._namespace, self._cells, self._results = unit.namespace, list(cells), list(results)
+        self.syntax, self.values, self.global_names = syntax, list(values), list(global_names)
+        self._namespace, self.cells, self.results = unit.namespace, list(cells), list(results)
         self._own_cells = set(cells) - {*unit.cells, *unit.captured_cells}
         self._code = _compile(unit, syntax, values, cells, global_names)
         self._function = None if self._code.co_freevars else FunctionType(self._code, self._namespace)
 
     def __call__(self, *operands: Any) -> list[Any]:
-        split = len(operands) - len(self._cells)
+        split = len(operands) - len(self.cells)
         try:
             run = self._function or self._with_cells(operands[split:])
-            way, value, variables = run(UNBOUND, locals if self._results else tuple, *operands[:split])
+            way, value, variables = run(UNBOUND, locals if self.results else tuple, *operands[:split])
         except NameError as error:  # to the snippet the function's own cells are free variables, but they are locals
             own_frame = error.__traceback__ and error.__traceback__.tb_next
             if error.name in self._own_cells and own_frame and not own_frame.tb_next:
                 raise unbound_local(str(error.name)).with_traceback(own_frame) from None
             raise
-        return [way, value, *(variables.get(name, UNBOUND) for name in self._results)]
+        return [way, value, *(variables.get(name, UNBOUND) for name in self.results)]
 
     def _with_cells(self, given: Sequence[Any]) -> FunctionType:
-        cells = dict(zip(self._cells, given))
+        cells = dict(zip(self.cells, given))
         return FunctionType(self._code, self._namespace, closure=tuple(cells[name] for name in self._code.co_freevars))
 
 
