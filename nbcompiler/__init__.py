@@ -9,10 +9,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from nbcompiler import ir
+from nbcompiler.backends.python.printer import to_python
 from nbcompiler.cell import define
 from nbcompiler.function import ScriptFunction, script
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.library.composite import composite
+from nbcompiler.loading import from_mlir
 from nbcompiler.ops.markers import Array, annotate, ignore, interface, is_scripting
 from nbcompiler.tasks import ClusterError, Future, fork, rpc_async, wait
 
@@ -29,6 +31,7 @@ __all__ = [
     "composite",
     "define",
     "fork",
+    "from_mlir",
     "ignore",
     "interface",
     "ir",
@@ -36,6 +39,7 @@ __all__ = [
     "nn",
     "rpc_async",
     "script",
+    "to_python",
     "wait",
 ]
 

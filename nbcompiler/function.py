@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import html
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import FunctionType
@@ -20,6 +21,7 @@ from nbcompiler.frontend.quiet import without_syntax_warnings
 from nbcompiler.frontend.unit import Uncompilable, Unit, file_of, header_of, renamed, signature_of, unit_of
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
+from nbcompiler.library.composite import composite_of
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.values.classes import INSTALLED
@@ -34,6 +36,7 @@ from nbcompiler.splice.plan import Plan, plan_stretches
 from nbcompiler.splice.rewrite import Splicer
 from nbcompiler.splice.stretch import MOST_SCREENS, SyntaxDispatcher, screens_of
 from nbcompiler.tasks.sources import Sources, restore_sources, sources_of
+from nbcompiler.wrappers import calling_op, running_graph
 
 METHODS = ("stages", "explain", "explore", "to_mlir", "_repr_html_")
 ATTRIBUTES = frozenset({ATTRIBUTE, "py_func", "graph", *METHODS})
@@ -77,7 +80,7 @@ class _ShownGraph(Graph):
 class _FunctionDispatcher(SyntaxDispatcher):
     def __init__(self, graph: Graph, script: Script) -> None:
         super().__init__(graph, script.context, script.follow, script.py_func)
-        self.script = script
+        self.script, self.has_syntax = script, script.unit.graph is None
 
     def compile(self, call: Call) -> Variant:
         variant = super().compile(call)
@@ -319,10 +322,10 @@ def check_device(device: str) -> None:
 
 
 @overload
-def script(function: Callable[..., Any], /, device: str = ..., strict: bool = ...) -> ScriptFunction: ...
+def script(function: Callable[..., Any] | Graph, /, device: str = ..., strict: bool = ...) -> ScriptFunction: ...
 @overload
 def script(*, device: str = ..., strict: bool = ...) -> Callable[[Callable[..., Any]], ScriptFunction]: ...
-def script(function: Callable[..., Any] | None = None, /, device: str = "cpu", strict: bool = False) -> Any:
+def script(function: Callable[..., Any] | Graph | None = None, /, device: str = "cpu", strict: bool = False) -> Any:
     """Compile a function of ordinary Python and NumPy. Also a decorator, with or without arguments.
 
     The result gives the same answers. Whatever cannot be compiled runs as Python, and `.explain(...)` says which lines
@@ -330,10 +333,16 @@ def script(function: Callable[..., Any] | None = None, /, device: str = "cpu", s
 
     With `device="cuda"`, array work runs on an NVIDIA GPU. NumPy arrays give NumPy arrays, and device arrays (CuPy's,
     PyTorch's) are used in place and give device arrays.
+
+    It also takes a composite op, or a graph. The globals that a parsed graph names are those of the caller.
     """
     check_device(device)
     if function is None:
         return functools.partial(script, device=device, strict=strict)
+    if isinstance(function, Graph):
+        function = running_graph(function, sys._getframe(1).f_globals)
     if not isinstance(function := original(function), FunctionType):
         raise TypeError(f"script() takes a function written in Python, not {type(function).__name__}")
+    if op := composite_of(function):
+        function = calling_op(function, op)
     return Script(function, Context(function.__globals__, strict, device=device)).function

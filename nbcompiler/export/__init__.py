@@ -20,7 +20,7 @@ from nbcompiler.export.composite.module import IRDL_FILE, write_composites
 from nbcompiler.frontend.unit import header_of, signature_of
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Record, Type
-from nbcompiler.library.composite import composite_of
+from nbcompiler.library.composite import WRAPPED_OP, composite_of
 
 __all__ = ["IRDL_FILE", "composites_to_mlir", "function_to_mlir", "mlir_lines"]
 
@@ -48,7 +48,7 @@ def mlir_lines(function: Exportable, args: Sequence[Any], kwargs: Mapping[str, A
     elif "level" in keywords and "level" not in signature_of(function.py_func).parameters:
         raise ValueError(f"the level must be one of {', '.join(LEVELS)}, not {level!r}")
     if isinstance(level, str) and level == "composite":
-        return _composites([function.py_func], with_callees=True)
+        return _composites([vars(function.py_func).get(WRAPPED_OP, function.py_func)], with_callees=True)
     return _program(function, function.example(*args, **keywords))
 
 

@@ -19,7 +19,8 @@ Scope = ChainMap[str, Value]
 
 
 def convert_to_ssa(graph: Graph) -> None:
-    _Converter(graph).block(graph.block, ChainMap(), [])
+    if any(node.kind in ("prim::Load", "prim::Store") for node in graph.walk()):  # a given graph may be in SSA already
+        _Converter(graph).block(graph.block, ChainMap(), [])
 
 
 class _Converter:

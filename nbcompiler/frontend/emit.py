@@ -27,6 +27,8 @@ from nbcompiler.ops.values.caches import TABLE
 
 
 def emit(unit: Unit) -> Graph:
+    if unit.graph is not None:
+        return unit.graph.copy()
     check_compilable(unit.body)
     emitter = _StatementEmitter(unit)
     for name, annotation in _annotated(unit.definition.args) if unit.definition else ():

@@ -15,6 +15,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from nbcompiler.frontend.memoise import memoised
+from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.ops.values import caches
 from nbcompiler.ops.values.variables import Variable
@@ -32,6 +33,8 @@ MEANINGFUL_STEPS: tuple[str, ...] = ("BINARY", "UNARY", "COMPARE", "CONTAINS", "
 MEANINGFUL_STEPS += ("LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")  # from Python 3.14 on, these are not in `co_consts`
 """The instructions that do not depend on how a function was compiled: alone, in a cell or in a module."""
 MANGLED = re.compile(r"_[^_]\w*__\w*(?<!__)")
+GIVEN_UNIT = "_unit"
+"""The attribute under which a function that was made of a graph holds its unit, or the reason why it has none."""
 
 
 class Uncompilable(Exception):
@@ -58,6 +61,8 @@ class Unit:
     """For some statements of a function. They give a tuple: `unbound` or what they return, then these variables."""
     variables: Mapping[str, Variable] = field(default_factory=dict)
     """Names that stand for something other than a global."""
+    graph: Graph | None = None
+    """If there is one, it stands for the statements, and the file holds its text."""
 
     def inner(self, syntax: ast.FunctionDef | ast.Lambda, values: list[str], cells: list[str]) -> Unit:
         name, parameters = getattr(syntax, "name", "<lambda>"), list(plain_signature(syntax.args).parameters)
@@ -113,7 +118,11 @@ _source_file = lru_cache(maxsize=32)(SourceFile)
 
 def unit_of(function: FunctionType, may_yield: bool = False) -> Unit:
     """Find a function's syntax. Raises `Uncompilable` if there is none that the emitter can use."""
-    code = function.__code__
+    code, given = function.__code__, vars(function).get(GIVEN_UNIT)
+    if isinstance(given, Unit) and given.file.name == code.co_filename:  # a decorator may have copied the attribute
+        return given
+    if isinstance(given, str):
+        raise Uncompilable(given)
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Uncompilable("coroutines are not compiled")
     if code.co_flags & inspect.CO_GENERATOR and not may_yield:

@@ -1,6 +1,13 @@
 """The errors that the compiler itself raises."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
 from nbcompiler.ir.source import SourceRange
+
+if TYPE_CHECKING:
+    from nbcompiler.ir.graph import Node
 
 
 class CompileError(Exception):
@@ -25,6 +32,13 @@ class CompileError(Exception):
 
 class LintError(Exception):
     """A graph breaks an invariant of the IR, so the pass that made it is wrong."""
+
+    def __init__(self, node: Node, problem: str) -> None:
+        super().__init__(f"{node}: {problem}")
+        self.node, self.problem = node, problem
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LintError, (repr(self.node), self.problem)
 
 
 class ParseError(ValueError):

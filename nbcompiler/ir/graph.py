@@ -30,6 +30,13 @@ class Use(NamedTuple):
     slot: int
 
 
+class Parsed(NamedTuple):
+    """The text that a graph was read from, and the number of each node's line there, by the node's id."""
+
+    text: str
+    lines: dict[int, int]
+
+
 @dataclass(frozen=True)
 class Remark:
     """What a pass did to a node, or why it would not."""
@@ -313,6 +320,8 @@ def _nodes_of(block: Block) -> Iterator[Node]:
 
 class Graph:
     """A function: one block, with its own names for values."""
+
+    parsed: Parsed | None = None
 
     def __init__(self, level: Level = Level.PYTHON) -> None:
         self.level = level

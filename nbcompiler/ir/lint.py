@@ -20,7 +20,7 @@ def lint(graph: Graph, hidden: tuple[str, ...] = ()) -> None:
 
 
 def _fail(node: Node, problem: str) -> NoReturn:
-    raise LintError(f"{node}: {problem}")
+    raise LintError(node, problem)
 
 
 @cache

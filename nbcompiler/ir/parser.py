@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import json
 import re
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from nbcompiler.ir import types
 from nbcompiler.ir.errors import ParseError
-from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.graph import Block, Graph, Node, Parsed, Value
 from nbcompiler.ir.literals import ARRAY_DTYPES, DTYPES, KEYWORDS, look_up
 from nbcompiler.ir.schema import DECLARED_LATE, Level
 from nbcompiler.ir.sizes import Extent, Size
@@ -61,6 +62,7 @@ class _Parser:
         self.tokens.append(Token("end", "", len(text)))
         self.file = SourceFile("<graph>")
         self.values: dict[str, Value] = {}
+        self.line_ends, self.lines = [found.start() for found in re.finditer("\n", text)], dict[int, int]()
         self.awaited: dict[str, tuple[Graph, Token]] = {}
 
     @property
@@ -98,6 +100,10 @@ class _Parser:
                 self.expect(",")
         return found
 
+    @property
+    def line(self) -> int:
+        return bisect.bisect(self.line_ends, self.token.offset) + 1
+
     def module(self) -> Graph:
         main = self.graph(Graph(Level.ALL))
         while self.accept("with"):
@@ -110,6 +116,7 @@ class _Parser:
             self.missing("the end")
         for name, (_, token) in self.awaited.items():
             self.fail(f"{name} is never defined", token)
+        main.parsed = Parsed(self.text, self.lines)
         return main
 
     def graph(self, graph: Graph) -> Graph:
@@ -119,17 +126,21 @@ class _Parser:
         return graph
 
     def block(self, block: Block, closer: str) -> None:
+        self.lines[block.head.id] = self.line
         self.expect("(")
         self.define(block.head, self.items(self.declaration, ")"))
         self.expect(":")
         while not self.accept(closer):
             self.node(block)
+        self.lines[block.end.id] = self.line
         self.expect("(")
         block.end.set_inputs(self.items(lambda: self.use(block.graph), ")"))
 
     def node(self, block: Block) -> None:
+        line = self.line
         outputs = self.items(self.declaration, "=") if self.token.kind == "value" or self.token.text == "=" else []
         node = Node(block.graph, self.take("kind", "an op such as prim::If")).move_before(block.end)
+        self.lines[node.id] = line
         for family, module in DECLARED_LATE.items():
             if node.kind.replace("::", ".").startswith(f"{family}."):
                 import_module(module)

@@ -1,5 +1,6 @@
-"""Ops as compositions: LLVM's verifier accepts them, and interpreting their text gives Python's answers."""
+"""Ops as compositions: LLVM's verifier accepts them, and loading their text again gives Python's answers."""
 
+import functools
 import re
 import subprocess
 
@@ -10,17 +11,33 @@ import nbcompiler
 from nbcompiler import nn
 from nbcompiler.export import IRDL_FILE, composites_to_mlir
 from tests.backends.mlir_tools import OPT, require_tools, tool
-from tests.export.mlir_interpreter import Module
-from tests.oracle import compiled, difference, observe
+from tests.graphs import worst_placement
+from tests.nn.cases import OPS
+from tests.oracle import compiled, crossings, difference, observe
 
 rng = np.random.default_rng(0)
 X, IMAGE, ROW = rng.normal(size=(3, 4)), rng.normal(size=(2, 4, 6, 5)), rng.normal(size=4)
 POOLED, PLACES = nn.max_pool_with_indices(IMAGE, 2)
+QUANTIZED = nn.quantize_per_tensor(IMAGE, 0.03, 2)
+FILTERS = nn.quantize_per_channel(rng.normal(size=(3, 4, 2, 2)), np.array([0.02, 0.03, 0.04]), np.zeros(3, int))
 
 NN_CALLS = {
+    "activation_range": [("relu6", 0.1, -3)],
+    "conv_tbc": [(IMAGE[0], rng.normal(size=(2, 5, 3)), ROW[:3], 1)],
+    "feature_dropout": [(IMAGE, 0.0), (IMAGE, 1.0)],
+    "feature_alpha_dropout": [(IMAGE,), (IMAGE, 0.0, True)],
+    "quantization_params": [(FILTERS,)],
+    "quantize_per_channel": [(X, ROW**2, np.arange(4), 1)],
+    "quantize_per_tensor": [(X, 0.02, 3)],
+    "quantized_conv": [(QUANTIZED, FILTERS, ROW[:3], 0.1, 3, "relu")],
+    "quantized_linear": [(nn.quantize_per_tensor(X, 0.02), nn.quantize_per_tensor(X, 0.03), None, 0.1)],
+    "raw_data": [(QUANTIZED,)],
+    "real_values": [(QUANTIZED,), (FILTERS,)],
+    "scale_factor": [(QUANTIZED, FILTERS, 0.5)],
+    "threshold": [(X, 0.1, 9.0)],
     "adaptive_avg_pool": [(IMAGE, (4, 2))],
     "adaptive_max_pool": [(IMAGE, 3)],
-    "avg_pool": [(IMAGE, 2), (IMAGE, 3, 2, 1, False)],
+    "avg_pool": [(IMAGE, 2), (IMAGE, 3, 2, 1, False), (IMAGE, 3, 2, 1, True, True)],
     "batch_norm": [(IMAGE,), (IMAGE, ROW, ROW**2, ROW, ROW)],
     "bilinear": [(X, X, rng.normal(size=(2, 4, 4)))],
     "conv": [(IMAGE, rng.normal(size=(6, 2, 3, 2)), rng.normal(size=6), (2, 1), 1, 1, 2)],
@@ -56,10 +73,14 @@ def declared(module):
     return re.findall(r"func\.func private @([\w.]+)", module)
 
 
-def assert_same(function, module, name, arguments):
-    want, got = observe(function, arguments), observe(lambda *a: Module(module)(name, *a), arguments)
+loaded = functools.cache(nbcompiler.from_mlir)
+
+
+def assert_same(function, module, name, arguments, is_compiled=False):
+    ours = getattr(loaded(module), name)
+    want, got = observe(function, arguments), observe(ours if is_compiled else ours.py_func, arguments)
     assert not want.raised
-    assert difference(want, got, slack=1, warns=False) is None
+    assert difference(want, got, slack=16 if is_compiled else 1, warns=False) is None
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +89,7 @@ def all_of_nn():
 
 
 def test_all_of_nn_verifies(all_of_nn):
-    assert sorted(defined(verified(all_of_nn))) == sorted(nn.__all__)
+    assert sorted(defined(verified(all_of_nn))) == sorted(OPS)
 
 
 def test_each_op_is_declared_or_defined_once_and_before_its_users(all_of_nn):
@@ -79,15 +100,63 @@ def test_each_op_is_declared_or_defined_once_and_before_its_users(all_of_nn):
     assert all(f"func.call @{name}(" in all_of_nn for name in declared(all_of_nn))
 
 
-@pytest.mark.parametrize("name", nn.__all__)
+@pytest.mark.parametrize("name", OPS)
 def test_nn_means_what_its_python_does(all_of_nn, name):
     for arguments in NN_CALLS.get(name, [(X,)]):
         assert_same(getattr(nn, name), all_of_nn, name, arguments)
 
 
+@pytest.mark.parametrize("name", OPS)
+def test_a_loaded_op_is_placed_as_its_original_is(all_of_nn, name):
+    arguments = NN_CALLS.get(name, [(X,)])[-1]
+    want = worst_placement(nbcompiler.script(getattr(nn, name)), *arguments)
+    assert worst_placement(getattr(loaded(all_of_nn), name), *arguments) == want != "python"
+
+
+@pytest.mark.parametrize("name", ["mish", "max_pool", "layer_norm", "quantized_conv"])
+def test_a_loaded_op_runs_as_machine_code(all_of_nn, name):
+    with crossings() as counts:
+        assert_same(getattr(nn, name), all_of_nn, name, NN_CALLS.get(name, [(X,)])[-1], is_compiled=True)
+    assert (counts.entries, counts.exits) == (1, 0)
+
+
+def test_a_loaded_op_is_lowered_to_a_program(all_of_nn):
+    program = tool(OPT, loaded(all_of_nn).softmax.to_mlir(X))
+    assert "linalg.generic" in program and "nb." not in program
+
+
+def test_a_module_that_has_been_through_llvms_passes_loads(all_of_nn):
+    module = tool(OPT, all_of_nn, f"--irdl-file={IRDL_FILE}", "--canonicalize", "--mlir-print-debuginfo")
+    for name in OPS:
+        assert_same(getattr(nn, name), module, name, NN_CALLS.get(name, [(X,)])[-1])
+
+
+def test_the_ops_that_a_module_only_declares_must_be_given():
+    module = composites_to_mlir(nn, prefix="hards")
+    np.testing.assert_array_equal(nbcompiler.from_mlir(module, nn).hardswish(X), nn.hardswish(X))
+    with pytest.raises(nbcompiler.ir.ParseError, match=r"line \d+.*relu6 is only declared"):
+        nbcompiler.from_mlir(module)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [
+        ("func.return", "func.leave", "func.leave is no op"),
+        ('nb.name = "x"', 'nb.name = "x=print()"', "is no name in Python"),
+        ("np.maximum", "builtins.print", "no function of arrays"),
+        ("(%x_1, ", "(%y, ", "%y is not defined"),
+        ("\n}\n", "\n", "never closed"),
+    ],
+)
+def test_text_that_is_no_module_is_refused_with_its_line(old, new, problem):
+    module = nbcompiler.script(nn.relu).to_mlir(level="composite")
+    with pytest.raises(nbcompiler.ir.ParseError, match=problem):
+        nbcompiler.from_mlir(module.replace(old, new))
+
+
 def test_a_prefix_chooses_and_the_rest_is_declared():
     module = verified(composites_to_mlir(nn, prefix="hards"))
-    assert defined(module) == ["hardsigmoid", "hardswish"]
+    assert defined(module) == ["hardshrink", "hardsigmoid", "hardswish"]
     assert "relu6" in declared(module)
     with pytest.raises(ValueError, match="starts with 'zz'"):
         composites_to_mlir(nn, prefix="zz")
@@ -244,11 +313,12 @@ def test_body(name):
     assert [op for op in ops if op not in module] == []
     for arguments in calls:
         assert_same(function.py_func, module, "f", arguments)
+    assert_same(function.py_func, tool(OPT, module, f"--irdl-file={IRDL_FILE}"), "f", calls[0], is_compiled=True)
 
 
 def test_a_raise_stops_with_its_line(all_of_nn):
-    with pytest.raises(AssertionError, match=r"activations.py, line \d+, in gelu.*approximate must be"):
-        Module(all_of_nn)("gelu", X, "roughly")
+    with pytest.raises(AssertionError, match=r"(?s)activations.py, line \d+, in gelu.*approximate must be"):
+        loaded(all_of_nn).gelu(X, "roughly")
 
 
 def test_a_cells_composites_are_exported_together():
@@ -280,6 +350,8 @@ def test_a_cells_composites_are_exported_together():
         ("x = np.apply_along_axis(f, 0, x)", "is used as a value"),
         ("x = missing(x)", "missing is not defined"),
         ("x.shape = -1", "changes an object"),
+        ("try: x = 1 / x\n    except ValueError: pass", "`try` handles exceptions"),
+        ("with np.errstate(all='ignore'): x = 1 / x", "`with` handles exceptions"),
     ],
 )
 def test_refusal_names_the_line(line, reason):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.export.composite.desugar import Intrinsic, desugar
 from nbcompiler.frontend.convert_to_ssa import convert_to_ssa
 from nbcompiler.frontend.lower_tuples import items_of_tuple, lower_tuples
@@ -15,6 +16,7 @@ from nbcompiler.frontend.unit import Uncompilable, Unit, unit_of
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.rewrite import Cursor
+from nbcompiler.library.quantized import QuantizedArray
 from nbcompiler.library.tracing.proxies import is_helper
 from nbcompiler.ops.values.scripted import original
 from nbcompiler.passes.calls.context import Call
@@ -25,6 +27,9 @@ from nbcompiler.passes.common.remove_dead_code import remove_dead_code
 def inlined_graph(function: FunctionType, front_end: Callable[[Unit], Graph]) -> Graph:
     def graph_of(unit: Unit) -> Graph:
         graph = front_end(desugar(unit))
+        for node in graph.find("prim::Try"):
+            statement = "`with`" if node.source in (enter.source for enter in graph.find("prim::Enter")) else "`try`"
+            raise refusal(f"{statement} handles exceptions, and a module has none", node.source)
         for node in graph.find("py::expect"):  # the signature already says what the annotations do
             node.destroy()
         return graph
@@ -43,8 +48,12 @@ class _Inliner(Resolver):
     """A composition has no stack and no interpreter, so recursion is refused and installed helpers are inlined too."""
 
     def may_inline(self, function: FunctionType) -> bool:
-        module = function.__module__.partition(".")[0]
+        module = (function.__module__ or "").partition(".")[0]
         return is_helper(original(function)) and module not in sys.stdlib_module_names
+
+    def construct(self, node: Node, cls: type) -> None:
+        if cls is not QuantizedArray:
+            super().construct(node, cls)
 
     def without_recursion(self, callee: Any, *_: Any) -> Graph:
         raise Uncompilable(f"{getattr(callee, '__name__', 'it')} is recursive")

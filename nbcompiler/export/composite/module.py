@@ -18,7 +18,7 @@ from nbcompiler.export.composite.values import Ssa, is_none
 from nbcompiler.frontend.unit import Uncompilable, Unit, header_of
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceRange
-from nbcompiler.library.composite import composite_of, parameter_of
+from nbcompiler.library.composite import composite_of, parameters_of
 
 IRDL_FILE = Path(__file__).with_name("nb.irdl.mlir")
 """The dialect's definition, for `mlir-opt --irdl-file`."""
@@ -54,7 +54,7 @@ class _Composer:
         header, signature = header_of(source), inspect.signature(source, follow_wrapped=False)
         try:
             graph = inlined_graph(source, self.front_end)
-            parameters = composite.parameters if composite else tuple(map(parameter_of, signature.parameters.values()))
+            parameters = composite.parameters if composite else parameters_of(signature, source.__globals__)
         except (TypeError, Uncompilable) as error:
             raise refusal(str(error), header) from None
         name = composite.name if composite else header.function

@@ -7,6 +7,8 @@ irdl.dialect @nb {
   irdl.type @tensor_list
   // Any Python value: None, a string, a dtype, a slice, a tuple of sizes, or a value of another type after `nb.cast`.
   irdl.type @attr
+  // Integers, with the scale and the zero point that say what they stand for.
+  irdl.type @quantized
 
   irdl.operation @constant {
     %value = irdl.any
@@ -55,6 +57,34 @@ irdl.dialect @nb {
     %attr = irdl.base @nb::@attr
     irdl.operands(tensor: %tensor)
     irdl.results(result: %attr)
+  }
+
+  irdl.operation @build_quantized {
+    %tensor = irdl.base @nb::@tensor
+    %quantized = irdl.base @nb::@quantized
+    irdl.operands(raw: %tensor, scale: %tensor, zero_point: %tensor)
+    irdl.results(result: %quantized)
+  }
+
+  irdl.operation @raw_of {
+    %quantized = irdl.base @nb::@quantized
+    %tensor = irdl.base @nb::@tensor
+    irdl.operands(quantized: %quantized)
+    irdl.results(result: %tensor)
+  }
+
+  irdl.operation @scale_of {
+    %quantized = irdl.base @nb::@quantized
+    %tensor = irdl.base @nb::@tensor
+    irdl.operands(quantized: %quantized)
+    irdl.results(result: %tensor)
+  }
+
+  irdl.operation @zero_point_of {
+    %quantized = irdl.base @nb::@quantized
+    %tensor = irdl.base @nb::@tensor
+    irdl.operands(quantized: %quantized)
+    irdl.results(result: %tensor)
   }
 
   // Python's `bool(value)`.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Mapping, Sequence
 from types import ModuleType
@@ -12,8 +13,9 @@ import numpy as np
 from nbcompiler.backends.mlir.writer import refusal
 from nbcompiler.export.composite.emitter import Emitter
 from nbcompiler.export.composite.signatures import library_name
-from nbcompiler.export.composite.types import ATTR, BOOL, FLOAT, INT, SHAPE, TENSOR, TENSORS
+from nbcompiler.export.composite.types import ATTR, BOOL, FLOAT, INT, QUANTIZED, SHAPE, TENSOR, TENSORS
 from nbcompiler.export.composite.values import Held, Known, Lazy, Spread, is_none, known, type_of
+from nbcompiler.library.quantized import QuantizedArray
 from nbcompiler.ops.python import COMPARISONS, Operator
 
 ARITHMETIC = {
@@ -98,6 +100,8 @@ def get_attribute(w: Emitter, owner: Held, name: str) -> Held:
         if not hasattr(owner.value, name):
             raise refusal(f"{owner.value.__name__} has no attribute {name}", w.source)
         return known(getattr(owner.value, name))
+    if type_of(owner) == QUANTIZED and name in QuantizedArray._fields:
+        return w.nb(f"{name}_of", [w.ssa(owner)], TENSOR, hint=name)
     if name in ("shape", "ndim", "size"):
         shape = w.nb("shape_of", [w.coerce(owner, TENSOR)], SHAPE, hint="shape")
         return shape if name == "shape" else w.size("rank" if name == "ndim" else "num_elements", shape)
@@ -125,6 +129,9 @@ def call_method(w: Emitter, receiver: Held, name: str, arguments: Sequence[Held]
 def call_foreign(w: Emitter, function: Any, arguments: Sequence[Held], named: Mapping[str, Held]) -> Held:
     """A call of something whose source is not exported, which must be a function of numbers and arrays."""
     name = library_name(function)
+    if function is QuantizedArray:
+        parts = w.bind(function.__name__, inspect.signature(function), arguments, named)
+        return w.nb("build_quantized", [w.coerce(parts[field], TENSOR) for field in function._fields], QUANTIZED)
     if not name.startswith(("np.", "scipy.", "math.")) and not any(function is pure for pure in PURE_BUILTINS):
         raise refusal(f"{name.rpartition('.')[2]}() runs in Python", w.source)
     if not named and not any(isinstance(x, Spread) for x in arguments):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbcompiler.backends.mlir.syntax import listed, quoted, symbol
-from nbcompiler.export.composite.types import ATTR, BOOL, FLOAT, INT, NUMBERS, TENSOR, TENSORS
+from nbcompiler.export.composite.types import ATTR, BOOL, FLOAT, INT, NUMBERS, QUANTIZED, TENSOR, TENSORS
 from nbcompiler.export.composite.values import attribute
 from nbcompiler.library.composite import REQUIRED, Parameter
 
@@ -67,7 +67,9 @@ class Op:
         derived = [quoted(name) for slot in self.slots for name in _derived(slot)]
         keyword = "func.func private" if names is None else "func.func"
         text = f"{keyword} {symbol(self.name)}({listed(params)}) -> ({listed(self.results)})"
-        return text + (f" attributes {{nb.derived = [{listed(derived)}]}}" if derived else "")
+        notes = [f"nb.derived = [{listed(derived)}]"] if derived else []
+        notes += ["nb.gives_tuple"] if self.gives_tuple and len(self.results) < 2 else []
+        return text + (f" attributes {{{listed(notes)}}}" if notes else "")
 
 
 def _derived(slot: Slot) -> list[str]:
@@ -83,7 +85,8 @@ def _notes(slot: Slot) -> str:
 def composite_slot(parameter: Parameter) -> Slot:
     """An attribute is a number only if its annotation says so: a default of 0 does not rule out None, or a tuple."""
     number = next((type_ for cls, type_ in NUMBERS.items() if parameter.annotation == cls.__name__), ATTR)
-    type_ = {"array": TENSOR, "arrays": TENSORS}.get(parameter.role, ATTR if parameter.default is None else number)
+    inputs = {"array": TENSOR, "arrays": TENSORS, "quantized": QUANTIZED}
+    type_ = inputs.get(parameter.role, ATTR if parameter.default is None else number)
     return Slot(parameter.name, type_, parameter.default)
 
 
