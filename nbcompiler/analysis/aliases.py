@@ -12,11 +12,11 @@ from collections.abc import Callable
 
 from nbcompiler.ir.control import flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.schema import VIEWS as VIEWS
 from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import Array
 
 ALLOCATIONS = ("array::empty", "array::map")
-VIEWS = ("array::view", "array::reshape", "complex::join", "complex::split")
 
 Roots = frozenset[Value | None]
 """None stands for all shared inputs, and for the arrays inside the caller's objects."""
