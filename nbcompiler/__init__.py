@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from nbcompiler import ir
 from nbcompiler.backends.python.printer import to_python
 from nbcompiler.cell import define
+from nbcompiler.explore.schemas import schema_of
 from nbcompiler.function import ScriptFunction, script
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.library.composite import composite
@@ -38,6 +39,7 @@ __all__ = [
     "is_scripting",
     "nn",
     "rpc_async",
+    "schema_of",
     "script",
     "to_python",
     "wait",

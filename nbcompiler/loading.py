@@ -19,7 +19,7 @@ def from_mlir(
         from_mlir(script(nn.mish).to_mlir(level="composite")).mish(x)
 
     `declared` has the composite ops that the module only declares. The options are those of `script`. Raises
-    `ParseError`, with the line, for text that is no such module. A module is a program, so load only one that you trust.
+    `ParseError`, with the line, for text that is no such module. A module is a program, so load only trusted ones.
     """
     from nbcompiler.export.composite.reader import as_python
 

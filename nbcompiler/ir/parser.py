@@ -137,10 +137,10 @@ class _Parser:
         block.end.set_inputs(self.items(lambda: self.use(block.graph), ")"))
 
     def node(self, block: Block) -> None:
-        line = self.line
+        first_line = self.line
         outputs = self.items(self.declaration, "=") if self.token.kind == "value" or self.token.text == "=" else []
         node = Node(block.graph, self.take("kind", "an op such as prim::If")).move_before(block.end)
-        self.lines[node.id] = line
+        self.lines[node.id] = first_line
         for family, module in DECLARED_LATE.items():
             if node.kind.replace("::", ".").startswith(f"{family}."):
                 import_module(module)

@@ -30,6 +30,8 @@ class Effect(enum.Flag):
 
 KEPT = Effect.WRITES | Effect.RAISES | Effect.RANDOM
 """Effects that keep a node alive, and in its place, when nothing uses its results."""
+VIEWS = ("array::view", "array::reshape", "complex::join", "complex::split")
+"""The primitives whose result shares the memory of their first input."""
 
 
 class Level(enum.Flag):
@@ -65,6 +67,17 @@ class Schema:
     """How the host spells it, where that is quicker than calling `evaluate`. It may name operands and attributes."""
     variadic_results: bool = False
     """Whether `evaluate` gives a sequence, with an item for each output."""
+
+    def __str__(self) -> str:
+        """What holds of every such node, in TorchScript's notation. `schema_of` knows more, from a node's types."""
+        is_unknown = self.effects == Effect.UNKNOWN
+        parameters = [f"{'Any(*!) ' * is_unknown}{parameter}" for parameter in self.signature.parameters.values()]
+        result = "Any(*)" if is_unknown else "Any"
+        if Effect.WRITES in self.effects and self.kind.startswith("array::"):
+            parameters[0], result = f"Tensor(a!) {parameters[0]}", "()"
+        elif self.kind in VIEWS:
+            parameters[0], result = f"Tensor(a) {parameters[0]}", "Tensor(a)"
+        return f"{self.kind}({', '.join(parameters)}) -> {result}"
 
     def match(self, arguments: Sequence[Any], keywords: Sequence[str] = ()) -> inspect.BoundArguments:
         """Bind arguments, the last of which have `keywords`, and fill in defaults. Raises TypeError on a misfit."""

@@ -39,7 +39,8 @@ def rrelu(x: Array, lower: float = 1 / 8, upper: float = 1 / 3, training: bool =
     """`leaky_relu` with slopes between two bounds: drawn from `np.random` while training, and otherwise their mean."""
     if not training:
         return leaky_relu(x, (lower + upper) / 2)
-    return np.where(x > 0, x, x * np.random.uniform(lower, upper, x.shape).astype(x.dtype))
+    slopes: Any = np.random.uniform(lower, upper, x.shape)
+    return np.where(x > 0, x, x * slopes.astype(x.dtype))
 
 
 @composite

@@ -41,7 +41,17 @@ def test_exit_removal_shows_as_a_flag():
             return x
     """)
     assert nbcompiler.to_python(function.graph) == textwrap.dedent("""\
-        TEXT
+        def f(x, limit):
+            for step in range(limit):
+                y = 0.5 * (x + 1.0)
+                if np.abs(y - x)[1:].max() < 1e-09:
+                    again = False
+                else:
+                    again = True
+                    x = y
+                if not again:
+                    break
+            return x
     """)
 
 

@@ -21,7 +21,8 @@ _compiled = lru_cache(maxsize=8)(compile)
 
 def arguments_from(text):
     namespace = {"np": np}
-    exec(_compiled(text, "<arguments>", "exec"), namespace)
+    with np.errstate(over="ignore"):  # an extreme may be infinite as a half
+        exec(_compiled(text, "<arguments>", "exec"), namespace)
     return tuple(namespace[name] for name in PARAMETERS)
 
 

@@ -28,6 +28,18 @@ def is_needed_after(value: Value, node: Node) -> bool:
     return False
 
 
+def hint_for(value: Value) -> str:
+    """A value that no variable held is named after where it goes."""
+    if value.hint.isidentifier():
+        return value.hint
+    for user, slot in value.uses:
+        if user is user.block.end and (owner := user.parent):
+            if owner.kind != "prim::Loop":
+                return hint_for(owner.outputs[slot])
+            return hint_for(owner.outputs[slot - 1]) if slot else "again"
+    return "test" if any(user.kind == "prim::If" for user in value.users) else "t"
+
+
 class Names:
     def __init__(self, reserved: Iterable[str]) -> None:
         self.reserved = set(reserved)

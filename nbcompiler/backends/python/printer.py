@@ -22,7 +22,7 @@ import numpy as np
 from nbcompiler.abi.deoptimise import is_endless
 from nbcompiler.backends.host import DEEPEST_NESTING, HostWriter, Pending
 from nbcompiler.backends.python import snippets
-from nbcompiler.backends.python.names import Names
+from nbcompiler.backends.python.names import Names, hint_for
 from nbcompiler.backends.python.tidy import tidied
 from nbcompiler.backends.python.unbound import READS, WRITES, maybe_unbound
 from nbcompiler.backends.text import Line, Writer, as_tuple, source_of
@@ -118,7 +118,7 @@ class _Printer(HostWriter):
 
     def refuse(self, what: str) -> CompileError:
         advice = "Only the graphs of the front end can be printed as Python."
-        return CompileError(f"{what} has no spelling in Python", self.node and self.node.source, advice)
+        return CompileError(f"{what} has no spelling in Python", self.node.source if self.node else None, advice)
 
     def line(self, text: str) -> None:
         Writer.line(self, tidied(text, self.hidden))
@@ -143,7 +143,7 @@ class _Printer(HostWriter):
         if type(value) in (slice, range):
             return f"{self.object(type(value))}{self.object((value.start, value.stop, value.step))}"
         if type(value) is complex or isinstance(value, np.generic):
-            parts = (value.real, value.imag) if type(value) is complex else (value.item(),)
+            parts = (value.item(),) if isinstance(value, np.generic) else (value.real, value.imag)
             return f"{self.object(type(value))}({', '.join(map(self.object, parts))})"
         if type(value) is float and not math.isfinite(value):
             return f"{self.builtin('float')}({spell(value).replace('<numpy.nan>', 'nan')!r})"
@@ -160,7 +160,7 @@ class _Printer(HostWriter):
         """Names for values that are set together. One that waits to be written may still read an old name."""
         names = list[str]()
         for value in values:
-            hint = value.hint if value.hint.isidentifier() else "t"
+            hint = hint_for(value)
             names.append(
                 self.namer.reserve(hint) if self.pending else self.namer.free_after(hint, after, {*taken, *names})
             )
@@ -284,13 +284,15 @@ class _Printer(HostWriter):
         if not isinstance(code := node.attrs["code"], Snippet):
             raise self.refuse(spell(code))
         given = node.inputs[: len(code.values)]
-        self.flush()
+        if any(pending.value in given for pending in self.pending):
+            self.flush()
         operands, unsure = self.operands(given), [name for name, v in zip(code.values, given) if v in self.unsure]
         is_closure = node.kind == "py::closure"
         outputs = node.outputs if is_closure else node.outputs[snippets.outputs_given(code)]
         self.names.update(dict.fromkeys(node.outputs, "None"))
         if snippets.can_stand_alone(code) and operands == code.values and not unsure:
             return self.define(outputs[0], f"({ast.unparse(code.syntax)})")
+        self.flush()
         name = self.namer.reserve(re.sub(r"\W+", "_", code.label.removeprefix("an ").removeprefix("a ")))
         outer = {name for name, cell in zip(code.cells, node.inputs[len(given) :]) if not cell.is_constant}
         unbound = self.object(UNBOUND) if not self.unsure.isdisjoint([*given, *outputs]) else ""
@@ -317,7 +319,10 @@ class _Printer(HostWriter):
         self.line(f"{name} {symbol}= {value}")
 
     def spelled(self, node: Node, schema: Schema, attrs: dict[str, Any]) -> str:
-        if form := FORMS.get(node.kind):
+        is_way_out = (
+            node.kind == "py::is" and type(node.inputs[1].constant) is int and node.inputs[0].node.kind == "py::snippet"
+        )
+        if form := "{0} == {1}" if is_way_out else FORMS.get(node.kind):
             names = {name: self.builtin(name) for name in re.findall(r"\{([a-z]+)\}", form)}
             return form.format(*self.operands(node.inputs), **names)
         if schema.python and not re.search(r"\{(evaluate|unbound)\}", schema.python):
@@ -343,11 +348,17 @@ class _Printer(HostWriter):
         self.flush()
         outputs = self.choose(node.outputs, node)
         self.hold(node.outputs, outputs)
+        start = len(self.lines)
         for header, arm in zip(headers, node.blocks):
             with self.suite(header):
                 self.assign_all(outputs, self.results(arm) or ())
-        if [line.text.strip() for line in self.lines[-2:]] == ["else:", "pass"]:
+        if [line.text for line in self.lines[-2:]] == [f"{self._indent}else:", f"{self._indent}    pass"]:
             del self.lines[-2:]
+        elif [line.text.strip() for line in self.lines[start + 1 : start + 3]] == ["pass", "else:"]:
+            self.lines[start : start + 3] = [self.header(f"if not ({headers[0][3:-1]}):", node)]
+
+    def header(self, text: str, node: Node | None) -> Line:
+        return Line(self._indent + tidied(text, self.hidden), node)
 
     def loop(self, loop: Loop) -> None:
         node, body, is_while = loop.node, loop.body, is_endless(loop.iterable)
@@ -401,9 +412,7 @@ class _Printer(HostWriter):
         is_flag = bool(again) and before.text.lstrip().startswith(f"{again[0]} = ")
         if is_flag and last.text == f"    {before.text}" and len(self.lines) > start + 2:
             test = before.text.partition(" = ")[2]
-            self.lines[start - 1 : start + 1] = [
-                Line(f"{self._indent}{tidied(f'while {test}:', self.hidden)}", header.node)
-            ]
+            self.lines[start - 1 : start + 1] = [self.header(f"while {test}:", header.node)]
             self.lines.pop()
 
 

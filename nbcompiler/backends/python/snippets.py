@@ -42,6 +42,7 @@ def definition(code: Snippet, name: str, outer: Collection[str], unsure: Collect
         body.append(leaving(NEXT, ast.unparse(code.syntax)))
     else:
         body += [_Leaving(leaving).visit(copy.deepcopy(code.syntax)), leaving(NEXT, "None")]
+        body = body if outputs_given(code).start < 2 or variables else body[:-1]
     function: Any = ast.parse(f"def {name}({', '.join(code.values)}): pass").body[0]
     function.body = body
     return ast.unparse(function).replace("\n\n", "\n")

@@ -171,8 +171,8 @@ class _PythonWriter(Writer):
             case {"python": str(name)}:
                 return self.library(name, op, is_class=True)[0]
             case np.ndarray() | np.generic():
-                items = self.literal(tuple(value.ravel().tolist()), op)
-                return f"np.array({items}, np.{value.dtype.name}).reshape({value.shape})[()]"
+                numbers = self.literal(tuple(value.ravel().tolist()), op)
+                return f"np.array({numbers}, np.{value.dtype.name}).reshape({value.shape})[()]"
             case dict():
                 op.fail(f"{value} stands for no value")
         if type(value) is float and not math.isfinite(value):
@@ -183,7 +183,7 @@ class _PythonWriter(Writer):
         """How the source names one of a library's functions or classes, and that object."""
         package, *path = (_identifier(part, op) for part in symbol.removesuffix(".with_options").split("."))
         try:
-            found = reduce(getattr, path, builtins if package == "builtins" else import_module(PACKAGES[package]))
+            found: Any = reduce(getattr, path, builtins if package == "builtins" else import_module(PACKAGES[package]))
         except (AttributeError, KeyError):
             op.fail(f"{symbol} is only declared, and is not among the ops that were given")
         is_pure = found in (*PURE_BUILTINS, getattr) or (is_class and isinstance(found, type))

@@ -50,7 +50,7 @@ def read_module(text: str) -> list[Statement]:
         else:
             stack[-1].append(_statement(number, tokens))
         if tokens[-1] == "{":
-            stack[-1][-1].regions.append(region := [])
+            stack[-1][-1].regions.append(region := list[Statement]())
             stack.append(region)
     if len(stack) > 1:
         stack[-2][-1].fail("this is never closed")
