@@ -57,6 +57,10 @@ class Parameter:
     """If there are any, each array must have the dtype and the rank of one of them."""
 
     @property
+    def is_optional(self) -> bool:
+        return self.default is not REQUIRED or bool(re.search(r"\b(None|Optional)\b", self.annotation))
+
+    @property
     def wanted(self) -> str:
         allowed = " | ".join(map(repr, self.specs))
         return (f"list of {allowed}" if self.role == "arrays" else allowed) if allowed else ROLES.get(self.role, "")
@@ -116,11 +120,7 @@ class Composite:
         """What is wrong with the arrays among some arguments, if anything."""
         for parameter in self.inputs:
             given = arguments.get(parameter.name)
-            is_optional = parameter.default is not REQUIRED or bool(
-                re.search(r"\b(None|Optional)\b", parameter.annotation)
-            )
-            is_left_out = given is None and is_optional
-            if not is_left_out and (problem := parameter.misfit(given, array)):
+            if not (given is None and parameter.is_optional) and (problem := parameter.misfit(given, array)):
                 return problem
         return None
 

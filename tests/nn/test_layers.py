@@ -68,6 +68,12 @@ def test_an_int8_network_is_native_from_floats_to_floats():
     np.testing.assert_allclose(nn.real_values(q), want, atol=0.2501)
 
 
+def test_the_cost_model_sees_the_size_of_a_quantised_array(cost_model):
+    function = compiled("from nbcompiler import nn\ndef f(q, w, bias): return nn.quantized_linear(q, w, bias, 0.5)")
+    q, w = (nn.quantize_per_tensor(np.ones((rows, 100)), 0.5) for rows in (1000, 2))
+    assert [line.placement for line in function.explain(q, w, np.ones(2)).lines] == ["native"]
+
+
 def test_dropout_draws_from_numpys_stream_each_time():
     function, x = (
         compiled("from nbcompiler import nn\ndef f(x): return nn.dropout(x, 0.25) - nn.dropout(x, 0.25)"),

@@ -33,8 +33,10 @@ from nbcompiler.ir.types import (
     Scalar,
     Type,
     alternatives,
+    class_in,
     refs_in,
 )
+from nbcompiler.library.quantized import QuantizedArray
 from nbcompiler.ops.heap import HEAP_ALLOCATIONS
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.scalars import SCALAR_OPS, VECTOR_KINDS
@@ -228,11 +230,12 @@ class Estimate:
             return {(): -KEPT_ARRAY}
         if arrays and (is_blas_call(node) or _only_copies(node)):  # NumPy is as quick at these
             return {(): ARRAY_OP}
-        if arrays and primitives & ITERATING:
+        quantized = [value for value in node.inputs if class_in(value.type) is QuantizedArray]
+        if (arrays or quantized) and primitives & ITERATING:
             self._passes.append(node)
             touched = arrays if node.kind != "py::getitem" else [v for v in arrays if v is not node.inputs[0]]
             cost = max((SCALAR_OPS[kind].cost for kind in primitives if kind in SCALAR_OPS), default=0)
-            elements = _largest(self._finite(self.size(array)) for array in touched)
+            elements = _largest(map(self._finite, (*map(self.size, touched), *map(self._raw_size, quantized))))
             rate = PER_ELEMENT * (1 + cost // 4) + (PER_HALF if computes_on_halves(node) else 0)
             return _sum([{(): ARRAY_OP}, _times(elements, {(): rate})])
         if node.kind.startswith("prelude::"):
@@ -307,6 +310,9 @@ class Estimate:
             self._sizes[array] = {}  # a variable of a loop is as large as whatever else flows into it
             self._sizes[array] = self._size(array)
         return self._sizes[array]
+
+    def _raw_size(self, quantized: Value) -> Polynomial:
+        return {(path.then("raw", "size"),): 1} if (path := self.path(quantized)) else UNKNOWN
 
     def _size(self, array: Value) -> Polynomial:
         type_ = next(member for member in alternatives(array.type) if isinstance(member, Array))
