@@ -69,6 +69,8 @@ BODIES = {
     "with": "with np.errstate(all='raise'):\n    if n: return np.float64(1) / (n - 3)\nreturn None",
     "globals": "global G\nG = n\ndel G\nsum = [1]\nreturn len(sum) + G",
     "hidden built-ins": "bool, slice = [1, 2, 3], n\nreturn bool[slice:], not bool, sum(k for k in bool)",
+    "text": "return f'{n!r:>4} and {n / 3:.2f}', n in {0, 5}, list(map(str, (k * n for k in range(2)))), [*range(n)]",
+    "a cache": "import functools\n@functools.cache\ndef fib(k): return k if k < 2 else fib(k - 1) + fib(k - 2)\nreturn fib(n)",  # noqa: E501
     "match": "match n:\n    case 0: return 'none'\n    case k: n = k * 2\nreturn n",
 }
 

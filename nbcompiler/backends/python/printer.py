@@ -41,6 +41,7 @@ FORMS = {
     "py::spread": "(*{0},)",
     "py::apply": "{0}(*{1})",
     "py::delitem": "del {0}[{1}]",
+    "py::spread_into": "{0}.update({{**{1}}})",
     "prim::Enter": "{0}.__enter__()",
 }
 """The ops that the host spells otherwise, or not at all. A name between braces is a built-in."""
@@ -140,6 +141,8 @@ class _Printer(HostWriter):
             return self.defined(f"{self.builtin('object')}()", "unbound")
         if type(value) is tuple:
             return as_tuple(list(map(self.object, value)))
+        if type(value) is frozenset:
+            return f"{self.object(frozenset)}({self.object(tuple(value))})"
         if type(value) in (slice, range):
             return f"{self.object(type(value))}{self.object((value.start, value.stop, value.step))}"
         if type(value) is complex or isinstance(value, np.generic):
@@ -335,7 +338,12 @@ class _Printer(HostWriter):
                 failure = f"*{self.object(sys)}.exc_info()" if attrs.get("failed") else "None, None, None"
                 return f"{operands[0]}.__exit__({failure})"
             case "py::new_container":
-                return f"{self.object(attrs['of'])}({', '.join(map(self.object, attrs['arguments']))})"
+                return f"{self.object(attrs['of'])}({', '.join([*map(self.object, attrs['arguments']), *operands])})"
+            case "py::format":
+                shown = f"{self.object(convert)}({operands[0]})" if (convert := attrs["conversion"]) else operands[0]
+                return f"{self.builtin('format')}({shown}, {operands[1]})"
+            case "py::join":
+                return f"''.join([{', '.join(operands)}])"
             case "py::call_with":
                 positional, named = split_arguments(operands[1:-1], attrs["keywords"])
                 arguments = *positional, *map("{}={}".format, named, named.values()), f"**{operands[-1]}"

@@ -94,7 +94,8 @@ def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: 
             *outer, i, j = at
             return _sum_of_products(b, count, lambda k: (element(b, x, [*outer, i, k]), element(b, y, [*outer, k, j])))
 
-        return b.map(sizes, entry, order)
+        is_across_rows = array_type(y).long_axes[-1:] == [rank(y) - 1] and not (as_loops or is_small([count]))
+        return b.map(sizes, entry, order, **({"sweep": True} if is_across_rows and b.device == "cpu" else {}))
 
     if b.device == "cuda":
         b.guard(*(b.op("lt", size, 2**31) for size in (*sizes[-2:], count)))  # cuBLAS counts in 32 bits
