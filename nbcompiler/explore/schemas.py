@@ -141,3 +141,13 @@ def _annotated(x: Traced, note: Callable[[Value], str]) -> str:
     if type(x) in (tuple, list):
         return f"({', '.join(_annotated(item, note) for item in x)})"
     return _spelled(type_of_traced(x), note(x) if is_array(x) else "")
+
+
+def shown_schema(node: Node) -> str | None:
+    """For any node that the explorer may meet. That includes one of TorchScript's own, or one that does not lint."""
+    if node.op not in SCHEMAS or node.kind == "prim::Constant":
+        return None
+    try:
+        return schema_of(node)
+    except (AssertionError, AttributeError, LookupError, TypeError, ValueError):
+        return str(SCHEMAS[node.op])
