@@ -44,7 +44,12 @@ def test_the_gpu_example_runs(tmp_path, capsys):
 
 def test_the_composite_example_runs(tmp_path):
     (path := tmp_path / "example.py").write_text("\n".join(examples("docs/composites.md")))
-    runpy.run_path(str(path))  # its function is strict, so all of it has been compiled
+    runpy.run_path(str(path))  # its functions are strict, so all of them have been compiled
+
+
+def test_the_examples_of_graphs_run(capsys):
+    exec("\n".join(examples("docs/graphs.md")), {})
+    assert f"```py\n{capsys.readouterr().out.rstrip()}\n```" in (ROOT / "docs/graphs.md").read_text()
 
 
 def test_the_explorers_examples_run():
