@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import scipy.special
+import scipy.stats
 
-import nbcompiler.library.scipy.special  # noqa: F401  (it is otherwise loaded on first use)
+import nbcompiler.library.scipy.special
+import nbcompiler.library.scipy.stats  # noqa: F401  (these are otherwise loaded on first use)
 from nbcompiler.library.declare import NUMPY_RECEIVERS
 from nbcompiler.library.tracing.rules import KINDS, RULES, Rule
 from nbcompiler.ops.build.builder import SMALL
@@ -21,6 +23,7 @@ MODULES = {
     "np.random": np.random,
     "np.lib.stride_tricks": np.lib.stride_tricks,
     "scipy.special": scipy.special,
+    "scipy.stats": scipy.stats,
 }
 SECTIONS = {
     "np": "Functions",
@@ -32,6 +35,7 @@ SECTIONS = {
     "np.random": "Random numbers",
     "Generator": "Methods of `np.random.Generator`",
     "scipy.special": "Special functions",
+    "scipy.stats": "Statistics",
 }
 
 INTRODUCTION = """\
@@ -58,15 +62,18 @@ From `math`: {math}.
 
 ## Limits
 
-- Native code holds `bool`, the eight integer dtypes, `float32`, `float64`, `complex64` and `complex128`. An operation
-  on any other dtype, such as `float16`, is a library call whose type is seen at run time.
+- Native code holds `bool`, the eight integer dtypes, `float16`, `float32`, `float64`, `complex64` and `complex128`. An
+  operation on any other dtype, such as `longdouble`, is a library call whose type is seen at run time.
+- `float16` is computed in `float32` and rounded after each operation, as in NumPy. `einsum`, `nextafter`, and a sum or
+  a product with `where` or `initial`, or over the fastest axis and one apart from it, are library calls on it.
+  So is all of `np.fft` and SciPy, and all of `np.linalg` but `norm`.
 - `axis`, `keepdims`, `dtype` and the like must be constants, arguments or globals. Each value compiles separately.
 - Native code multiplies float matrices with NumPy's own routine. A product with no other work beside it is a
   library call.
 - Where the layout of a result, or whether it is a view, depends on strides that the types do not hold, the call is a
   library call. Examples are `reshape` of a slice with gaps, and `concatenate` of arrays that are not in C order.
 - `as_strided` is native for one or two axes, with falling positive strides, inside an array in C order with no gaps.
-  A write to an array that may overlap itself is a library call.
+  Any other is a library call with a known shape. A write to an array that may overlap itself is a library call.
 - Assignment to `.shape` is native if an operator, a constructor or a copy has just made the array, and nothing else
   holds it. Otherwise it is a library call.
 - Native code covers the usual case, and Python finishes the others with NumPy itself: an error, a `max` over nothing,

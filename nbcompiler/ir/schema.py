@@ -97,7 +97,9 @@ def bind(signature: inspect.Signature, arguments: Sequence[Any], keywords: Seque
 
 
 SCHEMAS: dict[str, Schema] = {}
-DECLARED_LATE = {"scipy.special": "nbcompiler.library.scipy.special", "nn": "nbcompiler.nn"}
+DECLARED_LATE = {"nn": "nbcompiler.nn"} | {
+    f"scipy.{name}": f"nbcompiler.library.scipy.{name}" for name in ("special", "stats")
+}
 """For the families of ops that are slow to import, the modules that declare them."""
 
 

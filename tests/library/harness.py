@@ -23,6 +23,7 @@ from tests.oracle import difference, observe
 PRELUDE = """
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
+import scipy.stats
 from scipy import special
 """
 STEPS = pipeline.AFTER_FRONT_END

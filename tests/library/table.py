@@ -197,6 +197,7 @@ LIBRARY = rows("""
     np.unravel_index(j, x.shape)  |  np.ravel_multi_index((j, j), (20, 20))  |  np.packbits(mask)
     np.unpackbits(j.astype(np.uint8))  |  np.delete(x, [1], 0)  |  np.insert(x, 1, 0, 0)  |  np.tril_indices(n)
     np.triu_indices(n, 1)  |  x.compress([True, False], 0)  |  special.psi(x)  |  special.polygamma(1, x)
+    special.multigammaln(abs(x) + 2, 3)  |  scipy.stats.mode(j)  |  scipy.stats.mode(x, axis=1, keepdims=True).count
     special.gamma(x)  |  special.beta(x, y)  |  special.betaln(x, y)  |  special.erfinv(x)  |  special.erfcinv(x)
     special.erfcx(x)  |  special.ndtr(x)  |  special.ndtri(x)  |  special.xlogy(x, y)  |  special.logsumexp(x, 1)
     special.softmax(x, axis=0)  |  special.log_softmax(x)  |  np.pad(x, 1, "mean")  |  np.repeat(v, j[0])
