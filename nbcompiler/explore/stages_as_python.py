@@ -16,7 +16,7 @@ from nbcompiler.ir.graph import Graph
 Rows = list[dict[str, Any]]
 
 
-def python_by_stage(compilation: Compilation) -> dict[str, list[Rows | None]]:
+def python_by_stage(compilation: Compilation) -> dict[str, Any]:
     """Under "python", rows for each stage of the front end, or None where the last ones still hold."""
     found, last, lexer = list[Rows | None](), list[Line](), PythonLexer()
     for stage in compilation.stages if compilation.subject else ():
