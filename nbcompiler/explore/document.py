@@ -12,6 +12,7 @@ from nbcompiler.explore.generated import numba_lines
 from nbcompiler.explore.listing import Listing
 from nbcompiler.explore.remarks import fusion_remarks, thread_remarks
 from nbcompiler.explore.shapes import Shapes
+from nbcompiler.explore.stages_as_python import python_by_stage
 from nbcompiler.ir.diff import reordered
 from nbcompiler.ir.types import ANY
 from nbcompiler.pipeline import OPTIONAL
@@ -21,7 +22,7 @@ def document(compilation: Compilation) -> dict[str, Any]:
     shapes, listing = Shapes(compilation), Listing(compilation)
     drawings, last, subject = Drawings(shapes, listing), compilation.stages[-1].graph, compilation.subject
     stages = [_stage(compilation, number, drawings) for number in range(len(compilation.stages))]
-    code, failure = {}, compilation.failure
+    code, failure = python_by_stage(compilation), compilation.failure
     if compilation.is_complete:
         stages[-1]["remarks"] += thread_remarks(last)
         try:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from nbcompiler.explore import schemas
 from nbcompiler.explore.highlight import highlight
 from nbcompiler.explore.listing import Listing
 from nbcompiler.explore.shapes import Shapes
@@ -84,6 +85,7 @@ class Drawings:
             "place": self.listing.place(owner.source if owner else None),
             "origins": [str(origin) for origin in node.origins],
             "misfit": self.shapes.misfit(node),
+            "schema": None if role else schemas.shown_schema(node),
         }
 
     def _type(self, value: Value) -> int:

@@ -15,7 +15,7 @@ from nbcompiler_widgets.lifetime import tie_to_running_cell
 from nbcompiler_widgets.page import page
 from nbcompiler_widgets.summary import signature, summary_html, summary_text
 
-VIEWS = ("graph", "ir", "numba", "llvm", "assembly", "mlir")
+VIEWS = ("graph", "ir", "numba", "llvm", "assembly", "mlir", "python")
 
 
 class ExplorerWidget(anywidget.AnyWidget):

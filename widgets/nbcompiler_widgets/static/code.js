@@ -2,7 +2,7 @@
 import { changeDetector, h, spans } from "./dom.js";
 import { Rows, lineStates } from "./rows.js";
 
-export const CODE_VIEWS = { numba: "Numba", llvm: "LLVM", assembly: "Assembly", mlir: "MLIR" };
+export const CODE_VIEWS = { numba: "Numba", llvm: "LLVM", assembly: "Assembly", mlir: "MLIR", python: "Python" };
 
 export class CodeView {
   #rowsDiffer = changeDetector();
@@ -18,7 +18,8 @@ export class CodeView {
     const { store, list } = this;
     this.element.hidden = !(store.view in CODE_VIEWS);
     if (this.element.hidden) return;
-    const rows = store.compilation.code[store.view] ?? store.attachment?.[store.view];
+    const made = store.compilation.code[store.view] ?? store.attachment?.[store.view];
+    const rows = store.view === "python" ? made?.slice(0, store.stage + 1).findLast(Boolean) : made;
     const isNew = this.#rowsDiffer(rows, store.view, store.busy);
     if (isNew) list.show(rows?.length ? rows : [{ runs: ["comment", this.#whyEmpty(rows)], keys: [] }]);
     if (this.#selectionDiffers(store.selection, store.row) || isNew) {

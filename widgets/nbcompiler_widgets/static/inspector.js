@@ -108,6 +108,7 @@ export class Inspector {
       warnings,
       outputs,
       this.#reasons(new Set([...related, ...around]), part),
+      section("Schema", part.schema && h("code", null, part.schema)),
       section(
         "History",
         compilation.history(part.key).map((event) => this.#event(event)),
