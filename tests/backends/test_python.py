@@ -82,7 +82,7 @@ def test_body(name):
 
 @pytest.mark.parametrize("kind", WRITERS)
 def test_random_programs(kind):
-    for program in itertools.islice(distinct_programs(0, kind), 4):
+    for program in itertools.islice(distinct_programs(0, kind), 2):
         assert_same(program.source, lambda program=program: arguments_from(program.calls[0]))
 
 

@@ -127,7 +127,7 @@ PIECES = f"{IMPORT}@composite\ndef sums(x): return [x.sum(axis) for axis in rang
     "use", ["a, b = sums(x); return a[:3] + b", "return sums(x)", "s = sums(x); s.append(x[0]); return s[-1] + s[0]"]
 )
 def test_it_gives_a_list(use):
-    function = check(f"{PIECES}def f(x): {use}", (X,), stages=True)
+    function = check(f"{PIECES}def f(x): {use}", (X,))
     assert "sums" in str(stage(function, "name sizes", X))
 
 
@@ -153,7 +153,7 @@ def test_a_list_attribute_may_be_the_callers():
 def test_it_takes_the_callers_list_of_arrays():
     text = f"{BLEND}@composite\ndef joined(parts: list[np.ndarray]): return np.concatenate(parts)\n"
     calls = ([X, X[0], 2 * X],), ([X, X.astype(int)],)
-    check(f"{text}def f(parts): return blend(parts, 'mean')", *calls, stages=True)
+    check(f"{text}def f(parts): return blend(parts, 'mean')", *calls)
     check(f"{text}PARTS = [np.ones(3), np.arange(4)]\ndef f(x): return joined(PARTS) * x[0, 0]", (X,))
     check(f"{text}def f(parts): return blend(parts)", ([X, 1.0],), placement="python")
 

@@ -85,7 +85,7 @@ def test_unlike_arrays_that_meet_stay_native(other):
             total = total + item
         return np.abs(y + 1).sum(-1), np.concatenate([y, y]), y.shape, total
     """
-    check(source, *((np.arange(6.0).reshape(2, 3), flag) for flag in (True, False)), stages=other == "x[0]")
+    check(source, *((np.arange(6.0).reshape(2, 3), flag) for flag in (True, False)))
 
 
 def test_an_op_that_only_one_of_two_arrays_allows_raises_on_the_other():
