@@ -89,6 +89,6 @@ def test_one_op_by_itself_pays(cost_model):
     check("def f(x): return x + x", (NORMAL,))
 
 
-@pytest.mark.parametrize("call", ["np.linalg.inv(x)", "np.linalg.det(x)"])
-def test_lapack_refuses_them(call):
+@pytest.mark.parametrize("call", ["np.linalg.inv(x)", "np.linalg.det(x)", "np.fft.irfft(x)"])
+def test_a_routine_that_has_no_loop_for_them_does_as_it_does_in_python(call):
     check(f"def f(x):\n    for _ in range(3): y = {call}\n    return y", (np.eye(2, dtype=np.float16),), placement=None)

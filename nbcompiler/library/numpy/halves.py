@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F16, F32
+from nbcompiler.library.tracing.queries import items_in
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 
 KEEP_THE_FIRST = (np.minimum, np.maximum, np.fmin, np.fmax)
 """Of two zeros these give the first if they are halves, and otherwise the second."""
+HAVE_NO_HALVES = ("numpy.fft", "numpy.linalg", "scipy.")
+"""The routines of these modules refuse halves or widen them, each in its own way."""
 
 
 def is_half(x: Traced) -> bool:
     return isinstance(x, Value) and dtype_of(x) == F16.dtype
+
+
+def refuse_halves(function: object, operands: Iterable[Traced]) -> None:
+    """Leave halves to a routine that has no loop for them. A norm is only ufuncs, which do."""
+    lacks_them = str(getattr(function, "__module__", "")).startswith(HAVE_NO_HALVES) and function is not np.linalg.norm
+    if lacks_them and any(isinstance(x, np.float16) or is_half(x) for x in items_in(list(operands))):
+        raise Unsupported("this routine has no loop for float16")
 
 
 def on_halves(b: Tracer, ufunc: np.ufunc, element: Callable[..., Value], *operands: Value) -> Value:

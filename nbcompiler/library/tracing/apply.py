@@ -15,6 +15,7 @@ from nbcompiler.ir.schema import split_arguments
 from nbcompiler.ir.types import Array
 from nbcompiler.library.numpy.broadcast import into
 from nbcompiler.library.numpy.collecting import collected, has_varying_length
+from nbcompiler.library.numpy.halves import refuse_halves
 from nbcompiler.library.tracing.branching import decided, for_each_option, unlike_arrays
 from nbcompiler.library.tracing.conversions import merge
 from nbcompiler.library.tracing.probe_shapes import by_example
@@ -111,6 +112,7 @@ def _takes_array_like(rule: Rule) -> bool:
 
 def _natively(b: Tracer, rule: Rule, args: Sequence[Traced], kwargs: Mapping[str, Traced]) -> Traced:
     assert rule.decompose is not None
+    refuse_halves(rule.subject, [*args, *kwargs.values()])
     own = dict(kwargs)
     out = own.pop("out", None) if rule.takes_out else None
     try:
