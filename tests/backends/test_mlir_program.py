@@ -226,7 +226,7 @@ def test_lines_know_their_nodes_and_helpers_their_callers():
 def test_the_manual_runs(tmp_path, monkeypatch):
     require_tools()
     manual = (Path(__file__).parents[2] / "docs" / "mlir.md").read_text(encoding="utf-8")
-    cell, export, commands, runner, composites = re.findall(r"```(?:python|sh)\n(.*?)```", manual, re.DOTALL)
+    cell, export, commands, runner, composites, loading = re.findall(r"```(?:python|sh)\n(.*?)```", manual, re.DOTALL)
     assert re.findall(r"--[\w-]+", commands)[:-1] == [*DEALLOCATION, *LOWERING]
     monkeypatch.chdir(tmp_path)
     exec(export, vars(nbcompiler.define(cell.removeprefix("%%script"))))
@@ -235,3 +235,5 @@ def test_the_manual_runs(tmp_path, monkeypatch):
     assert done.stdout == "[10.0, 26.0, 34.0]\n"
     exec(composites, namespace := {})
     assert "@mish" in tool(OPT, namespace["text"], f"--irdl-file={namespace['IRDL_FILE']}")
+    exec(loading, namespace := {"np": np, "nbcompiler": nbcompiler})
+    np.testing.assert_allclose(namespace["module"].mish(namespace["x"]), nbcompiler.nn.mish(namespace["x"]), rtol=1e-14)
