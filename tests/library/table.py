@@ -33,6 +33,7 @@ POINTWISE = rows("""
     np.array_equal(x, v)  |  x.astype(np.float32)  |  x.astype(bool)  |  j.astype(x.dtype)
     x.astype(x.dtype, copy=False)  |  x.astype("f8", "F")  |  np.astype(x, float)  |  e.astype(float)  |  x.conj()
     x.conjugate()  |  x.real  |  np.real(x)  |  np.zeros(2, np.result_type(x, np.float32, 1))  |  np.float32(e)
+    np.float16(e)  |  np.float16(h)  |  x.astype(np.float16)  |  np.arange(4).astype(np.float16) * x
     np.float64(n)  |  np.bool(e)  |  np.int8(n)  |  np.int16(n)  |  np.int32(h)  |  np.int64(n)  |  np.uint8(n)
     np.uint16(n)  |  np.uint32(n)  |  np.uint64(n)  |  np.add.reduce(x)  |  np.multiply.reduce(t, (0, 2))
     np.maximum.reduce(x, axis=1, keepdims=True)  |  np.logical_and.reduce(x, None)
@@ -196,6 +197,7 @@ LIBRARY = rows("""
     np.unravel_index(j, x.shape)  |  np.ravel_multi_index((j, j), (20, 20))  |  np.packbits(mask)
     np.unpackbits(j.astype(np.uint8))  |  np.delete(x, [1], 0)  |  np.insert(x, 1, 0, 0)  |  np.tril_indices(n)
     np.triu_indices(n, 1)  |  x.compress([True, False], 0)  |  special.polygamma(1, x)  |  special.logsumexp(x, 1)
+    special.multigammaln(abs(x) + 2, 3)  |  stats.mode(j)  |  stats.mode(x, axis=1, keepdims=True).count
     special.softmax(x, axis=0)  |  special.log_softmax(x)  |  np.pad(x, 1, "mean")  |  np.repeat(v, j[0])
     np.linalg.norm(x, 2)  |  np.einsum("ij,jk", x, p, optimize=True)  |  np.round(j, -1)  |  x[:, 1:].reshape(-1)
     np.concatenate([x.T, p])  |  np.linspace(v, w, 3)  |  np.zeros_like(x, shape=(n, 5))

@@ -84,5 +84,5 @@ for _ufunc in UFUNCS:
     if _ufunc not in WRITTEN_OUT and _ufunc.__name__[0] != "_":
         _declare(_ufunc)
 
-for _function in named(special, "polygamma logsumexp softmax log_softmax"):
+for _function in named(special, "polygamma logsumexp softmax log_softmax multigammaln"):
     library_call(_function, kind=f"scipy::special.{_function.__name__}")

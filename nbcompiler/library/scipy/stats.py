@@ -19,7 +19,7 @@ import numpy as np
 from scipy import stats
 
 from nbcompiler.ir.literals import UNBOUND, Labelled
-from nbcompiler.library.declare import decomposition
+from nbcompiler.library.declare import decomposition, library_call
 from nbcompiler.library.formulas import require
 from nbcompiler.library.numpy.arguments import rank
 from nbcompiler.library.numpy.broadcast import element
@@ -163,6 +163,7 @@ for _cls, _each in DISTRIBUTIONS.items():
     for _name in f"{_names} cdf sf ppf".split():
         if getattr(_cls, _name) is getattr(_base, _name):
             METHODS[_cls, _name] = _declare(_each, _name, _discrete if _base is stats.rv_discrete else _continuous)
+library_call(stats.mode, kind="scipy::stats.mode")
 
 
 @dataclass(frozen=True)
