@@ -14,7 +14,7 @@ from nbcompiler.ir.schema import DECLARED_LATE
 from nbcompiler.library.declare import NUMPY_RECEIVERS
 from nbcompiler.library.numerics.stencils import MOST_UNROLLED_TAPS
 from nbcompiler.library.scipy.spatial import METRICS
-from nbcompiler.library.scipy.stats import CONTINUOUS, DISCRETE
+from nbcompiler.library.scipy.stats import CONTINUOUS, DISCRETE, METHODS
 from nbcompiler.library.solvers import BRACKETING, NESTED, SOLVERS
 from nbcompiler.library.tracing.rules import KINDS, RULES, Rule
 from nbcompiler.ops.build.builder import SMALL
@@ -218,7 +218,7 @@ TABLE = [
     rule
     for (receiver, name), rule in RULES.items()
     if name.startswith(("np::", "scipy::")) or (receiver in NUMPY_RECEIVERS and not rule.is_attribute)
-    if not name.startswith(("scipy::stats.", "scipy::sparse."))
+    if name not in METHODS.values() and not name.startswith("scipy::sparse.")
 ]
 """The rules of NumPy's and SciPy's functions and methods."""
 

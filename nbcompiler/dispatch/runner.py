@@ -43,6 +43,11 @@ def kind_of(region: Node) -> type[NativeRegion]:
     return DeviceRegion if is_on_gpu(region) else NativeRegion
 
 
+def _is_same(now: Any, given: Any) -> bool:
+    """A number that is kept in C, such as the recursion limit, is a new object each time that it is read."""
+    return now is given or (type(now) is type(given) is int and now == given)
+
+
 class RegionRunner:
     """Each way in gives the region's outputs; or None, having done nothing, to leave the work to Python."""
 
@@ -167,7 +172,7 @@ class RegionRunner:
     def is_stale(self, inputs: Sequence[Any]) -> bool:
         """Whether a variable or an entry no longer holds what was read ahead."""
         for value, given in zip(self.region.inputs, inputs):
-            if value.node.kind == "py::peek" and value.node.attrs["variable"].get() is not given:
+            if value.node.kind == "py::peek" and not _is_same(value.node.attrs["variable"].get(), given):
                 return True
             if value.node.kind == "py::entry" and (source := value.node.inputs[0]) in self.region.inputs:
                 container = inputs[self.region.inputs.index(source)]

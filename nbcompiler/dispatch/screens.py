@@ -18,7 +18,7 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND, is_array_dtype
 from nbcompiler.ir.types import Array, Literal, Object
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
-from nbcompiler.ops.values.typeof import type_of
+from nbcompiler.ops.values.typeof import LONGEST_LITERAL, type_of
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.calls.remove_recursion import RecursionLimit
@@ -124,6 +124,8 @@ def _checks_of(
         return []
     if type(value) is int and value.bit_length() > 63:
         return None
+    if type(value) is str and has_loop and len(value) <= LONGEST_LITERAL:  # it was priced as a constant
+        return [*checks, Check(f"{{}}.__len__() <= {LONGEST_LITERAL}", (path,))]
     if type(value) is np.ndarray and not is_for_size:
         if is_array_dtype(value.dtype) and not isinstance(type_of(value), Array):
             return None  # only its strides tell it from an array that native code takes

@@ -41,7 +41,9 @@ def insert_polls(graph: Graph) -> None:
         b, cost = Builder(loop.node), costs[loop.node]
         if loop.node in whole:
             count = b.op("min", b.op("max", b.sub(loop.stop, loop.start), 0), LONGEST_COUNTED)
-            _poll(b, b.add(b.mul(count, cost * BLOCK if has_loop(loop.body) else cost), costs[whole[loop.node]]))
+            outer = whole[loop.node]
+            share = costs[outer] // sum(inner in whole for inner in loop.node.block) if loop.node.parent is outer else 0
+            _poll(b, b.add(b.mul(count, cost * BLOCK if _is_nest_over_arrays(loop) else cost), share))
         elif is_brief(loop):
             continue
         elif walker := _walker(loop):
@@ -56,6 +58,11 @@ def insert_polls(graph: Graph) -> None:
         b = Builder(node)
         with b.before(node.next):
             _poll(b, _work_of_routine(b, node))
+
+
+def _is_nest_over_arrays(loop: Loop) -> bool:
+    """A loop inside one over a container only probes a table, and so takes a step or two."""
+    return has_loop(loop.body) and not any(node.kind.startswith("heap::") for node in loop.body.walk())
 
 
 def _sorts_rows(node: Node) -> bool:

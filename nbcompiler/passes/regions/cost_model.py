@@ -391,6 +391,8 @@ class Estimate:
             return self.size(operands[0])
         if not operands or not all(_is_integer(type_at_use(operand)) for operand in operands):
             return UNKNOWN
+        if kind == "py::floordiv" and type(divisor := operands[1].constant) is int and divisor:
+            return _times(self.count(operands[0]), {(): 1 / abs(divisor)})
         if kind in ("py::floordiv", "py::rshift", "py::getitem", "prim::TupleUnpack", "py::neg"):
             return self.count(operands[0])
         if kind in ("py::add", "py::sub", "builtins::min", "builtins::max", "prim::TupleConstruct"):

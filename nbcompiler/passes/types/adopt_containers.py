@@ -19,7 +19,7 @@ from nbcompiler.ir.control import enclosing_loops, flows_into, unchecked
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import as_shared, leaves, without_symbols
 from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ir.types import ANY, STR, Array, Object, Type, alternatives, refs_in
+from nbcompiler.ir.types import ANY, STR, Array, Object, Ref, Type, alternatives, refs_in
 from nbcompiler.library.tracing.rules import has_formula
 from nbcompiler.ops.python import entry_of
 from nbcompiler.ops.values.survey import survey
@@ -35,7 +35,7 @@ def adopt_containers(graph: Graph, call: Call) -> bool:
     if not call.may_leave or any(map(has_tasks, graph.block)):
         return False
     placer, tried = Placer(), call.state(_tried, graph)
-    in_loops = (node for node in warm_nodes(list(graph.block)) if node.kind == "prim::Loop" or enclosing_loops(node))
+    in_loops = (node for node in warm_nodes(list(graph.block)) if _is_in_loop(node) or _fills_for_loop(node))
     refused = [node for node in in_loops if placer.own_place(node) is not Place.NATIVE and not _is_append(node)]
     roots = [root for root in _sources([n for n in refused if not _is_beside_python(n)]) if _has_objects(root.type)]
     given = {_key_of(root): root for root in roots if not _is_hosted(root) and _key_of(root) not in tried}
@@ -47,6 +47,18 @@ def adopt_containers(graph: Graph, call: Call) -> bool:
     made = [root for root in roots if _is_hosted(root)]
     call.adopted.update(dict.fromkeys(made, ANY))
     return bool(made)
+
+
+def _is_in_loop(node: Node) -> bool:
+    return node.kind == "prim::Loop" or bool(enclosing_loops(node))
+
+
+def _fills_for_loop(node: Node) -> bool:
+    """Whether it fills a container that a loop goes on to use."""
+    if node.kind != "py::method" or node.attrs["name"] not in ("extend", "update"):
+        return False
+    users = (user.next if user.kind == "py::iterable" else user for user in node.inputs[0].users)
+    return isinstance(node.inputs[0].type, Ref) and any(map(_is_in_loop, users))
 
 
 def _key_of(root: Value) -> Hashable:
