@@ -16,6 +16,8 @@ from nbcompiler.ir.graph import Graph
 
 WATCHERS: dict[object, Callable[[str], AbstractContextManager[None]]] = {}
 """Each is entered for a step of a compilation, with a description of it. They are listed by who added them."""
+TIMERS: list[Callable[[], AbstractContextManager[None]]] = []
+"""Each is entered for every step, however quick."""
 
 FRAMES = 4000
 
@@ -66,6 +68,8 @@ def compiling(graph: Graph, work: str | None = None) -> Iterator[None]:
     `work` describes a step that may be slow.
     """
     with _lock, _collector_paused(), _with_room_to_recurse(), without_syntax_warnings(), ExitStack() as watching:
+        for timer in TIMERS:
+            watching.enter_context(timer())
         for watcher in WATCHERS.values() if work else ():
             home = next((node.source.stack()[0].function for node in graph.walk() if node.source), "<module>")
             watching.enter_context(watcher(f"{work} for {'this cell' if home == '<module>' else home}"))

@@ -97,7 +97,7 @@ class Plan:
         self._box, self._release = compiled("entry.box"), compiled("entry.release")
         bodies = compiled("entry.enter"), self._box, compiled("entry.box_outputs"), self._release
         addresses = [array_functions(), code, ctypes.addressof(template), id(False), id(True)]
-        counts = [0, 0, 0, 0, 0, program.size, program.exchange, len(outputs), len(program.buffers), len(tables[-1])]
+        counts = [*[0] * 6, program.size, program.exchange, len(outputs), len(program.buffers), len(tables[-1])]
         starts = np.cumsum([plan_words.PAIRS + 1, *map(len, tables[:-1])]).tolist()
         header = [*(body.address for body in bodies), *addresses, *counts, *starts]
         self.words = np.array([*header, *(word for table in tables for word in table)], np.int64)

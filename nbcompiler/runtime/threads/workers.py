@@ -30,8 +30,6 @@ from nbcompiler.runtime.intrinsics.kit import I32, I64, LLVM, VOID, Site, define
 from nbcompiler.runtime.intrinsics.scalars import floor_divide, maximum, minimum, remainder
 from nbcompiler.runtime.threads import pool_words
 
-WORTH_THREADS = 1 << 16
-"""The least work, in the units of `analysis.costs`, that is spread: some ten microseconds."""
 LARGEST_CHUNK, CHUNKS_IN_A_SHARE = 1 << 22, 8
 SPINS_BEFORE_SLEEP, SPINS_BETWEEN_YIELDS = 1 << 17, 1 << 11
 """A waiting thread yields now and then, since one of BLAS's may have work for its core."""
@@ -55,7 +53,7 @@ def launch(
     b, values = site.b, [(frame, site.types[0]), *site.unpack(6, arguments)]
     code = b.load(site.word(frame, kernel))
     total = b.fmul(*(b.sitofp(x, ir.DoubleType()) for x in (b.sub(stop, start), work)))
-    with b.if_else(b.fcmp_ordered("<", total, total.type(WORTH_THREADS))) as (little, much):
+    with b.if_else(b.fcmp_ordered("<", total, total.type(pool_words.WORTH_THREADS))) as (little, much):
         with little:
             site.call_numba(code, start, stop, *(_as_argument(b, value) for value, _ in values))
         with much:
