@@ -113,6 +113,11 @@ class _FrameWriter(RoutineWriter):
         call = f"{routine_name(node.attrs['routine'])}(frame, {operands})"
         self.scalars[node.output] = self.let(self.fresh(node.output.hint), call)
 
+    def write_intrinsic(self, node: Node) -> None:
+        call = f"{node.attrs['name']}({', '.join(['frame', *map(self.text, node.inputs)])})"
+        self.scalars.update({value: self.fresh(value.hint) for value in node.outputs})
+        self.line(" = ".join([*map(self.text, node.outputs), call]))
+
     def write_sort(self, node: Node) -> None:
         vectors = [self.arrays[value] for value in reversed(node.inputs)]
         (length,) = vectors[0].sizes

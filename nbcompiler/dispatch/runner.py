@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
 
 RUNNERS: WeakSet[RegionRunner] = WeakSet()
 """Their counts show what has really run natively."""
+ON_ENTRY: list[Callable[[RegionRunner], None]] = []
+"""Each is told of a runner just before its first entry, and before the first that follows `announce_next_entry`."""
 
 
 def kind_of(region: Node) -> type[NativeRegion]:
@@ -62,7 +65,7 @@ class RegionRunner:
         self.continuations: dict[int, tuple[Program, list[cost_model.Polynomial]]] = {}
         self.enter_native: Callable[..., Any] = self._compile_and_enter
         self._restarts: dict[int, tuple[bool, bool, bool]] = {}
-        self.exits = 0
+        self.exits, self.exits_by_status = 0, Counter[int]()
         RUNNERS.add(self)
 
     @property
@@ -75,7 +78,6 @@ class RegionRunner:
             native = kind_of(self.region)(self.region)
             self.warnings.attach(native)
             native.plan.words[plan_words.LEAST_WORK] = self._least_work()
-        self.enter_native = native.plan.enter
         return native
 
     def _least_work(self) -> int:
@@ -88,8 +90,16 @@ class RegionRunner:
     @cached_property
     def has_machine_code(self) -> bool:
         with self.owner.context.surviving_faults():
-            return bool(self.native)
+            self.enter_native = self.native.plan.enter
+            for listener in ON_ENTRY:
+                listener(self)
+            return True
         return False
+
+    def announce_next_entry(self) -> None:
+        if vars(self).get("has_machine_code"):
+            del self.has_machine_code
+            self.enter_native = self._compile_and_enter
 
     def _compile_and_enter(self, *arguments: Any) -> Any:
         return self.native.plan.enter(*arguments) if self.has_machine_code else None
@@ -264,6 +274,7 @@ class RegionRunner:
         if not status and values is not None:
             return values
         self.exits += 1
+        self.exits_by_status[status] += 1
         ledger = self.owner.ledger
         before = ledger.balance
         ledger.balance -= cost_model.EXIT + self.cost + copying

@@ -26,11 +26,12 @@ from nbcompiler.runtime.calling import entry, marking, python_values
 from nbcompiler.runtime.intrinsics import callback, draws, frame, routines, scalars
 from nbcompiler.runtime.intrinsics.kit import INTRINSICS
 from nbcompiler.runtime.jit.reader import NOWHERE, TYPING, Reader, definition_of
+from nbcompiler.runtime.profiling import sampling
 from nbcompiler.runtime.threads import workers
 
 HANDWRITTEN = {
     module.__name__.rpartition(".")[2]: module
-    for module in (entry, marking, python_values, workers, dicts, hashes, lists, sets, sorting, strings)
+    for module in (entry, marking, python_values, sampling, workers, dicts, hashes, lists, sets, sorting, strings)
 }
 IS_X86 = binding.get_process_triple().startswith("x86")
 NUMBER_TYPES = {dtype.name: getattr(types, dtype.name) for dtype in DTYPES.values() if dtype.kind != "b"}
