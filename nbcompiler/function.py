@@ -38,7 +38,7 @@ from nbcompiler.splice.stretch import MOST_SCREENS, SyntaxDispatcher, screens_of
 from nbcompiler.tasks.sources import Sources, restore_sources, sources_of
 from nbcompiler.wrappers import calling_op, running_graph
 
-METHODS = ("stages", "explain", "explore", "to_mlir", "_repr_html_")
+METHODS = ("stages", "explain", "explore", "profile", "to_mlir", "_repr_html_")
 ATTRIBUTES = frozenset({ATTRIBUTE, "py_func", "graph", *METHODS})
 
 
@@ -61,6 +61,7 @@ class ScriptFunction(metaclass=_HasScript):
     stages: Callable[..., list[pipeline.Stage]]
     explain: Callable[..., Explanation]
     explore: Callable[..., Any]
+    profile: Callable[..., Any]
     to_mlir: Callable[..., str]
 
     if TYPE_CHECKING:
@@ -265,6 +266,16 @@ class Script(Scripted):
         from nbcompiler.explore.session import explore_function
 
         return explore_function(self, args, kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The time of each line for these arguments, compiled and in plain Python. It runs many times, on copies.
+
+        The result prints as a listing. Each of its `.lines` has a `.number`, `.seconds`, `.python_seconds` and
+        `.remarks`.
+        """
+        from nbcompiler.explore.session import profile_function
+
+        return profile_function(self, args, kwargs)
 
     def to_mlir(self, /, *args: Any, **kwargs: Any) -> str:
         """An MLIR module, for these arguments; or for any, with `level="composite"`. Nothing is run."""
