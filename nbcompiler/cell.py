@@ -146,6 +146,11 @@ class Cell:
             self._parts[statements[0]] = TopLevel(unit, self.context, self.show if is_shown else None, helpers)
         return self._parts[statements[0]]
 
+    @property
+    def codes(self) -> list[CodeType]:
+        """All the code that its statements have run as."""
+        return [*self._plain.values(), *(code for part in self._parts.values() for code, _ in part.codes.values())]
+
     def show(self, value: Any) -> None:
         self._shown.append(value)
 

@@ -62,14 +62,27 @@ def _with_room_to_recurse() -> Iterator[None]:
 
 
 @contextmanager
+def _timed() -> Iterator[None]:
+    with ExitStack() as timing:
+        for timer in TIMERS:
+            timing.enter_context(timer())
+        yield
+
+
+@contextmanager
 def compiling(graph: Graph, work: str | None = None) -> Iterator[None]:
     """One thread compiles at a time, and a fault of ours is a refusal, never a wrong answer.
 
     `work` describes a step that may be slow.
     """
-    with _lock, _collector_paused(), _with_room_to_recurse(), without_syntax_warnings(), ExitStack() as watching:
-        for timer in TIMERS:
-            watching.enter_context(timer())
+    with (
+        _timed(),
+        _lock,
+        _collector_paused(),
+        _with_room_to_recurse(),
+        without_syntax_warnings(),
+        ExitStack() as watching,
+    ):
         for watcher in WATCHERS.values() if work else ():
             home = next((node.source.stack()[0].function for node in graph.walk() if node.source), "<module>")
             watching.enter_context(watcher(f"{work} for {'this cell' if home == '<module>' else home}"))

@@ -14,7 +14,8 @@ from nbcompiler.explore.compilation import Compilation, record, with_pass
 from nbcompiler.explore.document import document
 from nbcompiler.explore.effects import UnknownEffects
 from nbcompiler.explore.generated import machine_code, mlir_rows
-from nbcompiler.explore.profile import Profile, profile
+from nbcompiler.explore.profile import profile
+from nbcompiler.explore.profiling.lines import Profile
 from nbcompiler.explore.sandbox import CannotRun
 from nbcompiler.ir.graph import Graph
 from nbcompiler.pipeline import OPTIONAL

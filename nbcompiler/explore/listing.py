@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from typing import Any
 
 from pygments.lexers.python import PythonLexer
@@ -27,7 +26,7 @@ class Listing:
         for name, file in files.items():
             used = {n for frame in frames if frame.file.name == name for n in range(frame.line, frame.end_line + 1)}
             runs = highlight("\n".join(file.line(n + 1) for n in range(len(file.lines))), PythonLexer())
-            shown = sorted(n for n in used | set(_definitions_around(file, used)) if 0 < n <= len(runs))
+            shown = sorted(n for n in used | definitions_around(file, used).keys() if 0 < n <= len(runs))
             for number in shown:
                 note = notes.get((number, file.line(number)))
                 self.rows.append(
@@ -61,12 +60,13 @@ def _explained(compilation: Compilation) -> list[Line]:
     return explain(subject.unit, next(real, None) or compilation.variant(), subject.arguments).lines
 
 
-def _definitions_around(file: SourceFile, used: set[int]) -> Iterator[int]:
-    """The lines of the innermost function around each used line."""
+def definitions_around(file: SourceFile, used: set[int]) -> dict[int, str]:
+    """The lines of the innermost function around each used line, each with the name of the outermost."""
     try:
         functions = [node for node in ast.walk(ast.parse("".join(file.lines))) if isinstance(node, ast.FunctionDef)]
     except SyntaxError:
-        return
-    spans = sorted((range(node.lineno, (node.end_lineno or 0) + 1) for node in functions), key=len)
-    for span in {next((span for span in spans if number in span), range(0)) for number in used}:
-        yield from span
+        return {}
+    names = {range(node.lineno, (node.end_lineno or 0) + 1): node.name for node in functions}
+    spans = sorted(names, key=len)
+    around = {next((span for span in spans if number in span), range(0)) for number in used}
+    return {number: names[span] for span in spans if span in around for number in span}

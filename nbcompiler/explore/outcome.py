@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.explore.compilation import Subject
-from nbcompiler.explore.sandbox import arrays_in, holding, sandbox, uncompiled
+from nbcompiler.explore.sandbox import arrays_in, sandbox, uncompiled
 
 ROUNDING = 1000
 """How many units of rounding two floats may differ by. Sums in another order, and errors that build up, need many."""
@@ -47,7 +47,7 @@ def observe(subject: Subject, function: Callable[..., Any]) -> Outcome:
 
 def observe_plain(subject: Subject) -> Outcome:
     def run(*arguments: Any) -> Any:
-        with holding(uncompiled(subject.unit.namespace)):
+        with uncompiled(subject.unit.namespace):
             return subject.run_plain(*arguments)
 
     return observe(subject, run)

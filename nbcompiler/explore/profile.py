@@ -1,115 +1,87 @@
-"""Time and memory for each region, library call and Python op, beside the time of plain Python.
-
-A `prim::profile` node goes on either side of each. They are put into a copy of the last stage, so the code between them
-is the code that an ordinary call runs.
-"""
+"""Profile a call: run it on copies, as plain Python and compiled, and say where the time of each goes."""
 
 from __future__ import annotations
 
 import threading
 import time
 import tracemalloc
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from nbcompiler.explore.compilation import Compilation, Subject
 from nbcompiler.explore.effects import runnable
+from nbcompiler.explore.nests import users_stack
 from nbcompiler.explore.probes import probe_before
-from nbcompiler.explore.sandbox import CannotRun, holding, sandbox, uncompiled
+from nbcompiler.explore.profiling.allocations import bytes_by_line, tracing_memory
+from nbcompiler.explore.profiling.lines import Cost, Profile, Tabulation
+from nbcompiler.explore.profiling.session import Session
+from nbcompiler.explore.sandbox import CannotRun, sandbox, uncompiled
 from nbcompiler.ir.graph import Graph
 
 MEASURED = ("prim::Region", "prim::LibraryCall", "prim::PythonOp")
-MOST_RUNS, ENOUGH_SECONDS = 20, 0.4
-
-
-@dataclass
-class Cost:
-    """What one node cost in one call of the function."""
-
-    node: str
-    calls: int = 0
-    seconds: float = 0.0
-    allocated: int = 0
-    """The most bytes that each call held at once, summed over the calls."""
-
-
-@dataclass
-class Profile:
-    seconds: float
-    plain_seconds: float
-    costs: list[Cost] = field(repr=False)
-
-
-class _Probe:
-    def __init__(self, node: str) -> None:
-        self.cost, self.own = Cost(node), threading.local()  # several tasks may be in one region at once
-
-    def enter(self) -> None:
-        tracemalloc.reset_peak()
-        self.own.held = tracemalloc.get_traced_memory()[0]
-        self.own.started = time.perf_counter()
-
-    def leave(self) -> None:
-        seconds, peak = time.perf_counter() - self.own.started, tracemalloc.get_traced_memory()[1]
-        self.cost.seconds += seconds
-        self.cost.allocated += peak - self.own.held if peak > self.own.held else 0
-        self.cost.calls += 1
-
-    def take(self) -> Cost:
-        cost, self.cost = self.cost, Cost(self.cost.node)
-        return cost
-
-
-def _insert_probes(graph: Graph) -> list[_Probe]:
-    probes = []
-    for node in [node for node in graph.walk() if node.kind in MEASURED]:
-        probes.append(_Probe(str(node.id)))
-        probe_before(node, probes[-1].enter)
-        probe_before(node.next, probes[-1].leave)
-    return probes
+ENOUGH_SECONDS = 0.3
+"""A call is repeated for this long, which gives over a thousand samples."""
+MOST_WARM_UPS = 3
+"""A call may compile what the call before it has found out about."""
 
 
 def profile(compilation: Compilation, allow_effects: bool = False) -> Profile:
+    """Of the explorer's own compilation, which has its experiments, and is entered whether or not that pays."""
     subject = runnable(compilation, allow_effects)
     if not compilation.is_complete:
         raise CannotRun("The compilation did not finish, so there is no code to measure.")
+    variant = compilation.variant()
+    measured = profile_call(subject, lambda *arguments: variant.run(*arguments), [variant.placed])
+    measured.compile_seconds += sum(stage.seconds for stage in compilation.stages)
+    measured.costs = _costs(subject, compilation, measured)
+    return measured
+
+
+def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Graph] = ()) -> Profile:
+    """`run` makes the compiled call. Lines have their shares of the best time that it takes with no profiler."""
     if subject.dispatcher.context.device == "cuda":
         raise CannotRun("Profile times the CPU alone. Kernels on a GPU need a profiler such as Nsight Compute.")
-    bare, probed = compilation.variant(), compilation.variant()
-    probes = _insert_probes(probed.graph)
 
-    def run_plain(*arguments: Any) -> float:
-        with holding(uncompiled(subject.unit.namespace)):
-            return _timed(subject.run_plain, *arguments)
+    def run_plain(*arguments: Any) -> None:
+        with uncompiled(subject.unit.namespace):
+            plain.run(subject.run_plain, *arguments)
 
-    def run_probed(*arguments: Any) -> list[Cost]:
-        probed.run(*arguments)
-        return [probe.take() for probe in probes]
+    with Session(is_marking=False) as plain:
+        _repeat(subject, run_plain)
+    with Session() as first:
+        for _ in range(MOST_WARM_UPS):
+            before = first.compile_seconds
+            _once(subject, partial(first.run, run))
+            if first.compile_seconds == before:
+                break
+        allocated = _once(subject, partial(bytes_by_line, run))
+    bare = _repeat(subject, partial(_timed, run), ENOUGH_SECONDS / 2)
+    with Session() as sampled:
+        _repeat(subject, partial(sampled.run, run))
+    seconds = min(*bare, *sampled.times)
 
-    try:
-        plain_seconds = min(_repeat(subject, run_plain))
-        _once(subject, bare.run)  # the first run compiles
-        seconds = min(_repeat(subject, lambda *arguments: _timed(bare.run, *arguments)))
-        _once(subject, run_probed)
-        costs = min(_repeat(subject, run_probed), key=lambda costs: sum(cost.seconds for cost in costs))
-        memory = _once(subject, lambda *arguments: _traced(run_probed, *arguments))
-    except CannotRun:
-        raise
-    except Exception as error:
-        raise CannotRun(f"The call raises {type(error).__name__}: {error}") from error
-    costs = [replace(cost, allocated=traced.allocated) for cost, traced in zip(costs, memory) if cost.calls]
-    return Profile(seconds, plain_seconds, costs)
+    shown = (place for statement in subject.unit.body for place in users_stack(subject.unit.range_of(statement)))
+    table = Tabulation(sampled, seconds, shown, graphs)
+    table.add_python(plain, min(plain.times))
+    table.add_bytes(allocated)
+    measured = table.profile(subject.title, min(plain.times), first.compile_seconds)
+    return replace(measured, distortion=min(sampled.times) / seconds - 1)
 
 
 def _once(subject: Subject, run: Callable[..., Any]) -> Any:
     with sandbox(subject.arguments or (), subject.variables.values()) as box:
-        return run(*box.arguments)
+        try:
+            return run(*box.arguments)
+        except Exception as error:
+            raise CannotRun(f"The call raises {type(error).__name__}: {error}") from error
 
 
-def _repeat(subject: Subject, run: Callable[..., Any]) -> list[Any]:
-    results, deadline = [_once(subject, run)], time.perf_counter() + ENOUGH_SECONDS
-    while len(results) < MOST_RUNS and time.perf_counter() < deadline:
+def _repeat(subject: Subject, run: Callable[..., Any], seconds: float = ENOUGH_SECONDS) -> list[Any]:
+    deadline = time.perf_counter() + seconds
+    results = [_once(subject, run)]
+    while time.perf_counter() < deadline:
         results.append(_once(subject, run))
     return results
 
@@ -120,12 +92,29 @@ def _timed(function: Callable[..., Any], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
-def _traced(function: Callable[..., Any], *arguments: Any) -> Any:
-    """NumPy reports its buffers to `tracemalloc`. Tracing is slow, so it has a run of its own."""
-    if tracemalloc.is_tracing():
-        return function(*arguments)
-    tracemalloc.start()
-    try:
-        return function(*arguments)
-    finally:
-        tracemalloc.stop()
+class _Probe:
+    def __init__(self, node: str) -> None:
+        self.cost, self.own = Cost(node), threading.local()  # several tasks may be in one region at once
+
+    def enter(self) -> None:
+        tracemalloc.reset_peak()
+        self.own.held = tracemalloc.get_traced_memory()[0]
+
+    def leave(self) -> None:
+        self.cost.allocated += max(tracemalloc.get_traced_memory()[1] - self.own.held, 0)
+        self.cost.calls += 1
+
+
+def _costs(subject: Subject, compilation: Compilation, measured: Profile) -> list[Cost]:
+    """The calls and the peak memory of the host's nodes, from a copy of the last stage with a probe on either side."""
+    probed, probes = compilation.variant(), []
+    for node in [node for node in probed.graph.walk() if node.kind in MEASURED]:
+        probes.append(_Probe(str(node.id)))
+        probe_before(node, probes[-1].enter)
+        probe_before(node.next, probes[-1].leave)
+    _once(subject, probed.run)  # loading the code allocates too
+    for probe in probes:
+        probe.cost = Cost(probe.cost.node, seconds=measured.seconds_by_node.get(probe.cost.node, 0.0))
+    with tracing_memory():
+        _once(subject, probed.run)
+    return [probe.cost for probe in probes if probe.cost.calls]

@@ -27,12 +27,14 @@ IMMUTABLE = (int, float, complex, str, bytes, tuple, frozenset, range, type(None
 
 
 class Reach:
-    def __init__(self, code: CodeType, namespace: dict[str, Any]) -> None:
+    def __init__(self, code: CodeType, namespace: dict[str, Any], given: Iterable[Any] = ()) -> None:
+        """`given` has the values that the code is handed, such as its arguments."""
         self.variables: set[Variable] = set()
         self.suspect: str | None = None
         """The first name that leads to something with unknown effects."""
         self._seen: dict[int, Any] = {}
         self._visit_code(code, namespace)
+        self._visit(list(given))
 
     def _visit_code(self, code: CodeType, namespace: dict[str, Any]) -> None:
         for step in (step for inner in code_objects(code) for step in dis.get_instructions(inner)):

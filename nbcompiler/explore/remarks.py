@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from nbcompiler import pipeline
+from nbcompiler.explore.nests import vector_obstacle
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.diff import Part
 from nbcompiler.ir.graph import Graph, Node
@@ -13,6 +14,7 @@ from nbcompiler.ir.graph import Graph, Node
 Remarks = Iterator[tuple[str, str]]
 """Each is the key of a part, and what is said of it."""
 
+ELEMENTS = {"float": "float32", "double": "float64"}
 FUSING = ("fuse arrays", "fuse for threads")
 VECTOR_ARITHMETIC = re.compile(
     r"= (?:tail )?(?:f?add|f?sub|f?mul|fdiv|fcmp|select|call|load)\b[a-z ]* <(\d+) x (float|double|i\d+)>"
@@ -43,25 +45,26 @@ def thread_remarks(graph: Graph) -> Remarks:
 def vector_remarks(owner: Node, llvm: str) -> Remarks:
     """LLVM's output has no map back to loops, so the evidence is that of the whole function."""
     loops = [Loop(node) for node in owner.subgraph.walk() if node.kind == "prim::Loop" and _is_innermost(node)]
-    vectors = [(int(match[1] or match[3]), match[2] or match[4]) for match in VECTOR_ARITHMETIC.finditer(llvm)]
+    vectors = vectors_in(llvm)
     for loop in loops:
-        if "vector.body" in llvm and vectors:
-            lanes, element = max(vectors, key=lambda vector: (vector[1] in ("float", "double"), vector[0]))
+        if vectors:
             scope = "this loop" if len(loops) == 1 else f"at least one of the {len(loops)} inner loops in this function"
-            yield str(loop.node.id), f"LLVM vectorised {scope}, {lanes} × {element} at a time"  # noqa: RUF001
+            yield str(loop.node.id), f"LLVM vectorised {scope}, {vectors} at a time"
         else:
-            yield str(loop.node.id), f"not vectorised: {_vector_obstacle(loop)}"
+            yield (
+                str(loop.node.id),
+                f"not vectorised: {vector_obstacle(loop) or 'LLVM found it unsafe or not worth it'}",
+            )
+
+
+def vectors_in(llvm: str) -> str:
+    """The widest vectors in a function's loops, in words, or ""."""
+    vectors = [(int(match[1] or match[3]), match[2] or match[4]) for match in VECTOR_ARITHMETIC.finditer(llvm)]
+    if "vector.body" not in llvm or not vectors:
+        return ""
+    lanes, element = max(vectors, key=lambda vector: (vector[1] in ELEMENTS, vector[1] != "i1", vector[0]))
+    return f"{lanes} {ELEMENTS.get(element, 'integers')}"
 
 
 def _is_innermost(loop: Node) -> bool:
     return not any(node.kind in ("prim::Loop", "prim::FusionGroup") for node in loop.blocks[0].walk())
-
-
-def _vector_obstacle(loop: Loop) -> str:
-    if not loop.runs_to_end:
-        return "the loop may end early"
-    if guard := next((node for node in loop.body.walk() if node.kind == "prim::Guard"), None):
-        return f"a check{f' on line {guard.source.line}' if guard.source else ''} may leave the loop"
-    if loop.carried:
-        return f"each iteration needs %{loop.carried[0].param.name} from the iteration before"
-    return "LLVM found it unsafe or not worth it"

@@ -48,9 +48,16 @@ def _assign(variable: Variable, value: Any) -> None:
             variable.set(value)
 
 
-def uncompiled(namespace: dict[str, Any]) -> list[tuple[Variable, Any]]:
-    """Bindings under which a function's helpers run as plain Python too."""
-    return [(Variable(namespace, name), original(x)) for name, x in namespace.items() if script_of(x)]
+@contextlib.contextmanager
+def uncompiled(namespace: dict[str, Any]) -> Iterator[None]:
+    """Have a function's helpers, and the methods of the classes beside it, run as plain Python too."""
+    helpers = [(Variable(namespace, name), original(x)) for name, x in namespace.items() if script_of(x)]
+    classes = [x for x in namespace.values() if issubclass(type(x), type)]
+    with holding(helpers), contextlib.ExitStack() as undo:
+        for cls, name, method in [(cls, name, x) for cls in classes for name, x in vars(cls).items() if script_of(x)]:
+            undo.callback(setattr, cls, name, method)
+            setattr(cls, name, original(method))
+        yield
 
 
 @contextlib.contextmanager

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nbcompiler.backends.text import Line
 from nbcompiler.dispatch.dispatcher import Dispatcher
 from nbcompiler.explore.compilation import Compilation, Subject, record
+from nbcompiler.explore.reach import Reach
 from nbcompiler.frontend.unit import Unit, signature_of
 from nbcompiler.ir.errors import CompileError, ParseError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.pair_nodes import adopt_ids
 from nbcompiler.ir.parser import parse
 from nbcompiler.ir.torchscript import parse_torchscript
+from nbcompiler.ops.values.variables import CellVariable
 from nbcompiler.pipeline import Stage
 
 if TYPE_CHECKING:
     from nbcompiler.explore.explorer import Explorer
+    from nbcompiler.explore.profiling.lines import Profile
 
 
 class Compiled(Protocol):
     """What the explorer needs of a compiled function."""
 
+    function: Any
     py_func: Any
     unit: Unit
     dispatcher: Dispatcher | None
@@ -49,26 +54,52 @@ def explore_function(function: Compiled, args: Sequence[Any], kwargs: dict[str, 
     return open_explorer([compile_function(function, arguments)])
 
 
+def profile_function(function: Compiled, args: Sequence[Any], kwargs: dict[str, Any]) -> Profile:
+    """Of the very call that the user would make. As with `%timeit`, to ask is to consent to many runs."""
+    from nbcompiler.explore.profile import profile_call
+
+    start, subject = time.perf_counter(), _subject_of(function, arguments := function.example(*args, **kwargs))
+    variant = subject.dispatcher.variant_to_show(arguments)
+    placing_seconds = time.perf_counter() - start
+    cells = [CellVariable(cell, name) for name, cell in subject.unit.cells.items()]
+    reach = Reach(function.py_func.__code__, subject.unit.namespace, [*arguments, *(cell.get() for cell in cells)])
+    subject.variables = {variable.key: (variable, variable.get()) for variable in (*reach.variables, *cells)}
+    measured = profile_call(subject, _by_position(function.function, function), [variant.placed])
+    measured.compile_seconds += placing_seconds
+    return measured
+
+
 def compile_function(function: Compiled, arguments: Sequence[Any] | None) -> Compilation:
-    name, parameters = function.py_func.__name__, signature_of(function.py_func)
+    subject = _subject_of(function, arguments)
+    return record(subject, subject.passes)
+
+
+def _by_position(callee: Callable[..., Any], function: Compiled) -> Callable[..., Any]:
+    """Makes a call from a value for each of a function's parameters."""
+    signature = signature_of(function.py_func)
+    if all(each.kind <= each.POSITIONAL_OR_KEYWORD for each in signature.parameters.values()):
+        return callee
+
+    def call(*values: Any) -> Any:
+        bound = inspect.BoundArguments(signature, dict(zip(signature.parameters, values)))
+        return callee(*bound.args, **bound.kwargs)
+
+    return call
+
+
+def _subject_of(function: Compiled, arguments: Sequence[Any] | None) -> Subject:
+    name = function.py_func.__name__
     if function.dispatcher is None:
         raise CompileError(f"{name} has no graph to explore: {function.obstacle}", advice="It runs as Python.")
-
-    def as_call(values: Sequence[Any]) -> inspect.BoundArguments:
-        return inspect.BoundArguments(parameters, dict(zip(parameters.parameters, values)))
-
-    def run_plain(*values: Any) -> Any:
-        call = as_call(values)
-        return function.py_func(*call.args, **call.kwargs)
 
     def export() -> list[Line]:
         from nbcompiler.export import mlir_lines
 
-        call = as_call(arguments or ())
-        return mlir_lines(function, call.args, call.kwargs)
+        lines: list[Line] = _by_position(lambda *a, **k: mlir_lines(function, a, k), function)(*(arguments or ()))
+        return lines
 
-    subject = Subject(name, function.unit, function.dispatcher, arguments, run_plain, export)
-    return record(subject, subject.passes)
+    run_plain = _by_position(function.py_func, function)
+    return Subject(name, function.unit, function.dispatcher, arguments, run_plain, export)
 
 
 def explore_graphs(*graphs: str | Graph) -> Explorer:

@@ -22,12 +22,14 @@ from nbcompiler.magics.cells import RecentCells, file_of_body, run_body
 from nbcompiler.magics.checking import run_checked
 from nbcompiler.magics.exploring import ExploringCell
 from nbcompiler.magics.notices import Notices
+from nbcompiler.magics.profiling import run_profiled
 from nbcompiler.magics.wrappers import split_wrapper
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.runtime.cuda.discovery import what_is_missing
 
 FLAGS = magic_arguments.MagicArgumentParser(prog="%%script")
 FLAGS.add_argument("--explore", action="store_true")
+FLAGS.add_argument("--profile", action="store_true")
 FLAGS.add_argument("--check", action="store_true")
 FLAGS.add_argument("--strict", action="store_true")
 FLAGS.add_argument("--device", choices=DEVICES, default="cpu")
@@ -38,7 +40,7 @@ _ends_in_semicolon = lru_cache(maxsize=32)(DisplayHook.semicolon_at_end_of_expre
 class ScriptMagic:
     """Compile a cell of ordinary Python and NumPy.
 
-        %%script [--explore] [--check] [--strict] [--device cpu|cuda]
+        %%script [--explore] [--profile] [--check] [--strict] [--device cpu|cuda]
 
     The answers, the printed text and the errors are Python's, and the cell shares the notebook's variables. Its
     statements are compiled as they run. Its functions are compiled at their first call, from any cell, along with the
@@ -46,6 +48,7 @@ class ScriptMagic:
     line above or below. To compile every cell, use `%script on`.
 
     --explore      Open a widget that steps through the compiler's passes.
+    --profile      Run the cell once, and show the time of each line, with the reasons for the costliest.
     --check        First run the cell both ways, on copies. Say whether they agree, and how much quicker it is.
     --strict       Refuse a line that would run as Python, and a value that does not fit its type hint.
     --device cuda  Run the array work on an NVIDIA GPU.
@@ -53,6 +56,7 @@ class ScriptMagic:
     For a function `f` of the cell:
 
         f.explain(x, y)     where each line runs (native, library or python), and why
+        f.profile(x, y)     the time of each line, beside plain Python's
         %explore f(x, y)    the passes, for that call
         f.py_func(x, y)     the original, in plain Python
 
@@ -73,6 +77,8 @@ class ScriptMagic:
         if flags.device == "cuda" and not self.has_said_no_gpu and (missing := what_is_missing()):
             self.has_said_no_gpu = True
             print(f"%%script: there is no GPU to run on, so this can only be explored. {missing}", file=sys.stderr)
+        if flags.profile and flags.device == "cuda":
+            raise UsageError("--profile times the CPU alone. Kernels on a GPU need a profiler such as Nsight Compute.")
         shell, (wrapper, body) = self.shell, split_wrapper(cell)
 
         def make(kind: type[Cell] = Cell) -> Cell:
@@ -82,6 +88,7 @@ class ScriptMagic:
         runner = make(ExploringCell) if flags.explore else self.cells.get((line, cell), make)
         run: Callable[[], Any] = partial(run_body, shell, runner)
         run = partial(wrapper.run, shell, run) if wrapper else run
+        run = partial(run_profiled, runner, run) if flags.profile else run
         try:
             value = run_checked(shell, make() if flags.explore else runner, run) if flags.check else run()
             return None if value is None or _ends_in_semicolon("".join(runner.file.lines)) else value

@@ -52,7 +52,9 @@ def record(is_on: bool, outermost: FrameType | None = None) -> None:
 def sampling() -> Iterator[dict[Sample, float]]:
     """Watch the calling thread, while `record` is on. What this gives is filled with seconds at the end."""
     layout, seconds = stacks.layout(), defaultdict[Sample, float](float)
-    loop = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)(machine_code("sampling.sample", ("int64*",)).address)
+    loop = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)(
+        machine_code("sampling.sample", ("int64*",)).address
+    )
     samples = np.empty((words.MOST_SAMPLES, words.SAMPLE_WORDS), np.int64)
     # The thread holds the buffer, in case an interrupt cuts short the wait for it.
     thread = threading.Thread(target=loop, args=((ctypes.c_int64 * 1)(), None, WORDS), name="nbcompiler-sampler")

@@ -117,7 +117,7 @@ def sample(sampler: Any) -> int:
             own[words.SAMPLED_MARK] = atomic_read(pointer(board, int64), words.MARK) if board != 0 else 0
             frame, depth = atomic_read(pointer(sampler[words.HOLDER], int64), 0), 0
             if sampler[words.HOP] >= 0:
-                frame = head[0] if fetch(sampler, frame + 8 * sampler[words.HOP], head, 1) else 0
+                frame = atomic_read(pointer(frame, int64), sampler[words.HOP])  # this is on the thread's C stack
             while (
                 depth < words.DEEPEST
                 and frame != sampler[words.OUTERMOST]

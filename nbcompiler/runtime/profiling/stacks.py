@@ -51,6 +51,8 @@ def layout() -> Layout:
 def _fields_of(frame: FrameType) -> tuple[int, int, int, int]:
     assert frame.f_back is not None
     head, code = (ctypes.c_int64 * FRAME_WORDS).from_address(address_of(frame))[:], id(frame.f_code)
-    instruction = [code < word < code + sys.getsizeof(frame.f_code) and word & ~TAG != code for word in head].index(True)
+    instruction = [code < word < code + sys.getsizeof(frame.f_code) and word & ~TAG != code for word in head].index(
+        True
+    )
     code_at, caller_at = [word & ~TAG for word in head].index(code), head.index(address_of(frame.f_back))
     return code_at, caller_at, instruction, head[instruction] - code - frame.f_lasti
