@@ -70,9 +70,20 @@ class Compilation:
         return [parts_of(stage.graph) for stage in self.stages]
 
     @cached_property
+    def bases(self) -> list[int]:
+        """The stage that each is compared with. Inference ends with the rewrites that it has called for, and so is
+        compared with the stage before them all."""
+        rewrites = {rewrite.name for step in pipeline.INFERENCE for rewrite in step.rewrites}
+        bases, last_whole = [], 0
+        for number, stage in enumerate(self.stages):
+            bases.append(number - 1 if stage.name in rewrites else last_whole)
+            last_whole = last_whole if stage.name in rewrites else number
+        return bases
+
+    @cached_property
     def marks(self) -> list[dict[str, str]]:
         """What each stage changed. The first has nothing to differ from."""
-        return [diff(before, after) for before, after in zip([*self.parts[:1], *self.parts], self.parts)]
+        return [diff(self.parts[base], after) for base, after in zip(self.bases, self.parts)]
 
     @property
     def is_complete(self) -> bool:
@@ -124,7 +135,7 @@ def _switched_off(step: Pass) -> Pass:
 
 
 def with_pass(passes: Sequence[Pass], function: Callable[[Graph], object], after: str) -> list[Pass]:
-    """Put a user's pass after the first one named `after`. It replaces an earlier version of itself."""
+    """Put a user's pass after the first one named `after`. It replaces an earlier one of its name, if it has a name."""
     function = getattr(function, "py_func", function)
     if not callable(function):
         raise TypeError(f"a pass is a function that takes a graph, not {type(function).__name__}")
@@ -137,6 +148,9 @@ def with_pass(passes: Sequence[Pass], function: Callable[[Graph], object], after
             inner.remarks.clear()
 
     run.__name__ = getattr(function, "__name__", type(function).__name__)
+    if not getattr(function, "__name__", "").isidentifier():
+        alike = sum(step.name.partition(" ")[0] == run.__name__ for step in passes)
+        run.__name__ += f"_{alike + 1}" if alike else ""
     run.__doc__ = inspect.getdoc(function) or "A pass of your own."
     kept = [step for step in passes if (step.run.__module__, step.run.__name__) != (__name__, run.__name__)]
     names = [step.name for step in kept]

@@ -11,6 +11,7 @@ from typing import Any
 from nbcompiler.explore import schemas
 from nbcompiler.explore.highlight import highlight
 from nbcompiler.explore.listing import Listing
+from nbcompiler.explore.nests import is_compilers_branch
 from nbcompiler.explore.shapes import Shapes
 from nbcompiler.ir.diff import HIDDEN, Part, blocks_of, plain_attributes
 from nbcompiler.ir.graph import Graph, Node, Value
@@ -78,6 +79,7 @@ class Drawings:
             "kind": node.kind,
             "detail": " ".join(_detail(name, attributes[name]) for name in NAMING_ATTRIBUTES if name in attributes),
             "tone": TONES.get(node.kind, ""),
+            "isCompilersTest": is_compilers_branch(node),
             "isOnGpu": is_on_gpu(node),
             "attributes": attributes,
             "inputs": inputs,

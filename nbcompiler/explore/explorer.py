@@ -8,17 +8,20 @@ from typing import Any
 
 import traitlets
 from nbcompiler_widgets.explorer import ExplorerWidget
+from nbcompiler_widgets.profile_table import in_words
+from pygments.lexers.python import PythonLexer
 
 from nbcompiler.explore.check import Verdict, check
 from nbcompiler.explore.compilation import Compilation, record, with_pass
 from nbcompiler.explore.document import document
 from nbcompiler.explore.effects import UnknownEffects
 from nbcompiler.explore.generated import machine_code, mlir_rows
+from nbcompiler.explore.highlight import highlight
 from nbcompiler.explore.profile import profile
 from nbcompiler.explore.profiling.lines import Profile
 from nbcompiler.explore.sandbox import CannotRun
 from nbcompiler.ir.graph import Graph
-from nbcompiler.pipeline import OPTIONAL
+from nbcompiler.pipeline import OPTIONAL, Pass
 
 
 class Explorer(ExplorerWidget):
@@ -27,6 +30,7 @@ class Explorer(ExplorerWidget):
     def __init__(self, compilations: Sequence[Compilation], subject: int = 0) -> None:
         self._compilations = list(compilations)
         self._passes = [each.subject.passes if each.subject else [] for each in compilations]
+        self._versions: dict[str, list[tuple[Pass, ...]]] = {}
         super().__init__(subjects=[each.title for each in compilations], subject=subject)
         self.present(document(self.compilation))
         self.observe(lambda change: self._compile_again(), "disabled")
@@ -70,13 +74,24 @@ class Explorer(ExplorerWidget):
         return verdict
 
     def profile(self, allow_effects: bool = False) -> Profile:
-        """Measure each region on copies of the arguments, and the whole call beside plain Python."""
-        measured = profile(self.compilation, allow_effects)
-        earlier = self.reports.get("timings", {})
-        variation = ", ".join(f"no {name}" for name in self.disabled) or "all passes"
-        self.report("profile", asdict(measured))
-        self.report("timings", earlier | {variation: measured.seconds})
+        """Measure each line on copies of the arguments, beside plain Python."""
+        measured, lexer = profile(self.compilation, allow_effects), PythonLexer()
+        data = asdict(measured)
+        for line in data["lines"]:
+            line["runs"] = highlight(line["text"], lexer)[0]
+        self.report("timings", self.reports.get("timings", {}) | {self._variation(): measured.seconds})
+        self.report("profile", data | in_words(data))
         return measured
+
+    def _variation(self) -> str:
+        """A name for the passes as they now are. A pass that has been replaced gives another."""
+        assert self.compilation.subject is not None
+        usual, passes = self.compilation.subject.passes, self._passes[self.subject]
+        added = tuple(step for step in passes if step not in usual)
+        name = ", ".join([*(f"with {step.name}" for step in added), *(f"no {name}" for name in self.disabled)])
+        versions = self._versions.setdefault(name, [])
+        versions += [] if added in versions else [added]
+        return (name or "all passes") + (f" ({versions.index(added) + 1})" if versions.index(added) else "")
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         try:

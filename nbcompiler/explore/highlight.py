@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any, ClassVar
 
 from pygments.lexer import Lexer, RegexLexer
@@ -37,11 +38,16 @@ class MlirLexer(RegexLexer):
     }
 
 
+@cache
+def _style_of(token: Any) -> str:
+    return next((style for kind, style in STYLES if is_token_subtype(token, kind)), "")
+
+
 def highlight(text: str, lexer: Lexer) -> list[Runs]:
     """The runs of each line."""
     lines: list[Runs] = [[]]
     for _, token, words in lexer.get_tokens_unprocessed(text + "\n"):
-        style = next((style for kind, style in STYLES if is_token_subtype(token, kind)), "")
+        style = _style_of(token)
         for number, piece in enumerate(words.split("\n")):
             if number:
                 lines.append([])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from typing import Any
 
 from pygments.lexers.python import PythonLexer
@@ -10,6 +11,8 @@ from pygments.lexers.python import PythonLexer
 from nbcompiler.explore.compilation import Compilation
 from nbcompiler.explore.explain import Line, explain
 from nbcompiler.explore.highlight import highlight
+from nbcompiler.explore.nests import users_stack
+from nbcompiler.ir.graph import Node
 from nbcompiler.ir.source import SourceFile, SourceRange
 
 
@@ -17,11 +20,13 @@ class Listing:
     def __init__(self, compilation: Compilation) -> None:
         self.rows: list[dict[str, Any]] = []
         self._row_of: dict[tuple[str, int], int] = {}
+        self.files: list[str] = []
         if (subject := compilation.subject) is None:
             return
         sources = dict.fromkeys(part.node.source for parts in compilation.parts for part in parts.values())
         frames = [*map(subject.unit.range_of, subject.unit.body), *(f for s in sources if s for f in s.stack())]
         files = {frame.file.name: frame.file for frame in frames}
+        self.files = list(files)
         notes = {(line.number, line.text): line for line in _explained(compilation)}
         for name, file in files.items():
             used = {n for frame in frames if frame.file.name == name for n in range(frame.line, frame.end_line + 1)}
@@ -32,6 +37,7 @@ class Listing:
                 self.rows.append(
                     {
                         "number": number,
+                        "file": self.files.index(name),
                         "runs": runs[number - 1],
                         "placement": note and note.placement,
                         "remarks": note.remarks if note else [],
@@ -39,6 +45,13 @@ class Listing:
                     }
                 )
                 self._row_of[name, number] = len(self.rows) - 1
+
+    def row_of(self, source: SourceRange | None) -> int | None:
+        """Of the innermost line of the user's that leads to a node."""
+        return next((self._row_of.get(place[:2]) for place in reversed(users_stack(source))), None)
+
+    def rows_of(self, nodes: Iterable[Node]) -> list[int]:
+        return sorted({row for node in nodes if (row := self.row_of(node.source)) is not None})
 
     def place(self, source: SourceRange | None) -> dict[str, Any] | None:
         """A range in rows and in the columns of a JavaScript string, with the rows of the calls that lead there."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -17,6 +18,9 @@ from nbcompiler.ops.values.classes import INSTALLED, PACKAGE
 from nbcompiler.passes.loops.insert_polls import ROUTINES
 
 KERNEL = "prim::FusionGroup"
+ONE_THREAD = "runs on one thread: "
+"""How the remark on a loop that is no kernel starts."""
+USERS_TEST = re.compile(r"\b(if|elif|while|and|or)\b")
 TYPICAL_LENGTH = 16
 """Of a loop, for weighing the nodes in it against those around it."""
 CALLS = ("array::empty", "heap::new", "heap::copy", "heap::rehash")
@@ -40,11 +44,30 @@ def users_stack(source: SourceRange | None) -> tuple[Place, ...]:
     return tuple(Place(frame.file.name, frame.line, frame.function) for frame in own)
 
 
+def text_of(source: SourceRange | None) -> str:
+    """The first line of a range of the user's text."""
+    if source is None:
+        return ""
+    end = source.end_column if source.end_line == source.line else None
+    return source.file.line(source.line).encode()[source.column : end].decode(errors="ignore")
+
+
 def inside(node: Node) -> Iterator[Node]:
     """A node and all that it holds, in its blocks and in its kernels."""
     for inner in node.walk():
         yield inner
         yield from inner.subgraph.walk() if inner.kind == KERNEL else ()
+
+
+def is_compilers_branch(node: Node) -> bool:
+    """Whether a node chooses between versions of a loop, or whether hoisted work is needed, and stands for no test of the user's."""
+    if (
+        node.kind != "prim::If"
+        or node.source is None
+        or not any(inner.blocks and inner.kind != "prim::If" or inner.kind == KERNEL for inner in node.walk())
+    ):
+        return False
+    return "usual" in node.attrs or not USERS_TEST.search(node.source.file.line(node.source.line))
 
 
 def is_routine(node: Node) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from nbcompiler import pipeline
 from nbcompiler.explore.nests import vector_obstacle
@@ -29,10 +29,10 @@ def fusion_remarks(name: str, before: Mapping[str, Part], after: Mapping[str, Pa
             yield key, "fused: each element is computed where it is read, so the array is never stored"
 
 
-def thread_remarks(graph: Graph) -> Remarks:
-    """Why each outermost loop that the user wrote is not a kernel."""
+def thread_remarks(graph: Graph, explained: Container[int]) -> Remarks:
+    """Why each outermost loop that the user wrote is not a kernel, where no pass has said."""
     for node in (node for part in pipeline.on_cpu(graph) for node in part.block if node.kind == "prim::Loop"):
-        if not (loop := Loop(node)).is_generated:
+        if not (loop := Loop(node)).is_generated and node.id not in explained:
             name = next((variable.param.hint for variable in loop.carried if variable.param.hint), None)
             why = (
                 f"each iteration needs {name} from the iteration before"

@@ -12,7 +12,7 @@ from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.literals import dtype_name
 from nbcompiler.ir.sizes import Extent, Size
 from nbcompiler.ir.torchscript import Tensor
-from nbcompiler.ir.types import Array, Record, Scalar, Type
+from nbcompiler.ir.types import CONTAINERS, Array, Record, Ref, Scalar, Type, Union
 from nbcompiler.ops.python import IN_PLACE
 from nbcompiler.passes.types.broadcasts import ELEMENTWISE, stretched_axes
 
@@ -26,6 +26,8 @@ class Shapes:
     def __init__(self, compilation: Compilation) -> None:
         self.sizes: dict[str, int] = {}
         self.strides: dict[Type, tuple[int, ...]] = {}
+        self.misfits: dict[int, str] = {}
+        """By node, the mistakes that `misfits.py` has found."""
         arguments = compilation.subject.arguments if compilation.subject else None
         for param, argument in zip(compilation.stages[-1].graph.inputs, arguments or ()):
             self._bind(param.type, argument)
@@ -50,9 +52,14 @@ class Shapes:
             return None
 
     def spell(self, type_: Type) -> str:
-        """Such as `f32[n=64, m=128]`, `f64[n=8] on cuda` or `int=3`."""
+        """Such as `f32[n=64, m=128]`, `f64[n=8] on cuda`, `int=3` or `list[float]`."""
         if isinstance(type_, Scalar) and str(type_.size) in self.sizes:
             return f"{Scalar(type_.cls)}={self.sizes[str(type_.size)]}"
+        if isinstance(type_, Ref):
+            entries = [self.spell(field) for _, field in type_.fields] if type_.cls in CONTAINERS else []
+            return type_.cls.__name__ + (f"[{', '.join(entries)}]" if entries else "")
+        if isinstance(type_, Union) and any(isinstance(member, Ref) for member in type_.members):
+            return " | ".join(map(self.spell, type_.members))
         if not isinstance(type_, Array):
             return str(type_)
         extents = []
@@ -111,7 +118,7 @@ class Shapes:
                 if m is not None and n is not None and m != n and not stretches:
                     both = f"%{left.name} is {self.spell(a)} and %{right.name} is {self.spell(b)}"
                     return f"{both}: {m} and {n} do not {'match' if is_product else 'broadcast'}"
-        return None
+        return self.misfits.get(node.id)
 
 
 def _op(node: Node) -> str:

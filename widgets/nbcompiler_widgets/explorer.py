@@ -15,7 +15,7 @@ from nbcompiler_widgets.lifetime import tie_to_running_cell
 from nbcompiler_widgets.page import page
 from nbcompiler_widgets.summary import signature, summary_html, summary_text
 
-VIEWS = ("graph", "ir", "numba", "llvm", "assembly", "mlir", "python")
+VIEWS = ("graph", "ir", "loops", "plan", "time", "numba", "llvm", "assembly", "mlir", "python")
 
 
 class ExplorerWidget(anywidget.AnyWidget):
@@ -42,6 +42,7 @@ class ExplorerWidget(anywidget.AnyWidget):
         self._attached: dict[str, Any] = {}
         self._shown: dict[str, Any] = {}
         self._title = ""
+        self._summaries: list[Any] = []
         super().__init__(**traits)
         self.on_msg(self._on_request)
         tie_to_running_cell(self)
@@ -60,10 +61,15 @@ class ExplorerWidget(anywidget.AnyWidget):
 
     @property
     def _summary(self) -> dict[str, str]:
-        return {"text/plain": summary_text(self._shown), "text/html": summary_html(self._shown, self.stage)}
+        return {
+            "text/plain": summary_text(self._shown),
+            "text/html": summary_html(self._shown, self.stage, self.view, self.reports.get("profile")),
+        }
 
     def report(self, name: str, result: Any) -> None:
         self.reports = self.reports | {name: result}
+        for output in self._summaries if name == "profile" else ():
+            output.update(self._summary, raw=True)
 
     def attach(self, attachment: dict[str, Any]) -> None:
         self._attached |= attachment
@@ -93,6 +99,9 @@ class ExplorerWidget(anywidget.AnyWidget):
         return proposal.value
 
     def _on_request(self, widget: object, request: dict[str, Any], buffers: object) -> None:
+        self.send(
+            {"action": request.get("action"), "isStarted": True}
+        )  # silence tells the page that there is no kernel
         try:
             reply = self.answer(request)
         except (Exception, KeyboardInterrupt) as error:  # there is no cell to show it in, and a button is waiting
@@ -104,7 +113,7 @@ class ExplorerWidget(anywidget.AnyWidget):
         display = vars(builtins)["display"]  # IPython puts it there, and only IPython calls this
         data, metadata = self._repr_mimebundle_() or ({}, {})
         display(data, metadata=metadata, raw=True)
-        display(self._summary, raw=True)
+        self._summaries.append(display(self._summary, raw=True, display_id=True))
 
     def __repr__(self) -> str:
         return f"<explorer of {self._title}>"

@@ -6,17 +6,17 @@ import textwrap
 from html import escape
 from typing import Any
 
+from nbcompiler_widgets.markup import COLOURS, code_cell, figure, table
 from nbcompiler_widgets.quantities import duration, line_numbers, size
 
 Data = dict[str, Any]
 
-COLOURS = {"native": "#2a9d8f", "library": "#4a7fe0", "python": "#f09526"}
 LEAST_SHARE = 0.001
 BAR, WIDTH = 10, 110
 """In characters."""
 
 
-def headline(profile: Data) -> str:
+def _headline(profile: Data) -> str:
     seconds, plain = profile["seconds"], profile["plain_seconds"]
     text = f"{profile['title']} takes {duration(seconds)}"
     if plain is not None:
@@ -30,18 +30,21 @@ def headline(profile: Data) -> str:
     return text
 
 
-def kernel_facts(kernel: Data) -> list[str]:
-    facts = ["1 thread" if kernel["threads"] == 1 else f"{kernel['threads']} threads"]
-    if kernel["vectors"] is not None:
-        facts.append(f"vectors of {kernel['vectors']}" if kernel["vectors"] else "no vectors")
+def _kernel_facts(kernel: Data) -> dict[str, tuple[str, str]]:
+    """Each has a tone."""
+    threads, vectors = kernel["threads"], kernel["vectors"]
+    facts = {"threads": ("free", "1 thread") if threads == 1 else ("threads", f"{threads} threads")}
+    if vectors is not None:
+        facts["vectors"] = ("vectors", f"vectors of {vectors}") if vectors else ("free", "no vectors")
     if kernel["of_memory_limit"] is not None:
         limit = max("memory", "arithmetic", key=lambda name: kernel[f"of_{name}_limit"])
-        facts.append(f"{kernel[f'of_{limit}_limit']:.0%} of the {limit} limit")
+        facts["limit"] = "order", f"{kernel[f'of_{limit}_limit']:.0%} of the {limit} limit"
     return facts
 
 
-def group_text(group: Data) -> str:
-    facts = [duration(group["seconds"]), *(kernel_facts(group["kernel"]) if group["kernel"] else ())]
+def _group_text(group: Data) -> str:
+    of_kernel = _kernel_facts(group["kernel"]).values() if group["kernel"] else ()
+    facts = [duration(group["seconds"]), *(text for _, text in of_kernel)]
     return f"{line_numbers(group['numbers'])} run as one loop: {', '.join(facts)}"
 
 
@@ -68,54 +71,61 @@ def _in_helpers(line: Data, whole: float) -> str:
     return f"  # {duration(spent)} in its helpers" if spent > whole / 100 else ""
 
 
-def _advised(profile: Data) -> list[tuple[str, str]]:
+def _advised(profile: Data) -> list[Data]:
     """Lines with the same advice share it."""
-    alike: dict[str, list[Data]] = {}
+    alike: dict[tuple[str, str], list[Data]] = {}
     for line in sorted((line for line in profile["lines"] if line["reason"]), key=lambda line: -line["seconds"]):
-        alike.setdefault(f"{line['reason']} {line['remedy']}", []).append(line)
+        alike.setdefault((line["reason"], line["remedy"]), []).append(line)
     return [
-        (
-            f"{line_numbers([line['number'] for line in lines]).capitalize()}, "
+        {
+            "title": f"{line_numbers([line['number'] for line in lines]).capitalize()}, "
             f"{sum(line['seconds'] for line in lines) / profile['seconds']:.0%}.",
-            text,
-        )
-        for text, lines in alike.items()
+            "reason": reason,
+            "remedy": remedy,
+            "line": profile["lines"].index(lines[0]),
+        }
+        for (reason, remedy), lines in alike.items()
     ]
+
+
+def in_words(profile: Data) -> Data:
+    """All that the text, the table and the widget say of a profile."""
+    return {
+        "headline": _headline(profile),
+        "columns": _columns(profile),
+        "helpers": [_in_helpers(line, profile["seconds"]) for line in profile["lines"]],
+        "advice": _advised(profile),
+        "loops": {group["name"]: _group_text(group) for group in profile["groups"]},
+        "facts": {kernel["node"]: _kernel_facts(kernel) for kernel in profile["kernels"]},
+    }
 
 
 def profile_text(profile: Data) -> str:
-    lines, whole = profile["lines"], profile["seconds"] or 1
-    columns = {"line": [str(line["number"]) for line in lines]} | _columns(profile)
+    lines, whole, words = profile["lines"], profile["seconds"] or 1, in_words(profile)
+    columns = {"line": [str(line["number"]) for line in lines]} | words["columns"]
     widths = [max(map(len, [heading, *cells])) for heading, cells in columns.items()]
     figures = ["  ".join(map(str.rjust, row, widths)) for row in [list(columns), *zip(*columns.values())]]
     rows = [
-        f"{cells}  {'█' * round(BAR * line['seconds'] / whole):<{BAR}} {line['text']}{_in_helpers(line, whole)}"
-        for cells, line in zip(figures[1:], lines)
+        f"{cells}  {'█' * round(BAR * line['seconds'] / whole):<{BAR}} {line['text']}{helpers}"
+        for cells, line, helpers in zip(figures[1:], lines, words["helpers"])
     ]
-    groups = "\n".join(f"{group['name']}: {group_text(group)}" for group in profile["groups"])
-    advice = "\n".join(textwrap.fill(" ".join(each), WIDTH, subsequent_indent="    ") for each in _advised(profile))
-    return "\n\n".join(filter(None, [headline(profile), "\n".join([figures[0], *rows]), groups, advice]))
+    loops = "\n".join(f"{name}: {text}" for name, text in words["loops"].items())
+    paragraphs = (f"{each['title']} {each['reason']} {each['remedy']}" for each in words["advice"])
+    advice = "\n".join(textwrap.fill(text, WIDTH, subsequent_indent="    ") for text in paragraphs)
+    return "\n\n".join(filter(None, [words["headline"], "\n".join([figures[0], *rows]), loops, advice]))
 
 
 def profile_html(profile: Data) -> str:
-    whole, columns, tight = profile["seconds"] or 1, _columns(profile), "padding: 0 6px; white-space: nowrap"
-    rows = []
+    whole, words, rows = profile["seconds"] or 1, in_words(profile), []
     for number, line in enumerate(profile["lines"]):
-        share, colour = 100 * line["seconds"] / whole, COLOURS.get(line["placement"], "#888888")
-        bar = f"background: linear-gradient(90deg, {colour}66 {share:.0f}%, transparent 0)"
-        cells = [str(line["number"]), *(cells[number] for cells in columns.values())]
-        code = escape(line["text"] + _in_helpers(line, whole))
-        rows.append(
-            "<tr>"
-            + "".join(f'<td style="{tight}">{escape(cell)}</td>' for cell in cells)
-            + f'<td style="padding: 0 6px; '
-            f'text-align: left; {bar}"><pre style="margin: 0; background: none; white-space: pre-wrap">{code}</pre></td></tr>'
-        )
-    head = "".join(f'<th style="{tight}">{heading}</th>' for heading in ["line", *columns, ""])
-    notes = [*_advised(profile), *((f"{group['name']}:", group_text(group)) for group in profile["groups"])]
+        cells = [str(line["number"]), *(cells[number] for cells in words["columns"].values())]
+        colour, share = COLOURS.get(line["placement"], "#888888"), line["seconds"] / whole
+        bar = f"background: linear-gradient(90deg, {colour}66 {share:.0%}, transparent 0)"
+        rows.append([*map(figure, cells), code_cell(line["text"] + words["helpers"][number], style=bar)])
+    notes = [(each["title"], f"{each['reason']} {each['remedy']}") for each in words["advice"]]
+    notes += [(f"{name}:", text) for name, text in words["loops"].items()]
     return (
-        f'<div class="nbx-profile-table"><p>{escape(headline(profile))}</p>'
-        f'<table style="table-layout: auto; margin-left: 0"><tr>{head}</tr>{"".join(rows)}</table>'
+        f"<div><p>{escape(words['headline'])}</p>{table([map(figure, ['line', *words['columns'], '']), *rows])}"
         + "".join(f"<p><b>{escape(title)}</b> {escape(text)}</p>" for title, text in notes)
         + "</div>"
     )

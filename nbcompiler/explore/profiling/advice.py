@@ -25,6 +25,8 @@ SHORT_RUN = 2e-6
 NEAR = 0.25
 """From this part of a limit on, that limit is what holds a kernel back."""
 
+COPIED_BACK = "goes through a temporary"
+SWAP = "Write into a second array, and swap the names of the two after each step."
 OP_NAMES = {"div": "division", "floordiv": "integer division", "mod": "`%`", "power": "`**`"}
 
 
@@ -112,15 +114,25 @@ def for_kernel(
     node: Node, kernel: KernelProfile, weights: dict[Node, float], remarks: Sequence[str], rivals: int
 ) -> Advice:
     """`rivals` counts the line's kernels, of which this is the costliest."""
+    main = _for_main_loop(node, kernel, weights, remarks, rivals)
+    if rivals > 1 and not only_copies(node) and any(text.startswith(COPIED_BACK) for text in remarks):
+        also = "Another pass copies the result from a temporary array, since the line reads what it overwrites."
+        return Advice(f"{main.reason} {also}", f"{SWAP} {main.remedy}")
+    return main
+
+
+def _for_main_loop(
+    node: Node, kernel: KernelProfile, weights: dict[Node, float], remarks: Sequence[str], rivals: int
+) -> Advice:
     loops, memory, arithmetic = innermost_loops(node), kernel.of_memory_limit or 0, kernel.of_arithmetic_limit or 0
     each = kernel.seconds / max(kernel.runs, 1)
     often = f"It makes {rivals} passes over arrays. The costliest" if rivals > 1 else "Its loop"
     often += f" runs {kernel.runs:,} times, for {duration(each)} each, and" if kernel.runs > 1 else ""
     if only_copies(node):
-        if any(text.startswith("goes through a temporary") for text in remarks):
+        if any(text.startswith(COPIED_BACK) for text in remarks):
             return Advice(
                 f"{often} only copies a temporary array back. The line needs one, since it reads what it overwrites.",
-                "Write into a second array, and swap the names of the two after each step.",
+                SWAP,
             )
         return Advice(
             f"{often} only copies elements from one place to another.",

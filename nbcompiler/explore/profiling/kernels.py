@@ -24,7 +24,7 @@ class KernelProfile:
     threads: int
     """How many shared it, judging by the part of it that the calling thread did."""
     vectors: str | None = None
-    """Such as "4 float64", or "" if LLVM made none. None for a kernel too cheap to be looked into."""
+    """Such as "4 float64", or "" if LLVM made none. None for a copy, and for a kernel too cheap to look into."""
     bytes_per_second: float = 0.0
     of_memory_limit: float | None = None
     of_arithmetic_limit: float | None = None

@@ -12,7 +12,7 @@ from string import ascii_uppercase
 from nbcompiler_widgets.profile_table import profile_html, profile_text
 
 from nbcompiler.explore.listing import definitions_around
-from nbcompiler.explore.nests import Place, users_stack
+from nbcompiler.explore.nests import ONE_THREAD, Place, only_copies, users_stack
 from nbcompiler.explore.profiling import advice
 from nbcompiler.explore.profiling.kernels import KernelProfile, compare_with_limits, kernel_profile
 from nbcompiler.explore.profiling.marks import Site
@@ -28,7 +28,6 @@ Key = tuple[str, int]
 
 WORTH_A_LOOK, WORTH_ADVICE, MOST_ADVISED = 0.02, 0.08, 3
 """The shares of the time from which a kernel is looked into, and from which a line gets advice."""
-ONE_THREAD = "runs on one thread: "
 
 
 @dataclass
@@ -185,7 +184,7 @@ class Tabulation:
                     spent = sum(spent for site, spent in self.by_site.items() if site.kernel is node)
                     self.kernels[node] = kernel = kernel_profile(str(node.id), counters, board, spent, self.calls)
                     if spent > WORTH_A_LOOK * self.seconds:
-                        kernel.vectors = vectors_in(compiled.llvm)
+                        kernel.vectors = None if only_copies(node) else vectors_in(compiled.llvm)
                         compare_with_limits(kernel, counters, board, self.calls)
 
     def _add_exits(self, users: Sequence[Node], region: Node, count: int) -> None:

@@ -5,34 +5,27 @@ import { h } from "./dom.js";
 import { GraphView } from "./graph.js";
 import { Inspector } from "./inspector.js";
 import { handleKey } from "./keys.js";
+import { LoopsView } from "./loops.js";
 import { PassList } from "./passes.js";
+import { PlanView } from "./plan.js";
 import { Reports } from "./reports.js";
 import { SourceView } from "./source.js";
 import { Store } from "./store.js";
 import { TextView } from "./text.js";
+import { TimeView } from "./time.js";
 import { Tooltip } from "./tooltip.js";
 
 export class App {
   constructor(model) {
     const store = (this.store = new Store(model));
-    const kinds = [
-      TitleBar,
-      Reports,
-      PassList,
-      StageBar,
-      Tabs,
-      GraphView,
-      TextView,
-      CodeView,
-      SourceView,
-      Inspector,
-      Tooltip,
-    ];
-    store.views = kinds.map((View) => new View(store));
-    const [title, reports, passes, stage, tabs, graph, text, code, source, inspector, tooltip] = store.views;
+    const make = (...kinds) => kinds.map((View) => new View(store));
+    const [title, reports, passes, stage, tabs] = make(TitleBar, Reports, PassList, StageBar, Tabs);
+    const [graph, ...others] = make(GraphView, TextView, LoopsView, PlanView, TimeView, CodeView);
+    const [source, inspector, tooltip] = make(SourceView, Inspector, Tooltip);
+    store.views = [this, title, reports, passes, stage, tabs, graph, ...others, source, inspector, tooltip];
     Object.assign(this, { tabs, graph, passes });
     const elements = (...views) => views.map((view) => view.element);
-    this.panes = h(".nbx-panes", null, elements(graph, text, code));
+    this.panes = h(".nbx-panes", null, elements(graph, ...others));
     const centre = h(".nbx-centre", null, elements(stage, tabs), this.panes);
     const body = h(".nbx-body", null, passes.element, centre, h(".nbx-side", null, elements(source, inspector)));
     // JupyterLab runs its own shortcuts unless it finds this attribute.
@@ -61,6 +54,14 @@ export class App {
     this.observer.observe(this.panes);
   }
 
+  /** Some views leave out the panes that they have no use for. */
+  update() {
+    const { view, isSplit, selection, row, showsHelp } = this.store;
+    this.element.dataset.view = view;
+    this.element.classList.toggle("is-split", view === "ir" && isSplit);
+    this.element.classList.toggle("has-selection", Boolean(selection) || row !== null || showsHelp);
+  }
+
   /** Follows a change that Python made. */
   refresh() {
     if (!this.store.isSending) this.#keepingFocus(() => this.store.pull());
@@ -72,6 +73,7 @@ export class App {
 
   close() {
     clearInterval(this.store.player);
+    clearTimeout(this.store.silence);
     this.observer?.disconnect();
   }
 

@@ -16,7 +16,7 @@ export class TitleBar {
       h("button.nbx-button", { "data-action": name, title, onclick: () => store.request(name) }, label);
     this.actions = [
       action("check", "Check", "Run every stage on copies of the arguments, and compare with plain Python"),
-      action("profile", "Profile", "Measure each region on copies of the arguments, beside plain NumPy"),
+      action("profile", "Profile", "Time each line on copies of the arguments, beside plain NumPy"),
     ];
     const help = h(
       "button.nbx-button",
@@ -99,10 +99,8 @@ export class Tabs {
   constructor(store) {
     this.store = store;
     this.tabs = h(".nbx-tabs", { role: "tablist" });
-    const option = (label, title, name) =>
-      h("button.nbx-option", { title, onclick: () => store.set({ [name]: !store[name] }) }, label);
-    this.ghosts = option("ghosts", "Show removed nodes (g)", "showsGhosts");
-    this.split = option("side by side", "Before and after, side by side (s)", "isSplit");
+    const split = { title: "Before and after, side by side (s)", onclick: () => store.set({ isSplit: !store.isSplit }) };
+    this.split = h("button.nbx-option", split, "side by side");
     this.found = h("span.nbx-found-count");
     this.search = h("input.nbx-search", {
       type: "search",
@@ -118,7 +116,6 @@ export class Tabs {
       ".nbx-tabbar",
       null,
       this.tabs,
-      this.ghosts,
       this.split,
       h("label.nbx-find", null, this.search, this.found),
     );
@@ -129,14 +126,15 @@ export class Tabs {
     const { compilation, attachment, view } = store;
     if (this.#tabsDiffer(compilation, attachment)) {
       const isOffered = ([name]) => name in compilation.code || attachment?.[name] || store.canMake(name);
-      const views = [["graph", "Graph"], ["ir", "IR"], ...Object.entries(CODE_VIEWS).filter(isOffered)];
+      const ofCall = compilation.plan ? Object.entries({ loops: "Loops", plan: "Plan", time: "Time" }) : [];
+      const views = [["graph", "Graph"], ["ir", "IR"], ...ofCall, ...Object.entries(CODE_VIEWS).filter(isOffered)];
       const tab = ([name, label]) =>
         h("button.nbx-tab", { role: "tab", "data-view": name, onclick: () => store.show(name) }, label);
       fill(this.tabs, views.map(tab));
     }
     for (const tab of this.tabs.children) tab.ariaSelected = String(tab.dataset.view === view);
-    Object.assign(this.ghosts, { hidden: view !== "graph", ariaPressed: String(store.showsGhosts) });
     Object.assign(this.split, { hidden: view !== "ir", ariaPressed: String(store.isSplit) });
+    if (!store.query && this.search.value.trim()) this.search.value = "";
     fill(this.found, store.query && String([...store.shownParts()].filter((part) => store.matches(part)).length));
   }
 }

@@ -1,6 +1,6 @@
 // Pan and zoom. A point (x, y) of the drawing is shown at (width / 2 + this.x + x * scale, this.y + y * scale).
 
-const SCALES = { least: 0.08, most: 2.5 };
+const SCALES = { least: 0.002, most: 2.5 };
 export const MARGIN = 22;
 
 export class Camera {

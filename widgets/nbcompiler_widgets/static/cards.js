@@ -1,10 +1,10 @@
 // What one part looks like in the drawing. Text is monospaced, so a card's size is known without measuring it.
 import { cut, h, spans, textOf } from "./dom.js";
-import { SIGNS, bytes, duration, plural } from "./format.js";
+import { SIGNS, duration, lineNumbers, plural } from "./format.js";
 
 const CHARACTER = 7.25;
 const CHIP_CHARACTER = 6.35;
-const LONGEST = { op: 52, parameter: 34, result: 44, box: 56 };
+const LONGEST = { op: 52, parameter: 34, result: 44, box: 56, type: 28 };
 export const CARD_HEIGHT = 26;
 export const CHIP_HEIGHT = 13;
 
@@ -49,6 +49,12 @@ export function runsOf(part, owner) {
   ];
 }
 
+/** The numbers of the lines whose work is in a box. */
+function linesOf(box, store) {
+  const work = [...store.shownParts(box.key)].filter(({ role, key }) => role === "op" && !store.isBookkeeping(key));
+  return (work.length ? work : [box]).map(({ place }) => store.compilation.source[place?.row]?.number).filter(Boolean);
+}
+
 /** Everything that is drawn for a part, as plain data with its size. */
 export function describeCard(part, store, inside) {
   const { compilation, comparison } = store;
@@ -61,22 +67,25 @@ export function describeCard(part, store, inside) {
   const chips = types.filter((type) => type.isArray).slice(0, 3);
   const [plain] =
     types.length === 1 && !chips.length && types[0].text !== "Any" && !part.kind.endsWith(types[0].text) ? types : [];
-  const cost = store.reports.profile?.costs.find(({ node }) => node === part.key);
+  const seconds = part.tone in BADGES && store.reports.profile?.seconds_by_node[part.key];
+  const runs = runsOf(part, compilation.part(part.parent, store.stage));
+  const isKernel = part.tone === "kernel";
   const card = {
     mark: comparison.marks.get(part.key),
-    runs: shortened(runsOf(part, compilation.part(part.parent, store.stage)), LONGEST[part.role]),
+    runs: shortened(isKernel && part.place ? [...runs, "string", ` ${lineNumbers(linesOf(part, store))}`] : runs, LONGEST[part.role]),
+    line: (part.role === "op" || part.role === "box") && !isKernel && compilation.source[part.place?.row]?.number,
     suffix: plain && {
       ...plain,
-      text: plain.text.length > 14 ? `${plain.text.split(/[([]/)[0].slice(0, 12)}…` : plain.text,
+      text: plain.text.length > LONGEST.type ? `${plain.text.slice(0, LONGEST.type - 1)}…` : plain.text,
     },
     chips: chips.map((chip) => ({ ...chip, was: chip.was && (chip.was.length > 8 ? "…" : chip.was) })),
-    badge: [part.isOnGpu ? "GPU" : BADGES[part.tone], cost && `${duration(cost.seconds)} · ${bytes(cost.allocated)}`]
+    badge: [part.isOnGpu ? "GPU" : BADGES[part.tone], seconds && duration(seconds)]
       .filter(Boolean)
       .join(" · "),
     hidesChanges: inside?.marked > 0,
     folded: inside && plural(inside.size, "node") + (inside.marked ? `, ${inside.marked} marked` : ""),
   };
-  const small = [card.suffix?.text, card.badge, card.folded].filter(Boolean);
+  const small = [card.suffix?.text, card.badge, card.folded, card.line && `L${card.line}`].filter(Boolean);
   const chipTexts = card.chips.map(({ label, text, was }) => label + text + (was ? `${was} → ` : ""));
   const widthOf = (texts, gap) => texts.reduce((sum, text) => sum + text.length * CHIP_CHARACTER + gap, 0);
   const own =
@@ -97,6 +106,7 @@ export function cardContents({ part, card, arms }) {
       card.suffix && typed("span.nbx-suffix", card.suffix),
       card.badge && h("span.nbx-badge", null, card.badge),
       card.folded && h("span.nbx-suffix", null, card.folded),
+      card.line > 0 && h("span.nbx-card-number", { "data-line": card.line, title: `line ${card.line}` }),
     ),
     card.mark && h("span.nbx-sign", { title: card.mark }, SIGNS[card.mark]),
     h(

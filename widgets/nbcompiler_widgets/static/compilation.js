@@ -1,4 +1,5 @@
 // The document that Python sends, with the look-ups that the views share.
+import { bookkeepingIn } from "./bookkeeping.js";
 import { markOf } from "./diff.js";
 
 export async function unpack(packed) {
@@ -19,6 +20,7 @@ function reachable(start, neighbours) {
 
 export class Compilation {
   #snapshots = new Map();
+  #bookkeeping = new Map();
   #heirs = new Map();
   #origins = new Map();
   #latest = new Map();
@@ -49,6 +51,16 @@ export class Compilation {
     return this.#snapshots.get(stage);
   }
 
+  bookkeeping(stage) {
+    if (!this.#bookkeeping.has(stage)) this.#bookkeeping.set(stage, bookkeepingIn(this.snapshot(stage), this.types));
+    return this.#bookkeeping.get(stage);
+  }
+
+  /** The row of source that a line of a profile is, or -1. */
+  rowOf({ file, number }) {
+    return this.source.findIndex((line) => line.number === number && this.files[line.file] === file);
+  }
+
   /** A part as it is at a stage, or else as it last was. */
   part(key, stage) {
     return this.snapshot(stage).get(key) ?? this.#latest.get(key);
@@ -63,6 +75,21 @@ export class Compilation {
   /** A part, what it was made from, and what was made from it. */
   lineage(key) {
     return new Set([...reachable(key, this.#origins), ...reachable(key, this.#heirs)]);
+  }
+
+  /** What stands for a part at a stage that has none of its lineage.
+   *
+   * A call leaves the body of its helper, and a jump leaves the results of its block and the branch around that.
+   */
+  standIns(key, stage) {
+    const [parts, { place, parent, block }] = [this.snapshot(stage), this.part(key, stage)];
+    const present = (keys) => [...keys].filter((each) => parts.has(each));
+    const [hidden, nodes] = [this.bookkeeping(stage), [...parts.values()].filter(({ role }) => role === "op" || role === "box")];
+    const keysOf = (test) => nodes.filter((part) => place && part.place && !hidden.has(part.key) && test(part.place)).map((part) => part.key);
+    const choices = [keysOf(({ callers }) => callers.includes(place.row)), keysOf(({ row }) => row === place.row)];
+    for (let box = parent; box; box = this.part(box, stage)?.parent) choices.push(present(this.lineage(box)));
+    choices.splice(parent ? choices.length : 1, 0, present([`${parent}.${block}>`]));
+    return choices.find((keys) => keys.length) ?? [];
   }
 
   origins(key) {

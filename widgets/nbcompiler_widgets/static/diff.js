@@ -80,7 +80,7 @@ function withGhosts(old, now, still, after) {
 }
 
 /** Pairs up the lines of two stages, as rows of `{ before, after, mark }`. A line that moved has two rows. */
-export function alignLines(old, now, { before, after, marks }) {
+export function alignLines(old, now, markOfPair) {
   const rank = new Map(old.map((line, at) => [line.id, at]));
   const still = longestRise(now.map((line) => rank.get(line.id)).filter((at) => at !== undefined));
   const present = new Set(now.map((line) => line.id));
@@ -100,12 +100,7 @@ export function alignLines(old, now, { before, after, marks }) {
     }
     const twin = old[taken];
     [taken, reached] = [taken + 1, reached + 1];
-    const own = line.keys.map((key) => marks.get(key) ?? markOf(before.get(key), after.get(key))).find(Boolean);
-    rows.push({
-      before: twin,
-      after: line,
-      mark: own === "added" || twin.keys.length !== line.keys.length ? "changed" : own,
-    });
+    rows.push({ before: twin, after: line, mark: markOfPair(twin, line) });
   }
   dropUpTo(old.length);
   return rows;

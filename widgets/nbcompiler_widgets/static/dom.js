@@ -68,6 +68,10 @@ export function cut(runs, start, stop = Infinity) {
   return kept;
 }
 
+export function trimmed(runs) {
+  return cut(runs, textOf(runs).search(/\S|$/));
+}
+
 /** Scrolls one pane. `scrollIntoView` would scroll the notebook too. */
 export function reveal(pane, element, margin = 28) {
   const [outer, inner] = [pane.getBoundingClientRect(), element.getBoundingClientRect()];

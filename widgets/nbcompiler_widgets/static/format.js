@@ -22,6 +22,7 @@ export function duration(seconds) {
     [1, "s"],
     [1e-3, "ms"],
     [1e-6, "µs"],
+    [1e-9, "ns"],
   ]);
 }
 
@@ -32,6 +33,23 @@ export function bytes(count) {
     [1e3, "kB"],
     [1, "B"],
   ]);
+}
+
+export function percent(share) {
+  return `${Math.round(100 * share)}%`;
+}
+
+/** Such as "line 3" or "lines 3–5, 9". */
+export function lineNumbers(numbers) {
+  const all = new Set(numbers.toSorted((a, b) => a - b));
+  const [starts, ends] = [-1, 1].map((step) => [...all].filter((number) => !all.has(number + step)));
+  const spans = starts.map((start, at) => (start === ends[at] ? start : `${start}–${ends[at]}`));
+  return `line${all.size > 1 ? "s" : ""} ${spans.join(", ")}`;
+}
+
+/** Short facts, each with its tone. */
+export function tags(pairs) {
+  return pairs.map(([tone, text]) => h(`span.nbx-tag.is-${tone}`, null, text));
 }
 
 export function plural(count, noun) {

@@ -27,16 +27,24 @@ export class GraphView {
       iconButton("minus", "Zoom out (-)", () => this.camera.zoom(0.8)),
       iconButton("fit", "Fit (f)", () => this.fit()),
     );
-    this.element = h(".nbx-graph", { onclick: (event) => this.#click(event) }, this.world, this.trail, tools);
-    this.element.ondblclick = ({ target }) => {
+    const option = (label, title, onclick) => h("button.nbx-option", { title, onclick }, label);
+    const toggle = (name) => () => store.set({ [name]: !store[name] });
+    this.options = {
+      showsChecks: option("checks", "Show sizes, guards and checkpoints (c)", toggle("showsChecks")),
+      showsGhosts: option("ghosts", "Show removed nodes (g)", toggle("showsGhosts")),
+      foldsAll: option("fold all", "Fold or unfold every box (a)", () => store.foldAll()),
+    };
+    this.canvas = h(".nbx-graph", { onclick: (event) => this.#click(event) }, this.world, tools);
+    this.element = h(".nbx-drawing", null, h(".nbx-graph-bar", null, this.trail, Object.values(this.options)), this.canvas);
+    this.canvas.ondblclick = ({ target }) => {
       const box = !target.dataset.fold && target.closest(".is-box");
       if (box) store.fold(box.dataset.key);
     };
-    this.camera = new Camera(this.element, (glides) => this.#paint(glides));
+    this.camera = new Camera(this.canvas, (glides) => this.#paint(glides));
   }
 
   resize() {
-    Object.assign(this.camera, { width: this.element.clientWidth, height: this.element.clientHeight });
+    Object.assign(this.camera, { width: this.canvas.clientWidth, height: this.canvas.clientHeight });
   }
 
   update() {
@@ -45,11 +53,14 @@ export class GraphView {
     this.element.hidden = store.view !== "graph";
     if (wasHidden) this.resize();
     if (this.element.hidden || !camera.width) return;
+    for (const [name, button] of Object.entries(this.options)) button.ariaPressed = String(Boolean(store[name]));
     const isNewSelection = this.#selectionDiffers(store.selection, store.row);
     if (isNewSelection && this.#unfoldAround(store.selection)) return this.#bringIntoView(this.#selected());
     const [isStep, isFirst] = [this.#stageDiffers(store.comparison), !this.layout];
     const widest = Math.max(420, Math.min(760, camera.width - 2 * MARGIN));
-    if (this.#needsLayout(store.comparison, store.folds, store.showsGhosts, store.reports.profile, widest)) {
+    const asked = [store.showsGhosts, store.showsChecks, store.query, store.isBookkeeping(store.selection) && store.selection];
+    const isNewLayout = this.#needsLayout(store.comparison, store.folds, store.reports.profile, widest, ...asked);
+    if (isNewLayout) {
       const old = this.layout;
       this.layout = layOut(store, widest);
       this.#holdStill(old, isStep);
@@ -59,7 +70,9 @@ export class GraphView {
         this.fade = this.wires.animate({ opacity: [0, 0, 1] }, 380);
     }
     if (isNewSelection) this.#bringIntoView(this.#selected(), isFirst ? 0.6 : 1);
-    else if (isStep && !this.#selected().length) this.#bringIntoView(this.#changes(), 0.6);
+    else if (isStep && this.#selected().length) this.#bringIntoView(this.#selected());
+    else if (isStep) this.#bringIntoView(this.#changes(), 0.6);
+    if (isNewLayout && !this.layout.items.some((item) => camera.sees(item))) this.#bringIntoView(this.layout.items);
     this.#paint(!isFirst);
   }
 
@@ -88,7 +101,13 @@ export class GraphView {
   /** The selected part's item; or, at a stage that lacks it, those of its relatives. */
   #selected(layout = this.layout) {
     const own = layout.byKey.get(this.store.selection);
-    return own ? [own] : layout.items.filter((item) => this.store.related.has(item.part.key));
+    const related = own ? [own] : layout.items.filter((item) => this.#isRelated(item));
+    const work = related.filter(({ part, card }) => part.role === "op" || card.folded);
+    return work.length ? work : related;
+  }
+
+  #isRelated({ part, card }) {
+    return this.store.related.has(part.key) || (Boolean(card.folded) && this.store.aroundRelated.has(part.key));
   }
 
   #changes() {
@@ -106,10 +125,11 @@ export class GraphView {
     const from = pinned ?? old?.items.find((item) => layout.byKey.has(item.part.key) && isInView(item));
     const to = from && (layout.byKey.get(from.part.key) ?? this.#selected()[0]);
     this.clicked = null;
-    if (!camera.isZoomed && !pinned)
+    const isHeld = Boolean(to) && from.part.key === held && to.part.key === held;
+    if (!camera.isZoomed && !isHeld)
       Object.assign(camera, { x: 0, scale: Math.max(SMALLEST_READABLE, camera.scaleToFit(layout.width)) });
     if (to) camera.y += from.y * oldScale - to.y * camera.scale;
-    if (to && pinned) camera.x += (from.x + from.width / 2 - to.x - to.width / 2) * camera.scale;
+    if (isHeld) camera.x += (from.x + from.width / 2 - to.x - to.width / 2) * camera.scale;
     else if (isStep || !to) this.#stayOnDrawing();
   }
 
@@ -182,7 +202,7 @@ export class GraphView {
       open: role === "box" && !item.card.folded,
       misfit,
       selected: key === store.selection,
-      related: key !== store.selection && store.related.has(key),
+      related: key !== store.selection && this.#isRelated(item),
       found: store.matches(item.part),
     };
     drawn.element.className = ["nbx-card", ...Object.keys(states).filter((name) => states[name])].join(" is-");

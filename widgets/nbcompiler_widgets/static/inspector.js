@@ -1,9 +1,9 @@
 // All that is known of the selection: a node's values, why it ended up as it did, and its history. With nothing
 // selected, the account that the current pass gives of itself.
 import { runsOf } from "./cards.js";
-import { paragraph } from "./docstring.js";
+import { paragraph, prose } from "./docstring.js";
 import { changeDetector, fill, h, spans } from "./dom.js";
-import { SIGNS, facts, plural } from "./format.js";
+import { SIGNS, duration, facts, plural } from "./format.js";
 import { KEYS } from "./keys.js";
 import { PLACEMENTS } from "./source.js";
 
@@ -24,6 +24,10 @@ function entry(onclick, ...children) {
   return h("button.nbx-entry", { onclick }, children);
 }
 
+function advised({ title, reason, remedy }) {
+  return h("p", null, title && h("b", null, `${title} `), prose(reason), " ", prose(remedy));
+}
+
 export class Inspector {
   #differs = changeDetector();
 
@@ -35,8 +39,8 @@ export class Inspector {
   }
 
   update() {
-    const { compilation, comparison, selection, row, stage, showsHelp, attachment, busy } = this.store;
-    if (!this.#differs(comparison, selection, row, showsHelp, attachment, busy)) return;
+    const { compilation, comparison, selection, row, stage, showsHelp, attachment, busy, reports, view } = this.store;
+    if (!this.#differs(comparison, selection, row, showsHelp, attachment, busy, reports.profile, view)) return;
     const part =
       comparison.after.get(selection) ?? comparison.before.get(selection) ?? compilation.part(selection, stage);
     const [title, contents] = showsHelp
@@ -45,7 +49,9 @@ export class Inspector {
         ? this.#part(part)
         : row !== null
           ? this.#line(row)
-          : this.#pass();
+          : view === "plan" && reports.profile
+            ? ["What is slow", reports.profile.advice.map(advised)]
+            : this.#pass();
     fill(this.heading, title);
     fill(this.pane, contents);
   }
@@ -79,10 +85,19 @@ export class Inspector {
     const { compilation, comparison, related } = this.store;
     const { number, placement } = compilation.source[row];
     const nodes = [...comparison.after.values()].filter(
-      ({ key, role }) => related.has(key) && (role === "op" || role === "box"),
+      ({ key, role }) => related.has(key) && (role === "op" || role === "box") && !this.store.isBookkeeping(key),
     );
     const listed = section(`${plural(nodes.length, "node")} at this stage`, this.#links(nodes));
-    return [`Line ${number}`, [placement && h("p", null, PLACEMENTS[placement]), this.#reasons(related), listed]];
+    const runs = placement && h("p", null, PLACEMENTS[placement]);
+    return [`Line ${number}`, [runs, this.#time(row), this.#reasons(related), listed]];
+  }
+
+  #time(row) {
+    const { compilation, reports } = this.store;
+    const line = reports.profile?.lines.find((each) => compilation.rowOf(each) === row);
+    if (!line?.seconds) return null;
+    const plain = line.python_seconds ? `, and ${duration(line.python_seconds)} in plain Python` : "";
+    return [h("p", null, `Line ${line.number} takes ${duration(line.seconds)}${plain}.`), line.reason && advised(line)];
   }
 
   #part(part) {
@@ -107,6 +122,7 @@ export class Inspector {
       !comparison.after.has(part.key) && h("p.nbx-quiet", null, "It is not in the graph at this stage."),
       warnings,
       outputs,
+      this.store.view === "plan" && this.#time(part.place?.row),
       this.#reasons(new Set([...related, ...around]), part),
       section("Schema", part.schema && h("code", null, part.schema)),
       section(
@@ -114,7 +130,7 @@ export class Inspector {
         compilation.history(part.key).map((event) => this.#event(event)),
       ),
       section("Made from", this.#links(known(compilation.origins(part.key)))),
-      section("Became", this.#links(known(compilation.heirs(part.key)))),
+      section("Became", this.#links(known(this.store.standIns.length ? this.store.standIns : compilation.heirs(part.key)))),
       section("Attributes", Object.keys(part.attributes).length > 0 && facts(part.attributes)),
     ];
     return [
@@ -129,12 +145,13 @@ export class Inspector {
     const { stages, code } = store.compilation;
     const reasons = new Map();
     stages.forEach(({ name, remarks }, at) => {
-      for (const [key, text] of remarks)
-        if (keys.has(key))
-          reasons.set(
-            text,
-            entry(() => store.goTo(at), h("b", null, name), text),
-          );
+      for (const [key, text] of remarks.filter(([each]) => keys.has(each))) {
+        const subject = this.#subject(key, at);
+        reasons.set(
+          subject + text,
+          entry(() => store.goTo(at), h("b", null, name), subject + text),
+        );
+      }
     });
     const last = stages.length - 1;
     const loops = [...keys].flatMap((key) => [key, ...store.compilation.ancestors(key, last)]);
@@ -150,6 +167,12 @@ export class Inspector {
     const ask = { "aria-busy": String(store.busy === "machine"), onclick: () => store.request("machine") };
     const reason = part?.attributes.reason && h("p", null, `${JSON.parse(part.attributes.reason)}.`);
     return section("Why", reason, [...reasons.values()], mayAsk && h("button.nbx-button", ask, "Was it vectorised?"));
+  }
+
+  /** Nested loops may each have a remark, so those say which loop they are about. */
+  #subject(key, stage) {
+    const { tone } = this.store.compilation.part(key, stage) ?? {};
+    return (tone === "loop" || tone === "kernel") && this.#where(key) ? `the loop on ${this.#where(key)}: ` : "";
   }
 
   #event({ stage, mark, before, after }) {
@@ -176,7 +199,7 @@ export class Inspector {
   }
 
   #links(parts) {
-    const work = parts.toSorted((a, b) => (a.tone === "quiet") - (b.tone === "quiet"));
+    const work = parts.toSorted((a, b) => this.store.isBookkeeping(a.key) - this.store.isBookkeeping(b.key));
     const links = work
       .slice(0, MOST_LISTED)
       .map((part) => entry(() => this.#visit(part.key), h("code", null, this.#spell(part))));

@@ -51,10 +51,12 @@ export const KEYS = [
   ),
   binding(["[", "]"], "[ ]", "select a line of source", moveLine),
   binding(["Enter"], "Enter", "fold or unfold", foldSelection),
-  binding(["Escape"], "Esc", "select nothing", ({ store }) => store.select("")),
+  binding(["Escape"], "Esc", "select and find nothing", ({ store }) => (store.set({ query: "" }), store.select(""))),
+  binding(["a"], "a", "fold or unfold all", ({ store }) => store.foldAll()),
+  binding(["c"], "c", "show or hide checks", ({ store }) => store.set({ showsChecks: !store.showsChecks })),
   binding(["b"], "b", "compare other stages with this one", ({ store }) => store.pin(store.stage)),
   binding(["o"], "o", "switch this pass off or on", toggleOptional),
-  binding([..."123456"], "1 to 6", "choose a tab", ({ tabs }, key) => tabs.tabs.children[key - 1]?.click()),
+  binding([..."123456789"], "1 to 9", "choose a tab", ({ tabs }, key) => tabs.tabs.children[key - 1]?.click()),
   binding(["g"], "g", "show or hide ghosts", ({ store }) => store.set({ showsGhosts: !store.showsGhosts })),
   binding(["s"], "s", "IR side by side", ({ store }) => store.set({ isSplit: !store.isSplit, view: "ir" })),
   binding(["/"], "/", "find; Enter goes to the next", ({ tabs }) => tabs.search.focus()),
@@ -67,19 +69,31 @@ export const KEYS = [
     ({ store, graph, element }, key) => {
       const [dx, dy] = PAN[key.slice("Shift+".length)];
       if (store.view === "graph") graph.camera.pan(dx, dy, true);
-      else element.querySelector(".nbx-rows:not([hidden])").scrollBy(-dx, -dy);
+      else element.querySelector(".nbx-panes > :not([hidden])").scrollBy(-dx, -dy);
     },
   ),
   binding(["?"], "?", "this help", ({ store }) => store.set({ showsHelp: !store.showsHelp })),
 ];
 
+/** JupyterLab ignores every key that is pressed inside the explorer, so it is given this one again from outside. */
+function passOn(app, event) {
+  const { key, code, keyCode, ctrlKey, metaKey, shiftKey } = event;
+  const again = new KeyboardEvent("keydown", { key, code, keyCode, ctrlKey, metaKey, shiftKey, bubbles: true, cancelable: true });
+  event.stopPropagation();
+  if (!app.element.parentElement.dispatchEvent(again)) event.preventDefault();
+}
+
 export function handleKey(app, event) {
+  if ((event.ctrlKey || event.metaKey) && event.key.toLowerCase() === "s") return passOn(app, event);
   event.stopPropagation();
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   const { store, tabs } = app;
   if (event.target === tabs.search) {
     if (event.key === "Enter") store.selectNext(event.shiftKey ? -1 : 1, (part) => store.matches(part));
-    if (event.key === "Escape") app.element.focus({ preventScroll: true });
+    if (event.key === "Escape") {
+      store.set({ query: "" });
+      app.element.focus({ preventScroll: true });
+    }
     return;
   }
   const presses = event.target.matches("button") && (event.key === "Enter" || event.key === " ");

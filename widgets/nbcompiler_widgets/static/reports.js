@@ -1,9 +1,8 @@
 // The strips under the title: what is wrong, and what Check and Profile found.
 import { changeDetector, fill, h, iconButton } from "./dom.js";
-import { bytes, duration, plural } from "./format.js";
+import { duration, percent } from "./format.js";
 
-const MOST_COSTS = 5;
-const NOUNS = { native: "region", library: "library call", python: "Python op" };
+const MOST_LINES = 3;
 
 export class Reports {
   #differs = changeDetector();
@@ -14,8 +13,10 @@ export class Reports {
   }
 
   update() {
-    const { compilation, reports, reply, dismissed } = this.store;
-    if (!this.#differs(compilation, reports, reply, dismissed)) return;
+    const { compilation, reports, reply, dismissed, view } = this.store;
+    // These views give the profile themselves, though not the times of other experiments.
+    const isTold = ["plan", "time"].includes(view) && Object.keys(reports.timings ?? {}).length < 2;
+    if (!this.#differs(compilation, reports, reply, dismissed, isTold)) return;
     const { notice } = compilation;
     const { check, profile } = reports;
     const strip = (report, tone, ...children) =>
@@ -31,13 +32,12 @@ export class Reports {
       this.element,
       notice && strip(notice, notice.tone, notice.text),
       reply && (reply.error ? strip(reply, "bad", reply.error) : strip(reply, "warning", reply.warning, " ", anyway)),
-      check && strip(check, check.culprit ? "bad" : check.stages.includes("slow") ? "warning" : "good", check.message),
-      profile && strip(profile, "plain", this.#profile(profile, reports.timings)),
+      check && strip(check, check.culprit || check.error ? "bad" : check.stages.includes("slow") ? "warning" : "good", check.message),
+      profile && !isTold && strip(profile, "plain", this.#profile(profile, reports.timings)),
     );
   }
 
-  #profile({ seconds, plain_seconds: plain, costs }, timings) {
-    const { compilation } = this.store;
+  #profile({ seconds, plain_seconds: plain, lines }, timings) {
     const bar = (tone, label, amount, most, note, onclick) =>
       h(
         `.nbx-bar.is-${tone}`,
@@ -53,12 +53,10 @@ export class Reports {
     const totals = Object.entries(timings ?? {}).map(([label, time]) =>
       bar(time === seconds ? "native" : "earlier", label, time, longest, speed(time)),
     );
-    const dearest = costs.toSorted((a, b) => b.seconds - a.seconds);
-    const parts = dearest.slice(0, MOST_COSTS).map((cost) => {
-      const { tone, place, key } = compilation.part(cost.node, compilation.stages.length - 1);
-      const label = `${NOUNS[tone]}, line ${compilation.source[place?.row]?.number ?? "?"}`;
-      const note = bytes(cost.allocated) + (cost.calls > 1 ? `, ${plural(cost.calls, "call")}` : "");
-      return bar(tone, label, cost.seconds, dearest[0].seconds, note, () => this.store.select(key));
+    const dearest = lines.filter((line) => line.seconds > 0).sort((a, b) => b.seconds - a.seconds);
+    const parts = dearest.slice(0, MOST_LINES).map((line) => {
+      const open = () => (this.store.show("time"), this.store.selectProfiled(line));
+      return bar(line.placement, `line ${line.number}`, line.seconds, seconds, percent(line.seconds / seconds), open);
     });
     return h(
       ".nbx-profile",

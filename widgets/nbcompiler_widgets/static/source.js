@@ -1,12 +1,14 @@
 // The user's source, shaded by where each line runs, with the passes' remarks and the profile beside it.
 import { changeDetector, cut, fill, h, reveal, spans } from "./dom.js";
-import { bytes, duration } from "./format.js";
+import { duration, percent } from "./format.js";
 
 export const PLACEMENTS = {
   native: "Runs as generated machine code.",
   library: "Runs as a call into NumPy or BLAS.",
   python: "Runs in the Python interpreter.",
 };
+const LEAST_SHARE = 0.01;
+const SHORT_PROGRAM = 10;
 
 export class SourceView {
   #sourceDiffers = changeDetector();
@@ -46,16 +48,11 @@ export class SourceView {
     if (row !== null) reveal(this.pane, this.pane.querySelector(".is-selected"), 4);
   }
 
-  /** A region's cost goes beside its first line. */
   #costsByRow() {
     const { compilation, reports } = this.store;
-    const totals = new Map();
-    for (const { node, seconds, allocated } of reports.profile?.costs ?? []) {
-      const row = compilation.part(node, compilation.stages.length - 1)?.place?.row;
-      const sum = totals.get(row) ?? { seconds: 0, allocated: 0 };
-      totals.set(row, { seconds: sum.seconds + seconds, allocated: sum.allocated + allocated });
-    }
-    return totals;
+    const whole = reports.profile?.seconds;
+    const costly = reports.profile?.lines.filter((line) => line.seconds >= LEAST_SHARE * whole) ?? [];
+    return new Map(costly.map((line) => [compilation.rowOf(line), { ...line, share: line.seconds / whole }]));
   }
 
   #drawLine({ number, runs, placement, remarks, followsGap }, at, place, cost) {
@@ -70,6 +67,8 @@ export class SourceView {
     const code = stop
       ? [spans(cut(runs, 0, start)), h("mark", null, spans(cut(runs, start, stop))), spans(cut(runs, stop))]
       : spans(runs);
+    // In a long program, remarks on every line would leave no room for the lines.
+    const isTerse = store.compilation.source.length > SHORT_PROGRAM && placement === "native" && at !== store.row;
     const indent = runs[1]?.match(/^\s*/)[0].length ?? 0;
     return h(
       [".nbx-source-line", ...states.filter(Boolean)].join(".is-"),
@@ -83,9 +82,9 @@ export class SourceView {
         ".nbx-source-text",
         { style: `--indent:${indent}ch` },
         h(".nbx-source-code", null, code),
-        cost && h(".nbx-remark.is-cost", null, `${duration(cost.seconds)}, ${bytes(cost.allocated)} allocated`),
-        remarks.map((remark) => h(".nbx-remark", { title: remark }, remark)),
+        (isTerse ? [] : remarks).map((remark) => h(".nbx-remark", { title: remark }, remark)),
       ),
+      cost && h("b.nbx-cost", { title: duration(cost.seconds) }, percent(cost.share)),
     );
   }
 }

@@ -8,10 +8,15 @@ const TRAITS = ["stage", "baseline", "selection", "line", "view", "disabled", "s
 /** The views whose code the kernel makes only when asked, with the request for each. */
 const ON_REQUEST = { llvm: "machine", assembly: "machine", mlir: "mlir" };
 const PLAY_MILLISECONDS = 1400;
+const SILENCE_MILLISECONDS = 2500;
+const SILENCE = "The kernel has not answered. Run the cell again, unless the kernel is only busy with another.";
 
 export class Store {
   folds = new Map();
+  /** Whether the user has folded or unfolded all boxes. `folds` has the exceptions. */
+  foldsAll = null;
   showsGhosts = true;
+  showsChecks = false;
   isSplit = false;
   showsHelp = false;
   query = "";
@@ -26,9 +31,11 @@ export class Store {
   views = [];
   #stagesDiffer = changeDetector();
   #selectionDiffers = changeDetector();
+  #relativesDiffer = changeDetector();
   #wantsOtherCode = changeDetector();
   #packed = {};
   #aroundSelection = [];
+  #lineage = new Set();
 
   constructor(model) {
     this.model = model;
@@ -89,16 +96,39 @@ export class Store {
   #derive() {
     const { compilation, selection, row } = this;
     this.stage = Math.min(this.stage, compilation.stages.length - 1);
-    this.base = this.baseline ?? Math.max(this.stage - 1, 0);
+    this.base = this.baseline ?? compilation.stages[this.stage].base;
     if (this.#stagesDiffer(compilation, this.stage, this.base)) {
       this.comparison = compare(compilation.snapshot(this.base), compilation.snapshot(this.stage));
       this.#aroundSelection = compilation.ancestors(selection, this.base);
+      this.onlyChecksChanged = [...this.comparison.marks.keys()].every((key) => this.isBookkeeping(key));
     }
     if (this.#selectionDiffers(compilation, selection, row)) {
       const isOnRow = ({ place, role }) => role !== "constant" && (place?.row === row || place?.callers.includes(row));
       const onRow = selection || row === null ? [] : compilation.parts.filter(isOnRow);
-      this.related = selection ? compilation.lineage(selection) : new Set(onRow.map((part) => part.key));
+      this.#lineage = selection ? compilation.lineage(selection) : new Set(onRow.map((part) => part.key));
     }
+    if (this.#relativesDiffer(this.#lineage, this.comparison)) this.#findRelatives();
+  }
+
+  /** `related` has the selection's lineage, or what stands in for it, and `aroundRelated` the boxes that hold those. */
+  #findRelatives() {
+    const { compilation, comparison, selection, stage, base } = this;
+    const isLost = compilation.part(selection, stage) && ![...this.#lineage].some((key) => comparison.after.has(key));
+    this.standIns = isLost ? compilation.standIns(selection, stage) : [];
+    this.related = new Set([...this.#lineage, ...this.standIns]);
+    const boxes = (key) => compilation.ancestors(key, comparison.after.has(key) ? stage : base);
+    this.aroundRelated = new Set([...this.related].flatMap(boxes));
+  }
+
+  isBookkeeping(key) {
+    return this.compilation.bookkeeping(this.comparison.after.has(key) ? this.stage : this.base).has(key);
+  }
+
+  /** Bookkeeping shows when it is asked for, selected or found, or when a pass has changed nothing else. */
+  #isLeftOut(part) {
+    if (this.showsChecks || this.view !== "graph" || !this.isBookkeeping(part.key)) return false;
+    const isNews = this.onlyChecksChanged && this.comparison.marks.has(part.key);
+    return !isNews && part.key !== this.selection && !this.matches(part);
   }
 
   goTo(stage) {
@@ -133,6 +163,11 @@ export class Store {
     this.set({ selection: "", row, line: this.compilation.source[row]?.number ?? 0, showsHelp: false });
   }
 
+  selectProfiled(line) {
+    const row = this.compilation.rowOf(line);
+    if (row >= 0) this.selectRow(row);
+  }
+
   /** The parts on show, ghosts and all, in program order. */
   *shownParts(parent = "") {
     for (let block = 0, parts; (parts = this.comparison.blocks.get(`${parent}/${block}`)); block++) {
@@ -146,7 +181,7 @@ export class Store {
   /** Results that say nothing are left out: none at all, or a loop's bare "go on". */
   isDrawn(part) {
     if (!this.showsGhosts && this.comparison.marks.get(part.key) === "removed") return false;
-    if (part.role !== "result") return true;
+    if (part.role !== "result") return !this.#isLeftOut(part);
     const owner = this.compilation.part(part.parent, this.stage);
     return part.inputs.length > (owner?.kind === "prim::Loop" && part.inputs[0]?.text === "True" ? 1 : 0);
   }
@@ -166,11 +201,17 @@ export class Store {
     return Boolean(this.query) && [...words, ...constants].join(" ").toLowerCase().includes(this.query.toLowerCase());
   }
 
-  /** A removed box starts out folded, unless the selection is in it: that it is gone matters more than what it held. */
+  /** Kernels start out folded. So does a removed box, unless the selection is in it: that it is gone matters most. */
   isFolded(key) {
-    return (
-      this.folds.get(key) ?? (this.comparison.marks.get(key) === "removed" && !this.#aroundSelection.includes(key))
-    );
+    const { tone } = this.compilation.part(key, this.stage);
+    const isGone = this.comparison.marks.get(key) === "removed" && !this.#aroundSelection.includes(key);
+    const chosen = this.folds.get(key) ?? (tone === "native" && this.foldsAll ? null : this.foldsAll);
+    return chosen ?? (isGone || tone === "kernel");
+  }
+
+  /** A region stays open, since it is often all that there is. */
+  foldAll() {
+    this.set({ foldsAll: !this.foldsAll, folds: new Map() });
   }
 
   fold(key, isFolded = !this.isFolded(key)) {
@@ -178,7 +219,9 @@ export class Store {
   }
 
   show(view) {
-    this.set({ view });
+    const { stages } = this.compilation.loops;
+    const isTooEarly = view === "loops" && !stages[this.stage].length && stages.at(-1).length;
+    this.set(isTooEarly ? { view, stage: stages.length - 1 } : { view });
     this.#fetchCode(); // a second click tries again after a failure
   }
 
@@ -190,10 +233,14 @@ export class Store {
   request(action, allowEffects = false) {
     if (this.busy || !this.isLive) return;
     this.set({ busy: action, reply: null });
+    // A restarted kernel no longer knows this widget, and says nothing.
+    this.silence = setTimeout(() => this.receive({ action, error: SILENCE }), SILENCE_MILLISECONDS);
     this.model.send({ action, allowEffects });
   }
 
   receive(reply) {
+    clearTimeout(this.silence);
+    if (reply.isStarted) return this.set({ busy: reply.action, reply: null });
     this.set({ busy: null, reply: reply.error || reply.warning ? reply : null });
   }
 

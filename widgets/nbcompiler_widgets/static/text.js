@@ -1,6 +1,6 @@
 // The same comparison as IR text, unified or side by side.
-import { alignLines } from "./diff.js";
-import { changeDetector, h, spans, textOf } from "./dom.js";
+import { alignLines, markOf } from "./diff.js";
+import { changeDetector, cut, h, spans, textOf } from "./dom.js";
 import { SIGNS } from "./format.js";
 import { Rows, lineStates } from "./rows.js";
 
@@ -42,7 +42,12 @@ export class TextView {
   #rows() {
     const { compilation, base, stage, comparison, isSplit } = this.store;
     const [old, now] = [base, stage].map((at) => compilation.stages[at].lines.map((index) => compilation.lines[index]));
-    return alignLines(old, now, comparison).flatMap((row) => {
+    const { before, after, marks } = comparison;
+    const markOfPair = (twin, line) => {
+      const own = line.keys.map((key) => marks.get(key) ?? markOf(before.get(key), after.get(key))).find(Boolean);
+      return own === "added" || twin.keys.length !== line.keys.length ? "changed" : own;
+    };
+    return alignLines(old, now, markOfPair).flatMap((row) => {
       const isRewritten = row.before && row.after && (row.mark === "changed" || row.mark === "retyped");
       return isRewritten && !isSplit
         ? [
@@ -77,6 +82,7 @@ export class TextView {
       ({ type }) => compilation.types[type].isArray && compilation.types[type].text.includes("="),
     );
     const chips = arrays.map(({ type }) => h("span.nbx-chip", { "data-type": type }, compilation.types[type].text));
-    return [h("span", null, spans(line.runs)), chips];
+    const depth = textOf(line.runs).search(/\S|$/);
+    return [h("span", null, h("span.nbx-indent", null, " ".repeat(depth)), spans(cut(line.runs, depth))), chips];
   }
 }

@@ -1,0 +1,140 @@
+// The plan: a card for each kernel, library call and stretch of Python, and the temporary arrays that remain.
+import { changeDetector, fill, h, spans, trimmed } from "./dom.js";
+import { bytes, duration, percent, plural, tags } from "./format.js";
+
+const TONES = { kernel: "native", loop: "native", scalar: "native", library: "library", python: "python" };
+const MINOR = 0.02;
+const MOST_TEMPORARIES = 6;
+
+function* cardsIn(items) {
+  for (const item of items) yield* item.items ? cardsIn(item.items) : [item];
+}
+
+export class PlanView {
+  #differs = changeDetector();
+  #showsAll = false;
+
+  constructor(store) {
+    this.store = store;
+    this.element = h(".nbx-plan.nbx-scroll", { tabindex: -1 });
+  }
+
+  update() {
+    const { view, compilation, reports, selection, row, isLive, busy } = this.store;
+    this.element.hidden = view !== "plan";
+    if (this.element.hidden || !this.#differs(compilation, reports.profile, selection, row, busy, this.#showsAll)) return;
+    const { plan } = compilation;
+    if (!plan) return void fill(this.element, h("p.nbx-empty", null, "A plan needs a call, and a compilation that finished."));
+    const ask = { "aria-busy": String(busy === "profile"), onclick: () => this.store.request("profile") };
+    fill(
+      this.element,
+      h(
+        "p.nbx-lead",
+        null,
+        reports.profile?.headline ?? "What runs, in order. A kernel is one pass over arrays, which threads can share. ",
+        !reports.profile && isLive && h("button.nbx-button", ask, "Time it"),
+      ),
+      this.#items(plan.items),
+      this.#crossing(),
+      this.#temporaries(plan.temporaries),
+    );
+  }
+
+  #seconds({ keys }) {
+    const { profile } = this.store.reports;
+    return profile && keys.reduce((sum, key) => sum + (profile.seconds_by_node[key] ?? 0), 0);
+  }
+
+  #share(item) {
+    const seconds = this.#seconds(item);
+    return seconds === undefined ? undefined : seconds / this.store.reports.profile.seconds;
+  }
+
+  #items(items) {
+    return h(
+      ".nbx-steps",
+      null,
+      items.map((item) => (item.items ? this.#repeat(item) : this.#card(item))),
+    );
+  }
+
+  #code({ title, row }) {
+    const { runs } = this.store.compilation.source[row] ?? {};
+    return h("code", null, title || (runs && spans(trimmed(runs))));
+  }
+
+  #repeat(item) {
+    const share = this.#share(item);
+    const head = [h("span.nbx-where", null, item.lines), this.#code(item), tags(item.facts), share >= 0 && h("b", null, percent(share))];
+    return h(
+      ".nbx-repeat",
+      null,
+      h(".nbx-step-head", { onclick: () => this.store.select(item.keys[0]) }, "↺", head),
+      this.#items(item.items),
+    );
+  }
+
+  #card(item) {
+    const { store } = this;
+    const share = this.#share(item);
+    const costliest = item.keys.toSorted((a, b) => this.#seconds({ keys: [b] }) - this.#seconds({ keys: [a] }))[0];
+    const measured = store.reports.profile?.facts[costliest];
+    const { threads, vectors, limit } = measured ?? {};
+    const foreseen = item.facts;
+    const facts = [threads ?? foreseen[0], vectors ?? foreseen[1], limit, ...foreseen.slice(2)].filter(Boolean);
+    const isChosen = store.selection ? item.keys.includes(store.selection) : item.rows.includes(store.row);
+    const isMinor = share < MINOR && !isChosen;
+    const states = [TONES[item.kind], isChosen && "selected", isMinor && "minor"].filter(Boolean);
+    return h(
+      [".nbx-step", ...states].join(".is-"),
+      {
+        style: `--share:${100 * (share ?? 0)}%`,
+        title: [item.arrays, item.why].filter(Boolean).join("\n"),
+        onclick: () => store.select(item.keys[0]),
+      },
+      h(
+        ".nbx-step-head",
+        null,
+        h("span.nbx-badge", null, item.name),
+        h("span.nbx-where", null, item.lines),
+        isMinor ? this.#code(item) : h("span.nbx-gap"),
+        share >= 0 && h("b", null, !isMinor && h("span.nbx-where", null, `${duration(this.#seconds(item))} `), percent(share)),
+      ),
+      !isMinor && [
+        this.#code(item),
+        h(".nbx-step-facts", null, tags(facts), item.arrays),
+        item.why && (isChosen || item.kind !== "kernel") && h(".nbx-remark", null, item.why),
+      ],
+    );
+  }
+
+  /** The time that no card has. */
+  #crossing() {
+    const { compilation, reports } = this.store;
+    const left = 1 - [...cardsIn(compilation.plan.items)].reduce((sum, item) => sum + this.#share(item), 0);
+    const words = "of the time goes between these steps: on entering machine code, making arrays and checks.";
+    return reports.profile && left > 2 * MINOR && h("p.nbx-lead", null, h("b", null, percent(left)), ` ${words}`);
+  }
+
+  #temporaries(all) {
+    const { store } = this;
+    const total = all.reduce((sum, each) => sum + each.bytes, 0);
+    const row = ({ name, key, row: at, text, type, bytes: size, why }) =>
+      h(
+        `.nbx-temporary${key === store.selection ? ".is-selected" : ""}`,
+        { onclick: () => store.select(key), title: `${text}: ${type}` },
+        h("code.nbx-value", null, name),
+        h("b", null, size === null ? type : bytes(size)),
+        h("span.nbx-where", null, at !== null && `line ${store.compilation.source[at].number}`),
+        h("code", null, text),
+        h("span", null, why),
+      );
+    const shown = this.#showsAll ? all : all.slice(0, MOST_TEMPORARIES);
+    const more = () => ((this.#showsAll = true), this.update());
+    return [
+      h("h4", null, all.length ? plural(all.length, "temporary array") : "No temporary arrays", total > 0 && `, ${bytes(total)}`),
+      h(".nbx-temporaries", null, shown.map(row)),
+      shown.length < all.length && h("button.nbx-option", { onclick: more }, `${all.length - shown.length} more`),
+    ];
+  }
+}
