@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
+from nbcompiler.compiling import compiling
 from nbcompiler.explore.compilation import Compilation, failure_of
 from nbcompiler.explore.drawing import Drawings
 from nbcompiler.explore.generated import numba_lines
@@ -25,7 +26,8 @@ from nbcompiler.pipeline import OPTIONAL
 
 def document(compilation: Compilation) -> dict[str, Any]:
     shapes, listing = Shapes(compilation), Listing(compilation)
-    misfit = _misfit(compilation, shapes)
+    with compiling(compilation.stages[-1].graph):
+        notice = _misfit(compilation, shapes)
     drawings, last, subject = Drawings(shapes, listing), compilation.stages[-1].graph, compilation.subject
     stages = [_stage(compilation, number, drawings) for number in range(len(compilation.stages))]
     code, failure = python_by_stage(compilation), compilation.failure
@@ -39,7 +41,6 @@ def document(compilation: Compilation) -> dict[str, Any]:
         except Exception as error:
             failure = failure_of("code generation", error)
 
-    notice: dict[str, Any] | None = misfit
     if failure:
         line = f" on line {failure.source.line}" if failure.source else ""
         text = f"“{failure.name}” failed{line}: {failure.message.rstrip('.')}. These are the stages before it."
@@ -49,7 +50,9 @@ def document(compilation: Compilation) -> dict[str, Any]:
         text = f"These are the front-end passes. The rest need the types of a call: run %explore {example} to see them."
         notice = {"tone": "info", "text": text}
 
-    loops = LoopView(compilation, shapes, listing)
+    with compiling(last):  # these recurse along chains of values, as passes do
+        loops = LoopView(compilation, shapes, listing)
+        planned = plan(compilation, shapes, listing) if compilation.is_complete and not failure else None
     is_function = subject is not None and not subject.unit.is_top_level
     parameters = [[v.name, "" if v.type == ANY else shapes.spell(v.type)] for v in last.inputs] if is_function else None
     return {
@@ -66,7 +69,7 @@ def document(compilation: Compilation) -> dict[str, Any]:
         "files": listing.files,
         "code": code,
         "loops": {"stages": loops.stages, "rows": loops.rows.rows, "nests": loops.nests.rows},
-        "plan": plan(compilation, shapes, listing) if compilation.is_complete and not failure else None,
+        "plan": planned,
     }
 
 

@@ -23,7 +23,7 @@ ONE_THREAD = "runs on one thread: "
 USERS_TEST = re.compile(r"\b(if|elif|while|and|or)\b")
 TYPICAL_LENGTH = 16
 """Of a loop, for weighing the nodes in it against those around it."""
-CALLS = ("array::empty", "heap::new", "heap::copy", "heap::rehash")
+CALLS = ("array::empty", "heap::new", "heap::copy")
 """These may call the runtime, and so count as expensive."""
 
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from nbcompiler_widgets.quantities import line_numbers
 
-from nbcompiler.analysis.aliases import VIEWS, Aliases, base_of, read_arrays, written_arrays
+from nbcompiler.analysis.aliases import base_of, read_arrays, written_arrays
 from nbcompiler.explore.compilation import Compilation
-from nbcompiler.explore.extents import Extents, by_slot
+from nbcompiler.explore.extents import Extents
 from nbcompiler.explore.listing import Listing
 from nbcompiler.explore.loops.schedules import threads_of
 from nbcompiler.explore.nests import (
@@ -29,13 +28,12 @@ from nbcompiler.explore.nests import (
     vector_obstacle,
     weights_in,
 )
-from nbcompiler.explore.remarks import FUSING
+from nbcompiler.explore.remarks import FUSING, RemarkIndex
 from nbcompiler.explore.shapes import Shapes
-from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
+from nbcompiler.explore.temporaries import PARTIAL, Temporaries
+from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Node, Value
-from nbcompiler.ir.literals import dtype_name
 from nbcompiler.ir.types import Array
-from nbcompiler.ops.arrays import array_type
 from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.python import IN_PLACE
 from nbcompiler.passes.regions.report import KNOCK_ON
@@ -45,11 +43,10 @@ Item = dict[str, Any]
 
 NAMES = {"kernel": "kernel", "loop": "loop", "scalar": "scalar step", "library": "library call", "repeat": "repeat"}
 NAMES |= {"python": "Python", "later": "compiled later"}
+FIELDS = ("py::field", "py::set_field")
+"""Placement counts these as library calls when the field holds an object of NumPy's."""
 LEAST_WORK = 16
 """A run of scalar code with less work than this gets no card."""
-WHY_STORED = ("not fused: ", "goes through a temporary: ", "only one row")
-PARTIAL = "partial"
-"""The name of the array in which a split reduction gathers its chunks."""
 
 
 def plan(compilation: Compilation, shapes: Shapes, listing: Listing) -> dict[str, Any]:
@@ -57,7 +54,7 @@ def plan(compilation: Compilation, shapes: Shapes, listing: Listing) -> dict[str
     items = _merged(list(planner.on_host(compilation.stages[-1].graph.block)))
     return {
         "items": [_in_words(item, listing) for item in items],
-        "temporaries": sorted(planner.temporaries, key=lambda each: -(each["bytes"] or math.inf)),
+        "temporaries": planner.temporaries.largest_first(),
     }
 
 
@@ -90,28 +87,14 @@ def _in_words(item: Item, listing: Listing) -> Item:
 class _Planner:
     def __init__(self, compilation: Compilation, shapes: Shapes, listing: Listing) -> None:
         graph, self.listing = compilation.stages[-1].graph, listing
-        self.extents, self.aliases = Extents(graph, shapes, compilation.subject), Aliases()
-        self.temporaries: list[Item] = []
-        self.names: dict[Value, str] = {}
-        self.origins = {part.node.id: part.node.origins for parts in compilation.parts for part in parts.values()}
-        self.remarks = defaultdict[int, list[str]](list)
-        for remark in (remark for stage in compilation.stages for remark in stage.remarks):
-            self.remarks[remark.node].append(remark.text)
+        self.extents, self.remarks = Extents(graph, shapes, compilation.subject), RemarkIndex(compilation)
+        self.temporaries = Temporaries(self.extents, listing, self.remarks)
         self.fused = {
             part.node.output.hint
             for stage, before, after in zip(compilation.stages[1:], compilation.parts, compilation.parts[1:])
             for key, part in before.items()
             if stage.name in FUSING and part.node.kind == "array::map" and key not in after
         } - {""}
-
-    def said_of(self, node: Node, *beginnings: str) -> str | None:
-        """A remark on a node, or on one that it was made from."""
-        lineage = [node.id]
-        for key in lineage:  # grows as origins are met
-            if found := next((text for text in self.remarks[key] if text.startswith(beginnings)), None):
-                return found.partition(": ")[2] or found
-            lineage += [origin for origin in self.origins.get(key, ()) if origin not in lineage]
-        return None
 
     def on_host(self, block: Block) -> Iterator[Item]:
         nodes = [
@@ -125,7 +108,7 @@ class _Planner:
                 continue
             for node in run:
                 if "fallback" in node.attrs:
-                    self.note_temporaries(node)
+                    self.temporaries.add_from_region(node)
                     yield from list(self.native(node.subgraph.block, is_on_gpu(node))) or [self.scalar_card([node])]
                 elif node.kind == "prim::Region":
                     inner = [each for each in node.subgraph.walk() if each.kind != "prim::Constant"]
@@ -133,7 +116,7 @@ class _Planner:
                         "later", [node], dict.fromkeys(inner, 1.0), why="its types are known only at run time"
                     )
                 elif node.kind == "prim::LibraryCall":
-                    self.note_result(node)
+                    self.temporaries.add_from_call(node)
                     yield self.card("library", [node], {node: 1}, *_operands_of([node]), title=text_of(node.source))
                 else:
                     yield from self.frame(
@@ -203,7 +186,9 @@ class _Planner:
 
     def named(self, arrays: Iterable[Value]) -> list[str]:
         bases = [base_of(self.extents.outer(base_of(array))) for array in arrays]
-        names = (self.names.get(base) or base.hint or _attribute(base) for base in bases if base.hint != PARTIAL)
+        names = (
+            self.temporaries.names.get(base) or base.hint or _attribute(base) for base in bases if base.hint != PARTIAL
+        )
         return list(dict.fromkeys(filter(None, names)))
 
     def scalar_card(self, nodes: Sequence[Node]) -> Item:
@@ -211,9 +196,12 @@ class _Planner:
         return self.card("scalar", nodes, weights_in(inner), *_accessed_by(inner))
 
     def python_card(self, nodes: Sequence[Node]) -> Item:
-        ops = [inner for node in nodes for inner in node.walk() if inner.kind == "prim::PythonOp"]
-        reasons = sorted((node.attrs["reason"] for node in ops), key=lambda reason: KNOCK_ON.get(reason, 0))
-        weights = {node: 1.0 if node.attrs["reason"] in KNOCK_ON else 100.0 for node in ops}
+        ops = [inner for node in nodes for inner in node.walk() if inner.kind == "prim::PythonOp"] or nodes
+        reasons = sorted(
+            (node.attrs["reason"] for node in ops if node.kind == "prim::PythonOp"),
+            key=lambda reason: KNOCK_ON.get(reason, 0),
+        )
+        weights = {node: 1.0 if node.attrs.get("reason") in KNOCK_ON else 100.0 for node in ops}
         return self.card("python", nodes, weights, *_operands_of(ops), why=next(iter(reasons), None))
 
     def nest_card(self, node: Node, on_gpu: bool) -> Item:
@@ -221,7 +209,13 @@ class _Planner:
         busiest = max(loops, key=lambda loop: sum(weights_in(loop.body).values()), default=None)
         is_kernel, obstacle = node.kind == KERNEL, vector_obstacle(busiest) if busiest else "its loops are short"
         threads = threads_of(node, self.extents) if is_kernel else 1
-        why = None if threads != 1 else "too little work for threads" if is_kernel else self.said_of(node, ONE_THREAD)
+        why = (
+            None
+            if threads != 1
+            else "too little work for threads"
+            if is_kernel
+            else self.remarks.about(node, ONE_THREAD)
+        )
         hints = {value.hint for inner in inside(node) for value in inner.outputs if not isinstance(value.type, Array)}
         reads, writes = _accessed_by([node])
         loop = next(inner for inner in inside(node) if inner.kind == "prim::Loop")
@@ -239,67 +233,6 @@ class _Planner:
             why=None if on_gpu else why or obstacle,
             fused=sorted((hints & self.fused) - {*self.named(writes)}),
         )
-
-    def note_temporaries(self, region: Node) -> None:
-        graph, outputs = region.subgraph, by_slot(region.outputs)
-        results = [value for value, outer in zip(graph.outputs, outputs) if outer is None or _is_returned(outer)]
-        results += [value for node in graph.find("prim::Publish") for value in node.inputs]
-        seen = {root for value in results if isinstance(value.type, Array) for root in self.aliases.roots(value)}
-        for node in graph.find("array::empty"):
-            if node.output in seen:
-                self.names[node.output] = node.output.hint or "the result"
-            elif node.attrs.get("storage") != "stack" and node.output.hint != PARTIAL:
-                self.add_temporary(node.output, self.why_stored(node, region))
-
-    def note_result(self, call: Node) -> None:
-        is_new = call.op not in ("py::getitem", "py::getattr", "py::field", *IN_PLACE)
-        for value in call.outputs:
-            if is_new and isinstance(value.type, Array) and not _is_returned(value):
-                self.add_temporary(value, "a routine of NumPy's makes it")
-
-    def add_temporary(self, array: Value, why: str) -> None:
-        shape, dtype = self.extents.shape(array), array_type(array).dtype
-        unnamed = sum(each["name"].startswith("#") for each in self.temporaries)
-        self.names[array] = array.hint or f"#{unnamed + 1}"
-        self.temporaries.append(
-            {
-                "name": self.names[array],
-                "key": str(array.node.id),
-                "row": self.listing.row_of(array.node.source),
-                "text": text_of(array.node.source),
-                "type": f"{dtype_name(dtype)}[{', '.join('?' if n is None else str(n) for n in shape)}]",
-                "bytes": None if None in shape else math.prod(n or 0 for n in shape) * dtype.itemsize,
-                "why": why,
-            }
-        )
-
-    def why_stored(self, node: Node, region: Node) -> str:
-        if said := self.said_of(node, *WHY_STORED):
-            return said.replace("it may read", "its line may read")
-        if node.attrs.get("private") or node.graph is not region.subgraph:
-            return "it is scratch space, one for each thread"
-        if node.attrs.get("storage") == "kept":
-            return "an object may hold it"
-        users = [user for value in _with_views(node.output) for user in value.users]
-        if any(user is region.subgraph.block.end for user in users):
-            return "Python or NumPy needs it as a real array"
-        if any(map(is_routine, users)):
-            return "a routine of NumPy's needs it in memory"
-        if any(
-            len(enclosing_loops(_outermost_nest(user))) > len(enclosing_loops(node))
-            and read_arrays(user)
-            and node.output not in map(base_of, written_arrays(user))
-            for user in users
-        ):
-            return "a loop reads it again and again"
-        if any(user.kind in ("prim::Return", "prim::Loop") for user in users):
-            return "a later iteration, or the code after a branch, needs it"
-        writers = {_outermost_nest(user) for user in users if node.output in map(base_of, written_arrays(user))}
-        if len(writers) > 1 or node.attrs.get("zeroed"):
-            return "it is changed in place after it is made"
-        if any(user.kind == "prim::Checkpoint" for user in users):
-            return "Python would need it if a later check failed"
-        return "it is filled element by element, or read outside the loop that makes it"
 
 
 def _merged(items: list[Item]) -> list[Item]:
@@ -325,7 +258,8 @@ def _are_sizes(nodes: Sequence[Node], extents: Extents) -> bool:
 
 
 def _is_all_python(node: Node) -> bool:
-    return not any(inner.kind in ("prim::Region", "prim::LibraryCall") for inner in node.walk())
+    calls = (inner for inner in node.walk() if inner.kind == "prim::LibraryCall")
+    return all(inner.kind != "prim::Region" for inner in node.walk()) and all(call.op in FIELDS for call in calls)
 
 
 def _operands_of(nodes: Sequence[Node]) -> tuple[list[Value], list[Value]]:
@@ -344,24 +278,3 @@ def _attribute(array: Value) -> str:
     """Such as `self.weights`, for an array that has no name of its own."""
     text = text_of(array.node.source)
     return text if text.replace(".", "").isidentifier() else ""
-
-
-def _is_returned(value: Value) -> bool:
-    """Whether a value of the host's is among the results, or is left in a variable."""
-    return any(
-        (user.kind == "prim::Return" and user.parent is None)
-        or user.kind == "py::publish"
-        or (user.op in ("prim::TupleConstruct", "prim::ListConstruct") and _is_returned(user.output))
-        for user in value.users
-    )
-
-
-def _with_views(array: Value) -> Iterator[Value]:
-    yield array
-    for user in array.users:
-        if user.kind in VIEWS:
-            yield from _with_views(user.output)
-
-
-def _outermost_nest(node: Node) -> Node:
-    return next((outer for outer in reversed(list(node.ancestors())) if is_nest(outer)), node)

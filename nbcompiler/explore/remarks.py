@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 
 from nbcompiler import pipeline
+from nbcompiler.explore.compilation import Compilation
 from nbcompiler.explore.nests import vector_obstacle
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.diff import Part
@@ -20,6 +22,25 @@ VECTOR_ARITHMETIC = re.compile(
     r"= (?:tail )?(?:f?add|f?sub|f?mul|fdiv|fcmp|select|call|load)\b[a-z ]* <(\d+) x (float|double|i\d+)>"
     r"|store <(\d+) x (float|double|i\d+)>"
 )
+
+
+class RemarkIndex:
+    """What the passes have said of each node."""
+
+    def __init__(self, compilation: Compilation) -> None:
+        self.origins = {part.node.id: part.node.origins for parts in compilation.parts for part in parts.values()}
+        self.texts = defaultdict[int, list[str]](list)
+        for remark in (remark for stage in compilation.stages for remark in stage.remarks):
+            self.texts[remark.node].append(remark.text)
+
+    def about(self, node: Node, *beginnings: str) -> str | None:
+        """The reason in a remark that begins so, on a node or on one that it was made from."""
+        lineage = [node.id]
+        for key in lineage:  # grows as origins are met
+            if found := next((text for text in self.texts[key] if text.startswith(beginnings)), None):
+                return found.partition(": ")[2] or found
+            lineage += [origin for origin in self.origins.get(key, ()) if origin not in lineage]
+        return None
 
 
 def fusion_remarks(name: str, before: Mapping[str, Part], after: Mapping[str, Part]) -> Remarks:

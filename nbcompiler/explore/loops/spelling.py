@@ -29,7 +29,8 @@ INFIX = {
 }
 PLAIN_SIZE = re.compile(r"[a-z]\w*( [-+] \d+)?")
 """Any other size is given as the number that it is in this call."""
-LONGEST_QUOTED = 24
+LONGEST_QUOTED = 32
+UNKNOWN = "..."
 
 
 class Text(NamedTuple):
@@ -49,6 +50,7 @@ class Speller:
         self.uses, self.extents = uses, uses.extents
         self.texts: dict[Value, Text] = {}
         self.named: set[Value] = set()
+        self._expansions: dict[Value, Counter[Value | None]] = {}
         self.holders: dict[str, Value | None] = dict.fromkeys(self.extents.shapes.sizes)
         """The value that each name now has. The names of sizes have None, and are never free."""
 
@@ -84,13 +86,16 @@ class Speller:
             return self.expression(node)
         if value.type == I64 and not value.hint and (number := self.extents.integer(value)) is not None:
             return Text(str(number))
+        if value.type == I64 and not value.hint and _op(node) in (*INFIX, "min", "max"):
+            text = self.expression(node)
+            return text if len(text.words) <= LONGEST_QUOTED and UNKNOWN not in text.words else Text(UNKNOWN)
         quoted = text_of(node.source)
         if value.hint or (len(quoted) <= LONGEST_QUOTED and quoted.replace(".", "").isidentifier()):
             return Text(value.hint or quoted)
         if isinstance(value.type, Array):
             return Text(self.name(value, self.uses.position.get(node, 0)))
         return Text(
-            f"({quoted})" if quoted and len(quoted) <= LONGEST_QUOTED and dtype_of(value).kind == "f" else "..."
+            f"({quoted})" if quoted and len(quoted) <= LONGEST_QUOTED and dtype_of(value).kind == "f" else UNKNOWN
         )
 
     def expression(self, node: Node) -> Text:
@@ -156,6 +161,11 @@ class Speller:
         if value.node.kind not in EXACT or (value in self.named and not is_root):
             words = self.text(value).words
             return Counter({None: int(words)} if re.fullmatch(r"-?\d+", words) else {value: 1})
+        if value not in self._expansions:
+            self._expansions[value] = self._expand(value)
+        return self._expansions[value].copy()
+
+    def _expand(self, value: Value) -> Counter[Value | None]:
         left, right = map(self._terms, value.node.inputs)
         if value.node.kind != "index::mul":
             (left.update if value.node.kind == "index::add" else left.subtract)(right)

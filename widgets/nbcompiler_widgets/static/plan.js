@@ -35,7 +35,7 @@ export class PlanView {
         !reports.profile && isLive && h("button.nbx-button", ask, "Time it"),
       ),
       this.#items(plan.items),
-      this.#crossing(),
+      this.#between(plan),
       this.#temporaries(plan.temporaries),
     );
   }
@@ -108,33 +108,46 @@ export class PlanView {
     );
   }
 
-  /** The time that no card has. */
-  #crossing() {
-    const { compilation, reports } = this.store;
-    const left = 1 - [...cardsIn(compilation.plan.items)].reduce((sum, item) => sum + this.#share(item), 0);
-    const words = "of the time goes between these steps: on entering machine code, making arrays and checks.";
-    return reports.profile && left > 2 * MINOR && h("p.nbx-lead", null, h("b", null, percent(left)), ` ${words}`);
+  /** The time that neither a card nor a temporary has. */
+  #between({ items, temporaries }) {
+    const keys = new Set([...cardsIn(items), ...temporaries].flatMap((item) => item.keys));
+    const left = 1 - this.#share({ keys: [...keys] });
+    const words = "of the time goes between these steps, on entering machine code and on checks.";
+    return left > 2 * MINOR && h("p.nbx-lead", null, h("b", null, percent(left)), ` ${words}`);
   }
 
-  #temporaries(all) {
-    const { store } = this;
-    const total = all.reduce((sum, each) => sum + each.bytes, 0);
-    const row = ({ name, key, row: at, text, type, bytes: size, why }) =>
-      h(
-        `.nbx-temporary${key === store.selection ? ".is-selected" : ""}`,
-        { onclick: () => store.select(key), title: `${text}: ${type}` },
-        h("code.nbx-value", null, name),
-        h("b", null, size === null ? type : bytes(size)),
-        h("span.nbx-where", null, at !== null && `line ${store.compilation.source[at].number}`),
-        h("code", null, text),
-        h("span", null, why),
-      );
+  #temporaries(listed) {
+    const all = listed.toSorted((a, b) => (this.#share(b) >= MINOR) - (this.#share(a) >= MINOR));
+    const count = all.reduce((sum, { keys }) => sum + keys.length, 0);
+    const total = all.reduce((sum, each) => sum + each.bytes * each.keys.length, 0);
     const shown = this.#showsAll ? all : all.slice(0, MOST_TEMPORARIES);
     const more = () => ((this.#showsAll = true), this.update());
     return [
-      h("h4", null, all.length ? plural(all.length, "temporary array") : "No temporary arrays", total > 0 && `, ${bytes(total)}`),
-      h(".nbx-temporaries", null, shown.map(row)),
+      h("h4", null, count ? plural(count, "temporary array") : "No temporary arrays", total > 0 && `, ${bytes(total)}`),
+      h(
+        ".nbx-temporaries",
+        null,
+        shown.map((each) => this.#temporary(each)),
+      ),
       shown.length < all.length && h("button.nbx-option", { onclick: more }, `${all.length - shown.length} more`),
     ];
+  }
+
+  /** Where only a run can tell an array's size, the profile has the bytes of all that were made. */
+  #temporary(temporary) {
+    const { store } = this;
+    const { name, keys, row, text, type, bytes: size, why } = temporary;
+    const made = keys.reduce((sum, key) => sum + store.reports.profile?.bytes_by_node[key], 0);
+    const known = size !== null && `${keys.length > 1 ? `${keys.length} × ` : ""}${bytes(size)}`;
+    const share = this.#share(temporary);
+    return h(
+      `.nbx-temporary${keys.includes(store.selection) ? ".is-selected" : ""}`,
+      { onclick: () => store.select(keys[0]), title: `${text}: ${type}` },
+      h("code", null, spans(["value", name])),
+      h("b", null, known || (made ? `${bytes(made)} in all` : type)),
+      h("span.nbx-where", null, row !== null && `line ${store.compilation.source[row].number}`),
+      h("code", null, text),
+      h("span", null, share >= MINOR && h("b", null, `${percent(share)} of the time: `), why),
+    );
   }
 }
