@@ -18,7 +18,7 @@ from nbcompiler.explore.effects import UnknownEffects
 from nbcompiler.explore.generated import machine_code, mlir_rows
 from nbcompiler.explore.highlight import highlight
 from nbcompiler.explore.profile import profile
-from nbcompiler.explore.profiling.lines import Profile
+from nbcompiler.explore.profiling.report import Profile
 from nbcompiler.explore.sandbox import CannotRun
 from nbcompiler.ir.graph import Graph
 from nbcompiler.pipeline import OPTIONAL, Pass

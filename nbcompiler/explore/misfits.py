@@ -30,6 +30,7 @@ from nbcompiler.library.tracing.conversions import from_slots
 from nbcompiler.library.tracing.queries import known, type_of_traced
 from nbcompiler.library.tracing.rules import may_be_native
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
+from nbcompiler.ops.arrays import allocate
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.values.typeof import type_of
 
@@ -115,6 +116,8 @@ class _Walk:
                 for output, *results in zip(node.outputs, *(arm.results for arm in arms)):
                     if len(given := {self.type_of(result) for result in results} - {NEVER}) == 1:
                         self.types[output] = given.pop()
+            elif node.kind == "prim::Try" and any(map(_is_handler, node.blocks[1].walk())):
+                continue  # the program may count on the error
             elif node.blocks:
                 yield from self.block(node.blocks[0], is_certain)
             elif problem := self.shapes.misfit(node) or self._follow(node):
@@ -149,7 +152,7 @@ class _Walk:
         return Trial.FITS
 
     def _numpys_complaint(self, node: Node, types: Sequence[Type], trial: Trial) -> str | None:
-        """The error must be the same for other elements and other unknown numbers, and so be due to shapes alone."""
+        """The error must be the same for other elements, strides and unknown numbers, and so be due to shapes alone."""
         arrays = [leaf for type_ in types for leaf in leaves(type_) if isinstance(leaf, Array)]
         name = str(node.attrs.get("name", node.kind.rpartition("::")[2]))
         is_method = node.kind == "py::method"
@@ -170,6 +173,10 @@ class _Walk:
         """With the names of its sizes, where those tell all that is known."""
         is_named = self._with_sizes(value.type) == self.type_of(value)
         return self.shapes.spell(value.type if is_named else self.type_of(value))
+
+
+def _is_handler(node: Node) -> bool:
+    return bool(getattr(node.attrs.get("code"), "is_handler", False))
 
 
 def _array_operands(node: Node) -> Iterator[Value]:
@@ -194,7 +201,7 @@ def _error_of(node: Node, types: Sequence[Type], trial: int, lengths: dict[int, 
 
 
 def _stand_in(type_: Type, element: int, unknown: Callable[[], int], lengths: dict[int, int]) -> Any:
-    """An array takes no memory, since all its elements are one."""
+    """Zeros take no memory until they are touched, and ones are a single element seen many times."""
     match type_:
         case Literal(value=value):
             return value
@@ -202,6 +209,8 @@ def _stand_in(type_: Type, element: int, unknown: Callable[[], int], lengths: di
             return cls(unknown())
         case Array(dtype=dtype, shape=shape):
             sizes = [lengths.get(n, n) if isinstance(n, int) else 2 + unknown() for n in shape]
+            if not element:
+                return allocate(type_, sizes)
             return np.lib.stride_tricks.as_strided(np.full(1, element, dtype), sizes, [0] * len(sizes))
         case Record(cls=cls, fields=fields) if cls in DISPLAYS.values():
             items = [_stand_in(field, element, unknown, lengths) for field in fields]

@@ -38,7 +38,7 @@ def is_users(file: str) -> bool:
 
 
 def users_stack(source: SourceRange | None) -> tuple[Place, ...]:
-    """The user's lines that lead to a node, outermost first. A formula of the library counts as the line that calls it."""
+    """The user's lines that lead to a node, outermost first. A library's formula counts as the line that calls it."""
     frames = source.stack() if source else []
     own = [frame for frame in frames if is_users(frame.file.name)] or frames[:1]
     return tuple(Place(frame.file.name, frame.line, frame.function) for frame in own)
@@ -60,11 +60,11 @@ def inside(node: Node) -> Iterator[Node]:
 
 
 def is_compilers_branch(node: Node) -> bool:
-    """Whether a node chooses between versions of a loop, or whether hoisted work is needed, and stands for no test of the user's."""
+    """Whether a node is no test of the user's, and only chooses a version of a loop or skips hoisted work."""
     if (
         node.kind != "prim::If"
         or node.source is None
-        or not any(inner.blocks and inner.kind != "prim::If" or inner.kind == KERNEL for inner in node.walk())
+        or not any(inner.kind in (KERNEL, "prim::Loop", "array::map", "array::reduce") for inner in node.walk())
     ):
         return False
     return "usual" in node.attrs or not USERS_TEST.search(node.source.file.line(node.source.line))
@@ -139,7 +139,7 @@ def vector_obstacle(loop: Loop) -> str | None:
         step = carried.next.node.kind.partition("::")[2]
         may_regroup = step in ("add", "min", "max", "and", "or", "xor") and dtype_of(carried.next).kind != "f"
         if not may_regroup and not step.startswith("reorderable"):
-            return f"each iteration needs the {carried.param.hint or 'result'} of the one before"
+            return f"each iteration needs {carried.param.hint or 'a result'} from the one before"
     return None
 
 

@@ -15,7 +15,8 @@ from nbcompiler.explore.effects import runnable
 from nbcompiler.explore.nests import users_stack
 from nbcompiler.explore.probes import probe_before
 from nbcompiler.explore.profiling.allocations import bytes_by_line, tracing_memory
-from nbcompiler.explore.profiling.lines import Cost, Profile, Tabulation
+from nbcompiler.explore.profiling.lines import Tabulation
+from nbcompiler.explore.profiling.report import Cost, Profile
 from nbcompiler.explore.profiling.session import Session
 from nbcompiler.explore.sandbox import CannotRun, sandbox, uncompiled
 from nbcompiler.ir.graph import Graph

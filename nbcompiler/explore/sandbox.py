@@ -53,8 +53,9 @@ def uncompiled(namespace: dict[str, Any]) -> Iterator[None]:
     """Have a function's helpers, and the methods of the classes beside it, run as plain Python too."""
     helpers = [(Variable(namespace, name), original(x)) for name, x in namespace.items() if script_of(x)]
     classes = [x for x in namespace.values() if issubclass(type(x), type)]
+    methods = [(cls, name, x) for cls in classes for name, x in vars(cls).items() if script_of(x)]
     with holding(helpers), contextlib.ExitStack() as undo:
-        for cls, name, method in [(cls, name, x) for cls in classes for name, x in vars(cls).items() if script_of(x)]:
+        for cls, name, method in methods:
             undo.callback(setattr, cls, name, method)
             setattr(cls, name, original(method))
         yield

@@ -22,7 +22,7 @@ from nbcompiler.pipeline import Stage
 
 if TYPE_CHECKING:
     from nbcompiler.explore.explorer import Explorer
-    from nbcompiler.explore.profiling.lines import Profile
+    from nbcompiler.explore.profiling.report import Profile
 
 
 class Compiled(Protocol):

@@ -56,7 +56,7 @@ class Temporaries:
         shape, dtype, source = self.extents.shape(array), array_type(array).dtype, array.node.source
         spelled = f"{dtype_name(dtype)}[{', '.join('?' if n is None else str(n) for n in shape)}]"
         unnamed = sum(entry["name"].startswith("#") for entry in self.entries.values())
-        fresh = {
+        fresh: dict[str, Any] = {
             "name": array.hint or f"#{unnamed + 1}",
             "keys": [],
             "row": self.listing.row_of(source),
@@ -84,13 +84,15 @@ class Temporaries:
             return "Python or NumPy needs it as a real array"
         if any(map(is_routine, users)):
             return "a routine of NumPy's needs it in memory"
+        is_carried = any(user.kind in ("prim::Return", "prim::Loop") for user in users)
+        users = [user for user in users if user.kind not in ("prim::Return", "prim::Loop")]
         writers = [user for user in users if node.output in map(base_of, written_arrays(user))]
         if len(set(map(_outermost_nest, writers))) > 1 or node.attrs.get("zeroed"):
             return "it is changed in place after it is made"
         readers = (_outermost_nest(user) for user in users if user not in writers and read_arrays(user))
         if any(len(enclosing_loops(nest)) > len(enclosing_loops(node)) for nest in readers):
             return "a loop reads it again and again"
-        if any(user.kind in ("prim::Return", "prim::Loop") for user in users):
+        if is_carried:
             return "a later iteration, or the code after a branch, needs it"
         if any(user.kind == "prim::Checkpoint" for user in users):
             return "Python would need it if a later check failed"

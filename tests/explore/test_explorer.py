@@ -84,6 +84,8 @@ def test_a_failed_compile_shows_the_stages_before_it(softmax, broken, message):
     softmax.add_pass(broken, after="infer types")
     assert softmax.stage_names[softmax.stage :] == ["infer types"]
     assert shown(softmax)["notice"]["text"].startswith(f"“<lambda>” failed: {message}")
+    verdict = softmax.check()
+    assert verdict.culprit == "<lambda>" and verdict.message.startswith(f"“<lambda>” failed: {message}")
 
 
 def test_source_is_shaded_and_has_its_helpers():
@@ -109,6 +111,22 @@ def test_a_pass_replaces_its_earlier_version(softmax):
     assert [text for _, text in shown(softmax)["stages"][softmax.stage]["remarks"]] == ["seen"]
     with pytest.raises(ValueError, match="no pass named 'nothing'"):
         softmax.add_pass(mine, after="nothing")
+
+
+def test_lambdas_are_passes_of_their_own_and_each_experiment_keeps_its_time(softmax, monkeypatch):
+    monkeypatch.setattr("nbcompiler.explore.profile.ENOUGH_SECONDS", 0.01)
+    softmax.profile()
+    softmax.add_pass(lambda graph: None, after="decompose").add_pass(lambda graph: None, after="fuse arrays")
+    assert softmax.stage_names[softmax.stage] == "<lambda> 2" and "<lambda>" in softmax.stage_names
+    softmax.profile()
+    assert list(softmax.reports["timings"]) == ["all passes", "with <lambda>, with <lambda> 2"]
+    assert "The time of each line" in softmax._summary["text/html"]
+
+
+def test_check_gives_pythons_own_error_and_its_line():
+    verdict = compiled("def f(x):\n    y = x + 1\n    return y[7]").explore(W).check()
+    assert verdict.error == "IndexError on line 4: index 7 is out of bounds for axis 0 with size 4"
+    assert verdict.message.startswith(f"Python itself raises {verdict.error}.") and verdict.culprit is None
 
 
 def test_each_optional_pass_can_be_switched_off(softmax):
@@ -186,7 +204,7 @@ def test_loops_say_whether_they_were_vectorised():
 
     assert remarks("def f(x):\n    return x * 2")[0].startswith("LLVM vectorised this loop")
     (serial,) = remarks("def f(x):\n    s = x[0]\n    for v in x:\n        s = s * v + v\n    return s")
-    assert serial.startswith("not vectorised: each iteration needs %s")
+    assert serial.startswith("not vectorised: each iteration needs s from")
 
 
 def test_a_small_function_adds_little_to_a_notebook(softmax):

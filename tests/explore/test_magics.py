@@ -29,7 +29,8 @@ def shell(tmp_path_factory):
 @pytest.fixture
 def displayed(monkeypatch):
     found = []
-    monkeypatch.setattr("nbcompiler.magics.script.display", found.append)
+    for module in "script", "profiling":
+        monkeypatch.setattr(f"nbcompiler.magics.{module}.display", found.append)
     return found
 
 
@@ -71,6 +72,19 @@ def test_a_cell_of_statements_is_explored_and_run_once(shell, displayed):
     assert explorer.subjects == ["lines 2 to 3"]
     assert explorer.check().message.endswith("The machine code agrees too.")
     assert shell.user_ns["total"] == 6
+
+
+def test_a_profiled_cell_runs_once_and_keeps_its_value(shell, displayed):
+    shell.run_cell("import time\nruns, x = [], np.ones(1000)")
+    assert shell.run_cell_magic("script", "--profile", "runs.append(1)\nx += 1\ntime.sleep(0.2)\nx[0]") == 2
+    (profile,) = displayed
+    assert (shell.user_ns["runs"], [line.number for line in profile.lines]) == ([1], [2, 3, 4, 5])
+    assert (profile.costliest.number, profile.costliest.python_seconds) == (4, None)
+    with pytest.raises(ZeroDivisionError):
+        shell.run_cell_magic("script", "--profile", "time.sleep(0.2)\n1 / 0")
+    assert displayed[1].costliest.number == 2
+    with pytest.raises(UsageError, match="CPU alone"):
+        shell.run_cell_magic("script", "--profile --device cuda", "x + 1")
 
 
 def test_a_cell_that_fails_still_opens(shell, displayed):

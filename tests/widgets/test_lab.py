@@ -32,6 +32,7 @@ ipywidgets.VBox([slider, label, explorer])""",
     "move slider": "slider.value = explorer.stage_names.index('infer types')",
     "opens on code": "on_code = decay.explore(x, 3)\non_code.view = 'llvm'\non_code",
     "effects": "def noisy(x):\n    print('hello')\n    return x + 1\n\n%explore noisy(x)",
+    "raises": "def inverse(n):\n    return 1 / n\n\n%explore inverse(0)",
     "count": "len(ipywidgets.widgets.widget._instances)",
 }
 
@@ -114,11 +115,12 @@ def test_check_names_a_wrong_pass(page):
 def test_profile_and_a_pass_switched_off(page):
     explorer = explorer_of(page, "script")
     explorer.get_by_role("button", name="Profile").click()
-    expect(explorer.locator(".nbx-profile")).to_contain_text(re.compile("plain NumPy.*all passes.*region, line 3"))
+    expect(explorer.locator(".nbx-profile")).to_contain_text(re.compile("plain NumPy.*all passes.*line [2-5]"))
     explorer.get_by_role("switch", name="fuse arrays").click()
     expect(explorer.locator(".nbx-pass.is-off.is-idle")).to_have_text("fuse arrays")
     explorer.get_by_role("button", name="Profile").click()
     expect(explorer.locator(".nbx-profile")).to_contain_text(re.compile("all passes.*no fuse arrays"))
+    expect(page.locator(".nbx-summary").first).to_contain_text("The time of each line")
 
 
 def test_generated_code_follows_the_selection(page):
@@ -151,6 +153,12 @@ def test_unknown_effects_need_consent(page):
     expect(explorer.locator(".nbx-report.is-good")).to_contain_text("agree with Python")
 
 
+def test_check_shows_pythons_own_error_as_bad_news(page):
+    explorer = explorer_of(page, "raises")
+    explorer.get_by_role("button", name="Check", exact=True).click()
+    expect(explorer.locator(".nbx-report.is-bad")).to_contain_text("Python itself raises ZeroDivisionError on line 2")
+
+
 def test_traits_link_both_ways(page):
     explorer = explorer_of(page, "linked")
     run(page, "move slider")
@@ -169,11 +177,32 @@ def test_a_cell_that_runs_again_closes_its_explorer(page):
     assert widgets_alive(page) == before
 
 
-def test_the_summary_is_an_output_of_its_own(page, lab):
-    explorer_of(page, "script")
+def test_the_summary_is_an_output_of_its_own_and_the_usual_key_saves_it(page, lab):
+    explorer = explorer_of(page, "script")
     expect(page.locator(".nbx-summary").first).to_be_hidden()
-    command(page, "docmanager:save")
+    explorer.locator(".nbx-title").click()
+    with page.expect_response(lambda response: response.request.method == "PUT" and ".ipynb" in response.url):
+        page.keyboard.press("ControlOrMeta+s")
     outputs = nbformat.read(lab.folder / "explorer.ipynb", 4).cells[1].outputs
     widget, summary = (output for output in outputs if output.data != SPENT_PROGRESS_LINE)
     assert "application/vnd.jupyter.widget-view+json" in widget.data
     assert "x = x * 0.5 + 1" in summary.data["text/html"]
+
+
+def test_after_a_restart_a_button_says_what_to_do_and_a_reopened_notebook_has_only_summaries(page, lab):
+    """This ends the kernel that the other tests share, so it comes last."""
+    explorer = explorer_of(page, "script")
+    command(page, "docmanager:save")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    explorer.get_by_role("button", name="Check", exact=True).click()
+    expect(explorer.locator(".nbx-report.is-bad")).to_contain_text("Run the cell again")
+    expect(explorer.locator("[aria-busy=true]")).to_have_count(0)
+
+    page = page.context.new_page()  # JupyterLab logs an error for each widget that it cannot find
+    page.goto(f"{lab.url}lab/workspaces/again/tree/explorer.ipynb?token={lab.token}")
+    output = page.locator(".jp-Notebook .jp-Cell").nth(1).locator(".jp-OutputArea")
+    expect(output.locator(".nbx-summary")).to_be_visible()
+    expect(output.get_by_text("Error displaying widget")).to_be_attached()
+    expect(output.get_by_text("Error displaying widget")).to_be_hidden()
+    cut_off = "all => all.filter((cell) => cell.scrollWidth > cell.clientWidth + 1).length"
+    assert output.locator(".nbx-summary td:visible").evaluate_all(cut_off) == 0

@@ -11,7 +11,7 @@ CELL = "padding: 1px 6px; vertical-align: top"
 
 def table(rows: Iterable[Iterable[str]]) -> str:
     body = "".join(f"<tr>{''.join(cells)}</tr>" for cells in rows)
-    return f'<table style="table-layout: auto; margin-left: 0">{body}</table>'
+    return body and f'<table style="table-layout: auto; margin-left: 0">{body}</table>'
 
 
 def figure(text: str) -> str:

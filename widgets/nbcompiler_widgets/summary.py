@@ -40,19 +40,21 @@ def summary_html(document: dict[str, Any], stage: int, view: str = "graph", prof
     graph = [_text(document["lines"][index]) for index in chosen["lines"]]
     code = [_loop_line(loops["rows"][index]) for _, rows in loops["stages"][stage or -1] for index in rows]
     after = f"after <i>{escape(chosen['name'])}</i>"
+    is_told = bool(profile) or view in ("plan", "loops")
     sections = [
         _section("The time of each line", profile_html(profile) if profile else "", is_open=True),
         _section("The plan", _plan(document, profile), is_open=view == "plan"),
+        _section("Where each line runs, and why", table(map(_source_row, document["source"])), is_open=not is_told),
         _section(f"The loops {after}", _listing(code), is_open=view == "loops"),
         _section("The passes that changed the graph", table(passes)),
         _section(
-            f"The graph {after}", _listing(graph), view in ("graph", "ir") and 0 < stage and len(graph) <= A_SCREEN
+            f"The graph {after}", _listing(graph), view in ("graph", "ir") and stage > 0 and len(graph) <= A_SCREEN
         ),
     ]
     return (
         f'<div class="nbx-summary">{HIDES_A_DEAD_WIDGET}<p><b><code>{escape(signature(document))}</code></b> '
         f"in {len(document['stages'])} stages. Run the cell to step through them.</p>{notice}"
-        f"{table(map(_source_row, document['source']))}{''.join(sections)}</div>"
+        f"{''.join(sections)}</div>"
     )
 
 

@@ -1,6 +1,6 @@
 """A region's loops as indented pseudo-code.
 
-Work on the heap is too long to read this way, so a region that has any shows the user's own lines around its array loops.
+Work on the heap is too long to read this way, so such a region shows the user's own lines around its array loops.
 """
 
 from __future__ import annotations

@@ -33,7 +33,7 @@ class LoopView:
         """For each stage, runs of rows, each with the nest that it makes up."""
         for number, stage in enumerate(compilation.stages):
             is_alike = not compilation.marks[number] or stage.name == erase_shapes.__name__.replace("_", " ")
-            self.stages.append(self.stages[-1] if number and is_alike else self._write(number))
+            self.stages.append(self.stages[-1] if number and is_alike and self.stages[-1] else self._write(number))
 
     def _write(self, number: int) -> list[tuple[int | None, list[int]]]:
         graph = self.compilation.stages[number].graph

@@ -36,12 +36,16 @@ class Advice(NamedTuple):
 
 
 CROSSING = Advice(
-    "The time goes into entering and leaving machine code, which copies the lists, dicts and objects that it uses.",
+    "The time goes into entering and leaving machine code, which copies any lists, dicts and objects that it uses.",
     "Do more work in each call, or keep the data in NumPy arrays, which are not copied.",
 )
 REPLAYING = Advice(
     "The time goes into doing the work again in NumPy, to find out whether a NaN, an overflow or a division warns.",
     'Keep such values out of the arithmetic, or call it under `np.errstate(all="ignore")`.',
+)
+IN_TASKS = Advice(
+    "The time goes into starting tasks or waiting for them. What other threads do is not sampled.",
+    "Profile the task's function by itself, or give each task more to do.",
 )
 IN_A_LIBRARY = Advice(
     "The time goes into a routine of NumPy or SciPy, which is called as it is.",
@@ -90,15 +94,20 @@ def for_native(weights: dict[Node, float], remarks: Sequence[str], one_thread: s
         )
     if name := costliest_op(weights):
         return Advice(f"Most of its work is {_op_name(name)}, one number at a time.", _fewer(name))
+    if any("recursive" in loop.node.attrs for loop in loops):
+        return Advice(
+            "The function calls itself very often.",
+            "Keep results that recur, as `functools.cache` does, or use a loop.",
+        )
     if part("heap::") > 1 / 4:
         makes = " and makes new ones" if part("heap::new") > 1 / 10 else ""
         return Advice(
             f"It looks into lists, dicts or objects{makes}, one item at a time on one thread.",
             "Do it less often, by keeping what it finds; or hold the numbers in NumPy arrays, indexed by integers.",
         )
+    if jumping := _jumping(loops[:1]):
+        return jumping
     if loops and loops[0].is_generated:
-        if jumping := _jumping(loops[:1]):
-            return jumping
         return Advice(
             f"It is a loop over small arrays, run very often on one thread.{_stored(remarks)}",
             "Work on many of them at once, as one larger array.",
@@ -143,15 +152,18 @@ def _for_main_loop(
             f"{often} is so short that much of its time goes into starting.",
             "Work on many small arrays at once, as one larger array.",
         )
+    name = costliest_op(weights)
     if max(memory, arithmetic) < NEAR:
         if jumping := _jumping(loops):
             return jumping
         if obstacle := next(filter(None, map(vector_obstacle, loops)), None):
+            if name:
+                mostly = f"Most of this line's work is {_op_name(name)}."
+                return Advice(f"{often} takes one element at a time, since {obstacle}. {mostly}", _fewer(name))
             return Advice(
                 f"{often} takes one element at a time: {obstacle}.",
                 "Write the inner loop as an array expression, or run it less often.",
             )
-    name = costliest_op(weights)
     if arithmetic > memory:
         mostly = f", mostly {_op_name(name)}" if name else ""
         return Advice(
@@ -169,8 +181,9 @@ def _jumping(loops: Sequence[Loop]) -> Advice | None:
     arrays = [access.inputs[0].hint for loop in loops for access in streams_of(loop) if jumps(access, loop)]
     if not arrays:
         return None
+    name = f"`{arrays[0]}`" if arrays[0] else "an array"
     return Advice(
-        f"Its inner loop jumps from row to row of {f'`{arrays[0]}`' if arrays[0] else 'an array'}, which wastes the cache.",
+        f"Its inner loop jumps from row to row of {name}, which wastes the cache.",
         "Let the inner loop run along the last axis: swap the loops, or transpose the array once beforehand.",
     )
 
@@ -185,6 +198,8 @@ def _op_name(name: str) -> str:
 
 
 def _fewer(name: str) -> str:
+    if name == "hypot":
+        return "To compare a length or an `abs` with a bound, compare its square instead."
     if name == "div":
         return "Where the divisor repeats, take its reciprocal once and multiply; or use float32."
     return f"Compute {_op_name(name)} less often: outside the loop, or once for a table of the values that occur."

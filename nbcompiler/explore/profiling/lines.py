@@ -6,16 +6,14 @@ import linecache
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
 from string import ascii_uppercase
-
-from nbcompiler_widgets.profile_table import profile_html, profile_text
 
 from nbcompiler.explore.listing import definitions_around
 from nbcompiler.explore.nests import ONE_THREAD, Place, only_copies, users_stack
 from nbcompiler.explore.profiling import advice
 from nbcompiler.explore.profiling.kernels import KernelProfile, compare_with_limits, kernel_profile
 from nbcompiler.explore.profiling.marks import Site
+from nbcompiler.explore.profiling.report import Group, Line, Profile
 from nbcompiler.explore.profiling.session import Activity, Hit, Session, joined
 from nbcompiler.explore.remarks import vectors_in
 from nbcompiler.ir.control import enclosing_loops
@@ -28,75 +26,6 @@ Key = tuple[str, int]
 
 WORTH_A_LOOK, WORTH_ADVICE, MOST_ADVISED = 0.02, 0.08, 3
 """The shares of the time from which a kernel is looked into, and from which a line gets advice."""
-
-
-@dataclass
-class Line:
-    """Times are for one call. They leave out the user's functions that the line calls, whose lines have their own."""
-
-    number: int
-    text: str
-    function: str
-    file: str = field(repr=False)
-    seconds: float = 0.0
-    python_seconds: float | None = None
-    seconds_with_helpers: float = 0.0
-    placement: str | None = None
-    """Where most of its time went: `native`, `library` or `python`."""
-    allocated: int = 0
-    exits: int = 0
-    groups: list[str] = field(default_factory=list)
-    reason: str | None = None
-    remedy: str | None = None
-    remarks: list[str] = field(default_factory=list)
-
-
-@dataclass
-class Group:
-    """Lines that run as one loop. Its time is measured, and each line's part of that is judged by its operations."""
-
-    name: str
-    numbers: list[int]
-    seconds: float
-    kernel: KernelProfile | None
-
-
-@dataclass
-class Cost:
-    """What one region, library call or Python op cost in one call of the function."""
-
-    node: str
-    calls: int = 0
-    seconds: float = 0.0
-    allocated: int = 0
-    """The most bytes that each call held at once, summed over the calls."""
-
-
-@dataclass(repr=False)
-class Profile:
-    title: str
-    seconds: float
-    plain_seconds: float | None
-    compile_seconds: float
-    lines: list[Line]
-    groups: list[Group]
-    kernels: list[KernelProfile]
-    seconds_by_node: dict[str, float]
-    """With all that is inside each."""
-    bytes_by_node: dict[str, int]
-    distortion: float | None = None
-    """How much longer a call took while it was sampled, as a fraction."""
-    costs: list[Cost] = field(default_factory=list)
-
-    @property
-    def costliest(self) -> Line:
-        return max(self.lines, key=lambda line: line.seconds)
-
-    def __repr__(self) -> str:
-        return profile_text(asdict(self))
-
-    def _repr_html_(self) -> str:
-        return profile_html(asdict(self))
 
 
 def _shares(
@@ -145,7 +74,7 @@ class Tabulation:
 
     def _add_times(self) -> None:
         for hit, node, stack, spent in _shares(self.session.hits, self.seconds):
-            if node.kind == "prim::Region" if node else hit.activity is not Activity.STATEMENTS:
+            if node.kind == "prim::Region" if node else hit.activity in (Activity.CROSSING, Activity.REPLAYING):
                 stack = (*stack[:-1], self._entrance(stack[-1]))
             for place in {place[:2]: place for place in stack}.values():
                 self.line_at(place).seconds_with_helpers += spent
@@ -188,7 +117,7 @@ class Tabulation:
                         compare_with_limits(kernel, counters, board, self.calls)
 
     def _add_exits(self, users: Sequence[Node], region: Node, count: int) -> None:
-        """Guards share a checkpoint, so the exits go to the likeliest: an arm that needs Python, or Python's costliest."""
+        """Guards share a checkpoint, so exits go to the likeliest: a cold arm, or else Python's costliest line."""
         cold = {
             node.source: node.attrs["causes"].items[0]
             for node in region.attrs["fallback"].walk()
@@ -257,7 +186,7 @@ class Tabulation:
             line.remarks.append(text)
 
     def _whole_functions(self) -> list[Line]:
-        """Each function that has a line here is shown whole: the first one first, and the rest in the order of the text."""
+        """Each function with a line here is shown whole: the first one first, and the rest in the text's order."""
         files = list(dict.fromkeys(file for file, _ in self.lines))
         first = next(iter(self.lines.values()), None)
         for file in files:
@@ -278,6 +207,8 @@ class Tabulation:
         causes, key = self.causes.get((line.file, line.number)), (line.file, line.number)
         if not causes:
             return None
+        if 2 * causes.get(Activity.TASKS, 0) > line.seconds:
+            return "library"
         if 2 * causes.get(Activity.STATEMENTS, 0) <= line.seconds:
             return "native"
         return "library" if key in self.in_library and key not in self.why_python else "python"
@@ -285,6 +216,8 @@ class Tabulation:
     def _advice(self, line: Line) -> advice.Advice:
         causes = self.causes[key := (line.file, line.number)]
         cause = max(causes, key=causes.__getitem__)
+        if cause is Activity.TASKS:
+            return advice.IN_TASKS
         if cause is Activity.REPLAYING:
             return advice.REPLAYING
         if cause is Activity.CROSSING:

@@ -33,7 +33,7 @@ from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.values.classes import PACKAGE
 from nbcompiler.runtime.calling import plan_words
 from nbcompiler.runtime.calling.float_warnings import FloatWarnings
-from nbcompiler.runtime.calling.region import NativeRegion
+from nbcompiler.runtime.calling.region import NativeCall, NativeRegion
 from nbcompiler.runtime.jit.loader import machine_code
 from nbcompiler.runtime.profiling import sampler, words
 from nbcompiler.runtime.tracebacks import HOST_CODE
@@ -42,7 +42,7 @@ OF_THE_BOUNDARY = tuple(PACKAGE + folder for folder in ("abi", "dispatch", "runt
 
 
 class MarkedCode:
-    """A region's second machine code. It has the same frame as the first, so a call that is under way survives a swap."""
+    """A region's second machine code. It has the first one's frame, so a call that is under way survives a swap."""
 
     def __init__(self, region: Node, native: NativeRegion) -> None:
         self.marks = Marks(region)
@@ -57,6 +57,16 @@ class MarkedCode:
         self.board = (ctypes.c_int64 * self.marks.length)(code.address, ctypes.addressof(sampler.WORDS))
         self.entry = sampler.run_marked_address()
         native.plan.words[plan_words.BOARD] = ctypes.addressof(self.board)
+
+    @property
+    def collecting(self) -> Site | None:
+        """The collector's time is due to the lines that have made objects, by the bytes of each."""
+        made = {
+            node: self.board[word]
+            for node, word in self.marks.allocations.items()
+            if node.attrs.get("storage", "kept") == "kept"
+        }
+        return Site({node: size / sum(made.values()) for node, size in made.items()}) if any(made.values()) else None
 
     @contextmanager
     def in_place(self, native: NativeRegion) -> Iterator[None]:
@@ -83,6 +93,8 @@ class Activity(enum.Enum):
     STATEMENTS = enum.auto()
     CROSSING = enum.auto()
     """Entering or leaving a region."""
+    TASKS = enum.auto()
+    """Starting a task, or waiting for one."""
     REPLAYING = enum.auto()
     """Running a region's fallback, so that NumPy can word its warnings."""
 
@@ -145,8 +157,8 @@ class Session:
                 self.know([value.__code__])
             elif type(value) is Variant and "_call" in vars(value):
                 self.variants.append(value)
-        sites = {ctypes.addressof(code.board): code.marks.sites for code in self.regions.values()}
-        self.hits = [(self._hit(sample, sites), seconds) for sample, seconds in self._samples.items()]
+        regions = {ctypes.addressof(code.board): code for code in self.regions.values()}
+        self.hits = [(self._hit(sample, regions), seconds) for sample, seconds in self._samples.items()]
 
     def know(self, codes: Iterable[CodeType]) -> None:
         self.codes |= {id(inner): inner for code in codes if id(code) not in self.codes for inner in code_objects(code)}
@@ -198,7 +210,8 @@ class Session:
                 self._undo.enter_context(_marked[native].in_place(native))
                 self.regions[runner], self.exits[runner] = _marked[native], runner.exits_by_status.copy()
 
-    def _hit(self, sample: sampler.Sample, sites: dict[int, list[Site]]) -> Hit:
+    def _hit(self, sample: sampler.Sample, regions: dict[int, MarkedCode]) -> Hit:
+        collecting: Site | None = None
         stack: tuple[Place, ...] = ()
         host_node, activity, is_hosted, before_host = None, Activity.STATEMENTS, False, stack
         frames = [(self.codes[key], offset) for key, offset in sample.frames if key in self.codes]
@@ -208,6 +221,8 @@ class Session:
             line, column = _position_in(code, offset)
             if code is FloatWarnings.give.__code__:
                 return Hit(stack, None, host_node, Activity.REPLAYING)
+            if code is NativeCall.collect.__code__ and sample.board in regions:
+                collecting = regions[sample.board].collecting
             if code in HOST_CODE:
                 node = HOST_CODE[code].nodes[column]
                 host_node, before_host = host_node or node, before_host if is_hosted else stack
@@ -220,9 +235,12 @@ class Session:
                 activity, is_hosted = Activity.STATEMENTS, False
             elif code.co_filename.startswith(OF_THE_BOUNDARY):
                 activity = Activity.CROSSING
-        if sample.board not in sites:
+            elif code.co_filename.startswith(PACKAGE + "tasks"):
+                activity = Activity.TASKS
+        if sample.board not in regions:
             return Hit(stack, None, host_node, activity)
-        return Hit(before_host if is_hosted else stack, sites[sample.board][sample.mark], host_node, activity)
+        site = collecting or regions[sample.board].marks.sites[sample.mark]
+        return Hit(before_host if is_hosted else stack, site, host_node, activity)
 
 
 def _has_returned(code: CodeType, offset: int) -> bool:

@@ -34,7 +34,7 @@ _LOOP = """def limit(a, b, length, repeats):
 
 
 def bytes_per_second(footprint: float, threads: int) -> float:
-    """For each of some threads that together go over this many bytes again and again, from whichever cache holds them."""
+    """For each of some threads that together go over this many bytes again and again, in whichever cache fits."""
     size = 1 << int(min(max(footprint, LEAST_BYTES), MOST_BYTES)).bit_length() - 1
     return 24 * _elements_per_second("a[i] + x", size // 16 // threads, threads)
 

@@ -59,9 +59,9 @@ def sampling() -> Iterator[dict[Sample, float]]:
     # The thread holds the buffer, in case an interrupt cuts short the wait for it.
     thread = threading.Thread(target=loop, args=((ctypes.c_int64 * 1)(), None, WORDS), name="nbcompiler-sampler")
     thread.daemon, vars(thread)["samples"] = True, samples
-    WORDS[words.HOLDER : words.SAMPLER_WORDS] = layout[:-1]
+    WORDS[words.HOLDER : words.SAMPLER_WORDS] = list(layout[:-1])
     WORDS[words.SAMPLES], WORDS[words.COUNT], WORDS[words.LOCK] = samples.ctypes.data, 0, (lock := _new_lock())
-    WORDS[words.CLOCK] = ctypes.cast(getattr(ctypes.pythonapi, _CLOCK), ctypes.c_void_p).value
+    WORDS[words.CLOCK] = ctypes.cast(getattr(ctypes.pythonapi, _CLOCK), ctypes.c_void_p).value or 0
     WORDS[words.PIPE_OUT], WORDS[words.PIPE_IN] = ends = os.pipe()
     WORDS[words.THREAD] = threading.get_ident()
     _acquire(lock, 1)

@@ -94,7 +94,7 @@ def now(site: Site, clock: LLVM) -> LLVM:
 
 @defines(types.boolean, table={})
 def fetch(site: Site, sampler: LLVM, source: LLVM, target: LLVM, length: LLVM) -> LLVM:
-    """Copy words through a pipe. A frame may be freed as it is read, and the system then refuses, and does not crash."""
+    """Copy words through a pipe. A frame may be freed as it is read, and the system then merely refuses."""
     b, size = site.b, site.b.shl(length, I64(3))
     into, out_of = (b.trunc(b.load(site.word(sampler, end)), I32) for end in (words.PIPE_IN, words.PIPE_OUT))
     sent = b.sext(site.call(f"{C_PREFIX}write", I32, into, source, size), I64)

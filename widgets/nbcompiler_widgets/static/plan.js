@@ -40,6 +40,12 @@ export class PlanView {
     );
   }
 
+  /** The plan is of the last stage, so that is where the details are. */
+  #select({ keys }) {
+    this.store.goTo(this.store.compilation.stages.length - 1);
+    this.store.select(keys[0]);
+  }
+
   #seconds({ keys }) {
     const { profile } = this.store.reports;
     return profile && keys.reduce((sum, key) => sum + (profile.seconds_by_node[key] ?? 0), 0);
@@ -69,7 +75,7 @@ export class PlanView {
     return h(
       ".nbx-repeat",
       null,
-      h(".nbx-step-head", { onclick: () => this.store.select(item.keys[0]) }, "↺", head),
+      h(".nbx-step-head", { onclick: () => this.#select(item) }, "↺", head),
       this.#items(item.items),
     );
   }
@@ -90,7 +96,7 @@ export class PlanView {
       {
         style: `--share:${100 * (share ?? 0)}%`,
         title: [item.arrays, item.why].filter(Boolean).join("\n"),
-        onclick: () => store.select(item.keys[0]),
+        onclick: () => this.#select(item),
       },
       h(
         ".nbx-step-head",
@@ -102,7 +108,7 @@ export class PlanView {
       ),
       !isMinor && [
         this.#code(item),
-        h(".nbx-step-facts", null, tags(facts), item.arrays),
+        h(".nbx-step-facts", null, tags(facts), h("div", null, item.arrays)),
         item.why && (isChosen || item.kind !== "kernel") && h(".nbx-remark", null, item.why),
       ],
     );
@@ -142,7 +148,7 @@ export class PlanView {
     const share = this.#share(temporary);
     return h(
       `.nbx-temporary${keys.includes(store.selection) ? ".is-selected" : ""}`,
-      { onclick: () => store.select(keys[0]), title: `${text}: ${type}` },
+      { onclick: () => this.#select(temporary), title: `${text}: ${type}` },
       h("code", null, spans(["value", name])),
       h("b", null, known || (made ? `${bytes(made)} in all` : type)),
       h("span.nbx-where", null, row !== null && `line ${store.compilation.source[row].number}`),

@@ -233,9 +233,13 @@ export class Store {
   request(action, allowEffects = false) {
     if (this.busy || !this.isLive) return;
     this.set({ busy: action, reply: null });
-    // A restarted kernel no longer knows this widget, and says nothing.
+    // A restarted kernel no longer knows this widget. Some front ends then refuse to send, and others say nothing.
     this.silence = setTimeout(() => this.receive({ action, error: SILENCE }), SILENCE_MILLISECONDS);
-    this.model.send({ action, allowEffects });
+    try {
+      this.model.send({ action, allowEffects });
+    } catch {
+      this.receive({ action, error: "This explorer has lost its kernel. Run the cell again." });
+    }
   }
 
   receive(reply) {
