@@ -9,20 +9,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from string import ascii_uppercase
 
 from nbcompiler.explore.listing import definitions_around
-from nbcompiler.explore.nests import ONE_THREAD, Place, only_copies, users_stack
+from nbcompiler.explore.nests import Place, only_copies, users_stack
 from nbcompiler.explore.profiling import advice
 from nbcompiler.explore.profiling.kernels import KernelProfile, compare_with_limits, kernel_profile
 from nbcompiler.explore.profiling.marks import Site
+from nbcompiler.explore.profiling.reasons import Key, Reasons
 from nbcompiler.explore.profiling.report import Group, Line, Profile
 from nbcompiler.explore.profiling.session import Activity, Hit, Session, joined
 from nbcompiler.explore.remarks import vectors_in
-from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.source import SourceFile
-from nbcompiler.passes.regions.report import KNOCK_ON, in_python
-
-Key = tuple[str, int]
-"""A file's name and a line's number."""
 
 WORTH_A_LOOK, WORTH_ADVICE, MOST_ADVISED = 0.02, 0.08, 3
 """The shares of the time from which a kernel is looked into, and from which a line gets advice."""
@@ -56,10 +52,7 @@ class Tabulation:
         self.by_site = defaultdict[Site, float](float)
         self.causes: dict[Key, dict[Site | Activity, float]] = defaultdict(lambda: defaultdict(float))
         self.kernels: dict[Node, KernelProfile] = {}
-        self.why_python: dict[Key, str] = {}
-        self.kept_in_python: dict[Key, str] = {}
-        self.in_library: set[Key] = set()
-        self.one_thread: dict[int, str] = {}
+        self.reasons = Reasons()
         self.graphs, self._entrances = list(graphs), dict[Place, Place]()
         for place in shown:
             self.line_at(place)
@@ -135,7 +128,7 @@ class Tabulation:
         cause = cold.get(guard.source)
         for place in users_stack(cause.source if cause else guard.source)[-1:]:
             self.line_at(place).exits += count
-            self.why_python |= {place[:2]: cause.reason} if cause else {}
+            self.reasons.why_python |= {place[:2]: cause.reason} if cause else {}
 
     def add_python(self, session: Session, seconds: float) -> None:
         for _, _, stack, spent in _shares(session.hits, seconds):
@@ -147,43 +140,21 @@ class Tabulation:
             self.line_at(Place(file, number, "")).allocated += size
 
     def profile(self, title: str, plain_seconds: float | None, compile_seconds: float) -> Profile:
-        self._add_remarks()
+        # Of a dispatcher's variants, the latest is taken to be the one that ran.
+        latest = [variant.placed for variant in self.session.variants if variant.owner.variants[:1] == [variant]]
+        for graph in dict.fromkeys([*self.graphs, *(runner.region.graph for runner in self.session.regions), *latest]):
+            if any(place[:2] in self.lines for node in graph.block for place in users_stack(node.source)):
+                self.reasons.read(graph)
         lines = self._whole_functions()
         for line in lines:
             line.python_seconds = None if plain_seconds is None else line.python_seconds or 0.0
-            line.placement = self._placement(line)
+            line.placement, line.remarks = self._placement(line), list(self.reasons.remarks[line.file, line.number])
         for rank, line in enumerate(sorted(lines, key=lambda line: -line.seconds)[:MOST_ADVISED]):
             if line.seconds > (WORTH_ADVICE * self.seconds if rank else 0):
                 line.reason, line.remedy = self._advice(line)
                 line.remarks[:0] = [line.reason, line.remedy]
         measured = self._groups(), list(self.kernels.values()), dict(self.by_node), dict(self.bytes_by_node)
         return Profile(title, self.seconds, plain_seconds, compile_seconds, lines, *measured)
-
-    def _add_remarks(self) -> None:
-        """Of the variants that each dispatcher has, the latest is taken to be the one that ran."""
-        latest = [v.placed for v in self.session.variants if v.owner.variants[:1] == [v]]
-        optimised = [runner.region.graph for runner in self.session.regions]
-        for graph in dict.fromkeys([*self.graphs, *optimised, *latest]):
-            if not any(place[:2] in self.lines for node in graph.block for place in users_stack(node.source)):
-                continue
-            cause = None
-            for _, source, reason in (finding for finding in in_python(graph) if finding.source):
-                place = users_stack(source)[-1]
-                if reason not in KNOCK_ON:
-                    cause = cause or f"line {place.line}: {reason}"
-                    self._remark(place, self.why_python.setdefault(place[:2], reason))
-                elif cause:
-                    self.kept_in_python.setdefault(place[:2], cause)
-            for place in (place for node in graph.find("prim::LibraryCall") for place in users_stack(node.source)[-1:]):
-                self.in_library.add(place[:2])
-            for remark in (remark for remark in graph.remarks if remark.source):
-                self._remark(users_stack(remark.source)[-1], remark.text)
-                if remark.text.startswith(ONE_THREAD):
-                    self.one_thread[remark.node] = remark.text.removeprefix(ONE_THREAD)
-
-    def _remark(self, place: Place, text: str) -> None:
-        if (line := self.lines.get(place[:2])) and text not in line.remarks:
-            line.remarks.append(text)
 
     def _whole_functions(self) -> list[Line]:
         """Each function with a line here is shown whole: the first one first, and the rest in the text's order."""
@@ -211,7 +182,7 @@ class Tabulation:
             return "library"
         if 2 * causes.get(Activity.STATEMENTS, 0) <= line.seconds:
             return "native"
-        return "library" if key in self.in_library and key not in self.why_python else "python"
+        return "library" if key in self.reasons.in_library and key not in self.reasons.why_python else "python"
 
     def _advice(self, line: Line) -> advice.Advice:
         causes = self.causes[key := (line.file, line.number)]
@@ -224,11 +195,13 @@ class Tabulation:
             exiting = max(self.lines.values(), key=lambda line: line.exits)
             if exiting.exits < 2:
                 return advice.CROSSING
-            return advice.for_exits(exiting.exits, exiting.number, self.why_python.get((exiting.file, exiting.number)))
+            return advice.for_exits(
+                exiting.exits, exiting.number, self.reasons.why_python.get((exiting.file, exiting.number))
+            )
         if isinstance(cause, Activity):
             if line.placement == "library":
                 return advice.IN_A_LIBRARY
-            return advice.for_python(self.why_python.get(key), self.kept_in_python.get(key))
+            return advice.for_python(self.reasons.why_python.get(key), self.reasons.kept_in_python.get(key))
         if cause.kernel in self.kernels:
             assert cause.kernel is not None
             rivals = len({site.kernel for site in causes if isinstance(site, Site)} - {None})
@@ -236,11 +209,7 @@ class Tabulation:
         own = {
             node: part for node, part in cause.weights.items() if key in (p[:2] for p in users_stack(node.source)[-1:])
         }
-        loops = [loop.node for node in own or cause.weights for loop in enclosing_loops(node)[-1:]]
-        why = next(
-            (self.one_thread[key] for loop in loops for key in (loop.id, *loop.origins) if key in self.one_thread), None
-        )
-        return advice.for_native(own or cause.weights, line.remarks, why)
+        return advice.for_native(own or cause.weights, line.remarks, self.reasons.why_one_thread(own or cause.weights))
 
     def _groups(self) -> list[Group]:
         """Copies of one loop, as of a helper that is called twice, are one group."""
