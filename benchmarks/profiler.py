@@ -17,7 +17,7 @@ from nbcompiler.explore.profiling.session import Session
 from nbcompiler.tasks.threads import thread_count
 from tests.program_files import BENCHMARKS, find
 
-ROUNDS, CALLS = 6, 3
+WARM_UPS, ROUNDS, CALLS = 34, 5, 3
 CLOCK = time.thread_time if thread_count() == 1 else time.perf_counter
 REMOVALS = {
     "adam_layers": {
@@ -27,8 +27,9 @@ REMOVALS = {
         22: "self.y = x",
     },
     "boids": {28: "near = flock[:21]", 30: "pass", 32: "pass"},
-    "spin_lattice": {13: "around = j % 3", 14: "if around == 4:", 16: "pass", 20: "pass", 29: "pass"},
+    "spin_lattice": {14: "if around == 4:", 20: "pass", 29: "pass"},
     "cavity_flow": {6: "pn = p", **dict.fromkeys((7, 8, 10, 27, 28), "pass")},
+    "trading_rules": {12: "return prices[day] - 500", 13: "return prices[day - 10] - prices[day]", 23: "pass"},
     "kalman_tracker": {
         **dict.fromkeys((11, 12, 17, 18), "pass"),
         16: "gain = self.q[:, :2]",
@@ -49,6 +50,8 @@ def caller(program, number=None, replacement=None):
         run(function, *arguments)
         return CLOCK() - start
 
+    for _ in range(WARM_UPS):
+        timed()
     return next(program.calls(namespace)), timed
 
 

@@ -86,6 +86,11 @@ def for_native(weights: dict[Node, float], remarks: Sequence[str], one_thread: s
     if is_routine(heaviest):
         what = {"array::matmul": "matrix product", "array::sort": "sort"}.get(heaviest.kind, "routine")
         return Advice(f"The time goes into NumPy's own {what}, called from machine code.", IN_A_LIBRARY.remedy)
+    if heaviest.attrs.get("storage") == "kept":
+        return Advice(
+            "The time goes into making, and later freeing, a new array for an object to hold.",
+            "Update the old array in place, as with `self.x[:] = ...` or `+=`.",
+        )
     if heaviest.kind == "array::empty":
         return Advice("The time goes into making a new array.", "Make it once, before the loop, and write into it.")
     if part("random::") > 1 / 3:

@@ -24,6 +24,12 @@ WORTH_A_LOOK, WORTH_ADVICE, MOST_ADVISED = 0.02, 0.08, 3
 """The shares of the time from which a kernel is looked into, and from which a line gets advice."""
 
 
+def _blamed_for(node: Node) -> tuple[Place, ...]:
+    """An array is dear to make only if an object may hold it, so that cost goes to the line which stores it."""
+    stores = [user for user in node.output.users if user.kind == "heap::set"] if node.kind == "array::empty" else []
+    return users_stack((stores[-1] if stores else node).source)
+
+
 def _shares(
     hits: Sequence[tuple[Hit, float]], seconds: float
 ) -> Iterator[tuple[Hit, Node | None, tuple[Place, ...], float]]:
@@ -34,7 +40,7 @@ def _shares(
         if hit.site is None:
             yield hit, None, hit.stack, spent * scale
         for node, part in hit.site.weights.items() if hit.site else ():
-            if stack := joined(hit.stack, users_stack(node.source)):
+            if stack := joined(hit.stack, _blamed_for(node)):
                 yield hit, node, stack, spent * scale * part
 
 
@@ -206,9 +212,7 @@ class Tabulation:
             assert cause.kernel is not None
             rivals = len({site.kernel for site in causes if isinstance(site, Site)} - {None})
             return advice.for_kernel(cause.kernel, self.kernels[cause.kernel], cause.weights, line.remarks, rivals)
-        own = {
-            node: part for node, part in cause.weights.items() if key in (p[:2] for p in users_stack(node.source)[-1:])
-        }
+        own = {node: part for node, part in cause.weights.items() if key in (p[:2] for p in _blamed_for(node)[-1:])}
         return advice.for_native(own or cause.weights, line.remarks, self.reasons.why_one_thread(own or cause.weights))
 
     def _groups(self) -> list[Group]:
