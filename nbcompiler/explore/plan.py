@@ -41,7 +41,7 @@ from nbcompiler.passes.types.type_rules import warm_blocks
 
 Item = dict[str, Any]
 
-NAMES = {"kernel": "kernel", "loop": "loop", "scalar": "scalar step", "library": "library call", "repeat": "repeat"}
+NAMES = {"kernel": "kernel", "loop": "loop", "scalar": "small step", "library": "library call", "repeat": "repeat"}
 NAMES |= {"python": "Python", "later": "compiled later"}
 FIELDS = ("py::field", "py::set_field")
 """Placement counts these as library calls when the field holds an object of NumPy's."""

@@ -18,10 +18,6 @@ def figure(text: str) -> str:
     return f'<td style="{CELL}; white-space: nowrap">{escape(text)}</td>'
 
 
-def prose(text: str) -> str:
-    return f'<td style="{CELL}; text-align: left; white-space: normal">{escape(text)}</td>'
-
-
 def code_cell(text: str, remarks: Iterable[str] = (), style: str = "") -> str:
     notes = "".join(f"<div><i>↳ {escape(remark)}</i></div>" for remark in remarks)
     code = f'<pre style="margin: 0; background: none; white-space: pre-wrap">{escape(text)}</pre>'

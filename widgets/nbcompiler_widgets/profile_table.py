@@ -78,7 +78,7 @@ def _advised(profile: Data) -> list[Data]:
         alike.setdefault((line["reason"], line["remedy"]), []).append(line)
     return [
         {
-            "title": f"{line_numbers([line['number'] for line in lines]).capitalize()}, "
+            "title": f"{line_numbers([line['number'] for line in lines]).capitalize()}: "
             f"{sum(line['seconds'] for line in lines) / profile['seconds']:.0%}.",
             "reason": reason,
             "remedy": remedy,

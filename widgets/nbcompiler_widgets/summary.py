@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from html import escape
 from typing import Any
 
-from nbcompiler_widgets.markup import COLOURS, code_cell, figure, prose, table
+from nbcompiler_widgets.markup import COLOURS, code_cell, figure, table
 from nbcompiler_widgets.profile_table import profile_html
 from nbcompiler_widgets.quantities import size
 
@@ -31,11 +31,9 @@ def summary_text(document: dict[str, Any]) -> str:
 
 
 def summary_html(document: dict[str, Any], stage: int, view: str = "graph", profile: Any = None) -> str:
-    """It has the graph and the loops of the stage on show, or of the last while the explorer is still at its start."""
+    """It has the graph or the loops of the stage on show, or of the last while the explorer is still at its start."""
     notice = f"<p>{escape(document['notice']['text'])}</p>" if document["notice"] else ""
-    passes = [
-        [*map(prose, (each["phase"], each["name"], _counts(each), each["summary"]))] for each in _active(document)
-    ]
+    passes = [f"{each['name']:<32}{_counts(each):<20}{each['summary']}" for each in _active(document)]
     chosen, loops = document["stages"][stage or -1], document["loops"]
     graph = [_text(document["lines"][index]) for index in chosen["lines"]]
     code = [_loop_line(loops["rows"][index]) for _, rows in loops["stages"][stage or -1] for index in rows]
@@ -45,10 +43,12 @@ def summary_html(document: dict[str, Any], stage: int, view: str = "graph", prof
         _section("The time of each line", profile_html(profile) if profile else "", is_open=True),
         _section("The plan", _plan(document, profile), is_open=view == "plan"),
         _section("Where each line runs, and why", table(map(_source_row, document["source"])), is_open=not is_told),
-        _section(f"The loops {after}", _listing(code), is_open=view == "loops"),
-        _section("The passes that changed the graph", table(passes)),
+        _section(f"The loops {after}", _listing(code if view == "loops" else []), is_open=True),
+        _section("The passes that changed the graph", _listing(passes)),
         _section(
-            f"The graph {after}", _listing(graph), view in ("graph", "ir") and stage > 0 and len(graph) <= A_SCREEN
+            f"The graph {after}",
+            _listing([] if view in ("plan", "loops") else graph),
+            stage > 0 and len(graph) <= A_SCREEN,
         ),
     ]
     return (
@@ -64,7 +64,7 @@ def _section(title: str, body: str, is_open: bool = False) -> str:
 
 def _listing(lines: list[str]) -> str:
     shown = [*lines[:MOST_LINES], *(["…"] if lines[MOST_LINES:] else [])]
-    return "<pre>{}</pre>".format(escape("\n".join(shown))) if lines else ""
+    return '<pre style="white-space: pre-wrap">{}</pre>'.format(escape("\n".join(shown))) if lines else ""
 
 
 def _loop_line(row: dict[str, Any]) -> str:

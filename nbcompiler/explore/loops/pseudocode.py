@@ -12,7 +12,7 @@ from typing import NamedTuple
 from nbcompiler.explore.extents import Extents
 from nbcompiler.explore.loops.spelling import ATOM, Speller, counter_names, numbered
 from nbcompiler.explore.loops.uses import UNWRITTEN, Uses
-from nbcompiler.explore.nests import KERNEL, cost_of, is_array_loop, is_nest, is_users
+from nbcompiler.explore.nests import KERNEL, Place, cost_of, is_array_loop, is_nest, is_users, users_stack
 from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Node, Value
 
@@ -170,30 +170,61 @@ class _Writer:
             self.block(body)
             self.row(node, f"{total} = {node.attrs['op']}({total}, {speller.listed(body.results)})", body.results, ">")
 
-    def outline(self, block: Block, shown: set[str]) -> None:
+    def outline(self, block: Block, shown: set[Place]) -> None:
         """`shown` has the lines that have been written since the last header."""
         for node in filter(self.uses.live.__contains__, block):
-            frames = [frame for frame in (node.source.stack() if node.source else []) if is_users(frame.file.name)]
-            line, blocks = frames[-1].file.line(frames[-1].line).strip() if frames else "", self.uses.blocks_of(node)
-            is_users_loop = node.kind == "prim::Loop" and not Loop(node).is_generated and frames[-1:] == [node.source]
-            is_header = is_users_loop or (len(blocks) == 2 and line.startswith(("if ", "elif ")))
-            is_header &= line.endswith(":") and line not in shown
-            does_work = cost_of(node) and node.kind not in ONLY_SORTING and not line.endswith(":")
             if node.kind == KERNEL or is_array_loop(node):
                 with self.in_nest(node):
                     self.statement(node)
                 continue
-            with self.in_nest(node if is_header else block.end):
-                first = len(self.rows)
-                if is_header or (line and does_work and line not in shown):
-                    self.row(node, line.removeprefix("el") if is_header else line)
-                    shown.add(line)
-                for number, inner in enumerate(blocks):
-                    start = len(self.rows)
-                    with self.indented(is_header):
-                        self.outline(inner, {line} if is_header else shown)
-                    if number and is_header and len(self.rows) > start:
-                        self.rows.insert(start, Row(f"{node.id}.1", self.depth, "else:", (node,), self.nest))
-                if is_header and not is_users_loop and len(self.rows) == first + 1:  # it was only a part of the test
-                    self.rows.pop()
-                    shown.remove(line)
+            stack, blocks = users_stack(node.source), self.uses.blocks_of(node)
+            line = _users_line(node) if stack else ""
+            if line and self.is_header(node, line, stack[-1] in shown):
+                with self.in_nest(node):
+                    self.outline_under_header(node, line, stack[-1], shown)
+                continue
+            if (
+                line
+                and cost_of(node)
+                and node.kind not in ONLY_SORTING
+                and not line.endswith(":")
+                and stack[-1] not in shown
+            ):
+                self.row(node, line)
+                shown.add(stack[-1])
+            for inner in blocks:
+                self.outline(inner, shown)
+
+    def is_header(self, node: Node, line: str, is_shown: bool) -> bool:
+        """A comprehension heads the lines of the helpers that it calls."""
+        if node.kind != "prim::Loop":
+            return len(self.uses.blocks_of(node)) == 2 and line.startswith(("if ", "elif ")) and not is_shown
+        if Loop(node).is_generated or not node.source or not is_users(node.source.file.name):
+            return False
+        if line.endswith(":"):
+            return not is_shown
+        return any(len(users_stack(inner.source)) > len(users_stack(node.source)) for inner in node.walk())
+
+    def outline_under_header(self, node: Node, line: str, place: Place, shown: set[Place]) -> None:
+        if self.rows and self.rows[-1].text == line and self.rows[-1].depth == self.depth and not line.endswith(":"):
+            self.rows.pop()
+        self.row(node, line.removeprefix("el") if line.startswith("elif ") else line)
+        first = len(self.rows)
+        for number, inner in enumerate(self.uses.blocks_of(node)):
+            start = len(self.rows)
+            with self.indented():
+                self.outline(inner, {place})
+            if number and len(self.rows) > start:
+                self.rows.insert(start, Row(f"{node.id}.1", self.depth, "else:", (node,), self.nest))
+        if node.kind == "prim::If" and len(self.rows) == first:  # it was only a part of the test
+            self.rows.pop()
+        else:
+            shown.add(place)
+
+
+def _users_line(node: Node) -> str:
+    """A helper's `return` is written as its value, since it does not leave the loop around it."""
+    *callers, own = users_stack(node.source)
+    frame = next(frame for frame in reversed(node.source.stack() if node.source else []) if frame.file.name == own.file)
+    line = frame.file.line(own.line).strip()
+    return f"{line.removeprefix('return ')}  # from {own.function}" if callers and line.startswith("return ") else line

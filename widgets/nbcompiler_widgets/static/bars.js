@@ -99,7 +99,10 @@ export class Tabs {
   constructor(store) {
     this.store = store;
     this.tabs = h(".nbx-tabs", { role: "tablist" });
-    const split = { title: "Before and after, side by side (s)", onclick: () => store.set({ isSplit: !store.isSplit }) };
+    const split = {
+      title: "Before and after, side by side (s)",
+      onclick: () => store.set({ isSplit: !store.isSplit }),
+    };
     this.split = h("button.nbx-option", split, "side by side");
     this.found = h("span.nbx-found-count");
     this.search = h("input.nbx-search", {
@@ -112,13 +115,7 @@ export class Tabs {
       const selected = store.compilation.part(store.selection, store.stage);
       if (!selected || !store.matches(selected)) store.selectNext(1, (part) => store.matches(part));
     };
-    this.element = h(
-      ".nbx-tabbar",
-      null,
-      this.tabs,
-      this.split,
-      h("label.nbx-find", null, this.search, this.found),
-    );
+    this.element = h(".nbx-tabbar", null, this.tabs, this.split, h("label.nbx-find", null, this.search, this.found));
   }
 
   update() {

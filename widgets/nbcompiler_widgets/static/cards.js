@@ -72,16 +72,17 @@ export function describeCard(part, store, inside) {
   const isKernel = part.tone === "kernel";
   const card = {
     mark: comparison.marks.get(part.key),
-    runs: shortened(isKernel && part.place ? [...runs, "string", ` ${lineNumbers(linesOf(part, store))}`] : runs, LONGEST[part.role]),
+    runs: shortened(
+      isKernel && part.place ? [...runs, "string", ` ${lineNumbers(linesOf(part, store))}`] : runs,
+      LONGEST[part.role],
+    ),
     line: (part.role === "op" || part.role === "box") && !isKernel && compilation.source[part.place?.row]?.number,
     suffix: plain && {
       ...plain,
       text: plain.text.length > LONGEST.type ? `${plain.text.slice(0, LONGEST.type - 1)}…` : plain.text,
     },
     chips: chips.map((chip) => ({ ...chip, was: chip.was && (chip.was.length > 8 ? "…" : chip.was) })),
-    badge: [part.isOnGpu ? "GPU" : BADGES[part.tone], seconds && duration(seconds)]
-      .filter(Boolean)
-      .join(" · "),
+    badge: [part.isOnGpu ? "GPU" : BADGES[part.tone], seconds && duration(seconds)].filter(Boolean).join(" · "),
     hidesChanges: inside?.marked > 0,
     folded: inside && plural(inside.size, "node") + (inside.marked ? `, ${inside.marked} marked` : ""),
   };

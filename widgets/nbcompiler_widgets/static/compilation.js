@@ -84,8 +84,12 @@ export class Compilation {
   standIns(key, stage) {
     const [parts, { place, parent, block }] = [this.snapshot(stage), this.part(key, stage)];
     const present = (keys) => [...keys].filter((each) => parts.has(each));
-    const [hidden, nodes] = [this.bookkeeping(stage), [...parts.values()].filter(({ role }) => role === "op" || role === "box")];
-    const keysOf = (test) => nodes.filter((part) => place && part.place && !hidden.has(part.key) && test(part.place)).map((part) => part.key);
+    const [hidden, nodes] = [
+      this.bookkeeping(stage),
+      [...parts.values()].filter(({ role }) => role === "op" || role === "box"),
+    ];
+    const keysOf = (test) =>
+      nodes.filter((part) => place && part.place && !hidden.has(part.key) && test(part.place)).map((part) => part.key);
     const choices = [keysOf(({ callers }) => callers.includes(place.row)), keysOf(({ row }) => row === place.row)];
     for (let box = parent; box; box = this.part(box, stage)?.parent) choices.push(present(this.lineage(box)));
     choices.splice(parent ? choices.length : 1, 0, present([`${parent}.${block}>`]));

@@ -3,7 +3,8 @@ import { h } from "./dom.js";
 
 /** A sentence, with its `code` and its *emphasis*. */
 export function prose(text) {
-  const stressed = (words) => words.split(/\*(\w[\w ,-]*\w)\*/).map((piece, at) => (at % 2 ? h("i", null, piece) : piece));
+  const stressed = (words) =>
+    words.split(/\*(\w[\w ,-]*\w)\*/).map((piece, at) => (at % 2 ? h("i", null, piece) : piece));
   return text.split("`").map((piece, at) => (at % 2 ? h("code", null, piece) : stressed(piece)));
 }
 

@@ -35,7 +35,12 @@ export class GraphView {
       foldsAll: option("fold all", "Fold or unfold every box (a)", () => store.foldAll()),
     };
     this.canvas = h(".nbx-graph", { onclick: (event) => this.#click(event) }, this.world, tools);
-    this.element = h(".nbx-drawing", null, h(".nbx-graph-bar", null, this.trail, Object.values(this.options)), this.canvas);
+    this.element = h(
+      ".nbx-drawing",
+      null,
+      h(".nbx-graph-bar", null, this.trail, Object.values(this.options)),
+      this.canvas,
+    );
     this.canvas.ondblclick = ({ target }) => {
       const box = !target.dataset.fold && target.closest(".is-box");
       if (box) store.fold(box.dataset.key);
@@ -58,7 +63,12 @@ export class GraphView {
     if (isNewSelection && this.#unfoldAround(store.selection)) return this.#bringIntoView(this.#selected());
     const [isStep, isFirst] = [this.#stageDiffers(store.comparison), !this.layout];
     const widest = Math.max(420, Math.min(760, camera.width - 2 * MARGIN));
-    const asked = [store.showsGhosts, store.showsChecks, store.query, store.isBookkeeping(store.selection) && store.selection];
+    const asked = [
+      store.showsGhosts,
+      store.showsChecks,
+      store.query,
+      store.isBookkeeping(store.selection) && store.selection,
+    ];
     const isNewLayout = this.#needsLayout(store.comparison, store.folds, store.reports.profile, widest, ...asked);
     if (isNewLayout) {
       const old = this.layout;
@@ -103,7 +113,10 @@ export class GraphView {
     const own = layout.byKey.get(this.store.selection);
     const related = own ? [own] : layout.items.filter((item) => this.#isRelated(item));
     const work = related.filter(({ part, card }) => part.role === "op" || card.folded);
-    return work.length ? work : related;
+    // A line's real work is in its kernels, or else deepest in its loops. What was hoisted out of those matters less.
+    const weight = ({ part, depth }) => (part.tone === "kernel" ? Infinity : this.store.selection ? 0 : depth);
+    const most = work.reduce((best, item) => Math.max(best, weight(item)), 0);
+    return work.length ? work.filter((item) => weight(item) === most) : related;
   }
 
   #isRelated({ part, card }) {

@@ -24,7 +24,7 @@ function entry(onclick, ...children) {
   return h("button.nbx-entry", { onclick }, children);
 }
 
-function advised({ title, reason, remedy }) {
+export function advised({ title, reason, remedy }) {
   return h("p", null, title && h("b", null, `${title} `), prose(reason), " ", prose(remedy));
 }
 
@@ -130,7 +130,10 @@ export class Inspector {
         compilation.history(part.key).map((event) => this.#event(event)),
       ),
       section("Made from", this.#links(known(compilation.origins(part.key)))),
-      section("Became", this.#links(known(this.store.standIns.length ? this.store.standIns : compilation.heirs(part.key)))),
+      section(
+        "Became",
+        this.#links(known(this.store.standIns.length ? this.store.standIns : compilation.heirs(part.key))),
+      ),
       section("Attributes", Object.keys(part.attributes).length > 0 && facts(part.attributes)),
     ];
     return [

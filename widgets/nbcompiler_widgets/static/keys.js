@@ -78,7 +78,16 @@ export const KEYS = [
 /** JupyterLab ignores every key that is pressed inside the explorer, so it is given this one again from outside. */
 function passOn(app, event) {
   const { key, code, keyCode, ctrlKey, metaKey, shiftKey } = event;
-  const again = new KeyboardEvent("keydown", { key, code, keyCode, ctrlKey, metaKey, shiftKey, bubbles: true, cancelable: true });
+  const again = new KeyboardEvent("keydown", {
+    key,
+    code,
+    keyCode,
+    ctrlKey,
+    metaKey,
+    shiftKey,
+    bubbles: true,
+    cancelable: true,
+  });
   event.stopPropagation();
   if (!app.element.parentElement.dispatchEvent(again)) event.preventDefault();
 }

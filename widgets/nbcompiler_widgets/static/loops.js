@@ -47,7 +47,8 @@ export class LoopsView {
       groups.map((group) => this.#group(group)),
     );
     const changes = this.#stageDiffers(store.comparison) && element.querySelector("[data-mark]");
-    const first = element.querySelector(".is-selected") ?? element.querySelector(".is-related") ?? changes;
+    const chosen = [".is-selected", ".nbx-nest .is-related", ".is-related"].map((each) => element.querySelector(each));
+    const first = chosen.find(Boolean) ?? changes;
     if (first) reveal(element, first, 60);
   }
 
@@ -85,7 +86,12 @@ export class LoopsView {
       `.nbx-line${states}`,
       { "data-mark": mark, onclick: () => store.select(keys[0]) },
       h("span.nbx-gutter.is-number", null, String(store.compilation.source[row]?.number ?? "")),
-      h("span.nbx-source-code", { style: `--indent:${textOf(runs).search(/\S|$/)}ch` }, spans(runs), !isOld && tags(notes)),
+      h(
+        "span.nbx-source-code",
+        { style: `--indent:${textOf(runs).search(/\S|$/)}ch` },
+        spans(runs),
+        !isOld && tags(notes),
+      ),
       h("span.nbx-gutter", null, SIGNS[mark]),
     );
   }

@@ -1,5 +1,6 @@
 // The plan: a card for each kernel, library call and stretch of Python, and the temporary arrays that remain.
 import { changeDetector, fill, h, spans, trimmed } from "./dom.js";
+import { advised } from "./inspector.js";
 import { bytes, duration, percent, plural, tags } from "./format.js";
 
 const TONES = { kernel: "native", loop: "native", scalar: "native", library: "library", python: "python" };
@@ -22,9 +23,11 @@ export class PlanView {
   update() {
     const { view, compilation, reports, selection, row, isLive, busy } = this.store;
     this.element.hidden = view !== "plan";
-    if (this.element.hidden || !this.#differs(compilation, reports.profile, selection, row, busy, this.#showsAll)) return;
+    if (this.element.hidden || !this.#differs(compilation, reports.profile, selection, row, busy, this.#showsAll))
+      return;
     const { plan } = compilation;
-    if (!plan) return void fill(this.element, h("p.nbx-empty", null, "A plan needs a call, and a compilation that finished."));
+    if (!plan)
+      return void fill(this.element, h("p.nbx-empty", null, "A plan needs a call, and a compilation that finished."));
     const ask = { "aria-busy": String(busy === "profile"), onclick: () => this.store.request("profile") };
     fill(
       this.element,
@@ -34,6 +37,7 @@ export class PlanView {
         reports.profile?.headline ?? "What runs, in order. A kernel is one pass over arrays, which threads can share. ",
         !reports.profile && isLive && h("button.nbx-button", ask, "Time it"),
       ),
+      reports.profile?.advice.slice(0, 1).map((each) => h(".nbx-if-narrow", null, advised(each))),
       this.#items(plan.items),
       this.#between(plan),
       this.#temporaries(plan.temporaries),
@@ -71,7 +75,12 @@ export class PlanView {
 
   #repeat(item) {
     const share = this.#share(item);
-    const head = [h("span.nbx-where", null, item.lines), this.#code(item), tags(item.facts), share >= 0 && h("b", null, percent(share))];
+    const head = [
+      h("span.nbx-where", null, item.lines),
+      this.#code(item),
+      tags(item.facts),
+      share >= 0 && h("b", null, percent(share)),
+    ];
     return h(
       ".nbx-repeat",
       null,
@@ -104,7 +113,8 @@ export class PlanView {
         h("span.nbx-badge", null, item.name),
         h("span.nbx-where", null, item.lines),
         isMinor ? this.#code(item) : h("span.nbx-gap"),
-        share >= 0 && h("b", null, !isMinor && h("span.nbx-where", null, `${duration(this.#seconds(item))} `), percent(share)),
+        share >= 0 &&
+          h("b", null, !isMinor && h("span.nbx-where", null, `${duration(this.#seconds(item))} `), percent(share)),
       ),
       !isMinor && [
         this.#code(item),

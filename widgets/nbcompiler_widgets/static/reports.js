@@ -32,7 +32,12 @@ export class Reports {
       this.element,
       notice && strip(notice, notice.tone, notice.text),
       reply && (reply.error ? strip(reply, "bad", reply.error) : strip(reply, "warning", reply.warning, " ", anyway)),
-      check && strip(check, check.culprit || check.error ? "bad" : check.stages.includes("slow") ? "warning" : "good", check.message),
+      check &&
+        strip(
+          check,
+          check.culprit || check.error ? "bad" : check.stages.includes("slow") ? "warning" : "good",
+          check.message,
+        ),
       profile && !isTold && strip(profile, "plain", this.#profile(profile, reports.timings)),
     );
   }

@@ -27,10 +27,10 @@ export class SourceView {
   }
 
   update() {
-    const { compilation, reports, selection, row, stage } = this.store;
+    const { compilation, reports, selection, row, stage, view } = this.store;
     this.element.hidden = !compilation.source.length;
     const isNew = this.#sourceDiffers(compilation, reports.profile);
-    if (!this.#selectionDiffers(selection, row) && !isNew) return;
+    if (!this.#selectionDiffers(selection, row, view) && !isNew) return;
     const used = Object.keys(PLACEMENTS).filter((name) => compilation.source.some((line) => line.placement === name));
     fill(
       this.legend,

@@ -100,6 +100,7 @@ export class Store {
     if (this.#stagesDiffer(compilation, this.stage, this.base)) {
       this.comparison = compare(compilation.snapshot(this.base), compilation.snapshot(this.stage));
       this.#aroundSelection = compilation.ancestors(selection, this.base);
+      this.hasKernels = [...this.comparison.after.values()].some(({ tone }) => tone === "kernel");
       this.onlyChecksChanged = [...this.comparison.marks.keys()].every((key) => this.isBookkeeping(key));
     }
     if (this.#selectionDiffers(compilation, selection, row)) {
@@ -201,12 +202,18 @@ export class Store {
     return Boolean(this.query) && [...words, ...constants].join(" ").toLowerCase().includes(this.query.toLowerCase());
   }
 
-  /** Kernels start out folded. So does a removed box, unless the selection is in it: that it is gone matters most. */
+  /** Kernels start out folded, and so do the array loops beside them, and a removed box that lacks the selection. */
   isFolded(key) {
-    const { tone } = this.compilation.part(key, this.stage);
+    const { tone, attributes } = this.compilation.part(key, this.stage);
+    const isWholeNest = tone === "kernel" || (this.hasKernels && "role" in attributes && !this.#isInNest(key));
     const isGone = this.comparison.marks.get(key) === "removed" && !this.#aroundSelection.includes(key);
     const chosen = this.folds.get(key) ?? (tone === "native" && this.foldsAll ? null : this.foldsAll);
-    return chosen ?? (isGone || tone === "kernel");
+    return chosen ?? (isGone || isWholeNest);
+  }
+
+  #isInNest(key) {
+    const boxes = this.compilation.ancestors(key, this.stage).map((box) => this.comparison.after.get(box));
+    return boxes.some(({ tone, attributes }) => tone === "kernel" || "role" in attributes);
   }
 
   /** A region stays open, since it is often all that there is. */

@@ -21,7 +21,14 @@ export class TimeView {
         `.nbx-advice.is-${profile.lines[line].placement}`,
         { onclick: () => store.selectProfiled(profile.lines[line]) },
         h("b", null, title),
-        h("div", null, h("code.nbx-quote", null, spans(trimmed(profile.lines[line].runs))), prose(reason), " ", h("em", null, prose(remedy))),
+        h(
+          "div",
+          null,
+          h("code.nbx-quote", null, spans(trimmed(profile.lines[line].runs))),
+          prose(reason),
+          " ",
+          h("em", null, prose(remedy)),
+        ),
       );
     const headings = ["line", ...Object.keys(profile.columns), ""].map((text) => h("span", null, text));
     fill(
