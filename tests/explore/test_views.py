@@ -40,7 +40,7 @@ def test_the_plan_has_a_card_for_each_piece_and_says_why_an_array_is_stored(step
     fused, copy = repeat["items"]
     assert (fused["lines"], fused["arrays"]) == ("lines 3, 8", "reads u; writes #1; never stores mean")
     assert copy["arrays"] == "reads #1; writes u" and ("order", "only copies") in copy["facts"]
-    assert [card["kind"] for card in others[:2]] == ["library", "python"]
+    assert {("library", "line 9"), ("python", "line 10")} <= {(card["kind"], card["lines"]) for card in others}
     temporary = step._shown["plan"]["temporaries"][0]
     assert (temporary["name"], temporary["bytes"]) == ("#1", 126 * 126 * 8)
     assert "may read elements that it also writes" in temporary["why"]

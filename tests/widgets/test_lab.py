@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from scripts.notebooks import SPENT_PROGRESS_LINE
+from tests.processes import PATIENCE
 from tests.widgets.browser import command, jupyterlab, run_cell, watched_page
 
 CELLS = {
@@ -189,20 +190,23 @@ def test_the_summary_is_an_output_of_its_own_and_the_usual_key_saves_it(page, la
     assert "x = x * 0.5 + 1" in summary.data["text/html"]
 
 
-def test_after_a_restart_a_button_says_what_to_do_and_a_reopened_notebook_has_only_summaries(page, lab):
-    """This ends the kernel that the other tests share, so it comes last."""
-    explorer = explorer_of(page, "script")
-    command(page, "docmanager:save")
-    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
-    explorer.get_by_role("button", name="Check", exact=True).click()
-    expect(explorer.locator(".nbx-report.is-bad")).to_contain_text("Run the cell again")
-    expect(explorer.locator("[aria-busy=true]")).to_have_count(0)
+def test_after_a_restart_a_button_says_what_to_do_and_a_reopened_notebook_has_only_summaries(browser, lab):
+    """JupyterLab logs an error for each widget that it has lost, so this has a page that is not watched."""
+    with browser.new_page() as page:
+        page.set_default_timeout(1000 * PATIENCE)
+        lab.open(page, "restarted.ipynb", CELLS.values())
+        run(page, "load")
+        explorer = explorer_of(page, "script")
+        command(page, "docmanager:save")
+        page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        explorer.get_by_role("button", name="Check", exact=True).click()
+        expect(explorer.locator(".nbx-report.is-bad")).to_contain_text("Run the cell again")
+        expect(explorer.locator("[aria-busy=true]")).to_have_count(0)
 
-    page = page.context.new_page()  # JupyterLab logs an error for each widget that it cannot find
-    page.goto(f"{lab.url}lab/workspaces/again/tree/explorer.ipynb?token={lab.token}")
-    output = page.locator(".jp-Notebook .jp-Cell").nth(1).locator(".jp-OutputArea")
-    expect(output.locator(".nbx-summary")).to_be_visible()
-    expect(output.get_by_text("Error displaying widget")).to_be_attached()
-    expect(output.get_by_text("Error displaying widget")).to_be_hidden()
-    cut_off = "all => all.filter((cell) => cell.scrollWidth > cell.clientWidth + 1).length"
-    assert output.locator(".nbx-summary td:visible").evaluate_all(cut_off) == 0
+        page.goto(f"{lab.url}lab/tree/restarted.ipynb?token={lab.token}")
+        output = page.locator(".jp-Notebook .jp-Cell").nth(1).locator(".jp-OutputArea")
+        expect(output.locator(".nbx-summary")).to_be_visible()
+        expect(output.get_by_text("Error displaying widget")).to_be_attached()
+        expect(output.get_by_text("Error displaying widget")).to_be_hidden()
+        cut_off = "all => all.filter((cell) => cell.scrollWidth > cell.clientWidth + 1).length"
+        assert output.locator(".nbx-summary td:visible").evaluate_all(cut_off) == 0
