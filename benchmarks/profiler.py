@@ -21,7 +21,7 @@ WARM_UPS, ROUNDS, CALLS = 34, 5, 3
 CLOCK = time.thread_time if thread_count() == 1 else time.perf_counter
 REMOVALS = {
     "adam_layers": {
-        11: "return self.mean[:1].repeat(4, 0)",
+        11: "return np.broadcast_to(self.mean[0], (4, self.mean.shape[1]))",
         14: "slope, earlier = self.mean, self.x",
         **dict.fromkeys((15, 16, 17, 35), "pass"),
         22: "self.y = x",
@@ -29,7 +29,12 @@ REMOVALS = {
     "boids": {28: "near = flock[:21]", 30: "pass", 32: "pass"},
     "spin_lattice": {14: "if around == 4:", 20: "pass", 29: "pass"},
     "cavity_flow": {6: "pn = p", **dict.fromkeys((7, 8, 10, 27, 28), "pass")},
-    "trading_rules": {12: "return prices[day] - 500", 13: "return prices[day - 10] - prices[day]", 23: "pass"},
+    "trading_rules": {
+        11: "if len(rule) == 8:",
+        12: "return prices[day] - 500",
+        13: "return prices[day - 10] - prices[day]",
+        23: "pass",
+    },
     "kalman_tracker": {
         **dict.fromkeys((11, 12, 17, 18), "pass"),
         16: "gain = self.q[:, :2]",
