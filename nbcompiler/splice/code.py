@@ -59,7 +59,15 @@ def _compiled(
     text = f"def f({parameters}):\n{declarations} OUR_body"
     (definition,) = templates.statements(text, _header(function), body=body)
     assert isinstance(definition, ast.FunctionDef)
-    return templates.with_objects(compile_function(definition, unit, code.co_freevars, code.co_flags & FUTURE_FLAGS))
+    written = compile_function(definition, unit, code.co_freevars, code.co_flags & FUTURE_FLAGS)
+    return _with_inner_code_of(code, templates.with_objects(written))
+
+
+def _with_inner_code_of(original: CodeType, code: CodeType) -> CodeType:
+    """A closure is known by its code object, so that must stay the same when the function is written anew."""
+    inner = [each for each in original.co_consts if isinstance(each, CodeType)]
+    kept = (inner[inner.index(c)] if isinstance(c, CodeType) and c in inner else c for c in code.co_consts)
+    return code.replace(co_consts=tuple(kept))
 
 
 def _parameters(function: FunctionType) -> str:

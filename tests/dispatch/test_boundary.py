@@ -199,3 +199,17 @@ def test_a_program_as_notebooks_have_them_gives_pythons_answer(program):
     want = observe(*next(program.calls(plain(program.cell))))
     got = observe(*next(program.calls(vars(nbcompiler.define(program.cell)))))
     assert not want.raised and difference(want, got, ROUNDING_OF_A_WHOLE_PROGRAM) is None
+
+
+def test_an_inner_function_keeps_its_code_when_the_outer_one_is_written_anew():
+    source = """
+        def f(x):
+            def report():
+                return repr(x)
+            for k in range(len(x)):
+                x[k] += k
+            return report
+    """
+    function = compiled(source)
+    first, *later = (function(np.zeros(3, dtype)).__code__ for dtype in (float, int, np.float32))
+    assert all(code is first for code in later)

@@ -41,7 +41,7 @@ def test_it_follows_the_cell_and_names_the_line_that_cost_most(shell, capsys):
     *bar, notice = capsys.readouterr().err.splitlines()
     assert bar == ["0", "1", "2"]
     assert notice.startswith("%%script: the loop on line 3 runs in Python")
-    assert notice.endswith("Most went to line 5: repr() is called as it is")
+    assert notice.endswith("Most went to line 5: repr() is called as it is on Slow")
 
 
 def test_it_names_a_helper(shell, capsys):

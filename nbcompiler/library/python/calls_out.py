@@ -21,19 +21,19 @@ from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.heap import CARRIED, CallOut
 
 
-def _pattern(b: Tracer, x: Traced, operands: list[tuple[type, Value]]) -> Any:
+def _pattern(b: Tracer, label: str, x: Traced, operands: list[tuple[type, Value]]) -> Any:
     """A value with a class in the place of each part that varies. Those parts are added to `operands`."""
     if type(x := known(x)) is tuple:
-        return tuple(_pattern(b, item, operands) for item in x)
+        return tuple(_pattern(b, label, item, operands) for item in x)
     if x is None or type(x) in CARRIED or isinstance(x, np.generic):
         return x
     if is_string(x):
         operands.append((str, reference(b, x)))
         return str
     if isinstance(x, Choice) or not isinstance(x, Number | Value) or is_array(x) or is_complex(x):
-        raise Unsupported(f"only Python can make text of {describe(x)}")
+        raise Unsupported(f"{label}() is called as it is on {describe(x)}")
     if (dtype := dtype_of(value := machine_value(b, x))) == np.uint64:
-        raise Unsupported("only Python can make text of a uint64")
+        raise Unsupported(f"{label}() is called as it is on a uint64")
     cls, slot = {"b": (bool, B8), "f": (float, F64)}.get(dtype.kind, (int, I64))
     operands.append((cls, b.cast(value, slot.dtype)))
     return class_of(x)
@@ -52,7 +52,7 @@ def _call_filled(function: Callable[..., Any], pattern: tuple[Any, ...], *operan
 def _attempt(b: Tracer, function: Callable[..., Any], arguments: Sequence[Traced], result: type) -> list[Value]:
     """Whether the call has given a result, and that result."""
     operands: list[tuple[type, Value]] = []
-    label, pattern = function.__name__, _pattern(b, tuple(arguments), operands)
+    pattern = _pattern(b, label := function.__name__, tuple(arguments), operands)
     if any(type(part) is tuple or (type(part) is type and part not in CARRIED) for part in pattern):
         function, pattern = partial(_call_filled, function, pattern), tuple(cls for cls, _ in operands)
     types = [B8, *slot_types(CARRIED[result])]

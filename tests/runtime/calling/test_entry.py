@@ -62,7 +62,7 @@ def test_a_variable_keeps_each_of_its_types_between_library_calls():
         def f(x, n):
             t = 0
             for k in range(n):
-                y = np.fft.fftshift(x)
+                y = np.partition(x, 1)
                 total = (y * (1 if t is None else t)).sum()
                 t = total if k % 4 == 0 else None if k % 4 == 1 else k > 2 if k % 4 == 2 else 2**62 + k
             return t
