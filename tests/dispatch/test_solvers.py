@@ -1,6 +1,7 @@
 """SciPy's solvers get native code for the user's function, and give their own answers, errors and warnings."""
 
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -142,7 +143,9 @@ def test_a_traceback_shows_the_users_lines_and_none_of_ours():
 
 
 @pytest.mark.parametrize("call", ["quad(spin, 0, 1, args=(turns,))", "minimize_scalar(spin, args=(turns,))"])
-def test_an_interrupt_comes_out(call):
+def test_an_interrupt_comes_out(call, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     spin = "def spin(x, turns):\n    for _ in range(turns):\n        x = np.cos(x)\n    return x\n"
     function = nbcompiler.script(plain(f"{PRELUDE}{SETTING}{spin}def f(turns): return {call}")["f"])
     function(1)

@@ -151,7 +151,7 @@ def test_a_typo_under_strict_raises_pythons_error(typo):
 
 
 def test_a_typo_does_not_excuse_other_lines_under_strict():
-    with pytest.raises(nbcompiler.CompileError, match="only Python can make text of"):
+    with pytest.raises(nbcompiler.CompileError, match=r"repr\(\) is called as it is"):
         compiled("def f(x):\n    y = np.sqr(x)\n    return repr(x)", strict=True)(np.ones(3))
 
 

@@ -53,7 +53,7 @@ def test_a_size_simplifies_without_changing_its_value(text, n, m):
         ("np.random.multinomial(3, v * v / (v @ v))", "i64[n]"),
         ("special.multigammaln(abs(x) + 2, 3)", "f64[n, m]"),
         ("as_strided(t, (2, *t.shape), (0, *t.strides))", "f64[2, n, m, k]{strided, overlaps}"),
-        ("scipy.stats.mode(t, axis=1).mode", "f64[n, k]"),
+        ("stats.mode(t, axis=1).mode", "f64[n, k]"),
         ("np.linalg.eigh(s).eigenvalues", "f64[n]"),
         ("np.unique(v)", "f64[u1]"),
         ("np.nonzero(x)", "tuple(i64[u1]{strided}, i64[u1]{strided})"),

@@ -198,18 +198,19 @@ def report_work(site: Site, frame: LLVM) -> None:
 
 
 @contextmanager
-def with_gil(site: Site) -> Iterator[None]:
+def with_gil(site: Site) -> Iterator[LLVM]:
+    """Gives whether this thread held it already."""
     state = site.call("PyGILState_Ensure", I32)
-    yield
+    yield site.b.icmp_signed("==", state, I32(0))
     site.call("PyGILState_Release", VOID, state)
 
 
 @contextmanager
-def in_python(site: Site, frame: LLVM) -> Iterator[None]:
+def in_python(site: Site, frame: LLVM) -> Iterator[LLVM]:
     """Python code may clear the floating-point flags, and may raise some of its own."""
     _collect_float_flags(site, frame)
-    with with_gil(site):
-        yield
+    with with_gil(site) as was_held:
+        yield was_held
     _take_float_flags(site, frame)
 
 
@@ -240,9 +241,12 @@ def _check_signals(site: Site, frame: LLVM) -> LLVM:
     """Let Python handle signals, which it does only on its main thread. Gives why the call must stop, or 0."""
     b = site.b
     b.atomic_rmw("add", site.word(frame, convention.WORK), I64(WORK_BETWEEN_POLLS), "monotonic")
-    with in_python(site, frame), b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
-        _keep_error(site, frame)
-        _stop_all(site, frame, convention.RAISED)
+    with in_python(site, frame) as was_held:
+        with b.if_then(was_held):  # other threads would otherwise never get a turn
+            site.call("PyEval_RestoreThread", VOID, site.call("PyEval_SaveThread", I64))
+        with b.if_then(b.icmp_signed("!=", site.call("PyErr_CheckSignals", I32), I32(0))):
+            _keep_error(site, frame)
+            _stop_all(site, frame, convention.RAISED)
     return b.load_atomic(site.word(frame, convention.STOPPED), "seq_cst", 8)
 
 
