@@ -181,9 +181,9 @@ def test_spellings(shell, cell):
         ("%%script\nx = 1\ny = (x +* 2)", 3, "y = (x +* 2)", "        ^"),
         ("%%script\r\n\r\nreturn 1\r\n", 3, "return 1", "^^^^^^^^"),
         (
-            "%%script --strict\ndef g(é):\n\t数 = é + 1; return repr(数)\ng(1)",
+            "%%script --strict\ndef g(é):\n\t数 = é + 1; return vars(数)\ng(1)",
             3,
-            "数 = é + 1; return repr(数)",
+            "数 = é + 1; return vars(数)",
             " " * 19 + "^" * 8,
         ),
     ],

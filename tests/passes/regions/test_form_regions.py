@@ -10,7 +10,7 @@ VECTOR = np.linspace(1, 2, 7)
 def test_one_unknown_call_does_not_slow_the_loop_after_it():
     source = """
         def f(x):
-            n = int(repr(len(x)))
+            n = len(list(memoryview(x)))
             total = 0.0
             for i in range(n):
                 total += x[i]
