@@ -1,4 +1,4 @@
-"""Rebuilding a dict."""
+"""Rebuilding a dict, and searching one."""
 
 from __future__ import annotations
 
@@ -28,3 +28,13 @@ def rehash(heap: Heap, header: int, width: int) -> int:
     heap[header + ENTRIES], heap[header + TABLE], heap[header + USED] = block, table, heap[header + LENGTH]
     heap[header + CAPACITY], heap[header + MASK] = places >> 1, places - 1
     return 0
+
+
+def place_of(heap: Heap, table: int, mask: int, hashed: int, offset: int, key: int) -> int:
+    """The place in a table at which a key of one word is, or would go."""
+    place = hashed & mask
+    entry = heap[table + place]
+    while entry != 0 and (heap[entry] != hashed or heap[entry + offset] != key):
+        place = (place + 1) & mask
+        entry = heap[table + place]
+    return table + place

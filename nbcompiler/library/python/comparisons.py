@@ -156,7 +156,8 @@ def hash_of(b: Tracer, key: Traced, is_pythons: bool) -> Value:
         case "string" if is_pythons:
             return call(b, hashes.of_string, reference(b, key))
         case "string":
-            return query(b, hashes.quickly_of_string, reference(b, key))
+            is_packed = (text := reference(b, key)).is_constant and text.constant < 0  # it is then its own hash
+            return text if is_packed else query(b, hashes.quickly_of_string, text)
         case "instance" if is_pythons:
             own = word(b, key.address)
             return query(b, hashes.of_address, b.select(b.op("eq", own, 0), b.mul(key.address, 16), own))

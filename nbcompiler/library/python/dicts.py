@@ -10,17 +10,18 @@ from collections.abc import Callable
 import numpy as np
 
 from nbcompiler.abi import heap_layout as at
-from nbcompiler.abi.routines.dicts import rehash
+from nbcompiler.abi.routines.dicts import place_of, rehash
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.types import MAPPINGS
+from nbcompiler.ir.lattice import leaves
+from nbcompiler.ir.types import MAPPINGS, NEVER, STR, Array
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.prelude.primitives import factory_of, stored
 from nbcompiler.library.python.comparisons import hash_of, is_same_key, require_no_nan
 from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, ITERATORS_OF, Items
 from nbcompiler.library.python.lists import add_to_word, entry_at, length_of, make_empty
 from nbcompiler.library.python.objects import read_field, write_field
-from nbcompiler.library.tracing.conversions import as_index, read_value
+from nbcompiler.library.tracing.conversions import as_index, read_value, reference
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
 from nbcompiler.library.tracing.words import call, either, first_where, set_word, when, word
 from nbcompiler.ops.values.iteration import DICT_VIEWS
@@ -88,8 +89,19 @@ def _search(b: Tracer, box: Box, key: Traced, needs_room: bool = False) -> tuple
     # A container that has no table yet is empty, and so its word `TABLE` can stand for a table with one free place.
     table = word(b, box.address, at.TABLE)
     table = b.select(b.op("eq", table, 0), b.add(box.address, at.TABLE), table)
-    place, entry = _probe(b, table, word(b, box.address, at.MASK), hashed, is_wanted)
+    mask = word(b, box.address, at.MASK)
+    if _names_array(box, key):  # beside work on an array, a call costs nothing, and it compiles sooner
+        place = call(b, place_of, table, mask, hashed, at.offset_of(box.type, "key"), reference(b, key))
+        return hashed, place, word(b, place)
+    place, entry = _probe(b, table, mask, hashed, is_wanted)
     return hashed, place, entry
+
+
+def _names_array(box: Box, key: Traced) -> bool:
+    """Whether a constant string that is packed in one word is looked up in a dict of arrays."""
+    fields = dict(box.type.fields)
+    has_arrays = any(isinstance(leaf, Array) for leaf in leaves(fields.get("value", NEVER)))
+    return has_arrays and fields.get("key") == STR and type(key) is str and bool(at.packed(key))
 
 
 def _entry_for(b: Tracer, box: Box, key: Traced) -> Value:

@@ -61,13 +61,16 @@ def take(site: Site, frame: LLVM, index: LLVM, type_: LLVM) -> LLVM:
     return from_word(site.b, site.b.load(site.word(frame, index)), site.context.get_value_type(site.result))
 
 
+@defines(first)
+def usually(site: Site, holds: LLVM) -> LLVM:
+    return site.call("llvm.expect.i1", holds.type, holds, holds.type(1))
+
+
 @defines()
-def leave_unless(site: Site, holds: LLVM, status: LLVM, frame: LLVM, start: LLVM, values: LLVM) -> None:
-    with site.b.if_then(site.b.not_(holds), likely=False):
-        write_words(site, frame, start, site.unpack(4, values))
-        raised = site.b.load(_register(site, "signals"))
-        site.b.atomic_rmw("or", site.word(frame, convention.ALL_FLAGS), raised, "monotonic")
-        site.leave(status)
+def save_checkpoint(site: Site, frame: LLVM, start: LLVM, values: LLVM) -> None:
+    write_words(site, frame, start, site.unpack(2, values))
+    raised = site.b.load(_register(site, "signals"))
+    site.b.atomic_rmw("or", site.word(frame, convention.ALL_FLAGS), raised, "monotonic")
 
 
 @defines(first)

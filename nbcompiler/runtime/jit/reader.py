@@ -21,6 +21,7 @@ from typing import Any
 from numba.core import ir, registry, types
 
 from nbcompiler.abi import routines
+from nbcompiler.runtime.intrinsics.frame import save_checkpoint, usually
 from nbcompiler.runtime.intrinsics.heap import IN_ROUTINES
 
 Variable = Any
@@ -73,6 +74,7 @@ class Reader:
         self.typemap: dict[str, Any] = {}
         self.calltypes: dict[Any, Any] = {}
         self.constants: dict[str | int, Variable] = {}
+        self.exits: dict[tuple[str, ...], int] = {}
         self.prologue = self.blocks[self.new_block()]
         for position, (parameter, type_) in enumerate(zip(definition.args.args, parameters, strict=True)):
             self.typemap[f"arg.{parameter.arg}"] = type_
@@ -176,6 +178,15 @@ class Reader:
         self.store(counter := f"counter.{next(self.numbers)}", start)
         self.loop(lambda: self.call(operator.lt, self.load(counter), stop), iteration)
 
+    def guard(self, holds: Variable, arguments: list[ast.expr]) -> None:
+        """The guards of one checkpoint share the block that saves it, which would otherwise be a third of the code."""
+        self.block.append(branch := ir.Branch(self.call(usually, holds), -1, -1, NOWHERE))
+        if (key := tuple(map(ast.dump, arguments))) not in self.exits:
+            self.exits[key] = self.new_block()
+            self.call(save_checkpoint, *map(self.expression, arguments[1:]))
+            self.block.append(ir.Return(self.expression(arguments[0]), NOWHERE))
+        branch.truebr, branch.falsebr = self.new_block(), self.exits[key]
+
     def statement(self, syntax: ast.stmt) -> None:
         match syntax:
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(items)):
@@ -189,6 +200,8 @@ class Reader:
                 self.assign(target, self.expression(ast.BinOp(target, op, right)))
             case ast.Pass() | ast.Expr(ast.Constant()):
                 pass
+            case ast.Expr(ast.Call(ast.Name("leave_unless"), [test, *exit_])):
+                self.guard(self.expression(test), exit_)
             case ast.Expr(call):
                 self.expression(call)
             case ast.If(test, body, orelse):

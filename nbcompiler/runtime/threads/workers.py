@@ -73,8 +73,10 @@ def _as_argument(b: LLVM, value: LLVM) -> LLVM:
 
 def _entry_point(site: Site, parameters: list[LLVM]) -> LLVM:
     """A function of `(arguments, start, stop)` that calls a kernel. Its address is the first of the arguments."""
-    module = site.b.module
-    function = ir.Function(module, ir.FunctionType(I64, [I64.as_pointer(), I64, I64]), module.get_unique_name("entry"))
+    module, name = site.b.module, ".".join(["entry", *map(str, parameters)])
+    if name in module.globals:
+        return module.globals[name]
+    function = ir.Function(module, ir.FunctionType(I64, [I64.as_pointer(), I64, I64]), name)
     function.linkage = "internal"
     inner = Site(site.context, ir.IRBuilder(function.append_basic_block()), types.none())
     words, start, stop = function.args
