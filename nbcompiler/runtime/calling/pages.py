@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from itertools import compress
 from typing import Any
 
@@ -15,8 +17,11 @@ NDArray = np.ndarray[Any, Any]
 
 ARENA_PAGES, SPARE_ARENAS = 64, 16
 """So many arenas are kept for later calls, since memory that is new to the process is several times slower."""
+SPARE_WORDS, BLOCKS_IN_A_CHUNK = 1 << 22, 8
+"""Large blocks are kept too, up to so many words. One that is smaller than an arena comes with room for more."""
 
 _spare: list[tuple[NDArray, NDArray]] = []
+_spare_chunks: defaultdict[int, list[NDArray]] = defaultdict(list)
 
 
 def data_of(array: NDArray) -> int:
@@ -29,6 +34,26 @@ def _new_arena() -> tuple[NDArray, NDArray]:
     return memory, data_of(memory) // 8 + np.arange(0, len(memory), PAGE_WORDS)
 
 
+def _zeroed_chunk(words: int) -> NDArray:
+    """Sizes are rounded up to four in each octave, so that a spare chunk is likely to fit."""
+    words = max(words + 1, min(BLOCKS_IN_A_CHUNK * words, ARENA_PAGES * PAGE_WORDS))
+    words += -words % (1 << words.bit_length() - 3)
+    for chunk in _taken(_spare_chunks[words]):
+        chunk.fill(0)
+        return chunk
+    return np.zeros(words, np.int64)
+
+
+def _give_up(chunks: Iterable[NDArray]) -> None:
+    room = SPARE_WORDS - sum(size * len(spare) for size, spare in list(_spare_chunks.items()))
+    for chunk in (chunk for chunk in chunks if len(chunk) <= SPARE_WORDS // 2):
+        if room < len(chunk):  # the sizes that are kept may be those of another program
+            _spare_chunks.clear()
+            room = SPARE_WORDS
+        _spare_chunks[len(chunk)].append(chunk)
+        room -= len(chunk)
+
+
 class Pages:
     """Native code takes a page from the frame's stack, clears it, and cuts blocks from it one after another."""
 
@@ -36,7 +61,7 @@ class Pages:
         self.frame = frame
         self.arenas: list[tuple[NDArray, NDArray]] = []
         self.large: dict[int, NDArray] = {}
-        """By address, the blocks that no page can hold."""
+        """By address, the chunks for blocks that no page can hold."""
         self.pinned: list[NDArray] = []
 
     def new_pinned(self, words: int) -> int:
@@ -48,7 +73,7 @@ class Pages:
         if words < PAGE_WORDS:
             self.arenas += _taken(_spare) or [_new_arena()]
             return self._offer(self.arenas[-1][1])
-        block = np.zeros(words + 1, np.int64)
+        block = _zeroed_chunk(words)
         self.large[start := data_of(block) // 8] = block
         self.frame[NEXT_FREE], self.frame[FREE_END] = start, start + len(block)
         self.frame[HEAP_CREDIT] -= block.nbytes
@@ -63,11 +88,14 @@ class Pages:
         pages = np.concatenate([live[:0], *(starts for _, starts in self.arenas)])
         self._offer(pages[np.searchsorted(live, pages) == np.searchsorted(live, pages + PAGE_WORDS)])
         spans = np.array([(start, start + len(block)) for start, block in self.large.items()], np.int64).reshape(-1, 2)
-        self.large = dict(compress(self.large.items(), np.diff(np.searchsorted(live, spans)).ravel().tolist()))
+        counts = np.diff(np.searchsorted(live, spans)).ravel()
+        _give_up([self.large.pop(start) for start in compress(list(self.large), counts == 0)])
         return 8 * PAGE_WORDS * (len(pages) - len(self.free)) + sum(block.nbytes for block in self.large.values())
 
     def close(self) -> None:
         _spare.extend(self.arenas[: max(SPARE_ARENAS - len(_spare), 0)])
+        if self.large:
+            _give_up(self.large.values())
         self.arenas, self.large, self.pinned = [], {}, []
 
 

@@ -36,7 +36,7 @@ from nbcompiler.runtime.jit.loader import machine_code, routine_code, runtime_co
 from nbcompiler.runtime.threads.pool import pool
 from nbcompiler.runtime.tracebacks import raised_at
 
-SECONDS_BETWEEN_EXCHANGES, EXCHANGES_SHARE = 0.01, 10
+SECONDS_BETWEEN_EXCHANGES, EXCHANGES_SHARE = 0.03, 10
 """Other threads are served so often, unless that would take more than one part in so many of the time."""
 
 _restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
