@@ -28,7 +28,7 @@ from nbcompiler.runtime.calling.plan_words import SEEN
 
 NDArray = np.ndarray[Any, Any]
 
-LEAST_COLLECTED_BYTES, BYTES_FOR_A_MARK = 1 << 22, 256
+LEAST_COLLECTED_BYTES, BYTES_FOR_A_MARK = 12 << 20, 256
 """The more there was to mark, the longer the wait before the next time."""
 FEW = 64
 """Fewer values than this are quicker done by Python than by NumPy or by machine code."""
