@@ -29,7 +29,7 @@ from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.values.typeof import attributes_of, fields_of, fits
 
 # The cost of copying in, in the nominal nanoseconds of the cost model.
-WORD, TUPLE, KEY, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 20, 20, 60, 2000, 60, 600, 1200, 25_000
+WORD, TUPLE, KEY, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 20, 20, 60, 2000, 60, 900, 1200, 25_000
 MEMBER, CHARACTER, ON_THE_WAY_OUT = 120, 4, 3
 """For a value of a union, which Python sorts out; for a character; and how many times dearer it is to copy back."""
 FREE = 30_000

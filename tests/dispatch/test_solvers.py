@@ -182,3 +182,14 @@ def test_a_lambda_is_compiled_once():
 def test_importing_nbcompiler_imports_nothing_of_scipy():
     program = "import sys, nbcompiler; sys.exit(any(name.startswith('scipy') for name in sys.modules))"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_a_cached_function_fills_its_cache_under_a_solver():
+    source = f"""{PRELUDE}
+import functools
+from scipy.integrate import quad
+@functools.cache
+def bell(x): return np.exp(-x * x)
+def f(): return [quad(bell, 0, 1)[0] for _ in range(3)], bell.cache_info()
+"""
+    assert nbcompiler.define(source).f() == plain(source)["f"]()

@@ -12,8 +12,9 @@ from __future__ import annotations
 import dis
 import inspect
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache, lru_cache, partial
+from itertools import repeat
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -31,6 +32,8 @@ from nbcompiler.passes.regions.cost_model import is_eager
 
 CALLS_BEFORE_COMPILING = 5000
 """For a solver that a cell calls just once, and a function with no loop. Fewer take less time than a compilation."""
+CALLS_BETWEEN_VERDICTS = 50
+"""A function that was too small to gain is judged again after so many calls of its solver on the same sizes."""
 
 
 class _Known(NamedTuple):
@@ -54,8 +57,8 @@ def _known(function: FunctionType) -> _Known | None:
 
 
 def _code_of(function: Any) -> CodeType | None:
-    function = original(function.__func__ if type(function) is MethodType else function)
-    return function.__code__ if type(function) is FunctionType else None
+    function = function.__func__ if type(function) is MethodType else function
+    return original(function).__code__ if type(function) is FunctionType else None
 
 
 @lru_cache(maxsize=256)
@@ -104,6 +107,10 @@ class Site:
         self.adapters, self.compiled, self.is_repeated, self.on_vain = adapters, compiled, is_repeated, on_vain
         self.refused: dict[Hashable, Callable[[], bool]] = {}
         """The kinds of call that have nothing to gain, each with a test of whether that may have changed."""
+        self.latest: tuple[Hashable, list[Any]] = None, []
+        """The kind of the last call that was judged, and the shapes of its arrays."""
+        self.pause: Iterator[bool] = iter(())
+        """Gives True for each further call like that one which is to get the user's own function."""
 
     @property
     def is_in_vain(self) -> bool:
@@ -118,6 +125,11 @@ class Site:
             kind = id(function), id(args[0].__code__), type(extra) is tuple and (*map(type, extra),)
             if (is_outdated := self.refused.get(kind)) and not is_outdated():
                 return partial(function, *args, **kwargs)
+            given = (*args, *kwargs.values(), *(extra if type(extra) is tuple else ()))
+            call = kind, [each.shape for each in given if type(each) is np.ndarray]
+            if call == self.latest and next(self.pause, False):
+                return partial(function, original(args[0]), *args[1:], **kwargs)
+            self.latest, self.pause = call, iter(())
         if type(function) is not FunctionType or not (known := _known(function)):
             return partial(function, *args, **kwargs)
         (solver, names, needed, allowed), name = known, function.__name__
@@ -143,6 +155,8 @@ class Site:
 
     def _instead(self, kind: Hashable, function: Any, refusal: Refusal | None) -> Any:
         """What the solver calls if a function is not bound. One that loops may yet gain from being compiled."""
+        if kind and refusal is not None and not refusal.is_outdated and not _has_loop(_code_of(function)):
+            self.pause = repeat(True, CALLS_BETWEEN_VERDICTS)
         if refusal is not None and refusal.is_for_bits:
             return original(function)
         chosen = self.compiled(function) if _has_loop(_code_of(function)) else function

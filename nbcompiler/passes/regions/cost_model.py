@@ -49,6 +49,8 @@ from nbcompiler.passes.types.type_rules import GLUE, ITERATORS, predict, type_at
 PYTHON_OP, NUMPY_SCALAR_OP, CALL, NEW_OBJECT, VIEW, ARRAY_OP = 20, 50, 50, 150, 120, 450
 IN_C = 0.25
 """The share of that which is spent on a step of a formula, where Python runs a routine that is written in C."""
+STEPS_IN_C = 2
+"""How many steps a loop of such a formula is credited with, if its length is unknown."""
 WRAPPERS = {"scipy::stats.": 40_000, "scipy::linalg.": 10_000, "scipy::ndimage.": 10_000, "scipy::special.": 0}
 WRAPPERS |= {"scipy::": 4000, "np::fft.": 4000}
 """What the Python around a compiled routine takes for each call, by the start of its op's name."""
@@ -208,6 +210,8 @@ class Estimate:
             is_skipped = self._skips_while_loops and is_endless(node.inputs[0])
             trips = self.trips(Loop(node))
             trips = trips if is_endless(node.inputs[0]) else self._finite(trips)
+            if math.inf in trips.values() and self._is_in_c(node):
+                trips = {(): STEPS_IN_C}
             return {} if is_skipped else _times(trips, body)
         if node.kind == "prim::If" and node.inputs[0].node.kind == "py::covered":
             return self._on_formula(node, is_native)
@@ -222,6 +226,11 @@ class Estimate:
         inside = _largest(self._on_nodes(block, is_native) for block in warm_blocks(branch))
         self._formula = outer
         return _sum([inside, self._own_share(branch, {(): PYTHON_OP if is_native else 0})])
+
+    def _is_in_c(self, loop: Node) -> bool:
+        """Whether a loop runs none of the user's code. However long it is, it then pays for no copy of its data."""
+        source, share = self._formula
+        return share == IN_C and all(node.source in (source, None) for node in warm_nodes([loop]))
 
     def _own_share(self, node: Node, saving: Polynomial) -> Polynomial:
         """A formula's nodes are credited to the call that it stands for. The user's functions inside it are not."""
