@@ -414,3 +414,17 @@ def test_distances_and_factorials_have_cpythons_bits():
     """
     check(source, (points, 20), (points, -1))
     check(source, (points, 21), leaves=True)
+
+
+@pytest.mark.parametrize("items", ["table", "table.values()", "enumerate(table)"])
+@pytest.mark.parametrize("change", ["del table[k]; table[k] = 0", "table[k + 10] = table.pop(k)"])
+def test_a_loop_that_replaces_the_keys_of_its_dict_sees_what_python_sees(items, change):
+    source = f"""
+        def f(n):
+            table, k = {{k: k for k in range(n)}}, 0
+            for _ in {items}:
+                {change}
+                k += 1
+            return table, k
+    """
+    check(source, (1,), (5,), (7,), placement="python")

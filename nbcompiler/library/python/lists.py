@@ -103,13 +103,14 @@ def append(b: Tracer, box: Box, item: Traced, /) -> None:
 
 
 def _append_all(b: Tracer, box: Box, count: Value, item_at: Callable[[Value], Traced]) -> None:
+    before = length_of(b, box)
+
     def put(position: Value) -> list[Value]:
-        write_field(b, box.type, entry_at(b, box, b.add(length, position)), "item", item_at(position))
+        write_field(b, box.type, entry_at(b, box, b.add(before, position)), "item", item_at(position))
         return []
 
     b.guard(b.op("lt", count, SURELY_FITS))
-    length = length_of(b, box)
-    total = b.add(length, count)
+    total = b.add(before, count)
     _make_room(b, box, b.op("lt", word(b, box.address, CAPACITY), total), count)
     b.fold_over(0, count, [], put)
     set_word(b, box.address, LENGTH, total)

@@ -24,7 +24,7 @@ from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Block, Graph, Node, Value, free_values
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.rewrite import Cursor, outline
-from nbcompiler.ir.types import ANY, CONTAINERS, Array, Literal, Object, Record, Ref, Type, refs_in
+from nbcompiler.ir.types import ANY, CONTAINERS, MAPPINGS, Array, Literal, Object, Record, Ref, Type, refs_in
 from nbcompiler.library.solvers import calls_solver
 from nbcompiler.library.tracing.rules import RECEIVERS, has_formula, may_be_native, rule_for
 from nbcompiler.ops import markers
@@ -179,6 +179,17 @@ def _may_change_deque(loop: Node) -> bool:
     return is_open or any(node.inputs[0].type in leaves(loop.inputs[0].type) for node in changes)
 
 
+def _may_replace_keys(loop: Node) -> bool:
+    """What a loop over a dict sees once a key has given way to another depends on the holes in CPython's own table."""
+    tables = [leaf for leaf in leaves(loop.inputs[0].type) if isinstance(leaf, Ref) and leaf.cls in MAPPINGS]
+    for node in loop.walk() if tables else ():
+        if node.kind == "py::delitem" or node.attrs.get("name") in ("pop", "popitem", "clear"):
+            changed = (leaf for value in node.inputs[:1] for leaf in leaves(value.type) if isinstance(leaf, Ref))
+            if any(leaf.sites & table.sites for leaf in changed for table in tables):
+                return True
+    return False
+
+
 def _may_be_interrupted(node: Node) -> bool:
     """Whether native code for a node polls for signals or allocates an array, and so may raise with no checkpoint."""
     return node.kind == "prim::Loop" or not _primitives(node).isdisjoint({*ITERATING, "array::empty"})
@@ -245,7 +256,7 @@ class Placer:
             if ANY in types:
                 return Place.DEFERRED
             if node.kind == "prim::Loop" and (
-                predict(node).refusal or self.is_too_large([node]) or _may_change_deque(node)
+                predict(node).refusal or self.is_too_large([node]) or _may_change_deque(node) or _may_replace_keys(node)
             ):
                 return Place.PYTHON
             return Place.NATIVE

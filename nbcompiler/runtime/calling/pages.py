@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from nbcompiler.abi.memory import ALL_WORDS
 from nbcompiler.runtime.calling.numpy_api import ARRAY_DATA
 
 NDArray = np.ndarray[Any, Any]
+Item = TypeVar("Item")
 
 ARENA_PAGES, SPARE_ARENAS = 64, 16
 """So many arenas are kept for later calls, since memory that is new to the process is several times slower."""
@@ -99,7 +100,7 @@ class Pages:
         self.arenas, self.large, self.pinned = [], {}, []
 
 
-def _taken(spare: list[Any]) -> list[Any]:
+def _taken(spare: list[Item]) -> list[Item]:
     """One item, if another thread has not been quicker."""
     try:
         return [spare.pop()]
