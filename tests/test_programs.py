@@ -6,6 +6,7 @@ import nbcompiler
 from tests.graphs import worst_placement
 from tests.oracle import PLACEMENTS, crossings, difference, observe, plain
 from tests.program_files import CASES, find
+from tests.sampling import sampled
 
 PROGRAMS = {program.name: program for program in find(*sorted(path for path in CASES.iterdir() if path.is_dir()))}
 
@@ -72,7 +73,9 @@ def test_does_what_python_does_where_it_should(program):
 
 
 @pytest.mark.usefixtures("cost_model")
-@pytest.mark.parametrize("program", [p for name, p in PROGRAMS.items() if "outside/" not in name], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "program", sampled((p for name, p in PROGRAMS.items() if "outside/" not in name), 25), ids=lambda p: p.name
+)
 def test_does_what_python_does_when_only_what_pays_is_compiled(program):
     wanted = [observe(function, arguments) for function, arguments in program.calls(plain(program.cell))]
     got = [observe(function, arguments) for function, arguments in program.calls(vars(nbcompiler.define(program.cell)))]

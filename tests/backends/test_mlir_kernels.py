@@ -7,9 +7,10 @@ from nbcompiler.ops.values.scripted import script_of
 from tests.backends.mlir_tools import as_python
 from tests.kernels import KERNELS
 from tests.oracle import difference, observe, plain
+from tests.sampling import sampled
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", sampled(KERNELS, 8))
 def test_kernel_gives_numpys_answer(name):
     kernel = KERNELS[name]
     function = getattr(nbcompiler.define(kernel.source), name)

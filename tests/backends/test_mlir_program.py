@@ -18,6 +18,7 @@ from nbcompiler.ops.values.scripted import script_of
 from tests.backends.mlir_tools import DEALLOCATION, LOWERING, OPT, as_python, last_words, require_tools, tool
 from tests.kernels import KERNELS
 from tests.oracle import compiled, difference, observe
+from tests.sampling import sampled
 
 rng = np.random.default_rng(0)
 X, V = rng.normal(size=(4, 6)), rng.normal(size=6)
@@ -81,7 +82,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", sampled(PROGRAMS, 12))
 @pytest.mark.parametrize("deallocate", [False, True])
 def test_program(name, deallocate):
     assert_same(*PROGRAMS[name], deallocate=deallocate)

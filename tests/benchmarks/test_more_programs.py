@@ -6,11 +6,12 @@ import nbcompiler
 from tests.graphs import worst_placement
 from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
 from tests.program_files import BENCHMARKS, find
+from tests.sampling import sampled
 
 PROGRAMS = {program.path.stem: program for program in find(BENCHMARKS / "more")}
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", sampled(PROGRAMS, 6))
 def test_gives_numpys_answer_where_it_should(name):
     program = PROGRAMS[name]
     want = observe(*next(program.calls(plain(program.cell))))

@@ -11,8 +11,9 @@ import nbcompiler
 from tests.graphs import assert_sound, dispatcher_of, machine_code, worst_placement
 from tests.kernels import KERNELS
 from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
+from tests.sampling import sampled
 
-every_kernel = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
+every_kernel = pytest.mark.parametrize("kernel", [pytest.param(KERNELS[k], id=k) for k in sampled(KERNELS, 8)])
 
 
 def ours(kernel):

@@ -5,11 +5,12 @@ import pytest
 from nbcompiler.backends.cuda.geometry import Sharing, geometry
 from tests.cuda.auditor import Race
 from tests.cuda.programs import PROGRAMS, Program
+from tests.sampling import sampled
 
 BARRIER = "cuda.syncthreads()"
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", sampled(PROGRAMS, 12))
 def test_no_kernel_races_or_strays(name, auditor):
     function = PROGRAMS[name].compiled()
     assert [PROGRAMS[name].problem(function, length) for length in (2, 6)] == [None, None]

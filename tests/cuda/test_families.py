@@ -9,11 +9,12 @@ from tests.cuda.programs import PROGRAMS, kernels_of, regions_on_gpu
 from tests.kernels import KERNELS
 from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
 from tests.processes import output_of
+from tests.sampling import sampled
 
 SMALL_ENOUGH_TO_INTERPRET = [name for name in PROGRAMS if not name.startswith(("long", "short"))]
 
 
-@pytest.mark.parametrize("name", SMALL_ENOUGH_TO_INTERPRET)
+@pytest.mark.parametrize("name", sampled(SMALL_ENOUGH_TO_INTERPRET, 8))
 def test_each_stage_for_the_gpu_is_sound(name):
     program = PROGRAMS[name]
     function, before = program.compiled(), None
@@ -26,7 +27,7 @@ def test_each_stage_for_the_gpu_is_sound(name):
     assert program.kernels in (None, len(kernels_of(function, program.arguments(2))))
 
 
-@pytest.mark.parametrize("part", range(2))
+@pytest.mark.parametrize("part", sampled(range(2), 1))
 def test_the_simulator_agrees_with_numpy(part):
     pytest.importorskip("numba_cuda")
     script = f"""

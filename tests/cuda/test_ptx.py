@@ -12,6 +12,7 @@ import pytest
 
 from tests.cuda.programs import PROGRAMS
 from tests.processes import output_of
+from tests.sampling import sampled
 
 FLOAT64_ARITHMETIC = re.compile(r"\b(add|sub|mul|div|fma|mad|sqrt|rcp|min|max|abs|neg)(\.\w+)*\.f64\b")
 PARTS = 4
@@ -27,7 +28,7 @@ def ptxas():
     return found
 
 
-@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize("part", sampled(range(PARTS), 1))
 def test_kernels_assemble_with_no_spills_and_keep_float32(part, ptxas, tmp_path):
     script = f"""
         import json

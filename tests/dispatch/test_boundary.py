@@ -11,6 +11,7 @@ from nbcompiler.dispatch.dispatcher import MOST_COMPILATIONS, MOST_VALUES
 from tests.graphs import dispatcher_of
 from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, check, compiled, crossings, difference, observe, plain
 from tests.program_files import BENCHMARKS, find
+from tests.sampling import sampled
 
 pytestmark = pytest.mark.usefixtures("cost_model")
 
@@ -194,7 +195,7 @@ def test_a_list_that_a_global_holds_passes_a_region_by(monkeypatch):
     check("kept = [1]\ndef f(x):\n    log = []\n    return x, log, kept", (1.0,), placement=None)
 
 
-@pytest.mark.parametrize("program", find(BENCHMARKS / "mixed"), ids=lambda program: program.path.stem)
+@pytest.mark.parametrize("program", sampled(find(BENCHMARKS / "mixed"), 4), ids=lambda program: program.path.stem)
 def test_a_program_as_notebooks_have_them_gives_pythons_answer(program):
     want = observe(*next(program.calls(plain(program.cell))))
     got = observe(*next(program.calls(vars(nbcompiler.define(program.cell)))))

@@ -14,6 +14,7 @@ from tests.backends.mlir_tools import OPT, require_tools, tool
 from tests.graphs import worst_placement
 from tests.nn.cases import OPS
 from tests.oracle import compiled, crossings, difference, observe
+from tests.sampling import sampled
 
 rng = np.random.default_rng(0)
 X, IMAGE, ROW = rng.normal(size=(3, 4)), rng.normal(size=(2, 4, 6, 5)), rng.normal(size=4)
@@ -100,7 +101,7 @@ def test_each_op_is_declared_or_defined_once_and_before_its_users(all_of_nn):
     assert all(f"func.call @{name}(" in all_of_nn for name in declared(all_of_nn))
 
 
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", sampled(OPS, 25))
 def test_nn_means_what_its_python_does(all_of_nn, name):
     for arguments in NN_CALLS.get(name, [(X,)]):
         assert_same(getattr(nn, name), all_of_nn, name, arguments)

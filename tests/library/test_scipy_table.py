@@ -11,13 +11,10 @@ import pytest
 from tests.library import scipy_table as table
 from tests.library.harness import row
 from tests.library.operands import USUAL, VARIANTS, Variant
-from tests.library.test_table import IS_WHOLE, sweep
+from tests.library.test_table import sweep
+from tests.sampling import IS_WHOLE, sampled
 
 EDGES = Variant("f64", has_edges=True)
-
-
-def sampled(rows, count):
-    return rows if IS_WHOLE else random.Random(0).sample(rows, count)
 
 
 def is_spheroidal(text):

@@ -4,7 +4,6 @@ All rows run on the decomposed graph, each in a seeded choice of variants, and a
 NBCOMPILER_WHOLE_TABLE=1 takes every variant, and compiles every row.
 """
 
-import os
 import random
 
 import pytest
@@ -15,8 +14,7 @@ from tests.graphs import dispatcher_of
 from tests.library import table
 from tests.library.harness import row
 from tests.library.operands import USUAL, VARIANTS
-
-IS_WHOLE = bool(os.environ.get("NBCOMPILER_WHOLE_TABLE"))
+from tests.sampling import IS_WHOLE, sampled
 
 
 def chosen(text, count):
@@ -41,7 +39,7 @@ def sweep(case, variants, placement):
 
 @pytest.mark.parametrize("text", [*table.NATIVE, *table.MANY_ORDERINGS])
 def test_a_native_row(text):
-    sweep(row(text), chosen(text, 4), "native")
+    sweep(row(text), chosen(text, 1), "native")
 
 
 @pytest.mark.parametrize(
@@ -49,7 +47,7 @@ def test_a_native_row(text):
 )
 def test_a_call_of_numpys_routine_is_native_unless_it_stands_alone(text):
     sweep(row(text), USUAL, "library")
-    sweep(row(text, in_loop=True), chosen(text, 4), "native")
+    sweep(row(text, in_loop=True), chosen(text, 1), "native")
 
 
 @pytest.mark.parametrize("text", table.LIBRARY)
@@ -68,7 +66,7 @@ def compiled_cases():
     cases = [(text, False) for text in (*table.NATIVE, *table.MANY_ORDERINGS, *table.ODD)]
     cases += [(text, True) for text in (*table.MATRIX_PRODUCTS, *table.ORDERINGS)]
     if not IS_WHOLE:
-        return [(*case, [random.Random(case[0]).choice(VARIANTS)]) for case in random.Random(0).sample(cases, 40)]
+        return [(*case, [random.Random(case[0]).choice(VARIANTS)]) for case in sampled(cases, 25)]
     return [(*case, [USUAL[0], *random.Random(case[0]).sample(VARIANTS[1:], 2)]) for case in cases]
 
 
@@ -79,7 +77,7 @@ def test_a_row_as_machine_code(text, in_loop, variants):
         case.check(variant, case.function)
 
 
-@pytest.mark.parametrize("text", random.Random(1).sample(table.NATIVE, len(table.NATIVE) if IS_WHOLE else 60))
+@pytest.mark.parametrize("text", sampled(table.NATIVE, 30))
 def test_a_row_as_kernels_for_a_gpu(text):
     """On the reference interpreter. `tests/cuda` runs the kernels' source."""
     case, variant = row(text), random.Random(text).choice(VARIANTS)

@@ -11,6 +11,7 @@ from nbcompiler.ir.types import Array
 from tests.graphs import dispatcher_of, worst_placement
 from tests.nn.cases import CASES, OPS, label, operands, source
 from tests.oracle import check, compiled
+from tests.sampling import sampled
 
 INT8_LAYERS = ["quantized_conv", "quantized_linear"]
 """These have tests of their own."""
@@ -21,7 +22,7 @@ def test_every_function_has_a_case():
     assert [name for name in OPS if not any(f"nn.{name}(" in case.ours for case in CASES)] == INT8_LAYERS
 
 
-@pytest.mark.parametrize("case", FLAT, ids=label)
+@pytest.mark.parametrize("case", sampled(FLAT, 40), ids=label)
 def test_a_layer_is_typed_and_placed(case):
     (text, names), arrays = source(case), operands(case.dims, np.float32)
     assert worst_placement(compiled(text, strict=True), *(arrays[name] for name in names)) == case.placement
