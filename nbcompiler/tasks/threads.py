@@ -115,24 +115,37 @@ class _Scheduler:
         if task:
             self.run(task)
         elif not promise.done():
-            with self.idle():
+            with self.idle(promise):
                 while not concurrent.futures.wait([promise], SECONDS_BETWEEN_POLLS).done:
                     pass
 
     @contextlib.contextmanager
-    def idle(self) -> Iterator[None]:
+    def idle(self, promise: Promise) -> Iterator[None]:
+        """Lend the core until the promise is kept.
+
+        Whoever keeps it counts the waiter as back at work, so it cannot start another task on that core meanwhile.
+        """
         working, onlookers = (-1, 0) if _nesting.depth else (0, 1)
+        is_idle = True
+
+        def resume(_: Promise) -> None:
+            nonlocal is_idle
+            with self.lock:
+                if is_idle:
+                    self.count(-working, -onlookers)
+                is_idle = False
+
         with self.lock:
             self.count(working, onlookers)
             self.fill()
         try:
+            promise.add_done_callback(resume)
             yield
         except KeyboardInterrupt:
             self.was_interrupted = True
             raise
         finally:
-            with self.lock:
-                self.count(-working, -onlookers)
+            resume(promise)
 
     def finish(self) -> None:
         """At exit, let the tasks end. But if a wait was interrupted, that may be because one never will."""
