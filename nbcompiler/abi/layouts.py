@@ -84,7 +84,7 @@ class Layouts:
         self.names: Collection[str] | None = None if not nodes or None in names else {"value", *names}
         self.counters = {_name_of(node) for node in stores} - {_name_of(n) for n in stores if not _accumulates(n)}
         """The fields that are only ever added to."""
-        changed = (value.type for node in nodes for value in _changed_by(node))
+        changed = (value.type for node in nodes for value in changed_by(node))
         self._written = {
             site for type_ in changed for ref in leaves(type_) if isinstance(ref, Ref) for site in ref.sites
         }
@@ -115,7 +115,7 @@ class Layouts:
         return map_leaves(type_, used)
 
 
-def _changed_by(node: Node) -> Sequence[Value]:
+def changed_by(node: Node) -> Sequence[Value]:
     """The operands that a node may change, if they are containers."""
     if node.kind.endswith("shuffle") or node.attrs.get("name") == "shuffle":
         return node.inputs

@@ -20,6 +20,7 @@ from nbcompiler.frontend.scopes import Function, in_scope
 from nbcompiler.frontend.unit import Uncompilable, Unit
 from nbcompiler.ir.literals import UNBOUND, Labelled
 from nbcompiler.ops.python import unbound_local
+from nbcompiler.ops.values.variables import Variable
 
 NEXT, BREAK, CONTINUE, RETURN = range(4)
 
@@ -92,6 +93,11 @@ class Snippet(Labelled):
                 raise unbound_local(str(error.name)).with_traceback(own_frame) from None
             raise
         return [way, value, *(variables.get(name, UNBOUND) for name in self.results)]
+
+    def variables(self) -> list[Variable]:
+        """The globals that it may read."""
+        names = {node.id for node in ast.walk(self.syntax) if isinstance(node, ast.Name)}
+        return [Variable(self._namespace, name) for name in names - {*self.values, *self.cells}]
 
     def _with_cells(self, given: Sequence[Any]) -> FunctionType:
         cells = dict(zip(self.cells, given))

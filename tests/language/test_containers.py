@@ -428,3 +428,57 @@ def test_a_loop_that_replaces_the_keys_of_its_dict_sees_what_python_sees(items, 
             return table, k
     """
     check(source, (1,), (5,), (7,), placement="python")
+
+
+REARRANGEMENTS = {
+    "dict": (lambda n: dict.fromkeys(range(n), 0), "del items[k]; items[k + 10] = 0"),
+    "set": (lambda n: set(range(1, n + 1)), "items.remove(k); items.add(k + 6)"),
+    "deque": (lambda n: deque(range(n)), "items.append(items.popleft())"),
+}
+PLACES = {
+    "in the loop": "if k == 2: change(walked, k)",
+    "through an alias": "if k == 2: change(alias, k)",
+    "in a cold arm": "if k == 2: change_in_python(walked, k)",
+    "in a handler": "try: total += 1 // (k - 2)\n                except ZeroDivisionError: change(walked, k)",
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("kind", REARRANGEMENTS)
+def test_a_loop_that_rearranges_its_container_sees_what_python_sees(kind, place):
+    make, change = REARRANGEMENTS[kind]
+    source = f"""
+        def change(items, k):
+            {change}
+        def change_in_python(items, k):
+            exec("{change}")
+        def f(walked, alias):
+            total = 0
+            for k in walked:
+                total = 3 * total + k
+                {PLACES[place]}
+            return total
+    """
+    check(source, lambda: (make(4),) * 2, lambda: (make(5),) * 2, placement="python")
+
+
+@pytest.mark.parametrize("kind", REARRANGEMENTS)
+def test_a_loop_over_a_container_stays_native_beside_python_that_only_reads_it(kind):
+    source = """
+        LABEL = "at"
+        def f(items, log):
+            total = 0
+            for k in items:
+                try:
+                    total = 3 * total + 6 // (k - 3)
+                except ZeroDivisionError:
+                    total += 1
+                if k == 2:
+                    print(f"{LABEL} {k} of {len(items)}", items)
+                    log.append(k)
+            return total
+    """
+    f = check(source, (items := REARRANGEMENTS[kind][0](5), []), placement=None)
+    with crossings() as counts:
+        f(items, [])
+    assert counts.entries and counts.exits

@@ -13,7 +13,6 @@ region that does many.
 from __future__ import annotations
 
 import enum
-from collections import deque
 from itertools import groupby
 from types import FunctionType
 from typing import Any
@@ -24,12 +23,13 @@ from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Block, Graph, Node, Value, free_values
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.rewrite import Cursor, outline
-from nbcompiler.ir.types import ANY, CONTAINERS, MAPPINGS, Array, Literal, Object, Record, Ref, Type, refs_in
+from nbcompiler.ir.types import ANY, CONTAINERS, Array, Literal, Object, Record, Ref, Type, refs_in
 from nbcompiler.library.solvers import calls_solver
 from nbcompiler.library.tracing.rules import RECEIVERS, has_formula, may_be_native, rule_for
 from nbcompiler.ops import markers
 from nbcompiler.ops.values.typeof import APPENDED, GENERATOR, NUMPY_OBJECTS
 from nbcompiler.passes.regions.cost_model import ITERATING, Estimate, cost_of_crossing, is_blas_call, is_eager
+from nbcompiler.passes.regions.unstable_loops import REARRANGED, is_unstable
 from nbcompiler.passes.types.futures import is_upkeep, loops_in_task
 from nbcompiler.passes.types.type_rules import (
     FORMATTING,
@@ -166,30 +166,6 @@ def _makes_text(node: Node) -> bool:
     return node.kind in FORMATTING or "heap::call_out" in _primitives(node)
 
 
-def _may_change_deque(loop: Node) -> bool:
-    """Python notices that in a loop over the deque, by a count that native code does not have."""
-
-    def has_deque(value: Value) -> bool:
-        return any(isinstance(leaf, Ref) and leaf.cls is deque for leaf in leaves(value.type))
-
-    if not has_deque(loop.inputs[0]):
-        return False
-    changes = (node for node in warm_nodes([loop]) if node.kind in ("py::method", "py::delitem"))
-    is_open = any("cold" in node.attrs for node in loop.walk())
-    return is_open or any(node.inputs[0].type in leaves(loop.inputs[0].type) for node in changes)
-
-
-def _may_replace_keys(loop: Node) -> bool:
-    """What a loop over a dict sees once a key has given way to another depends on the holes in CPython's own table."""
-    tables = [leaf for leaf in leaves(loop.inputs[0].type) if isinstance(leaf, Ref) and leaf.cls in MAPPINGS]
-    for node in loop.walk() if tables else ():
-        if node.kind == "py::delitem" or node.attrs.get("name") in ("pop", "popitem", "clear"):
-            changed = (leaf for value in node.inputs[:1] for leaf in leaves(value.type) if isinstance(leaf, Ref))
-            if any(leaf.sites & table.sites for leaf in changed for table in tables):
-                return True
-    return False
-
-
 def _may_be_interrupted(node: Node) -> bool:
     """Whether native code for a node polls for signals or allocates an array, and so may raise with no checkpoint."""
     return node.kind == "prim::Loop" or not _primitives(node).isdisjoint({*ITERATING, "array::empty"})
@@ -215,6 +191,8 @@ def reason_of(node: Node, place: Place) -> str:
     is_named = node.kind in ("py::method", "py::getattr", "py::setattr")
     if is_named and (not may_be_native(node) or node.attrs["name"] in SHOW_MEMORY):
         return f".{node.attrs['name']} has no native form"
+    if node.kind == "prim::Loop" and is_unstable(node):
+        return REARRANGED
     if node.blocks:
         return "what the loop runs over, or a variable that it changes, is a Python object"
     if place is Place.PYTHON:
@@ -255,9 +233,7 @@ class Placer:
                 return Place.PYTHON
             if ANY in types:
                 return Place.DEFERRED
-            if node.kind == "prim::Loop" and (
-                predict(node).refusal or self.is_too_large([node]) or _may_change_deque(node) or _may_replace_keys(node)
-            ):
+            if node.kind == "prim::Loop" and (predict(node).refusal or self.is_too_large([node]) or is_unstable(node)):
                 return Place.PYTHON
             return Place.NATIVE
         if node.kind in ("py::method", "py::getattr") and node.attrs["name"] in SHOW_MEMORY:
