@@ -18,6 +18,11 @@ def move_words(heap: Heap, target: int, source: int, count: int) -> None:
     heap.words[target - 1 : target - 1 + count] = heap.words[source - 1 : source - 1 + count]
 
 
+def copy_words(heap: Heap, target: int, source: int, count: int) -> None:
+    """As `move_words`, for an entry's few words, which do not overlap."""
+    move_words(heap, target, source, count)
+
+
 def wrapping_add(left: int, right: int) -> int:
     return (left + right + 2**63) % 2**64 - 2**63
 

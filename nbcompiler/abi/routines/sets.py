@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nbcompiler.abi.heap_layout import CHANGES, DUMMY, ENTRIES, FILL, FINGER, LAST_SLOT, LENGTH, PASSED, USED
-from nbcompiler.abi.routines.kit import Heap, new_words
+from nbcompiler.abi.routines.kit import Heap, copy_words, new_words
 
 LEAST_SLOTS, NEIGHBOURS, PERTURBATION_BITS, LARGE = 8, 9, 5, 50_000
 
@@ -66,8 +66,7 @@ def resize(heap: Heap, header: int, width: int, least: int) -> int:
         source = old + slot * width
         if is_key(heap, source):
             entry = empty_slot(heap, header, width, ~heap[source])
-            for offset in range(width):
-                heap[entry + offset] = heap[source + offset]
+            copy_words(heap, entry, source, width)
     heap[header + LENGTH] = heap[header + FILL] = length
     return 0
 

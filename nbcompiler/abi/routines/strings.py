@@ -66,14 +66,20 @@ def _extend(heap: Heap, block: int, text: int, start: int, stop: int) -> None:
     heap[block + END] = end + stop - start
 
 
+def _packed_from(heap: Heap, first: int, count: int) -> int:
+    """The reference of the string of some characters in the heap if it is short, or else 0."""
+    bits, codes, k = count, 0 if count <= SHORT else LATIN, 0
+    while k < count and codes < LATIN:
+        code = heap[first + k]
+        bits, codes, k = bits | (code & 0xFF) << 8 * k + LENGTH_BITS, codes | code, k + 1
+    return ~bits if codes < LATIN else 0
+
+
 def string_in(heap: Heap, block: int, first: int, count: int) -> int:
     """The string of some of a block's characters."""
-    if count <= SHORT:
-        bits, codes = count, 0
-        for k in range(count):
-            bits, codes = bits | (heap[first + k] & 0xFF) << 8 * k + LENGTH_BITS, codes | heap[first + k]
-        if codes < LATIN:
-            return ~bits
+    short = _packed_from(heap, first, count)
+    if short != 0:
+        return short
     text = new_words(heap, STRING_WORDS)
     heap[text + LENGTH], heap[text + CHARACTERS], heap[text + BLOCK] = count, first, block
     return text
@@ -89,11 +95,17 @@ def wide_character(heap: Heap, code: int) -> int:
     return whole(heap, block)
 
 
+def short_concatenation(heap: Heap, left: int, right: int) -> int:
+    """This and the other `short` routines allocate nothing, and give 0 if they would have to."""
+    first, second = ~left & SHORT, ~right & SHORT
+    if left >= 0 or right >= 0 or first + second > SHORT:
+        return 0
+    return ~(~left + second | ~right >> LENGTH_BITS << 8 * first + LENGTH_BITS)
+
+
 def concatenated(heap: Heap, left: int, right: int) -> int:
     """`text += more` in a loop takes linear time in all, as it does in CPython."""
     first, second = length_of(heap, left), length_of(heap, right)
-    if left < 0 and right < 0 and first + second <= SHORT:
-        return ~(~left + second | ~right >> LENGTH_BITS << 8 * first + LENGTH_BITS)
     block = heap[left + BLOCK] if left > 0 else 0
     is_last = left > 0 and heap[left + CHARACTERS] + first == heap[block + END]
     if not is_last or heap[block + END] + second > heap[block + LIMIT]:
@@ -110,13 +122,24 @@ def repeated(heap: Heap, text: int, times: int) -> int:
     return whole(heap, block)
 
 
-def substring(heap: Heap, text: int, start: int, count: int) -> int:
+def short_substring(heap: Heap, text: int, start: int, count: int) -> int:
     if text < 0:
         return ~((~text >> 8 * start + LENGTH_BITS & (1 << 8 * count) - 1) << LENGTH_BITS | count)
+    return _packed_from(heap, heap[text + CHARACTERS] + start, count)
+
+
+def substring(heap: Heap, text: int, start: int, count: int) -> int:
+    if text < 0:
+        return short_substring(heap, text, start, count)
     return string_in(heap, heap[text + BLOCK], heap[text + CHARACTERS] + start, count)
 
 
 def strided(heap: Heap, text: int, start: int, step: int, count: int) -> int:
+    if text < 0:
+        bits = count
+        for k in range(count):
+            bits |= code_at(heap, text, start + k * step) << 8 * k + LENGTH_BITS
+        return ~bits
     block = new_block(heap, count)
     for k in range(count):
         put(heap, block, code_at(heap, text, start + k * step))

@@ -97,12 +97,14 @@ def _rise(heap: list[Any], top: int, place: int) -> None:
 
 def _sink(heap: list[Any], top: int) -> None:
     """All the way down along the lesser children, and then up again, which takes the fewest comparisons."""
-    item, place, size = heap[top], top, len(heap)
-    while (child := 2 * place + 1) < size:
-        if child + 1 < size and not heap[child] < heap[child + 1]:
-            child += 1
-        heap[place], place = heap[child], child
-        heap[place] = item
+    item, place, left, last = heap[top], top, 2 * top + 1, len(heap) - 1
+    while left < last:
+        child = left if heap[left] < heap[left + 1] else left + 1
+        heap[place], heap[child] = heap[child], item
+        place, left = child, 2 * child + 1
+    if left == last:
+        heap[place], heap[left] = heap[left], item
+        place = left
     _rise(heap, top, place)
 
 

@@ -8,10 +8,12 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable
 from enum import Enum
+from functools import reduce
 
 import numpy as np
 
 from nbcompiler.abi.routines import hashes, strings
+from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, F64, I64, refs_in
 from nbcompiler.library.numpy.element_math import is_float, is_nan
@@ -33,6 +35,10 @@ from nbcompiler.ops.values.classes import class_attribute
 
 BY_IDENTITY = ("__eq__", "__hash__")
 LARGEST_WHOLE = float(np.nextafter(2.0**63, 0))
+SPREAD = np.uint64(0x9E3779B94ACA4D7D).astype(np.int64)
+"""Its high half is 2**32 over the golden ratio. Its low half makes its square and cube spread grids as evenly."""
+
+Search = Callable[[Tracer, Box, Traced], tuple[Value, ...]]
 
 
 def is_plain_enum(x: Traced) -> bool:
@@ -133,40 +139,77 @@ def _whole_part(b: Tracer, number: Value) -> Value:
     return b.cast(b.op("min", b.op("max", wide, -(2.0**63)), LARGEST_WHOLE), I64.dtype)
 
 
-def hash_of(b: Tracer, key: Traced, is_pythons: bool) -> Value:
-    """Equal keys have one hash, whatever their types. A dict does not need CPython's own, and a set does."""
+def searched_once(search: Search) -> Search:
+    """`counts[key] += 1` asks three times where a key is. The first answer holds until a table changes."""
+
+    def remembering(b: Tracer, box: Box, key: Traced) -> tuple[Value, ...]:
+        require_no_nan(b, key)
+        try:
+            found = b.searches.get((box.address, key), ())
+        except TypeError:
+            raise Unsupported("a list has no hash") from None
+        node = found[-1].node if found else b.anchor
+        is_same_iteration = len(enclosing_loops(node)) == len(enclosing_loops(b.anchor))
+        if not (found and found[-1].is_visible_at(b.anchor) and is_same_iteration):
+            found = search(b, box, key)
+            b.searches[box.address, key] = found
+        return found
+
+    return remembering
+
+
+def _fold_items(b: Tracer, key: Traced, mixed: Value, with_item: Callable[[Value, Traced], Value]) -> Value:
+    if not isinstance(key, Box):
+        return reduce(with_item, key, mixed)
+    items = items_of(b, key)
+    return b.fold_over(0, items.length, [mixed], lambda k, so_far: [with_item(so_far, items.at(k))])[0]
+
+
+def hash_of(b: Tracer, key: Traced) -> Value:
+    """CPython's own, on which the order of a set depends. Equal keys have one hash, whatever their types."""
     if key is UNDEFINED:
         return b.index(0)
     if isinstance(key, Choice):
-        return _by_option(b, key, lambda option: hash_of(b, option, is_pythons))
-
-    def with_item(so_far: Value, item: Traced) -> Value:
-        return query(b, hashes.with_item, so_far, hash_of(b, item, is_pythons))
-
+        return _by_option(b, key, lambda option: hash_of(b, option))
     match kind_of(key := as_plain(key)):
         case "list":
             raise Unsupported("a list has no hash")
         case "tuple":
-            items, mixed = items_of(b, key), b.index(hashes.PRIME_5)
-            if isinstance(key, Box):
-                (mixed,) = b.fold_over(0, items.length, [mixed], lambda k, so_far: [with_item(so_far, items.at(k))])
-            for item in key if type(key) is tuple else ():
-                mixed = with_item(mixed, item)
-            return query(b, hashes.of_tuple, mixed, items.length) if is_pythons else mixed
-        case "string" if is_pythons:
-            return call(b, hashes.of_string, reference(b, key))
+            start = b.index(hashes.PRIME_5)
+            mixed = _fold_items(b, key, start, lambda so_far, x: query(b, hashes.with_item, so_far, hash_of(b, x)))
+            return query(b, hashes.of_tuple, mixed, items_of(b, key).length)
         case "string":
-            is_packed = (text := reference(b, key)).is_constant and text.constant < 0  # it is then its own hash
-            return text if is_packed else query(b, hashes.quickly_of_string, text)
-        case "instance" if is_pythons:
+            return call(b, hashes.of_string, reference(b, key))
+        case "instance":
             own = word(b, key.address)
             return query(b, hashes.of_address, b.select(b.op("eq", own, 0), b.mul(key.address, 16), own))
-        case "instance":
-            return b.index(key.address)
-        case "symbol":  # Python's hash differs from one process to the next, and code that holds it is not cached
-            return b.index(hash(key) if is_pythons else zlib.crc32(getattr(key, "name", "").encode()))
+        case "symbol":
+            return b.index(hash(key))
     if dtype_of(number := machine_value(b, key)) == np.uint64:
         raise Unsupported("only Python hashes a uint64")
     if is_float(number):
         return query(b, hashes.of_float, b.cast(number, F64.dtype))
     return query(b, hashes.of_int, b.cast(number, I64.dtype))
+
+
+def spread_hash_of(b: Tracer, key: Traced, so_far: Value | int = 0) -> Value:
+    """A dict keeps its order whatever the hash, so it takes this quicker one, whose high bits are the good ones.
+
+    This is *Fibonacci hashing*: small integers, and tuples of them, fall further apart than they would by chance.
+    """
+    if isinstance(key, Choice):
+        return _by_option(b, key, lambda option: spread_hash_of(b, option, so_far))
+    match "nothing" if key is UNDEFINED else kind_of(key := as_plain(key)):
+        case "tuple":
+            return _fold_items(b, key, b.index(so_far), lambda mixed, item: spread_hash_of(b, item, mixed))
+        case "string":
+            is_packed = (text := reference(b, key)).is_constant and text.constant < 0  # it is then its own hash
+            bits = text if is_packed else query(b, hashes.quickly_of_string, text)
+        case "instance":
+            bits = key.address
+        case "symbol":  # Python's hash differs from one process to the next, and code that holds it is not cached
+            bits = b.index(zlib.crc32(getattr(key, "name", "").encode()))
+        case _:
+            bits = hash_of(b, key)
+    folded = b.op("xor", bits, b.op("shr", bits, 32))
+    return b.op("mul", b.op("add", b.index(so_far), b.select(b.op("lt", bits, 0), b.op("not", folded), folded)), SPREAD)

@@ -7,41 +7,35 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from nbcompiler.abi import heap_layout as at
-from nbcompiler.abi.routines.dicts import place_of, rehash
+from nbcompiler.abi.routines.dicts import HASH_BITS, home_of, new_entry, place_of, rehash
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.types import MAPPINGS, NEVER, STR, Array
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.prelude.primitives import factory_of, stored
-from nbcompiler.library.python.comparisons import hash_of, is_same_key, require_no_nan
+from nbcompiler.library.python.comparisons import is_same_key, searched_once, spread_hash_of
 from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, ITERATORS_OF, Items
 from nbcompiler.library.python.lists import add_to_word, entry_at, length_of, make_empty
 from nbcompiler.library.python.objects import read_field, write_field
 from nbcompiler.library.tracing.conversions import as_index, read_value, reference
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Traced, Tracer, Unsupported
-from nbcompiler.library.tracing.words import call, either, first_where, set_word, when, word
+from nbcompiler.library.tracing.words import call, either, first_where, query, set_word, when, word
 from nbcompiler.ops.values.iteration import DICT_VIEWS
-
-GOLDEN = np.uint64(0x9E3779B97F4A7C15).astype(np.int64)
-"""Multiplying by 2**64 over the golden ratio spreads neighbouring keys over the high bits."""
 
 
 def _stored_hash(b: Tracer, key: Traced) -> Value:
-    """Positive, with its best bits lowest."""
-    bits = hash_of(b, key, is_pythons=False)
-    scrambled = b.op("mul", b.op("xor", bits, b.op("shr", b.op("and", bits, 2**63 - 1), 31)), GOLDEN)
-    return b.add(b.op("and", b.op("shr", scrambled, 24), 2**39 - 1), 1)
+    """The high bits of the key's hash. It is never 0."""
+    return b.op("or", b.op("and", b.op("shr", spread_hash_of(b, key), 64 - HASH_BITS), 2**HASH_BITS - 1), 1)
 
 
 def _probe(b: Tracer, table: Value, mask: Value, hashed: Value, is_wanted: Callable[[Value], Value]) -> list[Value]:
     """The place in a table at which an entry is, or would go; and that entry's address, or 0."""
-    loop = b.open_loop(0, FOREVER, b.flag(True), [b.sub(hashed, 1), b.index(0)], role="fold")
+    before_home = b.sub(query(b, home_of, mask, hashed), 1)
+    loop = b.open_loop(0, FOREVER, b.flag(True), [before_home, b.index(0)], role="fold")
     (body,) = loop.blocks
-    with b.before(body.end):  # the table is never more than half full, so this ends
+    with b.before(body.end):  # the table is mostly empty, so this ends
         place = b.op("and", b.add(body.params[1], 1), mask)
         entry = word(b, table, place)
         goes_on = either(b, b.op("ne", entry, 0), lambda: b.op("not", is_wanted(entry)), lambda: b.flag(False))
@@ -70,15 +64,14 @@ def _hash_callers_keys(b: Tracer, box: Box) -> None:
 
 def _rebuild(b: Tracer, box: Box) -> None:
     call(b, rehash, box.address, at.entry_width(box.type))
+    b.searches.clear()
 
 
-def _search(b: Tracer, box: Box, key: Traced, needs_room: bool = False) -> tuple[Value, Value, Value]:
+@searched_once
+def _search(b: Tracer, box: Box, key: Traced) -> tuple[Value, ...]:
     """The key's hash, its place in the table, and the address of its entry or 0."""
-    require_no_nan(b, key)
     hashed = _stored_hash(b, key)
     _hash_callers_keys(b, box)
-    if needs_room:
-        when(b, b.op("eq", word(b, box.address, at.USED), word(b, box.address, at.CAPACITY)), lambda: _rebuild(b, box))
 
     def is_wanted(entry: Value) -> Value:
         def is_equal() -> Value:
@@ -106,17 +99,23 @@ def _names_array(box: Box, key: Traced) -> bool:
 
 def _entry_for(b: Tracer, box: Box, key: Traced) -> Value:
     """The entry of a key, which is added if it is new."""
-    hashed, place, found = _search(b, box, key, needs_room=True)
+    hashed, place, found = _search(b, box, key)
 
     def add() -> Value:
-        set_word(b, place, 0, entry := entry_at(b, box, word(b, box.address, at.USED)))
-        set_word(b, entry, 0, hashed)
+        entry = call(b, new_entry, box.address, at.entry_width(box.type), hashed, place)
         write_field(b, box.type, entry, "key", key)
-        add_to_word(b, box, at.USED, 1)
-        add_to_word(b, box, at.LENGTH, 1)
         return entry
 
-    return either(b, b.op("eq", found, 0), add, lambda: found)
+    entry = either(b, b.op("eq", found, 0), add, lambda: found)
+    b.searches = {(box.address, key): (hashed, place, entry)}
+    return entry
+
+
+def _mark_deleted(b: Tracer, box: Box, entry: Value) -> None:
+    set_word(b, entry, 0, at.DELETED)
+    add_to_word(b, box, at.LENGTH, -1)
+    b.searches.clear()
+    b.did_write()
 
 
 @decomposition("prim::DictConstruct", choices="keep")
@@ -148,9 +147,7 @@ def value_for(b: Tracer, box: Box, key: Traced) -> Traced:
 @decomposition("py::delitem", on=MAPPINGS, choices="keep")
 def remove(b: Tracer, box: Box, key: Traced, /) -> None:
     b.guard(b.op("ne", entry := _search(b, box, key)[2], 0))
-    set_word(b, entry, 0, at.DELETED)
-    add_to_word(b, box, at.LENGTH, -1)
-    b.did_write()
+    _mark_deleted(b, box, entry)
 
 
 @decomposition("popitem", on=MAPPINGS)
@@ -163,10 +160,9 @@ def pop_last(b: Tracer, box: Box) -> Traced:
     b.guard(b.op("lt", 0, length_of(b, box)))
     used = word(b, box.address, at.USED)
     entry = from_end(deleted := first_where(b, used, lambda k: b.op("ne", word(b, from_end(k)), at.DELETED)))
-    set_word(b, entry, 0, at.DELETED)
-    for offset, amount in ((at.LENGTH, -1), (at.USED, b.sub(-1, deleted)), (at.CAPACITY, b.sub(-1, deleted))):
-        add_to_word(b, box, offset, amount)
-    b.did_write()
+    for offset in (at.USED, at.CAPACITY):
+        add_to_word(b, box, offset, b.sub(-1, deleted))
+    _mark_deleted(b, box, entry)
     key, value = (read_field(b, box.type, entry, name) for name in ("key", "value"))
     return UNDEFINED if key is UNDEFINED else (key, value)
 
@@ -175,6 +171,7 @@ def pop_last(b: Tracer, box: Box) -> Traced:
 def clear(b: Tracer, box: Box) -> None:
     for offset in (at.LENGTH, at.USED, at.CAPACITY, at.TABLE, at.MASK):
         set_word(b, box.address, offset, 0)
+    b.searches.clear()
     b.did_write()
 
 

@@ -24,10 +24,10 @@ from nbcompiler.library.python.calls_out import call_out
 from nbcompiler.library.python.comparisons import (
     first_difference,
     has_nan,
-    hash_of,
     is_plain_enum,
     is_same_key,
     require_no_nan,
+    spread_hash_of,
 )
 from nbcompiler.library.python.iteration import Items, as_plain, items_of, range_fields
 from nbcompiler.library.python.lists import SURELY_FITS
@@ -283,7 +283,7 @@ def contains(b: Tracer, container: Traced, item: Traced) -> Number:
         is_on_step = b.op("eq", b.op("mod", numbers.checked(b, "sub", number, start), step), 0)
         return Number(b.all(b.op("le", start, number), b.op("lt", number, stop), is_on_step))
     if type(container) is frozenset:
-        hash_of(b, item, is_pythons=False)  # this refuses what has no hash
+        spread_hash_of(b, item)  # this refuses what has no hash
         container = tuple(sorted(container, key=repr))
     if type(container) not in (tuple, list):
         raise Unsupported(f"`in` on {describe(container)} has no native form")

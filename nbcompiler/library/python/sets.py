@@ -11,7 +11,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, refs_in
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.prelude import primitives
-from nbcompiler.library.python.comparisons import any_part, hash_of, is_same_key, require_no_nan
+from nbcompiler.library.python.comparisons import any_part, hash_of, is_same_key, searched_once
 from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, ITERATORS_OF, Items
 from nbcompiler.library.python.lists import entry_at, length_of
 from nbcompiler.library.python.objects import read_field, write_field
@@ -21,6 +21,7 @@ from nbcompiler.library.tracing.words import call, either, query, set_word, when
 
 
 def _on_table(b: Tracer, routine: Callable[..., int], box: Box, *words: Value | int) -> Value:
+    b.searches.clear()
     return call(b, routine, box.address, at.entry_width(box.type), *words)
 
 
@@ -38,9 +39,9 @@ def _probe(b: Tracer, box: Box, hashed: Value, key: Traced) -> Value:
     return loop.output
 
 
-def _search(b: Tracer, box: Box, key: Traced) -> tuple[Value, Value]:
-    require_no_nan(b, key)
-    return (hashed := hash_of(b, key, is_pythons=True)), _probe(b, box, hashed, key)
+@searched_once
+def _search(b: Tracer, box: Box, key: Traced) -> tuple[Value, ...]:
+    return (hashed := hash_of(b, key)), _probe(b, box, hashed, key)
 
 
 def _put(b: Tracer, box: Box, found: Value, hashed: Value, key: Traced) -> None:

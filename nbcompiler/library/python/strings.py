@@ -44,9 +44,16 @@ def _character(b: Tracer, code: Value) -> Box:
     return Box(either(b, b.op("lt", code, LATIN), lambda: packed, lambda: call(b, strings.wide_character, code)), STR)
 
 
+def _short_or(b: Tracer, short: Value, make: Callable[[], Value]) -> Box:
+    return Box(either(b, b.op("eq", short, 0), make, lambda: short), STR)
+
+
 def concatenated(b: Tracer, left: Value, right: Value) -> Box:
-    b.guard(b.op("lt", b.add(_length(b, left), _length(b, right)), LONGEST))
-    return Box(call(b, strings.concatenated, left, right), STR)
+    def long_one() -> Value:
+        b.guard(b.op("lt", b.add(_length(b, left), _length(b, right)), LONGEST))
+        return call(b, strings.concatenated, left, right)
+
+    return _short_or(b, query(b, strings.short_concatenation, left, right), long_one)
 
 
 def repeated(b: Tracer, text: Value, times: Value) -> Box:
@@ -55,7 +62,9 @@ def repeated(b: Tracer, text: Value, times: Value) -> Box:
 
 
 def difference(b: Tracer, left: Value, right: Value) -> Value:
-    return call(b, strings.difference, left, right)
+    """It is not needed off the tracer's path, as where earlier items of two tuples have decided their order."""
+    is_needed = b.flag(True) if b.path is None else b.path
+    return either(b, is_needed, lambda: call(b, strings.difference, left, right), lambda: b.index(0))
 
 
 @decomposition("builtins::len", on=str)
@@ -75,7 +84,8 @@ def part(b: Tracer, x: Traced, index: Traced) -> Box:
         return _character(b, query(b, strings.code_at, text, checked_index(b, as_index(b, index), size)))
     start, step, count = slice_bounds(b, index, size)
     if step.constant == 1:
-        return Box(call(b, strings.substring, text, start, count), STR)
+        short = query(b, strings.short_substring, text, start, count)
+        return _short_or(b, short, lambda: call(b, strings.substring, text, start, count))
     return Box(call(b, strings.strided, text, start, step, count), STR)
 
 

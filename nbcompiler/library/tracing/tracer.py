@@ -98,6 +98,8 @@ class Tracer(Builder):
         """The array and the mask from which each `array[mask]` was made."""
         self.hashed: dict[Value, list[Value]] = defaultdict(list)
         """For a table's address, values from whose places on its keys are sure to have their hashes."""
+        self.searches: dict[tuple[Value, Traced], tuple[Value, ...]] = {}
+        """What each search of a table for a key has found. Adding or removing a key of any table clears this."""
 
     def pure(self, kind: str, inputs: Sequence[Value], type_: Type, **attrs: Any) -> Value:
         """A scalar op on complex elements is written out on their parts. One that cannot be is refused right here."""

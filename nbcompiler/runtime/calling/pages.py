@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import compress
@@ -40,7 +41,7 @@ def _zeroed_chunk(words: int) -> NDArray:
     words = max(words + 1, min(BLOCKS_IN_A_CHUNK * words, ARENA_PAGES * PAGE_WORDS))
     words += -words % (1 << words.bit_length() - 3)
     for chunk in _taken(_spare_chunks[words]):
-        chunk.fill(0)
+        ctypes.memset(data_of(chunk), 0, chunk.nbytes)  # several times quicker than `fill`
         return chunk
     return np.zeros(words, np.int64)
 

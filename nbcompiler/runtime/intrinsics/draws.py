@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from llvmlite import ir
 from numba.core import cgutils, types
 
 from nbcompiler.ops.draws import TWISTER_WORDS
@@ -9,6 +10,7 @@ from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, Site, defi
 
 STATE, NEXT_DOUBLE = 0, 3
 """Fields of `bitgen_t`, in words."""
+TWISTED_TOGETHER = 8
 
 
 @defines(lambda arguments: arguments[3].instance_type)
@@ -59,14 +61,20 @@ def legacy_gauss(site: Site, spare: LLVM, bitgen: LLVM) -> LLVM:
     return b.load(result)
 
 
-def _twist(b: LLVM, words: LLVM) -> None:
-    """Make the next 624 words of MT19937, in place."""
-    with cgutils.for_range(b, I32(TWISTER_WORDS)) as loop:
-        places = (b.urem(b.add(loop.index, I32(ahead)), I32(TWISTER_WORDS)) for ahead in (0, 1, 397))
-        own, following, far = (b.gep(words, [place]) for place in places)
-        joined = b.or_(b.and_(b.load(own), I32(0x80000000)), b.and_(b.load(following), I32(0x7FFFFFFF)))
-        twisted = b.xor(b.lshr(joined, I32(1)), b.mul(b.and_(joined, I32(1)), I32(0x9908B0DF)))
-        b.store(b.xor(b.load(far), twisted), own)
+def _twist(site: Site, words: LLVM) -> LLVM:
+    """Make the next 624 words of MT19937. They are written after a copy of the last, so that no index wraps."""
+    b, vector = site.b, ir.VectorType(I32, TWISTED_TOGETHER)
+    both = cgutils.alloca_once(b, I32, size=2 * TWISTER_WORDS)
+    cgutils.raw_memcpy(b, both, words, I64(TWISTER_WORDS), 4)
+    with cgutils.for_range_slice(b, I64(0), I64(TWISTER_WORDS), I64(TWISTED_TOGETHER)) as (first, _):
+        places = (site.word(both, b.add(first, I64(ahead))) for ahead in (0, 1, 397, TWISTER_WORDS))
+        *sources, target = (b.bitcast(place, vector.as_pointer()) for place in places)
+        own, following, far = (b.load(source, align=4) for source in sources)
+        joined = b.or_(b.and_(own, vector(0x80000000)), b.and_(following, vector(0x7FFFFFFF)))
+        twisted = b.xor(b.lshr(joined, vector(1)), b.and_(b.neg(b.and_(joined, vector(1))), vector(0x9908B0DF)))
+        b.store(b.xor(far, twisted), target, align=4)
+    cgutils.raw_memcpy(b, words, site.word(both, TWISTER_WORDS), I64(TWISTER_WORDS), 4)
+    return I64(0)
 
 
 @defines(types.int64)
@@ -76,7 +84,7 @@ def twister_word(site: Site, offset: LLVM, instance: LLVM) -> LLVM:
     position = b.inttoptr(b.add(instance, offset), I32.as_pointer())
     words = b.gep(position, [I32(1)])
     with b.if_then(b.icmp_unsigned(">=", b.load(position), I32(TWISTER_WORDS)), likely=False):
-        _twist(b, words)
+        site.outlined(_twist, words)
         b.store(I32(0), position)
     word = b.load(b.gep(words, [taken := b.load(position)]))
     b.store(b.add(taken, I32(1)), position)

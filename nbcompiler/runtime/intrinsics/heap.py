@@ -23,6 +23,7 @@ from nbcompiler.runtime.intrinsics.scalars import maximum, minimum, wrapping_add
 
 FAILED = -(2**63)
 """What a routine gives if Python has raised."""
+FEW_WORDS = 5
 
 
 def _heap_words(site: Site, address: LLVM) -> LLVM:
@@ -116,6 +117,23 @@ def _store_word(site: Site, frame: LLVM, address: LLVM, word: LLVM) -> None:
     site.b.store(word, _heap_words(site, address))
 
 
+@defines(table={})
+def _copy_words(site: Site, frame: LLVM, target: LLVM, source: LLVM, count: LLVM) -> None:
+    """A loop would be vectorised, which for so few words costs more than it saves."""
+    b, ends = site.b, (_heap_words(site, target), _heap_words(site, source))
+    choice = b.switch(count, many := b.append_basic_block("many"))
+    done = b.append_basic_block("copied")
+    for few in range(2, FEW_WORDS + 1):
+        choice.add_case(I64(few), case := b.append_basic_block("few"))
+        b.position_at_end(case)
+        cgutils.raw_memcpy(b, *ends, I64(few), 8)
+        b.branch(done)
+    b.position_at_end(many)
+    cgutils.raw_memcpy(b, *ends, count, 8)
+    b.branch(done)
+    b.position_at_end(done)
+
+
 @defines(types.int64, table={})
 def _new_words(site: Site, frame: LLVM, count: LLVM) -> LLVM:
     return _new_block(site, frame, count, I64(FAILED))
@@ -133,5 +151,6 @@ IN_ROUTINES: dict[Any, Any] = {
     **{operator.getitem: _load_word, operator.setitem: _store_word, kit.new_words: _new_words, kit.bits_at: _load_word},
     **{kit.hash_of_bytes: _hash_of_bytes, min: minimum, max: maximum, int: types.int64, bool: types.boolean},
     **{kit.wrapping_add: wrapping_add, kit.wrapping_mul: wrapping_mul, kit.move_words: _move_words},
+    kit.copy_words: _copy_words,
 }
 """What stands for a function inside a routine. There the heap is the frame."""
