@@ -10,8 +10,8 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import accumulate, chain, compress, count, filterfalse, repeat
-from operator import attrgetter, iadd, is_, itemgetter, mul
+from itertools import accumulate, compress, count, filterfalse, repeat
+from operator import attrgetter, contains, iadd, is_, itemgetter, mul
 from types import CellType
 from typing import Any
 
@@ -23,10 +23,10 @@ from nbcompiler.abi.layouts import Field, Layout, Layouts
 from nbcompiler.abi.memory import CODES, Memory
 from nbcompiler.abi.slots import placeholder, slot_types, union_layout
 from nbcompiler.ir.lattice import leaves
-from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import I64, STR, TABLES, Array, Literal, Record, Ref, Scalar, Type, Union, class_in
 from nbcompiler.ops.pairs import has_parts
-from nbcompiler.ops.values.typeof import attributes_of, fields_of, fits
+from nbcompiler.ops.values.attributes import Attributes, OtherAttributes, attribute_columns
+from nbcompiler.ops.values.typeof import fields_of, fits
 
 # The cost of copying in, in the nominal nanoseconds of the cost model.
 WORD, TUPLE, KEY, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 20, 20, 60, 2000, 60, 900, 1200, 25_000
@@ -69,20 +69,17 @@ class Batch:
         self.columns: dict[str, list[Any]] = {field.name: [] for field in layout.used}
         self.lengths: list[int] = []
         """For containers, how many entries each has in the columns."""
+        self.words = range(0)
+        """Where the instances, or the containers' entries, were written."""
         self.snapshot: Any = None
-        """The words of the instances, or of the containers' entries; or how often each set has changed."""
+        """What those words held; or how often each set has changed. Containers that are only read have none."""
         self.at_first: tuple[dict[str, list[Any]], list[int]] = self.columns, self.lengths
 
 
 def contents(layout: Layout, objects: Sequence[Any]) -> tuple[dict[str, list[Any]], list[int]]:
-    """The columns of some objects as they are now, and their lengths if they are containers."""
+    """The columns of some containers as they are now, and their lengths."""
     if layout.is_appended:
         return {"item": []}, [0] * len(objects)
-    if not layout.is_container:
-        own = attributes_of_all(layout, objects)
-        if not {field.name for field in layout.fields}.issuperset(chain.from_iterable(own)):
-            raise Misfit
-        return {f.name: list(map(dict.get, own, repeat(f.name), repeat(UNBOUND))) for f in layout.used}, []
     parts = {f.name: map(dict.values, objects) if f.name == "value" else objects for f in layout.fields}
     columns: dict[str, list[Any]] = {name: reduce(iadd, each, []) for name, each in parts.items()}
     lengths = list(map(len, objects))
@@ -90,13 +87,13 @@ def contents(layout: Layout, objects: Sequence[Any]) -> tuple[dict[str, list[Any
     return columns, lengths
 
 
-def has_plain_dicts(layout: Layout) -> bool:
-    """Whether all the attributes of its instances are in their `__dict__`."""
-    return layout.cls.__dictoffset__ != 0 and not hasattr(layout.cls, "__slots__")
-
-
-def attributes_of_all(layout: Layout, instances: Sequence[Any]) -> list[dict[str, Any]]:
-    return list(map(vars if has_plain_dicts(layout) else attributes_of, instances))
+def attributes_in(layout: Layout, instances: Sequence[Any]) -> Attributes:
+    """The columns that are used of some instances, as they are now."""
+    try:
+        columns, with_dicts = attribute_columns(layout.cls, instances, [field.name for field in layout.fields])
+    except OtherAttributes:
+        raise Misfit from None
+    return Attributes({field.name: columns[field.name] for field in layout.used}, with_dicts)
 
 
 def _require(holds: bool) -> None:
@@ -134,7 +131,7 @@ class Loader:
         self.batches: list[Batch] = []
         self.addresses: dict[Layout, dict[int, int]] = {}
         """By the objects' ids."""
-        self.strings = _Strings(memory)
+        self.strings, self.with_dicts = _Strings(memory), list[Any]()
         self.cost, self.budget = 0, float(FREE)
 
     def address_of(self, ref: Ref, value: Any) -> int:
@@ -153,6 +150,9 @@ class Loader:
         for batch in found.values():
             self._write(batch)
         self.batches += found.values()
+        for batch in self.batches:  # a container may prove to be written only when a later input refers to it too
+            if batch.snapshot is None and (batch.layout.is_written or not batch.layout.is_container):
+                batch.snapshot = self.memory.snapshot(batch.words.start, len(batch.words))
         self._require_own_dicts()
         return self._columns(type_, values)
 
@@ -160,9 +160,9 @@ class Loader:
         """A dict that holds an instance's attributes, or a module's variables, would have two copies."""
         dicts = [each for batch in self.batches if batch.layout.cls is dict for each in batch.originals]
         if dicts:
-            owners = (each for batch in self.batches if not batch.layout.is_container for each in batch.originals)
-            _require(set(map(id, dicts)).isdisjoint(map(id, map(getattr, owners, repeat("__dict__"), repeat(None)))))
-            _require(not any("__builtins__" in each or "__spec__" in each for each in dicts))
+            own = map(getattr, self.with_dicts, repeat("__dict__"), repeat(None))
+            _require(not self.with_dicts or set(map(id, own)).isdisjoint(map(id, dicts)))
+            _require(not any(any(map(contains, dicts, repeat(name))) for name in ("__builtins__", "__spec__")))
 
     def _spend(self, cost: int) -> None:
         self.cost += cost
@@ -188,7 +188,11 @@ class Loader:
             self._spend(CONTAINER * len(objects) + cost_of_entry(layout) * sum(map(len, objects)))
         elif len(objects) > 1 or layout in found:  # the cost model has counted a lone instance already
             self._spend(LEVEL + (OBJECT + cost_of_entry(layout)) * len(objects))
-        columns, lengths = contents(layout, objects)
+        if layout.is_container:
+            columns, lengths = contents(layout, objects)
+        else:
+            (columns, with_dicts), lengths = attributes_in(layout, objects), []
+            self.with_dicts += with_dicts
         batch = found.get(layout) or found.setdefault(layout, Batch(layout))
         batch.originals += objects
         batch.lengths += lengths
@@ -214,7 +218,7 @@ class Loader:
                 yield from self._objects_in(member, picked(values, rows)) if rows else ()
 
     def _write(self, batch: Batch) -> None:
-        layout, memory = batch.layout, self.memory
+        layout = batch.layout
         first, entries = batch.addresses.start, len(batch.originals)
         if layout.cls is set:
             return self._write_sets(batch)
@@ -233,7 +237,7 @@ class Loader:
         for field in layout.used:
             rows = range(first, first + entries * layout.width, layout.width or 1)
             self._write_values(field, rows, batch.columns[field.name])
-        batch.snapshot = memory.snapshot(first, entries * layout.width)
+        batch.words = range(first, first + entries * layout.width)
 
     def _write_values(self, field: Field, rows: Any, values: list[Any]) -> None:
         if values and not self.memory.pack(field, rows, values, self.strings):

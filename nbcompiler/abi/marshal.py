@@ -13,14 +13,14 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, compress, count, islice, pairwise, repeat
-from operator import is_, is_not, mul, ne
+from operator import is_, is_not, mul, ne, setitem
 from types import CellType
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.abi import heap_layout as at
-from nbcompiler.abi.copy_in import Batch, Loader, Misfit, attributes_of_all, contents, has_plain_dicts, picked, shifted
+from nbcompiler.abi.copy_in import Batch, Loader, Misfit, attributes_in, contents, picked, shifted
 from nbcompiler.abi.copy_out import Roots, Unloader, add_rows, record_of
 from nbcompiler.abi.layouts import Field, Layout, Layouts
 from nbcompiler.abi.memory import Memory
@@ -42,6 +42,7 @@ from nbcompiler.ir.types import (
 )
 from nbcompiler.ops.draws import STREAMS
 from nbcompiler.ops.pairs import has_parts
+from nbcompiler.ops.values.attributes import are_plain
 from nbcompiler.ops.values.classes import set_own_attribute
 from nbcompiler.ops.values.typeof import StoredClosure, attributes_of, fields_of, fits
 from nbcompiler.ops.values.variables import Variable, write_cell
@@ -65,10 +66,12 @@ class Marshal:
         for batch in self.loader.batches:
             if not batch.layout.is_container:
                 self._write_back_instances(batch, is_final)
-            elif batch.layout.is_written and (is_final or not any(field.has_objects for field in batch.layout.fields)):
-                self._write_back_sets(batch) if batch.layout.cls is set else self._write_back_containers(
-                    batch, is_final
-                )
+            elif batch.snapshot is None or (not is_final and any(f.has_objects for f in batch.layout.fields)):
+                continue
+            elif batch.layout.cls is not set:
+                self._write_back_containers(batch, is_final)
+            elif batch.layout.is_written:
+                self._write_back_sets(batch)
 
     def _write_back_instances(self, batch: Batch, is_final: bool) -> None:
         width, before = batch.layout.width, batch.snapshot
@@ -87,10 +90,11 @@ class Marshal:
         self, layout: Layout, name: str, owners: Sequence[Any], before: Sequence[Any], values: list[Any]
     ) -> None:
         with _counting:
-            own = attributes_of_all(layout, owners)
-            is_alone = name not in self.layouts.counters or all(map(is_, map(dict.get, own, repeat(name)), before))
-            if is_alone and has_plain_dicts(layout) and not any(map(is_, values, repeat(UNBOUND))):
-                deque(map(dict.__setitem__, own, repeat(name), values), 0)
+            is_plain = are_plain(layout.cls, [name]) and layout.cls.__setattr__ is object.__setattr__
+            if is_plain and name in self.layouts.counters:
+                is_plain = all(map(is_, map(getattr, owners, repeat(name), repeat(UNBOUND)), before))
+            if is_plain and not any(map(is_, values, repeat(UNBOUND))):
+                deque(map(setattr, owners, repeat(name), values), 0)
             else:
                 deque(map(self._set_field, owners, repeat(name), before, values), 0)
 
@@ -127,8 +131,10 @@ class Marshal:
         starts, lengths = (memory.read_column(shifted(batch.addresses, word), I64) for word in header)
         in_place = accumulate(map(mul, lengths[:-1], repeat(width)), initial=starts[0])
         if lengths == batch.lengths and starts == list(in_place):
-            if memory.snapshot(starts[0], len(batch.snapshot)) == batch.snapshot:
+            if (now := memory.snapshot(starts[0], len(batch.snapshot))) == batch.snapshot:
                 return
+            if is_final and layout.cls is list and len(lengths) > 1 and list(map(len, batch.originals)) == lengths:
+                return self._update_rows(batch, starts[0], now)
         was_current, snapshot, offset = is_final or self._is_current(batch), batch.snapshot[:0], 0
         for container, address, start, length, old_length in zip(
             batch.originals, batch.addresses, starts, lengths, batch.lengths
@@ -142,6 +148,17 @@ class Marshal:
         if not is_final and was_current and not layout.is_appended:
             with contextlib.suppress(Misfit):
                 batch.columns = contents(layout, batch.originals)[0]
+
+    def _update_rows(self, batch: Batch, first: int, now: Any) -> None:
+        """Set the items that have changed in lists that have kept their lengths, all at once."""
+        width, ends = batch.layout.width, np.cumsum(batch.lengths)
+        changed = np.asarray(_changed_rows(batch.snapshot, now, range(width), width))
+        owners = np.searchsorted(ends, changed, side="right")
+        lists, positions = map(batch.originals.__getitem__, owners.tolist()), changed - (ends - batch.lengths)[owners]
+        items = self.unloader.rows(batch.layout, first + width * changed)
+        with contextlib.suppress(IndexError):  # another thread may have shortened one
+            deque(map(setitem, lists, positions.tolist(), items), 0)
+        batch.snapshot = now
 
     def _update(self, container: Any, layout: Layout, entries: range, old_length: int, before: Any, now: Any) -> None:
         """Bring a container from the entries whose words were `before` to those that it has now."""
@@ -188,9 +205,12 @@ class Marshal:
             if batch.layout.is_container:
                 is_current &= self._is_current(batch)
                 continue
-            attributes = attributes_of_all(batch.layout, batch.originals)
+            try:
+                columns = attributes_in(batch.layout, batch.originals).columns
+            except Misfit:
+                return False
             for field in batch.layout.used:
-                now = [own.get(field.name, UNBOUND) for own in attributes]
+                now = columns[field.name]
                 for row in list(compress(count(), map(is_not, now, batch.columns[field.name]))):
                     is_current &= self._copy_in_again(batch, field, row, now[row])
         return is_current
@@ -217,9 +237,8 @@ class Marshal:
         """Gives words that may be the addresses of strings, which a snapshot holds and no new string may take."""
         self.unloader.strings = {0: ""}
         batches = self.loader.batches if self.has_exchanged else ()
-        return [
-            word for each in batches if any(p.cls is str for _, p in each.layout.pointers) for word in each.snapshot
-        ]
+        with_strings = (each for each in batches if any(inner.cls is str for _, inner in each.layout.pointers))
+        return [word for each in with_strings for word in each.snapshot or ()]
 
     def as_at_first(self, values: Sequence[Any], made: dict[int, Any]) -> list[Any]:
         """Some values as they were when they were copied in, in new objects. `made` replaces objects by their ids."""

@@ -16,13 +16,13 @@ import numpy as np
 from nbcompiler.ir.lattice import join, join_all, leaves, map_leaves, tuple_of
 from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND
 from nbcompiler.ir.types import ANY, CONTAINERS, NEVER, STR, Object, Record, Ref, Type, unfolded
+from nbcompiler.ops.values.attributes import OtherAttributes, attribute_columns
 from nbcompiler.ops.values.classes import is_named_tuple, is_plain_class
 from nbcompiler.ops.values.iteration import Walk
 from nbcompiler.ops.values.typeof import (
     DEEPEST,
     MOST_FIELDS,
     StoredClosure,
-    attributes_of,
     contents_of,
     heap_class,
     type_of,
@@ -102,17 +102,23 @@ class _Surveyor:
             for name, column in chain.from_iterable(contents_of(each).items() for each in objects):
                 columns[name].extend(column)
         else:
-            attributes = list(map(attributes_of, objects))
-            known = (name for name, _ in self.table.get(site, ref).fields)
-            names = [n for n in dict.fromkeys(chain(known, *attributes)) if type(n) is str and n.isidentifier()]
+            known = dict(self.table.get(site, ref).fields)
             is_later = site in self.table  # so the objects before these lack any name that is new
-            for name in names:
-                columns[name] = [own.get(name, UNBOUND) for own in attributes]
-                columns[name] += [UNBOUND] if is_later and name not in dict(self.table[site].fields) else []
+            for name, column in _all_attributes(ref.cls, objects, [*known]).items():
+                if type(name) is str and name.isidentifier():
+                    columns[name] = [*column, UNBOUND] if is_later and name not in known else column
         fields = ((n, self.column(column, (site, n), depth, ref.cls in CONTAINERS)) for n, column in columns.items())
         wider = join(self.table.get(site, ref), Ref(ref.cls, tuple(fields), ref.sites))
         assert isinstance(wider, Ref)
         self.table[site] = wider
+
+
+def _all_attributes(cls: type, instances: list[Any], names: list[str]) -> dict[str, list[Any]]:
+    while True:
+        try:
+            return attribute_columns(cls, instances, names).columns
+        except OtherAttributes as found:
+            names = list(dict.fromkeys([*names, *found.args[0]]))
 
 
 def _without_foreign_items(type_: Type) -> Type:

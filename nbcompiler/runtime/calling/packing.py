@@ -15,7 +15,7 @@ from nbcompiler.runtime.calling.descriptions import FLOAT, INT, KINDS
 from nbcompiler.runtime.calling.pages import data_of
 from nbcompiler.runtime.calling.plan import compiled, taken_over
 
-LEAST_ROOM = 1 << 13
+LEAST_ROOM, MOST_ROOM = 1 << 13, 1 << 17
 _KINDS = KINDS | {np.float64: FLOAT, np.int64: INT}
 
 
@@ -35,16 +35,15 @@ def pack(field: Field, rows: Any, values: list[Any], strings: dict[str, int], ne
     if not all(cls for cls, _ in leaves):
         return False
     places = [0, rows.start, rows.step] if isinstance(rows, range) else [data_of(rows), 0, 0]
+    words = [id(np.nan), id(values), id(strings), *places, 0, 0, 0, len(leaves)]
     for (cls, path), (offset, _) in zip(leaves, field.slots):
-        start = [_KINDS[cls], id(cls), id(np.nan), id(values), id(strings), *places, offset]  # type: ignore[index]
-        job = np.array([*start, 0, 0, 0, len(path), *path], np.int64)
-        while (needed := compiled("python_values.pack")(data_of(job))) > 0:
-            room = max(needed, LEAST_ROOM)
-            job[descriptions.NEXT_FREE] = first = new(room)
-            job[descriptions.FREE_END] = first + room
-        if needed:
-            return False
-    return True
+        words += _KINDS[cls], id(cls), offset, len(path), *path  # type: ignore[index]
+    job, room = array("q", words), LEAST_ROOM // 2
+    while (needed := compiled("python_values.pack")(job.buffer_info()[0])) > 0:
+        room = max(needed, min(2 * room, MOST_ROOM))
+        job[descriptions.NEXT_FREE] = first = new(room)
+        job[descriptions.FREE_END] = first + room
+    return not needed
 
 
 def strings_at(references: Sequence[int]) -> list[str]:

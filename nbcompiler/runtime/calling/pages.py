@@ -21,6 +21,8 @@ ARENA_PAGES, SPARE_ARENAS = 64, 16
 """So many arenas are kept for later calls, since memory that is new to the process is several times slower."""
 SPARE_WORDS, BLOCKS_IN_A_CHUNK = 1 << 22, 8
 """Large blocks are kept too, up to so many words. One that is smaller than an arena comes with room for more."""
+MANY_WORDS = 8 * PAGE_WORDS
+"""From this size on, the C library's allocator may ask the system for new memory."""
 
 _spare: list[tuple[NDArray, NDArray]] = []
 _spare_chunks: defaultdict[int, list[NDArray]] = defaultdict(list)
@@ -38,7 +40,6 @@ def _new_arena() -> tuple[NDArray, NDArray]:
 
 def _zeroed_chunk(words: int) -> NDArray:
     """Sizes are rounded up to four in each octave, so that a spare chunk is likely to fit."""
-    words = max(words + 1, min(BLOCKS_IN_A_CHUNK * words, ARENA_PAGES * PAGE_WORDS))
     words += -words % (1 << words.bit_length() - 3)
     for chunk in _taken(_spare_chunks[words]):
         ctypes.memset(data_of(chunk), 0, chunk.nbytes)  # several times quicker than `fill`
@@ -68,14 +69,14 @@ class Pages:
 
     def new_pinned(self, words: int) -> int:
         """Zeros that last as long as the call."""
-        self.pinned.append(block := np.zeros(words + 1, np.int64))
+        self.pinned.append(block := np.zeros(words + 1, np.int64) if words < MANY_WORDS else _zeroed_chunk(words + 1))
         return data_of(block) // 8
 
     def make_room(self, words: int) -> None:
         if words < PAGE_WORDS:
             self.arenas += _taken(_spare) or [_new_arena()]
             return self._offer(self.arenas[-1][1])
-        block = _zeroed_chunk(words)
+        block = _zeroed_chunk(max(words + 1, min(BLOCKS_IN_A_CHUNK * words, ARENA_PAGES * PAGE_WORDS)))
         self.large[start := data_of(block) // 8] = block
         self.frame[NEXT_FREE], self.frame[FREE_END] = start, start + len(block)
         self.frame[HEAP_CREDIT] -= block.nbytes
@@ -96,8 +97,8 @@ class Pages:
 
     def close(self) -> None:
         _spare.extend(self.arenas[: max(SPARE_ARENAS - len(_spare), 0)])
-        if self.large:
-            _give_up(self.large.values())
+        if chunks := [*self.large.values(), *(block for block in self.pinned if len(block) > MANY_WORDS)]:
+            _give_up(chunks)
         self.arenas, self.large, self.pinned = [], {}, []
 
 
