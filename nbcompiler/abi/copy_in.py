@@ -117,7 +117,7 @@ class _Strings(dict[str, int]):
         header = self.memory.new(at.STRING_WORDS + at.BLOCK_WORDS + len(text))
         first = (block := header + at.STRING_WORDS) + at.BLOCK_WORDS
         self.memory.write_column(range(header, block), I64, [len(text), 0, 0, first, block])
-        codes = np.frombuffer(text.encode(*CODES), np.uint32).astype(np.int64)
+        codes = np.frombuffer(text.encode(*CODES), np.uint32)
         self.memory.write_column(range(first, first + len(text)), I64, codes)  # type: ignore[arg-type]
         return header
 

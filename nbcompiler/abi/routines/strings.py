@@ -68,10 +68,12 @@ def _extend(heap: Heap, block: int, text: int, start: int, stop: int) -> None:
 
 def _packed_from(heap: Heap, first: int, count: int) -> int:
     """The reference of the string of some characters in the heap if it is short, or else 0."""
-    bits, codes, k = count, 0 if count <= SHORT else LATIN, 0
-    while k < count and codes < LATIN:
-        code = heap[first + k]
-        bits, codes, k = bits | (code & 0xFF) << 8 * k + LENGTH_BITS, codes | code, k + 1
+    if count > SHORT:
+        return 0
+    bits, codes = count, 0
+    for k in range(SHORT):
+        code = heap[first + k] if k < count else 0
+        bits, codes = bits | (code & 0xFF) << 8 * k + LENGTH_BITS, codes | code
     return ~bits if codes < LATIN else 0
 
 

@@ -209,7 +209,12 @@ def spread_hash_of(b: Tracer, key: Traced, so_far: Value | int = 0) -> Value:
             bits = key.address
         case "symbol":  # Python's hash differs from one process to the next, and code that holds it is not cached
             bits = b.index(zlib.crc32(getattr(key, "name", "").encode()))
+        case "number" if dtype_of(number := machine_value(b, key)) != np.uint64:
+            bits = _whole_part(b, number)
+            if is_float(number):  # a whole one is equal to an int
+                wide = b.cast(number, F64.dtype)
+                is_whole = b.op("eq", b.cast(bits, F64.dtype), wide)
+                bits = either(b, is_whole, lambda: _whole_part(b, wide), lambda: query(b, hashes.of_float, wide))
         case _:
             bits = hash_of(b, key)
-    folded = b.op("xor", bits, b.op("shr", bits, 32))
-    return b.op("mul", b.op("add", b.index(so_far), b.select(b.op("lt", bits, 0), b.op("not", folded), folded)), SPREAD)
+    return b.op("mul", b.op("add", b.index(so_far), b.op("add", bits, b.op("shr", bits, 32))), SPREAD)

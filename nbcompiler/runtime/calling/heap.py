@@ -35,6 +35,7 @@ FEW = 64
 
 _CODES = dict(zip("biuf", "qqQd"))
 _VIEWS: dict[str, Any] = {code: ALL_MEMORY.cast(code) for code in "qQd"}  # type: ignore[call-overload]
+_ARRAYS = {code: np.asarray(view) for code, view in _VIEWS.items()}
 
 
 def set_word_at(address: int, word: int) -> None:
@@ -85,22 +86,24 @@ class Heap:
         elif len(addresses):
             assert isinstance(slot, Scalar)
             code = _CODES[slot.dtype.kind]
-            given: Any = values.tobytes() if isinstance(values, np.ndarray) else values
-            numbers = words_of(code, map(int, given) if slot.dtype.kind == "b" else given)
+            numbers: Any = values
+            if not isinstance(values, np.ndarray):
+                numbers = memoryview(words_of(code, map(int, values) if slot.dtype.kind == "b" else values))
             if isinstance(addresses, range):
-                _VIEWS[code][addresses.start - 1 : addresses.stop - 1 : addresses.step] = memoryview(numbers)
+                view = _ARRAYS[code] if numbers is values else _VIEWS[code]
+                view[addresses.start - 1 : addresses.stop - 1 : addresses.step] = numbers
             else:
-                np.asarray(_VIEWS[code])[np.subtract(addresses, 1)] = numbers
+                _ARRAYS[code][np.subtract(addresses, 1)] = numbers
 
     def read_column(self, addresses: Sequence[int], slot: Type) -> list[Any]:
         if isinstance(slot, Array):
             return [self.box(slot, address) for address in addresses]
         assert isinstance(slot, Scalar)
-        view = _VIEWS[_CODES[slot.dtype.kind]]
+        view = _VIEWS[code := _CODES[slot.dtype.kind]]
         if isinstance(addresses, range) and addresses:
             return view[addresses.start - 1 : addresses.stop - 1 : addresses.step].tolist()  # type: ignore[no-any-return]
         if len(addresses) > FEW:
-            return np.asarray(view)[np.subtract(addresses, 1)].tolist()  # type: ignore[no-any-return]
+            return _ARRAYS[code][np.subtract(addresses, 1)].tolist()  # type: ignore[no-any-return]
         return [view[address - 1] for address in addresses]
 
     def snapshot(self, address: int, words: int) -> Any:
