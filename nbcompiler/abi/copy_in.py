@@ -30,10 +30,13 @@ from nbcompiler.ops.values.typeof import fields_of, fits
 
 # The cost of copying in, in the nominal nanoseconds of the cost model.
 WORD, TUPLE, KEY, ARRAY, STRING, OBJECT, CONTAINER, LEVEL = 20, 20, 60, 2000, 60, 900, 1200, 25_000
-MEMBER, CHARACTER, ON_THE_WAY_OUT = 120, 4, 3
-"""For a value of a union, which Python sorts out; for a character; and how many times dearer it is to copy back."""
+MEMBER, REFERENCE, CHARACTER, ON_THE_WAY_OUT = 120, 300, 4, 3
+"""For a value of a union, which Python sorts out; for finding an object's address; for a character; and how many times
+dearer it is to copy back."""
 FREE = 30_000
 """So much is covered by the fixed cost of a crossing."""
+SAMPLE = 1000
+"""So many objects stand for a long column, which can then be refused before time is spent on it."""
 
 
 class Misfit(Exception):
@@ -46,18 +49,26 @@ class TooCostly(Exception):
 
 def cost_of_entry(layout: Layout) -> int:
     """Of one instance, or of one entry of a container, without what it refers to."""
-    return sum(_cost_of(field.type) for field in layout.used) + (KEY if layout.cls in TABLES else 0)
+    return sum(cost_of_value(field.type) for field in layout.used) + (KEY if layout.cls in TABLES else 0)
 
 
-def _cost_of(type_: Type) -> int:
+def _cost_of_all(layout: Layout, objects: Sequence[Any]) -> int:
+    if layout.is_container and not layout.is_appended:
+        return CONTAINER * len(objects) + cost_of_entry(layout) * sum(map(len, objects))
+    return LEVEL + (OBJECT + cost_of_entry(layout)) * len(objects)
+
+
+def cost_of_value(type_: Type) -> int:
     match type_:
         case Record(fields=fields):
-            return TUPLE + sum(map(_cost_of, fields))
+            return TUPLE + sum(map(cost_of_value, fields))
         case Union(members=members):
-            return MEMBER + max(map(_cost_of, members))
+            return MEMBER + max(map(cost_of_value, members))
         case Array():
             return ARRAY
-    return STRING if type_ == STR else WORD
+        case Ref():
+            return STRING if type_ == STR else REFERENCE
+    return WORD
 
 
 class Batch:
@@ -164,30 +175,31 @@ class Loader:
             _require(not self.with_dicts or set(map(id, own)).isdisjoint(map(id, dicts)))
             _require(not any(any(map(contains, dicts, repeat(name))) for name in ("__builtins__", "__spec__")))
 
-    def _spend(self, cost: int) -> None:
-        self.cost += cost
-        if self.cost > self.budget:
+    def _afford(self, cost: int) -> None:
+        if self.cost + cost > self.budget:
             self.budget = self.find_budget()
-            if self.cost > self.budget:
+            if self.cost + cost > self.budget:
                 raise TooCostly
+
+    def _spend(self, cost: int) -> None:
+        self._afford(cost)
+        self.cost += cost
 
     def _find(self, ref: Ref, values: Sequence[Any], found: dict[Layout, Batch]) -> list[tuple[Ref, Sequence[Any]]]:
         """Add the objects that are new to their batch, and give what they refer to."""
-        layout, fresh = self.layouts.of(ref), dict(zip(map(id, values), values))
+        layout = self.layouts.of(ref)
         known = self.addresses.setdefault(layout, {})
-        deque(map(fresh.__delitem__, fresh.keys() & known.keys()), 0)
-        if not fresh:
+        if all(map(known.__contains__, map(id, values))):
             return []
-        objects = list(fresh.values())
-        _require(set(map(type, objects)) == {ref.cls} or all(fits(each, Ref(ref.cls, ())) for each in objects))
+        if len(values) > 2 * SAMPLE and len(first := _unknown(ref, values[:SAMPLE], known)) == SAMPLE:
+            self._afford(_cost_of_all(layout, list(first.values())) * len(values) // SAMPLE)
+        objects = list((fresh := _unknown(ref, values, known)).values())
         _require(
             ref.cls is tuple or all(ids is known or ids.keys().isdisjoint(fresh) for ids in self.addresses.values())
         )
         known.update(dict.fromkeys(fresh, 0))
-        if layout.is_container and not layout.is_appended:
-            self._spend(CONTAINER * len(objects) + cost_of_entry(layout) * sum(map(len, objects)))
-        elif len(objects) > 1 or layout in found:  # the cost model has counted a lone instance already
-            self._spend(LEVEL + (OBJECT + cost_of_entry(layout)) * len(objects))
+        is_lone = len(objects) == 1 and layout not in found and (layout.is_appended or not layout.is_container)
+        self._spend(0 if is_lone else _cost_of_all(layout, objects))  # the cost model has counted a lone instance
         if layout.is_container:
             columns, lengths = contents(layout, objects)
         else:
@@ -305,6 +317,15 @@ class Loader:
             for place, column in zip((0, *union_layout(union).places[tag]), own):
                 deque(map(columns[place].__setitem__, rows, column), 0)
         return list(columns)
+
+
+def _unknown(ref: Ref, values: Sequence[Any], known: dict[int, int]) -> dict[int, Any]:
+    """By their ids, the objects that have no address yet."""
+    fresh = dict(zip(map(id, values), values))
+    deque(map(fresh.__delitem__, fresh.keys() & known.keys()), 0)
+    objects = fresh.values()
+    _require(set(map(type, objects)) == {ref.cls} or all(fits(each, Ref(ref.cls, ())) for each in objects))
+    return fresh
 
 
 def _unlike_arrays(values: Sequence[Any]) -> Iterable[Any]:

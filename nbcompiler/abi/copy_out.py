@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.abi import heap_layout as at
-from nbcompiler.abi.copy_in import Loader, shifted
+from nbcompiler.abi.copy_in import ON_THE_WAY_OUT, Loader, cost_of_value, shifted
 from nbcompiler.abi.layouts import Field, Layout
 from nbcompiler.abi.set_tables import arrange, holds_key
 from nbcompiler.abi.slots import slot_types, union_layout
@@ -44,7 +44,7 @@ class Unloader:
     def __init__(self, loader: Loader) -> None:
         self.loader, self.memory, self.layouts = loader, loader.memory, loader.layouts
         self._objects: dict[int, Any] = {0: None}
-        self._listed = 0
+        self._listed = self.cost = 0
         self.strings: dict[int, str] = {0: ""}
         """By reference. A collection clears this, since it lets addresses be used again."""
 
@@ -157,6 +157,7 @@ class Unloader:
         def places(offset: int) -> Sequence[int]:
             return [entry + offset for entry in entries] if isinstance(entries, list) else shifted(entries, offset)
 
+        self.cost += ON_THE_WAY_OUT * cost_of_value(field.type) * len(entries)
         slots = (self.memory.read_column(places(offset), slot) for offset, slot in field.slots)
         return self.values(field.type, slots, len(entries)) if len(entries) else []
 

@@ -209,17 +209,16 @@ class RegionRunner:
             values = self._outcome(call, inputs, start)
         finally:
             call.close()
-        copying = call.objects.loader.cost
-        if self.backoff and self.native.program.counts_work:
-            spent = self.cost + copying  # among containers, a unit of counted work saves about a nanosecond
-            if (
-                spent > call.work * (1 if self.estimate.copies_containers else cost_model.AMONG_OWN_OBJECTS)
-                and not spent <= self._budget(inputs) < math.inf
-            ):
-                self.backoff.note_loss(
-                    self.entries, int(cost_model.PATIENCE * copying / (call.work + cost_model.ENTRY))
-                )
+        copying = call.objects.loader.cost + call.objects.unloader.cost
+        if self.backoff and self.native.program.counts_work and not self._has_paid(call.work, copying, inputs):
+            self.backoff.note_loss(self.entries, int(cost_model.PATIENCE * copying / (call.work + cost_model.ENTRY)))
         return self._carry_on(call.status, inputs, values, copying)
+
+    def _has_paid(self, work: int, copying: float, inputs: Sequence[Any]) -> bool:
+        """By the work that a call has counted, or else by what was foreseen."""
+        rate = cost_model.AMONG_CONTAINERS if self.estimate.copies_containers else cost_model.AMONG_OWN_OBJECTS
+        spent = self.cost + copying
+        return spent <= work * rate or spent <= self._budget(inputs) < math.inf
 
     def _budget(self, inputs: Sequence[Any]) -> float:
         """How much copying a call can pay for. One whose work is unknown may try, since the count will tell."""

@@ -16,7 +16,7 @@ import numpy as np
 
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.literals import UNBOUND, is_array_dtype
-from nbcompiler.ir.types import Array, Literal, Object
+from nbcompiler.ir.types import Array, Literal, Object, Type
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.values.typeof import LONGEST_LITERAL, type_of
 from nbcompiler.ops.values.variables import Variable
@@ -84,7 +84,7 @@ def type_checks(graph: Graph, call: Call, is_for_size: bool, is_mixed: bool) -> 
         arithmetic = []
     watched = [value for value in graph.inputs if value.type == Literal(None)]  # an option may turn on more work
     watched += [value for value in graph.inputs if has_loop and (value.uses or isinstance(value.type, Literal))]
-    watched += [n.output for n in nodes if has_loop and n.kind == "py::peek" and isinstance(n.output.type, Object)]
+    watched += [n.output for n in nodes if has_loop and n.kind == "py::peek" and _hides_its_size(n.output.type)]
     watched += [value for node in arithmetic for value in node.inputs]
     paths = [
         path for value in watched if (path := estimate.path(value)) and not {"shape", "size", LENGTH} & set(path.steps)
@@ -136,6 +136,10 @@ def _checks_of(
     if has_loop and type(value) is FunctionType:
         return [*checks, Check("{}.__code__ is {operand}", (path,), value.__code__)]
     return checks
+
+
+def _hides_its_size(type_: Type) -> bool:
+    return isinstance(type_, Object) or (isinstance(type_, Literal) and type(type_.value) is str)
 
 
 def _all_nodes(graph: Graph) -> Iterator[Node]:

@@ -75,8 +75,8 @@ CALL_OUT = 100
 EXIT = 12_000
 """Leaving at a checkpoint and coming back, beside the crossings."""
 
-AMONG_OWN_OBJECTS = 2
-"""What a unit of counted work saves in a region that copies no container in."""
+AMONG_CONTAINERS, AMONG_OWN_OBJECTS = 0.5, 2
+"""What a unit of counted work saves in a region that copies containers in, and in any other."""
 PATIENCE = 50
 """After a copy in vain, Python is left to work for this many times its cost before the next try."""
 

@@ -168,7 +168,8 @@ class NativeCall:
         """The slots of the inputs. A container whose entries were read ahead must not also be copied, and changed."""
         loader = self.objects.loader
         loader.find_budget = budget
-        slots = flatten_all(types, inputs, self.objects)
+        start, slots = time.perf_counter(), flatten_all(types, inputs, self.objects)
+        self._plan_exchange(start)
         outside = [id(value) for value, type_ in zip(inputs, types) if isinstance(type_, Object)]
         if any(key in ids for key in outside for layout, ids in loader.addresses.items() if not layout.is_appended):
             raise Misfit
@@ -225,8 +226,12 @@ class NativeCall:
             self.streams.share()
         self.write_back(is_final=False)
         must_leave = not self.objects.refresh() or self.is_stale()
-        self.next_exchange = start + max(SECONDS_BETWEEN_EXCHANGES, EXCHANGES_SHARE * (time.perf_counter() - start))
+        self._plan_exchange(start)
         return must_leave
+
+    def _plan_exchange(self, start: float) -> None:
+        """After one that began at `start`, and has just ended."""
+        self.next_exchange = start + max(SECONDS_BETWEEN_EXCHANGES, EXCHANGES_SHARE * (time.perf_counter() - start))
 
     def collect(self, checkpoint: int) -> None:
         latest = (self.native.publications[self.frame[word]] for word in self.native.program.latest if self.frame[word])
