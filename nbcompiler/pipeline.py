@@ -49,17 +49,21 @@ from nbcompiler.passes.cuda.schedule_threads import schedule_threads
 from nbcompiler.passes.cuda.split_reductions import split_columns, split_totals
 from nbcompiler.passes.guards.bound_integers import bound_integers
 from nbcompiler.passes.guards.hoist_guards import hoist_guards
+from nbcompiler.passes.guards.hoist_sizes import hoist_sizes
 from nbcompiler.passes.guards.remove_checks import remove_checks
 from nbcompiler.passes.guards.version_loops import version_loops
 from nbcompiler.passes.loops.distribute_loops import distribute_loops
+from nbcompiler.passes.loops.find_parallel_loops import find_parallel_loops
 from nbcompiler.passes.loops.form_kernels import form_kernels
+from nbcompiler.passes.loops.form_wavefronts import form_wavefronts
 from nbcompiler.passes.loops.insert_polls import insert_polls
 from nbcompiler.passes.loops.jam_rows import jam_rows
-from nbcompiler.passes.loops.merge_complex_sums import merge_complex_sums
 from nbcompiler.passes.loops.merge_loops import merge_loops
 from nbcompiler.passes.loops.peel_edges import peel_edges
 from nbcompiler.passes.loops.privatise_variables import privatise_variables
 from nbcompiler.passes.loops.replace_scalars import replace_scalars
+from nbcompiler.passes.loops.tile_time_steps import tile_time_steps
+from nbcompiler.passes.loops.vectorise_outer_loops import vectorise_outer_loops
 from nbcompiler.passes.memory.assign_buffers import assign_buffers
 from nbcompiler.passes.memory.contract_arrays import contract_arrays
 from nbcompiler.passes.memory.reuse_arrays import reuse_arrays
@@ -188,6 +192,7 @@ TYPES = (
 DECOMPOSE = Pass("arrays", decompose)
 ARRAYS = (
     Pass("arrays", hoist_order_checks, regions),  # first, while each table still stands after the guards that it needs
+    Pass("arrays", hoist_sizes, regions, optional=True),
     Pass("arrays", fold_constants, regions),
     # This shows `x[i] * x[i]` to be a square.
     Pass("arrays", eliminate_common_subexpressions, regions, optional=True),
@@ -218,13 +223,17 @@ CPU_LOOPS = (
     Pass("loops", merge_loops, on_cpu, optional=True),
     # This forwards each store to the loads that now follow it.
     Pass("loops", eliminate_common_subexpressions, on_cpu, optional=True),
-    Pass("loops", merge_complex_sums, on_cpu, optional=True),
     Pass("loops", fold_constants, on_cpu),
     Pass("loops", remove_dead_code, on_cpu),
     Pass("loops", contract_arrays, on_cpu, optional=True),
     Pass("loops", reuse_arrays, on_cpu, optional=True, after=contract_arrays),  # a row of scratch space is better still
     Pass("loops", privatise_variables, optional=True),
     Pass("loops", distribute_loops, on_cpu, optional=True),
+    Pass("loops", find_parallel_loops, on_cpu, optional=True, after=distribute_loops),  # that makes such loops
+    Pass("loops", tile_time_steps, on_cpu, optional=True),
+    # The stages of a time step must still be loops over rows, and not over strips.
+    Pass("loops", vectorise_outer_loops, on_cpu, optional=True, after=tile_time_steps),
+    Pass("loops", form_wavefronts, on_cpu, optional=True),
     # This comes before kernels, so that a row's group does not depend on the number of threads.
     Pass("loops", jam_rows, on_cpu, optional=True),
     Pass("loops", remove_dead_code, on_cpu),

@@ -101,6 +101,16 @@ class Aliases:
             self._roots[array] = frozenset(roots)
         return self._roots[array]
 
+    def is_whole(self, array: Value) -> bool:
+        """Whether an array is surely one of its roots, and no view. Two such arrays are the same one, or disjoint."""
+        seen, pending = {array}, [array]
+        while pending:
+            if (value := pending.pop()).node.kind in VIEWS:
+                return False
+            pending += (fresh := set(self._sources(value)) - seen)
+            seen |= fresh
+        return None not in self.roots(array)
+
     def may_overlap(self, first: Value, second: Value) -> bool:
         """Whether two arrays that are at hand together may share memory.
 

@@ -91,6 +91,7 @@ class _FrameWriter(RoutineWriter):
         super().__init__(program.flags)
         self.program = program
         self.depths: dict[Value, int] = {}
+        self.sharing_owners: list[str] = []
 
     def spelling(self, node: Node) -> str:
         """LLVM takes exponential time over a long chain of integer sums that share terms, so chains are cut."""
@@ -118,6 +119,20 @@ class _FrameWriter(RoutineWriter):
         self.scalars.update({value: self.fresh(value.hint) for value in node.outputs})
         self.line(" = ".join([*map(self.text, node.outputs), call]))
 
+    def call_gufunc(self, node: Node, sizes: Sequence[str]) -> None:
+        arrays = [self.arrays[value] for value in (*node.inputs[1:], node.inputs[0])]
+        data, strides = [each.data for each in arrays], [stride for each in arrays for stride in each.strides]
+        self.line(f"gufunc(frame, {self.routine(node)}, {as_tuple(data)}, {as_tuple(sizes)}, {as_tuple(strides)})")
+
+    def write_matmul(self, node: Node) -> None:
+        out, left, _ = (self.arrays[value] for value in node.inputs)
+        self.call_gufunc(node, [*left.sizes, out.sizes[1]])
+
+    def take_buffers(self, node: Node, name: str, first: int) -> str:
+        """The one of an allocation's buffers that no live array uses. They start at this word."""
+        free = f"free_buffer({first}, {as_tuple(self.sharing_owners)})" if node.attrs["buffers"] > 1 else str(first)
+        return self.let(f"{name}_owner", free)
+
     def write_sort(self, node: Node) -> None:
         vectors = [self.arrays[value] for value in reversed(node.inputs)]
         (length,) = vectors[0].sizes
@@ -127,16 +142,19 @@ class _FrameWriter(RoutineWriter):
 class _KernelWriter(_FrameWriter):
     def __init__(self, program: RegionProgram) -> None:
         super().__init__(program)
-        self.scratch: list[str] = []
+        self.buffers = 0
 
     def write_kernel(self, graph: Graph) -> tuple[Kernel, list[tuple[int, int]]]:
         """Also gives, for each parameter after `start`, `stop` and `frame`, which part of which input it is."""
         with self.suite(""):
             variables = self.bind_all(graph.inputs)
+            buffers = sum(node.attrs.get("buffers", 0) for node in graph.find("array::empty"))
+            if buffers:
+                self.line(f"open_scratch({buffers})")
             self.block(graph.block)
             self.node = None
-            for name in self.scratch:
-                self.line(f"release({name})")
+            if buffers:
+                self.line("close_scratch()")
             self.report_signals()
             self.line("return 0")
         lines = self.finish()
@@ -150,10 +168,14 @@ class _KernelWriter(_FrameWriter):
     def write_require(self, node: Node) -> None:
         self.line(f"require({self.text(node.inputs[0])}, frame)")
 
+    def write_live(self, node: Node) -> None:
+        self.sharing_owners = [self.arrays[value].owner for value in node.inputs[: node.attrs.get("sharing", 0)]]
+
     def allocate(self, node: Node, name: str, element: str, count: str) -> str:
-        self.line(f"{name} = scratch(frame, {count}, {element})")
-        self.scratch.append(name)
-        return "0"
+        owner = self.take_buffers(node, name, self.buffers * BUFFER_WORDS)
+        self.buffers += node.attrs["buffers"]
+        self.line(f"{name} = scratch(frame, {owner}, {count}, {element}, {bool(node.attrs.get('zeroed'))})")
+        return owner
 
 
 class RegionWriter(_FrameWriter):
@@ -268,8 +290,7 @@ class RegionWriter(_FrameWriter):
             return self.let(f"{name}_owner", f"frame[{word + ARRAY}]")
         buffers = [self.reserve(BUFFER_WORDS) for _ in range(node.attrs["buffers"])]
         self.program.buffers += buffers
-        free = f"free_buffer({buffers[0]}, {as_tuple(self.sharing_owners)})" if buffers[1:] else str(buffers[0])
-        owner = self.let(f"{name}_owner", free)
+        owner = self.take_buffers(node, name, buffers[0])
         function = "allocate_zeros" if node.attrs.get("zeroed") else "allocate"
         arguments = f"frame, {site}, {owner}, {count}, {element}, {failure}, {self.program.exchange}"
         self.line(f"{name} = {function}({arguments}, {as_tuple(self.live_owners)})")
@@ -324,15 +345,6 @@ class RegionWriter(_FrameWriter):
         launch = f"launch(frame, {word}, {start}, {stop}, {work}, {exchange}, {arguments}, {self.failure(node)})"
         self.scalars.update({value: self.fresh(value.hint) for value in node.outputs})
         self.line(" = ".join([*map(self.text, node.outputs), launch]))
-
-    def call_gufunc(self, node: Node, sizes: Sequence[str]) -> None:
-        arrays = [self.arrays[value] for value in (*node.inputs[1:], node.inputs[0])]
-        data, strides = [each.data for each in arrays], [stride for each in arrays for stride in each.strides]
-        self.line(f"gufunc(frame, {self.routine(node)}, {as_tuple(data)}, {as_tuple(sizes)}, {as_tuple(strides)})")
-
-    def write_matmul(self, node: Node) -> None:
-        out, left, _ = (self.arrays[value] for value in node.inputs)
-        self.call_gufunc(node, [*left.sizes, out.sizes[1]])
 
     def write_draw(self, node: Node) -> None:
         (stream, *parameters), routine = node.inputs, node.attrs["routine"]

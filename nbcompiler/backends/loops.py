@@ -322,7 +322,7 @@ class LoopWriter(Writer):
     def write_empty(self, node: Node) -> None:
         name, element = self.fresh(node.output.hint), element_name(dtype_of(node.output))
         if node.attrs["storage"] == "stack":
-            self.line(f"{name} = on_stack({element})")
+            self.line(f"{name} = on_stack({element}, {self.count(node.inputs)})")
             self.lay_out(node.output, name, name, "0", "0", node.inputs)
         else:
             owner = self.allocate(node, name, element, self.count(node.inputs))

@@ -167,6 +167,7 @@ def _is_scalar_sum(node: Node) -> bool:
     """Whether a node adds signed integers in a loop that carries values. Hashes, which overflow often, are unsigned."""
     loops = enclosing_loops(node)
     is_serial = bool(loops) and bool(loops[0].carried) and not loops[0].is_generated
+    is_serial = is_serial and loops[0].node.attrs.get("schedule") != "lanes"
     return is_serial and node.kind in ("scalar::add", "scalar::sub") and dtype_of(node.output).kind == "i"
 
 

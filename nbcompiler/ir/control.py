@@ -84,6 +84,11 @@ class Loop:
         """Whether the iterations may run in any order."""
         return self.node.attrs.get("role") == "map"
 
+    @property
+    def is_parallel(self) -> bool:
+        """As `is_independent`, or proved so of a user's loop. If a check fails in that, Python runs the whole loop."""
+        return self.is_independent or "parallel" in self.node.attrs
+
 
 def enclosing_loops(node: Node) -> list[Loop]:
     """The loops around a node, innermost first."""

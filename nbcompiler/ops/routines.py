@@ -21,12 +21,13 @@ from nbcompiler.ops.draws import capsule_pointer
 from nbcompiler.ops.pairs import NDArray, as_complex
 
 UFUNC_MODULES = {
+    "numpy": "numpy",
     "linalg": "numpy.linalg._umath_linalg",
     "fft": "numpy.fft._pocketfft_umath",
     "special": "scipy.special._ufuncs",
     "boost": "scipy.stats._boost",
 }
-"""By the first part of a routine's name. All are private, so a ufunc that is not found there is never called."""
+"""By the first part of a routine's name. Most are private, so a ufunc that is not found there is never called."""
 ROUTINE_CALLS = ("array::gufunc", "array::fortran")
 """Each of these writes the first `results` of its inputs."""
 WIDEST_SCALAR = 16

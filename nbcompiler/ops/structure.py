@@ -108,9 +108,10 @@ declare("prim::Try", "", Level.GENERIC, blocks=2, check=_check_if)
 # `recursive`: it stands for a function's calls to itself.
 # `watched`: after a failed guard, Python may look at an array that the loop fills.
 # `peeled`: it is the first or the last iteration of the loop beside it.
+# `parallel`: it is the user's, and its iterations may run in any order. `schedule`: its part in a transformed nest.
 # `upkeep`: it hashes the keys of a container that has been copied in.
-_LOOP: dict[str, type] = dict.fromkeys(("role", "across", "reason"), str)
-_LOOP |= dict.fromkeys(("batched", "watched", "recursive", "peeled", "upkeep"), bool)
+_LOOP: dict[str, type] = dict.fromkeys(("role", "across", "reason", "schedule"), str)
+_LOOP |= dict.fromkeys(("batched", "watched", "recursive", "peeled", "upkeep", "parallel"), bool)
 declare("prim::Loop", "iterable, enter, *carried", Level.ALL, blocks=1, attributes=_LOOP, check=_check_loop)
 declare("prim::Raise", "*error_and_cause", Level.GENERIC, effects=Effect.RAISES, evaluate=_raise)
 

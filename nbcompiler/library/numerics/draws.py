@@ -13,10 +13,16 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64, Scalar
 from nbcompiler.library.numpy.arguments import DType, rank, sizes_of
-from nbcompiler.library.numpy.broadcast import broadcast_shape, converted, element, pointwise, stretched
+from nbcompiler.library.numpy.broadcast import (
+    broadcast_shape,
+    converted,
+    element,
+    holds_everywhere,
+    pointwise,
+    stretched,
+)
 from nbcompiler.library.numpy.creation import as_array, copied
 from nbcompiler.library.numpy.element_math import is_finite
-from nbcompiler.library.numpy.ufuncs import holds_everywhere
 from nbcompiler.library.python.iteration import items_of
 from nbcompiler.library.python.lists import entry_at
 from nbcompiler.library.python.objects import write_field

@@ -45,11 +45,16 @@ def bincount(b: Tracer, x: Traced, /, weights: Traced = None, minlength: Traced 
 
 
 @formula(np.histogram, needs_loop=True)
-def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None) -> Any:
+def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     x = a if a.ndim == 1 else a.ravel()
     given = np.asarray(bins)
+    if weights is not None:
+        if given.ndim or weights.dtype != np.float64 or weights.ndim != a.ndim:
+            raise NotImplementedError("only weights of float64 in equal bins are native")
+        require(*(own == size for own, size in zip(weights.shape, a.shape)))
+        weights = weights if a.ndim == 1 else weights.ravel()
     places, edges = _between_edges(x, given) if given.ndim else _in_equal_bins(x, bins, range)
-    counts = _tally(places, edges.size - 1)
+    counts = _tally(places, edges.size - 1, weights)
     return counts / np.diff(edges).astype(np.float64) / counts.sum() if fixed(density) else counts, edges
 
 
@@ -91,31 +96,30 @@ def _places_by_division(b: Tracer, x: Traced, *numbers: Traced) -> Value:
 
 
 @Rule
-def _tally(b: Tracer, places: Traced, bins: Traced) -> Value:
-    """How many items have each place from 1 to `bins`. Each chunk has counts of its own, so threads can share them."""
+def _tally(b: Tracer, places: Traced, bins: Traced, weights: Traced) -> Value:
+    """How many items, or how much weight, have each place from 1 to `bins`. Each chunk has totals of its own."""
     b.is_batch, (total,), bins = True, b.shape(places), as_index(b, bins)
     each = b.mul(b.op("max", b.ceil_div(bins, ITEMS_IN_A_BLOCK // ITEMS_FOR_A_BIN), FEWEST_BLOCKS), ITEMS_IN_A_BLOCK)
-    chunks = b.ceil_div(total, each)
-    counts = b.empty([chunks, b.add(bins, 1)], I64.dtype, zeroed=True)
+    chunks = b.count_strips(0, total, each)
+    counts = b.empty([chunks, b.add(bins, 1)], I64.dtype if weights is None else F64.dtype, zeroed=True)
     found = b.empty([b.index(ITEMS_IN_A_BLOCK)], I64.dtype, private=True)
 
     def place_of(k: Value) -> Value:
         return b.op("min", b.op("max", b.load(places, [k]), 0), bins)  # another thread may be changing the items
 
     def count_chunk(chunk: Value) -> None:
-        def count_one(k: Value) -> list[Value]:
-            at = [chunk, b.load(found, [k])]
-            b.store(counts, at, b.op("add", b.load(counts, at), 1))
-            return []
-
         def count_block(number: Value) -> list[Value]:
-            start = b.add(first, b.mul(number, ITEMS_IN_A_BLOCK))
-            length = b.op("min", b.sub(total, start), ITEMS_IN_A_BLOCK)
+            def count_one(k: Value) -> list[Value]:
+                at, amount = [chunk, b.load(found, [k])], 1 if weights is None else b.load(weights, [b.add(start, k)])
+                b.store(counts, at, b.op("add", b.load(counts, at), amount))
+                return []
+
+            start, length = b.strip(first, stop, ITEMS_IN_A_BLOCK, number)
             b.for_each(0, length, lambda k: b.store(found, [k], place_of(b.add(start, k))))  # in vector lanes
             return b.fold_over(0, length, [], count_one)
 
-        first = b.mul(chunk, each)
-        b.fold_over(0, b.ceil_div(b.op("min", b.sub(total, first), each), ITEMS_IN_A_BLOCK), [], count_block)
+        first, count = b.strip(0, total, each, chunk)
+        b.fold_over(0, b.count_strips(first, stop := b.add(first, count), ITEMS_IN_A_BLOCK), [], count_block)
 
     b.for_each(0, chunks, count_chunk)
     return b.map([bins], lambda at: b.reduce("add", [chunks], lambda k: b.load(counts, [k[0], b.add(at[0], 1)])))

@@ -11,10 +11,17 @@ from nbcompiler.analysis.costs import SPECIAL_FUNCTION
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import Scalar
 from nbcompiler.library.numpy.arguments import DType, rank
-from nbcompiler.library.numpy.broadcast import Axis, broadcast_shape, element, result_order, stretched, view
+from nbcompiler.library.numpy.broadcast import (
+    Axis,
+    broadcast_shape,
+    element,
+    holds_everywhere,
+    result_order,
+    stretched,
+    view,
+)
 from nbcompiler.library.numpy.element_math import is_nan
 from nbcompiler.library.numpy.rearrange import permuted, reshaped
-from nbcompiler.library.numpy.ufuncs import holds_everywhere
 from nbcompiler.library.tracing.tracer import Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.pairs import has_parts, part_dtype

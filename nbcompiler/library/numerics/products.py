@@ -13,6 +13,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F32
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import axis_number, fixed, formula, require
+from nbcompiler.library.numerics.inner_loops import as_stack, call_loop
 from nbcompiler.library.numerics.reductions import reducible
 from nbcompiler.library.numpy.arguments import array_argument, rank
 from nbcompiler.library.numpy.broadcast import (
@@ -20,6 +21,7 @@ from nbcompiler.library.numpy.broadcast import (
     common_shape,
     converted,
     element,
+    holds_everywhere,
     pointwise,
     result_order,
     same_size,
@@ -29,14 +31,17 @@ from nbcompiler.library.numpy.collecting import strong_dtype
 from nbcompiler.library.numpy.creation import as_array, copied
 from nbcompiler.library.numpy.element_math import is_finite
 from nbcompiler.library.numpy.halves import is_half
-from nbcompiler.library.numpy.rearrange import expand_dims, squeeze, transpose
-from nbcompiler.library.numpy.ufuncs import common_dtype, holds_everywhere
+from nbcompiler.library.numpy.rearrange import expand_dims, reshaped, squeeze, transpose
+from nbcompiler.library.numpy.ufuncs import common_dtype
 from nbcompiler.library.tracing.queries import is_array
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, is_small
 
-ROWS_IN_A_BLOCK = 256
+FEWEST_ROWS, MOST_ROWS, ELEMENTS_IN_A_BLOCK = 32, 256, 1 << 15
+"""A block of a matrix should stay in cache for a second product, and be much larger than its one row of sums."""
+COMPLEX_PRODUCT = 16
+"""Its cost for each element of the result, if the matrices are small."""
 
 
 def _sum_of_products(b: Tracer, count: Value, factors: Callable[[Value], tuple[Value, Value]]) -> Value:
@@ -53,12 +58,14 @@ def _matrix_times_vector(b: Tracer, matrix: Value, vector: Value, count: Value) 
         return b.map([rows], lambda at: _sum_of_products(b, count, lambda k: factors(at[0], k)))
 
     # Memory runs across the sum. Blocks of it are swept one by one, which threads can share, and then added.
+    fitting = b.mul(b.op("floordiv", ELEMENTS_IN_A_BLOCK // FEWEST_ROWS, b.op("max", rows, 1)), FEWEST_ROWS)
+    each = b.op("min", b.op("max", fitting, FEWEST_ROWS), MOST_ROWS) if b.device == "cpu" else b.index(MOST_ROWS)
+
     def block_sum(at: Indices) -> Value:
-        first = b.mul(at[0], ROWS_IN_A_BLOCK)
-        length = b.op("min", b.sub(count, first), ROWS_IN_A_BLOCK)
+        first, length = b.strip(0, count, each, at[0])
         return _sum_of_products(b, length, lambda k: factors(at[1], b.add(first, k)))
 
-    blocks = b.ceil_div(count, ROWS_IN_A_BLOCK)
+    blocks = b.count_strips(0, count, each)
     partial = b.map([blocks, rows], block_sum, sweep=True)
     return b.map([rows], lambda at: b.reduce("add", [blocks], lambda k: b.load(partial, [k[0], at[0]])), sweep=True)
 
@@ -80,15 +87,22 @@ def _packed(b: Tracer, stack: Value) -> Value:
     return stack if type_.packing == "dense" and inner == sorted(inner) else copied(b, stack, type_.dtype, "C")
 
 
+def _is_one_matrix(stack: Value) -> bool:
+    """Whether the rows of all a stack's matrices follow each other in memory."""
+    type_ = array_type(stack)
+    return type_.packing == "dense" and list(type_.long_axes) == sorted(type_.long_axes)
+
+
 def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: bool = False) -> Value:
     batch = common_shape(b, [b.shape(x)[:-2], b.shape(y)[:-2]])
     sizes = [*batch, b.shape(x)[-2], b.shape(y)[-1]]
     batches = [view(b, z, [Axis(n, k) for k, n in enumerate(b.shape(z)[:-2])], [b.index(0)] * rank(z)) for z in (x, y)]
     order = (*result_order(batches, len(batch)), len(batch), len(batch) + 1) if len(batch) > 1 else ()
-    if dtype_of(x).kind == "c" and not (as_loops or is_small([count])):
-        b.leave_to_library()  # native code calls only the real routines of BLAS
+    is_complex = dtype_of(x).kind == "c"
+    if is_complex and b.device != "cpu" and not (as_loops or is_small([count])):
+        b.leave_to_library()  # a GPU's driver calls only the real routines of BLAS
         return b.empty(sizes, dtype_of(x), order)
-    if as_loops or dtype_of(x).kind != "f" or is_small([count]):
+    if as_loops or dtype_of(x).kind not in "fc" or is_small([count]):
 
         def entry(at: Indices) -> Value:
             *outer, i, j = at
@@ -99,16 +113,24 @@ def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: 
 
     if b.device == "cuda":
         b.guard(*(b.op("lt", size, 2**31) for size in (*sizes[-2:], count)))  # cuBLAS counts in 32 bits
-    stacks = b.empty(sizes, dtype_of(x), order), _packed(b, x), _packed(b, y)
+    stacks = [result := b.empty(sizes, dtype_of(x), order), _packed(b, x), _packed(b, y)]
+    if rank(y) == 2 < rank(x) and all(_is_one_matrix(stack) for stack in stacks[:2]):
+        tall = b.product(sizes[:-1])
+        stacks[:2] = (reshaped(b, z, [tall, b.shape(z)[-1]], is_view=True) for z in stacks[:2])
+        batch = []
 
     def multiply(at: Indices) -> list[Value]:
         if len(at) < len(batch):
             return b.fold_over(0, batch[len(at)], [], lambda i: multiply([*at, i]))
-        b.insert("array::matmul", [_matrix_at(b, stack, at) for stack in stacks])
+        out, *factors = (_matrix_at(b, stack, at) for stack in stacks)
+        if is_complex:
+            call_loop(b, "numpy.matmul", [as_stack(b, z) for z in factors], [as_stack(b, out)], COMPLEX_PRODUCT)
+        else:
+            b.insert("array::matmul", [out, *factors])
         return []
 
     multiply([])
-    return stacks[0]
+    return result
 
 
 @decomposition(np.matmul, takes_out=True)
@@ -123,7 +145,9 @@ def matmul(b: Tracer, x1: Traced, x2: Traced, /) -> Value:
     if is_half(x):  # NumPy too multiplies and adds in float32
         return converted(b, matmul(b, converted(b, x, F32.dtype), converted(b, y, F32.dtype)), dtype)
     result = _product(b, x, y, same_size(b, [b.shape(x)[-1], b.shape(y)[-2:][0]]))
-    if dtype.kind == "c":  # BLAS has its own way with a complex infinity
+    if dtype.kind == "c" and not (
+        rank(result) > 1 and result.node.kind == "array::empty"
+    ):  # BLAS has its own way with a complex infinity
         b.guard(holds_everywhere(b, partial(is_finite, b), result))
     return result
 

@@ -14,12 +14,12 @@ from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics import gpu_scans
 from nbcompiler.library.numpy import broadcast
 from nbcompiler.library.numpy.arguments import DType, axes_of, native_dtype, one_axis, rank
-from nbcompiler.library.numpy.broadcast import converted, pointwise
+from nbcompiler.library.numpy.broadcast import converted, holds_everywhere, pointwise
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.halves import is_half
 from nbcompiler.library.numpy.masks import spread_out
 from nbcompiler.library.numpy.rearrange import ravel, reshape
-from nbcompiler.library.numpy.ufuncs import apply_ufunc, holds_everywhere, mask_argument
+from nbcompiler.library.numpy.ufuncs import apply_ufunc, mask_argument
 from nbcompiler.library.tracing.queries import constant, describe, is_array
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of, identity

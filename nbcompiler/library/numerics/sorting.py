@@ -17,9 +17,8 @@ from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import formula
 from nbcompiler.library.numerics.reductions import reducible
 from nbcompiler.library.numpy.arguments import DType, axes_of, one_axis, rank
-from nbcompiler.library.numpy.broadcast import assign, converted, may_repeat, operand_types
+from nbcompiler.library.numpy.broadcast import assign, converted, holds_everywhere, may_repeat, operand_types
 from nbcompiler.library.numpy.element_math import is_nan
-from nbcompiler.library.numpy.ufuncs import holds_everywhere
 from nbcompiler.library.tracing.queries import constant, is_array, python_class
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of

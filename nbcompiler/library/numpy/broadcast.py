@@ -201,3 +201,7 @@ def into(b: Tracer, out: Traced, result: Traced) -> Value:
     b.guard(*(b.op("eq", own, size) for own, size in zip(b.shape(result) if rank(result) else [], b.shape(out))))
     assign(b, out, result)
     return array_argument(out)
+
+
+def holds_everywhere(b: Tracer, test: Callable[[Value], Value], x: Value) -> Value:
+    return b.reduce("mul", b.shape(x), lambda indices: test(b.load(x, indices))) if is_array(x) else test(x)

@@ -12,10 +12,9 @@ from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics import gpu_scans
 from nbcompiler.library.numpy import broadcast
 from nbcompiler.library.numpy.arguments import array_argument, rank
-from nbcompiler.library.numpy.broadcast import Axis, check_writable, element, pointwise, stored
+from nbcompiler.library.numpy.broadcast import Axis, check_writable, element, holds_everywhere, pointwise, stored
 from nbcompiler.library.numpy.creation import as_array
-from nbcompiler.library.numpy.masks import picked_by, spread_out
-from nbcompiler.library.numpy.ufuncs import holds_everywhere
+from nbcompiler.library.numpy.masks import is_same_mask, picked_by, spread_out
 from nbcompiler.library.python.iteration import checked_index, pick, wrapped
 from nbcompiler.library.tracing.conversions import as_index
 from nbcompiler.library.tracing.queries import is_array, python_class
@@ -205,7 +204,7 @@ def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
     if is_masked and not rank(value):
         new = element(b, stored(b, value, dtype), [])
         _assign_where(b, target, index, lambda _: new)
-    elif is_masked and (spread := spread_out(b, stored(b, value, dtype))) and spread.mask is index:
+    elif is_masked and (spread := spread_out(b, stored(b, value, dtype))) and is_same_mask(b, spread.mask, index):
         _assign_where(b, target, index, spread.element)
     elif any(map(is_array, items)):
         if is_masked and rank(value) > 1:

@@ -25,7 +25,7 @@ library_call(
     *("partition", "argpartition", "put", "choose", "view"),
     *named(np, "histogram2d histogram_bin_edges"),
     *named(np, "nanmedian nanpercentile nanquantile"),
-    *named(np, "convolve correlate polyfit vander unwrap"),
+    *named(np, "polyfit vander unwrap"),
     *named(np, "frexp ldexp spacing matvec vecmat i0 geomspace"),
     *named(np, "bartlett blackman hamming hanning kaiser"),
     *named(np, "asfortranarray block choose put place resize rollaxis cumulative_sum cumulative_prod"),

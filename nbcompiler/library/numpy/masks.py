@@ -12,7 +12,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nbcompiler.analysis.costs import block_cost
-from nbcompiler.ir.graph import Value
+from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.lattice import without_symbols
+from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import I64
 from nbcompiler.library.numerics import gpu_scans
 from nbcompiler.library.numpy import broadcast
@@ -23,8 +25,10 @@ from nbcompiler.library.tracing.tracer import Tracer
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Indices, is_pure
 
-MOST_SPARE_WORK = 80
+MOST_SPARE_WORK = 200
 """For each element. Beyond this a sparse mask would be quicker compacted."""
+LONGEST_STATEMENT = 400
+"""In nodes."""
 
 
 def true_positions(b: Tracer, mask: Value) -> list[Value]:
@@ -47,8 +51,38 @@ def true_positions(b: Tracer, mask: Value) -> list[Value]:
     return [broadcast.view(b, table, [Axis(count, 0)], [b.index(0), b.index(axis)]) for axis in range(len(sizes))]
 
 
+def is_same_mask(b: Tracer, first: Value, second: Value) -> bool:
+    """Whether two masks are one, or come from one expression with no write since, as in `x[x > 0] = f(x[x > 0])`."""
+    recent, node = set[Node](), b.anchor.previous
+    while first is not second and len(recent) < LONGEST_STATEMENT and node is not node.block.head:
+        if Effect.WRITES in node.effects():
+            break
+        recent.update(node.walk())
+        node = node.previous
+    paired: dict[Value, Value] = {}
+
+    def is_same(one: Value, other: Value) -> bool:
+        left, right = one.node, other.node
+        if one is other or paired.get(one) is other:
+            return True
+        if not {left, right} <= recent or (left.kind, left.attrs) != (right.kind, right.attrs):
+            return False
+        if not (is_pure(left) or left.kind in ("array::map", "array::reduce", "array::load")):
+            return False
+        operands = [*zip(left.inputs, right.inputs)]
+        for own, others in zip(left.blocks, right.blocks):
+            paired.update(zip(own.params, others.params))
+            operands += zip(own.results, others.results)
+        if without_symbols(one.type) == without_symbols(other.type) and len(left.inputs) == len(right.inputs):
+            paired.update({one: other} if all(is_same(*pair) for pair in operands) else {})
+        return paired.get(one) is other
+
+    return is_same(first, second)
+
+
 def picked_by(b: Tracer, mask: Value) -> list[Value]:
     """As `true_positions`, for indexing. All the subscripts of a statement share one table."""
+    mask = next((known for known in b.positions if is_same_mask(b, known, mask)), mask)
     if mask not in b.positions or not b.positions[mask][0].is_visible_at(b.anchor):
         b.positions[mask] = true_positions(b, mask)
     return b.positions[mask]
@@ -100,7 +134,8 @@ def spread_out(b: Tracer, vector: Value) -> Spread | None:
 
         return item_of(vector)
 
-    return Spread(masks.pop(), element) if len(masks) == 1 else None
+    mask = min(masks, key=lambda each: each.id, default=None)
+    return Spread(mask, element) if mask and all(is_same_mask(b, mask, each) for each in masks) else None
 
 
 def _sources(b: Tracer, vector: Value) -> list[Value] | None:

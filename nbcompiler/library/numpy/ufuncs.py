@@ -13,9 +13,18 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import B8, I64
 from nbcompiler.library.declare import decomposition
+from nbcompiler.library.numerics.inner_loops import elementwise
 from nbcompiler.library.numpy import element_math
 from nbcompiler.library.numpy.arguments import DType, array_argument, native_dtype, rank
-from nbcompiler.library.numpy.broadcast import agreed, assign, converted, operand_types, pointwise, stretched
+from nbcompiler.library.numpy.broadcast import (
+    agreed,
+    assign,
+    converted,
+    holds_everywhere,
+    operand_types,
+    pointwise,
+    stretched,
+)
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.element_math import is_float, is_nan, truth
 from nbcompiler.library.numpy.halves import is_half, on_halves
@@ -30,6 +39,8 @@ from nbcompiler.ops.scalars import C_MATH, VECTOR_MATH
 
 Element = Callable[..., Value]
 WHOLE_POWERS = range(3, 9)
+COMPLEX_IN_NUMPY = {f for f in (*VECTOR_MATH, np.sqrt) if "D->D" in f.types} - {np.exp}
+"""On complex numbers these call NumPy's inner loops, which know all the special values and branch cuts."""
 
 
 def _row(name: str, direction: int = 1) -> Element:
@@ -164,6 +175,8 @@ def apply_ufunc(
     if ufunc in (np.multiply, np.square, np.absolute) and dtypes[0] == np.complex64:
         if any(is_array(x) and array_type(x).packing == "strided" for x in operands):
             raise Unsupported("how NumPy rounds this depends on the sign of a stride")
+    if dtypes[0].kind == "c" and b.device == "cpu" and ufunc in COMPLEX_IN_NUMPY:
+        return _finish(b, elementwise(b, f"numpy.{ufunc.__name__}", values, dtypes[:1])[0], out, where)
     if ufunc is np.power and dtypes[0].kind == "i":
         b.guard(holds_everywhere(b, lambda exponent: b.op("le", 0, exponent), values[1]))
     if ufunc is np.power and dtypes[0].kind == "f" and rank(values[0]) and not rank(values[1]):
@@ -197,10 +210,6 @@ def mask_argument(b: Tracer, where: Traced) -> Value:
     if operand_types(where) != [B8.dtype]:
         raise Unsupported("a mask must hold bools")
     return converted(b, where, B8.dtype)
-
-
-def holds_everywhere(b: Tracer, test: Callable[[Value], Value], x: Value) -> Value:
-    return b.reduce("mul", b.shape(x), lambda indices: test(b.load(x, indices))) if is_array(x) else test(x)
 
 
 def declare_ufunc(ufunc: np.ufunc, kind: str | None = None) -> None:

@@ -19,11 +19,10 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
 from nbcompiler.library.declare import decomposition, library_call
 from nbcompiler.library.numpy.arguments import DType, array_argument, rank, sizes_of
-from nbcompiler.library.numpy.broadcast import same_size
+from nbcompiler.library.numpy.broadcast import holds_everywhere, same_size
 from nbcompiler.library.numpy.creation import copied
 from nbcompiler.library.numpy.element_math import absolute, conjugate, is_finite, truth
 from nbcompiler.library.numpy.rearrange import transpose
-from nbcompiler.library.numpy.ufuncs import holds_everywhere
 from nbcompiler.library.tracing.queries import constant, is_array, machine_value
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.library.tracing.words import either

@@ -18,9 +18,8 @@ from nbcompiler.ir.types import F64, I64
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numerics.stencils import OUTSIDE, Element, Margins, extended, is_unrolled, moved, sum_of_taps
 from nbcompiler.library.numpy.arguments import array_argument, axes_of, one_axis, rank, sizes_of
-from nbcompiler.library.numpy.broadcast import converted, into
+from nbcompiler.library.numpy.broadcast import converted, holds_everywhere, into
 from nbcompiler.library.numpy.creation import as_array, copied
-from nbcompiler.library.numpy.ufuncs import holds_everywhere
 from nbcompiler.library.tracing.queries import constant, is_complex, python_class
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of

@@ -33,7 +33,7 @@ class Builder(Simplifier):
         is_complex_array = isinstance(x.type, Array) and has_parts(x.type)
         return self.pure("complex::split", [x], pairs_type(array_type(x))) if is_complex_array else x
 
-    def empty(self, sizes: Indices, dtype: np.dtype[Any], order: tuple[int, ...] = (), **attrs: bool) -> Value:
+    def empty(self, sizes: Indices, dtype: np.dtype[Any], order: tuple[int, ...] = (), **attrs: bool | str) -> Value:
         return self.value("array::empty", sizes, fresh_type(sizes, dtype, order), **attrs)
 
     def resolve(self, array: Value, indices: Indices) -> tuple[Value, Indices]:
@@ -94,13 +94,28 @@ class Builder(Simplifier):
             param.type = final.type = carried.param.type
         return node
 
+    def counted_loop(
+        self,
+        start: Operand,
+        stop: Operand,
+        initial: Sequence[Value],
+        iteration: Callable[..., Sequence[Value]],
+        **attrs: Any,
+    ) -> Loop:
+        """`iteration(counter, *carried)` writes the body, and gives the next carried values."""
+        loop = Loop(self.open_loop(start, stop, self.flag(True), initial, **attrs))
+        with self.before(loop.body.end):
+            loop.body.end.set_inputs([self.flag(True), *iteration(*loop.body.params)])
+        return loop
+
     def for_each(self, start: Operand, stop: Operand, iteration: Callable[[Value], object]) -> Node:
         """A loop whose iterations are independent."""
-        node = self.open_loop(start, stop, self.flag(True), [], role="map")
-        with self.before(node.blocks[0].end):
-            iteration(node.blocks[0].params[0])
-        node.blocks[0].end.add_input(self.flag(True))
-        return node
+
+        def body(counter: Value) -> list[Value]:
+            iteration(counter)
+            return []
+
+        return self.counted_loop(start, stop, [], body, role="map").node
 
     def for_all(
         self, sizes: Indices, axes: Sequence[int], iteration: Callable[[Indices], object], at: Indices = ()
@@ -118,11 +133,26 @@ class Builder(Simplifier):
         self, start: Operand, stop: Operand, initial: Sequence[Value], iteration: Callable[..., Sequence[Value]]
     ) -> list[Value]:
         """A loop that runs in order: `iteration(counter, *carried)` gives the next carried values."""
-        node = self.open_loop(start, stop, self.flag(True), initial, role="fold")
-        (body,) = node.blocks
-        with self.before(body.end):
-            body.end.set_inputs([self.flag(True), *iteration(*body.params)])
-        return node.outputs
+        return self.counted_loop(start, stop, initial, iteration, role="fold").node.outputs
+
+    def count_strips(self, start: Operand, stop: Operand, width: Operand) -> Value:
+        """How many strips of a width cover a range. With `strip`, this is all of *strip-mining*."""
+        if self.index(start).constant == 0:
+            return self.ceil_div(stop, width)
+        return self.select(self.op("lt", start, stop), self.ceil_div(self.sub(stop, start), width), 0)
+
+    def strip(self, start: Operand, stop: Operand, width: Operand, number: Value) -> tuple[Value, Value]:
+        """Where a strip starts, and its length."""
+        first = self.add(start, self.mul(number, width))
+        return first, self.op("min", self.sub(stop, first), width)
+
+    def choose(self, test: Value, usual: Callable[[], Sequence[Value]], otherwise: Sequence[Value]) -> list[Value]:
+        """What `usual` writes and gives if a test holds, and otherwise some values that are at hand."""
+        branch = self.branch(test)
+        with self.before(branch.blocks[0].end):
+            branch.blocks[0].end.set_inputs(usual())
+        branch.blocks[1].end.set_inputs(otherwise)
+        return [branch.add_output(value.type) for value in otherwise]
 
     def instantiate(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
         """Write a copy of a block for these arguments, and give its results."""

@@ -61,6 +61,12 @@ def _counters(site: Node, outermost: Block) -> list[tuple[Value, Value | None]]:
     return counters
 
 
+def _is_in_ordered_writes(load: Node) -> bool:
+    """Whether a load is in a scan or a scatter."""
+    loop = load.parent
+    return loop is not None and loop.attrs.get("role") == "fold" and bool(written_arrays(loop))
+
+
 def _block_counters(index: Value) -> list[Value]:
     """The counters of an array op's own loops that add up to an index. Such loops cut an axis into disjoint blocks."""
     node = index.node
@@ -130,6 +136,8 @@ class _Fuser:
             return f"it is read in {len(sites)} places"
         if block_cost(node.blocks[0]) == math.inf and any(has_expensive_op(site.block) for site in sites):
             return "its inner loop would keep the reader from being vectorised"
+        if has_expensive_op(node.blocks[0]) and any(map(_is_in_ordered_writes, sites)):
+            return "its reader takes one element at a time, and it is quicker in vectors"
         return None
 
     def visits_once(self, load: Node, counters: list[tuple[Value, Value | None]]) -> bool:

@@ -57,6 +57,12 @@ def accumulate(b: Builder, op: str, sizes: Indices, dtype: np.dtype[Any], elemen
     return b.cast(_over(b, sizes, start, lambda at, x: [b.op(name, x, b.cast(element(at), wide))], weight)[0], dtype)
 
 
+def accumulate_in_order(
+    b: Builder, op: str, sizes: Indices, dtype: np.dtype[Any], element: Element, weight: int
+) -> Value:
+    return _over(b, sizes, [identity_of(b, op, dtype)], lambda at, total: [b.op(op, total, element(at))], weight)[0]
+
+
 def _extreme(b: Builder, op: str, sizes: Indices, dtype: np.dtype[Any], element: Element, weight: int) -> Value:
     """NaNs are noted apart, so that each step is one vector instruction."""
 

@@ -2,7 +2,7 @@
 
 This is *scalarisation*. Short axes of known length are unrolled. An assignment writes straight into its target if each
 iteration reads only elements that no other iteration writes; otherwise it goes through a temporary, as NumPy's meaning
-demands.
+demands, unless a copy of one row or column will do.
 
     %y = array::map(%n)              %y = array::empty(%n)
       block0(%i): -> (%v)      ->    prim::Loop[role="map"](0..%n)
@@ -16,27 +16,24 @@ from functools import partial
 
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.ranges import Ranges
+from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ir.schema import Level
+from nbcompiler.ir.types import I64
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.build.builder import Builder, Indices, replaced
-from nbcompiler.passes.arrays.lower_reductions import accumulate, identity_of
-from nbcompiler.passes.arrays.unroll_loops import is_unrolled, split_axes, weight_of
-
-TILE, LINE = 512, 16
-"""The most of a row that a sweep keeps in cache and hands to one thread, and the multiple at which it is cut."""
-WIDE_TILE = 2048
-"""A sweep with several rows of results has those to share among threads, so it cuts only very long ones."""
-ROWS_AT_ONCE, LIGHT = 4, 12
-"""A sweep of no more than `LIGHT` nodes spends its time on loading and storing totals, unless it takes several rows."""
+from nbcompiler.ops.build.builder import Builder, Indices, is_pure, replaced
+from nbcompiler.passes.arrays.lower_reductions import accumulate, accumulate_in_order
+from nbcompiler.passes.arrays.unroll_loops import split_axes, weight_of
 
 
 def lower_to_loops(graph: Graph) -> None:
     b = Lowerer(graph.block.end)
     for node in graph.find("array::empty"):
         # The system's own zeros cost two page faults if they are read and then written, as by `total += x`.
-        if node.attrs.get("zeroed") and any(u.kind == "array::assign" and not slot for u, slot in node.output.uses):
+        # In a loop there are none to be had, since the buffer is used again.
+        is_updated = any(user.kind == "array::assign" and not slot for user, slot in node.output.uses)
+        if node.attrs.get("zeroed") and (is_updated or enclosing_loops(node)):
             b.write_zeros(node)
     b.lower(graph)
 
@@ -46,7 +43,8 @@ def _feeds_next_assign(node: Node) -> bool:
     return len(uses) == 1 and uses[0] == (node.next, 1) and node.next.kind == "array::assign"
 
 
-def _is_safe_in_place(b: Builder, source: Node) -> bool:
+def _overwritten_loads(b: Builder, source: Node) -> list[Node]:
+    """Those of a map that might see a new value, if it were written straight into the target of its assignment."""
     (body,), aliases, ranges = source.blocks, Aliases(), Ranges()
     with b.before(body.end):
         base, place = b.resolve(source.next.inputs[0], body.params)
@@ -57,6 +55,7 @@ def _is_safe_in_place(b: Builder, source: Node) -> bool:
         atoms = {atom for atom, _ in ranges.form(index).terms} - {body.params[axis] for axis in aside}
         return any(atom.node.is_inside(source) for atom in atoms)
 
+    found = []
     for load in (node for node in body.walk() if node.kind == "array::load"):
         array, *indices = load.inputs
         if aliases.may_overlap(array, base):
@@ -64,9 +63,20 @@ def _is_safe_in_place(b: Builder, source: Node) -> bool:
             is_own = all(ranges.form(read) == ranges.form(at) for read, at in pairs if moves(at, aside=unrolled))
             is_apart = any(not moves(read) and ranges.differ(read, written) for read, written in pairs)
             if array is not base or not (is_own or is_apart):
-                source.remark("goes through a temporary: it may read elements that it also writes")
-                return False
-    return True
+                found.append(load)
+    return found
+
+
+def _axes_of(load: Node, source: Node) -> list[int] | None:
+    """The axes of a map along which one of its loads moves, if the indices are only arithmetic on those."""
+    (body,), pending, seen = source.blocks, list(load.inputs), set[Value]()
+    while pending:
+        if (value := pending.pop()) not in seen and value.node.is_inside(source):
+            if value not in body.params and not is_pure(value.node):
+                return None
+            seen.add(value)
+            pending += value.node.inputs
+    return [axis for axis, param in enumerate(body.params) if param in seen] if load.block is body else None
 
 
 class Lowerer(Builder):
@@ -74,7 +84,7 @@ class Lowerer(Builder):
         for node in graph.walk():
             self.anchor = node
             self.credit(node)
-            if node.kind == "array::map" and not (_feeds_next_assign(node) and _is_safe_in_place(self, node)):
+            if node.kind == "array::map" and not (_feeds_next_assign(node) and self.make_safe_in_place(node)):
                 array = self.value("array::empty", node.inputs, node.output.type)
                 (self.sweep if node.attrs.get("sweep") else self.fill)(array, node)
                 node.replace_with([array])
@@ -92,6 +102,36 @@ class Lowerer(Builder):
                 node.destroy()
         graph.level = Level.LOOPS
 
+    def make_safe_in_place(self, source: Node) -> bool:
+        """Copy first any single row or column that a map reads and also writes. Gives whether that is enough."""
+        loads = {load: _axes_of(load, source) for load in _overwritten_loads(self, source)}
+        long = sum(size.constant != 1 for size in source.inputs)
+        if any(axes is None or len(axes) >= long for axes in loads.values()):
+            source.remark("goes through a temporary: it may read elements that it also writes")
+            return False
+        for load, axes in loads.items():
+            self.copy_ahead(load, source, axes or [])
+        return True
+
+    def copy_ahead(self, load: Node, source: Node, axes: list[int]) -> None:
+        params, is_any = source.blocks[0].params, self.all(*(self.op("lt", 0, size) for size in source.inputs))
+        sizes = [self.select(is_any, source.inputs[axis], 0) for axis in axes] or [self.cast(is_any, I64.dtype)]
+
+        def element(at: Indices) -> Value:
+            renaming = {params[axis]: index for axis, index in zip(axes, at)}
+
+            def copy_of(value: Value) -> Value:
+                if value not in renaming and value.node.is_inside(source):
+                    inputs = [*map(copy_of, value.node.inputs)]
+                    renaming[value] = self.value(value.node.kind, inputs, value.type, **value.node.attrs)
+                return renaming.get(value, value)
+
+            return copy_of(load.output)
+
+        self.fill_with(copy := self.empty(sizes, dtype_of(load.output)), sizes, element, weight=2)
+        load.set_inputs([copy, *([params[axis] for axis in axes] or [self.index(0)])])
+        source.remark("written in place, after a copy of the line that it also reads")
+
     def clone(self, node: Node, renaming: Renaming) -> Node:
         if node.kind != "array::reduce":
             return super().clone(node, renaming)
@@ -105,7 +145,9 @@ class Lowerer(Builder):
 
     def reduction(self, node: Node, renaming: Renaming) -> Value:
         sizes, dtype = self.renamed(node.inputs, renaming), dtype_of(node.blocks[0].results[0])
-        return accumulate(self, node.attrs["op"], sizes, dtype, partial(self.element, node, renaming), weight_of(node))
+        is_swept = node.parent is not None and "sweep" in node.parent.attrs
+        fold = accumulate_in_order if is_swept and node.output in node.block.results else accumulate
+        return fold(self, node.attrs["op"], sizes, dtype, partial(self.element, node, renaming), weight_of(node))
 
     def fill_with(self, array: Value, sizes: Indices, element: Callable[[Indices], Value], weight: int) -> None:
         looped, unrolled = split_axes(array_type(array).order, sizes, weight)
@@ -129,88 +171,7 @@ class Lowerer(Builder):
         self.fill_with(array, node.inputs, partial(self.element, node, {}), weight_of(node))
 
     def sweep(self, array: Value, node: Node) -> None:
-        """Reduce along a slow axis by adding whole rows to the result, in the order that NumPy does."""
-        (body,), long_axes = node.blocks, array_type(array).long_axes
-        reduction = body.results[0].node
-        if not long_axes or reduction.kind != "array::reduce" or reduction.block is not body:
-            return self.fill(array, node)
-        *others, across = long_axes
-        width = node.inputs[across]
-
-        def whole_row(at: Indices) -> None:
-            self.add_rows(node, width, partial(replaced, at, across), lambda j: (array, replaced(at, across, j)))
-
-        if others[1:] or (width.is_constant and width.constant <= TILE):
-            return self.for_all(node.inputs, others, whole_row)
-        tiles = self.ceil_div(width, WIDE_TILE if others else TILE)
-        each = self.mul(self.ceil_div(width, self.mul(self.op("max", tiles, 1), LINE)), LINE)
-        totals = self.empty([each], dtype_of(array), private=True)  # so that no two threads write to one cache line
-
-        def tile(number: Value) -> None:
-            row = self.op("floordiv", number, tiles) if others else self.index(0)
-            start = self.mul(self.sub(number, self.mul(row, tiles)), each)
-            count = self.op("min", self.sub(width, start), each)
-            at = [row if axis in others else self.index(0) for axis in range(len(node.inputs))]
-
-            def place(j: Value) -> Indices:
-                return replaced(at, across, self.add(start, j))
-
-            self.add_rows(node, count, place, lambda j: (totals, [j]))
-            self.for_each(0, count, lambda j: self.store(array, place(j), self.load(totals, [j])))
-
-        self.for_each(0, self.product([tiles, *(node.inputs[axis] for axis in others)]), tile)
-        return None
-
-    def add_rows(
-        self,
-        node: Node,
-        count: Value,
-        place: Callable[[Value], Indices],
-        home: Callable[[Value], tuple[Value, Indices]],
-    ) -> None:
-        """Sweep a stretch of the result's fastest axis. Its item `j` is at `place(j)`, and is totalled in `home(j)`."""
-        (body,), weight = node.blocks, weight_of(node)
-        reduction = body.results[0].node
-        op, is_short = reduction.attrs["op"], is_unrolled([count], weight)
-
-        def along_row(iteration: Callable[[Value], None]) -> list[Value]:
-            if is_short:
-                for j in range(count.constant):
-                    iteration(self.index(j))
-            else:
-                self.for_each(0, count, iteration)
-            return []
-
-        def prelude(j: Value) -> Renaming:
-            renaming = dict(zip(body.params, place(j)))
-            for inner in body:
-                if inner is not reduction:
-                    self.clone(inner, renaming)
-            return renaming
-
-        def add(rows: list[Indices], j: Value) -> None:
-            total, renaming = self.load(*home(j)), prelude(j)
-            for row in rows:
-                total = self.op(op, total, self.element(reduction, renaming, row))
-            self.store(*home(j), total)
-
-        def down(outer: Indices) -> list[Value]:
-            length = sizes[len(outer)]
-            if len(outer) + 1 < len(sizes):
-                return self.fold_over(0, length, [], lambda k: down([*outer, k]))
-
-            def add_several(iteration: Value) -> list[Value]:
-                first = self.mul(iteration, ROWS_AT_ONCE)
-                return along_row(partial(add, [[*outer, self.add(first, k)] for k in range(ROWS_AT_ONCE)]))
-
-            is_light = not is_short and weight <= LIGHT
-            iterations = self.op("floordiv", length, ROWS_AT_ONCE) if is_light else self.index(0)
-            if is_light:
-                self.fold_over(0, iterations, [], add_several)
-            return self.fold_over(
-                self.mul(iterations, ROWS_AT_ONCE), length, [], lambda k: along_row(partial(add, [[*outer, k]]))
-            )
-
-        along_row(lambda j: self.store(*home(j), identity_of(self, op, dtype_of(node.output))))
-        sizes = self.renamed(reduction.inputs, prelude(self.index(0)))
-        down([])
+        """Reduce along a slow axis in the order that NumPy does. No axis is unrolled, so that it can fill the lanes."""
+        self.for_all(
+            node.inputs, array_type(array).long_axes, lambda at: self.store(array, at, self.element(node, {}, at))
+        )

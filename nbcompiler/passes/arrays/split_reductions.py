@@ -36,14 +36,14 @@ def _split(node: Node) -> None:
     rows = b.op("max", b.op("floordiv", ELEMENTS_IN_A_CHUNK, b.product(inner)), 1)
 
     def chunk(at: Indices) -> Value:
-        first = b.mul(at[0], rows)
+        first, count = b.strip(0, length, rows, at[0])
 
         def element(k: Indices) -> Value:
             return b.instantiate(node.blocks[0], [*(b.index(0) for _ in outer), b.add(first, k[0]), *k[1:]])[0]
 
-        return b.reduce(op, [b.op("min", b.sub(length, first), rows), *inner], element)
+        return b.reduce(op, [count, *inner], element)
 
-    partial = b.map([b.ceil_div(length, rows)], chunk)
+    partial = b.map([b.count_strips(0, length, rows)], chunk)
     partial.suggest_name("partial")
     # The total waits for its first use, so that it does not part these chunks from those of the next reduction.
     users = filter(None, (user.ancestor_in(node.block) for user in node.output.users))

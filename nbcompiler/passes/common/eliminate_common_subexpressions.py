@@ -54,7 +54,7 @@ class _Numbering:
         }
         self.versions.update(root for root in roots if root is None or root in loop.node.graph.inputs)
 
-    def block(self, block: Block, available: ChainMap[Hashable, Value]) -> None:
+    def block(self, block: Block, available: ChainMap[Hashable, list[Value]]) -> None:
         for node in block:
             if node.kind == "prim::Loop" or not node.blocks:
                 self.write(node)  # on a later iteration, all of a loop's writes come before all of its reads
@@ -64,13 +64,14 @@ class _Numbering:
                 self.block(inner, available.new_child())
             if node.kind == "array::store":
                 array, value, *indices = node.inputs
-                available[array, *indices, self.seen([array])] = value
-            elif (key := self.key(node)) is not None and available.setdefault(key, node.output) is not node.output:
-                node.replace_with([available[key]])
+                available[array, *indices, self.seen([array])] = [value]
+            elif (key := self.key(node)) is not None and available.setdefault(key, node.outputs) is not node.outputs:
+                node.replace_with(available[key])
 
     def key(self, node: Node) -> Hashable:
         if node.kind == "array::load":
             return *node.inputs, self.seen(node.inputs[:1])
         if node.kind == "array::reduce" or (node.kind == "array::map" and is_only_read(node.output)):
             return _shape_of(node, {}), getattr(node.output.type, "order", ()), self.seen(read_arrays(node))
-        return _shape_of(node, {}) if is_pure(node) and node.kind not in VIEWS else None
+        is_function = is_pure(node) or node.kind == "routine::element"
+        return _shape_of(node, {}) if is_function and node.kind not in VIEWS else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
-from nbcompiler.analysis.dependence import obstacle_to_threads
+from nbcompiler.analysis.parallelism import obstacle_to_threads
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Node
 from nbcompiler.ops.build.builder import is_pure
@@ -30,7 +30,7 @@ def obstacle(loop: Loop, aliases: Aliases) -> str | None:
     """Why the iterations of a loop cannot run at once, if they cannot."""
     if loop.is_generated:
         return None if loop.is_independent else "each of its steps needs the one before"
-    return obstacle_to_threads(loop, aliases, may_leave_writes=True)
+    return obstacle_to_threads(loop, aliases, on_gpu=True)
 
 
 def perfect_nest(outer: Loop, aliases: Aliases) -> list[Loop]:

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.costs import EXPENSIVE, own_cost
-from nbcompiler.analysis.dependence import obstacle_to_threads
+from nbcompiler.analysis.parallelism import obstacle_to_threads
 from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming

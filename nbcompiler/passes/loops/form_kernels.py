@@ -9,92 +9,52 @@ only when the whole loop is worth it.
 
 from __future__ import annotations
 
-from functools import partial, reduce
-
 from nbcompiler.analysis.aliases import Aliases
-from nbcompiler.analysis.costs import SORTING, is_in_hot_loop, own_cost
-from nbcompiler.analysis.dependence import obstacle_to_threads
-from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops, has_loop
-from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.analysis.costs import is_in_hot_loop
+from nbcompiler.analysis.parallelism import obstacle_to_threads
+from nbcompiler.ir.control import Loop, enclosing_loops, has_loop
+from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import outline
 from nbcompiler.ir.types import B8, I64, SPAN
-from nbcompiler.ops.arrays import declared_sizes
 from nbcompiler.ops.build.builder import Builder
+from nbcompiler.passes.loops.work import work_of
 
-SHORT_LOOP, LONG_LOOP = 8, 256
-"""The guess at a length that is not known outside the kernel, and the most for a loop that may end early."""
+INNER = ("strips", "groups", "wavefronts", "bands")
+"""The schedules of loops whose bodies are fitted to one core."""
 LEAST_WORK = 4096
 
 
 def form_kernels(graph: Graph) -> None:
     aliases = Aliases()
     for node in graph.find("prim::Loop"):
-        loop = Loop(node)
-        if (
-            node.graph is not graph
-            or node.attrs.keys() & {"batched", "peeled"}
-            or any(outer.is_generated for outer in enclosing_loops(node))
+        loop, outer = Loop(node), enclosing_loops(node)
+        if node.graph is not graph or any(
+            each.is_generated or each.node.attrs.get("schedule") in INNER for each in outer
         ):
             continue
-        if not loop.is_generated and (obstacle := obstacle_to_threads(loop, aliases)):
+        if loop.is_parallel and node.attrs.get("schedule") != "lanes":
+            _offer_to_threads(loop)
+        elif not outer and not loop.is_generated and not node.attrs.keys() & {"batched", "peeled", "schedule"}:
             is_spare = node.parent and node.parent.attrs.get("usual") and node.block is node.parent.blocks[1]
-            if not enclosing_loops(node) and not is_spare:
+            if not is_spare and (obstacle := obstacle_to_threads(loop, aliases)):
                 node.remark(f"runs on one thread: {obstacle}")
-        elif not loop.is_generated or loop.is_independent:
-            b = Builder(node)
-            work = b.op("max", _work(b, loop.body), 1)
-            total = b.op("mul", work, b.op("sub", loop.stop, loop.start))
-            if is_in_hot_loop(node, rank=2 if has_loop(loop.body) else 1):
-                node.remark("runs on one thread: it is inside two loops, so it is probably short")
-            elif not total.is_constant or total.constant > LEAST_WORK:
-                make_kernel(b, loop, work, "cpu").remark("a kernel: it runs on all cores when there is enough work")
     seal_spans(graph)
+
+
+def _offer_to_threads(loop: Loop) -> None:
+    b = Builder(loop.node)
+    work = b.op("max", work_of(b, loop.body), 1)
+    total = b.op("mul", work, b.op("sub", loop.stop, loop.start))
+    if is_in_hot_loop(loop.node, rank=2 if has_loop(loop.body) else 1):
+        loop.node.remark("runs on one thread: it is inside two loops, so it is probably short")
+    elif not total.is_constant or total.constant > LEAST_WORK:
+        make_kernel(b, loop, work, "cpu").remark("a kernel: it runs on all cores when there is enough work")
 
 
 def seal_spans(graph: Graph) -> None:
     """No more guards will leave their loops, so spans need no checkpoints."""
     for span in graph.find("prim::Span"):
         span.set_inputs(span.inputs[:2])
-
-
-def _work(b: Builder, block: Block) -> Value:
-    total = b.index(sum(own_cost(node) for node in block))
-    for node in block:
-        if node.kind == "array::sort":
-            total = b.op("add", total, b.op("mul", b.shape(node.inputs[0])[0], SORTING))
-        if node.kind == "array::gufunc":
-            sizes = [_at_most(b, size) or b.index(SHORT_LOOP) for size in declared_sizes(node.inputs[0]) or ()]
-            total = b.op("add", total, b.op("mul", b.product(sizes), node.attrs["cost"]))
-        for inner in node.blocks:
-            iterations = _length(b, Loop(node)) if node.kind == "prim::Loop" else 1
-            total = b.op("add", total, b.op("mul", iterations, _work(b, inner)))
-    return total
-
-
-def _length(b: Builder, loop: Loop) -> Value:
-    """A guess at a loop's length, from what is known outside the kernel."""
-    most = _at_most(b, loop.stop, loop.start) or b.index(SHORT_LOOP)
-    return most if loop.runs_to_end else b.op("min", most, LONG_LOOP)
-
-
-def _at_most(b: Builder, value: Value, start: Value | None = None) -> Value | None:
-    """About the most by which a bound exceeds `start`. Loops over blocks, tiles and triangles have such bounds."""
-    node = value.node
-    if value.is_visible_at(b.anchor):
-        return None if value.constant == FOREVER else value
-    if node.kind == "prim::Param" and node.parent and value is node.outputs[0]:
-        return _at_most(b, Loop(node.parent).stop)
-    if node.kind == "scalar::min":
-        known = [most for part in node.inputs if (most := _at_most(b, part, start))]
-        return reduce(partial(b.op, "min"), known) if known else None
-    if node.kind == "index::add" and node.inputs[0] is start:
-        return _at_most(b, node.inputs[1])
-    if node.kind == "index::sub":
-        return _at_most(b, node.inputs[0])
-    if node.kind in ("index::add", "scalar::shr", "scalar::floordiv") and node.inputs[1].is_constant:
-        most = _at_most(b, node.inputs[0])
-        return most and b.op(node.kind.replace("index", "scalar"), most, node.inputs[1])
-    return None
 
 
 def _strip_checkpoints(loop: Loop) -> bool:

@@ -1,7 +1,7 @@
-"""Take several rows at once where each row is only summed, as in a product of a matrix with a vector.
+"""Take several rows at once where each is a sum or a recurrence, as in a product of a matrix with a vector.
 
-This is *unroll-and-jam*. The rows then share the loop around the sum and whatever they all read, and their sums overlap
-in time. The last group repeats its last row as needed. The copies go in step, so a repeated row reads and writes just
+This is *unroll-and-jam*. The rows then share the inner loop and whatever they all read, and their chains overlap in
+time. The last group repeats its last row as needed. The copies go in step, so a repeated row reads and writes just
 what the row itself does.
 
     for i in 0..n:                           for i in 0..n by 4:
@@ -11,15 +11,15 @@ what the row itself does.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import repeat
-
+from nbcompiler.analysis.aliases import Aliases
+from nbcompiler.analysis.bottlenecks import issue_cycles, recurrence_of
 from nbcompiler.analysis.costs import has_expensive_op
 from nbcompiler.analysis.dependence import ACCESSES
 from nbcompiler.ir.control import Loop, has_loop
-from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.rewrite import Renaming
+from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ops.build.builder import Builder, is_pure
+from nbcompiler.passes.loops.lockstep import is_uniform, jam, obstacle_to_lockstep, varying_in
+from nbcompiler.passes.loops.transforms import leave_only_at_start, made_from
 
 ROWS_IN_A_GROUP, FEWEST_ROWS = 4, 32
 """With fewer rows than that, groups would leave threads idle, so each row is taken by itself."""
@@ -28,81 +28,52 @@ MOST_JAMMED_NODES, MOST_NODES_IN_A_SUM = 60, 8
 
 
 def jam_rows(graph: Graph) -> None:
+    aliases = Aliases()
     for loop in map(Loop, graph.find("prim::Loop")):
-        if loop.node.is_placed and loop.is_independent and _only_sums(loop):
+        if loop.node.is_placed and loop.is_parallel and "schedule" not in loop.node.attrs and _gains(loop, aliases):
             _jam(loop)
 
 
-def _only_sums(loop: Loop) -> bool:
-    nodes = list(loop.body.walk())
+def _gains(loop: Loop, aliases: Aliases) -> bool:
+    nodes = [node for node in loop.body.walk() if node.kind != "prim::Checkpoint"]
     if not has_loop(loop.body) or len(nodes) > MOST_JAMMED_NODES or has_expensive_op(loop.body):
         return False
+    varying = varying_in(loop)
 
     def may_go_in_step(node: Node) -> bool:
         if node.kind != "prim::Loop":
             return is_pure(node) or node.kind in ACCESSES
-        inner, kinds = Loop(node), [each.kind for each in Loop(node).body]
-        is_light_sum = "scalar::reorderable_add" in kinds and len(kinds) <= MOST_NODES_IN_A_SUM
-        is_alike = inner.runs_to_end and not inner.is_independent and _is_shared(inner.iterable, loop)
-        return is_alike and (is_light_sum or has_loop(inner.body)) and not has_expensive_op(inner.body)
+        inner = Loop(node)
+        is_alike = inner.runs_to_end and not inner.is_parallel and is_uniform(node, varying)
+        return is_alike and not has_expensive_op(inner.body) and (has_loop(inner.body) or _waits(inner, aliases))
 
-    return all(map(may_go_in_step, nodes)) and not any(v.node.attrs.get("private") for v in loop.node.captures())
+    return all(map(may_go_in_step, nodes)) and not obstacle_to_lockstep(loop)
 
 
-def _is_shared(value: Value, loop: Loop) -> bool:
-    """Whether a value is the same for every row."""
-    node = value.node
-    if not loop.defines(value):
-        return True
-    if node.kind == "prim::Param":
-        return value is node.outputs[0] and value is not loop.item
-    return is_pure(node) and all(_is_shared(part, loop) for part in node.inputs)
+def _waits(inner: Loop, aliases: Aliases) -> bool:
+    kinds = [node.kind for node in inner.body]
+    is_light_sum = "scalar::reorderable_add" in kinds and len(kinds) <= MOST_NODES_IN_A_SUM
+    return is_light_sum or recurrence_of(inner, aliases) > 1.5 * issue_cycles(inner)
 
 
 def _jam(loop: Loop) -> None:
+    leave_only_at_start(loop)
     b = Builder(loop.node)
-    b.credit(loop.node)
     count, last = b.sub(loop.stop, loop.start), b.sub(loop.stop, 1)
     has_groups = b.op("le", FEWEST_ROWS, count)
+    width = b.select(has_groups, ROWS_IN_A_GROUP, 1)
 
-    def iteration(number: Value) -> None:
+    def iteration(number: Value) -> list[Value]:
         together, alone = b.branch(has_groups).blocks
         with b.before(together.end):
-            first = b.add(loop.start, b.mul(number, ROWS_IN_A_GROUP))
+            first, _ = b.strip(loop.start, loop.stop, ROWS_IN_A_GROUP, number)
             rows = (b.op("min", b.add(first, k), last) for k in range(ROWS_IN_A_GROUP))
-            _copy_in_step(b, loop.body, [{loop.item: row} for row in rows])
+            jam(b, loop.body, [{loop.item: row} for row in rows])
         with b.before(alone.end):
             b.instantiate(loop.body, [b.add(loop.start, number)])
+        return []
 
-    jammed = b.for_each(0, b.select(has_groups, b.ceil_div(count, ROWS_IN_A_GROUP), count), iteration)
-    jammed.remark(f"takes {ROWS_IN_A_GROUP} rows at once")
+    groups = b.count_strips(loop.start, loop.stop, width)
+    jammed = b.counted_loop(0, groups, [], iteration, **made_from(loop, "groups", is_parallel=True))
+    jammed.node.remark(f"takes {ROWS_IN_A_GROUP} rows at once")
     loop.node.destroy()
-
-
-def _copy_in_step(b: Builder, block: Block, rows: list[Renaming]) -> None:
-    for node in block:
-        if node.kind == "prim::Loop":
-            _copy_loop(b, Loop(node), rows)
-        else:
-            for renaming in rows:
-                b.clone(node, renaming)
-
-
-def _copy_loop(b: Builder, inner: Loop, rows: list[Renaming]) -> None:
-    """One loop that carries the variables of every row."""
-
-    def of_all_rows(values: Sequence[Value]) -> list[Value]:
-        return [value for renaming in rows for value in b.renamed(values, renaming)]
-
-    def deal_out(variables: Sequence[Value], values: Iterator[Value]) -> None:
-        for renaming in rows:
-            renaming.update(zip(variables, values))
-
-    def iteration(counter: Value, *state: Value) -> list[Value]:
-        deal_out([inner.item], repeat(counter))
-        deal_out(inner.body.params[1:], iter(state))
-        _copy_in_step(b, inner.body, rows)
-        return of_all_rows(inner.body.results[1:])
-
-    start, stop = b.renamed([inner.start, inner.stop], rows[0])
-    deal_out(inner.node.outputs, iter(b.fold_over(start, stop, of_all_rows(inner.node.inputs[2:]), iteration)))

@@ -1,7 +1,8 @@
-"""Merge neighbouring loops over the same range, so that what one writes is still in cache when the next reads it.
+"""Merge loops over the same range that touch the same array, so that it is fetched once and used while it is in cache.
 
-This is *loop fusion*. That is right if, wherever they touch the same array and one of them writes, both use their own
-counter on some axis: iteration `i` of the second loop then depends on iteration `i` of the first alone.
+This is *loop fusion*. It is right if no iteration of the second loop depends on another iteration of the first than
+its own. Reductions merge as well, and then share one pass over their array. A loop that is followed by a loop over
+strips of its range is cut into the same strips: two products with one matrix then read it once.
 
     for i: m[i] = max(x[i, :])                     for i:
     for i: for j: y[i, j] = x[i, j] - m[i]    ->       m[i] = max(x[i, :])
@@ -12,44 +13,93 @@ from __future__ import annotations
 
 from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.analysis.costs import has_expensive_op
-from nbcompiler.analysis.dependence import ACCESSES, indices_of, offset_from_counter
+from nbcompiler.analysis.dependence import Dependences, accesses_in
 from nbcompiler.analysis.linear import Forms
+from nbcompiler.analysis.ranges import Ranges
 from nbcompiler.ir.control import Loop, has_loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.rewrite import splice
-from nbcompiler.ops.build.builder import is_pure
+from nbcompiler.ops.build.builder import Builder, is_pure
+from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_common_subexpressions
+from nbcompiler.passes.loops.transforms import fuse, may_precede, obstacle_to_fusion, set_span
 
 MOST_ACCESSES = 64
 """A loop that streams through more arrays than this gains nothing from one more."""
+MOST_TOTALS = 8
+"""Each takes several registers."""
+FARTHEST = 6
+"""How many loops back a partner is looked for."""
 
 
 def merge_loops(graph: Graph) -> None:
-    _merge_in(graph.block, Aliases())
+    blocks = [graph.block]
+    while blocks:
+        if sum(_merge_in(block, Aliases()) for block in blocks):
+            eliminate_common_subexpressions(graph)  # the loops of the next depth then share their bounds
+        blocks = [inner for block in blocks for node in block for inner in node.blocks]
 
 
-def _merge_in(block: Block, aliases: Aliases) -> None:
-    first: Loop | None = None
-    between: list[Node] = []
+def _merge_in(block: Block, aliases: Aliases) -> bool:
+    """Gives whether some loops with loops inside were merged."""
+    recent: list[Loop] = []
+    merged_nests = False
     for node in block:
-        if node.kind == "prim::Loop" and (second := Loop(node)).is_independent:
-            if first and may_merge(first, between, second, aliases) and not _is_better_apart(first, second):
-                merge(first, between, second)
-            else:
-                first = second
-            between = []
-        else:
-            between.append(node)
-    for node in block:
-        for inner in node.blocks:
-            _merge_in(inner, aliases)
+        if node.kind == "prim::Loop" and (second := Loop(node)).is_generated and second.runs_to_end:
+            is_nest = has_loop(second.body)
+            if any(_try_merge(first, second, aliases) for first in reversed(recent[-FARTHEST:])):
+                merged_nests |= is_nest
+                continue
+            while recent and _try_strips(recent[-1], second, aliases):
+                recent.pop()
+            recent.append(second)
+    return merged_nests
+
+
+def _between(first: Loop, second: Loop) -> list[Node]:
+    nodes, node = [], first.node
+    while (node := node.next) is not second.node:
+        nodes.append(node)
+    return nodes
+
+
+def _try_merge(first: Loop, second: Loop, aliases: Aliases) -> bool:
+    if not first.node.is_before(second.node) or not _is_worth_it(first, second):
+        return False
+    ahead = _to_move_ahead(first, second, aliases)
+    if ahead is None or not may_merge(first, [], second, aliases):
+        return False
+    merge(first, ahead, second)
+    return True
 
 
 def merge(first: Loop, between: list[Node], second: Loop) -> None:
     for other in between:
         other.move_before(first.node)
-    splice(second.body, first.body.end, [first.item])
-    first.node.origins += second.node.origins
-    second.node.destroy()
+    fuse(first, second)
+
+
+def may_merge(first: Loop, between: list[Node], second: Loop, aliases: Aliases) -> bool:
+    if not _is_worth_it(first, second) or not all(may_precede(node, first, aliases) for node in between):
+        return False
+    if obstacle := obstacle_to_fusion(first, second, aliases):
+        second.node.remark(f"not merged with the loop before it: {obstacle}")
+    return not obstacle
+
+
+def _is_worth_it(first: Loop, second: Loop) -> bool:
+    if (first.start, first.stop, first.is_independent) != (second.start, second.stop, second.is_independent):
+        return False
+    earlier, later = accesses_in(first.body), accesses_in(second.body)
+    if len(earlier) + len(later) > MOST_ACCESSES or len(first.carried) + len(second.carried) > MOST_TOTALS:
+        return False
+    if not first.is_independent and not all(map(_only_reduces, (first, second))):
+        return False
+    return bool({each.array for each in earlier} & {each.array for each in later}) and not _is_better_apart(
+        first, second
+    )
+
+
+def _only_reduces(loop: Loop) -> bool:
+    return not written_arrays(loop.node)
 
 
 def _is_better_apart(first: Loop, second: Loop) -> bool:
@@ -60,39 +110,75 @@ def _is_better_apart(first: Loop, second: Loop) -> bool:
     )
 
 
-def _accesses(loop: Loop) -> list[tuple[Value, list[Value], bool]]:
-    """Each array that a loop touches, with the indices and whether it is a write."""
-    nodes = [node for node in loop.body.walk() if node.kind in ACCESSES]
-    return [(node.inputs[0], indices_of(node), node.kind == "array::store") for node in nodes]
+def _to_move_ahead(first: Loop, second: Loop, aliases: Aliases) -> list[Node] | None:
+    """The nodes between two loops that need not wait for the first. None if the second needs one of the others."""
+    waiting: list[Node] = []
+    ahead = []
+    for node in _between(first, second):
+        if node.kind == "prim::Guard":
+            if not may_precede(node, first, aliases) or any(_must_follow(node, each, aliases) for each in waiting):
+                return None
+        elif not all(map(_is_array_work, node.walk())):
+            return None
+        elif any(_must_follow(node, other, aliases) for other in (first.node, *waiting)):
+            waiting.append(node)
+            continue
+        ahead.append(node)
+    return None if any(_must_follow(second.node, other, aliases) for other in waiting) else ahead
 
 
-def may_merge(first: Loop, between: list[Node], second: Loop, aliases: Aliases) -> bool:
-    if (first.start, first.stop) != (second.start, second.stop):
+def _must_follow(later: Node, earlier: Node, aliases: Aliases) -> bool:
+    if not set(earlier.outputs).isdisjoint(later.captures()):
+        return True
+    reads, writes = read_arrays(later), written_arrays(later)
+    return bool(reads or writes) and (
+        aliases.any_overlap(written_arrays(earlier), [*reads, *writes])
+        or aliases.any_overlap(read_arrays(earlier), writes)
+    )
+
+
+def _is_array_work(node: Node) -> bool:
+    """Whether a node is free of checks, objects and the user's own loops, none of which may be reordered."""
+    is_plain = is_pure(node) or node.kind in ("prim::If", "prim::Uninitialized") or node.kind.startswith("array::")
+    return is_plain or "role" in node.attrs
+
+
+def _try_strips(first: Loop, strips: Loop, aliases: Aliases) -> bool:
+    """Move a loop into one over strips of its range, at the start of the body."""
+    if not (first.is_independent and strips.is_independent) or not (width := _width_of(strips, first)):
         return False
-    if not all(_may_precede(node, first, aliases) for node in between):
+    own, between = accesses_in(first.body), _between(first, strips)
+    if not {each.array for each in own} & {each.array for each in accesses_in(strips.body)}:
         return False
-    earlier, later, form = _accesses(first), _accesses(second), Forms()
-    if len(earlier) + len(later) > MOST_ACCESSES or not {a for a, _, _ in earlier} & {a for a, _, _ in later}:
+    if not all(may_precede(node, first, aliases) for node in between):
         return False
-
-    def same_iteration(one: Value, other: Value) -> bool:
-        offset = offset_from_counter(one, first, form)
-        return offset is not None and offset == offset_from_counter(other, second, form)
-
-    for array, indices, writes in earlier:
-        for other, other_indices, other_writes in later:
-            if (writes or other_writes) and aliases.may_overlap(array, other):
-                if array is not other or not any(map(same_iteration, indices, other_indices)):
-                    second.node.remark(
-                        "not merged with the loop before it: it needs more than one iteration of that loop"
-                    )
-                    return False
+    dependences = Dependences(aliases, first, strips)
+    for earlier, later in dependences.between(own, accesses_in(strips.body)):
+        if not any(
+            one is first.item and _is_in_strip(other, strips, width) for one, other in dependences.axes(earlier, later)
+        ):
+            return False
+    first.node.move_before(strips.body.head.next)
+    b = Builder(first.node)
+    start, count = b.strip(0, first.stop, width, strips.item)
+    set_span(b, first, start, b.add(start, count))
+    first.node.remark("done a strip at a time, while the next loop has that strip in cache")
     return True
 
 
-def _may_precede(node: Node, loop: Loop, aliases: Aliases) -> bool:
-    if node.kind == "prim::Guard":  # with an earlier checkpoint, the loop's writes cannot be visible ones
-        return node.inputs[1].is_visible_at(loop.node)
-    if node.kind == "array::load":
-        return not aliases.any_overlap(read_arrays(node), written_arrays(loop.node))
-    return is_pure(node) or node.kind in ("array::empty", "prim::Uninitialized")
+def _width_of(strips: Loop, whole: Loop) -> Value | None:
+    """If one loop counts the strips of another's range, their width."""
+    count = strips.stop.node
+    if count.kind != "scalar::floordiv" or (strips.start.constant, whole.start.constant) != (0, 0):
+        return None
+    form = Forms()
+    return count.inputs[1] if form(count.inputs[0]) == form(whole.stop) + form(count.inputs[1]) - 1 else None
+
+
+def _is_in_strip(index: Value, strips: Loop, width: Value) -> bool:
+    ranges = Ranges()
+    form = ranges.form(index)
+    starts = (atom for atom, _ in form.terms if atom.node.kind == "index::mul")
+    start = next((atom for atom in starts if atom.node.inputs == [strips.item, width]), None)
+    offset = form - ranges.form(start) if start else None
+    return offset is not None and ranges.is_natural(offset) and ranges.is_natural(ranges.form(width) - offset - 1)

@@ -15,7 +15,7 @@ from collections.abc import Hashable
 
 from nbcompiler.abi.deoptimise import resume_points
 from nbcompiler.analysis.aliases import Aliases
-from nbcompiler.analysis.dependence import obstacle_to_threads
+from nbcompiler.analysis.parallelism import obstacle_to_threads
 from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Graph, Node
 from nbcompiler.ops.build.builder import Builder

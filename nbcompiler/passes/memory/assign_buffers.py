@@ -1,8 +1,8 @@
 """Say where each new array's memory comes from, since native code counts no references.
 
-This is *buffer assignment* by liveness. A small array that only loads and stores see is on the stack. One in a kernel
-is scratch space of its thread. One that an object may hold is kept until the collector frees it. Any other takes one
-of its own few buffers: there is one more of them than there are live arrays that may still be using one, so a time
+This is *buffer assignment* by liveness. A small array that only loads and stores see is on the stack. One that an
+object may hold is kept until the collector frees it. Any other takes one of its own few buffers, which in a kernel are
+its thread's scratch space. There is one more of them than there are live arrays that may still be using one, so a time
 loop allocates on its first iterations only. `array::live` lists all live arrays, and the allocator may free the rest.
 
     prim::Loop(%steps, %true, %x)             prim::Loop(%steps, %true, %x)
@@ -14,8 +14,8 @@ loop allocates on its first iterations only. `array::live` lists all live arrays
 from __future__ import annotations
 
 from nbcompiler.analysis.aliases import Aliases, base_of
-from nbcompiler.analysis.dependence import fits_on_stack
 from nbcompiler.analysis.liveness import Lifetimes
+from nbcompiler.analysis.parallelism import fits_on_stack
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
@@ -25,10 +25,9 @@ from nbcompiler.ops.devices import is_on_gpu
 
 def assign_buffers(graph: Graph) -> None:
     for region in (node for node in graph.walk() if "fallback" in node.attrs):
-        _assign_in_region(region.subgraph, has_stack=not is_on_gpu(region))  # a GPU cannot reach the host's stack
+        _assign(region.subgraph, "buffer", has_stack=not is_on_gpu(region))  # a GPU cannot reach the host's stack
         for kernel in region.subgraph.find("prim::FusionGroup"):
-            for node in kernel.subgraph.find("array::empty"):
-                node.attrs["storage"] = "stack" if fits_on_stack(node) else "scratch"
+            _assign(kernel.subgraph, "scratch", has_stack=True)
 
 
 def _published_arrays(graph: Graph) -> list[Value]:
@@ -42,7 +41,7 @@ def _needs(node: Node) -> list[Value]:
     return [base_of(value) for value in values]
 
 
-def _assign_in_region(graph: Graph, has_stack: bool) -> None:
+def _assign(graph: Graph, storage: str, has_stack: bool) -> None:
     aliases, lifetimes, published = Aliases(), Lifetimes(graph, _needs), _published_arrays(graph)
     stored = (node.inputs[1] for node in graph.find("heap::set") if isinstance(node.inputs[1].type, Array))
     kept = {root for array in stored for root in aliases.roots(array)}
@@ -51,11 +50,11 @@ def _assign_in_region(graph: Graph, has_stack: bool) -> None:
         if has_stack and fits_on_stack(node):
             node.attrs["storage"] = "stack"
         else:
-            node.attrs["storage"] = "kept" if node.output in kept else "buffer"
+            node.attrs["storage"] = "kept" if node.output in kept else storage
     arrays = [value for value in lifetimes.last_use if isinstance(value.type, Array) and value not in graph.inputs]
     arrays = [value for value in arrays if value.node.attrs.get("storage") != "stack"]
 
-    for node in (node for node in allocations if node.attrs["storage"] == "buffer"):
+    for node in (node for node in allocations if node.attrs["storage"] == storage):
         live = [value for value in arrays if lifetimes.is_needed_from(value, node) and value.is_visible_at(node)]
         candidates = (*live, *published) if enclosing_loops(node) else ()
         from_here = {value for value in candidates if node.output in aliases.roots(value)}

@@ -18,7 +18,6 @@ import numpy as np
 
 from nbcompiler.backends.cuda.geometry import constants
 from nbcompiler.ir.literals import DTYPES
-from nbcompiler.ops.build.builder import SMALL
 from nbcompiler.ops.devices import ATOMIC
 from nbcompiler.ops.scalars import SCALAR_OPS
 from nbcompiler.runtime.cuda.device import Layout, Memory
@@ -70,7 +69,7 @@ def kernel_from(source: str, **device: Any) -> Callable[..., None]:
         "unpack_half": lambda bits: np.float32(bits.view(np.float16)),
         "quotient": np.floor_divide,
         "advance": lambda data, count: type(data)(data.at(count), data.dtype),
-        "on_stack": lambda element: np.zeros(SMALL, element),
+        "on_stack": lambda element, count: np.zeros(count, element),
         "inf": math.inf,
         "nan": math.nan,
         "quietly": lambda: np.seterr(all="ignore"),

@@ -15,6 +15,7 @@ from nbcompiler.passes.regions.float_errors import OVERFLOW
 from nbcompiler.runtime.calling.numpy_api import ARRAY_DATA, ARRAY_SIZES, ARRAY_STRIDES
 from nbcompiler.runtime.intrinsics.kit import BYTES, DOUBLE, I32, I64, LLVM, VOID, Site, defines, first
 
+CACHE_LINE = 64
 WORK_BETWEEN_POLLS = 1 << 25
 """In the units of `analysis.costs`: some tens of milliseconds."""
 
@@ -267,7 +268,7 @@ def _check_and_synchronise(site: Site, frame: LLVM) -> LLVM:
 def leave_if(site: Site, word: LLVM, comparison: str, status: LLVM) -> None:
     """Leave if a word compares so with 0."""
     with site.b.if_then(site.b.icmp_signed(comparison, word, I64(0))):
-        site.leave(status)
+        _leave(site, status)
 
 
 @defines()
@@ -294,7 +295,7 @@ def poll_and_synchronise(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> N
 def require(site: Site, holds: LLVM, frame: LLVM) -> None:
     with site.b.if_then(site.b.not_(holds), likely=False):
         _stop_all(site, frame, convention.CHECK_FAILED)
-        site.leave(I64(0))
+        _leave(site, I64(0))
 
 
 @defines(types.int64)
@@ -404,23 +405,52 @@ _register_allocator("allocate_zeros", zeroed=True)
 
 
 @defines(_pointer_to(0))
-def on_stack(site: Site, element: LLVM) -> LLVM:
-    return cgutils.alloca_once(site.b, site.context.get_value_type(site.result.dtype), SMALL)
-
-
-@defines(_pointer_to(2))
-def scratch(site: Site, frame: LLVM, count: LLVM, element: LLVM) -> LLVM:
-    size = site.b.mul(site.builtin("umin", count, I64(2**59)), _item_size(site))
-    memory = site.call("malloc", BYTES, site.b.add(size, I64(1)))
-    with site.b.if_then(cgutils.is_null(site.b, memory), likely=False):
-        _stop_all(site, frame, convention.RAISED)
-        site.leave(I64(0))
-    return site.b.bitcast(memory, site.context.get_value_type(site.result))
+def on_stack(site: Site, element: LLVM, count: LLVM) -> LLVM:
+    """The count is a constant."""
+    memory = cgutils.alloca_once(site.b, site.context.get_value_type(site.result.dtype), max(count.constant, 1))
+    memory.align = CACHE_LINE if count.constant > SMALL else None
+    return memory
 
 
 @defines()
-def release(site: Site, memory: LLVM) -> None:
-    site.call("free", VOID, site.b.bitcast(memory, BYTES))
+def open_scratch(site: Site, buffers: LLVM) -> None:
+    """Start a table of a kernel's own buffers, all empty. They are freed however the kernel ends."""
+    words = buffers.constant * convention.BUFFER_WORDS
+    table = cgutils.alloca_once(site.b, I64, words)
+    cgutils.memset(site.b, table, I64(8 * words), 0)
+    site.b.function.scratch = table, words
+
+
+def _free_scratch(site: Site) -> None:
+    table, words = getattr(site.b.function, "scratch", (None, 0))
+    for word in range(0, words, convention.BUFFER_WORDS):
+        site.call("free", VOID, site.b.inttoptr(site.b.load(site.word(table, word)), BYTES))
+
+
+close_scratch = defines(name="close_scratch")(_free_scratch)
+
+
+def _leave(site: Site, status: LLVM) -> None:
+    _free_scratch(site)
+    site.leave(status)
+
+
+@defines(_pointer_to(3))
+def scratch(site: Site, frame: LLVM, buffer: LLVM, count: LLVM, element: LLVM, zeroed: LLVM) -> LLVM:
+    """The memory of one of a kernel's buffers, which is replaced if it is too small."""
+    b, (table, _) = site.b, site.b.function.scratch
+    data, capacity = site.word(table, buffer), site.word(table, b.add(buffer, I64(convention.CAPACITY)))
+    size = b.mul(site.builtin("umin", count, I64(2**59)), _item_size(site))
+    with b.if_then(b.icmp_unsigned(">=", size, b.load(capacity)), likely=False):
+        site.call("free", VOID, b.inttoptr(b.load(data), BYTES))
+        b.store(room := b.add(size, I64(1)), capacity)
+        b.store(b.ptrtoint(memory := site.call("malloc", BYTES, room), I64), data)
+        with b.if_then(cgutils.is_null(b, memory), likely=False):
+            _stop_all(site, frame, convention.RAISED)
+            _leave(site, I64(0))
+    with b.if_then(zeroed):
+        cgutils.memset(b, b.inttoptr(b.load(data), BYTES), size, 0)
+    return _as_result(site, b.load(data))
 
 
 @defines()

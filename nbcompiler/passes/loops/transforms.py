@@ -1,0 +1,107 @@
+"""The loop transformations of which schedules are made. `lockstep.py` has those that move a loop inwards.
+
+Strip-mining, unrolling and peeling are always right. Fusion is checked by `obstacle_to_fusion`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
+from nbcompiler.analysis.dependence import Dependences, accesses_in
+from nbcompiler.ir.control import Loop
+from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.rewrite import splice
+from nbcompiler.ir.types import SPAN
+from nbcompiler.ops.build.builder import Builder, is_pure
+from nbcompiler.ops.build.simplify import Operand
+
+
+def made_from(loop: Loop, schedule: str = "", is_parallel: bool = False) -> dict[str, Any]:
+    """The attributes of a loop that takes over some of another's iterations."""
+    attrs: dict[str, Any] = {"schedule": schedule} if schedule else {}
+    if loop.is_generated:
+        return attrs | {"role": "map" if is_parallel else "fold"}
+    return attrs | ({"parallel": True} if is_parallel else {})
+
+
+def set_span(b: Builder, loop: Loop, start: Operand, stop: Operand) -> None:
+    """Give a loop other bounds. It keeps its checkpoint."""
+    with b.before(loop.node):
+        inputs = [b.index(start), b.index(stop), *loop.iterable.node.inputs[2:]]
+        loop.node.set_input(0, b.value("prim::Span", inputs, SPAN))
+
+
+def leave_only_at_start(loop: Loop) -> None:
+    """Send each failed check inside a parallel loop to the loop's own checkpoint, from which Python runs all of it."""
+    if checkpoint := loop.checkpoint:
+        for node in loop.body.walk():
+            if node.kind == "prim::Checkpoint":
+                node.replace_with([checkpoint])
+
+
+def over_strips(b: Builder, loop: Loop, width: Operand, schedule: str, strip: Callable[[Value, Value], object]) -> Loop:
+    """*Strip-mine* a parallel loop: a new loop takes its place, whose body is `strip(first, count)`."""
+
+    def iteration(number: Value) -> list[Value]:
+        strip(*b.strip(loop.start, loop.stop, width, number))
+        return []
+
+    count = b.count_strips(loop.start, loop.stop, width)
+    strips = b.counted_loop(0, count, [], iteration, **made_from(loop, schedule, is_parallel=True))
+    if checkpoint := loop.checkpoint:
+        with b.before(strips.node):
+            strips.node.set_input(0, b.value("prim::Span", [strips.start, strips.stop, checkpoint], SPAN))
+    loop.node.destroy()
+    return strips
+
+
+def unroll(loop: Loop, times: int) -> Loop:
+    """Put before a loop another that takes several of its iterations at once. The loop itself takes the remainder."""
+    b, start = Builder(loop.node), loop.start
+    groups = b.op("floordiv", b.op("max", b.sub(loop.stop, start), 0), times)
+
+    def group(number: Value, *state: Value) -> Sequence[Value]:
+        for step in range(times):
+            state = tuple(b.instantiate(loop.body, [b.add(b.add(start, b.mul(number, times)), step), *state])[1:])
+        return state
+
+    unrolled = b.counted_loop(0, groups, loop.node.inputs[2:], group, **made_from(loop, "unrolled", loop.is_parallel))
+    loop.node.set_inputs([*loop.node.inputs[:2], *unrolled.node.outputs])
+    set_span(b, loop, b.add(start, b.mul(groups, times)), loop.stop)
+    return unrolled
+
+
+def may_precede(node: Node, loop: Loop, aliases: Aliases) -> bool:
+    """Whether a node that follows a loop may move ahead of it."""
+    if not set(loop.node.outputs).isdisjoint(node.captures()):
+        return False
+    if node.kind == "prim::Guard":  # with an earlier checkpoint, the loop's writes cannot be visible ones
+        return node.inputs[1].is_visible_at(loop.node)
+    if node.kind == "array::load":
+        return not aliases.any_overlap(read_arrays(node), written_arrays(loop.node))
+    return is_pure(node) or node.kind in ("array::empty", "prim::Uninitialized")
+
+
+def obstacle_to_fusion(first: Loop, second: Loop, aliases: Aliases) -> str | None:
+    """Of two loops over one range. Each iteration of the second may depend only on the same one of the first."""
+    if not set(first.node.outputs).isdisjoint(second.node.captures()):
+        return "it needs the result of that loop"
+    dependences = Dependences(aliases, first, second)
+    pairs = dependences.between(accesses_in(first.body), accesses_in(second.body))
+    if any(dependences.distance(*pair, first, second) != 0 for pair in pairs):
+        return "it needs more than one iteration of that loop"
+    return None
+
+
+def fuse(first: Loop, second: Loop) -> None:
+    """Append the body of the second loop, and its variables, to those of the first."""
+    node, body = first.node, first.body
+    params = [body.head.add_output(carried.param.type, carried.param.hint) for carried in second.carried]
+    node.set_inputs([*node.inputs, *second.node.inputs[2:]])
+    body.end.set_inputs([*body.results, *splice(second.body, body.end, [first.item, *params])[1:]])
+    node.origins += second.node.origins
+    if not second.is_independent:
+        node.attrs["role"] = "fold"
+    second.node.replace_with([node.add_output(output.type) for output in second.node.outputs])
