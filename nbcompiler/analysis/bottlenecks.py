@@ -32,7 +32,7 @@ def computed_from(values: Iterable[Value], block: Block) -> set[Value]:
     found, pending = set(values), list(values)
     while pending:
         for node, slot in pending.pop().uses:
-            if node.ancestor_in(block):
+            if node.kind != "prim::Checkpoint" and node.ancestor_in(block):
                 fresh = set(_fed_by(node, slot)) - found
                 found |= fresh
                 pending += fresh

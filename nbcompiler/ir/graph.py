@@ -25,6 +25,11 @@ SPACING = 1 << 32
 _ids = itertools.count(1)
 
 
+def latest_id() -> int:
+    """Every node that is made from now on has a greater id."""
+    return next(_ids)
+
+
 class Use(NamedTuple):
     node: Node
     slot: int

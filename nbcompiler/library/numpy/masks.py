@@ -12,9 +12,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nbcompiler.analysis.costs import block_cost
-from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.graph import Value
 from nbcompiler.ir.lattice import without_symbols
-from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import I64
 from nbcompiler.library.numerics import gpu_scans
 from nbcompiler.library.numpy import broadcast
@@ -27,8 +26,6 @@ from nbcompiler.ops.build.builder import Indices, is_pure
 
 MOST_SPARE_WORK = 200
 """For each element. Beyond this a sparse mask would be quicker compacted."""
-LONGEST_STATEMENT = 400
-"""In nodes."""
 
 
 def true_positions(b: Tracer, mask: Value) -> list[Value]:
@@ -53,19 +50,13 @@ def true_positions(b: Tracer, mask: Value) -> list[Value]:
 
 def is_same_mask(b: Tracer, first: Value, second: Value) -> bool:
     """Whether two masks are one, or come from one expression with no write since, as in `x[x > 0] = f(x[x > 0])`."""
-    recent, node = set[Node](), b.anchor.previous
-    while first is not second and len(recent) < LONGEST_STATEMENT and node is not node.block.head:
-        if Effect.WRITES in node.effects():
-            break
-        recent.update(node.walk())
-        node = node.previous
     paired: dict[Value, Value] = {}
 
     def is_same(one: Value, other: Value) -> bool:
         left, right = one.node, other.node
         if one is other or paired.get(one) is other:
             return True
-        if not {left, right} <= recent or (left.kind, left.attrs) != (right.kind, right.attrs):
+        if min(left.id, right.id) < b.unwritten_since or (left.kind, left.attrs) != (right.kind, right.attrs):
             return False
         if not (is_pure(left) or left.kind in ("array::map", "array::reduce", "array::load")):
             return False

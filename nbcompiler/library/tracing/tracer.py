@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.graph import Node, Value, latest_id
 from nbcompiler.ir.types import ANY, F16, F32, I64, Ref, Scalar, Type
 from nbcompiler.ops.build import complex_math
 from nbcompiler.ops.build.builder import Builder, Indices
@@ -89,6 +89,7 @@ class Tracer(Builder):
         """Set while one option of a `Choice` is traced: guards then matter only if it is the one."""
         self.disposable: Value | None = None
         """An array that the node updates in place, though nothing could tell if it made a new one."""
+        self.unwritten_since = latest_id()
         self.is_batch = False
         """Whether the node shares many sorts, searches or counts among the CPU's threads."""
         self.is_library_call = False
@@ -160,6 +161,7 @@ class Tracer(Builder):
 
     def forget_masks(self) -> None:
         self.positions, self.picked = {}, {}
+        self.unwritten_since = latest_id()
 
     def widen(self, ref: Ref, field: str, type_: Type) -> None:
         """Tell inference that a field must also hold this type."""

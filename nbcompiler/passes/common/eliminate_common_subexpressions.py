@@ -15,6 +15,7 @@ from collections import ChainMap, Counter
 from collections.abc import Hashable
 
 from nbcompiler.analysis.aliases import VIEWS, Aliases, is_only_read, read_arrays, written_arrays
+from nbcompiler.analysis.costs import block_cost
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import Array
@@ -33,6 +34,11 @@ def _shape_of(node: Node, local: dict[Value, int]) -> Hashable:
         parts += [_shape_of(inner, local) for inner in (*block, block.end)]
     local.update({output: len(local) + k for k, output in enumerate(node.outputs)})
     return *parts, *(output.type for output in node.outputs if not isinstance(output.type, Array))
+
+
+def _is_worth_sharing(array: Node) -> bool:
+    """An array of one number is quicker written again than stored."""
+    return is_only_read(array.output) and block_cost(array.blocks[0]) > 0
 
 
 class _Numbering:
@@ -71,7 +77,7 @@ class _Numbering:
     def key(self, node: Node) -> Hashable:
         if node.kind == "array::load":
             return *node.inputs, self.seen(node.inputs[:1])
-        if node.kind == "array::reduce" or (node.kind == "array::map" and is_only_read(node.output)):
+        if node.kind == "array::reduce" or (node.kind == "array::map" and _is_worth_sharing(node)):
             return _shape_of(node, {}), getattr(node.output.type, "order", ()), self.seen(read_arrays(node))
         is_function = is_pure(node) or node.kind == "routine::element"
         return _shape_of(node, {}) if is_function and node.kind not in VIEWS else None

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from nbcompiler.analysis.affine import before_wrapping
 from nbcompiler.analysis.aliases import Aliases, is_only_read, read_arrays, written_arrays
-from nbcompiler.analysis.costs import may_speculate
+from nbcompiler.analysis.costs import block_cost, may_speculate
 from nbcompiler.analysis.dependence import ACCESSES, indices_of
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import Loop
@@ -71,7 +71,7 @@ def _hoist_from(loop: Loop, aliases: Aliases) -> None:
                 if loop.is_generated:
                     node.move_before(loop.node)
             elif not loop.is_generated and _is_invariant(guards, loop.node):
-                if node.kind == "array::reduce" or is_only_read(node.output):
+                if node.kind == "array::reduce" or (is_only_read(node.output) and block_cost(node.blocks[0]) > 0):
                     _hoist_array_op(node, loop, guards)
 
 

@@ -22,7 +22,7 @@ from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import FOREVER, Carried, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import B8, SPAN, Array
-from nbcompiler.ops.build.builder import Builder
+from nbcompiler.ops.build.builder import Builder, is_short
 from nbcompiler.ops.build.simplify import Operand
 from nbcompiler.ops.routines import ROUTINE_CALLS
 from nbcompiler.passes.arrays.lower_reductions import BLOCK
@@ -136,7 +136,7 @@ def is_brief(loop: Loop) -> bool:
 def _is_counted_whole(loop: Loop) -> bool:
     """Whether a loop polls once before it starts. That poll counts the iteration of the loop around it too."""
     outer = enclosing_loops(loop.node)
-    is_repeated = bool(outer) and (not outer[0].is_generated or len(outer) == 2)
+    is_repeated = bool(outer) and (not outer[0].is_generated or (len(outer) == 2 and not is_short(loop)))
     return is_repeated and is_brief(loop) and loop.stop.constant != FOREVER
 
 

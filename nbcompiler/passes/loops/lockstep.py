@@ -38,7 +38,8 @@ def obstacle_to_lockstep(loop: Loop) -> str | None:
             return "each iteration has arrays of its own"
         if node.kind.startswith("array::") and node.kind not in (*ACCESSES, "array::size"):
             return "it hands whole arrays to a routine"
-    if any(value.node.attrs.get("private") for value in loop.node.captures()):
+    stores = (node for node in loop.body.walk() if node.kind == "array::store")
+    if any(node.inputs[0].node.attrs.get("private") and loop.item not in node.inputs for node in stores):
         return "each iteration has arrays of its own"
     return None
 
@@ -68,14 +69,14 @@ class Lanes:
 
     def __init__(self, b: Builder, loop: Loop, chosen: Collection[Node], first: Value, count: Value, most: int) -> None:
         self.b, self.loop, self.chosen, self.first, self.count, self.most = b, loop, chosen, first, count, most
-        self.varying, self.top = varying_in(loop), b.anchor.block
+        self.varying, self.top = varying_in(loop), b.anchor.previous
         self.uniform: Renaming = {}
         self.homes: dict[Value, Value] = {}
         """The array of lanes that holds a value between the loops over lanes."""
         self.block(loop.body, [])
 
     def new_home(self, value: Value) -> Value:
-        with self.b.before(self.top.head.next):
+        with self.b.before(self.top.next):
             home = self.b.empty([self.b.index(self.most)], dtype_of(value), storage="stack")
         home.suggest_name(value.hint)
         return home
@@ -124,8 +125,15 @@ class Lanes:
 
     def loop_inside(self, node: Node, pending: list[Node]) -> None:
         b, inner = self.b, Loop(node)
-        homes = [self.new_home(carried.param) for carried in inner.carried]
-        firsts = [(home, carried.initial) for home, carried in zip(homes, inner.carried)]
+        spent = {
+            v: self.homes[v]
+            for v in node.inputs[2:]
+            if v in self.homes and v.node.block is node.block and len(v.uses) == 1
+        }
+        homes = [spent.get(carried.initial) or self.new_home(carried.param) for carried in inner.carried]
+        firsts = [
+            (home, carried.initial) for home, carried in zip(homes, inner.carried) if carried.initial not in spent
+        ]
         nexts = [(home, carried.next) for home, carried in zip(homes, inner.carried)]
         mask = None if inner.runs_to_end else self.new_home(inner.again)
         self.over_lanes(pending, [*firsts, *([(mask, inner.enter)] if mask else [])], node)

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.analysis.costs import has_expensive_op
-from nbcompiler.analysis.dependence import Dependences, accesses_in
+from nbcompiler.analysis.dependence import Access, Dependences, accesses_in
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.analysis.ranges import Ranges
 from nbcompiler.ir.control import Loop, has_loop
@@ -93,9 +93,17 @@ def _is_worth_it(first: Loop, second: Loop) -> bool:
         return False
     if not first.is_independent and not all(map(_only_reduces, (first, second))):
         return False
-    return bool({each.array for each in earlier} & {each.array for each in later}) and not _is_better_apart(
-        first, second
-    )
+    dependences = Dependences(Aliases(), first, second)
+    is_reuse = any(_are_near(one, other, dependences) for one in earlier for other in later)
+    return is_reuse and not _is_better_apart(first, second)
+
+
+def _are_near(one: Access, other: Access, dependences: Dependences) -> bool:
+    """Whether two accesses are to one array, and not to lines as far apart as its first and its last."""
+    if one.array is not other.array:
+        return False
+    pairs = (map(dependences.parts, indices) for indices in dependences.axes(one, other))
+    return all(moving.terms or others.terms or not (fixed - rest).terms for (moving, fixed), (others, rest) in pairs)
 
 
 def _only_reduces(loop: Loop) -> bool:
@@ -168,17 +176,21 @@ def _try_strips(first: Loop, strips: Loop, aliases: Aliases) -> bool:
 
 def _width_of(strips: Loop, whole: Loop) -> Value | None:
     """If one loop counts the strips of another's range, their width."""
-    count = strips.stop.node
-    if count.kind != "scalar::floordiv" or (strips.start.constant, whole.start.constant) != (0, 0):
+    count, form = strips.stop.node, Forms()
+    if count.kind not in ("scalar::floordiv", "scalar::shr") or (strips.start.constant, whole.start.constant) != (0, 0):
         return None
-    form = Forms()
-    return count.inputs[1] if form(count.inputs[0]) == form(whole.stop) + form(count.inputs[1]) - 1 else None
+    padded, width = count.inputs
+    if count.kind == "scalar::shr":
+        width = Builder(count).op("shl", 1, width)
+    return width if form(padded) == form(whole.stop) + form(width) - 1 else None
 
 
 def _is_in_strip(index: Value, strips: Loop, width: Value) -> bool:
     ranges = Ranges()
-    form = ranges.form(index)
-    starts = (atom for atom, _ in form.terms if atom.node.kind == "index::mul")
-    start = next((atom for atom in starts if atom.node.inputs == [strips.item, width]), None)
-    offset = form - ranges.form(start) if start else None
+    start = next((user.output for user in strips.item.users if _is_product(user, strips.item, width)), None)
+    offset = ranges.form(index) - ranges.form(start) if start else None
     return offset is not None and ranges.is_natural(offset) and ranges.is_natural(ranges.form(width) - offset - 1)
+
+
+def _is_product(node: Node, *factors: Value) -> bool:
+    return node.kind == "index::mul" and node.inputs == list(factors)

@@ -41,7 +41,7 @@ def leave_only_at_start(loop: Loop) -> None:
                 node.replace_with([checkpoint])
 
 
-def over_strips(b: Builder, loop: Loop, width: Operand, schedule: str, strip: Callable[[Value, Value], object]) -> Loop:
+def over_strips(b: Builder, loop: Loop, width: Operand, schedule: str, strip: Callable[[Value, Value], object]) -> None:
     """*Strip-mine* a parallel loop: a new loop takes its place, whose body is `strip(first, count)`."""
 
     def iteration(number: Value) -> list[Value]:
@@ -49,12 +49,14 @@ def over_strips(b: Builder, loop: Loop, width: Operand, schedule: str, strip: Ca
         return []
 
     count = b.count_strips(loop.start, loop.stop, width)
-    strips = b.counted_loop(0, count, [], iteration, **made_from(loop, schedule, is_parallel=True))
-    if checkpoint := loop.checkpoint:
-        with b.before(strips.node):
-            strips.node.set_input(0, b.value("prim::Span", [strips.start, strips.stop, checkpoint], SPAN))
+    if count.constant == 1:
+        iteration(b.index(0))
+    else:
+        strips = b.counted_loop(0, count, [], iteration, **made_from(loop, schedule, is_parallel=True))
+        if checkpoint := loop.checkpoint:
+            with b.before(strips.node):
+                strips.node.set_input(0, b.value("prim::Span", [strips.start, strips.stop, checkpoint], SPAN))
     loop.node.destroy()
-    return strips
 
 
 def unroll(loop: Loop, times: int) -> Loop:

@@ -64,7 +64,7 @@ def _gains(inner: Loop, outer: Loop, varying: set[Value], aliases: Aliases) -> b
     if jumps[1]:
         return False
     is_by_columns = (Stride.JUMP, Stride.UNIT) in strides
-    return is_by_columns or (not is_short(outer) and (not inner.runs_to_end or recurrence_of(inner, aliases) > 1))
+    return is_by_columns or not inner.runs_to_end or recurrence_of(inner, aliases) > 1
 
 
 def _vectorise(loop: Loop, slow: list[Loop], varying: set[Value]) -> None:
@@ -79,12 +79,13 @@ def _vectorise(loop: Loop, slow: list[Loop], varying: set[Value]) -> None:
     )
     is_masked = not all(inner.runs_to_end for inner in slow)
     most = vector * VECTORS_UNDER_A_MASK if is_masked else WIDEST_STRIP if streams else vector * VECTORS_IN_A_STRIP
+    most = max(int(loop.stop.constant - loop.start.constant), 1) if is_short(loop) else most
     for inner in slow:
         if inner.runs_to_end and issue_cycles(inner) <= LIGHT and not is_short(loop):
             chosen.add(unroll(inner, STEPS_AT_ONCE).node)
     width = _width(b, loop, most, vector)
-    strips = over_strips(b, loop, width, "strips", lambda first, count: Lanes(b, loop, chosen, first, count, most))
-    strips.node.remark("its iterations go side by side through the loop inside, in vector lanes")
+    loop.node.remark("its iterations go side by side through the loop inside, in vector lanes")
+    over_strips(b, loop, width, "strips", lambda first, count: Lanes(b, loop, chosen, first, count, most))
 
 
 def _width(b: Builder, loop: Loop, most: int, vector: int) -> Value:
