@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import NamedTuple
 
-from nbcompiler.ir.control import Loop, flows_into
+from nbcompiler.ir.control import FOREVER, Loop, flows_into
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
 from nbcompiler.ops.arrays import dtype_of
@@ -29,7 +29,6 @@ class _Growth(NamedTuple):
 class Magnitudes:
     def __init__(self, b: Builder, loop: Loop) -> None:
         self.b, self.loop = b, loop
-        self._carried = {carried.param: carried for carried in loop.carried}
         self._known: dict[tuple[Value, Value | None], _Growth | None] = {}
 
     def of(self, value: Value) -> Value:
@@ -56,16 +55,24 @@ class Magnitudes:
             options = flows_into(value) or node.inputs[-2:]
             times, extras = zip(*(self._growth(option, variable) for option in options))
             return _Growth(max(times), reduce(partial(b.op, "max"), extras))
-        return _Growth(0, self._of_variable(value) if name == "Param" else self._of_op(name, value))
+        if name in ("Param", "Loop"):
+            return self._of_variable(value, variable)
+        return _Growth(0, self._of_op(name, value))
 
-    def _of_variable(self, value: Value) -> Value:
-        b, ends = self.b, (self.of(self.loop.start), self.of(self.loop.stop))
-        if value is self.loop.item:
-            return b.op("max", *ends)
-        first, (times, extra) = self.of(self._carried[value].initial), self._growth(self._carried[value].next, value)
+    def _of_variable(self, value: Value, variable: Value | None) -> _Growth:
+        """Of the loop, or of one inside it."""
+        owner = value.node.parent if value.node.kind == "prim::Param" else value.node
+        if owner is None or owner.kind != "prim::Loop" or (loop := Loop(owner)).stop.constant == FOREVER:
+            raise Unbounded
+        b, ends = self.b, (self.of(loop.start), self.of(loop.stop))
+        if value is loop.item:
+            return _Growth(0, b.op("max", *ends))
+        carried = next(each for each in loop.carried if value in (each.param, each.final))
+        first, (times, extra) = self._growth(carried.initial, variable), self._growth(carried.next, carried.param)
         if times > 1:
             raise Unbounded
-        return b.op("add", first, b.op("mul", b.op("add", *ends), extra)) if times else b.op("max", first, extra)
+        total = b.op("mul", b.op("add", *ends), extra) if times else extra
+        return _Growth(first.times, b.op("add" if times else "max", first.extra, total))
 
     def _of_op(self, name: str, value: Value) -> Value:
         b, inputs = self.b, value.node.inputs

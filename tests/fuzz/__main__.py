@@ -17,6 +17,7 @@ from tests.fuzz.judge import fault_at_top_level, fault_in_last_stage, fault_in_m
 from tests.fuzz.programs import WRITERS
 from tests.fuzz.reduce import reduced
 from tests.fuzz.sample import distinct_programs
+from tests.machines import small_machine
 
 JUDGES = {"stages": (fault_in_stages, 1), "native": (fault_in_machine_code, 10), "cell": (fault_at_top_level, 30)}
 JUDGES["last"] = fault_in_last_stage, 0
@@ -34,6 +35,7 @@ def main():
     parser.add_argument("--kind", choices=WRITERS, default="arrays", help="what the programs are about")
     parser.add_argument("--objects", action="store_const", dest="kind", const="objects", help="as --kind objects")
     parser.add_argument("--cost-model", action="store_true", help="compile only what pays, as for users")
+    parser.add_argument("--small-machine", action="store_true", help="schedule for tiny caches and many threads")
     parser.add_argument("--whole", action="store_true", help="print a failing program without cutting it down")
     for name, (_, period) in JUDGES.items():
         parser.add_argument(f"--{name}", type=int, default=period, metavar="N", help="check each Nth so, or none if 0")
@@ -43,7 +45,7 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.disable()  # graphs are full of cycles, which die together when their program is done
     programs = itertools.islice(enumerate(distinct_programs(options.seed, options.kind)), options.start, None)
-    with contextlib.suppress(KeyboardInterrupt):
+    with contextlib.suppress(KeyboardInterrupt), small_machine() if options.small_machine else contextlib.nullcontext():
         for number, program in itertools.islice(programs, options.programs):
             if time.monotonic() > deadline:
                 break

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tests.fuzz.arguments import LARGE_SIZES, SMALL_SIZES, write_calls
 from tests.fuzz.boundary import BoundaryStatements
 from tests.fuzz.containers import ContainerStatements
+from tests.fuzz.nests import Nests
 from tests.fuzz.objects import ObjectStatements
 from tests.fuzz.statements import Statements
 
@@ -15,6 +16,7 @@ WRITERS = {
     "objects": ObjectStatements,
     "boundary": BoundaryStatements,
     "containers": ContainerStatements,
+    "nests": Nests,
 }
 
 
@@ -35,6 +37,10 @@ class Program:
 def programs(draw, kind="arrays"):
     writer = WRITERS[kind](draw(st.randoms(use_true_random=True)))
     lines = writer.program()
-    sizes = [writer.one_of(*SMALL_SIZES), writer.weighted((4, (4, 6)), (1, (1, 3)), (1, (3, 1)))]
-    calls = write_calls(writer, sizes + ([writer.one_of(*LARGE_SIZES)] if writer.has_large_arrays else []))
+    calls = writer.calls() if isinstance(writer, Nests) else write_calls(writer, _sizes(writer))
     return Program("\n".join(lines) + "\n", calls[:2], calls[2:])
+
+
+def _sizes(writer):
+    sizes = [writer.one_of(*SMALL_SIZES), writer.weighted((4, (4, 6)), (1, (1, 3)), (1, (3, 1)))]
+    return sizes + ([writer.one_of(*LARGE_SIZES)] if writer.has_large_arrays else [])

@@ -24,7 +24,7 @@ SMALL = 16
 
 def is_pure(node: Node) -> bool:
     """Whether a node gives one value that depends on its inputs alone, and may be computed anywhere."""
-    return node.schema.effects == Effect.NONE and not node.blocks and bool(node.inputs) and len(node.outputs) == 1
+    return bool(node.inputs) and node.schema.effects == Effect.NONE and not node.blocks and len(node.outputs) == 1
 
 
 class Builder(Simplifier):

@@ -28,7 +28,7 @@ def bound_integers(graph: Graph) -> None:
     for loop in map(Loop, graph.find("prim::Loop")):
         nodes = list(loop.body.walk())
         guards = [node for node in nodes if node.kind == "prim::Guard"]
-        if guards and loop.checkpoint and len(nodes) <= LARGEST_TWIN and not (has_loop(loop.body) or is_short(loop)):
+        if guards and loop.checkpoint and len(nodes) <= LARGEST_TWIN and (has_loop(loop.body) or not is_short(loop)):
             b = Builder(loop.node)
             magnitudes = Magnitudes(b, loop)
             try:

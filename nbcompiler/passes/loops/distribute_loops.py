@@ -2,7 +2,8 @@
 
 This is *loop distribution, with scalar expansion*. The results wait in an array, a batch of iterations at a time. The
 loop then takes them in its own order, so a sum has the bits that it always had. The loop writes nothing, so if a check
-fails early Python can simply run all of it.
+fails early Python can simply run all of it. An inner loop that only adds to a total of integers, or takes an extreme,
+is given a total of its own, and so is independent too.
 
     for i in range(n):                for each batch of range(n):
         k = steps(i)            ->        for i in batch: found[i] = steps(i)
@@ -21,6 +22,7 @@ from nbcompiler.ir.schema import Effect
 from nbcompiler.ir.types import SPAN, Scalar
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Builder, is_short
+from nbcompiler.passes.loops.transforms import privatise_totals
 
 BATCH = 1 << 14
 
@@ -31,6 +33,8 @@ def distribute_loops(graph: Graph) -> None:
         if loop.node.is_placed and loop.checkpoint and loop.runs_to_end and loop.carried and _only_reads(loop):
             outer = enclosing_loops(loop.node)
             if len(outer) < 2 and not is_short(loop) and all(obstacle_to_threads(each, aliases) for each in outer):
+                for inner in (Loop(node) for node in loop.body if node.kind == "prim::Loop"):
+                    privatise_totals(inner, loop)
                 if free := _independent_part(loop):
                     _distribute(loop, free, loop.checkpoint)
 
@@ -78,12 +82,12 @@ def _distribute(loop: Loop, free: list[Node], checkpoint: Value) -> None:
     b.insert("prim::Guard", [b.op("not", b.op("index::sub_overflows", stop, start)), checkpoint])
     count = b.op("max", b.sub(stop, start), 0)
     found = {value: b.empty([b.op("min", count, BATCH)], dtype_of(value)) for node in heavy for value in node.outputs}
-    batches = b.open_loop_around(loop, b.add(b.op("floordiv", b.sub(count, 1), BATCH), 1), b.flag(True))
+    batches = b.open_loop_around(loop, b.count_strips(0, count, BATCH), b.flag(True))
     batches.attrs["batched"] = True
     number, *carried = (body := batches.blocks[0]).params
     b.anchor = body.end
-    first = b.add(start, b.mul(number, BATCH))
-    span = b.value("prim::Span", [first, b.add(first, b.op("min", b.sub(stop, first), BATCH)), checkpoint], SPAN)
+    first, length = b.strip(start, stop, BATCH, number)
+    span = b.value("prim::Span", [first, b.add(first, length), checkpoint], SPAN)
 
     ahead = Loop(b.open_loop(0, 0, b.flag(True), []))
     ahead.node.set_input(0, span)

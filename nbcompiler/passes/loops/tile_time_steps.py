@@ -18,24 +18,24 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import Aliases
+from nbcompiler.analysis.bottlenecks import Stride, computed_from, stride_of
 from nbcompiler.analysis.dependence import accesses_in
-from nbcompiler.analysis.machine import machine
 from nbcompiler.ir.control import Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
-from nbcompiler.ops.arrays import array_type, dtype_of
+from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Builder, is_short
 from nbcompiler.passes.loops.explicit_buffers import allocate_ahead, obstacle_to_allocating_ahead
+from nbcompiler.passes.loops.machine import machine
 from nbcompiler.passes.loops.stages import NotTileable, Stage, TimeStep
 from nbcompiler.passes.loops.transforms import set_span
 from nbcompiler.passes.loops.work import work_of
-from nbcompiler.tasks.threads import thread_count
 
 MOST_STEPS, STEPS_BEYOND_L2 = 256, 8
 """In a tile. Rows too long to share the second cache still gain from the third."""
-FEWEST_IN_A_CHUNK, MOST_BANDS_FOR_A_THREAD = 16, 4
-LEAST_WORK_OF_A_BAND = 1 << 12
-"""For each step."""
+MOST_BANDS_FOR_A_THREAD = 4
+COLUMN_BYTES = 512
+"""What one element of a column counts for. It takes a line of the cache, and often the same set as the others."""
 FAR = 1 << 60
 
 
@@ -121,21 +121,21 @@ class _Tiler:
         return (rows.start, rows.stop) if (rows := stage.rows) else (stage.row, self.b.add(stage.row, 1))
 
     def choose_sizes(self) -> _Sizes:
-        b, cache, threads = self.b, machine(), thread_count()
+        b, cache, threads = self.b, machine(), machine().threads
         rows, row = b.op("max", b.sub(self.last, self.first), 1), b.op("max", self.bytes_in_a_row(), 1)
 
         def over(total: Value | int, each: Value | int, least: int = 1) -> Value:
             return b.op("max", b.op("floordiv", total, each), least)
 
-        is_flat = not any(has_loop(stage.rows.body) for stage in self.step.stages if stage.rows)
-        chunk = over(cache.l1 // 2, row, FEWEST_IN_A_CHUNK if is_flat else 1)
+        chunk = over(cache.l1 // 2, row)
         lag = max(self.step.high.slope, 1)
         in_l2, in_l3 = (over(over(size // 2, row), lag) for size in (cache.l2, cache.l3 // threads))
         steps = b.op("min", b.op("max", in_l2, b.op("min", in_l3, STEPS_BEYOND_L2)), MOST_STEPS)
         steps = steps if self.step.high.slope else b.index(MOST_STEPS)
         # A wedge must fit between its neighbours, and is at most half a band so that the second launch is short.
-        thinnest = 2 * (self.margin + self.slope)
-        bands = b.op("min", over(work_of(b, self.loop.body), LEAST_WORK_OF_A_BAND), over(rows, max(thinnest, 1)))
+        # Threads that share the lines of an array need long runs of them, or each would fetch the others' too.
+        thinnest = max(2 * (self.margin + self.slope), cache.l1 // 32 if self.runs_along_memory() else 1)
+        bands = b.op("min", over(work_of(b, self.loop.body), cache.least_work), over(rows, thinnest))
         roomy = over(over(rows, 4 * threads), b.add(b.mul(steps, self.slope), b.add(chunk, self.margin)))
         bands = b.op("min", bands, b.mul(b.op("min", roomy, MOST_BANDS_FOR_A_THREAD if threads > 1 else 1), threads))
         band = b.ceil_div(rows, bands)
@@ -144,16 +144,25 @@ class _Tiler:
             steps = b.select(b.op("lt", 1, bands), b.op("min", steps, fitting), steps)
         return _Sizes(bands, band, chunk, steps)
 
+    def runs_along_memory(self) -> bool:
+        """Whether the rows are single elements that lie side by side."""
+        return any(array_type(array).long_axes[-1:] == [axis] for array, axis in self.step.axes.items())
+
     def bytes_in_a_row(self) -> Value:
-        """Of all the arrays together. One that is only read is taken to lie as the others do."""
-        b, total = self.b, self.b.index(0)
+        """What a step touches of all the arrays together. An axis that a loop inside a row runs along counts whole."""
+        b, widths = self.b, dict[Value, Value]()
         initial = {carried.param: carried.initial for carried in self.loop.carried}
-        for array in dict.fromkeys(each.array for stage in self.step.stages for each in accesses_in(stage.nodes)):
-            if not self.loop.defines(known := initial.get(array, array)) and array_type(array).rank:
-                axis = self.step.axes.get(array, array_type(array).order[0])
-                others = [size for k, size in enumerate(b.shape(known)) if k != axis]
-                total = b.add(total, b.mul(b.product(others), dtype_of(array).itemsize))
-        return total
+        for rows in filter(None, (stage.rows for stage in self.step.stages)):
+            counters = [Loop(node).item for node in rows.body.walk() if node.kind == "prim::Loop"]
+            along, across = computed_from(counters, rows.body), computed_from([rows.item], rows.body)
+            for access in accesses_in(rows.body):
+                array = initial.get(access.array, access.array)
+                if not self.loop.defines(array) and not across.isdisjoint(access.indices):
+                    whole = [size for size, index in zip(b.shape(array), access.indices) if index in along]
+                    is_column = stride_of(access, rows, along | across) == Stride.JUMP and not whole
+                    width = b.mul(b.product(whole), COLUMN_BYTES if is_column else dtype_of(array).itemsize)
+                    widths[array] = b.op("max", widths.get(array, width), width)
+        return reduce(b.add, widths.values(), b.index(0))
 
     def write(self) -> None:
         b, loop = self.b, self.loop

@@ -10,10 +10,12 @@ from typing import Any
 
 from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.analysis.dependence import Dependences, accesses_in
+from nbcompiler.analysis.reductions import reduction_of
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.rewrite import splice
-from nbcompiler.ir.types import SPAN
+from nbcompiler.ir.types import I64, SPAN
+from nbcompiler.ops.arrays import identity
 from nbcompiler.ops.build.builder import Builder, is_pure
 from nbcompiler.ops.build.simplify import Operand
 
@@ -73,6 +75,21 @@ def unroll(loop: Loop, times: int) -> Loop:
     loop.node.set_inputs([*loop.node.inputs[:2], *unrolled.node.outputs])
     set_span(b, loop, b.add(start, b.mul(groups, times)), loop.stop)
     return unrolled
+
+
+def privatise_totals(inner: Loop, outer: Loop) -> None:
+    """Start afresh each reduction that an inner loop takes over from an outer one, and combine the two afterwards."""
+    if any(node.kind == "prim::Guard" for node in inner.body.walk()):
+        return  # Python would resume with the private total
+    b = Builder(inner.node.next)
+    b.credit(inner.node)
+    for slot, carried in enumerate(inner.carried, 2):
+        if outer.defines(carried.initial) and (op := reduction_of(carried, inner)):
+            uses = list(carried.final.uses)
+            total = b.op("index::add" if op == "add" else op, carried.initial, carried.final)
+            inner.node.set_input(slot, b.index(identity(op, I64.dtype)))
+            for node, place in uses:
+                node.set_input(place, total)
 
 
 def may_precede(node: Node, loop: Loop, aliases: Aliases) -> bool:

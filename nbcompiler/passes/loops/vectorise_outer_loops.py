@@ -16,13 +16,12 @@ from __future__ import annotations
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.bottlenecks import Stride, computed_from, issue_cycles, recurrence_of, stride_of
 from nbcompiler.analysis.dependence import accesses_in
-from nbcompiler.analysis.machine import machine
 from nbcompiler.ir.control import Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ops.build.builder import Builder, is_short
 from nbcompiler.passes.loops.lockstep import Lanes, is_uniform, obstacle_to_lockstep, varying_in
+from nbcompiler.passes.loops.machine import machine
 from nbcompiler.passes.loops.transforms import leave_only_at_start, over_strips, unroll
-from nbcompiler.tasks.threads import thread_count
 
 VECTORS_IN_A_STRIP, VECTORS_UNDER_A_MASK = 8, 4
 """Enough chains to keep the processor busy. Under a mask the slowest lane holds up the rest, so there are fewer."""
@@ -93,6 +92,6 @@ def _width(b: Builder, loop: Loop, most: int, vector: int) -> Value:
     if is_short(loop):
         return b.index(most)
     count = b.op("max", b.sub(loop.stop, loop.start), 1)
-    sharers = 1 if any(outer.is_parallel for outer in enclosing_loops(loop.node)) else thread_count()
+    sharers = 1 if any(outer.is_parallel for outer in enclosing_loops(loop.node)) else machine().threads
     strips = b.mul(b.ceil_div(count, most * sharers), sharers)
     return b.op("min", b.mul(b.ceil_div(count, b.mul(strips, 2 * vector)), 2 * vector), most)

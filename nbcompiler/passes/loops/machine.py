@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from numpy._core._multiarray_umath import __cpu_features__ as features
 
+from nbcompiler.tasks.threads import thread_count
+
 
 class Machine(NamedTuple):
     """Sizes are in bytes. The defaults are modest, for a system that does not list its caches."""
@@ -16,10 +18,17 @@ class Machine(NamedTuple):
     l1: int = 32 << 10
     l2: int = 512 << 10
     l3: int = 8 << 20
+    threads: int = 1
+    least_work: int = 1 << 12
+    """For each thread in each time step, in the units of `analysis.costs`."""
+
+
+def machine() -> Machine:
+    return detected()._replace(threads=thread_count())
 
 
 @cache
-def machine() -> Machine:
+def detected() -> Machine:
     sizes = {"vector": 64 if features.get("AVX512F") else 32 if features.get("AVX2") else 16}
     for listed in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size"):
         level, kind = (listed.with_name(name).read_text().strip() for name in ("level", "type"))
