@@ -35,10 +35,6 @@ class Advice(NamedTuple):
     remedy: str
 
 
-CROSSING = Advice(
-    "The time goes into entering and leaving machine code, which copies any lists, dicts and objects that it uses.",
-    "Do more work in each call, or keep the data in NumPy arrays, which are not copied.",
-)
 REPLAYING = Advice(
     "The time goes into doing the work again in NumPy, to find out whether a NaN, an overflow or a division warns.",
     'Keep such values out of the arithmetic, or call it under `np.errstate(all="ignore")`.',
@@ -67,6 +63,16 @@ def for_python(why: str | None, cause: str | None) -> Advice:
     )
 
 
+def for_crossing(entries: int) -> Advice:
+    often = f" {entries:,} times" if entries > 1 else ""
+    fewer = "Give each entry more to do, with no line of Python in the loop" if often else "Do more work in each call"
+    return Advice(
+        f"The time goes into entering and leaving machine code{often}, which copies any lists, dicts and objects that "
+        "it uses.",
+        f"{fewer}, or keep the data in NumPy arrays, which are not copied.",
+    )
+
+
 def for_exits(count: int, line: int, why: str | None) -> Advice:
     cause = why or "a check failed, as for an index out of range or an int beyond 64 bits"
     return Advice(
@@ -88,8 +94,8 @@ def for_native(weights: dict[Node, float], remarks: Sequence[str], one_thread: s
         return Advice(f"The time goes into NumPy's own {what}, called from machine code.", IN_A_LIBRARY.remedy)
     if heaviest.attrs.get("storage") == "kept":
         return Advice(
-            "The time goes into making, and later freeing, a new array for an object to hold.",
-            "Update the old array in place, as with `self.x[:] = ...` or `+=`.",
+            "The time goes into making, and later freeing, a new array each time, since an object may keep it.",
+            "Let the object keep one array, and write into it, as with `self.x[:] = ...` or `+=`.",
         )
     if heaviest.kind == "array::empty":
         return Advice("The time goes into making a new array.", "Make it once, before the loop, and write into it.")
@@ -169,6 +175,11 @@ def _for_main_loop(
                 f"{often} takes one element at a time: {obstacle}.",
                 "Write the inner loop as an array expression, or run it less often.",
             )
+        return Advice(
+            f"{often} reaches only {memory:.0%} of this machine's limit for memory, and {arithmetic:.0%} of that for "
+            f"arithmetic. Short rows, slices and branches all hold a loop back.{_stored(remarks)}",
+            "Run it less often, or on whole arrays with long rows.",
+        )
     if arithmetic > memory:
         mostly = f", mostly {_op_name(name)}" if name else ""
         return Advice(

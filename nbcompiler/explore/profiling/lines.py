@@ -101,7 +101,7 @@ class Tabulation:
         for runner, code in self.session.regions.items():
             board = code.board[:]
             for node, word in code.marks.allocations.items():
-                if board[word] and (stack := users_stack(node.source)):
+                if board[word] and (stack := _blamed_for(node)):
                     self.line_at(stack[-1]).allocated += board[word] // self.calls
                     self.bytes_by_node[str(node.id)] += board[word] // self.calls
             for status, count in self.session.exits[runner].items():
@@ -200,7 +200,7 @@ class Tabulation:
         if cause is Activity.CROSSING:
             exiting = max(self.lines.values(), key=lambda line: line.exits)
             if exiting.exits < 2:
-                return advice.CROSSING
+                return advice.for_crossing(round(self.session.entries / self.calls))
             return advice.for_exits(
                 exiting.exits, exiting.number, self.reasons.why_python.get((exiting.file, exiting.number))
             )

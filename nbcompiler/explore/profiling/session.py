@@ -7,12 +7,13 @@ import dis
 import enum
 import gc
 import itertools
+import statistics
 import sys
 import threading
 import time
 import traceback
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
@@ -33,12 +34,15 @@ from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.values.classes import PACKAGE
 from nbcompiler.runtime.calling import plan_words
 from nbcompiler.runtime.calling.float_warnings import FloatWarnings
+from nbcompiler.runtime.calling.heap import Heap
 from nbcompiler.runtime.calling.region import NativeCall, NativeRegion
 from nbcompiler.runtime.jit.loader import machine_code
 from nbcompiler.runtime.profiling import sampler, words
 from nbcompiler.runtime.tracebacks import HOST_CODE
 
 OF_THE_BOUNDARY = tuple(PACKAGE + folder for folder in ("abi", "dispatch", "runtime"))
+DISTURBED = 1.25
+"""A run that takes this many times as long as the median one is taken to have waited for a core."""
 
 
 class MarkedCode:
@@ -60,7 +64,7 @@ class MarkedCode:
 
     @property
     def collecting(self) -> Site | None:
-        """The collector's time is due to the lines that have made objects, by the bytes of each."""
+        """The time that freeing takes is due to the lines that have made objects, by the bytes of each."""
         made = {
             node: self.board[word]
             for node, word in self.marks.allocations.items()
@@ -125,6 +129,10 @@ class Session:
     times: list[float] = field(default_factory=list)
     """Of each run, less its compilations."""
     compile_seconds: float = 0.0
+    entries: int = 0
+    """Into machine code, in all the runs."""
+    _ends: list[int] = field(default_factory=list)
+    """How many samples there were after each run."""
     _paused_seconds: float = 0.0
     _is_recording: bool = False
     _undo: ExitStack = field(default_factory=ExitStack)
@@ -151,14 +159,15 @@ class Session:
     def __exit__(self, *error: object) -> None:
         self._undo.close()
         self.exits = {runner: runner.exits_by_status - before for runner, before in self.exits.items()}
-        wanted = {code for sample in self._samples for code, _ in sample.frames}
+        samples = undisturbed(self._samples, self._ends, self.times)
+        wanted = {code for sample in samples for code, _ in sample.frames}
         for value in gc.get_objects():
             if type(value) is FunctionType and (id(value.__code__) in wanted or is_users(value.__code__.co_filename)):
                 self.know([value.__code__])
             elif type(value) is Variant and "_call" in vars(value):
                 self.variants.append(value)
         regions = {ctypes.addressof(code.board): code for code in self.regions.values()}
-        self.hits = [(self._hit(sample, regions), seconds) for sample, seconds in self._samples.items()]
+        self.hits = [(self._hit(sample, regions), seconds) for sample, seconds in samples.items()]
 
     def know(self, codes: Iterable[CodeType]) -> None:
         self.codes |= {id(inner): inner for code in codes if id(code) not in self.codes for inner in code_objects(code)}
@@ -166,13 +175,15 @@ class Session:
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         self._is_recording, self._paused_seconds = True, 0.0
         sampler.record(True, sys._getframe())
-        start = time.perf_counter()
+        entries, start = sampler.WORDS[words.ENTRIES], time.perf_counter()
         try:
             return function(*arguments)
         finally:
             self.times.append(time.perf_counter() - start - self._paused_seconds)
             sampler.record(False)
             self._is_recording = False
+            self._ends.append(sampler.WORDS[words.COUNT])
+            self.entries += sampler.WORDS[words.ENTRIES] - entries
 
     @contextmanager
     def _paused(self) -> Iterator[bool]:
@@ -237,10 +248,22 @@ class Session:
                 activity = Activity.CROSSING
             elif code.co_filename.startswith(PACKAGE + "tasks"):
                 activity = Activity.TASKS
-        if sample.board not in regions:
-            return Hit(stack, None, host_node, activity)
-        site = collecting or regions[sample.board].marks.sites[sample.mark]
-        return Hit(before_host if is_hosted else stack, site, host_node, activity)
+        if frames and frames[-1][0] is Heap.close.__code__ and sample.left in regions:
+            site = regions[sample.left].collecting
+        else:
+            site = collecting or (regions[sample.board].marks.sites[sample.mark] if sample.board in regions else None)
+        return Hit(before_host if is_hosted and site else stack, site, host_node, activity)
+
+
+def undisturbed(
+    samples: Sequence[tuple[sampler.Sample, float]], ends: Sequence[int], times: Sequence[float]
+) -> dict[sampler.Sample, float]:
+    """The seconds of each sample in the runs that were not held up. A wait would all be blamed on one line."""
+    seconds, longest = defaultdict[sampler.Sample, float](float), DISTURBED * statistics.median(times or [0])
+    for start, end, spent in zip([0, *ends], ends, times):
+        for sample, share in samples[start:end] if spent <= longest else ():
+            seconds[sample] += share
+    return seconds
 
 
 def _has_returned(code: CodeType, offset: int) -> bool:

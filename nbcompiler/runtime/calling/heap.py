@@ -136,3 +136,4 @@ class Heap:
     def close(self) -> None:
         self.plan.release(8 * self.address)
         self.pages.close()
+        self.kept.clear()  # the profiler charges this to the lines that made the arrays

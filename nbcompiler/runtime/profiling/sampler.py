@@ -6,7 +6,6 @@ import ctypes
 import os
 import sys
 import threading
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -33,6 +32,8 @@ class Sample(NamedTuple):
     board: int
     """The address of the board of the region that was running, or 0."""
     mark: int
+    left: int
+    """The address of the board of the region that had last ended."""
     frames: tuple[tuple[int, int], ...]
     """Outermost first, the `id` of each code object and the offset in it. A torn read may give any numbers at all."""
 
@@ -49,9 +50,9 @@ def record(is_on: bool, outermost: FrameType | None = None) -> None:
 
 
 @contextmanager
-def sampling() -> Iterator[dict[Sample, float]]:
-    """Watch the calling thread, while `record` is on. What this gives is filled with seconds at the end."""
-    layout, seconds = stacks.layout(), defaultdict[Sample, float](float)
+def sampling() -> Iterator[list[tuple[Sample, float]]]:
+    """Watch the calling thread, while `record` is on. At the end the list has the samples, each with its seconds."""
+    layout, taken = stacks.layout(), list[tuple[Sample, float]]()
     loop = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)(
         machine_code("sampling.sample", ("int64*",)).address
     )
@@ -67,7 +68,7 @@ def sampling() -> Iterator[dict[Sample, float]]:
     _acquire(lock, 1)
     thread.start()
     try:
-        yield seconds
+        yield taken
     finally:
         record(False)
         _release(lock)
@@ -77,10 +78,10 @@ def sampling() -> Iterator[dict[Sample, float]]:
             os.close(end)
         for whole in samples[: WORDS[words.COUNT]]:
             row = whole[: words.FRAMES + 2 * whole[words.DEPTH]].tolist()
-            seconds[_sample_in(row, layout)] += row[words.NANOSECONDS] / 1e9
+            taken.append((_sample_in(row, layout), row[words.NANOSECONDS] / 1e9))
 
 
 def _sample_in(row: list[int], layout: stacks.Layout) -> Sample:
     codes = [code & ~stacks.TAG for code in row[words.FRAMES :: 2]]
     frames = [(code, at - code - layout.bytecode_at) for code, at in zip(codes, row[words.FRAMES + 1 :: 2])]
-    return Sample(row[words.SAMPLED_BOARD], row[words.SAMPLED_MARK], tuple(reversed(frames)))
+    return Sample(row[words.SAMPLED_BOARD], row[words.SAMPLED_MARK], row[words.SAMPLED_LEFT], tuple(reversed(frames)))

@@ -75,7 +75,7 @@ def run_marked(frame: Any) -> Any:
     board[words.MARK], sampler[words.BOARD] = 0, address(board)
     sampler[words.ENTRIES] += 1
     status = call_compiled(board[words.CODE], (frame,))
-    sampler[words.BOARD] = outer
+    sampler[words.BOARD], sampler[words.LEFT] = outer, address(board)
     return status
 
 
@@ -115,6 +115,7 @@ def sample(sampler: Any) -> int:
             board = atomic_read(sampler, words.BOARD)
             own[words.NANOSECONDS], own[words.SAMPLED_BOARD] = last - before, board
             own[words.SAMPLED_MARK] = atomic_read(pointer(board, int64), words.MARK) if board != 0 else 0
+            own[words.SAMPLED_LEFT] = atomic_read(sampler, words.LEFT)
             frame, depth = atomic_read(pointer(sampler[words.HOLDER], int64), 0), 0
             if sampler[words.HOP] >= 0:
                 frame = atomic_read(pointer(frame, int64), sampler[words.HOP])  # this is on the thread's C stack
@@ -126,6 +127,7 @@ def sample(sampler: Any) -> int:
                 own[words.FRAMES + 2 * depth] = head[sampler[words.CODE_AT]]
                 own[words.FRAMES + 2 * depth + 1] = head[sampler[words.INSTRUCTION_AT]]
                 frame, depth = head[sampler[words.CALLER_AT]], depth + 1
-            own[words.DEPTH], total = depth, total + last - before
-            sampler[words.COUNT] += 1
+            if frame != 0:  # a walk that reaches the bottom of the stack began after the watched call had ended
+                own[words.DEPTH], total = depth, total + last - before
+                sampler[words.COUNT] += 1
     return 0
