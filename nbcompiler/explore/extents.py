@@ -31,6 +31,7 @@ class Extents:
         """For a kernel's parameter, the region's value."""
         self._crossed: dict[Value, Value | None] = {}
         self._known: dict[Value, Any] = {}
+        self._merged: dict[Value, list[int | None]] = {}
         for node in graph.walk():
             if node.kind == "py::peek" and subject and node.attrs["variable"].key in subject.variables:
                 self.given[node.output] = subject.variables[node.attrs["variable"].key][1]
@@ -99,7 +100,6 @@ class Extents:
         return None if test is None else node.blocks[0 if test else 1]
 
     def shape(self, array: Value) -> list[int | None]:
-        """An array that a loop carries is taken as it first is."""
         assert isinstance(array.type, Array)
         lengths = [self.shapes.length(extent) for extent in array.type.shape]
         if None not in lengths:
@@ -109,7 +109,25 @@ class Extents:
             found = list(self.given[array].shape)
         elif sizes := declared_sizes(array):
             found = [self.integer(size) for size in sizes]
-        elif sources := [self.captured.get(array) or self._crossed.get(array) or next(iter(flows_into(array)), None)]:
-            found = self.shape(sources[0]) if sources[0] and isinstance(sources[0].type, Array) else []
+        elif outer := self.captured.get(array) or self._crossed.get(array):
+            found = self.shape(outer) if isinstance(outer.type, Array) else []
+        else:
+            found = list(self._merged_shape(array))
         found += [None] * len(lengths)  # a complex array has one more axis inside a region
         return [other if length is None else length for length, other in zip(lengths, found)]
+
+    def _merged_shape(self, array: Value) -> list[int | None]:
+        """The lengths on which the arms of a branch agree, or which a loop leaves as they first were."""
+        if array in self._merged:
+            return self._merged[array]
+        arm = self.foregone_arm(array.node)
+        sources = [arm.results[array.node.outputs.index(array)]] if arm else flows_into(array)
+        sources = [each for each in sources if isinstance(each.type, Array) and each.node.kind != "prim::Uninitialized"]
+        assumed, earlier = self.shape(sources[0]) if sources else [], dict(self._merged)
+        while True:
+            self._merged[array] = assumed
+            agreed = [n if set(others) <= {n} else None for n, *others in zip(assumed, *map(self.shape, sources[1:]))]
+            if agreed == assumed:
+                return agreed
+            assumed, self._merged = agreed, dict(earlier)
+            self._known.clear()  # some may rest on the assumption

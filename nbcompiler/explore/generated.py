@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -28,6 +29,8 @@ from nbcompiler.runtime.cuda.discovery import HOW_TO_INSTALL
 from nbcompiler.runtime.cuda.ptx import ptx_of
 
 UNWRITTEN = ("prim::Constant", "prim::Param")
+NARROWEST = 60
+"""The characters that fit in a narrow pane."""
 
 
 def _native_regions(graph: Graph) -> list[Node]:
@@ -68,7 +71,8 @@ def mlir_rows(compilation: Compilation) -> list[dict[str, Any]]:
     try:
         lines = compilation.subject.export()
     except CompileError as refusal:
-        return [{"runs": ["comment", f"// {line}"], "keys": []} for line in str(refusal).splitlines()]
+        told = [*str(refusal).removesuffix(refusal.advice).splitlines(), *textwrap.wrap(refusal.advice, NARROWEST)]
+        return [{"runs": ["", f"// {line}"], "keys": []} for line in told]
     typed = [parts for stage, parts in zip(compilation.stages, compilation.parts) if stage.phase == "types"]
     keys = {part.node.source: [key] for key, part in typed[-1].items() if part.node.source and not part.is_constant}
     return _rows(lines, MlirLexer(), lambda node: keys.get(node.source, []) if node.source else [])

@@ -9,7 +9,7 @@ from typing import Any
 from pygments.lexers.python import PythonLexer
 
 from nbcompiler.explore.compilation import Compilation
-from nbcompiler.explore.explain import Line, explain
+from nbcompiler.explore.explain import WAITS, Line, explain
 from nbcompiler.explore.highlight import highlight
 from nbcompiler.explore.nests import users_stack
 from nbcompiler.ir.graph import Node
@@ -41,6 +41,7 @@ class Listing:
                         "runs": runs[number - 1],
                         "placement": note and note.placement,
                         "remarks": note.remarks if note else [],
+                        "waits": bool(note and WAITS in note.remarks),
                         "followsGap": bool(self.rows) and (name, number - 1) not in self._row_of,
                     }
                 )

@@ -209,13 +209,8 @@ class _Planner:
         busiest = max(loops, key=lambda loop: sum(weights_in(loop.body).values()), default=None)
         is_kernel, obstacle = node.kind == KERNEL, vector_obstacle(busiest) if busiest else "its loops are short"
         threads = threads_of(node, self.extents) if is_kernel else 1
-        why = (
-            None
-            if threads != 1
-            else "too little work for threads"
-            if is_kernel
-            else self.remarks.about(node, ONE_THREAD)
-        )
+        alone = "there is too little work" if is_kernel else self.remarks.about(node, ONE_THREAD)
+        why = f"one thread: {alone}" if threads == 1 and alone else obstacle and f"no vectors: {obstacle}"
         hints = {value.hint for inner in inside(node) for value in inner.outputs if not isinstance(value.type, Array)}
         reads, writes = _accessed_by([node])
         loop = next(inner for inner in inside(node) if inner.kind == "prim::Loop")
@@ -230,7 +225,7 @@ class _Planner:
             onlyCopies=only_copies(node),
             threads="GPU" if on_gpu and is_kernel else threads,
             mayVectorise=None if on_gpu else not obstacle,
-            why=None if on_gpu else why or obstacle,
+            why=None if on_gpu else why,
             fused=sorted((hints & self.fused) - {*self.named(writes)}),
         )
 

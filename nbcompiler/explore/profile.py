@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import threading
 import time
 import tracemalloc
@@ -26,6 +27,8 @@ ENOUGH_SECONDS = 0.3
 """A call is repeated for this long, which gives over a thousand samples."""
 MOST_WARM_UPS = 3
 """A call may compile what the call before it has found out about."""
+UNSTEADY, LEAST_JUDGED_SECONDS = 1.6, 1e-3
+"""A profile warns if its median call takes this many times the best. Very short calls vary so on any machine."""
 
 
 def profile(compilation: Compilation, allow_effects: bool = False) -> Profile:
@@ -68,7 +71,8 @@ def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Gra
     table.add_python(plain, min(plain.times))
     table.add_bytes(allocated)
     measured = table.profile(subject.title, min(plain.times), first.compile_seconds)
-    return replace(measured, distortion=min(sampled.times) / seconds - 1)
+    is_steady = statistics.median(sampled.times) < UNSTEADY * seconds or seconds < LEAST_JUDGED_SECONDS
+    return replace(measured, distortion=min(sampled.times) / seconds - 1, is_steady=is_steady)
 
 
 def _once(subject: Subject, run: Callable[..., Any]) -> Any:

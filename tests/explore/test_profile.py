@@ -9,7 +9,7 @@ import pytest
 
 import nbcompiler
 from nbcompiler.explore import profile
-from nbcompiler.explore.profiling.session import Session
+from nbcompiler.explore.profiling.session import Session, undisturbed
 from nbcompiler.explore.sandbox import CannotRun
 from nbcompiler.runtime.calling import plan_words
 from tests.graphs import dispatcher_of
@@ -102,6 +102,22 @@ def test_exits_are_counted_on_the_line_that_needs_python():
         "seen.append(fractions.Fraction(i))": 4
     }
     assert module.seen == []
+
+
+def test_the_samples_of_a_run_that_was_held_up_are_left_out():
+    samples = [("a", 1.0), ("b", 1.0), ("a", 1.0), ("waiting", 9.0), ("a", 1.0), ("b", 1.25)]
+    assert undisturbed(samples, ends=[2, 4, 6], times=[2.0, 10.0, 2.25]) == {"a": 2.0, "b": 2.25}
+    assert undisturbed(samples, ends=[6], times=[14.25])["waiting"] == 9.0
+
+
+def test_an_array_that_an_object_keeps_is_charged_to_the_line_that_stores_it():
+    module = nbcompiler.define(
+        PRELUDE + "class Box:\n    def __init__(self):\n        self.x = np.zeros(8)\n"
+        "def f(box, n):\n    for _ in range(n):\n        y = box.x + 1\n        box.x = y"
+    )
+    measured = module.f.profile(module.Box(), 2000)
+    assert {line.text.strip(): line.allocated for line in measured.lines if line.allocated} == {"box.x = y": 2000 * 64}
+    assert {line.function for line in measured.lines} == {"f"}
 
 
 def test_a_call_that_raises_leaves_no_thread_and_no_pipe():

@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 
 import nbcompiler
+from nbcompiler.explore.extents import Extents
+from nbcompiler.explore.shapes import Shapes
+from nbcompiler.ir.control import Loop
+from nbcompiler.ir.types import Array
 from tests.oracle import compiled
 
 STEP = """
@@ -135,6 +139,25 @@ def test_work_on_objects_is_shown_as_the_users_lines_and_containers_by_their_pyt
     assert "list[list[int]]" in {type_["text"] for type_ in explorer._shown["types"]}
     inference = explorer._shown["stages"][explorer.stage_names.index("infer types")]
     assert "adopt containers" in explorer.stage_names and inference["counts"]["retyped"]
+
+
+def test_an_array_loop_among_the_users_lines_calls_their_counter_by_its_name():
+    source = "def f(x, seen):\n    for day in range(20, len(x)):\n        seen.append(x[day - 20 : day].sum())"
+    texts = loops_of(compiled(source).explore(np.ones(500), [0.0])._shown)[0]
+    assert any("x[i + day - 20]" in text for text in texts), texts
+
+
+@pytest.mark.parametrize(("step", "size"), [("np.tanh(x) @ w", None), ("np.tanh(x) * 2", 30)])
+def test_an_array_that_a_loop_carries_keeps_its_first_size_only_if_the_loop_does(step, size):
+    source = (
+        f"def f(x, ws):\n    for w in ws:\n        y = np.exp(x)\n        x = {step} + y.sum() + y[0, 1]\n    return x"
+    )
+    explorer = compiled(source).explore(np.ones((40, 30)), [np.ones((30, 50)), np.ones((50, 20))])
+    graph = explorer.compilation.stages[-1].graph
+    extents = Extents(graph, Shapes(explorer.compilation), explorer.compilation.subject)
+    loop = next(Loop(node) for node in graph.find("prim::Region")[0].subgraph.block if node.kind == "prim::Loop")
+    (carried,) = (each.param for each in loop.carried if isinstance(each.param.type, Array))
+    assert extents.shape(carried) == [40, size]
 
 
 def test_a_function_for_the_gpu_has_a_plan_and_loops():

@@ -116,7 +116,7 @@ def test_check_names_a_wrong_pass(page):
 def test_profile_and_a_pass_switched_off(page):
     explorer = explorer_of(page, "script")
     explorer.get_by_role("button", name="Profile").click()
-    expect(explorer.locator(".nbx-profile")).to_contain_text(re.compile("plain NumPy.*all passes.*line [2-5]"))
+    expect(explorer.locator(".nbx-profile")).to_contain_text(re.compile("plain Python.*all passes.*line [2-5]"))
     explorer.get_by_role("switch", name="fuse arrays").click()
     expect(explorer.locator(".nbx-pass.is-off.is-idle")).to_have_text("fuse arrays")
     explorer.get_by_role("button", name="Profile").click()

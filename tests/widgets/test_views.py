@@ -1,5 +1,6 @@
 """The Plan, Time and Loops views and late graphs, on a saved page."""
 
+import json
 import re
 
 import numpy as np
@@ -8,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.oracle import compiled
 from tests.widgets.browser import watched_page
-from tests.widgets.test_page import HOSTILE, go_to, press
+from tests.widgets.test_page import HOSTILE, go_to, opened, press
 
 PROGRAM = f"""
 def blur(u):
@@ -25,6 +26,21 @@ def f(u, steps):
     return energy
 """
 HOT_LINE = 9
+
+CONTRAST = """(text) => {
+  const pen = new OffscreenCanvas(1, 1).getContext("2d");
+  const linear = (part) => (part <= 10 ? part / 3294.6 : ((part / 255 + 0.055) / 1.055) ** 2.4);
+  const paint = (colour) => {
+    pen.fillStyle = colour;
+    pen.fillRect(0, 0, 1, 1);
+    const [red, green, blue] = [...pen.getImageData(0, 0, 1, 1).data].map(linear);
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+  };
+  const behind = paint(getComputedStyle(text.closest(".nbx-card")).backgroundColor);
+  for (let box = text; box; box = box.parentElement) pen.globalAlpha *= getComputedStyle(box).opacity;
+  const ratio = paint(getComputedStyle(text).color) / behind;
+  return Math.max(ratio, 1 / ratio);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +102,64 @@ def test_the_time_view_blames_a_line_and_says_why(page):
     show(page, "Graph")
     expect(page.locator(".nbx-source-line.is-selected")).to_have_attribute("data-line", str(HOT_LINE))
     assert page.evaluate("window.ran") is None
+
+
+def test_the_views_of_the_last_stage_open_on_what_is_slow(page):
+    page.set_viewport_size({"width": 800, "height": 800})
+    press(page, "End")
+    for name, hot in ("Loops", ".nbx-nest"), ("Numba", ".nbx-code .nbx-line"):
+        show(page, name)
+        expect(page.locator(hot, has_text="tanh").first).to_be_in_viewport()
+        expect(page.locator(".nbx-inspector")).to_contain_text(re.compile(f"What is slow.*{HOT_LINE}.*arithmetic"))
+        expect(page.locator(f".nbx-source-line[data-line='{HOT_LINE}']")).to_be_in_viewport()
+    expect(page.locator(".nbx-origin", has_text=f"L{HOT_LINE}").first).to_be_visible()
+
+
+def test_code_that_is_compiled_only_in_a_run_is_shown_as_the_profile_found_it(browser, tmp_path):
+    source = """
+def f(load, n):
+    total, x = 0.0, load(b'0.5')
+    for i in range(n):
+        for j in range(50):
+            total = np.sin(total + x)
+    return total
+"""
+    explorer = compiled(source).explore(json.loads, 200)
+    explorer.profile(allow_effects=True)
+    with opened(browser, explorer, tmp_path) as page:
+        expect(page.locator(".nbx-source-line[data-line='6']")).to_have_class(re.compile("is-native"))
+        show(page, "Plan")
+        expect(page.locator(".nbx-step", has_text="compiled later")).to_contain_text(re.compile(r"6total = .*\d%"))
+        show(page, "Loops")
+        expect(page.locator(".nbx-loops")).to_contain_text("it is compiled then")
+
+
+def test_each_lambda_is_a_pass_with_a_time_of_its_own_and_check_names_one_that_fails(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr("nbcompiler.explore.profile.ENOUGH_SECONDS", 0.01)
+    explorer = compiled("def f(x):\n    return -x").explore(np.ones(9))
+    explorer.profile()
+    explorer.add_pass(lambda graph: None, after="decompose").profile()
+    with opened(browser, explorer, tmp_path) as page:
+        expect(page.locator(".nbx-profile")).to_contain_text(re.compile("all passes.*s.*with <lambda>.*s"))
+    explorer.add_pass(lambda graph: graph.find("prim::Region")[0].destroy(), after="lower to loops").check()
+    with opened(browser, explorer, tmp_path) as page:
+        expect(page.locator(".nbx-pass-name", has_text="<lambda>")).to_have_count(1)
+        expect(page.locator(".nbx-report.is-bad")).to_contain_text(["“<lambda> 2” failed: LintError"] * 2)
+        expect(page.locator(".nbx-report.is-good")).to_have_count(0)
+
+
+def test_a_mistake_in_shapes_opens_on_its_node(browser, tmp_path):
+    with opened(browser, compiled("def f(a):\n    return a.reshape(5, 5)").explore(np.ones(12)), tmp_path) as page:
+        expect(page.locator(".nbx-card.is-misfit.is-selected")).to_be_in_viewport()
+        expect(page.locator(".nbx-misfit")).to_contain_text(re.compile(r"n=12.*\(5,5\)"))
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_a_ghost_can_be_read(page, theme):
+    page.emulate_media(color_scheme=theme)
+    go_to(page, "decompose")
+    press(page, "f")
+    assert page.locator(".nbx-card.is-removed .nbx-op").first.evaluate(CONTRAST) > 4.5
 
 
 def test_loops_are_compared_from_pass_to_pass(page):

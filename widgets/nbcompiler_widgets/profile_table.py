@@ -27,6 +27,8 @@ def _headline(profile: Data) -> str:
         text += f" Compiling took {duration(profile['compile_seconds'])} more."
     if exits := sum(line["exits"] for line in profile["lines"]):
         text += f" Machine code left for Python {'once' if exits == 1 else f'{exits:,} times'}."
+    if not profile["is_steady"]:
+        text += " The calls' times varied widely, as on a busy machine, so the shares are rough."
     return text
 
 

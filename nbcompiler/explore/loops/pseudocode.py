@@ -209,6 +209,8 @@ class _Writer:
         if self.rows and self.rows[-1].text == line and self.rows[-1].depth == self.depth and not line.endswith(":"):
             self.rows.pop()
         self.row(node, line.removeprefix("el") if line.startswith("elif ") else line)
+        if node.kind == "prim::Loop":
+            self.speller.name(Loop(node).item, self.uses.position[node] - 1, counter_names(Loop(node)))
         first = len(self.rows)
         for number, inner in enumerate(self.uses.blocks_of(node)):
             start = len(self.rows)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from nbcompiler_widgets.quantities import duration
 
+from nbcompiler.abi.routines import strings
 from nbcompiler.explore.nests import (
     costliest_op,
     innermost_loops,
@@ -14,6 +15,7 @@ from nbcompiler.explore.nests import (
     jumps,
     only_copies,
     streams_of,
+    text_of,
     vector_obstacle,
 )
 from nbcompiler.explore.profiling.kernels import KernelProfile
@@ -90,7 +92,9 @@ def for_native(weights: dict[Node, float], remarks: Sequence[str], one_thread: s
         return sum(weight for node, weight in weights.items() if node.kind.startswith(prefixes)) / sum(weights.values())
 
     if is_routine(heaviest):
-        what = {"array::matmul": "matrix product", "array::sort": "sort"}.get(heaviest.kind, "routine")
+        callee = text_of(heaviest.source).partition("(")[0]
+        what = f"`{callee}`" if callee.replace(".", "").isidentifier() else "routine"
+        what = {"array::matmul": "matrix product", "array::sort": "sort"}.get(heaviest.kind, what)
         return Advice(f"The time goes into NumPy's own {what}, called from machine code.", IN_A_LIBRARY.remedy)
     if heaviest.attrs.get("storage") == "kept":
         return Advice(
@@ -111,6 +115,11 @@ def for_native(weights: dict[Node, float], remarks: Sequence[str], one_thread: s
             "Keep results that recur, as `functools.cache` does, or use a loop.",
         )
     if part("heap::") > 1 / 4:
+        if any(getattr(node.attrs.get("routine"), "__module__", None) == strings.__name__ for node in weights):
+            return Advice(
+                "It builds, compares or looks up strings, one at a time on one thread.",
+                "Do that once, before the loop, or let small integers stand for the strings.",
+            )
         makes = " and makes new ones" if part("heap::new") > 1 / 10 else ""
         return Advice(
             f"It looks into lists, dicts or objects{makes}, one item at a time on one thread.",
@@ -175,6 +184,7 @@ def _for_main_loop(
                 f"{often} takes one element at a time: {obstacle}.",
                 "Write the inner loop as an array expression, or run it less often.",
             )
+    if max(memory, arithmetic) < NEAR and not (name and arithmetic > memory):
         return Advice(
             f"{often} reaches only {memory:.0%} of this machine's limit for memory, and {arithmetic:.0%} of that for "
             f"arithmetic. Short rows, slices and branches all hold a loop back.{_stored(remarks)}",

@@ -65,6 +65,8 @@ class Profile:
     bytes_by_node: dict[str, int]
     distortion: float | None = None
     """How much longer a call took while it was sampled, as a fraction."""
+    is_steady: bool = True
+    """Whether most calls took nearly the best time. On a busy machine they do not, and the shares are rough."""
     costs: list[Cost] = field(default_factory=list)
 
     @property

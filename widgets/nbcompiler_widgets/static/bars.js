@@ -16,7 +16,7 @@ export class TitleBar {
       h("button.nbx-button", { "data-action": name, title, onclick: () => store.request(name) }, label);
     this.actions = [
       action("check", "Check", "Run every stage on copies of the arguments, and compare with plain Python"),
-      action("profile", "Profile", "Time each line on copies of the arguments, beside plain NumPy"),
+      action("profile", "Profile", "Time each line on copies of the arguments, beside plain Python"),
     ];
     const help = h(
       "button.nbx-button",

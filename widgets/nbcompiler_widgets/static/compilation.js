@@ -56,9 +56,21 @@ export class Compilation {
     return this.#bookkeeping.get(stage);
   }
 
+  get whyNoCode() {
+    return this.source.some((line) => line.waits)
+      ? "Only a run can tell its types, so it is compiled then. See Time."
+      : "Nothing here runs as native code.";
+  }
+
   /** The row of source that a line of a profile is, or -1. */
   rowOf({ file, number }) {
     return this.source.findIndex((line) => line.number === number && this.files[line.file] === file);
+  }
+
+  /** The keys of the parts that come from a row of source, or from the helpers that it calls. */
+  keysOnRow(row) {
+    const isOnRow = ({ place, role }) => role !== "constant" && (place?.row === row || place?.callers.includes(row));
+    return new Set(row === null ? [] : this.parts.filter(isOnRow).map((part) => part.key));
   }
 
   /** A part as it is at a stage, or else as it last was. */

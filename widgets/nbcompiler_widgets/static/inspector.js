@@ -16,6 +16,14 @@ const MEANINGS = {
   retyped: "more is known of its type",
 };
 
+const ABOUT = {
+  plan: "Each card is one step. A kernel may do the work of several lines at once, and so need no arrays between them. Select a card to see why it runs as it does.",
+  numba: "The functions that are given to Numba. Select a line of source to find its code.",
+  llvm: "What LLVM makes of the Numba code. A type such as <4 x double> is a vector: four numbers at once.",
+  assembly: "The instructions that the processor runs. Select a line of source to find its function.",
+  mlir: "The call as it would be exported to other compilers. Running it does not need this.",
+};
+
 function section(title, ...children) {
   return children.flat().some(Boolean) && [h("h4", null, title), children];
 }
@@ -49,9 +57,7 @@ export class Inspector {
         ? this.#part(part)
         : row !== null
           ? this.#line(row)
-          : view === "plan" && reports.profile
-            ? ["What is slow", reports.profile.advice.map(advised)]
-            : this.#pass();
+          : this.#overview();
     fill(this.heading, title);
     fill(this.pane, contents);
   }
@@ -69,6 +75,15 @@ export class Inspector {
     ];
   }
 
+  /** The last stage is the code that a profile has measured. The plan and the generated code are of no one pass. */
+  #overview() {
+    const { compilation, reports, stage, view } = this.store;
+    const [advice, about] = [reports.profile?.advice.map(advised), ABOUT[view] && h("p", null, ABOUT[view])];
+    const [title, contents] = about ? ["This view", about] : this.#pass();
+    const isMeasured = advice && (about || stage === compilation.stages.length - 1);
+    return isMeasured ? ["What is slow", [advice, section(title, contents)]] : [title, contents];
+  }
+
   #pass() {
     const { doc, summary, remarks } = this.store.compilation.stages[this.store.stage];
     const paragraphs = doc
@@ -82,8 +97,8 @@ export class Inspector {
   }
 
   #line(row) {
-    const { compilation, comparison, related } = this.store;
-    const { number, placement } = compilation.source[row];
+    const { comparison, related } = this.store;
+    const { number, placement } = this.store.sourceLine(row);
     const nodes = [...comparison.after.values()].filter(
       ({ key, role }) => related.has(key) && (role === "op" || role === "box") && !this.store.isBookkeeping(key),
     );
@@ -93,9 +108,8 @@ export class Inspector {
   }
 
   #time(row) {
-    const { compilation, reports } = this.store;
-    const line = reports.profile?.lines.find((each) => compilation.rowOf(each) === row);
-    if (!line?.seconds) return null;
+    const line = this.store.measured.get(row);
+    if (!line) return null;
     const plain = line.python_seconds ? `, and ${duration(line.python_seconds)} in plain Python` : "";
     return [h("p", null, `Line ${line.number} takes ${duration(line.seconds)}${plain}.`), line.reason && advised(line)];
   }

@@ -24,6 +24,7 @@ function markOfPair(before, after) {
 export class LoopsView {
   #differs = changeDetector();
   #stageDiffers = changeDetector();
+  #profileDiffers = changeDetector();
 
   constructor(store) {
     this.store = store;
@@ -50,6 +51,14 @@ export class LoopsView {
     const chosen = [".is-selected", ".nbx-nest .is-related", ".is-related"].map((each) => element.querySelector(each));
     const first = chosen.find(Boolean) ?? changes;
     if (first) reveal(element, first, 60);
+    else if (this.#profileDiffers(store.reports.profile)) this.#revealCostliest();
+  }
+
+  #revealCostliest() {
+    const { element } = this;
+    const places = [...element.querySelectorAll("[data-costliest]")].map((line) => line.closest(".nbx-nest") ?? line);
+    const [place] = places.sort((a, b) => (b.dataset.share ?? 0) - (a.dataset.share ?? 0));
+    if (place) element.scrollTop += place.getBoundingClientRect().top - element.getBoundingClientRect().top - 42;
   }
 
   #lines(stage) {
@@ -60,7 +69,7 @@ export class LoopsView {
   #empty() {
     const { store } = this;
     const first = store.compilation.loops.stages.findIndex((runs) => runs.length);
-    if (first < 0) return h("p.nbx-empty", null, "Nothing here becomes a loop of machine code.");
+    if (first < 0) return h("p.nbx-empty", null, store.compilation.whyNoCode);
     const go = h("button.nbx-button", { onclick: () => store.goTo(first) }, store.compilation.stages[first].name);
     return h("p.nbx-empty", null, "Arrays become loops at ", go);
   }
@@ -73,10 +82,11 @@ export class LoopsView {
     ]);
     if (nest === null) return lines;
     const { key, isKernel, rows: own, picture: drawn } = compilation.loops.nests[nest];
-    const share = reports.profile?.seconds_by_node[key] / reports.profile?.seconds;
+    const share = this.store.secondsOf([key]) / reports.profile?.seconds;
     const title = `${isKernel ? "kernel" : "loop"}, ${lineNumbers(own.map((row) => compilation.source[row].number))}`;
     const head = h(".nbx-nest-title", null, title, share >= 0.005 && h("b", null, ` ${percent(share)} of the time`));
-    return h(`.nbx-nest${isKernel ? ".is-kernel" : ""}`, null, h("div", null, head, lines), drawn && picture(drawn));
+    const contents = [h("div", null, head, lines), drawn && picture(drawn)];
+    return h(`.nbx-nest${isKernel ? ".is-kernel" : ""}`, { "data-share": share || null }, contents);
   }
 
   #line({ runs, keys, notes, row }, mark, isOld = false) {
@@ -84,7 +94,7 @@ export class LoopsView {
     const states = (mark ? `.is-${mark}${isOld ? ".is-old" : ""}` : "") + lineStates(store, keys);
     return h(
       `.nbx-line${states}`,
-      { "data-mark": mark, onclick: () => store.select(keys[0]) },
+      { "data-mark": mark, "data-costliest": store.costliestKeys.has(keys[0]), onclick: () => store.select(keys[0]) },
       h("span.nbx-gutter.is-number", null, String(store.compilation.source[row]?.number ?? "")),
       h(
         "span.nbx-source-code",

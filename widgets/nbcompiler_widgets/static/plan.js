@@ -5,6 +5,7 @@ import { bytes, duration, percent, plural, tags } from "./format.js";
 
 const TONES = { kernel: "native", loop: "native", scalar: "native", library: "library", python: "python" };
 const MINOR = 0.02;
+const MOST_LINES = 3;
 const MOST_TEMPORARIES = 6;
 
 function* cardsIn(items) {
@@ -50,13 +51,8 @@ export class PlanView {
     this.store.select(keys[0]);
   }
 
-  #seconds({ keys }) {
-    const { profile } = this.store.reports;
-    return profile && keys.reduce((sum, key) => sum + (profile.seconds_by_node[key] ?? 0), 0);
-  }
-
   #share(item) {
-    const seconds = this.#seconds(item);
+    const seconds = this.store.secondsOf(item.keys);
     return seconds === undefined ? undefined : seconds / this.store.reports.profile.seconds;
   }
 
@@ -92,7 +88,7 @@ export class PlanView {
   #card(item) {
     const { store } = this;
     const share = this.#share(item);
-    const costliest = item.keys.toSorted((a, b) => this.#seconds({ keys: [b] }) - this.#seconds({ keys: [a] }))[0];
+    const costliest = item.keys.toSorted((a, b) => store.secondsOf([b]) - store.secondsOf([a]))[0];
     const measured = store.reports.profile?.facts[costliest];
     const { threads, vectors, limit } = measured ?? {};
     const foreseen = item.facts;
@@ -111,17 +107,32 @@ export class PlanView {
         ".nbx-step-head",
         null,
         h("span.nbx-badge", null, item.name),
-        h("span.nbx-where", null, item.lines),
+        h("span.nbx-where", { title: item.lines }, item.lines),
         isMinor ? this.#code(item) : h("span.nbx-gap"),
         share >= 0 &&
-          h("b", null, !isMinor && h("span.nbx-where", null, `${duration(this.#seconds(item))} `), percent(share)),
+          h("b", null, !isMinor && h("span.nbx-where", null, `${duration(store.secondsOf(item.keys))} `), percent(share)),
       ),
       !isMinor && [
-        this.#code(item),
+        this.#costliestLines(item) ?? this.#code(item),
         h(".nbx-step-facts", null, tags(facts), h("div", null, item.arrays)),
         item.why && (isChosen || item.kind !== "kernel") && h(".nbx-remark", null, item.why),
       ],
     );
+  }
+
+  /** A card of many lines shows its costliest. A line that other cards share has time that is not this card's. */
+  #costliestLines(item) {
+    const { compilation, measured } = this.store;
+    const rivals = [...cardsIn(compilation.plan.items)].filter((card) => card !== item && this.#share(card) >= MINOR);
+    const isOwn = (row) => item.rows.includes(row) && !rivals.some((card) => card.rows.includes(row));
+    const own = [...measured].filter(([row, { share }]) => isOwn(row) && share >= MINOR).slice(0, MOST_LINES);
+    if (item.rows.length < 2 || !own.length) return null;
+    const line = ([row, { number, share }]) => [
+      h("span.nbx-where", null, String(number)),
+      this.#code({ row }),
+      h("span", null, percent(share)),
+    ];
+    return own.map((each) => h(".nbx-step-head.is-line", null, line(each)));
   }
 
   /** The time that neither a card nor a temporary has. */

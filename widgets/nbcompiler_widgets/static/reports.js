@@ -66,7 +66,7 @@ export class Reports {
     return h(
       ".nbx-profile",
       null,
-      h(".nbx-bars", null, bar("plain", "plain NumPy", plain, longest, ""), totals),
+      h(".nbx-bars", null, bar("plain", "plain Python", plain, longest, ""), totals),
       h(".nbx-bars", null, parts),
     );
   }

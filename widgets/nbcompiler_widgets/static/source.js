@@ -27,32 +27,28 @@ export class SourceView {
   }
 
   update() {
-    const { compilation, reports, selection, row, stage, view } = this.store;
+    const { compilation, reports, selection, row, stage, view, measured } = this.store;
     this.element.hidden = !compilation.source.length;
-    const isNew = this.#sourceDiffers(compilation, reports.profile);
-    if (!this.#selectionDiffers(selection, row, view) && !isNew) return;
-    const used = Object.keys(PLACEMENTS).filter((name) => compilation.source.some((line) => line.placement === name));
+    const isNew = this.#sourceDiffers(compilation, reports.profile, view, this.pane.isConnected);
+    if (!this.#selectionDiffers(selection, row) && !isNew) return;
+    const lines = compilation.source.map((_, at) => this.store.sourceLine(at));
+    const used = Object.keys(PLACEMENTS).filter((name) => lines.some((line) => line.placement === name));
     fill(
       this.legend,
       used.map((name) => h(`span.nbx-key.is-${name}`, { title: PLACEMENTS[name] }, name)),
     );
-    const [place, costs] = [compilation.part(selection, stage)?.place, this.#costsByRow()];
+    const place = compilation.part(selection, stage)?.place;
     fill(
       this.pane,
       h(
         ".nbx-listing",
         null,
-        compilation.source.map((line, at) => this.#drawLine(line, at, place, costs.get(at))),
+        lines.map((line, at) => this.#drawLine(line, at, place, measured.get(at))),
       ),
     );
-    if (row !== null) reveal(this.pane, this.pane.querySelector(".is-selected"), 4);
-  }
-
-  #costsByRow() {
-    const { compilation, reports } = this.store;
-    const whole = reports.profile?.seconds;
-    const costly = reports.profile?.lines.filter((line) => line.seconds >= LEAST_SHARE * whole) ?? [];
-    return new Map(costly.map((line) => [compilation.rowOf(line), { ...line, share: line.seconds / whole }]));
+    const [costliest] = isNew ? measured.keys() : [];
+    const wanted = this.pane.firstChild.children[row ?? costliest];
+    if (wanted) reveal(this.pane, wanted, row === null ? 24 : 4);
   }
 
   #drawLine({ number, runs, placement, remarks, followsGap }, at, place, cost) {
@@ -84,7 +80,7 @@ export class SourceView {
         h(".nbx-source-code", null, code),
         (isTerse ? [] : remarks).map((remark) => h(".nbx-remark", { title: remark }, remark)),
       ),
-      cost && h("b.nbx-cost", { title: duration(cost.seconds) }, percent(cost.share)),
+      cost?.share >= LEAST_SHARE && h("b.nbx-cost", { title: duration(cost.seconds) }, percent(cost.share)),
     );
   }
 }

@@ -32,6 +32,7 @@ export class Store {
   #stagesDiffer = changeDetector();
   #selectionDiffers = changeDetector();
   #relativesDiffer = changeDetector();
+  #profileDiffers = changeDetector();
   #wantsOtherCode = changeDetector();
   #packed = {};
   #aroundSelection = [];
@@ -103,12 +104,34 @@ export class Store {
       this.hasKernels = [...this.comparison.after.values()].some(({ tone }) => tone === "kernel");
       this.onlyChecksChanged = [...this.comparison.marks.keys()].every((key) => this.isBookkeeping(key));
     }
-    if (this.#selectionDiffers(compilation, selection, row)) {
-      const isOnRow = ({ place, role }) => role !== "constant" && (place?.row === row || place?.callers.includes(row));
-      const onRow = selection || row === null ? [] : compilation.parts.filter(isOnRow);
-      this.#lineage = selection ? compilation.lineage(selection) : new Set(onRow.map((part) => part.key));
-    }
+    if (this.#selectionDiffers(compilation, selection, row))
+      this.#lineage = selection ? compilation.lineage(selection) : compilation.keysOnRow(row);
     if (this.#relativesDiffer(this.#lineage, this.comparison)) this.#findRelatives();
+    if (this.#profileDiffers(compilation, this.reports.profile)) this.#readProfile();
+  }
+
+  /** `measured` has the profile's lines by row, costliest first. With no selection, views open on `costliestKeys`. */
+  #readProfile() {
+    const { compilation, reports } = this;
+    const lines = reports.profile?.lines.filter((line) => line.seconds).sort((a, b) => b.seconds - a.seconds) ?? [];
+    const withShare = (line) => ({ ...line, share: line.seconds / reports.profile.seconds });
+    this.measured = new Map(lines.map((line) => [compilation.rowOf(line), withShare(line)]));
+    this.measured.delete(-1);
+    const row = [...this.measured.keys()].find((each) => compilation.source[each].placement);
+    this.costliestKeys = compilation.keysOnRow(row ?? null);
+  }
+
+  /** The time of some parts in the profile, if there is one. */
+  secondsOf(keys) {
+    const { profile } = this.reports;
+    return profile && keys.reduce((sum, key) => sum + (profile.seconds_by_node[key] ?? 0), 0);
+  }
+
+  /** A line of source. If its compilation waits for a run, only a profile can tell where it runs. */
+  sourceLine(row) {
+    const line = this.compilation.source[row];
+    if (!line.waits || !this.reports.profile) return line;
+    return { ...line, placement: this.measured.get(row)?.placement, remarks: [] };
   }
 
   /** `related` has the selection's lineage, or what stands in for it, and `aroundRelated` the boxes that hold those. */
