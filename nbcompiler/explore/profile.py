@@ -23,8 +23,8 @@ from nbcompiler.explore.sandbox import CannotRun, sandbox, uncompiled
 from nbcompiler.ir.graph import Graph
 
 MEASURED = ("prim::Region", "prim::LibraryCall", "prim::PythonOp")
-ENOUGH_SECONDS = 0.3
-"""A call is repeated for this long, which gives over a thousand samples."""
+ENOUGH_SECONDS = 0.8
+"""A compiled call is repeated for this long, which gives its shares to within a few parts in a hundred."""
 MOST_WARM_UPS = 3
 """A call may compile what the call before it has found out about."""
 UNSTEADY, LEAST_JUDGED_SECONDS = 1.6, 1e-3
@@ -53,7 +53,7 @@ def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Gra
             plain.run(subject.run_plain, *arguments)
 
     with Session(is_marking=False) as plain:
-        _repeat(subject, run_plain)
+        _repeat(subject, run_plain, ENOUGH_SECONDS / 2)
     with Session() as first:
         for _ in range(MOST_WARM_UPS):
             before = first.compile_seconds
@@ -61,9 +61,9 @@ def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Gra
             if first.compile_seconds == before:
                 break
         allocated = _once(subject, partial(bytes_by_line, run))
-    bare = _repeat(subject, partial(_timed, run), ENOUGH_SECONDS / 2)
+    bare = _repeat(subject, partial(_timed, run), ENOUGH_SECONDS / 4)
     with Session() as sampled:
-        _repeat(subject, partial(sampled.run, run))
+        _repeat(subject, partial(sampled.run, run), ENOUGH_SECONDS)
     seconds = min(*bare, *sampled.times)
 
     shown = (place for statement in subject.unit.body for place in users_stack(subject.unit.range_of(statement)))
@@ -83,7 +83,7 @@ def _once(subject: Subject, run: Callable[..., Any]) -> Any:
             raise CannotRun(f"The call raises {type(error).__name__}: {error}") from error
 
 
-def _repeat(subject: Subject, run: Callable[..., Any], seconds: float = ENOUGH_SECONDS) -> list[Any]:
+def _repeat(subject: Subject, run: Callable[..., Any], seconds: float) -> list[Any]:
     deadline = time.perf_counter() + seconds
     results = [_once(subject, run)]
     while time.perf_counter() < deadline:

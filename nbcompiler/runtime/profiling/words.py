@@ -17,5 +17,6 @@ NANOSECONDS, SAMPLED_BOARD, SAMPLED_MARK, SAMPLED_LEFT, DEPTH, FRAMES = range(6)
 DEEPEST = 96
 SAMPLE_WORDS = FRAMES + 2 * DEEPEST
 
-SHORTEST_PERIOD, DETAIL, MOST_SAMPLES = 200_000, 1000, 1 << 14
-"""In nanoseconds. A period is at least `1 / DETAIL` of the time so far, so the samples last for over a week."""
+SHORTEST_PERIOD, DETAIL, MOST_SAMPLES = 1_000_000, 1000, 1 << 14
+"""In nanoseconds. With no core to spare, a sample costs the watched thread some 30 µs, which sets the shortest period.
+A period is at least `1 / DETAIL` of the time so far, so the samples last for over a week."""
