@@ -61,7 +61,8 @@ def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Gra
             if first.compile_seconds == before:
                 break
         allocated = _once(subject, partial(bytes_by_line, run))
-    bare = _repeat(subject, partial(_timed, run), ENOUGH_SECONDS / 4)
+    bare: list[float] = []
+    _repeat(subject, lambda *arguments: bare.append(_timed(run, *arguments)), ENOUGH_SECONDS / 4)
     with Session() as sampled:
         _repeat(subject, partial(sampled.run, run), ENOUGH_SECONDS)
     seconds = min(*bare, *sampled.times)
@@ -83,12 +84,12 @@ def _once(subject: Subject, run: Callable[..., Any]) -> Any:
             raise CannotRun(f"The call raises {type(error).__name__}: {error}") from error
 
 
-def _repeat(subject: Subject, run: Callable[..., Any], seconds: float) -> list[Any]:
+def _repeat(subject: Subject, run: Callable[..., Any], seconds: float) -> None:
+    """No result is kept, or each call would have to wait for fresh pages of memory."""
     deadline = time.perf_counter() + seconds
-    results = [_once(subject, run)]
+    _once(subject, run)
     while time.perf_counter() < deadline:
-        results.append(_once(subject, run))
-    return results
+        _once(subject, run)
 
 
 def _timed(function: Callable[..., Any], *arguments: Any) -> float:

@@ -120,6 +120,21 @@ def test_an_array_that_an_object_keeps_is_charged_to_the_line_that_stores_it():
     assert {line.function for line in measured.lines} == {"f"}
 
 
+def test_the_results_of_the_repeated_calls_do_not_pile_up():
+    class Result:
+        alive, most = 0, 0
+
+        def __init__(self):
+            Result.alive += 1
+            Result.most = max(Result.most, Result.alive)
+
+        def __del__(self):
+            Result.alive -= 1
+
+    compiled("def f(make):\n    return make()").profile(Result)
+    assert Result.most == 1
+
+
 def test_a_call_that_raises_leaves_no_thread_and_no_pipe():
     function = compiled("def f(x):\n    return x[5]")
     with pytest.raises(CannotRun, match="raises IndexError"):
