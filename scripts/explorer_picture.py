@@ -15,7 +15,7 @@ PICTURE = Path(__file__).parent.parent / "docs" / "images" / "explorer.png"
 CELLS = [
     "%load_ext nbcompiler",
     "%%script\n" + ProgramFile(BENCHMARKS / "more" / "cavity_flow.py").cell.partition("\n")[2].rstrip(),
-    "explorer = cavity_flow.explore(301, 10, dt=1e-5)\nexplorer.view = 'plan'\nexplorer.profile()\nexplorer",
+    "explorer = cavity_flow.explore(401, 8, dt=1e-5)\nexplorer.view = 'plan'\nexplorer.profile()\nexplorer",
 ]
 
 
