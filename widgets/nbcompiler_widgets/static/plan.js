@@ -120,12 +120,13 @@ export class PlanView {
     );
   }
 
-  /** A card of many lines shows its costliest. A line that other cards share has time that is not this card's. */
+  /** A card of many lines shows its costliest, of those that spend no time on other cards or on temporaries. */
   #costliestLines(item) {
     const { compilation, measured } = this.store;
     const rivals = [...cardsIn(compilation.plan.items)].filter((card) => card !== item && this.#share(card) >= MINOR);
     const isOwn = (row) => item.rows.includes(row) && !rivals.some((card) => card.rows.includes(row));
-    const own = [...measured].filter(([row, { share }]) => isOwn(row) && share >= MINOR).slice(0, MOST_LINES);
+    const fits = ({ share }) => share >= MINOR && share <= this.#share(item) + MINOR;
+    const own = [...measured].filter(([row, line]) => isOwn(row) && fits(line)).slice(0, MOST_LINES);
     if (item.rows.length < 2 || !own.length) return null;
     const line = ([row, { number, share }]) => [
       h("span.nbx-where", null, String(number)),
