@@ -17,7 +17,9 @@ const MEANINGS = {
 };
 
 const ABOUT = {
-  plan: "Each card is one step. A kernel may do the work of several lines at once, and so need no arrays between them. Select a card to see why it runs as it does.",
+  plan:
+    "Each card is one step. A kernel may do the work of several lines at once, and so need no arrays between them. " +
+    "Select a card to see why it runs as it does.",
   numba: "The functions that are given to Numba. Select a line of source to find its code.",
   llvm: "What LLVM makes of the Numba code. A type such as <4 x double> is a vector: four numbers at once.",
   assembly: "The instructions that the processor runs. Select a line of source to find its function.",
