@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from nbcompiler_widgets.quantities import duration
 
+from nbcompiler.abi.routines import strings
 from nbcompiler.explore.nests import (
     costliest_op,
     innermost_loops,
@@ -14,6 +15,7 @@ from nbcompiler.explore.nests import (
     jumps,
     only_copies,
     streams_of,
+    text_of,
     vector_obstacle,
 )
 from nbcompiler.explore.profiling.kernels import KernelProfile
@@ -35,10 +37,6 @@ class Advice(NamedTuple):
     remedy: str
 
 
-CROSSING = Advice(
-    "The time goes into entering and leaving machine code, which copies any lists, dicts and objects that it uses.",
-    "Do more work in each call, or keep the data in NumPy arrays, which are not copied.",
-)
 REPLAYING = Advice(
     "The time goes into doing the work again in NumPy, to find out whether a NaN, an overflow or a division warns.",
     'Keep such values out of the arithmetic, or call it under `np.errstate(all="ignore")`.',
@@ -67,6 +65,16 @@ def for_python(why: str | None, cause: str | None) -> Advice:
     )
 
 
+def for_crossing(entries: int) -> Advice:
+    often = f" {entries:,} times" if entries > 1 else ""
+    fewer = "Give each entry more to do, with no line of Python in the loop" if often else "Do more work in each call"
+    return Advice(
+        f"The time goes into entering and leaving machine code{often}, which copies any lists, dicts and objects that "
+        "it uses.",
+        f"{fewer}, or keep the data in NumPy arrays, which are not copied.",
+    )
+
+
 def for_exits(count: int, line: int, why: str | None) -> Advice:
     cause = why or "a check failed, as for an index out of range or an int beyond 64 bits"
     return Advice(
@@ -84,12 +92,14 @@ def for_native(weights: dict[Node, float], remarks: Sequence[str], one_thread: s
         return sum(weight for node, weight in weights.items() if node.kind.startswith(prefixes)) / sum(weights.values())
 
     if is_routine(heaviest):
-        what = {"array::matmul": "matrix product", "array::sort": "sort"}.get(heaviest.kind, "routine")
+        callee = text_of(heaviest.source).partition("(")[0]
+        what = f"`{callee}`" if callee.replace(".", "").isidentifier() else "routine"
+        what = {"array::matmul": "matrix product", "array::sort": "sort"}.get(heaviest.kind, what)
         return Advice(f"The time goes into NumPy's own {what}, called from machine code.", IN_A_LIBRARY.remedy)
     if heaviest.attrs.get("storage") == "kept":
         return Advice(
-            "The time goes into making, and later freeing, a new array for an object to hold.",
-            "Update the old array in place, as with `self.x[:] = ...` or `+=`.",
+            "The time goes into making, and later freeing, a new array each time, since an object may keep it.",
+            "Let the object keep one array, and write into it, as with `self.x[:] = ...` or `+=`.",
         )
     if heaviest.kind == "array::empty":
         return Advice("The time goes into making a new array.", "Make it once, before the loop, and write into it.")
@@ -105,6 +115,11 @@ def for_native(weights: dict[Node, float], remarks: Sequence[str], one_thread: s
             "Keep results that recur, as `functools.cache` does, or use a loop.",
         )
     if part("heap::") > 1 / 4:
+        if any(getattr(node.attrs.get("routine"), "__module__", None) == strings.__name__ for node in weights):
+            return Advice(
+                "It builds, compares or looks up strings, one at a time on one thread.",
+                "Do that once, before the loop, or let small integers stand for the strings.",
+            )
         makes = " and makes new ones" if part("heap::new") > 1 / 10 else ""
         return Advice(
             f"It looks into lists, dicts or objects{makes}, one item at a time on one thread.",
@@ -169,6 +184,12 @@ def _for_main_loop(
                 f"{often} takes one element at a time: {obstacle}.",
                 "Write the inner loop as an array expression, or run it less often.",
             )
+    if max(memory, arithmetic) < NEAR and not (name and arithmetic > memory):
+        return Advice(
+            f"{often} reaches only {memory:.0%} of this machine's limit for memory, and {arithmetic:.0%} of that for "
+            f"arithmetic. Short rows, slices and branches all hold a loop back.{_stored(remarks)}",
+            "Run it less often, or on whole arrays with long rows.",
+        )
     if arithmetic > memory:
         mostly = f", mostly {_op_name(name)}" if name else ""
         return Advice(
