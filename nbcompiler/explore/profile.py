@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import threading
 import time
 import tracemalloc
@@ -22,10 +23,12 @@ from nbcompiler.explore.sandbox import CannotRun, sandbox, uncompiled
 from nbcompiler.ir.graph import Graph
 
 MEASURED = ("prim::Region", "prim::LibraryCall", "prim::PythonOp")
-ENOUGH_SECONDS = 0.3
-"""A call is repeated for this long, which gives over a thousand samples."""
+ENOUGH_SECONDS = 0.8
+"""A compiled call is repeated for this long, which gives its shares to within a few parts in a hundred."""
 MOST_WARM_UPS = 3
 """A call may compile what the call before it has found out about."""
+UNSTEADY, LEAST_JUDGED_SECONDS = 1.6, 1e-3
+"""A profile warns if its median call takes this many times the best. Very short calls vary so on any machine."""
 
 
 def profile(compilation: Compilation, allow_effects: bool = False) -> Profile:
@@ -50,7 +53,7 @@ def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Gra
             plain.run(subject.run_plain, *arguments)
 
     with Session(is_marking=False) as plain:
-        _repeat(subject, run_plain)
+        _repeat(subject, run_plain, ENOUGH_SECONDS / 2)
     with Session() as first:
         for _ in range(MOST_WARM_UPS):
             before = first.compile_seconds
@@ -58,9 +61,10 @@ def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Gra
             if first.compile_seconds == before:
                 break
         allocated = _once(subject, partial(bytes_by_line, run))
-    bare = _repeat(subject, partial(_timed, run), ENOUGH_SECONDS / 2)
+    bare: list[float] = []
+    _repeat(subject, lambda *arguments: bare.append(_timed(run, *arguments)), ENOUGH_SECONDS / 4)
     with Session() as sampled:
-        _repeat(subject, partial(sampled.run, run))
+        _repeat(subject, partial(sampled.run, run), ENOUGH_SECONDS)
     seconds = min(*bare, *sampled.times)
 
     shown = (place for statement in subject.unit.body for place in users_stack(subject.unit.range_of(statement)))
@@ -68,7 +72,8 @@ def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Gra
     table.add_python(plain, min(plain.times))
     table.add_bytes(allocated)
     measured = table.profile(subject.title, min(plain.times), first.compile_seconds)
-    return replace(measured, distortion=min(sampled.times) / seconds - 1)
+    is_steady = statistics.median(sampled.times) < UNSTEADY * seconds or seconds < LEAST_JUDGED_SECONDS
+    return replace(measured, distortion=min(sampled.times) / seconds - 1, is_steady=is_steady)
 
 
 def _once(subject: Subject, run: Callable[..., Any]) -> Any:
@@ -79,12 +84,12 @@ def _once(subject: Subject, run: Callable[..., Any]) -> Any:
             raise CannotRun(f"The call raises {type(error).__name__}: {error}") from error
 
 
-def _repeat(subject: Subject, run: Callable[..., Any], seconds: float = ENOUGH_SECONDS) -> list[Any]:
+def _repeat(subject: Subject, run: Callable[..., Any], seconds: float) -> None:
+    """No result is kept, or each call would have to wait for fresh pages of memory."""
     deadline = time.perf_counter() + seconds
-    results = [_once(subject, run)]
+    _once(subject, run)
     while time.perf_counter() < deadline:
-        results.append(_once(subject, run))
-    return results
+        _once(subject, run)
 
 
 def _timed(function: Callable[..., Any], *arguments: Any) -> float:
