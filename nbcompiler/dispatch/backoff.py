@@ -13,14 +13,26 @@ LONGEST_PAUSE = 4096
 FORGIVEN_AFTER = 12
 """After this many calls that paid, the next pause is a short one again."""
 
-_paused: WeakSet[Backoff] = WeakSet()
+_paused: WeakSet[Pause] = WeakSet()
 
 
-class Backoff:
+class Pause:
+    calls: Iterator[bool] | None = None
+    """Gives True for each call that is still to go to Python."""
+
+    def begin(self, length: int) -> None:
+        self.calls = repeat(True, length)
+        _paused.add(self)
+
+    def end(self) -> None:
+        self.calls = self.calls and iter(())
+
+
+class Backoff(Pause):
+    """Pauses that grow for as long as the losses go on."""
+
     def __init__(self, on_first_pause: Callable[[], None]) -> None:
-        self.on_first_pause = on_first_pause
-        self.pause: Iterator[bool] | None = None
-        """Gives True for each call that is still to go to Python."""
+        self.on_first_pause, self.calls = on_first_pause, None
         self.length = self.last_loss = 0
         self.has_paused = False
 
@@ -29,8 +41,7 @@ class Backoff:
         is_again = self.last_loss and entries - self.last_loss < FORGIVEN_AFTER
         self.length, self.last_loss = min(2 * self.length + 1, LONGEST_PAUSE) if is_again else 0, entries
         self.length = max(self.length, least)
-        self.pause = repeat(True, self.length)
-        _paused.add(self)
+        self.begin(self.length)
         if self.length > FORGIVEN_AFTER and not self.has_paused:
             self.has_paused = True
             self.on_first_pause()
@@ -38,5 +49,5 @@ class Backoff:
 
 def end_pauses(*_: object) -> None:
     """A new cell may well bring larger work."""
-    for backoff in list(_paused):
-        backoff.pause = iter(())
+    for pause in list(_paused):
+        pause.end()

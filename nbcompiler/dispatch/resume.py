@@ -19,7 +19,7 @@ from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.rewrite import Cursor, outline
 from nbcompiler.ir.types import Array
 from nbcompiler.ops.values.iteration import rest_of
-from nbcompiler.passes.regions.cost_model import EXIT
+from nbcompiler.passes.regions.crossing_costs import EXIT
 from nbcompiler.runtime.host import Entry, Program
 
 TAKEN_BACK = 10 * EXIT

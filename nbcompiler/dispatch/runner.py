@@ -22,7 +22,7 @@ from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ops.devices import RUNNING, download_all, is_on_gpu
 from nbcompiler.ops.python import entry_of
-from nbcompiler.passes.regions import cost_model
+from nbcompiler.passes.regions import cost_model, crossing_costs, size_bounds
 from nbcompiler.runtime.calling import plan_words
 from nbcompiler.runtime.calling.crossing import slots_of, value_of
 from nbcompiler.runtime.calling.float_warnings import FloatWarnings
@@ -61,13 +61,13 @@ class RegionRunner:
         self.nodes = list(self.fallback.walk())
         self.estimate, self.cost = (
             cost_model.Estimate(list(self.fallback.block)),
-            cost_model.crossing_cost(self.fallback),
+            crossing_costs.crossing_cost(self.fallback),
         )
         self.is_optional = owner.context.device == "cpu" and not cost_model.is_eager()
         """Whether the cost model may leave a call to Python."""
         self.backoff = Backoff(owner.note_change) if self.is_optional and cost_model.is_exact(self.nodes) else None
         self.warnings = FloatWarnings(region, owner.context.namespace)
-        self.continuations: dict[int, tuple[Program, list[cost_model.Polynomial]]] = {}
+        self.continuations: dict[int, tuple[Program, list[size_bounds.Polynomial]]] = {}
         self.enter_native: Callable[..., Any] = self._compile_and_enter
         self._restarts: dict[int, tuple[bool, bool, bool]] = {}
         self.exits, self.exits_by_status = 0, Counter[int]()
@@ -128,7 +128,7 @@ class RegionRunner:
         own, inputs, count = code.name(self), as_tuple(names), len(self.fallback.outputs)
         lines = self.warnings.precondition(code)
         if self.backoff:
-            pause = f"{code.name(self.backoff)}.pause"
+            pause = f"{code.name(self.backoff)}.calls"
             lines.append(f"if {pause} and {code.call(next, pause, 'False')}: return None")
         if needs_heap(self.region) or is_on_gpu(self.region):
             lines.append(f"given = {own}.run_with_heap({inputs})")
@@ -211,12 +211,14 @@ class RegionRunner:
             call.close()
         copying = call.objects.loader.cost + call.objects.unloader.cost
         if self.backoff and self.native.program.counts_work and not self._has_paid(call.work, copying, inputs):
-            self.backoff.note_loss(self.entries, int(cost_model.PATIENCE * copying / (call.work + cost_model.ENTRY)))
+            self.backoff.note_loss(
+                self.entries, int(crossing_costs.PATIENCE * copying / (call.work + crossing_costs.ENTRY))
+            )
         return self._carry_on(call.status, inputs, values, copying)
 
     def _has_paid(self, work: int, copying: float, inputs: Sequence[Any]) -> bool:
         """By the work that a call has counted, or else by what was foreseen."""
-        rate = cost_model.AMONG_CONTAINERS if self.estimate.copies_containers else cost_model.AMONG_OWN_OBJECTS
+        rate = crossing_costs.AMONG_CONTAINERS if self.estimate.copies_containers else crossing_costs.AMONG_OWN_OBJECTS
         spent = self.cost + copying
         return spent <= work * rate or spent <= self._budget(inputs) < math.inf
 
@@ -224,7 +226,7 @@ class RegionRunner:
         """How much copying a call can pay for. One whose work is unknown may try, since the count will tell."""
         if not self.is_optional:
             return math.inf
-        return cost_model.evaluate(self.estimate.gross, dict(zip(self.fallback.inputs, inputs)))
+        return size_bounds.evaluate(self.estimate.gross, dict(zip(self.fallback.inputs, inputs)))
 
     def take_over(self, frame: Any, inputs: Sequence[Any], slots: Sequence[Any], saved: Any) -> Sequence[Any] | None:
         """End a call that ran without Python, and did not end in the usual way."""
@@ -281,21 +283,21 @@ class RegionRunner:
         self.exits_by_status[status] += 1
         ledger = self.owner.ledger
         before = ledger.balance
-        ledger.balance -= cost_model.EXIT + self.cost + copying
+        ledger.balance -= crossing_costs.EXIT + self.cost + copying
         try:
             if values is None:
                 return None
             finish, savings = self.continuations.get(status) or self._continuation(status)
             roots = dict(zip(self.fallback.inputs, inputs))
             for taken, saving in zip(values[len(values) - len(savings) :], savings):
-                ledger.balance += (taken - 1) * min(cost_model.evaluate(saving, roots), 1e12)
+                ledger.balance += (taken - 1) * min(size_bounds.evaluate(saving, roots), 1e12)
             download_all()
             return finish(*inputs, *values)
         finally:
             if ledger.balance < before and self.backoff and not self.owner.is_resumed:
                 self.backoff.note_loss(self.entries)
 
-    def _continuation(self, status: int) -> tuple[Program, list[cost_model.Polynomial]]:
+    def _continuation(self, status: int) -> tuple[Program, list[size_bounds.Polynomial]]:
         with compiling(self.fallback):
             rest = Continuation(self.fallback, self.native.program.checkpoints[status - 1])
             loops = [node for node in self.fallback.block if node.kind == "prim::Loop"]

@@ -22,8 +22,9 @@ from nbcompiler.ops.values.typeof import LONGEST_LITERAL, type_of
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.calls.remove_recursion import RecursionLimit
-from nbcompiler.passes.regions.cost_model import LENGTH, Estimate, Path, Threshold, is_exact, value_at
+from nbcompiler.passes.regions.cost_model import Estimate, Threshold, is_exact
 from nbcompiler.passes.regions.report import generic_graph
+from nbcompiler.passes.regions.size_bounds import LENGTH, Path, value_at
 from nbcompiler.passes.types.type_rules import warm_nodes
 from nbcompiler.tasks.sources import is_users_definition
 
@@ -76,7 +77,7 @@ def type_checks(graph: Graph, call: Call, is_for_size: bool, is_mixed: bool) -> 
 
     The stretches of a mixed call test what reaches them, so here nothing inside its arguments is looked at.
     """
-    estimate, nodes = Estimate(list(graph.block), regions_only=True), list(_all_nodes(graph))
+    bounds, nodes = Estimate(list(graph.block), regions_only=True).bounds, list(_all_nodes(graph))
     loops = [node for node in nodes if node.kind == "prim::Loop"]
     has_loop, is_brief = bool(loops), not loops or any(loop.attrs.get("recursive") for loop in loops)
     arithmetic = _may_be_on_arrays(nodes)
@@ -87,7 +88,7 @@ def type_checks(graph: Graph, call: Call, is_for_size: bool, is_mixed: bool) -> 
     watched += [n.output for n in nodes if has_loop and n.kind == "py::peek" and _hides_its_size(n.output.type)]
     watched += [value for node in arithmetic for value in node.inputs]
     paths = [
-        path for value in watched if (path := estimate.path(value)) and not {"shape", "size", LENGTH} & set(path.steps)
+        path for value in watched if (path := bounds.path(value)) and not {"shape", "size", LENGTH} & set(path.steps)
     ]
     paths = [Path(path.root) if is_mixed else path for path in paths]
     paths = [path for path in dict.fromkeys(paths) if not isinstance(path.root, RecursionLimit)]

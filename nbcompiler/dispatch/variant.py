@@ -20,7 +20,7 @@ from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.values.typeof import Closure, type_of
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.context import Call
-from nbcompiler.passes.regions import cost_model
+from nbcompiler.passes.regions import cost_model, crossing_costs, size_bounds
 from nbcompiler.passes.regions.report import generic_graph, hosted_nodes, needs_python
 from nbcompiler.passes.types.futures import has_tasks
 from nbcompiler.passes.types.type_rules import READ_AHEAD
@@ -92,10 +92,10 @@ class Variant:
         if self.mode is Mode.MIXED and (not self.owner.least_saving or any(map(calls_solver, self.placed.walk()))):
             return None  # each stretch, and each call of a solver, judges for itself
         estimate = cost_model.Estimate(list(self.placed.block), regions_only=True)
-        cost = estimate.crossings + cost_model.SCALAR * len(call.assumptions) + self.owner.least_saving
-        cost += cost_model.CLOSURE * sum(isinstance(type_, Closure) for type_ in call.types)
+        cost = estimate.crossings + crossing_costs.SCALAR * len(call.assumptions) + self.owner.least_saving
+        cost += crossing_costs.CLOSURE * sum(isinstance(type_, Closure) for type_ in call.types)
         return estimate.thresholds(
-            cost + (0 if self.mode is Mode.NATIVE else cost_model.cost_of_crossing([], call.types))
+            cost + (0 if self.mode is Mode.NATIVE else crossing_costs.cost_of_crossing([], call.types))
         )
 
     def _screens(self, call: Call) -> tuple[Screen | None, Screen | None]:
@@ -137,7 +137,7 @@ class Variant:
         pauses = [runner.backoff for runner in self.regions.values() if runner.backoff and runner.backoff.has_paused]
         if self.mode is not Mode.NATIVE or not pauses or self.kind_screen is None:
             return [] if self.screen is None else [self.screen]
-        paused = *self.kind_screen, Check("{next}({operand}.pause, False)", (), pauses[0])
+        paused = *self.kind_screen, Check("{next}({operand}.calls, False)", (), pauses[0])
         return [paused] if self.screen is None else [self.screen, paused]
 
     @cached_property
@@ -154,7 +154,7 @@ class Variant:
     def is_too_small(self, arguments: Sequence[Any]) -> bool:
         """Whether the cost model leaves this call to Python."""
         values = dict(zip(self.placed.inputs, arguments))
-        sizes = (cost_model.evaluate({sizes: 1}, values) < least for sizes, least in self.thresholds or ())
+        sizes = (size_bounds.evaluate({sizes: 1}, values) < least for sizes, least in self.thresholds or ())
         return self.thresholds is not None and all(sizes)
 
     @cached_property

@@ -27,7 +27,7 @@ from nbcompiler.ir.schema import SCHEMAS, Effect
 from nbcompiler.ir.types import Array, Type, refs_in
 from nbcompiler.ops.heap import HEAP_ALLOCATIONS
 from nbcompiler.passes.calls.context import Call
-from nbcompiler.passes.regions import cost_model
+from nbcompiler.passes.regions import cost_model, size_bounds
 from nbcompiler.passes.regions.report import cold_arms
 from nbcompiler.passes.types.type_rules import predict, warm_nodes
 from nbcompiler.runtime.calling.crossing import slots_of, value_of
@@ -195,7 +195,7 @@ class Binding:
             self.call.close()
 
     def saving(self) -> float:
-        return cost_model.evaluate(self.runner.saving, dict(zip(self.runner.fallback.inputs, self.inputs)))
+        return size_bounds.evaluate(self.runner.saving, dict(zip(self.runner.fallback.inputs, self.inputs)))
 
     def prepare(self) -> bool:
         """Have machine code, and copy the objects in. Gives whether the region can run."""

@@ -12,14 +12,14 @@ from __future__ import annotations
 import dis
 import inspect
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from functools import cache, lru_cache, partial
-from itertools import repeat
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbcompiler.dispatch.backoff import Pause
 from nbcompiler.dispatch.solvers import low_level, stepping
 from nbcompiler.dispatch.solvers.binding import Refusal
 from nbcompiler.dispatch.solvers.handed import Solve
@@ -109,8 +109,8 @@ class Site:
         """The kinds of call that have nothing to gain, each with a test of whether that may have changed."""
         self.latest: tuple[Hashable, list[Any]] = None, []
         """The kind of the last call that was judged, and the shapes of its arrays."""
-        self.pause: Iterator[bool] = iter(())
-        """Gives True for each further call like that one which is to get the user's own function."""
+        self.pause = Pause()
+        """While it lasts, further calls like that one get the user's own function."""
 
     @property
     def is_in_vain(self) -> bool:
@@ -127,9 +127,10 @@ class Site:
                 return partial(function, *args, **kwargs)
             given = (*args, *kwargs.values(), *(extra if type(extra) is tuple else ()))
             call = kind, [each.shape for each in given if type(each) is np.ndarray]
-            if call == self.latest and next(self.pause, False):
+            if call == self.latest and self.pause.calls and next(self.pause.calls, False):
                 return partial(function, original(args[0]), *args[1:], **kwargs)
-            self.latest, self.pause = call, iter(())
+            self.latest = call
+            self.pause.end()
         if type(function) is not FunctionType or not (known := _known(function)):
             return partial(function, *args, **kwargs)
         (solver, names, needed, allowed), name = known, function.__name__
@@ -156,7 +157,7 @@ class Site:
     def _instead(self, kind: Hashable, function: Any, refusal: Refusal | None) -> Any:
         """What the solver calls if a function is not bound. One that loops may yet gain from being compiled."""
         if kind and refusal is not None and not refusal.is_outdated and not _has_loop(_code_of(function)):
-            self.pause = repeat(True, CALLS_BETWEEN_VERDICTS)
+            self.pause.begin(CALLS_BETWEEN_VERDICTS)
         if refusal is not None and refusal.is_for_bits:
             return original(function)
         chosen = self.compiled(function) if _has_loop(_code_of(function)) else function

@@ -28,7 +28,8 @@ from nbcompiler.library.solvers import calls_solver
 from nbcompiler.library.tracing.rules import RECEIVERS, has_formula, may_be_native, rule_for
 from nbcompiler.ops import markers
 from nbcompiler.ops.values.typeof import APPENDED, GENERATOR, NUMPY_OBJECTS
-from nbcompiler.passes.regions.cost_model import ITERATING, Estimate, cost_of_crossing, is_blas_call, is_eager
+from nbcompiler.passes.regions.cost_model import ITERATING, Estimate, is_blas_call, is_eager
+from nbcompiler.passes.regions.crossing_costs import cost_of_crossing
 from nbcompiler.passes.regions.unstable_loops import REARRANGED, is_unstable
 from nbcompiler.passes.types.futures import is_upkeep, loops_in_task
 from nbcompiler.passes.types.type_rules import (
