@@ -42,7 +42,7 @@ from nbcompiler.ir.types import (
 )
 from nbcompiler.ops.draws import STREAMS
 from nbcompiler.ops.pairs import has_parts
-from nbcompiler.ops.values.attributes import are_plain
+from nbcompiler.ops.values.attributes import GETTING_AND_SETTING, are_plain
 from nbcompiler.ops.values.classes import set_own_attribute
 from nbcompiler.ops.values.typeof import StoredClosure, attributes_of, fields_of, fits
 from nbcompiler.ops.values.variables import Variable, write_cell
@@ -90,7 +90,7 @@ class Marshal:
         self, layout: Layout, name: str, owners: Sequence[Any], before: Sequence[Any], values: list[Any]
     ) -> None:
         with _counting:
-            is_plain = are_plain(layout.cls, [name]) and layout.cls.__setattr__ is object.__setattr__
+            is_plain = are_plain(layout.cls, [name], GETTING_AND_SETTING)
             if is_plain and name in self.layouts.counters:
                 is_plain = all(map(is_, map(getattr, owners, repeat(name), repeat(UNBOUND)), before))
             if is_plain and not any(map(is_, values, repeat(UNBOUND))):

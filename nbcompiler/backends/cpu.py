@@ -20,7 +20,7 @@ from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.ops.arrays import array_type, dtype_of
-from nbcompiler.ops.draws import OWN_ROUTINES
+from nbcompiler.ops.draws import OWN_ROUTINES, WITH_SCRATCH
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.passes.regions.float_errors import risks_in
 
@@ -350,7 +350,8 @@ class RegionWriter(_FrameWriter):
         (stream, *parameters), routine = node.inputs, node.attrs["routine"]
         bitgen = f"frame[{self.program.streams}]" if stream.is_constant else f"get({self.text(stream)}, int64)"
         given = f"frame[{self.routine(node)}], {bitgen}"
-        exported = f"draw({given}, {self.words(parameters)}, {scalar_name(dtype_of(node.output))})"
+        arguments = as_tuple([*map(self.text, parameters), *["zeroed_scratch()"] * (routine in WITH_SCRATCH)])
+        exported = f"draw({given}, {arguments}, {scalar_name(dtype_of(node.output))})"
         call = f"{routine}({given})" if routine in OWN_ROUTINES else exported
         self.scalars[node.output] = name = self.fresh(node.output.hint)
         self.line(f"{name} = {call}")  # a `let` would be dropped if nothing read it

@@ -32,6 +32,8 @@ OWN_ROUTINES: dict[str, Callable[[Any], Any]] = {
     TWISTER: lambda source: source.getrandbits(32),
 }
 """The runtime's routines, with what each must give for a stream."""
+WITH_SCRATCH, SCRATCH_WORDS = ("random_binomial",), 32
+"""These routines last take a struct, in which they keep constants for a later call. One of zeros holds none."""
 STREAMS = (np.random.Generator, Random)
 TWISTER_WORDS = 624
 
@@ -88,6 +90,8 @@ def draw(node: Node, generator: Any, parameters: Sequence[Any]) -> Any:
         return dtype_of(node.output).type(OWN_ROUTINES[routine](generator))
     bit_generator = bit_generator_of(generator)
     result, *taken = (ctypes.c_double if v.type == F64 else ctypes.c_int64 for v in (node.output, *node.inputs))
-    function = ctypes.CFUNCTYPE(result, *taken)(address_for(routine) or 0)
+    scratch = [(ctypes.c_int64 * SCRATCH_WORDS)()] if routine in WITH_SCRATCH else []
+    function = ctypes.CFUNCTYPE(result, *taken, *[ctypes.c_void_p] * len(scratch))(address_for(routine) or 0)
+    numbers = [x.item() for x in parameters]
     with bit_generator.lock:
-        return dtype_of(node.output).type(function(bitgen_address(bit_generator), *(x.item() for x in parameters)))
+        return dtype_of(node.output).type(function(bitgen_address(bit_generator), *numbers, *scratch))

@@ -214,3 +214,12 @@ def test_an_inner_function_keeps_its_code_when_the_outer_one_is_written_anew():
     function = compiled(source)
     first, *later = (function(np.zeros(3, dtype)).__code__ for dtype in (float, int, np.float32))
     assert all(code is first for code in later)
+
+
+@pytest.mark.parametrize("parameters", ["text", "_"])
+def test_a_long_string_is_native_though_a_short_one_came_first(parameters):
+    module = nbcompiler.define(f"def f({parameters}):\n    return sum(ord(letter) % 3 for letter in text)")
+    for module.text, entries in (("ab", 0), ("ab" * 50_000, 1)):
+        with crossings() as counts:
+            assert module.f(module.text) == 3 * len(module.text) // 2
+        assert counts.entries == entries

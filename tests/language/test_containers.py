@@ -482,3 +482,48 @@ def test_a_loop_over_a_container_stays_native_beside_python_that_only_reads_it(k
     with crossings() as counts:
         f(items, [])
     assert counts.entries and counts.exits
+
+
+def test_a_search_is_not_remembered_past_a_change_through_an_alias():
+    source = """
+        def f(table, same, keys, same_keys):
+            total = 0
+            for k in range(40):
+                if k not in table and k not in keys:
+                    same[k + 1] = same[k] = k
+                    same_keys.add(k)
+                total += table.get(k, 100) + (k in keys)
+                for step in range(2):
+                    total += k in table
+                    same.pop(k, None)
+                table[k] = table.get(k, 0) + 1
+                keys.add(k + 2 * (k % 3))
+            return total
+    """
+    check(source, lambda: (*({5: 5},) * 2, *({9},) * 2), stages=True)
+
+
+def test_equal_keys_of_unlike_types_are_one_key():
+    source = """
+        def f(keys):
+            table = {}
+            for k, key in enumerate(keys):
+                table[key] = table.get(key, 0) + k
+                table[key, 1] = table.get((key, 1.0), 0) + k
+            return table
+    """
+    check(source, ([0, -0.0, 1, True, 1.0, 0.5, -3, -3.0, 2**62, 2.0**62, -(2**63), -(2.0**63), 2.0**63, np.inf],))
+
+
+def test_many_rows_are_sorted_stably_whatever_their_leading_bits():
+    source = "def f(lists):\n    return [sorted(rows, key=lambda r: r[:2], reverse=len(rows) > 500) for rows in lists]"
+    draw = random.Random(1)
+    spreads = [range(-9, 9), range(-(2**40), 2**40), [-(2**63), 2**63 - 1, 0, 1, 2, 3], [7]]
+    lists = [[(draw.choice(each), draw.randrange(3), k) for k in range(n)] for each in spreads for n in (450, 550)]
+    floats = [[(draw.choice([0.0, -0.0, -np.inf, draw.gauss(0, 1)]), "ab"[k % 2], k) for k in range(450)]]
+    check(source, (lists,), (floats,))
+
+
+def test_rows_of_long_strings_cross_whole():
+    source = "def f(rows):\n    return [(len(a), b[-9:], b[:3], a == b) for a, b in rows]"
+    check(source, ([("a" * 70_000 + str(k % 2), f"\u20ac{k}" * 30_000) for k in range(3)] + [("x" * 9, "\xe9")] * 70,))

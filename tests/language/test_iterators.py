@@ -1,5 +1,7 @@
 """Iterators that a loop or a reduction consumes are inlined into it."""
 
+import numpy as np
+
 from tests.oracle import check
 
 
@@ -173,3 +175,26 @@ def test_an_error_inside_an_iterator_comes_after_the_work_before_it():
                 log.append(x)
     """
     check(source, ([3, 2, 0, 1], [7]))
+
+
+def test_a_generator_that_is_zipped_with_a_sequence_runs_just_as_far():
+    source = """
+        from itertools import count
+        def noted(log, n):
+            for k in range(n):
+                log.append(k)
+                yield k * k
+        def f(items, n):
+            log, total = [], 0
+            for item, square in zip(items, noted(log, n)):
+                total = 3 * total + item * square
+            for square, item in zip(noted(log, n), items):
+                total = 3 * total + item - square
+            return total + sum(k * item for k, item in zip(count(1), items)), log
+    """
+    check(source, ([4, 5, 6], 5), ([4, 5, 6], 3), ([4, 5, 6], 2), ([4], 0), (np.arange(3), 5), (np.arange(0), 2))
+
+
+def test_min_and_max_take_a_list_with_a_star():
+    source = "def f(rows):\n    return [max(*row) - min(*row, 0) for row in rows]"
+    check(source, ([[1, 5, 2], [7, -3]],), ([[1, 5], [7]],), ([[1, 5], []],), stages=True)

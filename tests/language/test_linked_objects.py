@@ -1,6 +1,9 @@
 """Trees, heaps of instances, and the protocols of everyday classes."""
 
+import gc
+
 import numpy as np
+import pytest
 
 from tests.oracle import check, compiled, crossings
 
@@ -173,3 +176,32 @@ def test_a_long_recursion_stays_native_across_polls():
     with crossings() as counts:
         assert compiled(source)(2) == 2 * 5_702_887
     assert counts.entries and not counts.exits
+
+
+class Agent:
+    mood = 0
+
+    def __init__(self, **attributes):
+        for name, value in attributes.items():
+            setattr(self, name, value)
+
+
+def test_instances_that_cross_are_not_given_a_dict():
+    agents = [Agent(wealth=float(k), age=k) for k in range(50)]
+    function = compiled("def f(agents):\n    for agent in agents:\n        agent.wealth += agent.age")
+    with crossings() as counts:
+        function(agents)
+    assert counts.entries and [agent.wealth for agent in agents] == [2.0 * k for k in range(50)]
+    assert not any(dict in map(type, gc.get_referents(agent)) for agent in agents[1:])
+
+
+@pytest.mark.parametrize("last", [{"seen": 0}, {"mood": 2, "seen": 1}, {"mood": 0}, {}])
+@pytest.mark.parametrize("has_dict", [False, True])
+def test_an_attribute_that_only_one_instance_has_is_noticed(last, has_dict):
+    def agents():
+        made = [Agent(mood=1), Agent(mood=3), Agent(**last)]
+        assert not has_dict or vars(made[-1]) == last
+        return (made,)
+
+    source = "def f(agents):\n    return [agent.mood + 10 * hasattr(agent, 'seen') for agent in agents]"
+    check(source, lambda: ([Agent(mood=1), Agent(mood=3)],), agents, placement=None)

@@ -150,6 +150,7 @@ TAKE_TWO = ("uniform", "normal", "laplace", "logistic", "gumbel")
         *(f"{stream}.{name}(a)" for stream in ("rng", "np.random") for name in ("exponential", "poisson")),
         *(f"rng.{name}({order})" for name in ("gamma", "beta", "lognormal") for order in ("a, 2", "2, a")),
         *(f"rng.{name}(a)" for name in ("standard_gamma", "chisquare", "standard_t", "rayleigh", "weibull")),
+        *("rng.binomial(k, 0.5)", "rng.binomial(3, a)"),
         *("rng.pareto(a)", "rng.geometric(a)", "rng.integers(k, 1)", "rng.integers(k, 0, endpoint=True)"),
         *("np.random.randint(k)", "rng.choice(k)", "np.random.choice(np.ones(k + 1))"),
     ],

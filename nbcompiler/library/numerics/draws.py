@@ -262,6 +262,11 @@ class GeneratorDraws(Draws):
     def weibull(self, a: Traced, size: Traced = None) -> Traced:
         return self.sample(size, "weibull", self.unsigned(a))
 
+    def binomial(self, n: Traced, p: Traced, size: Traced = None) -> Traced:
+        self.b.guard(self.b.op("le", 0, trials := as_index(self.b, n)))
+        chance = self.checked(self.unsigned(p), lambda value: self.b.op("le", value, 1.0))
+        return self.sample(size, "binomial", chance, trials, type_=I64)
+
     def pareto(self, a: Traced, size: Traced = None) -> Traced:
         return self.sample(size, "pareto", self.positive(a))
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from nbcompiler.ir.lattice import widen
-from nbcompiler.ir.types import Literal, Scalar, Type
+from nbcompiler.ir.types import Array, Literal, Scalar, Type, class_in
 from nbcompiler.library.formulas import TRANSIENT, formula
 from nbcompiler.library.prelude.sequences import ABSENT, list_of
 from nbcompiler.ops.values.typeof import CLASS_METHODS
@@ -34,6 +34,30 @@ def numbered(items: Any, /, start: int = 0) -> Items:
     for item in items:
         yield start, item
         start += 1
+
+
+def _is_indexed(items: Type) -> bool:
+    return class_in(items) in (list, tuple, range, str) or (isinstance(items, Array) and items.rank > 0)
+
+
+@formula(zip, on=Iterator, when=lambda items, seconds: items == TRANSIENT and _is_indexed(seconds))
+def with_seconds(items: Any, seconds: Any, /) -> Items:
+    for position, item in enumerate(items):
+        if position >= len(seconds):
+            return
+        yield item, seconds[position]
+
+
+@formula(zip, on=Iterator, when=lambda firsts, items: _is_indexed(firsts) and items == TRANSIENT)
+def with_firsts(firsts: Any, items: Any, /) -> Items:
+    """The iterator is not advanced once the sequence has run out."""
+    if len(firsts) > 0:
+        first = firsts[0]
+        for taken, item in enumerate(items, 1):
+            yield first, item
+            if taken >= len(firsts):
+                return
+            first = firsts[taken]
 
 
 @formula(map, on=Iterator)

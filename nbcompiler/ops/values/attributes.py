@@ -17,6 +17,9 @@ from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ops.values.classes import class_attribute
 from nbcompiler.ops.values.typeof import attributes_of
 
+GETTING = ("__getattribute__", "__getattr__")
+GETTING_AND_SETTING = (*GETTING, "__setattr__")
+
 
 class OtherAttributes(Exception):
     """An instance has attributes beyond those that were named. The argument holds all of its own."""
@@ -33,9 +36,9 @@ def _has_only_a_dict(cls: type) -> bool:
     return cls.__dictoffset__ != 0 and not hasattr(cls, "__slots__")
 
 
-def are_plain(cls: type, names: Collection[str]) -> bool:
-    """Whether getting and setting some attributes runs none of a class's code."""
-    has_hooks = cls.__getattribute__ is not object.__getattribute__ or hasattr(cls, "__getattr__")
+def are_plain(cls: type, names: Collection[str], hooks: Collection[str] = GETTING) -> bool:
+    """Whether getting some attributes, or else what the `hooks` are for, runs none of a class's code."""
+    has_hooks = any(class_attribute(cls, hook) is not vars(object).get(hook, UNBOUND) for hook in hooks)
     if has_hooks or not _has_only_a_dict(cls):
         return False
     return all(type(name) is str and not hasattr(type(class_attribute(cls, name)), "__get__") for name in names)
@@ -71,7 +74,7 @@ def _by_getattr(cls: type, instances: Sequence[Any], names: Collection[str]) -> 
 
 
 def _from_dicts(cls: type, instances: Sequence[Any], names: Collection[str]) -> dict[str, list[Any]]:
-    known, dicts = set(names), []
+    known, dicts = set(names), list[Any]()
     for own in map(vars if _has_only_a_dict(cls) else attributes_of, instances):
         if not known.issuperset(own):
             raise OtherAttributes(own)

@@ -389,11 +389,22 @@ class MethodResolver(Resolver):
         elif class_in(type_) in SIZED and isinstance(function, FunctionType) and _has_fixed_arity(function):
             count = function.__code__.co_argcount
             test = cursor.value("prelude::has_length", [arguments, self.graph.constant(count)])
+        elif class_in(type_) in (list, tuple) and (function is min or function is max):
+            return self.on_spread_items(node)
         else:
             return False
         with cursor.before(as_usual_case(node, test).end):
             items = cursor.insert("prim::TupleUnpack", [arguments], [NEVER] * count, count=count).outputs
             cursor.anchor.add_input(result := cursor.value("py::call", [callee, *items]))
+        self.called(result.node)
+        return True
+
+    def on_spread_items(self, node: Node) -> bool:
+        """`max(*items)` is `max(items)`, unless there are fewer than two."""
+        cursor = Cursor(node)
+        are_several = cursor.value("py::gt", [cursor.value("builtins::len", node.inputs[1:]), self.graph.constant(1)])
+        with cursor.before(as_usual_case(node, cursor.value("prelude::usually", [are_several])).end):
+            cursor.anchor.add_input(result := cursor.value("py::call", node.inputs))
         self.called(result.node)
         return True
 

@@ -138,7 +138,7 @@ def _generator_of(resolver: Resolver, call: Node) -> tuple[Unit, Callable[[], li
     keywords = call.attrs.get("keywords", ())
     if call.kind == "py::apply":
         function = columns if function is zip and _holds_sequences(given[0]) else None
-    elif call.kind in ITERATORS and not (any(map(is_lazy, given)) or (function is product and predict(call).refusal)):
+    elif call.kind in ITERATORS and not _needs_formula(call, function):
         return None
     elif not is_generator_function(function):
         types = [TRANSIENT if is_transient(value) else type_at_use(value) for value in given]
@@ -150,6 +150,14 @@ def _generator_of(resolver: Resolver, call: Node) -> tuple[Unit, Callable[[], li
     if not is_prelude(source.__globals__) and (is_recursive(source) or _may_end_iteration(source)):
         raise Uncompilable("the generator is recursive, or may end an iteration by hand")
     return unit_of(source, may_yield=True), lambda: resolver.bound(call, signature_of(function), given)
+
+
+def _needs_formula(call: Node, function: Any) -> bool:
+    """Whether one of the iterators that native code has must be written as a generator all the same."""
+    has_lazy_source = any(map(is_lazy, call.inputs))
+    if function is zip:
+        return has_lazy_source and bool(predict(call).refusal)
+    return has_lazy_source or (function is product and bool(predict(call).refusal))
 
 
 def _may_end_iteration(callee: Any) -> bool:

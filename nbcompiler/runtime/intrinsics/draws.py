@@ -5,7 +5,7 @@ from __future__ import annotations
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from nbcompiler.ops.draws import TWISTER_WORDS
+from nbcompiler.ops.draws import SCRATCH_WORDS, TWISTER_WORDS
 from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, Site, defines
 
 STATE, NEXT_DOUBLE = 0, 3
@@ -17,6 +17,13 @@ TWISTED_TOGETHER = 8
 def draw(site: Site, routine: LLVM, bitgen: LLVM, parameters: LLVM, type_: LLVM) -> LLVM:
     arguments = [value for value, _ in site.unpack(2, parameters)]
     return site.call_address(routine, site.context.get_value_type(site.result), bitgen, *arguments)
+
+
+@defines(types.int64)
+def zeroed_scratch(site: Site) -> LLVM:
+    words = cgutils.alloca_once(site.b, I64, size=SCRATCH_WORDS)
+    cgutils.memset(site.b, words, I64(8 * SCRATCH_WORDS), 0)
+    return site.b.ptrtoint(words, I64)
 
 
 def _uniform(site: Site, bitgen: LLVM) -> LLVM:
