@@ -159,6 +159,7 @@ class ContainerStatements(Choices):
             lambda: f"itertools.accumulate({items}{self.one_of('', ', max', ', operator.mul')})",
             lambda: f"(p - q for p, q in {self.one_of('itertools.pairwise', 'enumerate')}({items}))",
             lambda: f"(sum(p[:2]) + len(p) for p in itertools.{self.choices()})",
+            lambda: f"(p - q for p, q in zip({self.one_of(f'evens(6), {items}', f'{items}, map(abs, own)')}))",
             "itertools.chain.from_iterable(grid)",
             "(row[-1] for row in zip(*grid))",
             "itertools.takewhile(lambda n: n < 4, itertools.count(i))",
@@ -189,7 +190,7 @@ class ContainerStatements(Choices):
                 f"{self.string()}.{self.one_of('isdigit', 'isalpha', 'islower', 'isspace', 'isalnum', 'istitle')}()"
             ),
             lambda: f"{self.one_of('int', 'float')}({self.text()}[-2:])",
-            "len(max(names, key=names.get))",
+            *("len(max(names, key=names.get))", "max(*items)", "min(*path, i)", "rng.binomial(i + 3, 0.25)"),
             "counts.most_common(2)[-1][1]",
         )
 
@@ -303,7 +304,7 @@ class ContainerStatements(Choices):
                 "recent.appendleft(i)",
                 "recent.rotate(i)",
                 "records[i]['x'] += b",
-                "queue.extend(queue)",
+                "if len(queue) < 99: queue.extend(queue)",
             ),
             *("b += queue.popleft()", "b += queue.pop()", "pairs.sort()", "links.append(Link(i, links[-1]))"),
             *(
