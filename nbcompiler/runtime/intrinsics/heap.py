@@ -23,7 +23,6 @@ from nbcompiler.runtime.intrinsics.scalars import maximum, minimum, wrapping_add
 
 FAILED = -(2**63)
 """What a routine gives if Python has raised."""
-FEW_WORDS = 5
 
 
 def _heap_words(site: Site, address: LLVM) -> LLVM:
@@ -119,19 +118,14 @@ def _store_word(site: Site, frame: LLVM, address: LLVM, word: LLVM) -> None:
 
 @defines(table={})
 def _copy_words(site: Site, frame: LLVM, target: LLVM, source: LLVM, count: LLVM) -> None:
-    """A loop would be vectorised, which for so few words costs more than it saves."""
-    b, ends = site.b, (_heap_words(site, target), _heap_words(site, source))
-    choice = b.switch(count, many := b.append_basic_block("many"))
-    done = b.append_basic_block("copied")
-    for few in range(2, FEW_WORDS + 1):
-        choice.add_case(I64(few), case := b.append_basic_block("few"))
-        b.position_at_end(case)
-        cgutils.raw_memcpy(b, *ends, I64(few), 8)
-        b.branch(done)
-    b.position_at_end(many)
-    cgutils.raw_memcpy(b, *ends, count, 8)
-    b.branch(done)
-    b.position_at_end(done)
+    """Two to four words go as the first pair and the last. A loop or a call would cost more than the copy."""
+    b = site.b
+    with b.if_else(b.icmp_unsigned("<=", last := b.sub(count, I64(2)), I64(2)), likely=True) as (few, many):
+        with few:
+            for first in (I64(0), last):
+                cgutils.raw_memcpy(b, *(_heap_words(site, b.add(end, first)) for end in (target, source)), I64(2), 8)
+        with many:
+            cgutils.raw_memcpy(b, _heap_words(site, target), _heap_words(site, source), count, 8)
 
 
 @defines(types.int64, table={})
