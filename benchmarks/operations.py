@@ -30,6 +30,9 @@ OPERATIONS = (
     *("y[mask]", "y[mask].mean()", "np.nonzero(mask)", "square + square.T", "np.pad(square, 2, 'edge')"),
     *("y % 0.3", "np.interp(x, knots, knots)", "np.histogram(y, 100)", "np.median(square, axis=0)", "np.sort(square)"),
     *("square @ square[0]", "square[0] @ square", "single @ single[0]", "narrow @ narrow[0]", "waves @ waves[0]"),
+    *("single[0] @ single", "narrow[:, 0] @ narrow", "waves[0] @ waves", "np.log(waves)", "np.sin(waves)"),
+    *("np.histogram(y, 100, weights=x)", "np.convolve(y, knots)", "np.partition(y, 1000)", "x[mask] ** -0.75"),
+    *("square.T.copy()", "(y.min(), y.max())"),
     *("half + half", "half * 0.5 + 1", "np.exp(half)", "half > 0", "half.sum()", "half.max()", "halves.sum(axis=0)"),
     *("half.astype(np.float32)", "y.astype(np.float16)", "halves @ halves[0]", "halves @ halves"),
 )

@@ -19,6 +19,7 @@ import nbcompiler
 from nbcompiler import pipeline
 from nbcompiler.ir.literals import spell
 from nbcompiler.ir.printer import text_lines
+from tests.machines import small_machine
 from tests.oracle import PRELUDE
 
 TESTS = Path(__file__).parent
@@ -40,6 +41,10 @@ class Case:
         return f"## {self.title}\n{python}{self.before}{ARROW}{self.after}"
 
     def graphs(self):
+        with small_machine():
+            return self._graphs()
+
+    def _graphs(self):
         """Before the pass, and after it."""
         step = PASSES[self.path.stem]
         if not self.python:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,11 +13,13 @@ from nbcompiler.abi.heap_layout import words_in
 from nbcompiler.abi.slots import crossing_slots
 from nbcompiler.analysis.affine import EXACT, WRAPPING
 from nbcompiler.analysis.aliases import Aliases, written_arrays
+from nbcompiler.analysis.bottlenecks import computed_from
+from nbcompiler.analysis.dependence import indices_of
 from nbcompiler.backends.loops import Memory, element_name, plus, scalar_name
 from nbcompiler.backends.routines import RoutineWriter
 from nbcompiler.backends.signals import FlagTable
 from nbcompiler.backends.text import Line, as_tuple
-from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
+from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Scalar
 from nbcompiler.ops.arrays import array_type, dtype_of
@@ -84,6 +87,16 @@ def _reads_heap(graph: Graph) -> bool:
     return any(node.kind in ("heap::get", "heap::query", "heap::call") for node in graph.walk())
 
 
+def _shares_no_memory(loop: Loop) -> bool:
+    """Whether a loop is innermost and parallel, with no scratch space that its iterations take in turn."""
+    if not (loop.is_parallel or loop.node.attrs.get("schedule") == "lanes") or has_loop(loop.body):
+        return False
+    moving, nodes = computed_from([loop.item], loop.body), list(loop.body.walk())
+    stores = (node for node in nodes if node.kind == "array::store")
+    has_own_places = all(not moving.isdisjoint(indices_of(store)) for store in stores)
+    return has_own_places and not any(node.kind == "array::empty" for node in nodes)
+
+
 class _FrameWriter(RoutineWriter):
     """A region and its kernels share one frame."""
 
@@ -100,6 +113,9 @@ class _FrameWriter(RoutineWriter):
             depth = self.depths[node.output] = (1 + max(self.depths.get(v, 0) for v in node.inputs)) % LONGEST_CHAIN
             return text if depth or dtype_of(node.output).kind == "b" else f"opaque({text})"
         return text
+
+    def repeating(self, loop: Loop, test: str) -> AbstractContextManager[None]:
+        return super().repeating(loop, f"in_any_order({test})" if _shares_no_memory(loop) else test)
 
     def reserve(self, words: int) -> int:
         self.program.size += words

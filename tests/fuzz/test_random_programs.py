@@ -6,13 +6,24 @@ from functools import cache
 import pytest
 
 from nbcompiler.analysis.aliases import Aliases
+from nbcompiler.analysis.dependence import Dependences
 from nbcompiler.analysis.ranges import Ranges
 from nbcompiler.ir.schema import Effect
 from nbcompiler.passes.common import remove_dead_code as dce
-from tests.fuzz.judge import Fault, fault_at_top_level, fault_in_machine_code, fault_in_stages, placement, raises
+from nbcompiler.passes.loops import form_wavefronts, stages
+from tests.fuzz.judge import (
+    Fault,
+    fault_at_top_level,
+    fault_in_last_stage,
+    fault_in_machine_code,
+    fault_in_stages,
+    placement,
+    raises,
+)
 from tests.fuzz.programs import WRITERS, Program
 from tests.fuzz.reduce import reduced
 from tests.fuzz.sample import distinct_programs
+from tests.machines import small_machine
 
 QUICK, FEW, MOST_TO_FIND_A_FAULT = 20, 4, 200
 
@@ -71,6 +82,36 @@ def test_a_planted_fault_is_caught_and_its_pass_is_named(plant, blamed):
         program, fault = next((program, fault) for program in programs if (fault := fault_in_stages(program)))
     assert fault.where in blamed
     assert fault_in_stages(program) is None
+
+
+def overlook_distances(patch):
+    patch.setattr(Dependences, "distance", lambda *_: 0)
+
+
+def lag_too_little(patch):
+    patch.setattr(stages, "_lags", lambda found, _: stages.Lags(dict.fromkeys(found, 0), 0))
+
+
+def skew_too_little(patch):
+    patch.setattr(form_wavefronts, "least_skew", lambda *_: 1)
+
+
+@pytest.mark.parametrize(
+    ("plant", "blamed"),
+    [
+        (overlook_distances, ("merge loops", "tile time steps", "vectorise outer loops", "form wavefronts")),
+        (lag_too_little, ("tile time steps",)),
+        (skew_too_little, ("form wavefronts",)),
+    ],
+)
+def test_a_planted_fault_in_a_schedule_is_caught_and_its_pass_is_named(plant, blamed):
+    with small_machine():
+        with pytest.MonkeyPatch.context() as patch:
+            plant(patch)
+            programs = itertools.islice(distinct_programs(0, "nests"), MOST_TO_FIND_A_FAULT)
+            program = next(program for program in programs if fault_in_last_stage(program))
+            assert fault_in_stages(program).where in blamed
+        assert fault_in_last_stage(program) is None
 
 
 def test_a_failing_program_is_cut_down():

@@ -132,12 +132,16 @@ GATHERS_AND_PRODUCTS = rows("""
     np.einsum("...j,j", t, v)  |  np.einsum("bij,ij,j->b", t, x, v)  |  np.einsum("i,j", v, w)  |  np.einsum("ij->j", x)
     np.einsum("ij,ij->ij", x, c)  |  np.einsum("ba,ca", x, y)  |  np.einsum("i...,i...", t, t)
     np.einsum("ij,jk", x, p)  |  np.einsum("bij,jk,k->bk", t, p, c[:, 0] * x[:, 0])
+    np.convolve(v, [1, h])
+    np.convolve(i, v, "same")  |  np.convolve(v[:2], w, "same")  |  np.convolve(i, v, "valid")
+    np.correlate(v, w, "same")  |  np.correlate(v[:2], w, "same")  |  np.correlate(i, v)  |  np.correlate(i, v, "full")
 """)
 
 # With no other work beside them these are library calls.
 MATRIX_PRODUCTS = rows("""
     x @ p  |  x.T @ y  |  t @ p  |  x @ t.mT  |  t[:, None] @ t.mT  |  np.dot(x, p)  |  np.dot(t, t.mT)
     np.inner(t, x)  |  np.tensordot(t, x)  |  np.tensordot(t, p, ([2, 1], [0, 1]))  |  np.tensordot(x, p, 1)
+    (x + 1j) @ p  |  (t + 1j) @ p  |  t[:, :, None] @ p
 """)
 
 # Real operands that meet complex numbers. Every other row has complex variants too.
@@ -170,7 +174,8 @@ MANY_ORDERINGS = rows("""
     np.digitize(t, np.sort(v), right=True)  |  np.interp(x, np.arange(v.size), v)  |  np.interp(c, np.sort(v), w, h, n)
     np.histogram(x)  |  np.histogram(t, n + 5, (-1, h))  |  np.histogram(v, 7, [-3, 300], True)  |  np.histogram(x, 1)
     np.histogram(x, [-1, 0, 0, 1, 1])  |  np.histogram(t, np.sort(v), density=True)  |  np.histogram(x, i.size, (e, 9))
-    np.histogram(j * 0, 3)  |  np.searchsorted(v[:0], x)
+    np.histogram(j * 0, 3)  |  np.searchsorted(v[:0], x)  |  np.histogram(x, 20, weights=y)
+    np.histogram(v, 3, (0, h), True, w)  |  np.sqrt(x + 1j)  |  np.log(x * 1j + y)  |  np.cos(t + 1j)
 """)
 
 LIBRARY = rows("""
@@ -184,10 +189,10 @@ LIBRARY = rows("""
     np.partition(v, n)  |  v.partition(1)  |  np.argpartition(x, 1, axis=0)  |  v.argpartition(n)  |  np.lexsort((v, w))
     np.searchsorted(v, x, sorter=np.arange(v.size))  |  v.searchsorted(h)  |  np.isin(x, v)  |  np.unique(x)
     np.unique(v, return_counts=True)  |  np.union1d(v, w)  |  np.intersect1d(v, w)  |  np.setdiff1d(x, v)
-    np.setxor1d(v, w)  |  np.trim_zeros(v)  |  np.histogram(x, 20, weights=y)  |  np.histogram2d(v, w, n)
+    np.setxor1d(v, w)  |  np.trim_zeros(v)  |  np.histogram(x, v, weights=y)  |  np.histogram2d(v, w, n)
     np.histogram_bin_edges(v)  |  np.median(x)  |  np.percentile(x, [25, 75], 1)  |  np.quantile(v, h)
     np.nanmedian(x)  |  np.nanpercentile(x, 90)  |  np.nanquantile(x, h, axis=0)  |  np.cov(x)  |  np.corrcoef(x)
-    np.interp(x, v, w, period=3)  |  np.convolve(v, i)  |  np.correlate(v, w, "same")  |  np.polyval(v, x + 1j)
+    np.interp(x, v, w, period=3)  |  np.convolve(v + 1j, w)  |  np.polyval(v, x + 1j)
     np.polyfit(v, w, 1)  |  np.vander(v)  |  np.unwrap(v)  |  np.frexp(x)  |  np.ldexp(x, j)  |  np.spacing(x)
     np.matvec(x, v)  |  np.vecmat(v, p)  |  np.imag(x)  |  np.i0(v)  |  np.geomspace(1, 8, n)
     np.bartlett(n)  |  np.blackman(n)  |  np.hamming(n)  |  np.hanning(n)  |  np.kaiser(n, h)  |  np.asfortranarray(x)
@@ -203,7 +208,7 @@ LIBRARY = rows("""
     np.concatenate([x.T, p])  |  np.linspace(v, w, 3)  |  np.zeros_like(x, shape=(n, 5))
     np.fft.fft(v)  |  np.fft.ifft(v)  |  np.fft.fft2(x)  |  np.fft.ifft2(x)  |  np.fft.fftn(t)  |  np.fft.ifftn(t)
     np.fft.rfft(x)  |  np.fft.rfft2(x)  |  np.fft.rfftn(t)  |  np.fft.ihfft(v)  |  np.linalg.eig(s)
-    np.linalg.eigvals(s)  |  np.sqrt(x + 1j)  |  (x + 1j) ** 2.5  |  (x + 1j) @ p  |  (x + 1j).prod()
+    np.linalg.eigvals(s)  |  (x + 1j) ** 2.5  |  (x + 1j).prod()
 """)
 
 DRAWS = rows("""

@@ -9,8 +9,8 @@ from tests.oracle import difference, observe
 from tests.pass_cases import PASSES, TESTS, read, shown
 
 CASES = [case for path in sorted(TESTS.rglob("*.nbir")) for case in read(path)]
-WITHOUT_CASES = {"jam_rows", "merge_complex_sums", "split_reductions"}
-"""Their output is too long to read. `arrays/test_reductions.py` checks them on programs."""
+WITHOUT_CASES = {"split_reductions"}
+"""Its output is too long to read. `arrays/test_reductions.py` checks it on programs."""
 
 
 def example(type_, size):
@@ -32,7 +32,7 @@ def test_case(case):
     before.lint()
     after.lint()
     assert (shown(before), shown(after)) == (case.before, case.after)
-    for size in () if case.python else (3, 5):
+    for size in () if case.python else (3, 5, 41):
         want = outcome(before, size)
         assert not want.raised, want.message
         assert difference(want, outcome(after, size), slack=1, warns=False) is None

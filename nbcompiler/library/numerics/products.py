@@ -38,7 +38,7 @@ from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, is_small
 
-FEWEST_ROWS, MOST_ROWS, ELEMENTS_IN_A_BLOCK = 32, 256, 1 << 15
+FEWEST_ROWS, MOST_ROWS, ELEMENTS_IN_A_BLOCK = 32, 256, 1 << 16
 """A block of a matrix should stay in cache for a second product, and be much larger than its one row of sums."""
 COMPLEX_PRODUCT = 16
 """Its cost for each element of the result, if the matrices are small."""
@@ -48,13 +48,27 @@ def _sum_of_products(b: Tracer, count: Value, factors: Callable[[Value], tuple[V
     return b.reduce("add", [count], lambda k: b.op("mul", *factors(k[0])))
 
 
+def _call_blas(b: Tracer, out: Value, *factors: Value) -> None:
+    if dtype_of(out).kind == "c":
+        call_loop(b, "numpy.matmul", [as_stack(b, z) for z in factors], [as_stack(b, out)], COMPLEX_PRODUCT)
+    else:
+        b.insert("array::matmul", [out, *factors])
+
+
 def _matrix_times_vector(b: Tracer, matrix: Value, vector: Value, count: Value) -> Value:
-    rows = b.shape(matrix)[0]
+    rows, is_by_rows = b.shape(matrix)[0], array_type(matrix).long_axes[-1:] != [0]
+    is_stored = matrix.node.kind != "array::map" and array_type(matrix).packing != "strided"
+    is_narrow = dtype_of(matrix) == F32.dtype and is_by_rows  # a loop here would widen each product
+    if b.device == "cpu" and is_stored and (is_narrow or dtype_of(matrix).kind == "c"):
+        if not is_small([count]) and not is_small([rows]):
+            result = b.empty([rows], dtype_of(matrix))
+            _call_blas(b, expand_dims(b, result, 1), matrix, expand_dims(b, _packed(b, vector), 1))
+            return result
 
     def factors(i: Value, k: Value) -> tuple[Value, Value]:
         return b.load(matrix, [i, k]), b.load(vector, [k])
 
-    if array_type(matrix).long_axes[-1:] != [0] or is_small([count]):
+    if is_by_rows or is_small([count]):
         return b.map([rows], lambda at: _sum_of_products(b, count, lambda k: factors(at[0], k)))
 
     # Memory runs across the sum. Blocks of it are swept one by one, which threads can share, and then added.
@@ -122,11 +136,7 @@ def _matrix_times_matrix(b: Tracer, x: Value, y: Value, count: Value, as_loops: 
     def multiply(at: Indices) -> list[Value]:
         if len(at) < len(batch):
             return b.fold_over(0, batch[len(at)], [], lambda i: multiply([*at, i]))
-        out, *factors = (_matrix_at(b, stack, at) for stack in stacks)
-        if is_complex:
-            call_loop(b, "numpy.matmul", [as_stack(b, z) for z in factors], [as_stack(b, out)], COMPLEX_PRODUCT)
-        else:
-            b.insert("array::matmul", [out, *factors])
+        _call_blas(b, *(_matrix_at(b, stack, at) for stack in stacks))
         return []
 
     multiply([])
@@ -145,9 +155,8 @@ def matmul(b: Tracer, x1: Traced, x2: Traced, /) -> Value:
     if is_half(x):  # NumPy too multiplies and adds in float32
         return converted(b, matmul(b, converted(b, x, F32.dtype), converted(b, y, F32.dtype)), dtype)
     result = _product(b, x, y, same_size(b, [b.shape(x)[-1], b.shape(y)[-2:][0]]))
-    if dtype.kind == "c" and not (
-        rank(result) > 1 and result.node.kind == "array::empty"
-    ):  # BLAS has its own way with a complex infinity
+    if dtype.kind == "c" and (not rank(result) or result.node.kind != "array::empty"):
+        # BLAS has its own way with a complex infinity.
         b.guard(holds_everywhere(b, partial(is_finite, b), result))
     return result
 

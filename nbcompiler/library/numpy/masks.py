@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from nbcompiler.analysis.costs import block_cost
@@ -26,26 +27,63 @@ from nbcompiler.ops.build.builder import Indices, is_pure
 
 MOST_SPARE_WORK = 200
 """For each element. Beyond this a sparse mask would be quicker compacted."""
+ELEMENTS_IN_A_STRIP = 1 << 14
 
 
 def true_positions(b: Tracer, mask: Value) -> list[Value]:
     """For each axis, the indices of the elements that are not zero, in C order. They are columns of one table."""
     sizes = b.shape(mask)
-    count = b.reduce("add", sizes, lambda indices: b.cast(truth(b, b.load(mask, indices)), I64.dtype))
-    table = b.empty([b.add(count, 1), b.index(len(sizes))], I64.dtype)  # one spare row, so that no branch is needed
-
-    def scan(found: Value, indices: Indices) -> Value:
-        if len(indices) < len(sizes):
-            return b.fold_over(0, sizes[len(indices)], [found], lambda i, so_far: [scan(so_far, [*indices, i])])[0]
-        for axis, index in enumerate(indices):
-            b.store(table, [b.op("min", found, count), b.index(axis)], index)  # another thread may change the mask
-        return b.add(found, b.cast(truth(b, b.load(mask, indices)), I64.dtype))
-
-    if b.device == "cuda":
-        gpu_scans.list_positions(b, pointwise(b, lambda item: truth(b, item), mask), table)
-    else:
-        scan(b.index(0), [])
+    table, count = _scan_on_gpu(b, mask) if b.device == "cuda" else _scan_in_strips(b, mask)
     return [broadcast.view(b, table, [Axis(count, 0)], [b.index(0), b.index(axis)]) for axis in range(len(sizes))]
+
+
+def _is_true(b: Tracer, mask: Value, at: Indices) -> Value:
+    return b.cast(truth(b, b.load(mask, at)), I64.dtype)
+
+
+def _new_table(b: Tracer, mask: Value, count: Value) -> Value:
+    return b.empty([b.add(count, 1), b.index(rank(mask))], I64.dtype)  # one spare row, so that no branch is needed
+
+
+def _scan_on_gpu(b: Tracer, mask: Value) -> tuple[Value, Value]:
+    table = _new_table(b, mask, count := b.reduce("add", b.shape(mask), partial(_is_true, b, mask)))
+    gpu_scans.list_positions(b, pointwise(b, lambda item: truth(b, item), mask), table)
+    return table, count
+
+
+def _scan_in_strips(b: Tracer, mask: Value) -> tuple[Value, Value]:
+    """Each strip of rows is counted first. It then knows its part of the table, and threads can share the strips."""
+    length, *inner = sizes = b.shape(mask)
+    rows = b.op("max", b.op("floordiv", ELEMENTS_IN_A_STRIP, b.op("max", b.product(inner), 1)), 1)
+    strips = b.count_strips(0, length, rows)
+
+    def count_strip(at: Indices) -> Value:
+        first, own = b.strip(0, length, rows, at[0])
+        return b.reduce("add", [own, *inner], lambda k: _is_true(b, mask, [b.add(first, k[0]), *k[1:]]))
+
+    def add_up(number: Value, so_far: Value) -> list[Value]:
+        b.store(starts, [number], so_far)
+        return [b.add(so_far, b.load(counts, [number]))]
+
+    def list_strip(number: Value) -> None:
+        def scan(found: Value, at: Indices) -> Value:
+            if len(at) < len(sizes):
+                start, stop = (0, sizes[len(at)]) if at else (first, b.add(first, own))
+                return b.fold_over(start, stop, [found], lambda i, so_far: [scan(so_far, [*at, i])])[0]
+            row = b.select(b.op("lt", found, end), found, count)
+            for axis, index in enumerate(at):
+                b.store(table, [row, b.index(axis)], index)
+            return b.add(found, _is_true(b, mask, at))
+
+        first, own = b.strip(0, length, rows, number)
+        end = b.add(start := b.load(starts, [number]), b.load(counts, [number]))
+        scan(start, [])
+
+    counts, starts = b.map([strips], count_strip), b.empty([strips], I64.dtype)
+    (count,) = b.fold_over(0, strips, [b.index(0)], add_up)
+    table = _new_table(b, mask, count)
+    b.for_each(0, strips, list_strip)
+    return table, count
 
 
 def is_same_mask(b: Tracer, first: Value, second: Value) -> bool:

@@ -19,14 +19,9 @@ def split_reductions(graph: Graph) -> None:
     for node in graph.find("array::reduce"):
         is_outermost = not any(outer.kind.startswith("array::") or "role" in outer.attrs for outer in node.ancestors())
         op = node.attrs["op"]
-        keeps_order = op.startswith("arg") or not may_regroup(op, dtype_of(node.output))
-        if (
-            is_outermost
-            and not keeps_order
-            and not is_small(node.inputs)
-            and not is_in_hot_loop(node, len(node.inputs))
-        ):
-            _split(node)
+        if is_outermost and not is_small(node.inputs) and not is_in_hot_loop(node, len(node.inputs)):
+            if may_regroup(op, dtype_of(node.output)):
+                _split(node)
 
 
 def _split(node: Node) -> None:
@@ -41,11 +36,18 @@ def _split(node: Node) -> None:
         def element(k: Indices) -> Value:
             return b.instantiate(node.blocks[0], [*(b.index(0) for _ in outer), b.add(first, k[0]), *k[1:]])[0]
 
-        return b.reduce(op, [count, *inner], element)
+        total = b.reduce(op, [count, *inner], element)
+        return b.add(first, total) if op.startswith("arg") else total
 
     partial = b.map([b.count_strips(0, length, rows)], chunk)
     partial.suggest_name("partial")
+    if op.startswith("arg"):  # the chunks' winners compete
+
+        def winner(k: Indices) -> Value:
+            return b.instantiate(node.blocks[0], [b.load(partial, k)])[0]
+
+        return node.replace_with([b.load(partial, [b.reduce(op, b.shape(partial), winner)])])
     # The total waits for its first use, so that it does not part these chunks from those of the next reduction.
     users = filter(None, (user.ancestor_in(node.block) for user in node.output.users))
     with b.before(min(users, key=lambda user: user.position, default=node)):
-        node.replace_with([b.reduce(op, b.shape(partial), lambda k: b.load(partial, k))])
+        return node.replace_with([b.reduce(op, b.shape(partial), lambda k: b.load(partial, k))])

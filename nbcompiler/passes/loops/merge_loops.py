@@ -160,16 +160,16 @@ def _try_strips(first: Loop, strips: Loop, aliases: Aliases) -> bool:
         return False
     if not all(may_precede(node, first, aliases) for node in between):
         return False
+    start = next((user.output for user in strips.item.users if user.inputs == [strips.item, width]), None)
+    if start is None or start.node.kind != "index::mul":
+        return False
     dependences = Dependences(aliases, first, strips)
-    for earlier, later in dependences.between(own, accesses_in(strips.body)):
-        if not any(
-            one is first.item and _is_in_strip(other, strips, width) for one, other in dependences.axes(earlier, later)
-        ):
+    for pair in dependences.between(own, accesses_in(strips.body)):
+        if not any(one is first.item and _is_in_strip(other, start, width) for one, other in dependences.axes(*pair)):
             return False
-    first.node.move_before(strips.body.head.next)
+    first.node.move_after(start.node.move_after(strips.body.head))
     b = Builder(first.node)
-    start, count = b.strip(0, first.stop, width, strips.item)
-    set_span(b, first, start, b.add(start, count))
+    set_span(b, first, start, b.add(start, b.op("min", b.sub(first.stop, start), width)))
     first.node.remark("done a strip at a time, while the next loop has that strip in cache")
     return True
 
@@ -185,12 +185,7 @@ def _width_of(strips: Loop, whole: Loop) -> Value | None:
     return width if form(padded) == form(whole.stop) + form(width) - 1 else None
 
 
-def _is_in_strip(index: Value, strips: Loop, width: Value) -> bool:
+def _is_in_strip(index: Value, start: Value, width: Value) -> bool:
     ranges = Ranges()
-    start = next((user.output for user in strips.item.users if _is_product(user, strips.item, width)), None)
-    offset = ranges.form(index) - ranges.form(start) if start else None
-    return offset is not None and ranges.is_natural(offset) and ranges.is_natural(ranges.form(width) - offset - 1)
-
-
-def _is_product(node: Node, *factors: Value) -> bool:
-    return node.kind == "index::mul" and node.inputs == list(factors)
+    offset = ranges.form(index) - ranges.form(start)
+    return ranges.is_natural(offset) and ranges.is_natural(ranges.form(width) - offset - 1)

@@ -23,7 +23,7 @@ from nbcompiler.analysis.dependence import accesses_in
 from nbcompiler.ir.control import Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
-from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Builder, is_short
 from nbcompiler.passes.loops.explicit_buffers import allocate_ahead, obstacle_to_allocating_ahead
 from nbcompiler.passes.loops.machine import machine

@@ -9,6 +9,7 @@ from nbcompiler.ir.control import FOREVER, Loop
 from nbcompiler.ir.graph import Block, Value
 from nbcompiler.ops.arrays import declared_sizes
 from nbcompiler.ops.build.builder import Builder
+from nbcompiler.ops.routines import ROUTINE_CALLS
 
 SHORT_LOOP, LONG_LOOP = 8, 256
 """The guess at a length that is not known outside, and the most for a loop that may end early."""
@@ -17,11 +18,9 @@ SHORT_LOOP, LONG_LOOP = 8, 256
 def work_of(b: Builder, block: Block) -> Value:
     total = b.index(sum(own_cost(node) for node in block))
     for node in block:
-        if node.kind == "array::sort":
-            total = b.op("add", total, b.op("mul", b.shape(node.inputs[0])[0], SORTING))
-        if node.kind == "array::gufunc":
+        if node.kind in ("array::sort", "array::matmul", *ROUTINE_CALLS):
             sizes = [_at_most(b, size) or b.index(SHORT_LOOP) for size in declared_sizes(node.inputs[0]) or ()]
-            total = b.op("add", total, b.op("mul", b.product(sizes), node.attrs["cost"]))
+            total = b.op("add", total, b.op("mul", b.product(sizes), node.attrs.get("cost", SORTING)))
         for inner in node.blocks:
             iterations = _length(b, Loop(node)) if node.kind == "prim::Loop" else 1
             total = b.op("add", total, b.op("mul", iterations, work_of(b, inner)))

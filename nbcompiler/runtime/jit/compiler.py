@@ -25,6 +25,7 @@ from nbcompiler.runtime import vector_math
 from nbcompiler.runtime.calling import entry, marking, python_values
 from nbcompiler.runtime.intrinsics import callback, draws, frame, routines, scalars
 from nbcompiler.runtime.intrinsics.kit import INTRINSICS
+from nbcompiler.runtime.jit.loop_metadata import mark_parallel
 from nbcompiler.runtime.jit.reader import NOWHERE, TYPING, Reader, definition_of
 from nbcompiler.runtime.profiling import sampling
 from nbcompiler.runtime.threads import workers
@@ -52,12 +53,16 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
 
     def lower_block(self, block: Any) -> None:
         """Numba's own method prints each instruction, for messages that only a debugger reads."""
+        first, count = self.builder.block, len(self.function.blocks)
         for step in block.body:
             self.loc = step.loc
             if isinstance(step, ir.Assign):
                 self.storevar(self.lower_assign(self.typeof(step.target.name), step), step.target.name)
             else:
                 self.lower_inst(step)
+        block.lowered = [first, *self.function.blocks[count:]]
+        if loop := getattr(block, "closes", None):  # the blocks of a parallel loop, of which this is the last
+            mark_parallel((part for each in loop for part in each.lowered), self.builder.block.terminator)
 
     def lower_call(self, result_type: Any, call: Any) -> Any:
         signature, context = self.fndesc.calltypes[call], self.context
