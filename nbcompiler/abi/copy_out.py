@@ -99,8 +99,8 @@ class Unloader:
             made = {layout: list(own) for layout, own in found.items() if layout.cls not in (str, tuple)}
             for layout, own in made.items():
                 objects.update(zip(own, self._empty_objects(layout, own)))
-            for layout, own in made.items():
-                self._fill(layout, own)
+            for layout in sorted(made, key=attrgetter("is_container")):  # a key needs its fields before it is hashed
+                self._fill(layout, made[layout])
         return list(map(objects.__getitem__, addresses))
 
     def _empty_objects(self, layout: Layout, addresses: list[int]) -> list[Any]:

@@ -13,11 +13,15 @@ from nbcompiler.ir.control import unchecked
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.lattice import leaves, map_leaves, without_symbols
 from nbcompiler.ir.types import ANY, CONTAINERS, STR, Array, Record, Ref, Type, Union, refs_in
+from nbcompiler.ops.values.classes import key_fields
 from nbcompiler.ops.values.iteration import DICT_VIEWS
 from nbcompiler.ops.values.typeof import APPENDED
 
 READING = frozenset({*DICT_VIEWS.values(), "get", "copy", "count", "index", "stored", "factory_of", "has_length"})
 """The usual methods, and primitives of the prelude, that leave a container as it is."""
+NEVER_COMPARE = frozenset(
+    f"py::{name}" for name in ("field", "bound", "reread", "has_class", "as_class", "other_class")
+)
 
 
 class Field(NamedTuple):
@@ -41,8 +45,7 @@ class Layout:
         self.size = header_words(ref.cls) if self.is_container else max(self.width, 1)
         self.factory = ref.field("factory") if ref.cls is defaultdict else None
         self.fields = [self._field(name) for name, _ in ref.fields if name != "factory" or not self.factory]
-        is_all_used = self.is_container or layouts.names is None
-        self.used = [field for field in self.fields if is_all_used or field.name in (layouts.names or ())]
+        self.used = [field for field in self.fields if layouts.uses(ref.cls, field.name)]
         self.arrays = [place for field in self.used for place in field.slots if isinstance(place[1], Array)]
 
     def _field(self, name: str) -> Field:
@@ -89,6 +92,9 @@ class Layouts:
             site for type_ in changed for ref in leaves(type_) if isinstance(ref, Ref) for site in ref.sites
         }
         self.has_sets = not nodes or any(ref.cls is set for n in nodes for v in n.inputs for ref in refs_in(v.type))
+        operands = {v.type for n in nodes if not n.blocks and n.kind not in NEVER_COMPARE for v in n.inputs}
+        self._keys = set(filter(key_fields, {ref.cls for type_ in operands for ref in refs_in(type_)}))
+        """The frozen dataclasses that may be hashed or compared, which takes all of their fields."""
         self._by_id: dict[int, tuple[Ref, Layout]] = {}
         self._by_shape: dict[tuple[Type, bool], Layout] = {}
 
@@ -101,15 +107,16 @@ class Layouts:
             self._by_id[id(ref)] = ref, self._by_shape[shape]
         return self._by_id[id(ref)][1]
 
+    def uses(self, cls: type, name: str) -> bool:
+        return cls in CONTAINERS or cls in self._keys or self.names is None or name in self.names
+
     def used_part(self, type_: Type) -> Type:
         """What a value must fit to be copied in: a field that is not used may hold anything."""
 
         def used(leaf: Type) -> Type:
             if not isinstance(leaf, Ref):
                 return leaf
-            is_all_used = leaf.cls in CONTAINERS or self.names is None
-            names = [name for name, _ in leaf.fields if is_all_used or name in (self.names or ())]
-            fields = ((name, self.used_part(field) if name in names else ANY) for name, field in leaf.fields)
+            fields = ((name, self.used_part(f) if self.uses(leaf.cls, name) else ANY) for name, f in leaf.fields)
             return Ref(leaf.cls, tuple(fields), leaf.sites)
 
         return map_leaves(type_, used)

@@ -252,7 +252,7 @@ class Marshal:
         batches = [batch for batch in self.loader.batches if not issubclass(batch.layout.cls, is_fixed)]
         for batch in batches:
             made.update(zip(map(id, batch.originals), map(_empty_like, batch.originals)))
-        for batch in batches:
+        for batch in sorted(batches, key=lambda batch: batch.layout.is_container):  # a key needs its fields first
             clones, (columns, lengths) = [made[id(each)] for each in batch.originals], batch.at_first
             parts = {name: map(cloned, column) for name, column in columns.items()}
             if not batch.layout.is_container:

@@ -1,6 +1,7 @@
 """Trees, heaps of instances, and the protocols of everyday classes."""
 
 import gc
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -205,3 +206,45 @@ def test_an_attribute_that_only_one_instance_has_is_noticed(last, has_dict):
 
     source = "def f(agents):\n    return [agent.mood + 10 * hasattr(agent, 'seen') for agent in agents]"
     check(source, lambda: ([Agent(mood=1), Agent(mood=3)],), agents, placement=None)
+
+
+@dataclass(frozen=True)
+class Place:
+    row: float
+    label: str = "a longer label"
+
+
+def test_frozen_dataclasses_are_keys_by_their_fields():
+    source = """
+        from dataclasses import dataclass
+        @dataclass(frozen=True)
+        class Cell:
+            x: int
+            y: tuple
+        @dataclass(frozen=True, slots=True)
+        class Other:
+            x: int
+            y: tuple
+        def f(n):
+            seen, visits, path, total = set(), {}, [], 0
+            for k in range(n):
+                here = Cell(k * 7 % 5, (k % 2, "ab"[k % 3 > 0]))
+                total = 2 * total + (here in seen) + (here in path) + (Other(here.x, here.y) in seen)
+                seen.add(here)
+                path.append(here)
+                visits[here, 1] = visits.get((here, 1), 0) + k
+            return seen, visits, total
+    """
+    check(source, (25,), stages=True)
+
+
+def test_the_callers_frozen_dataclasses_are_keys_too():
+    source = """
+        def f(places, counts, seen):
+            for place in places:
+                counts[place] = counts.get(place, 0) + (place in seen)
+                seen.add(place)
+    """
+    places = [Place(k % 3 / 2) for k in range(7)]
+    check(source, (places, {Place(0.5): 5}, {Place(1.0), Place(1.0, "b")}))
+    check(source, ([*places, odd := Place(float("nan")), odd], {}, set()), placement=None)

@@ -15,9 +15,11 @@ import numpy as np
 from nbcompiler.abi.routines import hashes, strings
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Value
+from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import B8, F64, I64, refs_in
 from nbcompiler.library.numpy.element_math import is_float, is_nan
 from nbcompiler.library.python.iteration import as_plain, items_of
+from nbcompiler.library.python.objects import read_field
 from nbcompiler.library.tracing.conversions import reference
 from nbcompiler.library.tracing.queries import (
     class_of,
@@ -31,7 +33,7 @@ from nbcompiler.library.tracing.queries import (
 from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Choice, Traced, Tracer, Unsupported
 from nbcompiler.library.tracing.words import call, either, first_where, query, word
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.values.classes import class_attribute
+from nbcompiler.ops.values.classes import class_attribute, key_fields
 
 BY_IDENTITY = ("__eq__", "__hash__")
 LARGEST_WHOLE = float(np.nextafter(2.0**63, 0))
@@ -45,6 +47,16 @@ def is_plain_enum(x: Traced) -> bool:
     return isinstance(x, Enum) and type(x).__eq__ is object.__eq__
 
 
+def is_dataclass_key(x: Traced) -> bool:
+    return isinstance(x, Box) and bool(key_fields(x.type.cls))
+
+
+def _fields_of(b: Tracer, key: Box) -> tuple[Traced, ...]:
+    if not all(ref.fields or ref.cls is str for ref in refs_in(key.type)):
+        raise Unsupported("only Python can compare instances that may hold their own kind")
+    return tuple(read_field(b, key.type, key.address, name) for name in key_fields(key.type.cls))
+
+
 def kind_of(x: Traced) -> str:
     """Values of unlike kinds are never equal."""
     if is_string(x):
@@ -55,7 +67,9 @@ def kind_of(x: Traced) -> str:
         return class_of(x).__name__
     if isinstance(x, Box) and all(class_attribute(x.type.cls, name) is vars(object)[name] for name in BY_IDENTITY):
         return "instance"
-    if x is None or is_plain_enum(x):
+    if is_dataclass_key(x):
+        return "dataclass"
+    if x is None or x is UNBOUND or is_plain_enum(x):
         return "symbol"
     if python_class(x) or (isinstance(x, Value | np.generic) and not is_array(x) and not is_complex(x)):
         return "number"
@@ -76,7 +90,9 @@ def any_part(b: Tracer, x: Traced, test: Callable[[str, Traced], Value]) -> Valu
         return b.flag(False)
     if isinstance(x, Choice):
         return _by_option(b, x, lambda option: any_part(b, option, test))
-    if (kind := kind_of(x := as_plain(x))) not in ("tuple", "list"):
+    if (kind := kind_of(x := as_plain(x))) == "dataclass":
+        return any_part(b, _fields_of(b, x), test)
+    if kind not in ("tuple", "list"):
         return test(kind, x)
     if not isinstance(x, Box):
         return b.op("not", b.all(*(b.op("not", any_part(b, item, test)) for item in x)))
@@ -85,7 +101,12 @@ def any_part(b: Tracer, x: Traced, test: Callable[[str, Traced], Value]) -> Valu
 
 
 def has_nan(b: Tracer, x: Traced) -> Value:
-    return any_part(b, x, lambda kind, part: is_nan(b, machine_value(b, part)) if kind == "number" else b.flag(False))
+    """A field that is not set counts as one, since Python must deal with that too."""
+
+    def is_odd(kind: str, part: Traced) -> Value:
+        return is_nan(b, machine_value(b, part)) if kind == "number" else b.flag(part is UNBOUND)
+
+    return any_part(b, x, is_odd)
 
 
 def require_no_nan(b: Tracer, x: Traced) -> None:
@@ -116,6 +137,9 @@ def is_same_key(b: Tracer, left: Traced, right: Traced) -> Value:
             return either(b, are_as_long, lambda: b.op("eq", *first_difference(b, left, right)), lambda: b.flag(False))
         case "tuple" | "list":
             return b.all(b.flag(len(left) == len(right)), *(is_same_key(b, *pair) for pair in zip(left, right)))
+        case "dataclass":
+            is_alike = left.type.cls is right.type.cls
+            return is_same_key(b, _fields_of(b, left), _fields_of(b, right)) if is_alike else b.flag(False)
         case "string":
             texts = reference(b, left), reference(b, right)
             is_short = any(text.is_constant for text in texts)
@@ -178,13 +202,15 @@ def hash_of(b: Tracer, key: Traced) -> Value:
             start = b.index(hashes.PRIME_5)
             mixed = _fold_items(b, key, start, lambda so_far, x: query(b, hashes.with_item, so_far, hash_of(b, x)))
             return query(b, hashes.of_tuple, mixed, items_of(b, key).length)
+        case "dataclass":
+            return hash_of(b, _fields_of(b, key))
         case "string":
             return call(b, hashes.of_string, reference(b, key))
         case "instance":
             own = word(b, key.address)
             return query(b, hashes.of_address, b.select(b.op("eq", own, 0), b.mul(key.address, 16), own))
         case "symbol":
-            return b.index(hash(key))
+            return b.index(0 if key is UNBOUND else hash(key))
     if dtype_of(number := machine_value(b, key)) == np.uint64:
         raise Unsupported("only Python hashes a uint64")
     if is_float(number):
@@ -202,6 +228,8 @@ def spread_hash_of(b: Tracer, key: Traced, so_far: Value | int = 0) -> Value:
     match "nothing" if key is UNDEFINED else kind_of(key := as_plain(key)):
         case "tuple":
             return _fold_items(b, key, b.index(so_far), lambda mixed, item: spread_hash_of(b, item, mixed))
+        case "dataclass":
+            return spread_hash_of(b, _fields_of(b, key), so_far)
         case "string":
             is_packed = (text := reference(b, key)).is_constant and text.constant < 0  # it is then its own hash
             bits = text if is_packed else query(b, hashes.quickly_of_string, text)

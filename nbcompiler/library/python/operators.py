@@ -24,6 +24,7 @@ from nbcompiler.library.python.calls_out import call_out
 from nbcompiler.library.python.comparisons import (
     first_difference,
     has_nan,
+    is_dataclass_key,
     is_plain_enum,
     is_same_key,
     require_no_nan,
@@ -49,6 +50,7 @@ from nbcompiler.library.tracing.tracer import UNDEFINED, Box, Lazy, Number, Trac
 from nbcompiler.library.tracing.words import either
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.python import BINARY, COMPARISONS, UNARY, Operator
+from nbcompiler.ops.values.classes import key_fields
 from nbcompiler.ops.values.iteration import DICT_VIEWS
 from nbcompiler.ops.values.typeof import MOST_FIELDS, is_definition
 
@@ -96,6 +98,7 @@ def _on_others(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
         compare = _compare_sequences if isinstance(left, Box) or isinstance(right, Box) else _compare_tuples
         return compare(b, op, left, right)
     if op.name in ("eq", "ne") and not any(isinstance(x, Value | np.generic) for x in (left, right)):
+        require_no_nan(b, tuple(filter(is_dataclass_key, (left, right))))
         is_same = is_same_key(b, left, right)
         return Number(is_same if op.name == "eq" else b.op("not", is_same))
     raise Unsupported(f"{describe(left)} {op.symbol} {describe(right)} has no native form")
@@ -122,7 +125,7 @@ def _on_strings(b: Tracer, op: Operator, left: Traced, right: Traced) -> Traced:
 
 def is_equal_item(b: Tracer, left: Traced, right: Traced) -> Value:
     """Whether a container takes two items for equal. NumPy's scalars compare with numbers by rules of their own."""
-    require_no_nan(b, left)
+    require_no_nan(b, (left, right) if is_dataclass_key(right) else left)
     if type(left := as_plain(left)) is type(right := as_plain(right)) is tuple:
         return b.all(b.flag(len(left) == len(right)), *(is_equal_item(b, x, y) for x, y in zip(left, right)))
     if (_has_numpys(left) or _has_numpys(right)) and not _are_alike(left, right):
@@ -163,9 +166,13 @@ def _compare_sequences(b: Tracer, op: Operator, left: Traced, right: Traced) -> 
     return Number(either(b, b.op("lt", place, shared), by_item, lambda: by_length.value))
 
 
+def _is_compared_by_items(cls: type) -> bool:
+    return cls in (tuple, list) or bool(key_fields(cls))
+
+
 def _scalars_in(x: Traced) -> set[Scalar]:
     types = [widen(type_of_traced(x))]
-    types += [field for ref in refs_in(types[0]) if ref.cls in (tuple, list) for _, field in ref.fields]
+    types += [field for ref in refs_in(types[0]) if _is_compared_by_items(ref.cls) for _, field in ref.fields]
     return {Scalar(leaf.cls) for type_ in types for leaf in map(widen, leaves(type_)) if isinstance(leaf, Scalar)}
 
 

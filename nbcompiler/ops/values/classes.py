@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
 import os
 import site
 import sys
@@ -82,6 +83,18 @@ def set_own_attribute(instance: Any, name: str, value: Any) -> None:
 
 def is_named_tuple(cls: type) -> bool:
     return cls.__bases__ == (tuple,) and hasattr(cls, "_fields") and hasattr(cls, "_field_defaults")
+
+
+def key_fields(cls: type) -> list[str]:
+    """For a frozen dataclass that compares and hashes as the tuple of its fields, their names. For any other, none."""
+    if not (dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen):  # type: ignore[attr-defined]
+        return []
+    names = [field.name for field in dataclasses.fields(cls)]
+    for method, others in (("__eq__", {"__class__", "NotImplemented"}), ("__hash__", {"hash"})):
+        code = getattr(class_attribute(cls, method), "__code__", None)
+        if not code or code.co_filename != "<string>" or set(code.co_names) != {*names, *others}:
+            return []
+    return [] if any(hasattr(class_attribute(cls, name), "__get__") for name in names) else names
 
 
 def is_plain_class(cls: type) -> bool:
