@@ -223,3 +223,14 @@ def test_a_long_string_is_native_though_a_short_one_came_first(parameters):
         with crossings() as counts:
             assert module.f(module.text) == 3 * len(module.text) // 2
         assert counts.entries == entries
+
+
+def test_a_loss_may_be_repeated_an_unknown_number_of_times():
+    source = """
+        def f(n):
+            numbers = set()
+            for k in range(n):
+                numbers.add(k % 50)
+            return [(k, k + 1, k + 2) for k in numbers]
+    """
+    assert counted(source, 20_000).entries

@@ -70,11 +70,11 @@ def total_of(terms: Iterable[Polynomial]) -> Polynomial:
 
 
 def times(left: Polynomial, right: Polynomial) -> Polynomial:
+    """A loss that is repeated an unknown number of times is at best none."""
     if len(left) * len(right) > 64:
         return UNKNOWN
-    return total_of(
-        {tuple(sorted((*a, *b), key=hash)): x * y} for a, x in left.items() for b, y in right.items() if x and y
-    )
+    terms = (((*a, *b), x * y) for a, x in left.items() for b, y in right.items() if x and y)
+    return total_of({tuple(sorted(sizes, key=hash)): rate} for sizes, rate in terms if rate != -math.inf)
 
 
 def largest(terms: Iterable[Polynomial]) -> Polynomial:
