@@ -104,6 +104,13 @@ class _Frame:
                 except _Leave:
                     return [np.False_]
                 return [np.True_]
+            case "prim::Recursion":
+                try:
+                    return [np.True_, *_Frame().call(node.subgraph, inputs)]
+                except (_Leave, RecursionError):
+                    return [np.False_, placeholder(node.outputs[1].type)]
+            case "prim::Recur":
+                return _Frame().call(node.graph, inputs)
             case "prim::Require":
                 if not inputs[0]:
                     raise _Leave(node, [])

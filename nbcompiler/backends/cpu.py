@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nbcompiler.abi.calling_convention import ARRAY, BUFFER_WORDS, FIRST_INPUT, IS_STALE
+from nbcompiler.abi.calling_convention import ARRAY, BUFFER_WORDS, FIRST_INPUT, IS_STALE, STOPPED
 from nbcompiler.abi.deoptimise import resume_points
 from nbcompiler.abi.heap_layout import words_in
 from nbcompiler.abi.slots import crossing_slots
@@ -28,6 +28,7 @@ from nbcompiler.ops.pairs import has_parts
 from nbcompiler.passes.regions.float_errors import risks_in
 
 LONGEST_CHAIN = 12
+WORK_OF_A_CALL = 8
 
 
 def routine_name(routine: Any) -> str:
@@ -54,6 +55,8 @@ class RegionProgram:
     lines: list[Line] = field(default_factory=list)
     kernels: dict[int, Kernel] = field(default_factory=dict)
     """By the word that must hold each one's address."""
+    functions: dict[int, Kernel] = field(default_factory=dict)
+    """Those that call themselves, in the same way."""
     routines: dict[int, Node] = field(default_factory=dict)
     """The nodes that call out, each by the first of two words that must hold its routine and that routine's data."""
     streams: int = 0
@@ -149,10 +152,42 @@ class _FrameWriter(RoutineWriter):
         free = f"free_buffer({first}, {as_tuple(self.sharing_owners)})" if node.attrs["buffers"] > 1 else str(first)
         return self.let(f"{name}_owner", free)
 
+    def write_recursion(self, node: Node) -> None:
+        (held, result), word = node.outputs, self.reserve(1)
+        self.program.functions[word] = _RecursionWriter(self.program).write_function(node.subgraph)
+        arguments, type_ = as_tuple([*map(self.text, node.inputs)]), scalar_name(dtype_of(result))
+        self.scalars[result] = name = self.fresh(result.hint)
+        self.line(f"{name} = start_recursion(frame, {word}, {arguments}, {type_}, {self.failure(node)})")
+        self.scalars[held] = self.let(self.fresh("held"), f"frame[{STOPPED}] == 0")
+
+    def failure(self, node: Node) -> int:
+        """What to return if Python raises at a node. Only a region says where."""
+        return 0
+
+    def write_require(self, node: Node) -> None:
+        self.line(f"require({self.text(node.inputs[0])}, frame)")
+
     def write_sort(self, node: Node) -> None:
         vectors = [self.arrays[value] for value in reversed(node.inputs)]
         (length,) = vectors[0].sizes
         self.line(f"sort(frame[{self.routine(node)}], {as_tuple([vector.data for vector in vectors])}, {length})")
+
+
+class _RecursionWriter(_FrameWriter):
+    def write_function(self, graph: Graph) -> Kernel:
+        names = [own[0] for own in self.bind_all(graph.inputs)]
+        with self.suite(f"def recursion(frame, work, {', '.join(names)}):"):
+            self.line(f"count_call(frame, work, {WORK_OF_A_CALL})")
+            self.block(graph.block)
+            self.node = None
+            self.line(f"return as_word({self.text(graph.outputs[0])})")
+        types = (scalar_name(dtype_of(value)) for value in graph.inputs)
+        return Kernel(self.finish(), ("int64*", "int64*", *types), False)
+
+    def write_recur(self, node: Node) -> None:
+        self.scalars[node.output] = name = self.fresh(node.output.hint)
+        arguments = as_tuple([*map(self.text, node.inputs)])
+        self.line(f"{name} = recur(frame, work, {arguments}, {scalar_name(dtype_of(node.output))})")
 
 
 class _KernelWriter(_FrameWriter):
@@ -180,9 +215,6 @@ class _KernelWriter(_FrameWriter):
 
     def write_poll(self, node: Node) -> None:
         self.line(f"poll(frame, {self.text(node.inputs[0])}, 0)")
-
-    def write_require(self, node: Node) -> None:
-        self.line(f"require({self.text(node.inputs[0])}, frame)")
 
     def write_live(self, node: Node) -> None:
         self.sharing_owners = [self.arrays[value].owner for value in node.inputs[: node.attrs.get("sharing", 0)]]
@@ -237,7 +269,7 @@ class RegionWriter(_FrameWriter):
             self.report_signals()
             self.line(f"put(frame, {self.program.exchange}, {self.words(self.graph.outputs)})")
             is_endless = any(Loop(node).stop.constant == FOREVER for node in self.graph.find("prim::Loop"))
-            self.program.counts_work = is_endless or _reads_heap(self.graph)
+            self.program.counts_work = is_endless or _reads_heap(self.graph) or bool(self.program.functions)
             if self.program.counts_work:
                 self.line("report_work(frame)")
             self.line("return 0")

@@ -48,6 +48,8 @@ def numba_lines(graph: Graph) -> list[dict[str, Any]]:
         shown_with = partial(_with_inlined, {line.node for lines in functions for line in lines})
         for (owner, title), lines in zip(_functions(region), functions):
             rows += _titled(owner, f"# {title}", _rows(lines, PythonLexer(), shown_with))
+        for owner, function in zip(region.subgraph.find("prim::Recursion"), program.functions.values()):
+            rows += _titled(owner, "# a function that calls itself", _rows(function.lines, PythonLexer(), shown_with))
     return rows
 
 

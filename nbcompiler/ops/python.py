@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.literals import UNBOUND, Labelled
 from nbcompiler.ir.schema import Effect, Level, declare, split_arguments
 from nbcompiler.ops.values.iteration import rest_of
@@ -306,6 +307,12 @@ _op("py::appender", "items", lambda items: items, "{0}", effects=Effect.READS)
 _op("py::foreseen", "entry", lambda entry: False, "False", effects=Effect.NONE)
 _FORMULA = {"formula": object, "of": type, "names": tuple}
 _op("py::covered", "*operands", lambda *_, **__: False, "False", attributes=_FORMULA, effects=Effect.NONE)
+# The result of a recursive function, where native code can make the calls by itself. In Python it is None.
+# Its `body` has `py::recur` for each call to itself.
+_op(
+    "py::recursion", "limit, *arguments", lambda *_, **__: None, "None", attributes={"body": Graph}, effects=Effect.NONE
+)
+declare("py::recur", "*arguments", Level.GENERIC, effects=Effect.UNKNOWN)
 _op("py::new_cell", "", CellType, effects=Effect.ALLOCATES)
 _op("py::read_cell", "cell", read_cell, effects=Effect.READS)
 _op("py::write_cell", "cell, value", write_cell, effects=Effect.WRITES)

@@ -161,3 +161,8 @@ declare(
     attributes={"subgraph": Graph, "device": str},
     check=_check_group,
 )
+
+# A function of numbers that calls itself by `prim::Recur`, with what is left of `depth`. It gives whether all its
+# checks held, and its result.
+declare("prim::Recursion", "depth, *arguments", Level.NATIVE, effects=Effect.RAISES, attributes={"subgraph": Graph})
+declare("prim::Recur", "depth, *arguments", Level.LOOPS, effects=Effect.RAISES)

@@ -3,7 +3,7 @@
 This is *recursion removal, by defunctionalising the continuations*. The body is cut at each recursive call. Making the
 call pushes the values that are still needed, and starts the body again; returning pops them, and runs the piece that
 follows that call. The stack is ordinary lists, so a recursive function may do all that any other may, and Python can
-take over at any depth.
+take over at any depth. If it may be bare arithmetic, `py::recursion` is tried first, which calls itself natively.
 
     def f(n):                        while True:
         if n == 0: return 1     ->       if piece == 0:  return 1 if n == 0, else push (n,) and call with n - 1
@@ -24,12 +24,15 @@ from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY
+from nbcompiler.ops.python import IN_PLACE, OPERATORS
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.types.type_rules import ITERATORS
 
 MOST_CALLS = 12
 ONE_WAY = (*ITERATORS, "py::snippet", "prim::DictConstruct", "py::new_container")
 """Native code cannot index these, and Python's own recursion is quicker than this loop run by Python."""
+BARE = {"prim::Constant", "prim::Uninitialized", "prim::If", "py::truth", "py::not", "py::bound", *OPERATORS, *IN_PLACE}
+BARE |= {f"builtins::{name}" for name in ("abs", "min", "max", "int", "float")}
 
 
 class RecursionLimit(Variable):
@@ -44,7 +47,7 @@ def as_loop(body: Graph, calls: dict[Node, list[Value]]) -> Graph:
     """`calls` are the recursive calls in `body`, each with a value for every parameter. `body` is used up."""
     if len(calls) > MOST_CALLS or any(outer.kind == "prim::Try" for call in calls for outer in call.ancestors()):
         raise Uncompilable(f"it calls itself inside `try` or `with`, or in more than {MOST_CALLS} places")
-    params, constant = list(body.inputs), body.constant
+    params, constant, bare = list(body.inputs), body.constant, _as_bare(body, calls)
     for check in body.find("py::bound"):  # a captured function must not be put on the stack, or Python would make it
         for user, slot in list(check.output.uses) if check.inputs[0] in params else ():
             if user.kind == "py::call" and slot == 0:
@@ -73,7 +76,37 @@ def as_loop(body: Graph, calls: dict[Node, list[Value]]) -> Graph:
         call.set_inputs([])
         starts.append((call.next, [*values, call.output]))
     pieces = [_piece(body, start, [*fixed, returns_to, *stacks, *inputs]) for start, inputs in starts]
-    return _driver(params, changing, pieces, [len(values) for values in saved], next(iter(calls)))
+    driver = _driver(params, changing, pieces, [len(values) for values in saved], next(iter(calls)))
+    return _try_first(bare, driver, next(iter(calls))) if bare else driver
+
+
+def _as_bare(body: Graph, calls: dict[Node, list[Value]]) -> Graph | None:
+    """A copy with `py::recur` for each call, if the body may be only arithmetic. One call alone may go very deep."""
+    others = (node for node in body.walk() if node not in calls)
+    if len(calls) < 2 or not all(node.kind in BARE or node.kind.startswith("math::") for node in others):
+        return None
+    bare = body.copy()
+    copies = {value.id: value for node in (bare.block.head, *bare.walk()) for value in node.outputs}
+    for call, given in calls.items():
+        if not all(value.id in copies for value in given):
+            return None
+        node = copies[call.output.id].node
+        node.kind, node.attrs = "py::recur", {}
+        node.set_inputs(copies[value.id] for value in given)
+    return bare
+
+
+def _try_first(bare: Graph, loop: Graph, call: Node) -> Graph:
+    graph = Graph()
+    cursor, given = Cursor(graph.block.end), [graph.block.head.add_output(hint=param.hint) for param in loop.inputs]
+    cursor.source = call.source
+    result = cursor.value("py::recursion", [cursor.value("py::peek", variable=RecursionLimit()), *given], body=bare)
+    branch = cursor.branch(cursor.value("py::is", [result, graph.constant(None)]))
+    with cursor.before(branch.blocks[0].end):
+        cursor.anchor.set_inputs(cursor.clone_block(loop.block, dict(zip(loop.inputs, given))))
+    branch.blocks[1].end.add_input(result)
+    graph.block.end.add_input(branch.add_output())
+    return graph
 
 
 def _make_resumable(loop: Loop) -> None:

@@ -183,6 +183,8 @@ class Estimate:
         if node.kind in ("prim::ListConstruct", "prim::DictConstruct") and isinstance(made := node.output.type, Ref):
             copying = len(node.inputs) * _cost_of_giving_out(made) if made.sites & self._escaping else 0
             return {(): CALL - copying}
+        if node.kind == "py::recursion" and "prim::Recursion" in predict(node).primitives:
+            return {} if self._skips_while_loops else UNKNOWN
         if node.kind == "prelude::sort_by_keys":
             return UNKNOWN
         if node.attrs.get("name") in ("append", "add") and isinstance(grown := node.inputs[0].type, Ref):

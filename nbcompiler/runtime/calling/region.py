@@ -95,6 +95,8 @@ class NativeRegion:
             self.template[LAUNCHER], self.template[POOL] = threads.launcher.address, ctypes.addressof(threads.words)
         for word, kernel in self.kernels.items():
             self.template[word] = kernel.address
+        for word, function in self.program.functions.items():
+            self.template[word] = machine_code(source_of(function.lines), function.parameters).address
         self.descriptions: list[Any] = []
         for word, node in self.program.routines.items():
             if node.kind == "heap::call":

@@ -268,7 +268,7 @@ def _check_and_synchronise(site: Site, frame: LLVM) -> LLVM:
 def leave_if(site: Site, word: LLVM, comparison: str, status: LLVM) -> None:
     """Leave if a word compares so with 0."""
     with site.b.if_then(site.b.icmp_signed(comparison, word, I64(0))):
-        _leave(site, status)
+        leave(site, status)
 
 
 @defines()
@@ -281,7 +281,16 @@ def note_work(site: Site, frame: LLVM, work: LLVM) -> None:
 def poll(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> None:
     """Note work, and now and then leave if this call has been stopped, here or on another thread."""
     with _now_and_then(site, work):
-        leave_if(site, site.outlined(_check_signals, frame), "!=", status)
+        poll_now(site, frame, status)
+
+
+def poll_now(site: Site, frame: LLVM, status: LLVM) -> None:
+    leave_if(site, site.outlined(_check_signals, frame), "!=", status)
+
+
+def add_work(site: Site, work: LLVM) -> None:
+    counted = _register(site, "work")
+    site.b.store(site.b.add(site.b.load(counted), work), counted)
 
 
 @defines()
@@ -295,7 +304,7 @@ def poll_and_synchronise(site: Site, frame: LLVM, work: LLVM, status: LLVM) -> N
 def require(site: Site, holds: LLVM, frame: LLVM) -> None:
     with site.b.if_then(site.b.not_(holds), likely=False):
         _stop_all(site, frame, convention.CHECK_FAILED)
-        _leave(site, I64(0))
+        leave(site, I64(0))
 
 
 @defines(types.int64)
@@ -430,7 +439,7 @@ def _free_scratch(site: Site) -> None:
 close_scratch = defines(name="close_scratch")(_free_scratch)
 
 
-def _leave(site: Site, status: LLVM) -> None:
+def leave(site: Site, status: LLVM) -> None:
     _free_scratch(site)
     site.leave(status)
 
@@ -447,7 +456,7 @@ def scratch(site: Site, frame: LLVM, buffer: LLVM, count: LLVM, element: LLVM, z
         b.store(b.ptrtoint(memory := site.call("malloc", BYTES, room), I64), data)
         with b.if_then(cgutils.is_null(b, memory), likely=False):
             _stop_all(site, frame, convention.RAISED)
-            _leave(site, I64(0))
+            leave(site, I64(0))
     with b.if_then(zeroed):
         cgutils.memset(b, b.inttoptr(b.load(data), BYTES), size, 0)
     return _as_result(site, b.load(data))

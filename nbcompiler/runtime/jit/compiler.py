@@ -23,7 +23,7 @@ from nbcompiler.frontend.unit import renamed
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.runtime import vector_math
 from nbcompiler.runtime.calling import entry, marking, python_values
-from nbcompiler.runtime.intrinsics import callback, draws, frame, routines, scalars
+from nbcompiler.runtime.intrinsics import callback, draws, frame, recursion, routines, scalars
 from nbcompiler.runtime.intrinsics.kit import INTRINSICS
 from nbcompiler.runtime.jit.loop_metadata import mark_parallel
 from nbcompiler.runtime.jit.reader import NOWHERE, TYPING, Reader, definition_of
