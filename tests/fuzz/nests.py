@@ -25,7 +25,9 @@ class Nests(Choices):
     def program(self):
         self.has_slow_python = False
         parts = self.time_loop, self.time_loop, self.element_nest, self.recurrence, self.contraction, self.integer_total
-        body = [line for _ in range(self.one_of(1, 1, 2)) for line in self.one_of(*parts, self.private_arrays)]
+        body = [
+            line for _ in range(self.one_of(1, 1, 2)) for line in self.one_of(*parts, self.private_arrays, self.sweep)
+        ]
         header = ["r, n = x.shape", "out, total, made = np.zeros((r, n)), 0, np.zeros(len(z))"]
         return ["def f(x, y, z, m, p, q, a, s, k):", *indented([*header, *body, "return x, y, m, out, total, made"])]
 
@@ -34,7 +36,7 @@ class Nests(Choices):
         real = self.one_of("float", "float", "float", "np.float32")
         x, y, m = (self.one_of(*LAYOUTS) for _ in GRIDS)
         overlap = self.one_of(*OVERLAPS) if self.one_in(10) else ""
-        sizes = [(self.number(12, 30), self.number(5, 7), self.number(2, 7))]
+        sizes = [(self.number(12, 30), self.number(5, 9), self.number(2, 7))]
         sizes.append((self.number(1, 7), self.number(1, 7), self.number(0, 3)))
         if self.has_slow_python:
             sizes.append((self.number(60, 110), self.number(66, 90), self.number(2, 4)))
@@ -127,10 +129,7 @@ class Nests(Choices):
             target = self.weighted((4, f"{name}[i, j]"), (1, lambda: self.element([name])), (1, "out[i, j]"))
             return f"{target} = {self.blend(lambda: self.element(sources))}"
 
-        def relaxation():
-            return f"{name}[i, j] = ({name}[i, j - 1] + {self.element([name])} + {self.element(sources)}) / 3.1"
-
-        body = [self.one_of(statement, statement, relaxation) for _ in range(self.one_of(1, 1, 2))]
+        body = [statement() for _ in range(self.one_of(1, 1, 2))]
         body = [f"if {self.element()} > 0.3:", *indented(body)] if self.one_in(6) else body
         rows = f"for i in range({REACH}, r - {REACH}{self.one_of('', '', '', '', ', 2')}):"
         columns = f"for j in range({REACH}, n - {REACH}):"
@@ -138,6 +137,14 @@ class Nests(Choices):
         outer, inner = self.weighted((5, (rows, columns)), (2, (columns, rows)), (1, (rows, triangle)))
         nest = [outer, *indented([inner, *indented(body)])]
         return ["for t in range(min(k, 2)):", *indented(nest)] if is_repeated and self.one_in(2) else nest
+
+    def sweep(self):
+        """Each element waits for the one before it, and reads others that the same sweep writes."""
+        self.has_slow_python = True
+        name = self.one_of(*GRIDS)
+        near = (f"{name}[{shifted('i', self.number(-2, 2))}, {shifted('j', self.number(-2, 2))}]" for _ in range(2))
+        statement = f"{name}[i, j] = ({name}[i, j - 1] + {' + '.join(near)} - {self.element()}) / 4.1"
+        return ["for i in range(2, r - 2):", "    for j in range(2, n - 2):", f"        {statement}"]
 
     def recurrence(self):
         """Independent outer iterations, each with a serial loop."""

@@ -71,7 +71,7 @@ def take_writes_for_dead(patch):
     ("plant", "blamed"),
     [
         (overlook_overlaps, ("fuse arrays", "hoist invariants", "lower to loops", "merge loops")),
-        (prove_one_too_many, ("remove checks",)),
+        (prove_one_too_many, ("remove checks", "merge loops")),
         (take_writes_for_dead, ("remove dead code",)),
     ],
 )

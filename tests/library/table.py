@@ -250,7 +250,8 @@ GENERATOR_DRAWS = rows("""
     integers(n)  |  integers(1)  |  integers(-5, 7, 2)  |  integers(2**32)  |  integers(2**32 + 1)  |  lognormal(h, n)
     integers(n, 5, endpoint=True)  |  integers(-2**63, 2**63 - 1, endpoint=True)  |  standard_gamma(h)  |  gamma(3, h)
     beta(h, n)  |  chisquare(n)  |  standard_t(n)  |  standard_cauchy()  |  rayleigh(h)  |  weibull(n)  |  pareto(n)
-    geometric(h)  |  geometric(0.01)  |  binomial(n, h)  |  binomial(1000, 0.9)  |  binomial(0, h)  |  binomial(9, v / 6)
+    geometric(h)  |  geometric(0.01)  |  binomial(n, h)  |  binomial(1000, 0.9)  |  binomial(0, h)
+    binomial(9, v / 6)
 """)
 GLOBAL_DRAWS = [f"np.random.{draw}" for draw in (*FEW_DRAWS, *GLOBAL_DRAWS)]
 GENERATOR_DRAWS = [f"rng.{draw}" for draw in (*FEW_DRAWS, *GENERATOR_DRAWS)]

@@ -48,8 +48,9 @@ def _merge_in(block: Block, aliases: Aliases) -> bool:
             if any(_try_merge(first, second, aliases) for first in reversed(recent[-FARTHEST:])):
                 merged_nests |= is_nest
                 continue
-            while recent and _try_strips(recent[-1], second, aliases):
-                recent.pop()
+            moved: list[Value] = []
+            while recent and _try_strips(recent[-1], second, moved, aliases):
+                moved.append(recent.pop().item)
             recent.append(second)
     return merged_nests
 
@@ -151,8 +152,8 @@ def _is_array_work(node: Node) -> bool:
     return is_plain or "role" in node.attrs
 
 
-def _try_strips(first: Loop, strips: Loop, aliases: Aliases) -> bool:
-    """Move a loop into one over strips of its range, at the start of the body."""
+def _try_strips(first: Loop, strips: Loop, moved: list[Value], aliases: Aliases) -> bool:
+    """Move a loop to the start of one over strips of its range. `moved` has the counters of those that are there."""
     if not (first.is_independent and strips.is_independent) or not (width := _width_of(strips, first)):
         return False
     own, between = accesses_in(first.body), _between(first, strips)
@@ -165,7 +166,8 @@ def _try_strips(first: Loop, strips: Loop, aliases: Aliases) -> bool:
         return False
     dependences = Dependences(aliases, first, strips)
     for pair in dependences.between(own, accesses_in(strips.body)):
-        if not any(one is first.item and _is_in_strip(other, start, width) for one, other in dependences.axes(*pair)):
+        rows = (other for one, other in dependences.axes(*pair) if one is first.item)
+        if not any(row in moved or _is_in_strip(row, start, width) for row in rows):
             return False
     first.node.move_after(start.node.move_after(strips.body.head))
     b = Builder(first.node)
