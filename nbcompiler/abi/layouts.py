@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,13 +12,14 @@ from nbcompiler.abi.slots import crossing_slots, slot_types, union_layout
 from nbcompiler.ir.control import unchecked
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.lattice import leaves, map_leaves, without_symbols
-from nbcompiler.ir.types import ANY, CONTAINERS, STR, Array, Record, Ref, Type, Union, refs_in
+from nbcompiler.ir.types import ANY, CONTAINERS, STR, TABLES, Array, Record, Ref, Type, Union, class_in, refs_in
 from nbcompiler.ops.values.classes import key_fields
 from nbcompiler.ops.values.iteration import DICT_VIEWS
 from nbcompiler.ops.values.typeof import APPENDED
 
 READING = frozenset({*DICT_VIEWS.values(), "get", "copy", "count", "index", "stored", "factory_of", "has_length"})
 """The usual methods, and primitives of the prelude, that leave a container as it is."""
+ADDING, REMOVING = {"py::setitem", "add"}, {"py::delitem", "popitem", "pop", "remove", "discard", "clear"}
 NEVER_COMPARE = frozenset(
     f"py::{name}" for name in ("field", "bound", "reread", "has_class", "as_class", "other_class")
 )
@@ -95,13 +96,15 @@ class Layouts:
         operands = {v.type for n in nodes if not n.blocks and n.kind not in NEVER_COMPARE for v in n.inputs}
         self._keys = set(filter(key_fields, {ref.cls for type_ in operands for ref in refs_in(type_)}))
         """The frozen dataclasses that may be hashed or compared, which takes all of their fields."""
+        self._apart = {site for node in nodes if node.kind == "prim::Loop" for site in _sites_kept_apart(node)}
         self._by_id: dict[int, tuple[Ref, Layout]] = {}
-        self._by_shape: dict[tuple[Type, bool], Layout] = {}
+        self._by_shape: dict[Hashable, Layout] = {}
 
     def of(self, ref: Ref) -> Layout:
-        """Types that differ only in their sites share a layout, so one object may be of both."""
+        """Unless kept apart, types that differ only in their sites share a layout, so one object may be of both."""
         if id(ref) not in self._by_id:
-            if (shape := (without_symbols(ref), ref.sites == APPENDED.sites)) not in self._by_shape:
+            apart = frozenset(site for inner in refs_in(ref) for site in inner.sites & self._apart)
+            if (shape := (without_symbols(ref), ref.sites == APPENDED.sites, apart)) not in self._by_shape:
                 self._by_shape[shape] = Layout(ref, self)
             self._by_shape[shape].is_written |= self.names is None or not self._written.isdisjoint(ref.sites)
             self._by_id[id(ref)] = ref, self._by_shape[shape]
@@ -129,6 +132,25 @@ def changed_by(node: Node) -> Sequence[Value]:
     is_method = node.kind == "py::method" and node.attrs["name"] not in READING
     is_primitive = node.kind.startswith("prelude::") and node.kind.removeprefix("prelude::") not in READING
     return node.inputs[:1] if is_method or is_primitive or node.kind in ("py::setitem", "py::delitem") else ()
+
+
+def walked_by(loop: Node) -> list[Ref]:
+    """The containers that a loop runs over, and whose iterators hold more than a position."""
+    return [ref for ref in leaves(loop.inputs[0].type) if isinstance(ref, Ref) and ref.cls in (*TABLES, deque)]
+
+
+def may_rearrange(cls: type, changes: Iterable[Node]) -> bool:
+    """Whether some changes to a container could mislead a loop over it. A change of size alone is an error."""
+    kinds = {node.attrs.get("name", node.kind) for node in changes}
+    return bool(kinds - {"py::setitem"}) if cls is deque else not (kinds <= ADDING or kinds <= REMOVING)
+
+
+def _sites_kept_apart(loop: Node) -> Iterator[int]:
+    """Where a loop runs over one of the caller's containers and rearranges another, the two must not be one."""
+    for walked in (ref for ref in walked_by(loop) if ref.is_callers):
+        changes = ((node, ref) for node in loop.walk() for value in changed_by(node) for ref in leaves(value.type))
+        if may_rearrange(walked.cls, (node for node, ref in changes if class_in(ref) is walked.cls)):
+            yield from walked.sites
 
 
 def _name_of(access: Node) -> str:

@@ -459,7 +459,10 @@ def test_a_loop_that_rearranges_its_container_sees_what_python_sees(kind, place)
                 {PLACES[place]}
             return total
     """
-    check(source, lambda: (make(4),) * 2, lambda: (make(5),) * 2, placement="python")
+    placement = None if place == "through an alias" else "python"  # only the call shows that the two are one
+    check(source, lambda: (make(4),) * 2, lambda: (make(5),) * 2, placement=placement)
+    if not placement:
+        check(source, (make(4), make(4)))
 
 
 @pytest.mark.parametrize("kind", REARRANGEMENTS)

@@ -10,43 +10,36 @@ container stays as it is, or changes its size, which is an error. Any other loop
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
 from types import BuiltinFunctionType, CellType
 
-from nbcompiler.abi.layouts import READING, changed_by
+from nbcompiler.abi.layouts import READING, changed_by, may_rearrange, walked_by
 from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Node, Value, free_values
 from nbcompiler.ir.lattice import leaves
-from nbcompiler.ir.types import CONTAINERS, TABLES, Literal, Object, Ref, Type, refs_in
+from nbcompiler.ir.types import CONTAINERS, Literal, Object, Ref, Type, refs_in
 from nbcompiler.ops.values.typeof import is_definition, type_of
 from nbcompiler.passes.types.type_rules import FORMATTING, type_at_use, warm_blocks, warm_nodes
 
 REARRANGED = "the loop may rearrange the dict, set or deque that it runs over"
-ADDING, REMOVING = {"py::setitem", "add"}, {"py::delitem", "popitem", "pop", "remove", "discard", "clear"}
 READERS = ("py::getitem", "py::contains", "py::truth", "builtins::len", *FORMATTING)
 
 
 def is_unstable(loop: Node) -> bool:
-    walked = (leaf for leaf in leaves(loop.inputs[0].type) if isinstance(leaf, Ref) and leaf.cls in (*TABLES, deque))
-    return any(_native_code_rearranges(loop, each) or _python_may_reach(loop, each) for each in walked)
-
-
-def _may_be(type_: Type, container: Ref) -> bool:
-    """Two of the caller's containers may be one, whatever their sites."""
-    refs = (leaf for leaf in leaves(type_) if isinstance(leaf, Ref) and leaf.cls is container.cls)
-    return any(ref.sites & container.sites or (ref.is_callers and container.is_callers) for ref in refs)
+    return any(_native_code_rearranges(loop, each) or _python_may_reach(loop, each) for each in walked_by(loop))
 
 
 def _native_code_rearranges(loop: Node, container: Ref) -> bool:
-    changes = {
-        node.attrs.get("name", node.kind)
-        for node in warm_nodes([loop])
-        if any(_may_be(value.type, container) for value in changed_by(node))
-    }
-    if container.cls is deque:
-        return bool(changes - {"py::setitem"})
-    return not (changes <= ADDING or changes <= REMOVING)
+    """That no other site has the same container is checked as the caller's are copied in."""
+    changes = ((node, ref) for node in warm_nodes([loop]) for value in changed_by(node) for ref in leaves(value.type))
+    return may_rearrange(
+        container.cls, (n for n, ref in changes if isinstance(ref, Ref) and ref.sites & container.sites)
+    )
+
+
+def _may_be(ref: Ref, container: Ref) -> bool:
+    """Two of the caller's containers may be one, whatever their sites."""
+    return ref.cls is container.cls and bool(ref.sites & container.sites or (ref.is_callers and container.is_callers))
 
 
 def _python_may_reach(loop: Node, container: Ref) -> bool:
