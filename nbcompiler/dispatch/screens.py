@@ -24,12 +24,10 @@ from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.calls.remove_recursion import RecursionLimit
 from nbcompiler.passes.regions.cost_model import Estimate, Threshold, is_exact
 from nbcompiler.passes.regions.report import generic_graph
-from nbcompiler.passes.regions.size_bounds import LENGTH, Path, value_at
+from nbcompiler.passes.regions.size_bounds import LENGTH, MAY_FAIL, Path, value_at
 from nbcompiler.passes.types.type_rules import warm_nodes
 from nbcompiler.tasks.sources import is_users_definition
 
-MAY_FAIL = (AttributeError, NameError, TypeError, LookupError, ValueError)
-"""What a screen may raise if it looks into an object or at a variable. It then does not hold."""
 NEED_SCALARS = ("py::truth", "builtins::range", "builtins::int", "builtins::float", "builtins::min", "builtins::max")
 OPS_FOR_A_TEST = 4
 """Where both ways give the same bits, a function with no loop gets one test for this many of its ops."""

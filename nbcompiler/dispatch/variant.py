@@ -12,7 +12,7 @@ from nbcompiler.compiling import compiling
 from nbcompiler.dispatch.context import cached_property, decline
 from nbcompiler.dispatch.renewal import renewed_assumption, renewed_screen, successors_in
 from nbcompiler.dispatch.runner import RegionRunner
-from nbcompiler.dispatch.screens import MAY_FAIL, Check, Screen, as_screen, screen_text, size_checks, type_checks
+from nbcompiler.dispatch.screens import Check, Screen, as_screen, screen_text, size_checks, type_checks
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import ANY
 from nbcompiler.library.solvers import calls_solver
@@ -22,6 +22,7 @@ from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.regions import cost_model, crossing_costs, size_bounds
 from nbcompiler.passes.regions.report import generic_graph, hosted_nodes, needs_python
+from nbcompiler.passes.regions.size_bounds import MAY_FAIL
 from nbcompiler.passes.types.futures import has_tasks
 from nbcompiler.passes.types.type_rules import READ_AHEAD
 from nbcompiler.runtime.calling.generated import Code, numbered

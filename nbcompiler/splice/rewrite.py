@@ -19,7 +19,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from nbcompiler.dispatch.context import Context
-from nbcompiler.dispatch.screens import MAY_FAIL, Screen, may_fail, screen_text
+from nbcompiler.dispatch.screens import Screen, may_fail, screen_text
 from nbcompiler.dispatch.solvers.calls import Site
 from nbcompiler.dispatch.solvers.targets import Adapters
 from nbcompiler.frontend import scopes, snippets
@@ -27,6 +27,7 @@ from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ops.values.variables import CellVariable, Variable
+from nbcompiler.passes.regions.size_bounds import MAY_FAIL
 from nbcompiler.runtime.tracebacks import tidy
 from nbcompiler.splice.plan import Plan
 from nbcompiler.splice.stretch import Stretch, screens_of

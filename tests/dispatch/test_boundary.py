@@ -234,3 +234,18 @@ def test_a_loss_may_be_repeated_an_unknown_number_of_times():
             return [(k, k + 1, k + 2) for k in numbers]
     """
     assert counted(source, 20_000).entries
+
+
+def test_a_size_may_rest_on_a_variable_that_is_not_yet_bound():
+    source = """
+        def f(counts):
+            print(total := 0)
+            try:
+                for count in counts:
+                    for k in range(count):
+                        total += counts[k]
+            except IndexError:
+                print(count)
+            return total
+    """
+    assert counted(source, [*range(2000), 2001]).entries

@@ -34,6 +34,8 @@ from nbcompiler.passes.types.type_rules import ITERATORS, type_at_use, warm_node
 GUESS = 8
 """What an unknown length is taken to be, where a bound is of no use."""
 LENGTH = "__len__()"
+MAY_FAIL = (AttributeError, NameError, TypeError, LookupError, ValueError)
+"""What following a path may raise."""
 PASS_THROUGH = ("py::bound", "py::as_class", "py::iterable")
 SELECTING = {"py::reread", "py::read_cell", "py::field", "py::getattr", "py::getitem", "prim::TupleUnpack"}
 SELECTING |= {"builtins::len"}
@@ -272,5 +274,5 @@ def evaluate(saving: Polynomial, values: dict[Value, Any]) -> float:
     """The saving for some inputs."""
     try:
         return sum(rate * math.prod(abs(float(value_at(p, values))) for p in sizes) for sizes, rate in saving.items())
-    except (AttributeError, TypeError, LookupError):  # a field that held an array holds None, say
+    except MAY_FAIL:  # a field that held an array holds None, say, or a cell is still empty
         return math.inf
