@@ -248,3 +248,20 @@ def test_the_callers_frozen_dataclasses_are_keys_too():
     places = [Place(k % 3 / 2) for k in range(7)]
     check(source, (places, {Place(0.5): 5}, {Place(1.0), Place(1.0, "b")}))
     check(source, ([*places, odd := Place(float("nan")), odd], {}, set()), placement=None)
+
+
+def test_a_loop_is_native_on_the_instances_that_a_new_random_chooses():
+    source = """
+        import random
+        class Trader:
+            def __init__(self):
+                self.wealth = 1.0
+        def f(n):
+            traders = [Trader() for _ in range(n)]
+            source = random.Random(1)
+            for _ in range(50):
+                source.choice(traders).wealth *= 1.5
+            return [trader.wealth for trader in traders]
+    """
+    lines = check(source, (4,), placement="python").explain(4).lines
+    assert [line.number for line in lines if line.work == "python"][-1] == 8

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from nbcompiler.library.tracing.rules import may_be_native
 from nbcompiler.library.tracing.size_names import named_extent
 from nbcompiler.library.tracing.tracer import NeedsConstant, Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.python import IN_PLACE, OPERATORS
+from nbcompiler.ops.values.typeof import RANDOM
 
 MOST_REMEMBERED = 4096
 UNKNOWN_OPERAND = "the type of an operand is known only at run time"
@@ -176,6 +178,8 @@ def _when_hosted(node: Node, types: Sequence[Type], count: int) -> list[Type]:
         return [types[0]]
     if node.kind == "py::new_container":
         return [Object(node.attrs["of"].__name__)]
+    if node.kind == "py::call" and types[0] == Literal(Random):
+        return [RANDOM]
     return [CERTAIN.get(node.kind, ANY)] * count
 
 
