@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from nbcompiler.ir.control import enclosing_loops
-from nbcompiler.ir.graph import Block, Node
+from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ops.build.builder import is_small
 from nbcompiler.ops.scalars import SCALAR_OPS
 
@@ -49,6 +50,11 @@ def has_expensive_op(block: Block) -> bool:
     return any(own_cost(node) >= EXPENSIVE for node in block)
 
 
-def is_in_hot_loop(node: Node, rank: int) -> bool:
-    """Whether an array op is probably short and run very often, so that threads would only slow it."""
-    return rank <= 1 and sum(not loop.is_generated for loop in enclosing_loops(node)) >= 2
+def is_in_hot_loop(node: Node) -> bool:
+    """Whether an op on a vector is run so often that, if the vector is short, even asking about threads slows it."""
+    return sum(not loop.is_generated for loop in enclosing_loops(node)) >= 2
+
+
+def may_be_long(node: Node, sizes: Sequence[Value]) -> bool:
+    """Of an op in a hot loop. One whose length changes from one iteration to the next is on a part of a row."""
+    return not any(enclosing_loops(node)[-1].defines(size) for size in sizes)

@@ -7,10 +7,11 @@ is the same with any number of threads.
                                          %s = array::reduce(%chunks): -> (%partial[%k])
 """
 
-from nbcompiler.analysis.costs import is_in_hot_loop
+from nbcompiler.analysis.costs import is_in_hot_loop, may_be_long
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ops.arrays import dtype_of, may_regroup
 from nbcompiler.ops.build.builder import Builder, Indices, is_small
+from nbcompiler.passes.guards.version_loops import add_version
 
 ELEMENTS_IN_A_CHUNK = 8192
 
@@ -18,9 +19,11 @@ ELEMENTS_IN_A_CHUNK = 8192
 def split_reductions(graph: Graph) -> None:
     for node in graph.find("array::reduce"):
         is_outermost = not any(outer.kind.startswith("array::") or "role" in outer.attrs for outer in node.ancestors())
-        op = node.attrs["op"]
-        if is_outermost and not is_small(node.inputs) and not is_in_hot_loop(node, len(node.inputs)):
-            if may_regroup(op, dtype_of(node.output)):
+        if is_outermost and not is_small(node.inputs) and may_regroup(node.attrs["op"], dtype_of(node.output)):
+            if node.inputs[1:] or not is_in_hot_loop(node):
+                _split(node)
+            elif may_be_long(node, node.inputs):
+                add_version(node, Builder(node).op("lt", ELEMENTS_IN_A_CHUNK, node.inputs[0]), is_usual=False)
                 _split(node)
 
 

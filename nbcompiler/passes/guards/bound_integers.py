@@ -36,7 +36,7 @@ def bound_integers(graph: Graph) -> None:
             except Unbounded:
                 continue
             if not test.is_constant:
-                add_version(loop, test)
+                add_version(loop.node, test)
             elif not test.constant:
                 continue
             for guard in guards:

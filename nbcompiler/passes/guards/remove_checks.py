@@ -64,12 +64,23 @@ def _merge_limits(block: Block) -> None:
                 guard.destroy()
 
 
+def _equate_sizes_early(block: Block) -> None:
+    """Check two sizes right after the checkpoint, so that the loops before the guard's place use one of them too."""
+    for guard in block:
+        if guard.kind == "prim::Guard" and (test := guard.inputs[0].node).kind == "scalar::eq":
+            start, operands = guard.inputs[1].node, test.inputs
+            are_sizes = all(size.node.kind == "array::size" and size.is_visible_at(start) for size in operands)
+            if are_sizes and start.block is block is test.block and start.is_before(test):
+                guard.move_after(test.move_after(start))
+
+
 class _Prover:
     def __init__(self, graph: Graph) -> None:
         self.b, self.ranges = Builder(graph.block.end), Ranges()
 
     def block(self, block: Block, known: Known) -> None:
         _merge_limits(block)
+        _equate_sizes_early(block)
         for node in (*block, block.end):
             for slot, value in enumerate(node.inputs):
                 while value in known:

@@ -40,19 +40,19 @@ def _version(loop: Loop, wraps: list[Value]) -> None:
     test = holds_at_both_ends(b, loop, *(inside.op("le", 0, wrap.node.inputs[2]) for wrap in wraps))
     if test.is_constant or (test.node.kind == "scalar::not" and test.node.inputs[0].node.kind == "scalar::lt"):
         return  # it is known to be negative at one end
-    add_version(loop, test)
+    add_version(loop.node, test)
     for wrap in wraps:
         wrap.node.replace_with([wrap.node.inputs[2]])
 
 
-def add_version(loop: Loop, test: Value) -> None:
-    """Keep a loop for the usual case, in which a test holds, and leave the other to a copy of it."""
-    b = Builder(loop.node)
+def add_version(node: Node, test: Value, is_usual: bool = True) -> None:
+    """Keep a node for when a test holds, and leave the other case to a copy of it."""
+    b = Builder(node)
     branch = b.branch(test)
-    branch.attrs["usual"] = True
-    for output in loop.node.outputs:
+    branch.attrs |= {"usual": True} if is_usual else {}
+    for output in node.outputs:
         output.replace_with(branch.add_output(output.type, output.hint))
-    usual, other = branch.blocks
+    kept, other = branch.blocks
     with b.before(other.end):
-        other.end.set_inputs(b.clone(loop.node, {}).outputs)
-    usual.end.set_inputs(loop.node.move_before(usual.end).outputs)
+        other.end.set_inputs(b.clone(node, {}).outputs)
+    kept.end.set_inputs(node.move_before(kept.end).outputs)

@@ -10,18 +10,24 @@ only when the whole loop is worth it.
 from __future__ import annotations
 
 from nbcompiler.analysis.aliases import Aliases
-from nbcompiler.analysis.costs import is_in_hot_loop
+from nbcompiler.analysis.bottlenecks import Stride, computed_from, stride_of
+from nbcompiler.analysis.costs import is_in_hot_loop, may_be_long
+from nbcompiler.analysis.dependence import accesses_in
 from nbcompiler.analysis.parallelism import obstacle_to_threads
 from nbcompiler.ir.control import Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import outline
 from nbcompiler.ir.types import B8, I64, SPAN
-from nbcompiler.ops.build.builder import Builder
+from nbcompiler.ops.arrays import array_type
+from nbcompiler.ops.build.builder import Builder, is_short
+from nbcompiler.passes.guards.version_loops import add_version
+from nbcompiler.passes.loops.transforms import strip_mine
 from nbcompiler.passes.loops.work import work_of
 
 INNER = ("strips", "groups", "wavefronts", "bands")
 """The schedules of loops whose bodies are fitted to one core."""
-LEAST_WORK = 4096
+COLUMNS_TOGETHER = 64
+LEAST_WORK, LEAST_IN_A_HOT_LOOP = 1 << 12, 1 << 15
 
 
 def form_kernels(graph: Graph) -> None:
@@ -33,7 +39,7 @@ def form_kernels(graph: Graph) -> None:
         ):
             continue
         if loop.is_parallel and node.attrs.get("schedule") != "lanes":
-            _offer_to_threads(loop)
+            _offer_to_threads(strip_mine(loop, COLUMNS_TOGETHER) if _writes_columns(loop) else loop)
         elif not outer and not loop.is_generated and not node.attrs.keys() & {"batched", "peeled", "schedule"}:
             is_spare = node.parent and node.parent.attrs.get("usual") and node.block is node.parent.blocks[1]
             if not is_spare and (obstacle := obstacle_to_threads(loop, aliases)):
@@ -41,14 +47,30 @@ def form_kernels(graph: Graph) -> None:
     seal_spans(graph)
 
 
+def _writes_columns(loop: Loop) -> bool:
+    """Whether neighbouring iterations write to the same lines of the cache, many times each."""
+    moving = computed_from([loop.item], loop.body)
+    inner = accesses_in(node for node in loop.body.walk() if node.kind == "prim::Loop")
+    writes = (access for access in inner if access.is_write and len(access.indices) > 1)
+    return not is_short(loop) and any(
+        stride_of(access, loop, moving) == Stride.UNIT
+        and access.indices[array_type(access.array).long_axes[-1]] in moving
+        for access in writes
+    )
+
+
 def _offer_to_threads(loop: Loop) -> None:
     b = Builder(loop.node)
     work = b.op("max", work_of(b, loop.body), 1)
     total = b.op("mul", work, b.op("sub", loop.stop, loop.start))
-    if is_in_hot_loop(loop.node, rank=2 if has_loop(loop.body) else 1):
-        loop.node.remark("runs on one thread: it is inside two loops, so it is probably short")
-    elif not total.is_constant or total.constant > LEAST_WORK:
-        make_kernel(b, loop, work, "cpu").remark("a kernel: it runs on all cores when there is enough work")
+    if total.is_constant and total.constant <= LEAST_WORK:
+        return
+    if is_in_hot_loop(loop.node) and not has_loop(loop.body):
+        if not may_be_long(loop.node, [loop.start, loop.stop]):
+            return loop.node.remark("runs on one thread: it is on a part of a row inside two loops, so probably short")
+        add_version(loop.node, b.op("lt", LEAST_IN_A_HOT_LOOP, total), is_usual=False)
+        b.anchor = loop.node
+    make_kernel(b, loop, work, "cpu").remark("a kernel: it runs on all cores when there is enough work")
 
 
 def seal_spans(graph: Graph) -> None:

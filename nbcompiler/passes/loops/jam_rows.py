@@ -19,7 +19,7 @@ from nbcompiler.ir.control import Loop, has_loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ops.build.builder import Builder, is_pure
 from nbcompiler.passes.loops.lockstep import is_uniform, jam, obstacle_to_lockstep, varying_in
-from nbcompiler.passes.loops.transforms import leave_only_at_start, made_from
+from nbcompiler.passes.loops.transforms import leave_only_at_start, over_strips
 
 ROWS_IN_A_GROUP, FEWEST_ROWS = 4, 32
 """With fewer rows than that, groups would leave threads idle, so each row is taken by itself."""
@@ -63,17 +63,12 @@ def _jam(loop: Loop) -> None:
     has_groups = b.op("le", FEWEST_ROWS, count)
     width = b.select(has_groups, ROWS_IN_A_GROUP, 1)
 
-    def iteration(number: Value) -> list[Value]:
+    def group(first: Value, _: Value) -> None:
         together, alone = b.branch(has_groups).blocks
         with b.before(together.end):
-            first, _ = b.strip(loop.start, loop.stop, ROWS_IN_A_GROUP, number)
-            rows = (b.op("min", b.add(first, k), last) for k in range(ROWS_IN_A_GROUP))
-            jam(b, loop.body, [{loop.item: row} for row in rows])
+            jam(b, loop.body, [{loop.item: b.op("min", b.add(first, k), last)} for k in range(ROWS_IN_A_GROUP)])
         with b.before(alone.end):
-            b.instantiate(loop.body, [b.add(loop.start, number)])
-        return []
+            b.instantiate(loop.body, [first])
 
-    groups = b.count_strips(loop.start, loop.stop, width)
-    jammed = b.counted_loop(0, groups, [], iteration, **made_from(loop, "groups", is_parallel=True))
-    jammed.node.remark(f"takes {ROWS_IN_A_GROUP} rows at once")
-    loop.node.destroy()
+    loop.node.remark(f"takes {ROWS_IN_A_GROUP} rows at once")
+    over_strips(b, loop, width, "groups", group)

@@ -43,22 +43,34 @@ def leave_only_at_start(loop: Loop) -> None:
                 node.replace_with([checkpoint])
 
 
-def over_strips(b: Builder, loop: Loop, width: Operand, schedule: str, strip: Callable[[Value, Value], object]) -> None:
-    """*Strip-mine* a parallel loop: a new loop takes its place, whose body is `strip(first, count)`."""
-
-    def iteration(number: Value) -> list[Value]:
-        strip(*b.strip(loop.start, loop.stop, width, number))
-        return []
-
+def _strips_before(b: Builder, loop: Loop, width: Operand, schedule: str) -> Loop:
+    """An empty loop over the strips of a parallel one, with the same checkpoint."""
     count = b.count_strips(loop.start, loop.stop, width)
-    if count.constant == 1:
-        iteration(b.index(0))
+    strips = b.counted_loop(0, count, [], lambda _: [], **made_from(loop, schedule, is_parallel=True))
+    with b.before(strips.node):
+        strips.node.set_input(0, b.value("prim::Span", [b.index(0), count, *loop.iterable.node.inputs[2:]], SPAN))
+    return strips
+
+
+def over_strips(b: Builder, loop: Loop, width: Operand, schedule: str, write: Callable[[Value, Value], object]) -> None:
+    """Replace a parallel loop by one over its strips, whose body is `write(first, count)`."""
+    if b.count_strips(loop.start, loop.stop, width).constant == 1:
+        write(*b.strip(loop.start, loop.stop, width, b.index(0)))
     else:
-        strips = b.counted_loop(0, count, [], iteration, **made_from(loop, schedule, is_parallel=True))
-        if checkpoint := loop.checkpoint:
-            with b.before(strips.node):
-                strips.node.set_input(0, b.value("prim::Span", [strips.start, strips.stop, checkpoint], SPAN))
+        strips = _strips_before(b, loop, width, schedule)
+        with b.before(strips.body.end):
+            write(*b.strip(loop.start, loop.stop, width, strips.item))
     loop.node.destroy()
+
+
+def strip_mine(loop: Loop, width: int) -> Loop:
+    """Put a parallel loop inside one over strips of its range."""
+    b = Builder(loop.node)
+    strips = _strips_before(b, loop, width, "strips")
+    loop.node.move_before(strips.body.end)
+    first, count = b.strip(loop.start, loop.stop, width, strips.item)
+    set_span(b, loop, first, b.add(first, count))
+    return strips
 
 
 def unroll(loop: Loop, times: int) -> Loop:
