@@ -125,6 +125,8 @@ def vector_obstacle(loop: Loop) -> str | None:
     """Why an innermost loop must take one element at a time, where its nodes tell. LLVM may yet find other reasons."""
     if not loop.runs_to_end:
         return "the loop may end early"
+    if loop.node.attrs.get("schedule") == "wavefront":
+        return "the elements of a wavefront lie in different rows"
     for node in loop.body.walk():
         where = f" on line {users_stack(node.source)[-1].line}" if node.source else ""
         if node.kind in ("prim::Guard", "prim::Require"):

@@ -140,6 +140,9 @@ class _Planner:
                             "library", [node], {node: 1}, given[1:] or given, given[:1], title=text_of(node.source)
                         )
                     )
+                elif node.attrs.get("schedule") == "tiles of steps":
+                    yield self.tiled_frame(Loop(node))
+                    last = None
                 elif is_nest(node):
                     yield (last := self.nest_card(node, on_gpu))
                 elif node.kind == "prim::Loop" and Loop(node).is_generated:
@@ -160,6 +163,16 @@ class _Planner:
         times = "" if count is None else f"{'' if Loop(node).runs_to_end else 'up to '}{count:,} times"
         own = {"keys": [str(node.id)], "row": self.listing.row_of(node.source)}
         yield {"kind": "repeat", **own, "note": ", ".join(filter(None, [times, where])), "items": _merged(items)}
+
+    def tiled_frame(self, tiles: Loop) -> Item:
+        """It stands for the user's loop over time, whose steps are all in one card."""
+        bands = next(node for node in tiles.body.walk() if node.kind == KERNEL or node.attrs.get("schedule") == "bands")
+        steps = Loop(next(node for node in inside(bands) if node.attrs.get("schedule") == "steps")).stop
+        count = self.extents.integer(tiles.stop) or 0
+        each, last = (self.extents.integer(steps, {tiles.item: number}) for number in (0, count - 1))
+        note = f"{(count - 1) * each + last:,} times, {each:,} at a time" if count and each and last else "in tiles"
+        own = {"keys": [str(tiles.node.id)], "row": self.listing.row_of(tiles.node.source)}
+        return {"kind": "repeat", **own, "note": note, "items": [self.nest_card(bands, on_gpu=False)]}
 
     def card(
         self,

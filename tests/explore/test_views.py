@@ -8,6 +8,7 @@ from nbcompiler.explore.extents import Extents
 from nbcompiler.explore.shapes import Shapes
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.types import Array
+from tests.machines import small_machine
 from tests.oracle import compiled
 
 STEP = """
@@ -35,7 +36,19 @@ def loops_of(shown, stage=-1):
 
 @pytest.fixture(scope="module")
 def step():
-    return compiled(STEP).explore(SQUARE, 7)
+    explorer = compiled(STEP).explore(SQUARE, 7)
+    explorer.disabled = ["tile time steps"]
+    return explorer
+
+
+def test_a_tiled_loop_is_one_card_and_its_loops_say_what_they_are():
+    with small_machine():
+        shown = compiled(STEP).explore(SQUARE, 7)._shown
+    repeat = shown["plan"]["items"][0]
+    assert repeat["facts"] == [("free", "7 times, 1 at a time")] and len(repeat["items"]) == 1
+    texts, notes, _ = loops_of(shown)
+    counters = [text.split()[1] for text, said in zip(texts, notes) if said]
+    assert counters[:5] == ["tile", "phase", "band", "chunk", "step"]
 
 
 def test_the_plan_has_a_card_for_each_piece_and_says_why_an_array_is_stored(step):

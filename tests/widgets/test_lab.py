@@ -134,7 +134,7 @@ def test_generated_code_follows_the_selection(page):
         explorer.get_by_role("tab", name=tab).click()
         expect(explorer.locator(".nbx-code :is(.is-related, .is-selected)", has_text=text).first).to_be_visible()
     explorer.get_by_role("tab", name="Assembly").click()
-    expect(explorer.locator(".nbx-code")).to_contain_text("# the kernel at line 4")
+    expect(explorer.locator(".nbx-code")).to_contain_text("# the kernel at line 3")
 
 
 def test_code_is_made_for_a_view_that_python_chose_and_again_for_other_passes(page):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from nbcompiler.analysis.affine import before_wrapping
-from nbcompiler.analysis.dependence import ACCESSES, indices_of
+from nbcompiler.analysis.aliases import Aliases
+from nbcompiler.analysis.dependence import ACCESSES, Dependences, accesses_in, indices_of
 from nbcompiler.analysis.linear import Forms, Linear
 from nbcompiler.explore.extents import Extents
 from nbcompiler.explore.nests import (
@@ -14,15 +16,42 @@ from nbcompiler.explore.nests import (
     repeats,
     vector_obstacle,
 )
-from nbcompiler.ir.control import Loop
+from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Node
 from nbcompiler.runtime.threads.pool_words import WORTH_THREADS
 from nbcompiler.tasks.threads import thread_count
 
 
+class Part(NamedTuple):
+    """What a loop of a transformed nest is called, and what is said beside it."""
+
+    counter: str
+    note: str
+
+
+SCHEDULES = {
+    "tiles of steps": Part("tile", "several steps at a time"),
+    "bands, then wedges": Part("phase", "bands, and then the wedges between them"),
+    "bands": Part("band", "bands of rows"),
+    "chunks": Part("chunk", "rows that stay in cache"),
+    "steps": Part("step", "each a little behind the last"),
+    "checks": Part("step", "the checks of the tile"),
+    "variables": Part("step", "only the variables"),
+    "strips": Part("strip", "strips"),
+    "lanes": Part("lane", "side by side"),
+    "unrolled": Part("group", "several steps at once"),
+    "groups": Part("group", "several rows at once"),
+    "wavefronts": Part("band", "bands of rows"),
+    "waves": Part("wave", "each needs the one before"),
+    "wavefront": Part("row", "a wavefront"),
+}
+"""By the `schedule` of a loop."""
+
+
 def threads_of(kernel: Node, extents: Extents) -> int | None:
     """How many threads the launcher will share a kernel among, if the call's sizes tell."""
-    start, stop, work = map(extents.integer, kernel.inputs[:3])
+    firsts = {loop.item: 0 for loop in enclosing_loops(kernel) if "schedule" in loop.node.attrs}
+    start, stop, work = (extents.integer(value, firsts) for value in kernel.inputs[:3])
     if start is None or stop is None or work is None:
         return None
     return 1 if (stop - start) * work < WORTH_THREADS else max(min(thread_count(), stop - start), 1)
@@ -30,7 +59,11 @@ def threads_of(kernel: Node, extents: Extents) -> int | None:
 
 def notes_on(loop: Loop, nest: Node | None, extents: Extents) -> list[tuple[str, str]]:
     """Its dependences and then its schedule, each with its tone."""
-    node, notes = loop.node, [("order", text) for text in _dependences(loop, nest)]
+    node, part = loop.node, SCHEDULES.get(loop.node.attrs.get("schedule", ""))
+    if part:
+        notes = [("free" if loop.is_parallel else "order", part.note)]
+    else:
+        notes = [("order", text) for text in _dependences(loop, nest)]
     if "across" in node.attrs:
         notes.append(("threads", f"across {node.attrs['across']}"))
     elif nest and nest.kind == KERNEL and node.parent is None:
@@ -55,8 +88,11 @@ def notes_on(loop: Loop, nest: Node | None, extents: Extents) -> list[tuple[str,
 
 
 def _dependences(loop: Loop, nest: Node | None) -> Iterator[str]:
-    if loop.is_generated:
-        yield from [] if loop.is_independent else ["reduction"]
+    if loop.is_generated or loop.is_parallel:
+        yield from [] if loop.is_parallel else ["reduction"]
+        return
+    if any(node.attrs.get("schedule") == "lanes" for node in loop.body):
+        yield "in order"
         return
     if nest and nest.kind == KERNEL and loop.node.parent is None:
         return
@@ -65,9 +101,9 @@ def _dependences(loop: Loop, nest: Node | None) -> Iterator[str]:
     if not is_nest(loop.node) or any(node.kind.startswith(("heap::", "random::")) for node in loop.body.walk()):
         yield from found or ["in order"]
         return
-    form = Forms()
-    for store, other in conflicts_in(loop.node):
-        name, distance = store.inputs[0].hint or "an array", _distance(store, other, loop, form)
+    dependences = Dependences(Aliases(), loop)
+    for store, other in dependences.within(accesses_in(loop.body)):
+        name, distance = store.array.hint or "an array", dependences.distance(store, other, loop)
         if distance is None:
             found.append(f"shares {name}")
         elif distance:
@@ -84,20 +120,3 @@ def conflicts_in(nest: Node) -> Iterator[tuple[Node, Node]]:
 
 def forms_of(access: Node, form: Forms) -> list[Linear]:
     return [form((before_wrapping(index) or [index])[0]) for index in indices_of(access)]
-
-
-def _distance(store: Node, other: Node, loop: Loop, form: Forms) -> int | None:
-    """How many iterations after the store the other access comes to the same element. 0 if no other iteration does."""
-    distance = None
-    for written, read in zip(forms_of(store, form), forms_of(other, form)):
-        gap, moving = written - read, [atom for atom, _ in written.terms if loop.defines(atom)]
-        if gap.terms or moving not in ([], [loop.item]):
-            continue
-        if not moving and gap.constant:
-            return 0
-        if moving:
-            steps, rest = divmod(gap.constant, written.factor_of(loop.item))
-            if rest or not steps:
-                return 0
-            distance = steps
-    return distance

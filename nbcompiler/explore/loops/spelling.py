@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from nbcompiler.analysis.affine import EXACT
+from nbcompiler.explore.loops.schedules import SCHEDULES
 from nbcompiler.explore.loops.uses import Uses
 from nbcompiler.explore.nests import is_routine, text_of
 from nbcompiler.ir.control import Loop
@@ -220,6 +221,8 @@ def _names_for(value: Value) -> Iterator[str]:
 def counter_names(loop: Loop | None) -> Iterator[str]:
     """A counter over a `range` with no step is the user's variable. With a step, it numbers the iterations."""
     own: list[str] = []
+    if loop and (schedule := loop.node.attrs.get("schedule")):
+        return numbered(SCHEDULES[schedule].counter)
     if loop and not loop.is_generated and (source := loop.node.source):
         with suppress(SyntaxError):
             match ast.parse(source.file.line(source.line).strip() + " pass").body:

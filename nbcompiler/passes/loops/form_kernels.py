@@ -26,7 +26,7 @@ from nbcompiler.passes.loops.work import work_of
 
 INNER = ("strips", "groups", "wavefronts", "bands")
 """The schedules of loops whose bodies are fitted to one core."""
-COLUMNS_TOGETHER = 64
+COLUMNS_TOGETHER = 512
 LEAST_WORK, LEAST_IN_A_HOT_LOOP = 1 << 12, 1 << 15
 
 

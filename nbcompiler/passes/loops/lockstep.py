@@ -78,7 +78,7 @@ class Lanes:
     def new_home(self, value: Value) -> Value:
         with self.b.before(self.top.next):
             home = self.b.empty([self.b.index(self.most)], dtype_of(value), storage="stack")
-        home.suggest_name(value.hint)
+        home.suggest_name(f"{value.hint}_lanes".lstrip("_"))
         return home
 
     def is_recomputed(self, value: Value) -> bool:

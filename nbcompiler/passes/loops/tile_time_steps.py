@@ -36,7 +36,7 @@ MOST_STEPS, STEPS_BEYOND_L2 = 256, 8
 MOST_BANDS_FOR_A_THREAD = 4
 COLUMN_BYTES = 512
 """What one element of a column counts for. It takes a line of the cache, and often the same set as the others."""
-FAR = 1 << 60
+FAR = 10**18
 
 
 def tile_time_steps(graph: Graph) -> None:
@@ -87,6 +87,11 @@ def _start_of_step(step: TimeStep) -> Node | None:
         if node.blocks or node.kind in ("array::store", "prim::Publish"):
             return None
     return None
+
+
+def _name(**values: Value) -> None:
+    for name, value in values.items():
+        value.suggest_name(name)
 
 
 class _Sizes(NamedTuple):
@@ -214,6 +219,7 @@ class _Tiler:
     def tile(self, number: Value, *state: Value) -> list[Value]:
         b, sizes = self.b, self.sizes
         first, count = b.strip(self.loop.start, self.loop.stop, sizes.steps, number)
+        _name(in_tile=count)
         self.check_ahead(first, count, state)
         reach = b.add(b.mul(b.sub(count, 1), self.slope), self.margin)
 
@@ -224,9 +230,11 @@ class _Tiler:
             stop = b.add(high, b.select(b.op("or", is_wedge, is_last), reach, 0))
             floor = b.select(b.op("or", is_wedge, b.op("eq", place, 0)), -FAR, low)
             ceiling = b.select(is_wedge, high, FAR)
+            _name(is_wedge=is_wedge, edge=low, top=start, bottom=stop, floor=floor, ceiling=ceiling)
 
             def chunk(which: Value) -> list[Value]:
                 top, rows = b.strip(start, stop, sizes.chunk, which)
+                _name(upper=top, lower=b.add(top, rows))
                 self.steps(
                     first, count, state, partial(self.stage, _Chunk(top, b.add(top, rows), floor, ceiling)), "steps"
                 )
@@ -276,6 +284,7 @@ class _Tiler:
         start, stop = self.span_of(stage)
         start = b.op("max", b.op("max", start, b.sub(chunk.start, high)), b.add(chunk.floor, low))
         stop = b.op("min", b.op("min", stop, b.sub(chunk.stop, high)), b.add(chunk.ceiling, low))
+        _name(first=start, last=stop)
         if stage.rows:
             copy = Loop(b.clone(node, renaming))
             with b.before(copy.node):
