@@ -28,6 +28,7 @@ WRONG_ANSWERS = {
     "07": "def cancel(graph):\n    pass",
     "08": "%%script --device cuda\ndef level(x):\n    top = x.max()\n    x -= top\n    return top",
     "09": "%%script\ndef count_chaos(rates, tolerance):\n    return len(rates)",
+    "10": "%%script\ndef settle(u, steps):\n    return u, 0.0",
 }
 OTHER_SOLUTIONS = {
     "02": "solution = dead_variables\ndef dead_variables(loop):\n    return sorted(solution(loop))",

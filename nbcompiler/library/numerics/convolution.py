@@ -87,7 +87,7 @@ def _sums(b: Tracer, signal: Value, taps: Value, size: Value) -> Value:
             first, length = b.strip(0, count, TAPS_IN_A_BLOCK, number)
             return [b.op("add", total, *b.fold_over(first, b.add(first, length), [zero], add_tap))]
 
-        return b.cast(*b.fold_over(0, b.count_strips(0, count, TAPS_IN_A_BLOCK), [zero], add_block), dtype)
+        return b.cast(b.fold_over(0, b.count_strips(0, count, TAPS_IN_A_BLOCK), [zero], add_block)[0], dtype)
 
     results = b.map([size], result, sweep=True)
     # An infinite tap meets the zeros beyond the ends, and in this order a sum may overflow where NumPy's does not.

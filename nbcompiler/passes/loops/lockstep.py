@@ -139,7 +139,7 @@ class Lanes:
         self.over_lanes(pending, [*firsts, *([(mask, inner.enter)] if mask else [])], node)
         self.homes.update(zip(inner.body.params[1:], homes))
         b.credit(node)
-        copy = Loop(b.open_loop(*map(self.for_all_lanes, (inner.start, inner.stop)), b.flag(True), []))
+        copy = Loop(b.open_loop(self.for_all_lanes(inner.start), self.for_all_lanes(inner.stop), b.flag(True), []))
         copy.node.attrs = made_from(inner, node.attrs.get("schedule", ""))
         self.uniform[inner.item] = copy.item
         with b.before(copy.body.end):

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from numpy._core._multiarray_umath import __cpu_features__ as features
+import numpy as np
 
 from nbcompiler.tasks.threads import thread_count
 
@@ -29,6 +29,7 @@ def machine() -> Machine:
 
 @cache
 def detected() -> Machine:
+    features = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
     sizes = {"vector": 64 if features.get("AVX512F") else 32 if features.get("AVX2") else 16}
     for listed in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size"):
         level, kind = (listed.with_name(name).read_text().strip() for name in ("level", "type"))

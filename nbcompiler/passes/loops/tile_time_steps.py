@@ -290,4 +290,6 @@ class _Tiler:
             with b.before(copy.node):
                 set_span(b, copy, start, b.add(start, b.op("min", b.sub(stop, start), self.sizes.chunk)))
         else:
-            b.choose(b.op("lt", start, stop), lambda: [b.clone(each, renaming) for each in stage.nodes][:0], [])
+            with b.before(b.branch(b.op("lt", start, stop)).blocks[0].end):
+                for each in stage.nodes:
+                    b.clone(each, renaming)
