@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
+from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import is_small
+from nbcompiler.ops.build.simplify import CHECKED
 from nbcompiler.ops.scalars import SCALAR_OPS
 
 EXPENSIVE = 24
@@ -32,7 +34,12 @@ def own_cost(node: Node) -> int:
 
 def may_speculate(node: Node) -> bool:
     """Whether a pure op may run where the program would not run it: it is cheap, and raises no floating-point flag."""
-    return own_cost(node) < EXPENSIVE and node.kind not in ("scalar::div", "scalar::sqrt")
+    return own_cost(node) < EXPENSIVE and node.kind not in ("scalar::div", "scalar::sqrt") and not may_wrap(node)
+
+
+def may_wrap(node: Node) -> bool:
+    """Whether an op may be one on NumPy's integers that warns when it overflows."""
+    return node.kind in CHECKED and dtype_of(node.output).kind in "iu"
 
 
 def block_cost(block: Block) -> float:

@@ -189,7 +189,7 @@ LIBRARY = rows("""
     np.partition(v, n)  |  v.partition(1)  |  np.argpartition(x, 1, axis=0)  |  v.argpartition(n)  |  np.lexsort((v, w))
     np.searchsorted(v, x, sorter=np.arange(v.size))  |  v.searchsorted(h)  |  np.isin(x, v)  |  np.unique(x)
     np.unique(v, return_counts=True)  |  np.union1d(v, w)  |  np.intersect1d(v, w)  |  np.setdiff1d(x, v)
-    np.setxor1d(v, w)  |  np.trim_zeros(v)  |  np.histogram(x, v, weights=y)  |  np.histogram2d(v, w, n)
+    np.setxor1d(v, w)  |  np.trim_zeros(v)  |  np.histogram(x, [0, 1], weights=y)  |  np.histogram2d(v, w, n)
     np.histogram_bin_edges(v)  |  np.median(x)  |  np.percentile(x, [25, 75], 1)  |  np.quantile(v, h)
     np.nanmedian(x)  |  np.nanpercentile(x, 90)  |  np.nanquantile(x, h, axis=0)  |  np.cov(x)  |  np.corrcoef(x)
     np.interp(x, v, w, period=3)  |  np.convolve(v + 1j, w)  |  np.polyval(v, x + 1j)

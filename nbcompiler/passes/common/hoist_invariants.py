@@ -14,11 +14,12 @@ from __future__ import annotations
 
 from nbcompiler.analysis.affine import before_wrapping
 from nbcompiler.analysis.aliases import Aliases, is_only_read, read_arrays, written_arrays
-from nbcompiler.analysis.costs import block_cost, may_speculate
+from nbcompiler.analysis.costs import block_cost, may_speculate, may_wrap
 from nbcompiler.analysis.dependence import ACCESSES, indices_of
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ir.types import I64
 from nbcompiler.ops.build.builder import Builder, is_pure
 
 
@@ -59,7 +60,9 @@ def _hoist_from(loop: Loop, aliases: Aliases) -> None:
             for arm in node.blocks:
                 hoist_scalars(loop.node, arm, is_certain=False)
         elif _can_move(node, loop.node):
-            node.move_before(loop.node)
+            # The loop may never reach the op. An int64 is often a bound, which must move, and hardly ever overflows.
+            if loop.is_generated or not may_wrap(node) or node.output.type == I64:
+                node.move_before(loop.node)
         elif node.kind == "heap::get" and "field" in node.attrs and node.attrs["field"] not in fields and ends_soon:
             if _is_invariant(node.inputs, loop.node):
                 _hoist_field(node, loop)

@@ -11,6 +11,8 @@ strips of its range is cut into the same strips: two products with one matrix th
 
 from __future__ import annotations
 
+from itertools import product
+
 from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.analysis.costs import has_expensive_op
 from nbcompiler.analysis.dependence import Access, Dependences, accesses_in
@@ -63,7 +65,7 @@ def _between(first: Loop, second: Loop) -> list[Node]:
 
 
 def _try_merge(first: Loop, second: Loop, aliases: Aliases) -> bool:
-    if not first.node.is_before(second.node) or not _is_worth_it(first, second):
+    if not _are_alike(first, second) or not _gains_on_a_cpu(first, second):
         return False
     ahead = _to_move_ahead(first, second, aliases)
     if ahead is None or not may_merge(first, [], second, aliases):
@@ -79,24 +81,32 @@ def merge(first: Loop, between: list[Node], second: Loop) -> None:
 
 
 def may_merge(first: Loop, between: list[Node], second: Loop, aliases: Aliases) -> bool:
-    if not _is_worth_it(first, second) or not all(may_precede(node, first, aliases) for node in between):
+    if not _are_alike(first, second) or not all(may_precede(node, first, aliases) for node in between):
         return False
     if obstacle := obstacle_to_fusion(first, second, aliases):
         second.node.remark(f"not merged with the loop before it: {obstacle}")
     return not obstacle
 
 
-def _is_worth_it(first: Loop, second: Loop) -> bool:
+def _are_alike(first: Loop, second: Loop) -> bool:
+    """Whether two loops are of one kind, over one range, and touch a common array among a few."""
     if (first.start, first.stop, first.is_independent) != (second.start, second.stop, second.is_independent):
         return False
-    earlier, later = accesses_in(first.body), accesses_in(second.body)
-    if len(earlier) + len(later) > MOST_ACCESSES or len(first.carried) + len(second.carried) > MOST_TOTALS:
-        return False
-    if not first.is_independent and not all(map(_only_reduces, (first, second))):
-        return False
-    dependences = Dependences(Aliases(), first, second)
-    is_reuse = any(_are_near(one, other, dependences) for one in earlier for other in later)
-    return is_reuse and not _is_better_apart(first, second)
+    earlier, later = ([access.array for access in accesses_in(loop.body)] for loop in (first, second))
+    return len(earlier) + len(later) <= MOST_ACCESSES and not set(earlier).isdisjoint(later)
+
+
+def _gains_on_a_cpu(first: Loop, second: Loop) -> bool:
+    if not first.is_independent:
+        if written_arrays(first.node) or written_arrays(second.node):
+            return False
+        if len(first.carried) + len(second.carried) > MOST_TOTALS:
+            return False
+    dependences, pairs = (
+        Dependences(Aliases(), first, second),
+        product(accesses_in(first.body), accesses_in(second.body)),
+    )
+    return any(_are_near(*pair, dependences) for pair in pairs) and not _is_better_apart(first, second)
 
 
 def _are_near(one: Access, other: Access, dependences: Dependences) -> bool:
@@ -105,10 +115,6 @@ def _are_near(one: Access, other: Access, dependences: Dependences) -> bool:
         return False
     pairs = (map(dependences.parts, indices) for indices in dependences.axes(one, other))
     return all(moving.terms or others.terms or not (fixed - rest).terms for (moving, fixed), (others, rest) in pairs)
-
-
-def _only_reduces(loop: Loop) -> bool:
-    return not written_arrays(loop.node)
 
 
 def _is_better_apart(first: Loop, second: Loop) -> bool:

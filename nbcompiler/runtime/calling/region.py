@@ -39,6 +39,7 @@ from nbcompiler.runtime.tracebacks import raised_at
 SECONDS_BETWEEN_EXCHANGES, EXCHANGES_SHARE = 0.03, 10
 """Other threads are served so often, unless that would take more than one part in so many of the time."""
 
+FRAMES_TO_CLOSE = 6
 _restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
 
 
@@ -151,11 +152,18 @@ def needs_heap(region: Node) -> bool:
     return has_objects([value.type for value in (*fallback.inputs, *fallback.outputs)])
 
 
+def _descend(frames: int) -> None:
+    """Raise `RecursionError` now if there is no room for so many frames. ctypes would make another error of it."""
+    if frames:
+        _descend(frames - 1)
+
+
 class NativeCall:
     """One call of a region. It must be closed, since its frame owns the buffers."""
 
     def __init__(self, native: NativeRegion, frame: bytes | None = None, slots: Sequence[Any] = ()) -> None:
         """With a frame and slots, it takes over a call that has run without Python."""
+        _descend(FRAMES_TO_CLOSE)
         self.native = native
         self.frame = type(native.template).from_buffer_copy(frame or native.template)
         self.heap = native.new_heap(self.frame)

@@ -66,3 +66,8 @@ def test_a_statistic_of_nothing_warns(call):
 
 def test_errstate_raises_even_for_a_value_that_is_never_used():
     check("def f(x):\n    with np.errstate(divide='raise'):\n        1 / x\n        return x + 1", (X,), placement=None)
+
+
+@pytest.mark.parametrize("loop", ["for i in range(n):", "for i in range(len(x)):\n        if x[i] < 0:"])
+def test_an_overflow_that_a_loop_never_reaches_gives_no_warning(loop):
+    check(f"def f(x, b, c, n):\n    {loop} x[i] = b - c", (np.ones(30), np.uint8(1), np.uint8(3), 0))
