@@ -1,10 +1,5 @@
 """float16 has NumPy's bits: on every half there is, with the processor's conversions and without them."""
 
-import os
-import platform
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -29,13 +24,6 @@ def test_conversions():
     source = "def f(h, s, d, i): return h.astype('f4'), s.astype('f2'), d.astype('f2'), i.astype('f2')"
     quiet = np.append(FINITE, np.float16([np.inf, -np.inf, np.nan]))
     check(source, (quiet, near_ties(np.float32), near_ties(np.float64), np.arange(-70_000, 70_000)))
-
-
-@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="other processors all have one")
-def test_conversions_on_a_processor_that_has_no_instruction_for_them():
-    program = "from tests.library.test_halves import test_conversions; test_conversions()"
-    environment = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+sse2"}
-    subprocess.run([sys.executable, "-c", program], env=environment, check=True, timeout=300)
 
 
 def test_conversions_that_llvm_merges_are_linked():

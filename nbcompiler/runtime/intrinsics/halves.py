@@ -26,13 +26,6 @@ ONE_HALF = int(np.float32(0.5).view(np.int32))
 NARROWING = "__truncdfhf2"
 
 
-def _has_instructions(site: Site) -> bool:
-    if site.is_on_gpu:
-        return False
-    is_arm = site.b.module.triple.startswith(("aarch64", "arm64"))
-    return is_arm or "+f16c" in site.context.codegen()._tm_features.split(",")
-
-
 def _with_precision_of_half(site: Site, x: LLVM) -> LLVM:
     """Round to the bits that a half has, by adding a power of two that pushes the others out, and taking it away."""
     b, (word, own) = site.b, (I64, np.finfo(np.float64)) if x.type == DOUBLE else (I32, SINGLE)
@@ -77,7 +70,7 @@ def _define_narrowing(site: Site) -> None:
 def round_to_half(site: Site, x: LLVM) -> LLVM:
     """The nearest half to any number. A float64 is rounded just once, as NumPy rounds it."""
     x = x if x.type == DOUBLE else site.context.cast(site.b, x, site.types[0], types.float32)
-    if not _has_instructions(site):
+    if not site.has("f16c"):
         return _rounded(site, x)
     _define_narrowing(site)
     return site.b.fpext(site.b.fptrunc(_with_precision_of_half(site, x) if x.type == DOUBLE else x, HALF), FLOAT)
@@ -86,7 +79,7 @@ def round_to_half(site: Site, x: LLVM) -> LLVM:
 @defines(types.uint16)
 def pack_half(site: Site, x: LLVM) -> LLVM:
     """The bits of a value that a half holds exactly."""
-    if not _has_instructions(site):
+    if not site.has("f16c"):
         return _packed(site, x)
     _define_narrowing(site)
     return site.b.bitcast(site.b.fptrunc(x, HALF), I16)
@@ -95,7 +88,7 @@ def pack_half(site: Site, x: LLVM) -> LLVM:
 @defines(types.float32)
 def unpack_half(site: Site, bits: LLVM) -> LLVM:
     b = site.b
-    if _has_instructions(site):
+    if site.has("f16c"):
         return b.fpext(b.bitcast(bits, HALF), FLOAT)
     size, sign = (b.and_(b.zext(bits, I32), I32(mask)) for mask in (SIGN - 1, SIGN))
     bias = I32(SPARE_EXPONENT << SINGLE.nmant)

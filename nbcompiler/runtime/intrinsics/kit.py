@@ -21,6 +21,11 @@ INTRINSICS: dict[str, Any] = {}
 """What generated source may call."""
 
 
+def target_features(context: Any) -> list[str]:
+    """Such as `+fma` and `-avx512f`. With `NUMBA_CPU_NAME=generic` there are none."""
+    return [feature for feature in context.codegen()._tm_features.split(",") if feature]
+
+
 class Site:
     """One call of an intrinsic, while its instructions are being written."""
 
@@ -38,6 +43,14 @@ class Site:
     @property
     def is_on_gpu(self) -> bool:
         return bool(self.b.module.triple.startswith("nvptx"))
+
+    @property
+    def is_on_arm(self) -> bool:
+        return bool(self.b.module.triple.startswith(("aarch64", "arm64")))
+
+    def has(self, feature: str) -> bool:
+        """Whether the processor has an extension of x86, or is an Arm, which always has its like."""
+        return not self.is_on_gpu and (self.is_on_arm or f"+{feature}" in target_features(self.context))
 
     def builtin(self, name: str, *arguments: LLVM) -> LLVM:
         """One of LLVM's own functions whose result is of its first argument's type. On a GPU, one of libdevice's."""

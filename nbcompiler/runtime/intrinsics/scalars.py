@@ -122,18 +122,23 @@ def fma(site: Site, x: LLVM, y: LLVM, z: LLVM) -> LLVM:
     return site.builtin("fma", x, y, z)
 
 
-def _keeping_nan(site: Site, wins: LLVM, x: LLVM, y: LLVM) -> LLVM:
-    return site.b.select(site.b.or_(wins, site.b.fcmp_unordered("uno", x, x)) if _is_float(x) else wins, x, y)
+def _extreme(site: Site, name: str, wins: LLVM, x: LLVM, y: LLVM) -> LLVM:
+    """A NaN always wins. Of two zeros, NumPy gives the second on x86, and on Arm takes -0.0 to be the less."""
+    if not _is_float(x):
+        return site.b.select(wins, x, y)
+    if site.is_on_arm:
+        return site.builtin(name, x, y)
+    return site.b.select(site.b.or_(wins, site.b.fcmp_unordered("uno", x, x)), x, y)
 
 
 @defines(first)
 def minimum(site: Site, x: LLVM, y: LLVM) -> LLVM:
-    return _keeping_nan(site, _less(site, x, y), x, y)
+    return _extreme(site, "minimum", _less(site, x, y), x, y)
 
 
 @defines(first)
 def maximum(site: Site, x: LLVM, y: LLVM) -> LLVM:
-    return _keeping_nan(site, _less(site, y, x), x, y)
+    return _extreme(site, "maximum", _less(site, y, x), x, y)
 
 
 def _divide_any(site: Site, x: LLVM, y: LLVM) -> tuple[LLVM, LLVM]:
@@ -246,7 +251,7 @@ def _builtin(name: str) -> Callable[..., LLVM]:
     return lambda site, *operands: site.builtin(name, *operands)
 
 
-def _from_c(name: str) -> Callable[..., LLVM]:
+def from_c(name: str) -> Callable[..., LLVM]:
     def write(site: Site, *operands: LLVM) -> LLVM:
         type_ = operands[0].type
         return site.call(name if type_ == DOUBLE else f"{name}f", type_, *operands, pure=True)
@@ -265,4 +270,4 @@ C_FUNCTIONS = {
 
 for _name, (_c_name, _arity) in C_FUNCTIONS.items():
     _is_instruction = getattr(np, _name, None) in (*INSTRUCTIONS, np.sqrt)
-    register_function(_name, _arity, _builtin(_name) if _is_instruction else _from_c(_c_name))
+    register_function(_name, _arity, _builtin(_name) if _is_instruction else from_c(_c_name))

@@ -12,6 +12,7 @@ import contextlib
 import hashlib
 import os
 import stat
+import sys
 import tempfile
 from functools import cache
 from importlib import metadata
@@ -44,7 +45,7 @@ LOADED_SOURCE = _source_digest()
 
 @cache
 def _surroundings() -> bytes:
-    facts = [metadata.version(name) for name in ("numba", "llvmlite", "numpy")]
+    facts = [metadata.version(name) for name in ("numba", "llvmlite", "numpy")] + [sys.version]
     facts += [binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()]
     facts += [f"{name}={value}" for name, value in sorted(os.environ.items()) if name.startswith("NUMBA_")]
     facts = [fact for fact in facts if not fact.startswith("NUMBA_NUM_THREADS")] + [str(object.__basicsize__)]

@@ -24,7 +24,7 @@ from nbcompiler.ir.literals import DTYPES
 from nbcompiler.runtime import vector_math
 from nbcompiler.runtime.calling import entry, marking, python_values
 from nbcompiler.runtime.intrinsics import callback, draws, frame, routines, scalars
-from nbcompiler.runtime.intrinsics.kit import INTRINSICS
+from nbcompiler.runtime.intrinsics.kit import INTRINSICS, target_features
 from nbcompiler.runtime.jit.reader import NOWHERE, TYPING, Reader, definition_of
 from nbcompiler.runtime.profiling import sampling
 from nbcompiler.runtime.threads import workers
@@ -44,7 +44,7 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         """Separate loads and stores are quicker than x86's gathers and scatters, which LLVM takes to be cheap."""
         super().pre_lower()
         if IS_X86:
-            features = f"{self.context.codegen()._tm_features},+prefer-no-gather,+prefer-no-scatter"
+            features = ",".join([*target_features(self.context), "+prefer-no-gather", "+prefer-no-scatter"])
             set.add(self.function.attributes, f'"target-features"="{features}"')  # llvmlite's `add` knows no such name
 
     def init(self) -> None:
@@ -99,11 +99,18 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
         passes = self._codegen._pass_builder()
         passes.getModulePassManager().run(self._final_module, passes)
 
+    def _finalize_final_module(self) -> None:
+        """Numba would link the code here, which the loader does instead."""
+        self._finalized = True
+
+    def object_file(self) -> bytes:
+        self._ensure_finalized()
+        return bytes(self._codegen._tm.emit_object(self._final_module))
+
 
 class Compiled(NamedTuple):
     library: Any
     symbol: str
-    address: int
     object_file: bytes
 
 
@@ -129,19 +136,17 @@ def compile_function(source: str, parameters: Sequence[str], is_disjoint: bool) 
     )
 
     flags = compiler.Flags()
-    flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_compile = True
     flags.nrt, flags.error_model, flags.noalias = False, "numpy", is_disjoint
     flags.fastmath = cpu_options.FastMathOptions(False)
     target = registry.cpu_target.target_context
     with _selects_kept():
         library = _Library(target.codegen(), definition.name)
-        library.enable_object_caching()
         pipeline = _Pipeline(TYPING, target, library, signature, types.int64, flags, {})
         reader = Reader(definition, signature, namespace)
         pipeline.state.typemap, pipeline.state.calltypes = reader.typemap, reader.calltypes
         result = pipeline.compile_ir(_function_of(definition, reader.blocks))
-        symbol = result.fndesc.llvm_func_name
-        return Compiled(library, symbol, library.get_pointer_to_function(symbol), library._get_compiled_object())
+        return Compiled(library, result.fndesc.llvm_func_name, library.object_file())
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from llvmlite import binding
 
 from nbcompiler.backends.cpu import routine_name
-from nbcompiler.runtime.jit import cache
+from nbcompiler.runtime.jit import cache, symbols
 from nbcompiler.runtime.jit.shielded import shielded
 
 if TYPE_CHECKING:
@@ -49,10 +49,12 @@ class MachineCode:
 
     def _obtain(self) -> int:
         if entry := cache.read(repr(self._request)):
-            symbol, _, machine_code = entry.partition(b"\0")
-            return _load(symbol.decode(), machine_code)
-        cache.write(repr(self._request), self._compiled.symbol.encode() + b"\0" + self._compiled.object_file)
-        return self._compiled.address
+            symbol, _, object_file = entry.partition(b"\0")
+            return _load(symbol.decode(), object_file)
+        compiled = self._compiled
+        address = _load(compiled.symbol, compiled.object_file)
+        cache.write(repr(self._request), compiled.symbol.encode() + b"\0" + compiled.object_file)
+        return address
 
     @cached_property
     def _compiled(self) -> Compiled:
@@ -70,10 +72,15 @@ class MachineCode:
 
 
 def _load(symbol: str, object_file: bytes) -> int:
+    """Fresh and cached code are linked alike. An engine for each keeps our names apart from those of Numba's users."""
+    addresses = {name: symbols.address_of(name) for name in symbols.needed_by(object_file)}
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    machine = binding.Target.from_default_triple().create_target_machine(jit=True)
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+    machine = binding.Target.from_default_triple().create_target_machine(opt=0, jit=True)
+    imports = binding.parse_assembly("\n".join(f'declare void @"{name}"()' for name in addresses))
+    engine = binding.create_mcjit_compiler(imports, machine)
+    for name, address in addresses.items():
+        engine.add_global_mapping(imports.get_function(name), address)
     engine.add_object_file(binding.ObjectFileRef.from_data(object_file))
     engine.finalize_object()
     _engines.append(engine)

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, Site
-from nbcompiler.runtime.intrinsics.scalars import register_function
+from nbcompiler.runtime.intrinsics.scalars import C_FUNCTIONS, from_c, register_function
 from nbcompiler.runtime.vector_math.polynomials import Curve, interpolating
 
 
@@ -191,9 +191,16 @@ Form = TypeVar("Form", bound=Callable[..., Real])
 
 
 def vector_form(form: Form) -> Form:
-    """Let generated source call a function, with `vector_` before its name."""
+    """Let generated source call a function, with `vector_` before its name.
+
+    The forms need a multiply and an add that round once. With no instruction for that, each step would be a call of
+    the C library's `fma`, so one call of the library's own function is far quicker.
+    """
 
     def write(site: Site, *operands: LLVM) -> LLVM:
+        if not site.has("fma"):
+            c_name, _ = C_FUNCTIONS[form.__name__]
+            return from_c(c_name)(site, *operands)
         return form(*(Real(site, operand) for operand in operands)).value
 
     register_function(f"vector_{form.__name__}", form.__code__.co_argcount, write)

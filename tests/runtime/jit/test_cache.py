@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from nbcompiler.runtime.jit import cache
 
 PROGRAM = """
@@ -45,6 +47,7 @@ def test_the_entries_used_longest_ago_go_first(tmp_path, monkeypatch):
     assert [cache.read(key) is not None for key in "abc"] == [True, False, True]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="a folder has no such mode on Windows")
 def test_a_folder_that_others_can_write_to_is_not_trusted(tmp_path, monkeypatch):
     monkeypatch.setenv("NBCOMPILER_CACHE_DIR", str(tmp_path))
     cache.write("key", b"code")
