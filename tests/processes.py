@@ -13,6 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 PATIENCE = 120
 """Seconds after which a process is taken to hang."""
+MANY_CORES = "import nbcompiler.tasks.cores; nbcompiler.tasks.cores.usable_cores = lambda: 64\n"
+"""A program's first line, after which the pool has as many threads as are asked for, on any machine."""
 
 
 def environment(**variables):

@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from nbcompiler.tasks import cores
 from nbcompiler.tasks.future import Ending, Future, Promise, failure
 
 T = TypeVar("T")
@@ -33,9 +34,7 @@ CORES_TAKEN = ctypes.c_int64()
 
 
 def thread_count() -> int:
-    """As many as Numba would use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(int(os.environ.get("NUMBA_NUM_THREADS") or cores), 1)
+    return min(cores.configured_threads(), cores.LIMIT.value)
 
 
 class _Task(NamedTuple):

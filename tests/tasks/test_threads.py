@@ -8,7 +8,7 @@ import pytest
 
 from nbcompiler import fork, wait
 from nbcompiler.tasks.threads import thread_count
-from tests.processes import PATIENCE, output_of
+from tests.processes import MANY_CORES, PATIENCE, output_of
 
 
 def test_a_task_takes_its_arguments_as_they_are_and_may_be_waited_for_twice():
@@ -74,7 +74,7 @@ import numpy as np
 import nbcompiler
 from nbcompiler import fork, wait
 from nbcompiler.runtime.threads.pool import pool
-from nbcompiler.runtime.threads.pool_words import EPOCH, SHARERS
+from nbcompiler.runtime.threads.pool_words import SHARERS
 
 faulthandler.dump_traceback_later(60, exit=True)
 cell = nbcompiler.define('''
@@ -136,9 +136,9 @@ def test_a_kernel_takes_only_the_cores_that_tasks_leave_free():
 x, release = np.ones(200_000), threading.Event()
 
 def sharers(call):
-    before = pool().words[EPOCH]
+    pool().words[SHARERS] = 1
     assert np.allclose(call(), np.sin(1) + 1)
-    return pool().words[SHARERS] if pool().words[EPOCH] > before else 1
+    return pool().words[SHARERS]
 
 def once_waited_for():
     time.sleep(0.2)
@@ -151,7 +151,7 @@ for _ in range(2):
     print(sharers(lambda: cell.wave(x)), sharers(lambda: wait(fork(once_waited_for))))
 release.set()
 """
-    assert output_of(NATIVE + program, NUMBA_NUM_THREADS="3").split() == ["3", "3", "2", "2", "1", "1"]
+    assert output_of(MANY_CORES + NATIVE + program, NUMBA_NUM_THREADS="3").split() == ["3", "3", "2", "2", "1", "1"]
 
 
 def test_the_exception_of_a_task_that_nobody_waits_for_is_reported():

@@ -16,7 +16,8 @@ from nbcompiler.explore.nests import (
 )
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Node
-from nbcompiler.runtime.threads.pool_words import WORTH_THREADS
+from nbcompiler.runtime.threads.pool_words import WORTH_A_THREAD
+from nbcompiler.tasks.cores import usable_cores
 from nbcompiler.tasks.threads import thread_count
 
 
@@ -25,7 +26,7 @@ def threads_of(kernel: Node, extents: Extents) -> int | None:
     start, stop, work = map(extents.integer, kernel.inputs[:3])
     if start is None or stop is None or work is None:
         return None
-    return 1 if (stop - start) * work < WORTH_THREADS else max(min(thread_count(), stop - start), 1)
+    return max(min(thread_count(), usable_cores(), stop - start, (stop - start) * work // WORTH_A_THREAD), 1)
 
 
 def notes_on(loop: Loop, nest: Node | None, extents: Extents) -> list[tuple[str, str]]:

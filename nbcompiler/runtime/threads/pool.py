@@ -8,14 +8,15 @@ import threading
 from functools import cache
 
 from nbcompiler.runtime.jit.loader import runtime_code
-from nbcompiler.runtime.threads.pool_words import LINE, LOCK, SHARES, TAKEN, THREADS
-from nbcompiler.tasks.threads import CORES_TAKEN, thread_count
+from nbcompiler.runtime.threads.pool_words import LIMIT, LINE, LOCK, SHARES, TAKEN, THREADS
+from nbcompiler.tasks import cores
+from nbcompiler.tasks.threads import CORES_TAKEN
 
 
 class Pool:
     def __init__(self, count: int) -> None:
         self.words = (ctypes.c_int64 * (SHARES + count * LINE))(count)
-        self.words[TAKEN] = ctypes.addressof(CORES_TAKEN)
+        self.words[TAKEN], self.words[LIMIT] = ctypes.addressof(CORES_TAKEN), ctypes.addressof(cores.LIMIT)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # its threads outlive the interpreter's shutdown
         self.launcher = runtime_code("workers.spread")
         new_lock = ctypes.PYFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))
@@ -30,6 +31,11 @@ class Pool:
             os.register_at_fork(after_in_child=lambda: self.words.__setitem__(THREADS, 1))
 
 
+def pool_size() -> int:
+    """More threads than cores would only take turns, and every kernel would wait for the last of them."""
+    return min(cores.configured_threads(), cores.usable_cores())
+
+
 @cache
 def pool(is_alone: bool = False) -> Pool:
-    return Pool(1 if is_alone else thread_count())
+    return Pool(1 if is_alone else pool_size())

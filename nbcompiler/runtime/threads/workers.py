@@ -1,16 +1,17 @@
 """The launcher that spreads a kernel's range over the pool, and the loop of a pool thread.
 
-The range is cut into a share for each thread, so that in a time loop the same rows stay in the same cache. A thread
-takes chunks of its own share, and then of the others'. The caller works too, so it never waits for a thread to wake.
-When the pool is busy with another call, or the process was forked, the caller does it all. Cores on which tasks are
-at work get no share.
+A kernel gets as many threads as its work is worth, and the others are not disturbed. The range is cut into a share for
+each, so that in a time loop the same rows stay in the same cache. A thread takes chunks of its own share, and then
+draws tickets, each of which names another share to help with. There are a few tickets for each share, so the cost of a
+launch grows only as the number of threads does. Each thread invites two more. The caller works too, so it never waits
+for a thread to wake. When the pool is busy with another call, or the process was forked, the caller does it all. Cores
+on which tasks are at work get no share.
 
 `serve` and `spread` are compiled. A kernel that fails says why in the frame, and that stops all the others.
 """
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from llvmlite import ir
@@ -27,11 +28,11 @@ from nbcompiler.runtime.intrinsics.frame import (
     write_words,
 )
 from nbcompiler.runtime.intrinsics.kit import I32, I64, LLVM, VOID, Site, defines
-from nbcompiler.runtime.intrinsics.scalars import floor_divide, maximum, minimum, remainder
+from nbcompiler.runtime.intrinsics.scalars import floor_divide, maximum, minimum, remainder, saturating_mul
 from nbcompiler.runtime.threads import pool_words
 
-LARGEST_CHUNK, CHUNKS_IN_A_SHARE = 1 << 22, 8
-SPINS_BEFORE_SLEEP, SPINS_BETWEEN_YIELDS = 1 << 17, 1 << 11
+LARGEST_CHUNK, CHUNKS_IN_A_SHARE, MOST_HELPERS = 1 << 22, 8, 4
+SPINS_BEFORE_SLEEP, SPINS_BETWEEN_YIELDS = 1 << 12, 1 << 6
 """A waiting thread yields now and then, since one of BLAS's may have work for its core."""
 
 int64 = types.int64
@@ -106,6 +107,12 @@ def atomic_add(site: Site, words: LLVM, index: LLVM, value: LLVM) -> LLVM:
     return site.b.atomic_rmw("add", site.word(words, index), value, "seq_cst")
 
 
+@defines(types.boolean)
+def atomic_replace(site: Site, words: LLVM, index: LLVM, old: LLVM, new: LLVM) -> LLVM:
+    """Gives whether the word held `old`."""
+    return site.b.extract_value(site.b.cmpxchg(site.word(words, index), old, new, "seq_cst"), 1)
+
+
 @defines()
 def sleep_on(site: Site, lock: LLVM) -> None:
     site.call("PyThread_acquire_lock", I32, lock, I32(1))
@@ -118,86 +125,93 @@ def wake(site: Site, lock: LLVM) -> None:
 
 @defines()
 def give_way(site: Site) -> None:
-    site.call("SwitchToThread" if os.name == "nt" else "sched_yield", I32)
+    site.call("sched_yield", I32)
+
+
+@defines()
+def pause(site: Site) -> None:
+    """Some tens of cycles, for which a spinning thread leaves the core to its sibling."""
+    if site.is_on_arm:
+        site.call("llvm.aarch64.isb", VOID, I32(15))
+    elif site.b.module.triple.startswith("x86"):
+        site.call("llvm.x86.sse2.pause", VOID)
+
+
+def share_of(pool: Any, thread: int) -> Any:
+    return advance(pool, pool_words.SHARES + thread * pool_words.LINE)
+
+
+def take_part(pool: Any, thread: int) -> None:
+    """Invite two more threads, and run chunks until there are none for this one."""
+    frame, sharers, chunk = pointer(pool[pool_words.FRAME], int64), pool[pool_words.SHARERS], pool[pool_words.CHUNK]
+    for guest in range(2 * thread + 1, minimum(2 * thread + 3, sharers)):
+        if atomic_swap(share_of(pool, guest), pool_words.STATE, pool_words.INVITED) == pool_words.ASLEEP:
+            wake(share_of(pool, guest)[pool_words.LOCK])
+    share, ticket = share_of(pool, thread), 0
+    while ticket < sharers * minimum(sharers - 1, MOST_HELPERS) and atomic_read(frame, STOPPED) == 0:
+        start = atomic_add(share, pool_words.NEXT, chunk)
+        if start < share[pool_words.END]:
+            end = minimum(start + chunk, share[pool_words.END])
+            call_entry(pool[pool_words.KERNEL], pool[pool_words.ARGUMENTS], start, end)
+            if thread == 0:
+                note_work(frame, chunk * pool[pool_words.WORK])
+            else:
+                collect_float_flags(frame)
+        else:
+            ticket = atomic_add(pool, pool_words.TICKETS, 1)
+            share = share_of(pool, remainder(ticket, sharers))
 
 
 def serve(pool: Any, thread: int) -> int:
     """The life of a pool thread. It spins a little before it sleeps, since the next kernel often comes at once."""
-    own, seen = advance(pool, pool_words.SHARES + thread * pool_words.LINE), 0
+    own = share_of(pool, thread)
     while True:
-        spins = 0 if thread < pool[pool_words.SHARERS] else SPINS_BEFORE_SLEEP
-        while atomic_read(pool, pool_words.EPOCH) == seen and spins < SPINS_BEFORE_SLEEP:
+        spins = 0
+        while atomic_read(own, pool_words.STATE) == pool_words.WAITING and spins < SPINS_BEFORE_SLEEP:
+            pause()
             spins += 1
             if spins % SPINS_BETWEEN_YIELDS == 0:
                 give_way()
-        if spins == SPINS_BEFORE_SLEEP:
-            atomic_swap(own, pool_words.ASLEEP, 1)
-            if atomic_read(pool, pool_words.EPOCH) == seen or atomic_swap(own, pool_words.ASLEEP, 0) == 0:
-                sleep_on(own[pool_words.LOCK])
-        seen = atomic_read(pool, pool_words.EPOCH)
+        if atomic_replace(own, pool_words.STATE, pool_words.WAITING, pool_words.ASLEEP):
+            sleep_on(own[pool_words.LOCK])
+        atomic_swap(own, pool_words.STATE, pool_words.WAITING)
         atomic_add(pool, pool_words.ACTIVE, 1)  # before it looks, so that the job cannot be replaced under it
-        lap = 0
-        while atomic_read(pool, pool_words.OPEN) != 0 and maximum(thread, lap) < pool[pool_words.SHARERS]:
-            share = advance(
-                pool, pool_words.SHARES + remainder(thread + lap, pool[pool_words.SHARERS]) * pool_words.LINE
-            )
-            start = atomic_add(share, pool_words.NEXT, pool[pool_words.CHUNK])
-            if start >= share[pool_words.END] or atomic_read(pointer(pool[pool_words.FRAME], int64), STOPPED) != 0:
-                lap += 1
-            else:
-                end = minimum(start + pool[pool_words.CHUNK], share[pool_words.END])
-                call_entry(pool[pool_words.KERNEL], pool[pool_words.ARGUMENTS], start, end)
-                collect_float_flags(pointer(pool[pool_words.FRAME], int64))
+        if atomic_read(pool, pool_words.OPEN) != 0 and thread < pool[pool_words.SHARERS]:
+            take_part(pool, thread)
         atomic_add(pool, pool_words.ACTIVE, -1)
 
 
 def spread(frame: Any, entry: int, arguments: int, start: int, stop: int, work: int) -> int:
-    pool = pointer(frame[POOL], int64)
-    threads, count = (
-        maximum(pool[pool_words.THREADS] - atomic_read(pointer(pool[pool_words.TAKEN], int64), 0), 1),
-        stop - start,
-    )
-    each = floor_divide(count - 1, threads) + 1
+    pool, count = pointer(frame[POOL], int64), stop - start
+    allowed = minimum(pool[pool_words.THREADS], atomic_read(pointer(pool[pool_words.LIMIT], int64), 0))
+    free = allowed - atomic_read(pointer(pool[pool_words.TAKEN], int64), 0)
+    worth = minimum(floor_divide(saturating_mul(count, work), pool_words.WORTH_A_THREAD), count)
+    sharers = maximum(minimum(free, worth), 1)
+    each = floor_divide(count - 1, sharers) + 1
     chunk = maximum(minimum(floor_divide(each, CHUNKS_IN_A_SHARE), floor_divide(LARGEST_CHUNK, work)), 1)
-    is_shared = threads > 1 and count > 1 and atomic_swap(pool, pool_words.BUSY, 1) == 0
-    if is_shared:
-        pool[pool_words.KERNEL], pool[pool_words.ARGUMENTS] = entry, arguments
-        pool[pool_words.CHUNK], pool[pool_words.FRAME] = chunk, address(frame)
-        pool[pool_words.SHARERS], thread = threads, 0
-        while thread < threads:
-            pool[pool_words.SHARES + thread * pool_words.LINE + pool_words.NEXT] = start + each * thread
-            pool[pool_words.SHARES + thread * pool_words.LINE + pool_words.END] = minimum(
-                start + each * (thread + 1), stop
-            )
-            thread += 1
-        atomic_swap(pool, pool_words.OPEN, 1)
-        atomic_add(pool, pool_words.EPOCH, 1)
-        while thread > 1:
-            thread -= 1
-            if atomic_swap(pool, pool_words.SHARES + thread * pool_words.LINE + pool_words.ASLEEP, 0) == 1:
-                wake(pool[pool_words.SHARES + thread * pool_words.LINE + pool_words.LOCK])
 
-    lap = 0
-    while atomic_read(frame, STOPPED) == 0 and lap < (threads if is_shared else 1):
-        if is_shared:
-            start, stop = (
-                atomic_add(pool, pool_words.SHARES + lap * pool_words.LINE + pool_words.NEXT, chunk),
-                pool[pool_words.SHARES + lap * pool_words.LINE + pool_words.END],
-            )
-        if start >= stop:
-            lap += 1
-        else:
+    if sharers == 1 or atomic_swap(pool, pool_words.BUSY, 1) != 0:
+        while start < stop and atomic_read(frame, STOPPED) == 0:
             call_entry(entry, arguments, start, minimum(start + chunk, stop))
             start += chunk
             note_work(frame, chunk * work)
+        return 0
 
-    if is_shared:
-        atomic_swap(pool, pool_words.OPEN, 0)
-        spins = 0
-        while atomic_read(pool, pool_words.ACTIVE) != 0:
-            spins += 1
-            if spins > SPINS_BEFORE_SLEEP:
-                give_way()
-                note_work(frame, 1 << 12)
-        atomic_swap(pool, pool_words.BUSY, 0)
+    pool[pool_words.KERNEL], pool[pool_words.ARGUMENTS], pool[pool_words.FRAME] = entry, arguments, address(frame)
+    pool[pool_words.CHUNK], pool[pool_words.WORK] = chunk, work
+    pool[pool_words.SHARERS], pool[pool_words.TICKETS] = sharers, 0
+    for thread in range(sharers):
+        share, first = share_of(pool, thread), start + each * thread
+        share[pool_words.NEXT], share[pool_words.END] = first, minimum(first + each, stop)
+    atomic_swap(pool, pool_words.OPEN, 1)
+    take_part(pool, 0)
+    atomic_swap(pool, pool_words.OPEN, 0)
+    spins = 0
+    while atomic_read(pool, pool_words.ACTIVE) != 0:
+        pause()
+        spins += 1
+        if spins > SPINS_BEFORE_SLEEP:
+            give_way()
+            note_work(frame, 1 << 12)
+    atomic_swap(pool, pool_words.BUSY, 0)
     return 0

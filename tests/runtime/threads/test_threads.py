@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from nbcompiler.runtime.threads.pool import pool_size
+from nbcompiler.tasks import cores
 from tests.graphs import worst_placement
 from tests.oracle import compiled
-from tests.processes import output_of
+from tests.processes import MANY_CORES, output_of
 
 SPREAD = """
 import hashlib, os, threading
@@ -29,7 +31,7 @@ def digest():
 
 
 def test_the_result_is_the_same_at_any_thread_count():
-    program = SPREAD + "print(*{digest() for _ in range(20)}, threading.active_count())"
+    program = MANY_CORES + SPREAD + "print(*{digest() for _ in range(20)}, threading.active_count())"
     counts = ["1", "2", "5"]
     digests, threads = zip(*(output_of(program, NUMBA_NUM_THREADS=count).split() for count in counts))
     assert len(set(digests)) == 1
@@ -63,7 +65,7 @@ for _ in range(3):
         break
 is_done.set()
 """
-    assert output_of(SPREAD + program, NUMBA_NUM_THREADS="3").split() == ["0"] * 3
+    assert output_of(MANY_CORES + SPREAD + program, NUMBA_NUM_THREADS="3").split() == ["0"] * 3
 
 
 def test_calls_from_several_threads():
@@ -84,3 +86,38 @@ def test_calls_from_several_threads():
     with ThreadPoolExecutor(6) as pool:
         assert all(pool.map(is_right, range(120)))
     assert worst_placement(function, np.ones(9), 1, 1) == "native"
+
+
+SHARING = """
+import numpy as np, nbcompiler
+from threadpoolctl import threadpool_info, threadpool_limits
+from nbcompiler.runtime.threads.pool import pool
+from nbcompiler.runtime.threads.pool_words import SHARERS, TICKETS
+
+f = nbcompiler.define("import numpy as np\\ndef f(x): return np.sin(x) + 1", strict=True).f
+
+def sharers(size):
+    x, pool().words[SHARERS] = np.arange(size, dtype=float), 1
+    assert np.allclose(f(x), f.py_func(x))
+    return pool().words[SHARERS]
+"""
+
+
+def test_a_kernel_gets_the_threads_that_its_work_is_worth_and_threadpoolctl_allows():
+    program = """
+with threadpool_limits(1):
+    assert sharers(200_000) == 1
+assert [sharers(size) for size in (1000, 4000, 20_000, 200_000)] == [1, 3, 16, 64]
+assert 64 < pool().words[TICKETS] <= 6 * 64
+with threadpool_limits(5):
+    assert sharers(200_000) == 5
+    assert [each["num_threads"] for each in threadpool_info() if each["user_api"] == "nbcompiler"] == [5]
+assert all(sharers(size) > 1 for size in range(3000, 200_000, 997))
+"""
+    output_of(MANY_CORES + SHARING + program, NUMBA_NUM_THREADS="64")
+
+
+def test_the_pool_is_no_larger_than_the_cores_that_it_may_use(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "64")
+    monkeypatch.setattr(cores, "quota", lambda root: 1)
+    assert pool_size() == 1
