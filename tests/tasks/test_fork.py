@@ -242,7 +242,8 @@ def test_a_function_in_an_attribute_is_looked_up_at_the_fork():
             tally.add_low = step
             futures.append(fork(tally.add_low, x))
         return [wait(future) for future in futures]""")
-    check(source, (X,), placement=None)
+    forks = check(source, (X,), placement=None).stages(X)[-1].graph.find("prim::Fork")
+    assert forks and not any(node.attrs.get("name") == "add_low" for each in forks for node in each.walk())
 
 
 @pytest.mark.parametrize(

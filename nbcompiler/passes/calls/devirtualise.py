@@ -219,8 +219,9 @@ class MethodResolver(Resolver):
         if len(uses) != 1 or uses[0].node.kind != "py::call" or uses[0].slot:
             return False
         call, fork = uses[0].node, uses[0].node.parent
-        # A task that looks up a method of the class finds what its fork would have found.
+        # A task that looks up a method of the class finds what its fork would have found, unless it is assigned.
         is_forked = fork and fork.kind == "prim::Fork" and fork.block is lookup.block and not has_own(owner, name)
+        is_forked = is_forked and all(write.attrs["name"] != name for write in self.graph.find("py::setattr"))
         if call.block is not lookup.block and not is_forked and only_class(owner) not in CONTAINERS:
             return False
         if owner.node.kind == "py::super" or (name in KNOWN_METHODS and isinstance(owner.type, Array)):
