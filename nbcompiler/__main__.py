@@ -48,7 +48,9 @@ def run_as_main(path: str, text: bytes) -> None:
     with without_syntax_warnings():
         compile(text, path, "exec", dont_inherit=True)  # a syntax error is worded by Python
     module = sys.modules["__main__"] = ModuleType("__main__")
-    vars(module).update(__annotations__={}, __builtins__=builtins, __file__=path, __cached__=None)
+    vars(module).update(__builtins__=builtins, __file__=path, __cached__=None)
+    if sys.version_info < (3, 14):
+        module.__annotations__ = {}
     module.__loader__ = SourceFileLoader("__main__", path)
     Cell(source_file(path, decode_source(text)), Context(vars(module), on_fault=lambda fault: _say(fault.notice))).run()
 

@@ -116,7 +116,8 @@ warn, as for a singular matrix, Python finishes the iteration.
   tridiagonal matrix when they are told nothing, and Python then takes over for such a matrix.
 - Transforms are native in double precision, and threads share the lines of an array. `norm="ortho"` of `scipy.fft` is
   a library call. `scipy.fft` runs on NumPy's copy of pocketfft, whatever backend is set. That keeps no plans, so one
-  long vector takes about a tenth longer than in SciPy.
+  long vector takes about a tenth longer than in SciPy. From SciPy 1.18, whose transforms round otherwise, they are all
+  library calls.
 - With `device="cuda"` all of these are library calls, and `to_mlir` refuses them.
 
 ## Solvers

@@ -24,7 +24,8 @@ def is_one(n):
 count: int = 1e3
 atexit.register(print, "at exit")
 if __name__ == "__main__":
-    print(sys.argv, __doc__, __file__, __spec__, sys.path[0], __annotations__, sorted(vars(sys.modules[__name__])))
+    main = sys.modules[__name__]
+    print(sys.argv, __doc__, __file__, __spec__, sys.path[0], sorted(vars(main)), main.__annotations__)
     print(pickle.loads(pickle.dumps(triangle))(LIMIT))
     if runner := sys.modules.get("nbcompiler.dispatch.runner"):
         assert any(region.entries for region in runner.RUNNERS)

@@ -1,5 +1,7 @@
 """The programs in `programs/` do what Python does, and those that are meant to be compiled are."""
 
+import sys
+
 import pytest
 
 import nbcompiler
@@ -51,6 +53,8 @@ NOT_ALL_NATIVE = {
     "warnings/filter_makes_an_error": {"safe_total": "python"},
 }
 """The worst placement that a line of each function may have. Every line of every other function must be native."""
+if sys.version_info >= (3, 12):
+    NOT_ALL_NATIVE["scalars/two_kinds_of_bool"]["flipped"] = "python"  # it warns
 ROUNDED = {"arrays/elementwise_edge_values", "arrays/sum_order_and_accuracy", "warnings/floating_point"}
 """These have sums or transcendental functions of arrays. All others must give Python's bits."""
 

@@ -27,9 +27,9 @@ class Recipe(NamedTuple):
 
 _EXTREME = "item = ITEM\nif not found or item {} result: result = item\nfound = True"
 _COMPENSATED = (
-    "result = START; error = 0.0",
-    "result, error = ADD(result, error, ITEM)",
-    "result = FINISH(result, error)",
+    "result = START; error = imaginary_error = 0.0",
+    "result, error, imaginary_error = ADD(result, error, imaginary_error, ITEM)",
+    "result = FINISH(result, error, imaginary_error)",
 )
 RECIPES: dict[object, Recipe] = {
     list: Recipe("result = []", "result.append(ITEM)"),
@@ -42,7 +42,7 @@ RECIPES: dict[object, Recipe] = {
     min: Recipe("found = False", _EXTREME.format("<"), "if not found: raise CONSUMER(())"),
     max: Recipe("found = False", _EXTREME.format(">"), "if not found: raise CONSUMER(())"),
 }
-HIDDEN = ("result", "error", "found", "item", "key", "first", "start")
+HIDDEN = ("result", "error", "imaginary_error", "found", "item", "key", "first", "start")
 
 
 def consumer_of(call: ast.Call) -> Any:

@@ -8,12 +8,15 @@ import dis
 import inspect
 import linecache
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from bisect import bisect_left
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+from nbcompiler.frontend import grammar
 from nbcompiler.frontend.memoise import memoised
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceFile, SourceRange
@@ -29,9 +32,12 @@ LONGEST_NESTED_CHAIN = 12
 FRAME_READERS = frozenset({"locals", "vars", "eval", "exec", "dir", "globals", "get_ipython"})
 FRAME_READING_METHODS = frozenset({"_getframe", "currentframe", "breakpoint", "set_trace"})
 """These count after a dot too, as in `pdb.set_trace()`."""
-MEANINGFUL_STEPS: tuple[str, ...] = ("BINARY", "UNARY", "COMPARE", "CONTAINS", "IS_OP", "STORE", "RETURN", "LOAD_FAST")
-MEANINGFUL_STEPS += ("LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")  # from Python 3.14 on, these are not in `co_consts`
-"""The instructions that do not depend on how a function was compiled: alone, in a cell or in a module."""
+INCIDENTAL_STEPS = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP"})
+"""The instructions that depend on how a function was compiled: alone, in a cell or in a module. Every other one counts
+towards its fingerprint, whether or not we know it."""
+JUMPS = frozenset(dis.hasjrel)
+MARIMO_PREFIX = re.compile(r"_cell_[^\W_]+(?=_)")
+"""marimo makes `_x` private to a cell by compiling it as `_cell_Hbol_x`."""
 MANGLED = re.compile(r"_[^_]\w*__\w*(?<!__)")
 GIVEN_UNIT = "_unit"
 """The attribute under which a function that was made of a graph holds its unit, or the reason why it has none."""
@@ -127,10 +133,11 @@ def unit_of(function: FunctionType, may_yield: bool = False) -> Unit:
         raise Uncompilable("coroutines are not compiled")
     if code.co_flags & inspect.CO_GENERATOR and not may_yield:
         raise Uncompilable("generators are compiled only into a loop that consumes them")
-    if _fingerprint(code) not in _definitions(file_of(function)):
+    fingerprint, renamings = _fingerprint(code), _renamings(code)
+    if fingerprint not in _definitions(file_of(function), renamings):
         linecache.checkcache(code.co_filename)  # its module may have been edited and reloaded
     file = file_of(function)
-    syntax = _definitions(file).get(_fingerprint(code))
+    syntax = _definitions(file, renamings).get(fingerprint)
     if syntax is None:
         raise Uncompilable("its source cannot be found, or has changed since it was defined")
     if any(MANGLED.fullmatch(name) for inner in code_objects(code) for name in (*inner.co_names, *inner.co_varnames)):
@@ -148,22 +155,51 @@ def unit_of(function: FunctionType, may_yield: bool = False) -> Unit:
 
 def _fingerprint(code: CodeType) -> tuple[Any, ...]:
     """Enough of a code object to tell it from its neighbours on a line, and from an edited version of itself."""
-    if any(name.startswith("@") for name in code.co_names):
+    if any(name.startswith("@") for inner in code_objects(code) for name in inner.co_names):
         return code.co_name, code.co_firstlineno  # a tool such as pytest rewrote it, so only its place is left
-    constants = tuple(repr(value) for value in code.co_consts if not isinstance(value, CodeType))
-    steps = tuple(
-        (step.opname, step.argrepr or step.arg, step.positions if code.co_name == "<lambda>" else None)
-        for step in dis.get_instructions(code)
-        if step.opname.startswith(MEANINGFUL_STEPS)
-    )
-    return code.co_name, code.co_firstlineno, code.co_names, constants, steps
+    steps = [step for step in dis.get_instructions(code) if step.opname not in INCIDENTAL_STEPS]
+    offsets = [step.offset for step in steps]
+
+    def described(step: dis.Instruction) -> tuple[Any, ...]:
+        operand = bisect_left(offsets, step.argval) if step.opcode in JUMPS else step.argval
+        return (
+            "LOAD_ATTR" if step.opname == "LOAD_METHOD" else step.opname,  # as it is on a module that the file imports
+            _comparable(operand),
+            step.positions if code.co_name == "<lambda>" else None,
+        )
+
+    return code.co_name, code.co_firstlineno, tuple(map(described, steps))
+
+
+def _comparable(operand: Any) -> Hashable:
+    """Equal constants may differ, as 1 and 1.0 do, and the same set may print in two orders."""
+    if isinstance(operand, CodeType):
+        return _fingerprint(operand)
+    return frozenset(map(repr, operand)) if isinstance(operand, frozenset) else repr(operand)
+
+
+def _renamings(code: CodeType) -> frozenset[tuple[str, str]]:
+    """The names that marimo has changed, as they are in the source and in the code."""
+    names = (name for inner in code_objects(code) for name in (inner.co_name, *inner.co_names, *inner.co_varnames))
+    return frozenset((name[prefix.end() :], name) for name in names if (prefix := MARIMO_PREFIX.match(name)))
+
+
+def _rename(tree: ast.Module, names: Mapping[str, str]) -> None:
+    for node in ast.walk(tree) if names else ():
+        if isinstance(node, ast.Name):
+            node.id = names.get(node.id, node.id)
+        elif isinstance(node, ast.FunctionDef):
+            node.name = names.get(node.name, node.name)
 
 
 @lru_cache(maxsize=32)
-def _definitions(file: SourceFile) -> dict[tuple[Any, ...], ast.FunctionDef | ast.Lambda]:
+def _definitions(
+    file: SourceFile, renamings: frozenset[tuple[str, str]]
+) -> dict[tuple[Any, ...], ast.FunctionDef | ast.Lambda]:
     """The functions in a file, by the fingerprints of the code that Python makes of them."""
     try:
         tree = ast.parse("".join(file.lines))
+        _rename(tree, dict(renamings))
         module = compile(tree, file.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError):
         return {}
@@ -199,10 +235,12 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
 
 
 def check_compilable(body: list[ast.stmt]) -> None:
-    """Raise `Uncompilable` for code that looks at its own frame, or is nested past the limits."""
+    """Raise `Uncompilable` for code that looks at its own frame, has unknown syntax, or is nested past the limits."""
     pending: list[tuple[ast.AST, int, int, int]] = [(statement, 0, 0, 0) for statement in body]
     while pending:
         node, blocks, loops, depth = pending.pop()
+        if not grammar.is_known(node):
+            raise Uncompilable("it has syntax that is newer than the compiler")
         blocks += isinstance(node, ast.If | ast.IfExp | ast.For | ast.While)
         blocks += len(node.values) if isinstance(node, ast.BoolOp) else 0
         blocks += len(node.ops) - 1 if isinstance(node, ast.Compare) else 0
@@ -217,12 +255,21 @@ def check_compilable(body: list[ast.stmt]) -> None:
             is_builtin = name in FRAME_READERS and isinstance(node.func, ast.Name)
             if name in FRAME_READING_METHODS or (is_builtin and not (name in ("vars", "dir") and node.args)):
                 raise Uncompilable(f"{name}() looks at the running frame")
+        if sys.version_info >= (3, 14) and _resizes_in_place(node):
+            raise Uncompilable("resize() counts the references to its array, which depend on the very bytecode")
         arms = elif_chain(node) if isinstance(node, ast.If) else []
         if len(arms) > LONGEST_NESTED_CHAIN:
             children = [child for arm in arms for child in (arm.test, *arm.body)] + arms[-1].orelse
             pending += [(child, blocks + 2, loops, depth + 1) for child in children]
         else:
             pending += [(child, blocks, loops, depth + 1) for child in ast.iter_child_nodes(node)]
+
+
+def _resizes_in_place(node: ast.AST) -> bool:
+    match node:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(), "resize"), _, [])):
+            return True
+    return False
 
 
 def elif_chain(syntax: ast.If) -> list[ast.If]:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import io
+import tokenize
 from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from IPython.core.inputtransformer2 import leading_indent
@@ -41,6 +44,13 @@ def file_of_body(shell: Any, magic_lines: list[str], body: str) -> SourceFile:
 def _prompt_number(shell: Any) -> int:
     running = shell.displayhook.exec_result
     return (running and running.execution_count) or 0
+
+
+@lru_cache(maxsize=32)
+def ends_in_semicolon(source: str) -> bool:
+    """IPython then does not show the cell's value."""
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    return [token.string for token in tokens if token.string.strip() and token.type != tokenize.COMMENT][-1:] == [";"]
 
 
 def run_body(shell: Any, cell: Cell) -> Any:

@@ -10,7 +10,6 @@ from functools import lru_cache, partial
 from typing import Any
 
 from IPython.core import magic_arguments
-from IPython.core.displayhook import DisplayHook
 from IPython.core.error import UsageError
 from IPython.core.magics.script import ScriptMagics
 from IPython.display import display
@@ -18,7 +17,7 @@ from IPython.utils.process import arg_split  # type: ignore[attr-defined]
 
 from nbcompiler.cell import Cell
 from nbcompiler.dispatch.context import Context
-from nbcompiler.magics.cells import RecentCells, file_of_body, run_body
+from nbcompiler.magics.cells import RecentCells, ends_in_semicolon, file_of_body, run_body
 from nbcompiler.magics.checking import run_checked
 from nbcompiler.magics.exploring import ExploringCell
 from nbcompiler.magics.notices import Notices
@@ -33,8 +32,6 @@ FLAGS.add_argument("--profile", action="store_true")
 FLAGS.add_argument("--check", action="store_true")
 FLAGS.add_argument("--strict", action="store_true")
 FLAGS.add_argument("--device", choices=DEVICES, default="cpu")
-
-_ends_in_semicolon = lru_cache(maxsize=32)(DisplayHook.semicolon_at_end_of_expression)
 
 
 class ScriptMagic:
@@ -91,7 +88,7 @@ class ScriptMagic:
         run = partial(run_profiled, runner, run) if flags.profile else run
         try:
             value = run_checked(shell, make() if flags.explore else runner, run) if flags.check else run()
-            return None if value is None or _ends_in_semicolon("".join(runner.file.lines)) else value
+            return None if value is None or ends_in_semicolon("".join(runner.file.lines)) else value
         finally:  # a cell that failed is the one most worth exploring
             if isinstance(runner, ExploringCell) and (explorer := runner.explorer()):
                 display(explorer)

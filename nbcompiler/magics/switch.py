@@ -25,7 +25,7 @@ from nbcompiler.dispatch.context import Context
 from nbcompiler.frontend import scopes
 from nbcompiler.frontend.quiet import without_syntax_warnings
 from nbcompiler.ir.source import SourceFile
-from nbcompiler.magics.cells import RecentCells, file_of_body, run_body
+from nbcompiler.magics.cells import RecentCells, ends_in_semicolon, file_of_body, run_body
 from nbcompiler.magics.wrappers import Wrapper
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.runtime.cuda.discovery import what_is_missing
@@ -136,7 +136,7 @@ class Switch:
             lambda: Cell(file_of_body(shell, [str(wrapper)], body), self.context, shell.compile),
         )
         value = wrapper.run(shell, partial(run_body, shell, cell))
-        return None if shell.displayhook.semicolon_at_end_of_expression(body) else value
+        return None if ends_in_semicolon("".join(cell.file.lines)) else value
 
 
 def _as_timed_cell(statements: list[ast.stmt]) -> list[ast.stmt] | None:

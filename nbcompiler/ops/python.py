@@ -240,7 +240,8 @@ _op("py::setitem", "container, index, value", operator.setitem, "{0}[{1}] = {2}"
 _op("py::delitem", "container, index", operator.delitem)
 _op("py::getattr", "owner", lambda owner, name: getattr(owner, name), _GETATTR, attributes={"name": str})
 _op("py::setattr", "owner, value", _set_attribute, "{0}.{attribute} = {1}", attributes={"name": str})
-_op("py::set_shape", "array, shape", _set_shape, attributes={"is_alone": bool})
+_SET_SHAPE = "({0}.__setattr__('shape', {1}) or {0})"  # written out, so that NumPy's warning names the user's line
+_op("py::set_shape", "array, shape", _set_shape, _SET_SHAPE, attributes={"is_alone": bool})
 # `axes` are those along which the array is predicted to repeat.
 declare("py::expand", "array, *others", Level.PYTHON, attributes={"axes": tuple}, evaluate=_expand)
 _op("prim::Enter", "manager", _enter)

@@ -29,7 +29,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.splice.plan import Plan
 from nbcompiler.splice.rewrite import Splicer, assignment_of_test, tidying
 from nbcompiler.splice.syntax import Templates
-from nbcompiler.splice.tracers import is_traced
+from nbcompiler.splice.tracers import WATCHERS, Watchers
 
 Screens = Sequence[tuple[Screen, dict[Value, str]]]
 FUTURE_FLAGS = __future__.annotations.compiler_flag
@@ -87,7 +87,8 @@ def function_code(
 ) -> CodeType:
     """`target.enter` takes the calls that no screen has recognised."""
     templates, at, body = Templates(), _first_step(function), list[ast.stmt]()
-    untraced = f" and not {templates.constant(is_traced)}()" if splicer.context.device == "cpu" else ""
+    watchers = WATCHERS if splicer.context.device == "cpu" else []
+    untraced = "".join(f" and not {templates.constant(Watchers)}.{name}()" for name in watchers)
 
     def unless(screens: Screens, holds: bool, inside: list[ast.stmt]) -> list[ast.stmt]:
         test, may_raise = splicer.test(screens, templates)

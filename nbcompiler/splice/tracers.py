@@ -1,14 +1,20 @@
 """Whether a debugger, a tracer or a coverage tool is watching. It must see every line, so Python then runs them all."""
 
 import sys
-from collections.abc import Callable
+from functools import partial
 
-is_traced: Callable[[], object] = sys.gettrace
 
-if sys.version_info >= (3, 12):
+class Watchers:
+    """Compiled functions call these, which have no frames for a debugger to step into. A class pickles by its name."""
 
-    def _is_traced_or_monitored() -> object:
-        tool = sys.monitoring.get_tool
-        return sys.gettrace() or tool(sys.monitoring.DEBUGGER_ID) or tool(sys.monitoring.COVERAGE_ID)
+    tracer = staticmethod(sys.gettrace)
+    if sys.version_info >= (3, 12):
+        debugger = staticmethod(partial(sys.monitoring.get_tool, sys.monitoring.DEBUGGER_ID))
+        coverage = staticmethod(partial(sys.monitoring.get_tool, sys.monitoring.COVERAGE_ID))
 
-    is_traced = _is_traced_or_monitored
+
+WATCHERS = [name for name, member in vars(Watchers).items() if isinstance(member, staticmethod)]
+
+
+def is_traced() -> bool:
+    return any(getattr(Watchers, name)() for name in WATCHERS)

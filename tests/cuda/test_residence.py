@@ -230,19 +230,17 @@ def no_library(name):
 
 
 @pytest.mark.parametrize(
-    ("is_installed", "load", "words"),
+    ("installed", "load", "words"),
     [
-        (
-            False,
-            lambda name: Driver(0),
-            r"numba-cuda and CuPy are not installed. Run: pip install 'nbcompiler\[cuda\]'",
-        ),
-        (True, no_library, "driver is not installed"),
-        (True, lambda name: Driver(discovery.NO_DEVICE), "finds no GPU"),
+        (None, lambda name: Driver(0), r'numba-cuda and CuPy are not installed. .* pip install ".\[cuda\]"'),
+        ("0.22.2", lambda name: Driver(0), "numba-cuda 0.22.2 is too old"),
+        ("0.30.4", no_library, "driver is not installed"),
+        ("0.30.4", lambda name: Driver(discovery.NO_DEVICE), "finds no GPU"),
     ],
 )
-def test_what_is_missing_is_named_and_nothing_runs(is_installed, load, words, monkeypatch):
-    monkeypatch.setattr(discovery, "find_spec", lambda name: is_installed)
+def test_what_is_missing_is_named_and_nothing_runs(installed, load, words, monkeypatch):
+    monkeypatch.setattr(discovery, "find_spec", lambda name: installed)
+    monkeypatch.setattr(discovery, "version", lambda name: installed)
     monkeypatch.setattr(discovery.ctypes, "CDLL", load)
     monkeypatch.setattr(discovery, "what_is_missing", discovery.what_is_missing.__wrapped__)
     function, x = on_gpu("def f(x): x += 1"), np.zeros(3)

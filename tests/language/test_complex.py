@@ -1,3 +1,6 @@
+import itertools
+import math
+
 import numpy as np
 import pytest
 
@@ -41,3 +44,33 @@ def test_a_complex_number_meets_an_array_natively():
 def test_a_narrow_scalar_stays_narrow():
     source = "def f(z, w): return z * w, w / z, -z, abs(z), z.imag, z.conj(), z == w"
     check(source, (np.complex64(1.5 - 2j), 2j), (1.5 - 2j, np.float32(3)), placement=None)
+
+
+def test_signed_zeros_and_infinities_are_those_of_this_python():
+    """From 3.14, a real operand has no imaginary zero, and some products that were NaN are infinite."""
+    parts = [0.0, -0.0, 1.5, -7.0, math.inf, math.nan]
+    numbers = [complex(real, imaginary) for real in parts for imaginary in parts]
+    for expression in "z + x, x + z, z - x, x - z, z * x, x * z", "z / x", "x / z":
+        function = check(f"def f(z, x): return {expression}", (1.5 - 2j, 0.3), (0.7 + 0.1j, 3))
+        for z, x in itertools.product(numbers, parts):
+            assert spelt(function, z, x) == spelt(function.py_func, z, x), (expression, z, x)
+    function = check("def f(z, w): return z * w", (1.5 - 2j, 0.3j))
+    for z, w in itertools.product(numbers, numbers):
+        assert spelt(function, z, w) == spelt(function.py_func, z, w), (z, w)
+
+
+def spelt(function, *arguments):
+    try:
+        return repr(function(*arguments))
+    except ZeroDivisionError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("items", ["a, 1, -a, 4", "a, 1.0, -a, True", "a * 1j, 1j, a, 1, -a * 1j, 0.5, -a"])
+def test_a_sum_is_compensated_as_this_python_does(items):
+    check(f"def f(a): return sum(({items}))", (1e16,), (math.inf,), placement=None)
+
+
+def test_a_sum_of_complex_numbers_is_native():
+    numbers = [complex(0.1 * k, 1e8 / (k + 1)) for k in range(50)]
+    check("def f(zs): return sum(z * 2 for z in zs), sum(z.real for z in zs)", (numbers,))

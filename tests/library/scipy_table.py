@@ -3,6 +3,7 @@
 import scipy
 from scipy import stats
 
+from nbcompiler.library.scipy.fft import USES_POCKETFFT
 from nbcompiler.library.scipy.ndimage import MODES
 from nbcompiler.library.scipy.special import UFUNCS, WRITTEN_OUT
 from nbcompiler.library.scipy.stats import DISTRIBUTIONS, METHODS
@@ -14,7 +15,7 @@ def special_row(ufunc):
     if ufunc.__name__.startswith(("pro_", "obl_")):  # these take whole degrees, in order
         rest = ["abs(x) + 1", *["2.5"] * (ufunc.nin - 4), "h + 1" if "_rad" in ufunc.__name__ else "h"]
         return f"special.{ufunc.__name__}(1, n, {', '.join(rest[: ufunc.nin - 2])})"
-    loops = [loop for loop in ufunc.types if "l" in loop]
+    loops = [loop for loop in (each.replace("q", "l") for each in ufunc.types) if "l" in loop]
     kinds = loops[0][: ufunc.nin] if loops else "d" * ufunc.nin
     floats = iter(("abs(x)", "abs(y) + 1", "abs(c) + 2", "h", "h / 2"))
     return f"special.{ufunc.__name__}({', '.join('j' if kind == 'l' else next(floats) for kind in kinds)})"
@@ -95,6 +96,9 @@ LIBRARY = rows("""
     linalg.expm(s / 9)  |  linalg.pinv(x)  |  linalg.qr(p)  |  linalg.svd(x)  |  fft.fft(x, norm="ortho")
     ndimage.gaussian_filter(x, 1, 1)  |  signal.lfilter(v, 1, w)  |  distance.cdist(x, y, "cosine")
 """)
+if not USES_POCKETFFT:
+    LIBRARY += [row for row in IN_LOOPS if row.startswith("fft.")]
+    IN_LOOPS = [row for row in IN_LOOPS if not row.startswith("fft.")]
 
 # Bad and edge arguments. Wherever these run, the outcome must be SciPy's.
 ODD = rows("""

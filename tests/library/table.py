@@ -1,8 +1,11 @@
 """The op table's test rows: each an expression, or statements and then one, over the operands of `operands.py`."""
 
+import re
+
 import numpy as np
 
 import nbcompiler.library.scipy.special  # noqa: F401  (it adds its rows)
+from nbcompiler.library.numpy.rearrange import SETTING_A_SHAPE_WARNS
 from nbcompiler.library.numpy.ufuncs import ELEMENTS
 
 
@@ -218,6 +221,9 @@ DRAWS = rows("""
 LIBRARY += [f"np.random.{draw}" for draw in (*DRAWS, "rand(n, 3)", "randn(n)", "randint(10, 99, n)", "random_sample()")]
 LIBRARY += ["np.random.seed(n)", *(f"rng.{draw}" for draw in (*DRAWS, "integers(0, 50, x.shape)", "permuted(x)"))]
 LIBRARY += ["np.random.default_rng(n).random(n)"]
+if SETTING_A_SHAPE_WARNS:
+    LIBRARY += [row for row in NATIVE if "a.shape = " in row]
+    NATIVE = [row for row in NATIVE if "a.shape = " not in row]
 
 # Library calls where they stand alone, and native in a loop.
 LAPACK = rows("""
@@ -248,6 +254,8 @@ GENERATOR_DRAWS = rows("""
     geometric(h)  |  geometric(0.01)
 """)
 GLOBAL_DRAWS = [f"np.random.{draw}" for draw in (*FEW_DRAWS, *GLOBAL_DRAWS)]
+if np.iinfo(np.long).bits < 64:  # on Windows NumPy refuses such bounds
+    GLOBAL_DRAWS = [re.sub(r"2\*\*(32|63)", "2**30", row) for row in GLOBAL_DRAWS]
 GENERATOR_DRAWS = [f"rng.{draw}" for draw in (*FEW_DRAWS, *GENERATOR_DRAWS)]
 
 # Calls at the edge of what a decomposition covers, or that NumPy refuses. Only the outcome is promised.

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy
 
+from nbcompiler.library.scipy.fft import USES_POCKETFFT
 from tests.library import scipy_table, table
 
 ROOT = Path(__file__).parents[2]
@@ -19,6 +20,7 @@ ROWS += "\n".join([*scipy_table.SPECIAL, *scipy_table.NATIVE, *scipy_table.IN_LO
 
 
 @pytest.mark.skipif(not hasattr(np, "matvec"), reason="the manual lists functions that this NumPy lacks")
+@pytest.mark.skipif(not USES_POCKETFFT, reason="the manual lists transforms that this SciPy does itself")
 def test_the_manual_is_current():
     assert (ROOT / "docs" / "numpy.md").read_text() == MANUAL["page"](), "run scripts/numpy_doc.py"
 

@@ -50,7 +50,7 @@ def test_a_size_simplifies_without_changing_its_value(text, n, m):
         ("np.fft.irfft(v)", "f64[2*n - 2]"),
         ("np.median(t, 1)", "f64[n, k]"),
         ("np.random.rand(n, 1000)", "f64[n, 1000]"),
-        ("np.random.multinomial(3, v * v / (v @ v))", "i64[n]"),
+        ("np.random.multinomial(3, v * v / (v @ v))", f"i{np.iinfo(np.long).bits}[n]"),
         ("special.multigammaln(abs(x) + 2, 3)", "f64[n, m]"),
         ("as_strided(t, (2, *t.shape), (0, *t.strides))", "f64[2, n, m, k]{strided, overlaps}"),
         ("stats.mode(t, axis=1).mode", "f64[n, k]"),

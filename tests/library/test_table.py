@@ -6,6 +6,7 @@ NBCOMPILER_WHOLE_TABLE=1 takes every variant, and compiles every row.
 
 import random
 
+import numpy as np
 import pytest
 
 import nbcompiler
@@ -52,6 +53,8 @@ def test_a_call_of_numpys_routine_is_native_unless_it_stands_alone(text):
 
 @pytest.mark.parametrize("text", table.LIBRARY)
 def test_a_library_row(text):
+    if np.intc is not np.int32 and text.startswith(("np.frexp", "np.linalg.lstsq")):
+        pytest.skip("this gives a C int, which on Windows is no dtype of native code")
     may_hang = "linalg" in text or "polyfit" in text  # LAPACK's SVD may never return from an infinity
     sweep(row(text), [variant for variant in chosen(text, 0) if not (may_hang and variant.has_edges)], "library")
 

@@ -2,11 +2,15 @@
 
 # ruff: noqa: E501, F811
 
+import signal
+
 import pytest
 
 from nbcompiler.magics import notices
 from tests.magics.test_shell import run, shared_shell, shell  # noqa: F401
 from tests.processes import output_of
+
+needs_the_timer = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this system has no notices")
 
 SLOW = """
 import time
@@ -26,6 +30,7 @@ def _slow(shell, monkeypatch):
     run(shell, SLOW)
 
 
+@needs_the_timer
 def test_a_loop_is_announced_once_it_has_taken_real_time_and_only_once(shell, capsys):
     run(shell, "%%script\ndef f(n, item):\n    for i in range(n):\n        repr(item)")
     run(shell, "f(3, 0)")
@@ -35,6 +40,7 @@ def test_a_loop_is_announced_once_it_has_taken_real_time_and_only_once(shell, ca
     assert capsys.readouterr().err.count("the loop on line 3 of f runs in Python") == 1
 
 
+@needs_the_timer
 def test_it_follows_the_cell_and_names_the_line_that_cost_most(shell, capsys):
     cell = "%%script\nimport sys\nfor i in range(3):\n    s = {k for k in 'abc'}\n    repr(slow)\n    print(i, file=sys.stderr)"
     run(shell, cell)
@@ -44,6 +50,7 @@ def test_it_follows_the_cell_and_names_the_line_that_cost_most(shell, capsys):
     assert notice.endswith("Most went to line 5: repr() is called as it is on Slow")
 
 
+@needs_the_timer
 def test_it_names_a_helper(shell, capsys):
     run(shell, "def helper(items):\n    for item in items:\n        size = 2\n        repr(item)")
     run(shell, "%%script\nhelper([slow] * 3)")
@@ -72,6 +79,7 @@ def test_a_loop_with_a_wrong_rank_raises_with_no_notice(shell, capsys, statement
     assert "runs in Python" not in capsys.readouterr().err
 
 
+@needs_the_timer
 def test_a_wrong_rank_that_is_never_reached_leaves_a_slow_loop_and_its_notice(shell, capsys):
     cell = "%%script\nx, s = np.ones((3, 4)), 0.0\nfor i in range(3):\n    if s < len(repr(slow)):\n        s += float(x[i])"
     run(shell, cell)

@@ -38,9 +38,9 @@ def run(shell, text):
     return outcome.result
 
 
-def shown_error(shell, capsys, text):
+def shown_error(shell, capsys, text, is_swallowed=False):
     capsys.readouterr()
-    assert not shell.run_cell(text, store_history=True).success
+    assert shell.run_cell(text, store_history=True).success == is_swallowed
     return re.sub(r"\x1b\[[\d;]*m", "", "".join(capsys.readouterr()))
 
 

@@ -6,6 +6,7 @@ import re
 import sys
 from unittest import mock
 
+import IPython
 import numpy as np
 import pytest
 from IPython.core.error import StdinNotImplementedError, UsageError
@@ -20,6 +21,8 @@ from tests.oracle import crossings, difference, observe
 
 LOOP = "total = 0\nfor i in range(10):\n    total += i\n"
 FUNCTION = "def f(n):\n    total = 0\n    for i in range(n):\n        total += i\n    return total\n"
+IS_MISMATCHED = IPython.version_info < (8,) and sys.version_info >= (3, 12)
+needs_a_matching_ipython = pytest.mark.skipif(IS_MISMATCHED, reason="this IPython cannot do that on this Python")
 
 
 def outcome(shell, capsys, cell, switch, interactivity="last_expr"):
@@ -38,7 +41,8 @@ def outcome(shell, capsys, cell, switch, interactivity="last_expr"):
 
 
 WITH_IPYTHON = {
-    "magics and a shell": "names = %who_ls ndarray\nsaid = !echo {len(x)}\nsaid = said[0]\n" + LOOP + "total",
+    "a magic": "names = %who_ls ndarray\n" + LOOP + "total",
+    "a shell": pytest.param("said = !echo {len(x)}\nsaid = said[0]\n" + LOOP + "total", marks=needs_a_matching_ipython),
     "await": "a = await asyncio.sleep(0, 2)\n" + LOOP + "for k in range(2):\n    a += await asyncio.sleep(0, k)\na",
     "a semicolon": LOOP + "total;",
     "a last expression": "y = x * 2\n(y * y).sum()",
@@ -113,9 +117,11 @@ def test_an_error_shows_the_cells_line_alone(shell, capsys):
     run(shell, "%script on")
     message = shown_error(shell, capsys, "x = np.ones(3)\nfor i in range(9):\n    x[i] = i")
     assert re.search(r"-> +3 +x\[i\] = i", message)
-    assert not re.search(r"nbcompiler|numba|interactiveshell", message) and message.count("Cell In") == 1
+    assert not re.search(r"nbcompiler|numba|interactiveshell", message)
+    assert len(re.findall("Cell In|<ipython-input", message)) == 1
 
 
+@needs_a_matching_ipython
 def test_autoreload_reaches_compiled_callers(shell, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (path := tmp_path / "edited_helpers.py").write_text("def gain(x):\n    return x * 2\n")
@@ -187,7 +193,8 @@ def test_a_timed_cell_is_compiled(shell, capsys, header, said):
 
 
 def test_a_timed_cell_keeps_its_line_numbers_and_takes_no_other_magic(shell, capsys):
-    assert re.search(r"-> +4 +1 / n", shown_error(shell, capsys, "%%script\n%%time\nn = 0\n1 / n"))
+    is_swallowed = shell.run_cell("%%time\n1 / 0").success  # as it is by IPython 7, which only shows the error
+    assert re.search(r"-> +4 +1 / n", shown_error(shell, capsys, "%%script\n%%time\nn = 0\n1 / n", is_swallowed))
     assert isinstance(shell.run_cell("%%script\n%%bash\nls").error_in_exec, UsageError)
 
 

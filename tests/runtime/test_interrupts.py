@@ -1,6 +1,7 @@
 """An interrupt stops any native loop, and the process carries on."""
 
 import json
+import signal
 
 import pytest
 
@@ -56,6 +57,7 @@ def test_an_interrupt_is_raised_in_the_users_function(names):
     assert [json.loads(line) for line in output.splitlines()] == [[name, "f"] for name in names]
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this system has no timer that sends a signal")
 def test_an_interrupt_at_any_moment_of_a_compilation_harms_nothing(tmp_path):
     """The first ones land in the import of Numba, and later ones in the passes and in LLVM."""
     script = """

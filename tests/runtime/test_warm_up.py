@@ -16,7 +16,7 @@ def test_it_leaves_the_first_call_only_its_own_code_and_spares_warning_filters_a
     count = 0
     while thread.is_alive():
         warnings.filterwarnings("ignore", f"mine {(count := count + 1)}$")
-        if count % 40 == 0 and not os.fork():
+        if count % 40 == 0 and hasattr(os, "fork") and not os.fork():
             os._exit(0)
         time.sleep(0.02)
     assert sum("mine" in str(entry[1]) for entry in warnings.filters) == count

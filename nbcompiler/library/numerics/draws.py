@@ -33,15 +33,18 @@ from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, is_small
 from nbcompiler.ops.draws import EXPONENTIAL, GAUSS, address_for
 
-LARGEST_RATE = 1e18
-"""NumPy refuses a Poisson rate a little short of 2**63."""
+LARGEST_RATE = {4: 2e9, 8: 1e18}
+"""By the bytes in a result. NumPy refuses a Poisson rate a little short of the largest integer."""
 SUM_TOLERANCE = 1e-9, 1e-5
 """For probabilities in general and in float32. NumPy allows more."""
-LARGEST_PERMUTATION = 2**32
+LARGEST_PERMUTATION = 2**31
 
 
 class Draws:
     """What both kinds of stream do alike."""
+
+    integer: DType = I64.dtype
+    """The dtype of an array of whole numbers."""
 
     def __init__(self, b: Tracer, stream: Value) -> None:
         if not b.node.kind.startswith(("py::method", "np::random")):
@@ -96,7 +99,7 @@ class Draws:
         spread = [stretched(b, x, sizes) if is_array(x) else x for x in parameters]
 
         def drawn(indices: Indices) -> Value:
-            return one(*(element(b, x, indices) for x in spread))
+            return b.cast(one(*(element(b, x, indices) for x in spread)), dtype)
 
         def listed(*indices: Value) -> Traced:
             rest = sizes[len(indices) :]
@@ -117,12 +120,16 @@ class Draws:
         return result
 
     def sample(self, size: Traced, name: str, *parameters: Value, type_: Scalar = F64) -> Traced:
-        return self.repeat(size, partial(self.draw, f"random_{name}", type_=type_), *parameters, dtype=type_.dtype)
+        dtype = self.integer if type_ == I64 else type_.dtype
+        return self.repeat(size, partial(self.draw, f"random_{name}", type_=type_), *parameters, dtype=dtype)
 
     def between(self, low: Traced, high: Traced, is_closed: bool = False) -> Callable[[], Value]:
         b = self.b
         least, limit = (as_index(b, x) for x in ((0, low) if high is None else (low, high)))
         b.guard(b.op("le" if is_closed else "lt", least, limit))
+        if self.integer != I64.dtype:
+            bounds = np.iinfo(self.integer.name)
+            b.guard(b.op("le", bounds.min, least), b.op("le", limit, bounds.max))
         most = b.op("sub", b.op("sub", limit, least), int(not is_closed))
         return lambda: b.op("add", least, self.up_to(most))
 
@@ -135,7 +142,7 @@ class Draws:
         count = a if is_count else self.b.shape(a)[0]
         position = self.between(count, None) if p is None else self.weighted(as_index(self.b, count), p)
         if is_count:
-            return self.repeat(size, position, dtype=I64.dtype)
+            return self.repeat(size, position, dtype=self.integer)
         return self.repeat(size, lambda: self.b.load(a, [position()]), dtype=dtype_of(a), is_python=False)
 
     def weighted(self, count: Value, p: Traced) -> Callable[[], Value]:
@@ -184,7 +191,10 @@ class Draws:
     def permutation(self, x: Traced) -> Value:
         if issubclass(class_of(x), int | np.integer):
             self.b.guard(self.b.op("index::within", count := as_index(self.b, x), LARGEST_PERMUTATION))
-            x = self.b.map([count], lambda indices: indices[0])
+            dtype = np.result_type(self.integer, 0 if issubclass(class_of(x), int) else class_of(x))
+            if dtype.kind != "i":
+                raise Unsupported("NumPy makes floats of such a count")
+            x = self.b.map([count], lambda indices: self.b.cast(indices[0], dtype))
         source = as_array(self.b, x)
         self.shuffle(result := copied(self.b, source, dtype_of(source), "C"))
         return result
@@ -206,7 +216,8 @@ class Draws:
         return self.sample(size, "gumbel", self.real(loc), self.unsigned(scale))
 
     def poisson(self, lam: Traced = 1.0, size: Traced = None) -> Traced:
-        rate = self.checked(self.unsigned(lam), lambda value: self.b.op("lt", value, LARGEST_RATE))
+        largest = LARGEST_RATE[self.integer.itemsize]
+        rate = self.checked(self.unsigned(lam), lambda value: self.b.op("lt", value, largest))
         return self.sample(size, "poisson", rate, type_=I64)
 
 
@@ -273,10 +284,7 @@ class GeneratorDraws(Draws):
 class GlobalDraws(Draws):
     """`np.random` keeps to the streams of NumPy 1.16, and so to its algorithms."""
 
-    def draw(self, routine: str, *parameters: Value, type_: Scalar = F64) -> Value:
-        if type_ == I64 and np.dtype(np.long) != I64.dtype:
-            raise Unsupported("it gives a C long, which has 32 bits here")
-        return super().draw(routine, *parameters, type_=type_)
+    integer = np.dtype(np.long)  # 32 bits on Windows
 
     def up_to(self, most: Value) -> Value:
         return self.draw("random_interval", most, type_=I64)
@@ -287,7 +295,7 @@ class GlobalDraws(Draws):
         return self.random(sizes or None)
 
     def randint(self, low: Traced, high: Traced = None, size: Traced = None) -> Traced:
-        return self.repeat(size, self.between(low, high), dtype=I64.dtype)
+        return self.repeat(size, self.between(low, high), dtype=self.integer)
 
     def standard_normal(self, size: Traced = None) -> Traced:
         return self.repeat(size, lambda: self.draw(GAUSS))

@@ -176,12 +176,15 @@ def reshape_method(b: Tracer, a: Traced, first: Traced, /, *rest: Traced) -> Val
     return reshape(b, a, (first, *rest) if rest else first)
 
 
+SETTING_A_SHAPE_WARNS = np.lib.NumpyVersion(np.__version__) >= "2.5.0"
+
+
 @decomposition("py::set_shape")
 def set_shape(b: Tracer, a: Traced, shape: Traced) -> Value:
     type_ = array_type(array_argument(a))
     if type_.packing != "dense" or not type_.in_c_order:
         raise Unsupported("whether an array can take this shape depends on its strides")
-    if not b.node.attrs["is_alone"]:
+    if SETTING_A_SHAPE_WARNS or not b.node.attrs["is_alone"]:
         b.leave_to_library()  # whoever else holds the array must see it change
     return reshaped(b, a, _target_sizes(b, a, shape))
 

@@ -21,10 +21,12 @@ from nbcompiler.library.tracing.queries import (
     traced_fields,
 )
 from nbcompiler.library.tracing.tracer import Lazy, Number, Traced, Tracer, Unsupported
-from nbcompiler.ops.build.complex_math import Parts, is_nonzero, product, scaled_quotient
+from nbcompiler.ops.build.complex_math import Parts, is_nonzero, product, scaled_divisor, scaled_quotient
 from nbcompiler.ops.pairs import has_parts
 
 WIDE = (bool, int, float, complex, np.int64, np.float64, np.complex128)
+FOLLOWS_C = sys.version_info >= (3, 14)
+"""Whether Python gives a real operand no imaginary zero, and makes an infinity of some products that would be NaN."""
 
 
 def covers(*operands: Traced) -> bool:
@@ -52,8 +54,7 @@ def _parts(b: Tracer, x: Traced) -> Parts:
     if is_complex(x):
         real, imaginary = traced_fields(b, x)
         return machine_value(b, real), machine_value(b, imaginary)
-    # From 3.14 Python no longer gives a real operand an imaginary zero.
-    if sys.version_info >= (3, 14) or class_of(x) not in WIDE:
+    if class_of(x) not in WIDE:
         raise Unsupported(f"a complex number and {describe(x)} have no native form")
     return b.cast(machine_value(b, x), F64.dtype), b.constant(0, F64.dtype)
 
@@ -71,16 +72,45 @@ def _quotient(b: Tracer, cls: type, x: Parts, y: Parts) -> Parts:
     return finite_result(b, first), finite_result(b, second)
 
 
+def _with_real_on_right(b: Tracer, name: str, z: Parts, x: Value) -> Parts:
+    if name in ("add", "sub"):
+        return b.op(name, z[0], x), z[1]
+    if name == "truediv":
+        b.guard(b.op("ne", x, 0))
+    real, imaginary = (b.op(name.removeprefix("true"), part, x) for part in z)
+    return real, imaginary
+
+
+def _with_real_on_left(b: Tracer, name: str, x: Value, z: Parts) -> Parts:
+    if name == "sub":
+        return b.op("sub", x, z[0]), b.op("neg", z[1])
+    if name != "truediv":
+        return _with_real_on_right(b, name, z, x)
+    is_wide, ratio, bottom = scaled_divisor(b, z)
+    scaled = b.op("mul", x, ratio)
+    tops = b.select(is_wide, x, scaled), b.op("neg", b.select(is_wide, scaled, x))
+    real, imaginary = (finite_result(b, b.op("div", top, bottom)) for top in tops)
+    return real, imaginary
+
+
 def binary(b: Tracer, name: str, left: Traced, right: Traced) -> Traced:
     # `np.float64` is a Python float too, so a Python complex on its left keeps the operation to itself.
     is_pythons = all(python_class(x) or class_of(x) is complex for x in (left, right))
     cls = complex if is_pythons or (class_of(left), class_of(right)) == (complex, np.float64) else np.complex128
     x, y = _parts(b, left), _parts(b, right)
+    follows_c = FOLLOWS_C and cls is complex
     match name:
+        case "add" | "sub" | "mul" | "truediv" if follows_c and not is_complex(right):
+            return _made(cls, _with_real_on_right(b, name, x, y[0]))
+        case "add" | "sub" | "mul" | "truediv" if follows_c and not is_complex(left):
+            return _made(cls, _with_real_on_left(b, name, x[0], y))
         case "add" | "sub":
             return _made(cls, (b.op(name, x[0], y[0]), b.op(name, x[1], y[1])))
         case "mul":
-            return _made(cls, product(b, x, y))
+            real, imaginary = product(b, x, y)
+            if follows_c:
+                b.guard(b.op("eq", real, real))
+            return _made(cls, (real, imaginary))
         case "eq" | "ne":
             integers = [parts[0] for n, parts in ((left, x), (right, y)) if python_class(n) is int]
             b.guard(*(b.op("lt", b.op("abs", n), 2.0**53) for n in integers))  # Python compares with an int by value

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64
 from nbcompiler.library.numpy import element_math
@@ -114,6 +116,8 @@ def unary(b: Tracer, name: str, operand: Traced) -> Number:
         if name == "invert":
             raise Unsupported("floats have no operator ~")
         return Number(x if name == "pos" else b.op(name, x))
+    if name == "invert" and python_class(operand) is bool and sys.version_info >= (3, 12):
+        raise Unsupported("Python warns of ~ on a bool")
     x = b.cast(x, I64.dtype)
     match name:
         case "neg":

@@ -1,10 +1,12 @@
 """`scipy.fft`. It is the same pocketfft as NumPy's, so NumPy's inner loops give its bits if they are called its way.
 
 SciPy lays each result out in C order, scales it once for all the axes, and transforms a real array as a real one.
+From version 1.18 it uses another library, whose last bits differ, and so does its own transforms.
 """
 
 from __future__ import annotations
 
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from scipy import fft
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64
-from nbcompiler.library.declare import decomposition
+from nbcompiler.library.declare import decomposition, library_call
 from nbcompiler.library.formulas import formula
 from nbcompiler.library.numerics import fourier
 from nbcompiler.library.numerics.fourier import is_divided, points_of, signal_argument, transform
@@ -20,6 +22,8 @@ from nbcompiler.library.numpy.arguments import one_axis, rank
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Indices
+
+USES_POCKETFFT = find_spec("scipy.fft._pocketfft") is not None
 
 
 def _reciprocal(b: Tracer, points: Value) -> Value:
@@ -79,8 +83,12 @@ def _several(b: Tracer, name: str, x: Traced, s: Traced, axes: Traced, norm: Tra
 
 
 for _name in fourier.TRANSFORMS:
-    _declare_one_axis(_name)
-    fourier.declare_several_axes(fft, _name, _several)
+    if USES_POCKETFFT:
+        _declare_one_axis(_name)
+        fourier.declare_several_axes(fft, _name, _several)
+    else:
+        for _axes in "", "2", "n":
+            library_call(getattr(fft, _name + _axes), kind=f"scipy::fft.{_name}{_axes}")
 
 for _helper in (fourier.fftfreq, fourier.rfftfreq, fourier.fftshift, fourier.ifftshift):
     _own: Any = getattr(fft, _helper.__name__)

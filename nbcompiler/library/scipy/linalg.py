@@ -48,7 +48,8 @@ class _Lapack:
     def __init__(self, b: Tracer, *operands: Traced, unchecked: int = 0) -> None:
         """The first `unchecked` operands are factors, which SciPy takes to be finite."""
         arrays = list(map(array_argument, operands))
-        if any(dtype_of(x).char not in "dDl" or rank(x) not in (1, 2) for x in arrays) or rank(arrays[0]) != 2:
+        is_wide = all(dtype_of(x) in (REAL, COMPLEX, I64.dtype) for x in arrays)
+        if not is_wide or any(rank(x) not in (1, 2) for x in arrays) or rank(arrays[0]) != 2:
             raise Unsupported("one matrix in double precision is needed here")
         self.b, self.dtype = b, COMPLEX if any(dtype_of(x).kind == "c" for x in arrays) else REAL
         b.guard(*(b.all(b.op("lt", 1, size), b.op("lt", size, 2**24)) for x in arrays for size in b.shape(x)[:1]))
@@ -166,16 +167,24 @@ def lu_solve(t: Tracer, lu_and_piv: Traced, b: Traced, trans: Traced = 0, *, che
 
 @_declared(linalg.cho_factor)
 def cho_factor(b: Tracer, a: Traced, lower: Traced = False, *, check_finite: Traced = True) -> tuple[Value, Traced]:
+    """From version 1.18 SciPy gives what `cholesky` does, and makes an array of `lower`."""
+    if _order_of_result(linalg.cholesky) == "C":
+        return cholesky(b, a, lower), b.map([], lambda at: b.flag(_flag(lower, "lower")))
     return _cholesky(_Lapack(b, a), a, lower), lower
 
 
 @_declared(linalg.cholesky)
 def cholesky(b: Tracer, a: Traced, lower: Traced = False, *, check_finite: Traced = True) -> Value:
-    factor = _cholesky(_Lapack(b, a), a, lower)
+    """A SciPy whose result is in C order has factored the transpose."""
+    lapack, is_transposed = _Lapack(b, a), _order_of_result(linalg.cholesky) == "C"
+    is_lower = _flag(lower, "lower") != is_transposed
+    factor = _cholesky(lapack, transpose(b, a) if is_transposed else a, is_lower)
 
     def cleaned(at: Indices) -> Value:
-        return b.select(b.op("le", *(at[::-1] if _flag(lower, "lower") else at)), b.load(factor, at), 0)
+        return b.select(b.op("le", *(at[::-1] if is_lower else at)), b.load(factor, at), 0)
 
+    if is_transposed:
+        return b.map(b.shape(factor), lambda at: cleaned(at[::-1]))
     return b.map(b.shape(factor), cleaned, (1, 0))
 
 
@@ -183,7 +192,8 @@ def cholesky(b: Tracer, a: Traced, lower: Traced = False, *, check_finite: Trace
 def cho_solve(t: Tracer, c_and_lower: Traced, b: Traced, *, check_finite: Traced = True) -> Value:
     factor, lower = _pair(c_and_lower)
     lapack, letters = _Lapack(t, factor, b), [t.constant(ord(letter), np.dtype(np.uint8)) for letter in "LU"]
-    order, triangle = _order(t, factor, b), t.select(truth(t, machine_value(t, lower)), *letters)
+    is_lower = t.load(lower, []) if is_array(lower) and not rank(lower) else machine_value(t, lower)
+    order, triangle = _order(t, factor, b), t.select(truth(t, is_lower), *letters)
     return lapack.solved("potrs", b, lambda count: [triangle, order, count, lapack.columns(factor), order])
 
 

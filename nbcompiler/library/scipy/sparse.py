@@ -156,7 +156,7 @@ def _product(
     (data, *places), (rows, columns) = map(array_argument, arrays), sizes_of(b, shape)
     if rank(array_argument(dense)) not in ((1, 2) if format in ("csr", "csc") and not is_on_right else (1,)):
         raise Unsupported("SciPy decides how to take this product")
-    if strong_dtype(data, dense) not in map(np.dtype, "fdFDl"):
+    if strong_dtype(data, dense) not in map(np.dtype, "fdFDq"):
         raise Unsupported("a product in this dtype is left to SciPy")
     if is_transposed != is_on_right:
         if format not in TRANSPOSED:

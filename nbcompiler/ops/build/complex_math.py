@@ -31,6 +31,9 @@ def _loops_fuse() -> bool:
 
 
 LOOPS_FUSE = _loops_fuse()
+with np.errstate(all="ignore"):
+    EXP_OVERFLOWS_EARLY = bool(np.isinf(np.exp(710 + 1j).real))
+"""Whether NumPy lets `exp(z.real)` overflow before it multiplies by the cosine, as it does on Windows."""
 
 
 def _multiply_add(b: Builder, x: Value, y: Value, z: Operand) -> Value:
@@ -42,17 +45,23 @@ def _multiply(b: Builder, x: Value, y: Value) -> Value:
     return b.complex(_multiply_add(b, a, d, b.op("neg", b.op("mul", c, e))), _multiply_add(b, a, e, b.op("mul", c, d)))
 
 
-def scaled_quotient(b: Builder, x: Parts, y: Parts) -> tuple[Parts, Value]:
-    """Smith's method: the parts of `x / y` over one real denominator, scaled by the larger part of `y`."""
+def scaled_divisor(b: Builder, y: Parts) -> tuple[Value, Value, Value]:
+    """Smith's method: whether the real part is the larger, the smaller over the larger, and a real denominator."""
     is_wide = b.op("le", b.op("abs", y[1]), b.op("abs", y[0]))
     large, small = b.select(is_wide, *y), b.select(is_wide, *y[::-1])
     ratio = b.op("div", small, large)
+    return is_wide, ratio, b.op("add", large, b.op("mul", small, ratio))
+
+
+def scaled_quotient(b: Builder, x: Parts, y: Parts) -> tuple[Parts, Value]:
+    """The parts of `x / y` over one real denominator."""
+    is_wide, ratio, bottom = scaled_divisor(b, y)
     real, imaginary = (b.op("mul", part, ratio) for part in x)
     tops = (
         b.select(is_wide, b.op("add", x[0], imaginary), b.op("add", real, x[1])),
         b.select(is_wide, b.op("sub", x[1], real), b.op("sub", imaginary, x[0])),
     )
-    return tops, b.op("add", large, b.op("mul", small, ratio))
+    return tops, bottom
 
 
 def is_nonzero(b: Builder, x: Parts) -> Value:
@@ -78,14 +87,18 @@ def _magnitude(b: Builder, z: Value) -> Value:
 def _exponential(b: Builder, z: Value) -> Value:
     power, angle = b.parts(z)
     # `exp(power)` may overflow where its product with a cosine does not, so a large one is applied in two halves.
-    is_large = b.op("lt", math.floor(math.log(np.finfo(dtype_of(power)).max)), power)
+    largest = math.inf if EXP_OVERFLOWS_EARLY else math.floor(math.log(np.finfo(dtype_of(power)).max))
+    is_large = b.op("lt", largest, power)
     first = b.op("exp", b.select(is_large, b.op("mul", power, 0.5), power))
     second = b.select(is_large, first, 1)
     real, imaginary = (b.op("mul", b.op("mul", b.op(name, angle), first), second) for name in ("cos", "sin"))
     # With no direction, the size alone can still make the result infinite or zero.
     has_direction = b.op("lt", b.op("abs", angle), math.inf)
     real = b.select(b.op("or", has_direction, b.op("ne", b.op("abs", power), math.inf)), real, first)
-    is_zero = b.op("or", b.op("eq", angle, 0), b.all(b.op("not", has_direction), b.op("eq", power, -math.inf)))
+    is_real = b.op("eq", angle, 0)
+    if EXP_OVERFLOWS_EARLY:
+        is_real = b.all(is_real, b.op("not", b.op("lt", power, math.inf)))
+    is_zero = b.op("or", is_real, b.all(b.op("not", has_direction), b.op("eq", power, -math.inf)))
     return b.complex(real, b.select(is_zero, b.op("copysign", 0, angle), imaginary))
 
 

@@ -13,8 +13,10 @@ from typing import Any
 
 from nbcompiler.ir.literals import UNBOUND
 
-INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), "<frozen")
-"""Code that lies here is a library's, and is called as it is."""
+_FOLDERS = {sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()} - {sys.prefix}
+_FOLDERS |= {folder for folder in sys.path if str(folder).endswith(("site-packages", "dist-packages"))}
+INSTALLED = (*(os.path.join(os.path.abspath(folder), "") for folder in _FOLDERS), "<frozen")
+"""Code that lies here is a library's, and is called as it is. On Windows `site` also names the environment's root."""
 PACKAGE = __file__.removesuffix(os.path.join("ops", "values", "classes.py"))
 
 HOOKS = ("__getattr__", "__getattribute__", "__new__", "__del__")

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from functools import cache
+from importlib.metadata import version
 from importlib.util import find_spec
 
 from nbcompiler.ir.errors import CompileError
@@ -15,7 +16,9 @@ from nbcompiler.runtime.cuda.device import Device
 NO_DEVICE = 100
 """What the driver's `cuInit` gives when it finds no GPU."""
 EXTRA = {"numba_cuda": "numba-cuda", "cupy": "CuPy"}
-HOW_TO_INSTALL = "Run: pip install 'nbcompiler[cuda]'."
+HOW_TO_INSTALL = 'In a clone of nbcompiler, run: pip install ".[cuda]".'
+OLDEST_NUMBA_CUDA = (0, 30)
+"""Colab's images come with an older one."""
 
 
 def is_simulated() -> bool:
@@ -30,6 +33,8 @@ def what_is_missing() -> str | None:
         return None
     verb = "are" if absent[1:] else "is"
     problems = [f"{' and '.join(absent)} {verb} not installed. {HOW_TO_INSTALL}"] if absent else []
+    if not absent and tuple(map(int, (found := version("numba-cuda")).split(".")[:2])) < OLDEST_NUMBA_CUDA:
+        problems.append(f"numba-cuda {found} is too old. {HOW_TO_INSTALL}")
     try:
         status = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0)
     except OSError:

@@ -41,6 +41,8 @@ def _is_from_torch(value: Any) -> bool:
 def _loan_of(value: Any) -> Loan | None:
     if type(value) in (np.ndarray, int, float) or not (interface := getattr(value, "__cuda_array_interface__", None)):
         return None
+    if interface.get("mask") is not None:
+        raise TypeError("a device array with a mask cannot be given to compiled code")
     shape, dtype, (address, is_read_only) = tuple(interface["shape"]), np.dtype(interface["typestr"]), interface["data"]
     if not (strides := interface.get("strides")):
         strides, step = (), dtype.itemsize
