@@ -1,20 +1,39 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+INSTALL ?= $(BIN)/python -m pip install
+IN_PARALLEL = -n auto --dist worksteal
 
-.PHONY: lab test test-notebooks lint bench notebooks
+# The tests start hundreds of processes, each of which would otherwise compile Numba's source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: lab test test-notebooks test-platforms test-versions lint bench notebooks
+.PRECIOUS: .environments/%/run
 
 # The root is the whole clone, since the notebooks link to docs and to source.
 lab: $(VENV)/has-lab $(VENV)/etc/ipython/ipython_kernel_config.py
 	$(BIN)/jupyter lab --ip=127.0.0.1 --notebook-dir=. notebooks/01-tour.ipynb
 
 test: test-notebooks $(VENV)/has-test
-	$(BIN)/pytest -q -n auto --dist worksteal --ignore tests/test_notebooks.py
+	$(BIN)/pytest -q $(IN_PARALLEL) --ignore tests/test_notebooks.py
 
 # In a new environment this comes before the test extra is installed, so the notebooks have only what `make lab` gives.
 test-notebooks: $(VENV)/has-test-notebooks
-	$(BIN)/python -m compileall -q nbcompiler
-	$(BIN)/pytest -q -n auto tests/test_notebooks.py
+	$(BIN)/pytest -q $(IN_PARALLEL) tests/test_notebooks.py
+
+# .ci/environment says what each of these is, and what it needs.
+test-platforms: test-on-newest test-on-oldest test-on-colab test-on-windows test-on-arm
+
+TESTS = $(IN_PARALLEL)
+test-on-windows: TESTS = tests/runtime tests/library tests/magics
+test-on-arm: TESTS = @.ci/short/arm.txt
+test-on-%: .environments/%/run
+	$< -m pytest -q $(TESTS)
+
+test-versions: test-briefly-on-newest test-briefly-on-colab
+
+test-briefly-on-%: .environments/%/run
+	$< -m pytest -q @.ci/short/$*.txt
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
@@ -28,7 +47,7 @@ bench: $(VENV)/has-test
 	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/costs.py
 	$(BIN)/python benchmarks/sizes.py
-	$(BIN)/python -m pip install --quiet jax
+	$(INSTALL) --quiet jax
 	$(BIN)/python benchmarks/against_jax.py
 	$(BIN)/python benchmarks/tasks.py
 
@@ -45,5 +64,11 @@ $(VENV)/etc/ipython/ipython_kernel_config.py: | $(BIN)/python
 
 # One stamp for each extra, so that a target installs only what it needs, and only once.
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(INSTALL) --quiet --editable ".[$*]"
 	touch $@
+
+.environments/tools/bin/uv:
+	.ci/environment tools
+
+.environments/%/run: pyproject.toml .ci/environment .ci/colab.txt | .environments/tools/bin/uv
+	.ci/environment $*

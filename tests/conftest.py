@@ -5,6 +5,8 @@ import pytest
 
 pytest.register_assert_rewrite("tests.oracle")
 
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 def pytest_ignore_collect(collection_path, config):
     """A machine with a GPU may lack what the other tests import."""
@@ -18,13 +20,16 @@ def _environment(tmp_path_factory):
         patch.setenv("NBCOMPILER_EAGER", "1")
         patch.setenv("NBCOMPILER_LINT", "1")
         if "NBCOMPILER_CACHE_DIR" not in os.environ:  # a lasting one makes a second run quicker
-            patch.setenv("NBCOMPILER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+            own = tmp_path_factory.getbasetemp()
+            of_all_workers = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+            patch.setenv("NBCOMPILER_CACHE_DIR", str(of_all_workers / "cache"))
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         yield
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def _short_collections():
-    """What earlier modules have compiled is millions of objects, which every full collection would visit again."""
+    """What earlier tests have compiled is millions of objects, which every full collection would visit again."""
     gc.collect()
     gc.freeze()
 

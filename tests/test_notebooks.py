@@ -88,7 +88,8 @@ def test_make_lab_opens_the_tour_and_serves_all_that_the_notebooks_link_to(tmp_p
     links = {posixpath.normpath(f"notebooks/{link}") for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose)}
     assert len(links) > len(NOTEBOOKS)
     with jupyter_server(tmp_path, ROOT, *options.split()) as (url, token):
-        assert "lab/tree/notebooks/01-tour.ipynb" in "".join(page.read_text() for page in tmp_path.rglob("*open.html"))
         for link in links:
             with build_opener(ProxyHandler({})).open(f"{url}api/contents/{link}?content=0&token={token}") as answer:
                 assert json.load(answer)["path"] == link
+        # The server has answered, so it has written the page that a browser would open.
+        assert "lab/tree/notebooks/01-tour.ipynb" in "".join(page.read_text() for page in tmp_path.rglob("*open.html"))

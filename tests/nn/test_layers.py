@@ -1,7 +1,5 @@
 """Compiled, each layer does what it does as plain Python; and whole networks compile with every shape known."""
 
-import random
-
 import numpy as np
 import pytest
 
@@ -28,7 +26,7 @@ def test_a_layer_is_typed_and_placed(case):
     assert worst_placement(compiled(text, strict=True), *(arrays[name] for name in names)) == case.placement
 
 
-@pytest.mark.parametrize("case", random.Random(0).sample(FLAT, 12), ids=label)
+@pytest.mark.parametrize("case", sampled(FLAT, 12), ids=label)
 def test_a_layer_as_machine_code(case):
     (text, names), arrays = source(case), operands(case.dims)
     check(text, tuple(arrays[name] for name in names), placement=case.placement, slack=16)
