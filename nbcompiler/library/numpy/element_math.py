@@ -19,6 +19,15 @@ def is_float(x: Value) -> bool:
     return dtype_of(x).kind == "f"
 
 
+ORDERS_ZEROS = bool(np.signbit(np.minimum(-0.0, 0.0)))
+"""Whether `min` and `max` take -0.0 to be less than 0.0, as they do on Arm. On x86 a tie gives the second operand."""
+
+
+def or_second(b: Builder, extreme: Value, x: Value, y: Value) -> Value:
+    """The extreme of two numbers, but `y` if they are equal, on any processor."""
+    return b.select(b.op("eq", x, y), y, extreme) if ORDERS_ZEROS and is_float(x) else extreme
+
+
 def is_nan(b: Builder, x: Value) -> Value:
     return b.op("ne", x, x)
 

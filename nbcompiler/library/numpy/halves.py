@@ -8,12 +8,13 @@ import numpy as np
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F16, F32
+from nbcompiler.library.numpy.element_math import or_second
 from nbcompiler.library.tracing.queries import items_in
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import dtype_of
 
 KEEP_THE_FIRST = (np.minimum, np.maximum, np.fmin, np.fmax)
-"""Of two zeros these give the first if they are halves, and otherwise the second."""
+"""Of two zeros these give the first if they are halves, on any processor."""
 HAVE_NO_HALVES = ("numpy.fft", "numpy.linalg", "scipy.")
 """The routines of these modules refuse halves or widen them, each in its own way."""
 
@@ -34,5 +35,8 @@ def on_halves(b: Tracer, ufunc: np.ufunc, element: Callable[..., Value], *operan
     if ufunc is np.nextafter:
         raise Unsupported("the neighbour of a half is left to NumPy")
     singles = [b.cast(x, F32.dtype) for x in operands]
-    result = element(b, *(singles[::-1] if ufunc in KEEP_THE_FIRST else singles))
+    if ufunc in KEEP_THE_FIRST:
+        result = or_second(b, element(b, *singles[::-1]), *singles[::-1])
+    else:
+        result = element(b, *singles)
     return b.cast(result, F16.dtype) if result.type == F32 else result

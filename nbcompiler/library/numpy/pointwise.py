@@ -12,7 +12,7 @@ from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import fixed, formula, require, require_same_shape
 from nbcompiler.library.numpy.arguments import native_dtype, rank
 from nbcompiler.library.numpy.broadcast import converted, operand_types, pointwise
-from nbcompiler.library.numpy.element_math import is_float
+from nbcompiler.library.numpy.element_math import is_float, or_second
 from nbcompiler.library.numpy.halves import is_half
 from nbcompiler.library.numpy.taking import nonzero
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, common_dtype
@@ -44,9 +44,13 @@ def clip(b: Tracer, a: Traced, a_min: Traced, a_max: Traced) -> Value:
         return apply_ufunc(b, *((np.minimum, a, a_max) if a_min is None else (np.maximum, a, a_min)))
     dtype = common_dtype([a, a_min, a_max])
     operands = [converted(b, x, dtype) for x in (a, a_min, a_max)]
+
+    def extreme(name: str, x: Value, y: Value) -> Value:
+        return or_second(b, b.op(name, x, y), x, y)
+
     if (rank(a_min) or rank(a_max)) and not is_half(operands[0]):
-        return pointwise(b, lambda x, low, high: b.op("min", b.op("max", x, low), high), *operands)
-    return pointwise(b, lambda x, low, high: b.op("min", high, b.op("max", low, x)), *operands)  # a tie keeps x
+        return pointwise(b, lambda x, low, high: extreme("min", extreme("max", x, low), high), *operands)
+    return pointwise(b, lambda x, low, high: extreme("min", high, extreme("max", low, x)), *operands)  # a tie keeps x
 
 
 @decomposition("clip", takes_out=True)

@@ -29,4 +29,5 @@ def test_with_no_instructions_for_halves_or_for_a_fused_multiply_and_add():
 
 def test_the_extreme_of_two_zeros_has_numpys_sign():
     x, y = np.tile([0.0, -0.0, 0.0, -0.0, np.nan, 1], 8), np.tile([0.0, 0.0, -0.0, -0.0, 1, np.nan], 8)
-    check("def f(x, y): return np.maximum(x, y), np.minimum(x, y)", (x, y), (x.astype("f4"), y.astype("f4")))
+    source = "def f(x, y): return np.maximum(x, y), np.minimum(x, y), np.clip(x, y, y + 5)"
+    check(source, (x, y), (x.astype("f4"), y.astype("f4")))
