@@ -31,6 +31,7 @@ from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.calls.devirtualise import devirtualise
 from nbcompiler.passes.calls.inline_calls import inline_calls, lift_closures
 from nbcompiler.passes.calls.specialise import specialise
+from nbcompiler.passes.common.compare_magnitudes import compare_magnitudes
 from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_common_subexpressions
 from nbcompiler.passes.common.fold_constants import fold_constants
 from nbcompiler.passes.common.hoist_invariants import hoist_invariants
@@ -215,6 +216,7 @@ ARRAYS = (
 CPU_LOOPS = (
     Pass("arrays", bound_integers, on_cpu, optional=True),
     Pass("arrays", version_loops, on_cpu, optional=True, after=bound_integers),  # it needs a loop with no guards
+    Pass("arrays", compare_magnitudes, on_cpu, optional=True),
     Pass("arrays", split_reductions, on_cpu, optional=True),
     Pass("loops", lower_to_loops, on_cpu),
     # Merging compares the bounds of inner loops, so they must be shared.

@@ -58,7 +58,7 @@ NAMES |= {"fmod": ("fmod", "remainder"), "power": ("power", "float_power")}
 """What NumPy calls an op, where that differs."""
 FLAG_EXACTLY = ("scalar::div", "scalar::sqrt")
 COMPARING = {f"scalar::{name}" for name in ("lt", "le", "min", "max", "reorderable_min", "reorderable_max")}
-COMPARING |= {*VECTOR_KINDS, "scalar::reorderable_add"}
+COMPARING |= {*VECTOR_KINDS, "scalar::reorderable_add", "scalar::hypot_beside"}
 """These may raise the flag for an invalid value on meeting a NaN, which is no error."""
 
 

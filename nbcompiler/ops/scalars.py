@@ -98,6 +98,8 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     "scalar::reorderable_add": ScalarOp(2, np.add, {"f": "reorderable_add({}, {})"}),
     "scalar::reorderable_min": ScalarOp(2, np.fmin, {"f": "reorderable_min({}, {})"}),
     "scalar::reorderable_max": ScalarOp(2, np.fmax, {"f": "reorderable_max({}, {})"}),
+    # A number that is on the same side of `c` as `hypot(a, b)` is, and is finite if that is.
+    "scalar::hypot_beside": ScalarOp(3, lambda a, b, c: np.hypot(a, b), {"f": "hypot_beside({}, {}, {})"}, cost=12),
     "scalar::sqrt": _function(np.sqrt, cost=6),
     **{f"scalar::{f.__name__}": _function(f, cost=1) for f in INSTRUCTIONS},
     **{f"scalar::{f.__name__}": _function(f, cost) for f, cost in VECTOR_MATH.items()},

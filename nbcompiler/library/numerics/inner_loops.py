@@ -54,8 +54,7 @@ def call_in_blocks(
         return call_loop(b, routine, operands, results, cost)
 
     def call(number: Value) -> None:
-        first = b.mul(number, block)
-        length = b.op("min", b.sub(count, first), block)
+        first, length = b.strip(0, count, block, number)
 
         def part(array: Value) -> Value:
             own, *core = b.shape(array)
@@ -64,7 +63,7 @@ def call_in_blocks(
 
         call_loop(b, routine, [*map(part, operands)], [*map(part, results)], cost)
 
-    b.for_each(0, b.ceil_div(count, block), call)
+    b.for_each(0, b.count_strips(0, count, block), call)
     return None
 
 

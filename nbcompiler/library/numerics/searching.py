@@ -92,13 +92,12 @@ class _Table:
         (total,) = b.shape(source)
 
         def block(number: Value) -> None:
-            start = b.mul(number, KEYS_IN_A_BLOCK)
-            count = b.op("min", b.sub(total, start), KEYS_IN_A_BLOCK)
+            start, count = b.strip(0, total, KEYS_IN_A_BLOCK, number)
             _fill(b, keys, count, lambda k: b.cast(b.load(source, [b.add(start, k)]), self.dtype))
             self.place_all(keys, places, count)
             _fill(b, target, count, lambda k: answer(b.load(keys, [k]), b.load(places, [k])), start)
 
-        b.for_each(0, b.ceil_div(total, KEYS_IN_A_BLOCK), block)
+        b.for_each(0, b.count_strips(0, total, KEYS_IN_A_BLOCK), block)
         return result
 
 

@@ -22,9 +22,10 @@ from typing import Any
 
 from nbcompiler.ir.graph import Node, Value, latest_id
 from nbcompiler.ir.types import ANY, F16, F32, I64, Ref, Scalar, Type
+from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build import complex_math
 from nbcompiler.ops.build.builder import Builder, Indices
-from nbcompiler.ops.build.simplify import Operand
+from nbcompiler.ops.build.simplify import CHECKED, Operand
 from nbcompiler.ops.pairs import has_parts
 
 Traced = Any
@@ -104,6 +105,8 @@ class Tracer(Builder):
 
     def pure(self, kind: str, inputs: Sequence[Value], type_: Type, **attrs: Any) -> Value:
         """A scalar op on complex elements is written out on their parts. One that cannot be is refused right here."""
+        if self.path is not None and kind in CHECKED and dtype_of(inputs[0]).kind in "iu":
+            inputs = [self.select(self.path, x, 0) for x in inputs]  # an option that is not the one must not overflow
         if not kind.startswith("scalar::") or not (has_parts(type_) or has_parts(inputs[0].type)):
             return super().pure(kind, inputs, type_, **attrs)
         if kind in complex_math.COMPLEX_OPS:

@@ -81,8 +81,8 @@ def _compensated_sum(b: Builder, sizes: Indices, element: Element, weight: int) 
         def add_item(k: Value, part: Value) -> list[Value]:
             return _over(b, sizes[along + 1 :], [part], add_element, weight, [*at[:-1], k])
 
-        first = b.mul(at[-1], BLOCK)
-        (part,) = b.fold_over(first, b.op("min", b.add(first, BLOCK), length), [zero], add_item)
+        first, count = b.strip(0, length, BLOCK, at[-1])
+        (part,) = b.fold_over(first, b.add(first, count), [zero], add_item)
         rounded = b.op("add", total, part)  # Knuth's two-sum finds exactly what this add loses
         kept = b.op("sub", rounded, total)
         lost = b.op("add", b.op("sub", total, b.op("sub", rounded, kept)), b.op("sub", part, kept))
@@ -91,7 +91,7 @@ def _compensated_sum(b: Builder, sizes: Indices, element: Element, weight: int) 
     def add_element(at: Indices, part: Value) -> list[Value]:
         return [b.op("reorderable_add", part, element(at))]
 
-    total, error = _over(b, [*sizes[:along], b.ceil_div(length, BLOCK)], [zero, zero], add_block, 100 * weight)
+    total, error = _over(b, [*sizes[:along], b.count_strips(0, length, BLOCK)], [zero, zero], add_block, 100 * weight)
     return b.select(is_finite(b, error), b.op("add", total, error), total)
 
 
@@ -116,7 +116,8 @@ def _position(b: Builder, op: str, length: Value, dtype: np.dtype[Any], element:
     """A search goes one item at a time. So the block that holds the answer is found first, by vector extremes."""
 
     def bounds(block: Value) -> tuple[Value, Value]:
-        return (start := b.mul(block, SEARCHED)), b.op("min", b.add(start, SEARCHED), length)
+        start, count = b.strip(0, length, SEARCHED, block)
+        return start, b.add(start, count)
 
     def extreme_of(at: Indices) -> Value:
         start, stop = bounds(at[0])
@@ -124,7 +125,7 @@ def _position(b: Builder, op: str, length: Value, dtype: np.dtype[Any], element:
 
     if weight > MOST_SEARCHED_NODES or is_small([length]):
         return _search(b, op, b.index(0), length, dtype, element, weight)
-    blocks = b.select(b.op("le", length, SEARCHED), 0, b.ceil_div(length, SEARCHED))
+    blocks = b.select(b.op("le", length, SEARCHED), 0, b.count_strips(0, length, SEARCHED))
     return _search(
         b, op, *bounds(_search(b, op, b.index(0), blocks, dtype, extreme_of, weight)), dtype, element, weight
     )

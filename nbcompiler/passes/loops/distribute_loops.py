@@ -1,9 +1,9 @@
-"""Take the independent work out of a loop that accumulates, so that threads can share that work.
+"""Take the independent work out of a loop that must keep its order, so that threads can share that work.
 
 This is *loop distribution, with scalar expansion*. The results wait in an array, a batch of iterations at a time. The
-loop then takes them in its own order, so a sum has the bits that it always had. The loop writes nothing, so if a check
-fails early Python can simply run all of it. An inner loop that only adds to a total of integers, or takes an extreme,
-is given a total of its own, and so is independent too.
+loop then takes them in its own order, so a sum has the bits that it always had, and writes stay in order. The loop
+reads nothing that it writes, so if a check fails early Python can simply run all of it. An inner loop that only adds to
+a total of integers is given a total of its own, and so is independent too.
 
     for i in range(n):                for each batch of range(n):
         k = steps(i)            ->        for i in batch: found[i] = steps(i)
@@ -12,7 +12,7 @@ is given a total of its own, and so is independent too.
 
 from __future__ import annotations
 
-from nbcompiler.analysis.aliases import Aliases
+from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.analysis.costs import EXPENSIVE, own_cost
 from nbcompiler.analysis.parallelism import obstacle_to_threads
 from nbcompiler.ir.control import Loop, enclosing_loops
@@ -30,18 +30,29 @@ BATCH = 1 << 14
 def distribute_loops(graph: Graph) -> None:
     aliases = Aliases()
     for loop in map(Loop, graph.find("prim::Loop")):
-        if loop.node.is_placed and loop.checkpoint and loop.runs_to_end and loop.carried and _only_reads(loop):
+        if loop.node.is_placed and loop.checkpoint and loop.runs_to_end and _may_start_again(loop, aliases):
             outer = enclosing_loops(loop.node)
-            if len(outer) < 2 and not is_short(loop) and all(obstacle_to_threads(each, aliases) for each in outer):
+            if (
+                len(outer) < 2
+                and not is_short(loop)
+                and all(obstacle_to_threads(each, aliases) for each in (loop, *outer))
+            ):
                 for inner in (Loop(node) for node in loop.body if node.kind == "prim::Loop"):
                     privatise_totals(inner, loop)
                 if free := _independent_part(loop):
                     _distribute(loop, free, loop.checkpoint)
 
 
-def _only_reads(loop: Loop) -> bool:
-    nodes = (node for node in loop.body.walk() if node.kind not in ("prim::Guard", "prim::Checkpoint"))
-    return all(node.schema.effects in Effect.READS and not node.kind.startswith("heap::") for node in nodes)
+def _may_start_again(loop: Loop, aliases: Aliases) -> bool:
+    """Whether a loop writes only elements, of arrays that it does not read. To repeat its first part does no harm."""
+    nodes = (node for node in loop.body.walk() if node.kind not in ("prim::Guard", "prim::Checkpoint", "array::store"))
+    only_reads = all(node.schema.effects in Effect.READS and not node.kind.startswith("heap::") for node in nodes)
+    return only_reads and not _may_meet(written_arrays(loop.node), read_arrays(loop.node), aliases)
+
+
+def _may_meet(first: list[Value], second: list[Value], aliases: Aliases) -> bool:
+    """In any two iterations, between which buffers may have been swapped."""
+    return any(not aliases.roots(one).isdisjoint(aliases.roots(other)) for one in first for other in second)
 
 
 def _is_heavy(node: Node) -> bool:
@@ -67,7 +78,7 @@ def _independent_part(loop: Loop) -> list[Node] | None:
     for node in (node for node in loop.body if node.kind != "prim::Checkpoint"):
         parts = [inner for inner in node.walk() if inner.kind != "prim::Checkpoint"]
         parts += [block.end for inner in parts for block in inner.blocks]
-        if dependent.isdisjoint(value for part in parts for value in part.inputs):
+        if not written_arrays(node) and dependent.isdisjoint(value for part in parts for value in part.inputs):
             free.append(node)
         elif all(_is_about_overflow(part.inputs[0]) for part in parts if part.kind == "prim::Guard"):
             dependent.update(node.outputs)

@@ -64,6 +64,8 @@ class TimeStep:
         distances = self._distances()
         self.low = _lags(self.stages, {pair: max(found) for pair, found in distances.items()})
         self.high = _lags(self.stages, {pair: -min(found) for pair, found in distances.items()})
+        self.slope, self.margin = self.low.slope + self.high.slope, self.low.most + self.high.most
+        """A wedge is `margin` rows wide in its first step, and grows by `slope` with each of the others."""
 
     def _changes(self, array: Value) -> bool:
         """Whether any step may write an array. What this step only reads may be what the last one wrote."""

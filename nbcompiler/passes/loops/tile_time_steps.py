@@ -18,25 +18,17 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import Aliases
-from nbcompiler.analysis.bottlenecks import Stride, computed_from, stride_of
-from nbcompiler.analysis.dependence import accesses_in
 from nbcompiler.ir.control import Loop, enclosing_loops, has_loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
-from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Builder, is_short
 from nbcompiler.passes.loops.explicit_buffers import allocate_ahead, obstacle_to_allocating_ahead
-from nbcompiler.passes.loops.machine import machine
 from nbcompiler.passes.loops.stages import NotTileable, Stage, TimeStep
+from nbcompiler.passes.loops.tile_sizes import tile_sizes
 from nbcompiler.passes.loops.transforms import set_span
-from nbcompiler.passes.loops.work import work_of
 
-MOST_STEPS, STEPS_BEYOND_L2 = 256, 8
-"""In a tile. Rows too long to share the second cache still gain from the third."""
-MOST_BANDS_FOR_A_THREAD = 4
-COLUMN_BYTES = 512
-"""What one element of a column counts for. It takes a line of the cache, and often the same set as the others."""
 FAR = 10**18
+"""Beyond any row."""
 
 
 def tile_time_steps(graph: Graph) -> None:
@@ -53,38 +45,30 @@ def tile_time_steps(graph: Graph) -> None:
 
 
 def _may_be_a_time_loop(loop: Loop) -> bool:
-    if (
-        loop.checkpoint is None
-        or not loop.runs_to_end
-        or any(each.is_parallel for each in (loop, *enclosing_loops(loop.node)))
-    ):
+    if loop.checkpoint is None or not loop.runs_to_end or "batched" in loop.node.attrs:
         return False
-    has_rows = any(
-        node.kind == "prim::Loop" and Loop(node).is_parallel and not is_short(Loop(node)) for node in loop.body
-    )
-    return (
-        has_rows and "batched" not in loop.node.attrs and not any("schedule" in node.attrs for node in loop.body.walk())
-    )
+    if any(each.is_parallel for each in (loop, *enclosing_loops(loop.node))):
+        return False
+    inner = (Loop(node) for node in loop.body if node.kind == "prim::Loop")
+    has_rows = any(each.is_parallel and not is_short(each) for each in inner)
+    return has_rows and not any("schedule" in node.attrs for node in loop.body.walk())
 
 
 def _check(loop: Loop) -> None:
-    step = TimeStep(loop, Aliases())
+    """Raises `NotTileable` before anything has been changed."""
+    TimeStep(loop, Aliases())
     if obstacle := obstacle_to_allocating_ahead(loop):
         raise NotTileable(obstacle)
-    if any(node.kind == "prim::Guard" for node in loop.body) and not _start_of_step(step):
+    if any(node.kind == "prim::Guard" for node in loop.body) and not _start_of_step(loop):
         raise NotTileable("a step has a check that could not be made ahead")
 
 
-def _start_of_step(step: TimeStep) -> Node | None:
-    """The checkpoint from which Python would take the whole step."""
-    for node in step.loop.body:
+def _start_of_step(loop: Loop) -> Node | None:
+    """The checkpoint from which Python would take the whole step: nothing has been made or written before it."""
+    for node in loop.body:
         if node.kind == "prim::Checkpoint":
-            return (
-                node
-                if not any(value.node.kind == "array::empty" and step.loop.defines(value) for value in node.inputs)
-                else None
-            )
-        if node.blocks or node.kind in ("array::store", "prim::Publish"):
+            return node
+        if node.blocks or node.kind in ("array::empty", "array::store", "prim::Publish"):
             return None
     return None
 
@@ -94,22 +78,15 @@ def _name(**values: Value) -> None:
         value.suggest_name(name)
 
 
-class _Sizes(NamedTuple):
-    bands: Value
-    band: Value
-    """In rows, as is a chunk."""
-    chunk: Value
-    steps: Value
-
-
 class _Chunk(NamedTuple):
-    """The rows from `start` to `stop`, which lag. The lower edge of their tile moves up from `floor`, as do wedges'
-    upper edges from `ceiling`."""
+    """Rows, as they are in a tile's first step. In each later one the first two lag, and the last two advance."""
 
     start: Value
     stop: Value
     floor: Value
+    """A band has no row below this."""
     ceiling: Value
+    """A wedge has no row from this on."""
 
 
 class _Tiler:
@@ -119,55 +96,10 @@ class _Tiler:
         b, spans = self.b, [self.span_of(stage) for stage in step.stages]
         self.first = reduce(partial(b.op, "min"), (start for start, _ in spans))
         self.last = reduce(partial(b.op, "max"), (stop for _, stop in spans))
-        self.slope, self.margin = step.low.slope + step.high.slope, step.low.most + step.high.most
-        self.sizes = self.choose_sizes()
+        self.sizes = tile_sizes(b, step, b.sub(self.last, self.first))
 
     def span_of(self, stage: Stage) -> tuple[Value, Value]:
         return (rows.start, rows.stop) if (rows := stage.rows) else (stage.row, self.b.add(stage.row, 1))
-
-    def choose_sizes(self) -> _Sizes:
-        b, cache, threads = self.b, machine(), machine().threads
-        rows, row = b.op("max", b.sub(self.last, self.first), 1), b.op("max", self.bytes_in_a_row(), 1)
-
-        def over(total: Value | int, each: Value | int, least: int = 1) -> Value:
-            return b.op("max", b.op("floordiv", total, each), least)
-
-        chunk = over(cache.l1 // 2, row)
-        lag = max(self.step.high.slope, 1)
-        in_l2, in_l3 = (over(over(size // 2, row), lag) for size in (cache.l2, cache.l3 // threads))
-        steps = b.op("min", b.op("max", in_l2, b.op("min", in_l3, STEPS_BEYOND_L2)), MOST_STEPS)
-        steps = steps if self.step.high.slope else b.index(MOST_STEPS)
-        # A wedge must fit between its neighbours, and is at most half a band so that the second launch is short.
-        # Threads that share the lines of an array need long runs of them, or each would fetch the others' too.
-        thinnest = max(2 * (self.margin + self.slope), cache.l1 // 32 if self.runs_along_memory() else 1)
-        bands = b.op("min", over(work_of(b, self.loop.body), cache.least_work), over(rows, thinnest))
-        roomy = over(over(rows, 4 * threads), b.add(b.mul(steps, self.slope), b.add(chunk, self.margin)))
-        bands = b.op("min", bands, b.mul(b.op("min", roomy, MOST_BANDS_FOR_A_THREAD if threads > 1 else 1), threads))
-        band = b.ceil_div(rows, bands)
-        fitting = over(b.sub(over(band, 2), self.margin), max(self.slope, 1))
-        if self.slope:
-            steps = b.select(b.op("lt", 1, bands), b.op("min", steps, fitting), steps)
-        return _Sizes(bands, band, chunk, steps)
-
-    def runs_along_memory(self) -> bool:
-        """Whether the rows are single elements that lie side by side."""
-        return any(array_type(array).long_axes[-1:] == [axis] for array, axis in self.step.axes.items())
-
-    def bytes_in_a_row(self) -> Value:
-        """What a step touches of all the arrays together. An axis that a loop inside a row runs along counts whole."""
-        b, widths = self.b, dict[Value, Value]()
-        initial = {carried.param: carried.initial for carried in self.loop.carried}
-        for rows in filter(None, (stage.rows for stage in self.step.stages)):
-            counters = [Loop(node).item for node in rows.body.walk() if node.kind == "prim::Loop"]
-            along, across = computed_from(counters, rows.body), computed_from([rows.item], rows.body)
-            for access in accesses_in(rows.body):
-                array = initial.get(access.array, access.array)
-                if not self.loop.defines(array) and not across.isdisjoint(access.indices):
-                    whole = [size for size, index in zip(b.shape(array), access.indices) if index in along]
-                    is_column = stride_of(access, rows, along | across) == Stride.JUMP and not whole
-                    width = b.mul(b.product(whole), COLUMN_BYTES if is_column else dtype_of(array).itemsize)
-                    widths[array] = b.op("max", widths.get(array, width), width)
-        return reduce(b.add, widths.values(), b.index(0))
 
     def write(self) -> None:
         b, loop = self.b, self.loop
@@ -221,7 +153,7 @@ class _Tiler:
         first, count = b.strip(self.loop.start, self.loop.stop, sizes.steps, number)
         _name(in_tile=count)
         self.check_ahead(first, count, state)
-        reach = b.add(b.mul(b.sub(count, 1), self.slope), self.margin)
+        reach = b.add(b.mul(b.sub(count, 1), self.step.slope), self.step.margin)
 
         def band(is_wedge: Value, place: Value) -> list[Value]:
             low = b.add(self.first, b.mul(place, sizes.band))
@@ -250,14 +182,14 @@ class _Tiler:
             return []
 
         most_chunks = b.ceil_div(b.add(sizes.band, reach), sizes.chunk)
-        b.counted_loop(0, 2 if self.slope + self.margin else 1, [], launch, schedule="bands, then wedges")
+        b.counted_loop(0, 2 if self.step.slope + self.step.margin else 1, [], launch, schedule="bands, then wedges")
         if not state and not any(node.kind == "prim::Publish" for node in self.loop.body):
             return []
         return self.steps(first, count, state, self.publish, "variables")
 
     def check_ahead(self, first: Value, count: Value, state: Sequence[Value]) -> None:
         """A check that would fail in any step of the tile leaves the whole tile to Python."""
-        start = _start_of_step(self.step)
+        start = _start_of_step(self.loop)
         if start is None or not any(node.kind == "prim::Guard" for node in self.loop.body):
             return
         at_start = dict(zip(self.loop.body.params, [first, *state]))

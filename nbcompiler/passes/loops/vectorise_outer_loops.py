@@ -25,8 +25,8 @@ from nbcompiler.passes.loops.transforms import leave_only_at_start, over_strips,
 
 VECTORS_IN_A_STRIP, VECTORS_UNDER_A_MASK = 8, 4
 """Enough chains to keep the processor busy. Under a mask the slowest lane holds up the rest, so there are fewer."""
-WIDEST_STRIP = 2048
-"""For lanes that stream through memory, which is quickest in long runs."""
+LANES_OF_ALL_VARIABLES = 4096
+"""Lanes that stream through memory are quickest in long runs, but their variables should fit in the first cache."""
 STEPS_AT_ONCE, LIGHT = 4, 6
 """A step of no more than `LIGHT` cycles spends its time on loading and storing variables, unless it is unrolled."""
 MOST_NODES = 400
@@ -76,9 +76,13 @@ def _vectorise(loop: Loop, slow: list[Loop], varying: set[Value]) -> None:
         for inner in slow
         for each in accesses_in(inner.body)
     )
-    is_masked = not all(inner.runs_to_end for inner in slow)
-    most = vector * VECTORS_UNDER_A_MASK if is_masked else WIDEST_STRIP if streams else vector * VECTORS_IN_A_STRIP
-    most = max(int(loop.stop.constant - loop.start.constant), 1) if is_short(loop) else most
+    if is_short(loop):
+        most = max(int(loop.stop.constant - loop.start.constant), 1)
+    elif not all(inner.runs_to_end for inner in slow):
+        most = vector * VECTORS_UNDER_A_MASK
+    else:
+        variables = 1 + max(sum(len(node.outputs) for node in loop.body.walk() if node.blocks), 1)
+        most = max(vector * VECTORS_IN_A_STRIP, LANES_OF_ALL_VARIABLES // variables // 64 * 64 if streams else 0)
     for inner in slow:
         if inner.runs_to_end and issue_cycles(inner) <= LIGHT and not is_short(loop):
             chosen.add(unroll(inner, STEPS_AT_ONCE).node)

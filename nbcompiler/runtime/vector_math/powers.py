@@ -7,9 +7,10 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 
-from nbcompiler.runtime.intrinsics.kit import LLVM
+from nbcompiler.runtime.intrinsics.kit import LLVM, Site, defines, first
 from nbcompiler.runtime.vector_math.exponentials import exp2_parts
 from nbcompiler.runtime.vector_math.logarithms import long_log2
+from nbcompiler.runtime.vector_math.mending import unless_huge
 from nbcompiler.runtime.vector_math.real import Real, vector_form
 
 
@@ -72,3 +73,13 @@ def hypot(x: Real, y: Real) -> Real:
     missing = small.times_plus(small, square - reached) + (square_low - reached_low)
     root = guess.unless(guess > 0, (missing / guess).times_plus(0.5, guess))
     return (root / scale).unless(x.b.or_(x.equals(math.inf), y.equals(math.inf)), math.inf)
+
+
+@defines(first)
+def hypot_beside(site: Site, real: LLVM, imaginary: LLVM, bound: LLVM) -> LLVM:
+    """For float64. The plain formula, unless that is near the limit, or its squares might overflow or underflow."""
+    x, y, limit = (Real(site, operand) for operand in (real, imaginary, bound))
+    across, up = (abs(part).at_most(1e151) for part in (x, y))
+    near = (across * across + up * up).builtin("sqrt")
+    is_clear = site.b.and_(abs(near - limit) > near * 1e-14 + 1e-140, near < 1e150)
+    return unless_huge(x.like(1).unless(is_clear, 0), 0.5, near, "hypot", x, y).value

@@ -149,3 +149,27 @@ def test_a_mask_that_is_written_twice_needs_no_list_of_places():
     f = check("def f(a): a[a > 0.5] = a[a > 0.5] ** -0.75", (a,), slack=1)
     assert not any(node.output.type.dtype == np.int64 for node in f.stages(a)[-1].graph.find("array::empty"))
     check("def f(a):\n    m = a > 0.5\n    a[0] = a[1]\n    a[m] = a[a > 0.5] * 2", (a,), (np.ones((3, 3)),))
+
+
+def test_a_magnitude_that_is_only_compared_falls_on_pythons_side_of_its_limit():
+    source = """
+        def f(points, limit):
+            out = np.zeros(len(points), int)
+            for i in range(len(points)):
+                z, n = complex(points[i].real, points[i].imag), 0
+                while abs(z) <= limit and n < 3:
+                    z, n = z * 1.5, n + 1
+                out[i] = n
+            return out
+    """
+    circle = np.exp(1j * np.linspace(0, 7, 999))
+    odd = np.array([0, 1e-170, 1e200j, complex(np.inf, np.nan), np.nan])
+    f = check(source, *((np.append(circle * limit, odd), limit) for limit in (2.0, 1e-160, 0.0, 1e200)), leaves=True)
+    assert f.stages(circle, 2.0)[-1].graph.find("scalar::hypot_beside")
+
+
+def test_a_loop_that_may_raise_writes_the_callers_array_in_order_after_threads_have_done_its_work():
+    source = "def f(x, out):\n    for i in range(len(x)): out[i] = math.log(x[i])"
+    x = np.linspace(1, 2, 40_000)
+    f = check(source, (x, x * 0), (np.where(np.arange(len(x)) == 20_001, -1, x), x * 0))
+    assert f.stages(x, x * 0)[-1].graph.find("prim::FusionGroup")
