@@ -43,6 +43,7 @@ lint: $(VENV)/has-lint
 
 bench: $(VENV)/has-test
 	$(BIN)/python benchmarks/race.py
+	$(BIN)/python benchmarks/race.py --call 1 benchmarks/programs/science
 	$(BIN)/python benchmarks/operations.py
 	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/costs.py

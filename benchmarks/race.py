@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import inspect
 import io
+import itertools
 import multiprocessing
 import os
 import sys
@@ -72,7 +73,7 @@ def _answer(pipe: Any, job: Callable[..., Any], arguments: tuple) -> None:
     pipe.send(job(*arguments))
 
 
-def measure(file: ProgramFile, engine: str, cache: str) -> tuple[Outcome, float, float] | None:
+def measure(file: ProgramFile, engine: str, cache: str, call: int) -> tuple[Outcome, float, float] | None:
     """The first call's outcome, its seconds with compilation, and the best warm seconds."""
     os.environ["NBCOMPILER_CACHE_DIR"] = cache
     if engine != "python":
@@ -83,7 +84,11 @@ def measure(file: ProgramFile, engine: str, cache: str) -> tuple[Outcome, float,
         namespace = run_cell(file.cell, engine)
     except Exception:
         return None
-    function, arguments = next(file.calls(namespace))
+
+    def fresh() -> tuple[Any, tuple]:
+        return next(itertools.islice(file.calls(namespace), call, None))
+
+    function, arguments = fresh()
     spent: list[float] = []
 
     def timed(*values: object) -> object:
@@ -96,16 +101,16 @@ def measure(file: ProgramFile, engine: str, cache: str) -> tuple[Outcome, float,
     if outcome.raised:
         return None
     while len(spent) < 2 or (len(spent) < 12 and sum(spent[1:]) < 1.0):
-        timed(*next(file.calls(namespace))[1])
+        timed(*fresh()[1])
     return outcome, spent[0], min(spent[1:])
 
 
-def race(file: ProgramFile, engines: tuple[str, ...]) -> dict[str, tuple[float, float, bool]]:
+def race(file: ProgramFile, engines: tuple[str, ...], call: int) -> dict[str, tuple[float, float, bool]]:
     """For each engine that runs the program: first seconds, warm seconds, whether it is right."""
     runs = {}
     for engine in engines:
         with tempfile.TemporaryDirectory() as cache:
-            runs[engine] = isolated(measure, file, engine, cache, seconds=120)
+            runs[engine] = isolated(measure, file, engine, cache, call, seconds=120)
     want = runs["python"][0]
     return {
         engine: (*run[1:], not difference(want, run[0], ROUNDING_OF_A_WHOLE_PROGRAM))
@@ -118,15 +123,18 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="*", type=Path, default=[BENCHMARKS], help="program files, or folders of them")
     parser.add_argument("--peers-only", action="store_true", help="leave nbcompiler out")
+    parser.add_argument("--call", type=int, default=0, help="which of a program's calls; 1 is large in `science`")
     parser.add_argument("--lead", type=float, default=0, help="least geometric mean of the leads")
     parser.add_argument("--worst", type=float, default=0, help="least lead on any one program")
     parser.add_argument("--first-call", type=float, default=float("inf"), help="most median first call, over Numba's")
     options = parser.parse_args()
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would hold NumPy's BLAS to an older processor
+        os.environ.pop(name, None)
     engines = PEERS if options.peers_only else ENGINES
     print(f"{'warm ms (first call s)':24}", *(f"{engine:>18}" for engine in engines), "    lead")
     leads, waits, failed = {}, [], []
     for file in find(*options.paths):
-        times = race(file, engines)
+        times = race(file, engines, options.call)
         if (ours := times.get("nbcompiler")) and ours[2]:
             leads[file.path.stem] = min(times[peer][1] for peer in PEERS if peer in times) / ours[1]
             waits += [ours[0] / times["numba"][0]] if "numba" in times else []

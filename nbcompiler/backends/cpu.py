@@ -14,6 +14,7 @@ from nbcompiler.abi.slots import crossing_slots
 from nbcompiler.analysis.affine import EXACT, WRAPPING
 from nbcompiler.analysis.aliases import Aliases, written_arrays
 from nbcompiler.analysis.bottlenecks import computed_from
+from nbcompiler.analysis.costs import own_cost
 from nbcompiler.analysis.dependence import indices_of
 from nbcompiler.backends.loops import Memory, element_name, plus, scalar_name
 from nbcompiler.backends.routines import RoutineWriter
@@ -28,7 +29,7 @@ from nbcompiler.ops.pairs import has_parts
 from nbcompiler.passes.regions.float_errors import risks_in
 
 LONGEST_CHAIN = 12
-WORK_OF_A_CALL = 8
+WORK_OF_A_CALL, LONG_CHAIN = 8, 96
 
 
 def routine_name(routine: Any) -> str:
@@ -118,7 +119,12 @@ class _FrameWriter(RoutineWriter):
         return text
 
     def repeating(self, loop: Loop, test: str) -> AbstractContextManager[None]:
-        return super().repeating(loop, f"in_any_order({test})" if _shares_no_memory(loop) else test)
+        """One long chain of arithmetic, as in a power, fills the processor only if several vectors go through it."""
+        if not _shares_no_memory(loop):
+            return super().repeating(loop, test)
+        costs = [own_cost(node) for node in loop.body]
+        is_one_chain = loop.is_generated and max(costs, default=0) >= LONG_CHAIN > sum(costs) - max(costs, default=0)
+        return super().repeating(loop, f"in_any_order({test}{', 4' if is_one_chain else ''})")
 
     def reserve(self, words: int) -> int:
         self.program.size += words

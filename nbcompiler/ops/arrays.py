@@ -175,6 +175,8 @@ declare("array::in_order", "vector", Level.ARRAYS, effects=Effect.READS, evaluat
 declare("array::map", "*sizes", Level.ARRAYS, effects=_FRESH, blocks=1, attributes={"sweep": bool}, check=_check_map)
 # One of `REDUCTIONS` over all the values that the block gives. The first index varies slowest. A GPU's kernels keep it
 # among their loops, since the threads that share it must know the op.
-declare("array::reduce", "*sizes", Level.NATIVE, blocks=1, attributes={"op": str, "across": str}, check=_check_map)
+# `as_blas`: NumPy would leave this sum to BLAS, which is less accurate than its own pairwise sum.
+_REDUCE = {"op": str, "across": str, "as_blas": bool}
+declare("array::reduce", "*sizes", Level.NATIVE, blocks=1, attributes=_REDUCE, check=_check_map)
 # Reads all of `source` before it writes any of `target`.
 declare("array::assign", "target, source", Level.ARRAYS, effects=_UPDATE, evaluate=np.copyto, check=_check_assign)

@@ -8,10 +8,11 @@ from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
 from tests.program_files import BENCHMARKS, find
 from tests.sampling import sampled
 
-PROGRAMS = {program.path.stem: program for program in find(BENCHMARKS / "more")}
+GROUPS = ("more", "nests", "science")
+PROGRAMS = {program.path.stem: program for program in find(*(BENCHMARKS / group for group in GROUPS))}
 
 
-@pytest.mark.parametrize("name", sampled(PROGRAMS, 6))
+@pytest.mark.parametrize("name", sampled(PROGRAMS, 8))
 def test_gives_numpys_answer_where_it_should(name):
     program = PROGRAMS[name]
     want = observe(*next(program.calls(plain(program.cell))))

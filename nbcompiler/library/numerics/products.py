@@ -69,7 +69,10 @@ def _matrix_times_vector(b: Tracer, matrix: Value, vector: Value, count: Value) 
         return b.load(matrix, [i, k]), b.load(vector, [k])
 
     if is_by_rows or is_small([count]):
-        return b.map([rows], lambda at: _sum_of_products(b, count, lambda k: factors(at[0], k)))
+        result = b.map([rows], lambda at: _sum_of_products(b, count, lambda k: factors(at[0], k)))
+        for total in (node for node in result.node.blocks[0] if node.kind == "array::reduce"):
+            total.attrs["as_blas"] = True
+        return result
 
     # Memory runs across the sum. Blocks of it are swept one by one, which threads can share, and then added.
     fitting = b.mul(b.op("floordiv", ELEMENTS_IN_A_BLOCK // FEWEST_ROWS, b.op("max", rows, 1)), FEWEST_ROWS)

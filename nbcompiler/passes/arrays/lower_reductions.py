@@ -21,7 +21,7 @@ from nbcompiler.ops.arrays import identity
 from nbcompiler.ops.build.builder import Builder, Indices, is_small
 from nbcompiler.passes.arrays.unroll_loops import is_unrolled
 
-BLOCK = 256
+BLOCK, BLOCK_OF_A_PRODUCT = 256, 1024
 SEARCHED, MOST_SEARCHED_NODES = 64, 24
 """The length of the blocks of `argmin` and `argmax`, and the largest element that is worth writing twice for them."""
 
@@ -44,12 +44,14 @@ def _over(b: Builder, sizes: Indices, state: list[Value], step: Step, weight: in
     return b.fold_over(0, sizes[0], state, lambda k, *now: _over(b, sizes[1:], list(now), step, weight, [*outer, k]))
 
 
-def accumulate(b: Builder, op: str, sizes: Indices, dtype: np.dtype[Any], element: Element, weight: int) -> Value:
+def accumulate(
+    b: Builder, op: str, sizes: Indices, dtype: np.dtype[Any], element: Element, weight: int, block: int = BLOCK
+) -> Value:
     if op.startswith("arg"):
         return _position(b, op[3:], sizes[0], dtype, element, weight)
     is_in_order = dtype.kind != "f" or op == "mul" or is_unrolled(sizes, weight)
     if not is_in_order and op == "add" and dtype == F64.dtype:
-        return _compensated_sum(b, sizes, element, weight)
+        return _compensated_sum(b, sizes, element, weight, block)
     if not is_in_order and op != "add":
         return _extreme(b, op, sizes, dtype, element, weight)
     name, wide = (op, dtype) if is_in_order else ("reorderable_add", F64.dtype)
@@ -73,7 +75,7 @@ def _extreme(b: Builder, op: str, sizes: Indices, dtype: np.dtype[Any], element:
     return b.select(has_nan, math.nan, best)
 
 
-def _compensated_sum(b: Builder, sizes: Indices, element: Element, weight: int) -> Value:
+def _compensated_sum(b: Builder, sizes: Indices, element: Element, weight: int, block: int) -> Value:
     along = next((k for k in range(len(sizes)) if is_unrolled(sizes[k + 1 :], weight)), len(sizes) - 1)
     zero, length = b.constant(0, F64.dtype), sizes[along]
 
@@ -81,7 +83,7 @@ def _compensated_sum(b: Builder, sizes: Indices, element: Element, weight: int) 
         def add_item(k: Value, part: Value) -> list[Value]:
             return _over(b, sizes[along + 1 :], [part], add_element, weight, [*at[:-1], k])
 
-        first, count = b.strip(0, length, BLOCK, at[-1])
+        first, count = b.strip(0, length, block, at[-1])
         (part,) = b.fold_over(first, b.add(first, count), [zero], add_item)
         rounded = b.op("add", total, part)  # Knuth's two-sum finds exactly what this add loses
         kept = b.op("sub", rounded, total)
@@ -91,7 +93,7 @@ def _compensated_sum(b: Builder, sizes: Indices, element: Element, weight: int) 
     def add_element(at: Indices, part: Value) -> list[Value]:
         return [b.op("reorderable_add", part, element(at))]
 
-    total, error = _over(b, [*sizes[:along], b.count_strips(0, length, BLOCK)], [zero, zero], add_block, 100 * weight)
+    total, error = _over(b, [*sizes[:along], b.count_strips(0, length, block)], [zero, zero], add_block, 100 * weight)
     return b.select(is_finite(b, error), b.op("add", total, error), total)
 
 

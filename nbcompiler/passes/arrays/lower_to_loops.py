@@ -23,7 +23,7 @@ from nbcompiler.ir.schema import Level
 from nbcompiler.ir.types import I64
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Builder, Indices, is_pure, replaced
-from nbcompiler.passes.arrays.lower_reductions import accumulate, accumulate_in_order
+from nbcompiler.passes.arrays.lower_reductions import BLOCK, BLOCK_OF_A_PRODUCT, accumulate, accumulate_in_order
 from nbcompiler.passes.arrays.unroll_loops import split_axes, weight_of
 
 
@@ -145,9 +145,10 @@ class Lowerer(Builder):
 
     def reduction(self, node: Node, renaming: Renaming) -> Value:
         sizes, dtype = self.renamed(node.inputs, renaming), dtype_of(node.blocks[0].results[0])
-        is_swept = node.parent is not None and "sweep" in node.parent.attrs
-        fold = accumulate_in_order if is_swept and node.output in node.block.results else accumulate
-        return fold(self, node.attrs["op"], sizes, dtype, partial(self.element, node, renaming), weight_of(node))
+        reduced = self, node.attrs["op"], sizes, dtype, partial(self.element, node, renaming), weight_of(node)
+        if node.parent is not None and "sweep" in node.parent.attrs and node.output in node.block.results:
+            return accumulate_in_order(*reduced)
+        return accumulate(*reduced, BLOCK_OF_A_PRODUCT if "as_blas" in node.attrs else BLOCK)
 
     def fill_with(self, array: Value, sizes: Indices, element: Callable[[Indices], Value], weight: int) -> None:
         looped, unrolled = split_axes(array_type(array).order, sizes, weight)

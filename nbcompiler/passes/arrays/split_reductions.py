@@ -39,17 +39,14 @@ def _split(node: Node) -> None:
         def element(k: Indices) -> Value:
             return b.instantiate(node.blocks[0], [*(b.index(0) for _ in outer), b.add(first, k[0]), *k[1:]])[0]
 
-        total = b.reduce(op, [count, *inner], element)
-        return b.add(first, total) if op.startswith("arg") else total
+        return b.reduce(op.removeprefix("arg"), [count, *inner], element)
 
     partial = b.map([b.count_strips(0, length, rows)], chunk)
     partial.suggest_name("partial")
-    if op.startswith("arg"):  # the chunks' winners compete
-
-        def winner(k: Indices) -> Value:
-            return b.instantiate(node.blocks[0], [b.load(partial, k)])[0]
-
-        return node.replace_with([b.load(partial, [b.reduce(op, b.shape(partial), winner)])])
+    if op.startswith("arg"):  # only the chunk that holds the extreme is searched
+        first, count = b.strip(0, length, rows, b.reduce(op, b.shape(partial), lambda k: b.load(partial, k)))
+        place = b.reduce(op, [count], lambda k: b.instantiate(node.blocks[0], [b.add(first, k[0])])[0])
+        return node.replace_with([b.add(first, place)])
     # The total waits for its first use, so that it does not part these chunks from those of the next reduction.
     users = filter(None, (user.ancestor_in(node.block) for user in node.output.users))
     with b.before(min(users, key=lambda user: user.position, default=node)):

@@ -61,8 +61,9 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
             else:
                 self.lower_inst(step)
         block.lowered = [first, *self.function.blocks[count:]]
-        if loop := getattr(block, "closes", None):  # the blocks of a parallel loop, of which this is the last
-            mark_parallel((part for each in loop for part in each.lowered), self.builder.block.terminator)
+        if hasattr(block, "closes"):  # it is the last block of a parallel loop
+            blocks, vectors = block.closes
+            mark_parallel((part for each in blocks for part in each.lowered), self.builder.block.terminator, vectors)
 
     def lower_call(self, result_type: Any, call: Any) -> Any:
         signature, context = self.fndesc.calltypes[call], self.context

@@ -25,11 +25,13 @@ class _Distinct(ir.MDValue):  # type: ignore[misc]
     __eq__, __hash__ = object.__eq__, object.__hash__
 
 
-def mark_parallel(blocks: Iterable[Any], latch: Any) -> None:
-    """`latch` is the jump back to the start of the loop that these blocks make up."""
+def mark_parallel(blocks: Iterable[Any], latch: Any, vectors: int) -> None:
+    """`latch` is the jump back to the start of the loop. It takes so many `vectors` at once; if 0, LLVM chooses."""
     module = latch.module
     group, loop = _Distinct(module), _Distinct(module)
     loop.operands = loop, module.add_metadata(["llvm.loop.parallel_accesses", group])
+    if vectors:
+        loop.operands += (module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(vectors)]),)
     latch.set_metadata("llvm.loop", loop)
     for step in (step for block in blocks for step in block.instructions):
         if isinstance(step, ir.LoadInstr | ir.StoreInstr):

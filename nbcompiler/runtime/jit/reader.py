@@ -206,10 +206,11 @@ class Reader:
                 self.expression(call)
             case ast.If(test, body, orelse):
                 self.choose(self.expression(test), lambda: self.suite(body), lambda: self.suite(orelse))
-            case ast.While(ast.Call(ast.Name("in_any_order"), [test]), body, []):
+            case ast.While(ast.Call(ast.Name("in_any_order"), [test, *vectors]), body, []):
                 first = len(self.blocks)
                 self.loop(lambda: self.expression(test), lambda: self.suite(body))
-                self.blocks[len(self.blocks) - 2].closes = [self.blocks[k] for k in range(first, len(self.blocks) - 1)]
+                *own, latch = (self.blocks[label] for label in range(first, len(self.blocks) - 1))
+                latch.closes = [*own, latch], self.known(vectors[0]) if vectors else 0
             case ast.While(test, body, []):
                 self.loop(lambda: self.expression(test), lambda: self.suite(body))
             case ast.For(ast.Name(name), ast.Call(ast.Name("range"), bounds), body, []) if len(bounds) < 3:
