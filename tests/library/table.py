@@ -1,8 +1,11 @@
 """The op table's test rows: each an expression, or statements and then one, over the operands of `operands.py`."""
 
+import re
+
 import numpy as np
 
 import nbcompiler.library.scipy.special  # noqa: F401  (it adds its rows)
+from nbcompiler.library.numpy.rearrange import SETTING_A_SHAPE_WARNS
 from nbcompiler.library.numpy.ufuncs import ELEMENTS
 
 
@@ -189,7 +192,7 @@ LIBRARY = rows("""
     np.partition(v, n)  |  v.partition(1)  |  np.argpartition(x, 1, axis=0)  |  v.argpartition(n)  |  np.lexsort((v, w))
     np.searchsorted(v, x, sorter=np.arange(v.size))  |  v.searchsorted(h)  |  np.isin(x, v)  |  np.unique(x)
     np.unique(v, return_counts=True)  |  np.union1d(v, w)  |  np.intersect1d(v, w)  |  np.setdiff1d(x, v)
-    np.setxor1d(v, w)  |  np.trim_zeros(v)  |  np.histogram(x, v, weights=y)  |  np.histogram2d(v, w, n)
+    np.setxor1d(v, w)  |  np.trim_zeros(v)  |  np.histogram(x, [0, 1], weights=y)  |  np.histogram2d(v, w, n)
     np.histogram_bin_edges(v)  |  np.median(x)  |  np.percentile(x, [25, 75], 1)  |  np.quantile(v, h)
     np.nanmedian(x)  |  np.nanpercentile(x, 90)  |  np.nanquantile(x, h, axis=0)  |  np.cov(x)  |  np.corrcoef(x)
     np.interp(x, v, w, period=3)  |  np.convolve(v + 1j, w)  |  np.polyval(v, x + 1j)
@@ -223,6 +226,9 @@ DRAWS = rows("""
 LIBRARY += [f"np.random.{draw}" for draw in (*DRAWS, "rand(n, 3)", "randn(n)", "randint(10, 99, n)", "random_sample()")]
 LIBRARY += ["np.random.seed(n)", *(f"rng.{draw}" for draw in (*DRAWS, "integers(0, 50, x.shape)", "permuted(x)"))]
 LIBRARY += ["np.random.default_rng(n).random(n)"]
+if SETTING_A_SHAPE_WARNS:
+    LIBRARY += [row for row in NATIVE if "a.shape = " in row]
+    NATIVE = [row for row in NATIVE if "a.shape = " not in row]
 
 # Library calls where they stand alone, and native in a loop.
 LAPACK = rows("""
@@ -254,6 +260,8 @@ GENERATOR_DRAWS = rows("""
     binomial(9, v / 6)
 """)
 GLOBAL_DRAWS = [f"np.random.{draw}" for draw in (*FEW_DRAWS, *GLOBAL_DRAWS)]
+if np.iinfo(np.long).bits < 64:  # on Windows NumPy refuses such bounds
+    GLOBAL_DRAWS = [re.sub(r"2\*\*(32|63)", "2**30", row) for row in GLOBAL_DRAWS]
 GENERATOR_DRAWS = [f"rng.{draw}" for draw in (*FEW_DRAWS, *GENERATOR_DRAWS)]
 
 # Calls at the edge of what a decomposition covers, or that NumPy refuses. Only the outcome is promised.
