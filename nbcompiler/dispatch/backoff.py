@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import repeat
+from typing import Any
 from weakref import WeakSet
 
 LONGEST_PAUSE = 4096
@@ -14,6 +15,7 @@ FORGIVEN_AFTER = 12
 """After this many calls that paid, the next pause is a short one again."""
 
 _paused: WeakSet[Pause] = WeakSet()
+_latest_cell: list[str] = []
 
 
 class Pause:
@@ -47,7 +49,9 @@ class Backoff(Pause):
             self.on_first_pause()
 
 
-def end_pauses(*_: object) -> None:
-    """A new cell may well bring larger work."""
-    for pause in list(_paused):
-        pause.end()
+def end_pauses(cell: Any) -> None:
+    """A new cell may well bring larger work. The same one again would only repeat its losses."""
+    if _latest_cell != [cell.raw_cell]:
+        _latest_cell[:] = [cell.raw_cell]
+        for pause in list(_paused):
+            pause.end()

@@ -2,11 +2,13 @@
 
 import inspect
 import traceback
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import nbcompiler
+from nbcompiler.dispatch.backoff import Pause, end_pauses
 from nbcompiler.dispatch.dispatcher import MOST_COMPILATIONS, MOST_VALUES
 from tests.graphs import dispatcher_of
 from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, check, compiled, crossings, difference, observe, plain
@@ -249,3 +251,11 @@ def test_a_size_may_rest_on_a_variable_that_is_not_yet_bound():
             return total
     """
     assert counted(source, [*range(2000), 2001]).entries
+
+
+def test_a_pause_outlasts_the_same_cell_and_ends_with_another():
+    end_pauses(SimpleNamespace(raw_cell="first"))
+    (pause := Pause()).begin(5)
+    for text, is_paused in (("first", True), ("second", False)):
+        end_pauses(SimpleNamespace(raw_cell=text))
+        assert next(pause.calls, False) is is_paused
