@@ -78,7 +78,7 @@ class Lanes:
     def new_home(self, value: Value) -> Value:
         with self.b.before(self.top.next):
             home = self.b.empty([self.b.index(self.most)], dtype_of(value), storage="stack")
-        home.suggest_name(value.hint)
+        home.suggest_name(f"{value.hint}_lanes".lstrip("_"))
         return home
 
     def is_recomputed(self, value: Value) -> bool:
@@ -139,7 +139,7 @@ class Lanes:
         self.over_lanes(pending, [*firsts, *([(mask, inner.enter)] if mask else [])], node)
         self.homes.update(zip(inner.body.params[1:], homes))
         b.credit(node)
-        copy = Loop(b.open_loop(*map(self.for_all_lanes, (inner.start, inner.stop)), b.flag(True), []))
+        copy = Loop(b.open_loop(self.for_all_lanes(inner.start), self.for_all_lanes(inner.stop), b.flag(True), []))
         copy.node.attrs = made_from(inner, node.attrs.get("schedule", ""))
         self.uniform[inner.item] = copy.item
         with b.before(copy.body.end):

@@ -11,6 +11,8 @@ strips of its range is cut into the same strips: two products with one matrix th
 
 from __future__ import annotations
 
+from itertools import product
+
 from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.analysis.costs import has_expensive_op
 from nbcompiler.analysis.dependence import Access, Dependences, accesses_in
@@ -48,8 +50,9 @@ def _merge_in(block: Block, aliases: Aliases) -> bool:
             if any(_try_merge(first, second, aliases) for first in reversed(recent[-FARTHEST:])):
                 merged_nests |= is_nest
                 continue
-            while recent and _try_strips(recent[-1], second, aliases):
-                recent.pop()
+            moved: list[Value] = []
+            while recent and _try_strips(recent[-1], second, moved, aliases):
+                moved.append(recent.pop().item)
             recent.append(second)
     return merged_nests
 
@@ -62,7 +65,7 @@ def _between(first: Loop, second: Loop) -> list[Node]:
 
 
 def _try_merge(first: Loop, second: Loop, aliases: Aliases) -> bool:
-    if not first.node.is_before(second.node) or not _is_worth_it(first, second):
+    if not _are_alike(first, second) or not _gains_on_a_cpu(first, second):
         return False
     ahead = _to_move_ahead(first, second, aliases)
     if ahead is None or not may_merge(first, [], second, aliases):
@@ -78,24 +81,32 @@ def merge(first: Loop, between: list[Node], second: Loop) -> None:
 
 
 def may_merge(first: Loop, between: list[Node], second: Loop, aliases: Aliases) -> bool:
-    if not _is_worth_it(first, second) or not all(may_precede(node, first, aliases) for node in between):
+    if not _are_alike(first, second) or not all(may_precede(node, first, aliases) for node in between):
         return False
     if obstacle := obstacle_to_fusion(first, second, aliases):
         second.node.remark(f"not merged with the loop before it: {obstacle}")
     return not obstacle
 
 
-def _is_worth_it(first: Loop, second: Loop) -> bool:
+def _are_alike(first: Loop, second: Loop) -> bool:
+    """Whether two loops are of one kind, over one range, and touch a common array among a few."""
     if (first.start, first.stop, first.is_independent) != (second.start, second.stop, second.is_independent):
         return False
-    earlier, later = accesses_in(first.body), accesses_in(second.body)
-    if len(earlier) + len(later) > MOST_ACCESSES or len(first.carried) + len(second.carried) > MOST_TOTALS:
-        return False
-    if not first.is_independent and not all(map(_only_reduces, (first, second))):
-        return False
-    dependences = Dependences(Aliases(), first, second)
-    is_reuse = any(_are_near(one, other, dependences) for one in earlier for other in later)
-    return is_reuse and not _is_better_apart(first, second)
+    earlier, later = ([access.array for access in accesses_in(loop.body)] for loop in (first, second))
+    return len(earlier) + len(later) <= MOST_ACCESSES and not set(earlier).isdisjoint(later)
+
+
+def _gains_on_a_cpu(first: Loop, second: Loop) -> bool:
+    if not first.is_independent:
+        if written_arrays(first.node) or written_arrays(second.node):
+            return False
+        if len(first.carried) + len(second.carried) > MOST_TOTALS:
+            return False
+    dependences, pairs = (
+        Dependences(Aliases(), first, second),
+        product(accesses_in(first.body), accesses_in(second.body)),
+    )
+    return any(_are_near(*pair, dependences) for pair in pairs) and not _is_better_apart(first, second)
 
 
 def _are_near(one: Access, other: Access, dependences: Dependences) -> bool:
@@ -104,10 +115,6 @@ def _are_near(one: Access, other: Access, dependences: Dependences) -> bool:
         return False
     pairs = (map(dependences.parts, indices) for indices in dependences.axes(one, other))
     return all(moving.terms or others.terms or not (fixed - rest).terms for (moving, fixed), (others, rest) in pairs)
-
-
-def _only_reduces(loop: Loop) -> bool:
-    return not written_arrays(loop.node)
 
 
 def _is_better_apart(first: Loop, second: Loop) -> bool:
@@ -151,8 +158,8 @@ def _is_array_work(node: Node) -> bool:
     return is_plain or "role" in node.attrs
 
 
-def _try_strips(first: Loop, strips: Loop, aliases: Aliases) -> bool:
-    """Move a loop into one over strips of its range, at the start of the body."""
+def _try_strips(first: Loop, strips: Loop, moved: list[Value], aliases: Aliases) -> bool:
+    """Move a loop to the start of one over strips of its range. `moved` has the counters of those that are there."""
     if not (first.is_independent and strips.is_independent) or not (width := _width_of(strips, first)):
         return False
     own, between = accesses_in(first.body), _between(first, strips)
@@ -160,16 +167,17 @@ def _try_strips(first: Loop, strips: Loop, aliases: Aliases) -> bool:
         return False
     if not all(may_precede(node, first, aliases) for node in between):
         return False
+    start = next((user.output for user in strips.item.users if user.inputs == [strips.item, width]), None)
+    if start is None or start.node.kind != "index::mul":
+        return False
     dependences = Dependences(aliases, first, strips)
-    for earlier, later in dependences.between(own, accesses_in(strips.body)):
-        if not any(
-            one is first.item and _is_in_strip(other, strips, width) for one, other in dependences.axes(earlier, later)
-        ):
+    for pair in dependences.between(own, accesses_in(strips.body)):
+        rows = (other for one, other in dependences.axes(*pair) if one is first.item)
+        if not any(row in moved or _is_in_strip(row, start, width) for row in rows):
             return False
-    first.node.move_before(strips.body.head.next)
+    first.node.move_after(start.node.move_after(strips.body.head))
     b = Builder(first.node)
-    start, count = b.strip(0, first.stop, width, strips.item)
-    set_span(b, first, start, b.add(start, count))
+    set_span(b, first, start, b.add(start, b.op("min", b.sub(first.stop, start), width)))
     first.node.remark("done a strip at a time, while the next loop has that strip in cache")
     return True
 
@@ -185,12 +193,7 @@ def _width_of(strips: Loop, whole: Loop) -> Value | None:
     return width if form(padded) == form(whole.stop) + form(width) - 1 else None
 
 
-def _is_in_strip(index: Value, strips: Loop, width: Value) -> bool:
+def _is_in_strip(index: Value, start: Value, width: Value) -> bool:
     ranges = Ranges()
-    start = next((user.output for user in strips.item.users if _is_product(user, strips.item, width)), None)
-    offset = ranges.form(index) - ranges.form(start) if start else None
-    return offset is not None and ranges.is_natural(offset) and ranges.is_natural(ranges.form(width) - offset - 1)
-
-
-def _is_product(node: Node, *factors: Value) -> bool:
-    return node.kind == "index::mul" and node.inputs == list(factors)
+    offset = ranges.form(index) - ranges.form(start)
+    return ranges.is_natural(offset) and ranges.is_natural(ranges.form(width) - offset - 1)

@@ -39,6 +39,7 @@ from nbcompiler.runtime.tracebacks import raised_at
 SECONDS_BETWEEN_EXCHANGES, EXCHANGES_SHARE = 0.03, 10
 """Other threads are served so often, unless that would take more than one part in so many of the time."""
 
+FRAMES_TO_CLOSE = 6
 _restore_error = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
 
 
@@ -95,6 +96,8 @@ class NativeRegion:
             self.template[LAUNCHER], self.template[POOL] = threads.launcher.address, ctypes.addressof(threads.words)
         for word, kernel in self.kernels.items():
             self.template[word] = kernel.address
+        for word, function in self.program.functions.items():
+            self.template[word] = machine_code(source_of(function.lines), function.parameters).address
         self.descriptions: list[Any] = []
         for word, node in self.program.routines.items():
             if node.kind == "heap::call":
@@ -149,11 +152,18 @@ def needs_heap(region: Node) -> bool:
     return has_objects([value.type for value in (*fallback.inputs, *fallback.outputs)])
 
 
+def _descend(frames: int) -> None:
+    """Raise `RecursionError` now if there is no room for so many frames. ctypes would make another error of it."""
+    if frames:
+        _descend(frames - 1)
+
+
 class NativeCall:
     """One call of a region. It must be closed, since its frame owns the buffers."""
 
     def __init__(self, native: NativeRegion, frame: bytes | None = None, slots: Sequence[Any] = ()) -> None:
         """With a frame and slots, it takes over a call that has run without Python."""
+        _descend(FRAMES_TO_CLOSE)
         self.native = native
         self.frame = type(native.template).from_buffer_copy(frame or native.template)
         self.heap = native.new_heap(self.frame)
@@ -168,7 +178,8 @@ class NativeCall:
         """The slots of the inputs. A container whose entries were read ahead must not also be copied, and changed."""
         loader = self.objects.loader
         loader.find_budget = budget
-        slots = flatten_all(types, inputs, self.objects)
+        start, slots = time.perf_counter(), flatten_all(types, inputs, self.objects)
+        self._plan_exchange(start)
         outside = [id(value) for value, type_ in zip(inputs, types) if isinstance(type_, Object)]
         if any(key in ids for key in outside for layout, ids in loader.addresses.items() if not layout.is_appended):
             raise Misfit
@@ -225,8 +236,12 @@ class NativeCall:
             self.streams.share()
         self.write_back(is_final=False)
         must_leave = not self.objects.refresh() or self.is_stale()
-        self.next_exchange = start + max(SECONDS_BETWEEN_EXCHANGES, EXCHANGES_SHARE * (time.perf_counter() - start))
+        self._plan_exchange(start)
         return must_leave
+
+    def _plan_exchange(self, start: float) -> None:
+        """After one that began at `start`, and has just ended."""
+        self.next_exchange = start + max(SECONDS_BETWEEN_EXCHANGES, EXCHANGES_SHARE * (time.perf_counter() - start))
 
     def collect(self, checkpoint: int) -> None:
         latest = (self.native.publications[self.frame[word]] for word in self.native.program.latest if self.frame[word])
