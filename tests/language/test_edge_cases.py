@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
+from nbcompiler.library.numpy.indexing import COPIES_INDICES
 from tests.oracle import check
 
 LEAST, MOST = -(2**63), 2**63 - 1
@@ -110,7 +111,9 @@ RARE = {
 @pytest.mark.parametrize("name", CASES)
 def test_does_what_python_does_natively(name):
     parameters, body, calls = CASES[name]
-    check(f"def f({parameters}):\n{textwrap.indent(textwrap.dedent(body), '    ')}", *calls, leaves=name in RARE)
+    source = f"def f({parameters}):\n{textwrap.indent(textwrap.dedent(body), '    ')}"
+    is_left = name == "an index array that is also the target" and not COPIES_INDICES
+    check(source, *calls, placement="python" if is_left else "native", leaves=name in RARE)
 
 
 def test_the_last_array_of_a_loop_owns_its_memory():

@@ -226,6 +226,8 @@ DRAWS = rows("""
 LIBRARY += [f"np.random.{draw}" for draw in (*DRAWS, "rand(n, 3)", "randn(n)", "randint(10, 99, n)", "random_sample()")]
 LIBRARY += ["np.random.seed(n)", *(f"rng.{draw}" for draw in (*DRAWS, "integers(0, 50, x.shape)", "permuted(x)"))]
 LIBRARY += ["np.random.default_rng(n).random(n)"]
+if not hasattr(np, "matvec"):  # these came with NumPy 2.2
+    LIBRARY = [row for row in LIBRARY if not row.startswith(("np.matvec", "np.vecmat"))]
 if SETTING_A_SHAPE_WARNS:
     LIBRARY += [row for row in NATIVE if "a.shape = " in row]
     NATIVE = [row for row in NATIVE if "a.shape = " not in row]

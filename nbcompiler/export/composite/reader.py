@@ -310,6 +310,8 @@ class _PythonWriter(Writer):
             attribute = _identifier(positional[1].strip("'"), op)
             return self.assign(op, f"{positional[0]}.{attribute}")
         if found is operator.call or symbol.startswith("np.ndarray."):  # a tensor may be one of NumPy's scalars
+            if positional[0].startswith("*"):  # an older NumPy gives a method no signature, so one tuple holds it all
+                positional[:1] = f"{positional[0][1:]}[0]", f"{positional[0]}[1:]"
             name = positional.pop(0) + ("" if found is operator.call else f".{short}")
         text = f"{name}({', '.join([*positional, *named])})"
         text = f"builtins.list({text})" if symbol in ITERATORS else text

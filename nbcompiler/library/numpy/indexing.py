@@ -190,6 +190,16 @@ def getitem(b: Tracer, container: Traced, index: Traced) -> Traced:
     return b.load(container, starts) if is_element else broadcast.view(b, container, axes, starts)
 
 
+def _copies_indices() -> bool:
+    """Whether NumPy reads all of an index array before it writes to the same memory, as newer versions do."""
+    places = np.array([1, 2, 3, 0])
+    places[places] = places[::-1].copy()
+    return places.tolist() == [1, 0, 3, 2]
+
+
+COPIES_INDICES = _copies_indices()
+
+
 @decomposition("py::setitem")
 def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
     target = check_writable(array_argument(container))
@@ -200,6 +210,8 @@ def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
             raise Unsupported("the sequence has more axes than the slice that takes it")
     if _is_mask(index) and index is not target and _is_known_to_overlap(index, target):
         raise Unsupported("NumPy reads the mask while it writes the array")
+    if not COPIES_INDICES and any(is_array(x) and not _is_mask(x) and _is_known_to_overlap(x, target) for x in items):
+        raise Unsupported("this NumPy reads the indices while it writes the array")
     is_masked = _is_mask(index) and rank(index) == rank(target)
     if is_masked and not rank(value):
         new = element(b, stored(b, value, dtype), [])
