@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nbcompiler.analysis.aliases import base_of
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
