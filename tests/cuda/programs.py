@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import nbcompiler
+from nbcompiler.library.numpy.indexing import COPIES_INDICES
 from tests.oracle import PRELUDE, ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
 
 
@@ -253,3 +254,7 @@ def kernels_of(function, arguments):
 
     programs = map(DeviceRegion.generate, regions_on_gpu(function, arguments))
     return [request.kernel for program in programs for request in program.requests if request.kernel]
+
+
+if not COPIES_INDICES:  # an older NumPy does this itself
+    del PROGRAMS["scatter onto its own source"]

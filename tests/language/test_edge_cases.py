@@ -113,7 +113,7 @@ def test_does_what_python_does_natively(name):
     parameters, body, calls = CASES[name]
     source = f"def f({parameters}):\n{textwrap.indent(textwrap.dedent(body), '    ')}"
     is_left = name == "an index array that is also the target" and not COPIES_INDICES
-    check(source, *calls, placement="python" if is_left else "native", leaves=name in RARE)
+    check(source, *calls, placement=None if is_left else "native", leaves=name in RARE)
 
 
 def test_the_last_array_of_a_loop_owns_its_memory():

@@ -17,6 +17,8 @@ DType = np.dtype[Any]
 
 
 def native_dtype(spec: Traced) -> DType:
+    if isinstance(spec, type) and issubclass(spec, np.generic) and spec not in np.sctypeDict.values():
+        raise Unsupported(f"{spec.__name__} is abstract, and NumPy warns of it or refuses it")
     try:
         dtype = np.dtype(constant(spec, "the dtype"))
     except (TypeError, ValueError) as error:

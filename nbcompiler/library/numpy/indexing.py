@@ -212,7 +212,8 @@ def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
             raise Unsupported("the sequence has more axes than the slice that takes it")
     if _is_mask(index) and index is not target and _is_known_to_overlap(index, target):
         raise Unsupported("NumPy reads the mask while it writes the array")
-    if not COPIES_INDICES and any(is_array(x) and not _is_mask(x) and _is_known_to_overlap(x, target) for x in items):
+    alike = (x for x in items if is_array(x) and not _is_mask(x) and dtype_of(x) == dtype)
+    if not COPIES_INDICES and any(_is_known_to_overlap(x, target) for x in alike):
         raise Unsupported("this NumPy reads the indices while it writes the array")
     is_masked = _is_mask(index) and rank(index) == rank(target)
     if is_masked and not rank(value):
