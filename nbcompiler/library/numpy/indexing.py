@@ -196,7 +196,7 @@ def _copies_indices() -> bool:
     """Whether NumPy reads all of an index array before it writes to the same memory, as newer versions do."""
     places = np.array([1, 2, 3, 0])
     places[places] = places[::-1].copy()
-    return places.tolist() == [1, 0, 3, 2]
+    return np.array_equal(places, [1, 0, 3, 2])
 
 
 COPIES_INDICES = _copies_indices()
