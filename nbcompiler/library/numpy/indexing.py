@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nbcompiler.analysis.aliases import base_of
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import I64
@@ -190,6 +192,16 @@ def getitem(b: Tracer, container: Traced, index: Traced) -> Traced:
     return b.load(container, starts) if is_element else broadcast.view(b, container, axes, starts)
 
 
+def _copies_indices() -> bool:
+    """Whether NumPy reads all of an index array before it writes to the same memory, as newer versions do."""
+    places = np.array([1, 2, 3, 0])
+    places[places] = places[::-1].copy()
+    return np.array_equal(places, [1, 0, 3, 2])
+
+
+COPIES_INDICES = _copies_indices()
+
+
 @decomposition("py::setitem")
 def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
     target = check_writable(array_argument(container))
@@ -200,6 +212,9 @@ def setitem(b: Tracer, container: Traced, index: Traced, value: Traced) -> None:
             raise Unsupported("the sequence has more axes than the slice that takes it")
     if _is_mask(index) and index is not target and _is_known_to_overlap(index, target):
         raise Unsupported("NumPy reads the mask while it writes the array")
+    alike = (x for x in items if is_array(x) and not _is_mask(x) and dtype_of(x) == dtype)
+    if not COPIES_INDICES and any(_is_known_to_overlap(x, target) for x in alike):
+        raise Unsupported("this NumPy reads the indices while it writes the array")
     is_masked = _is_mask(index) and rank(index) == rank(target)
     if is_masked and not rank(value):
         new = element(b, stored(b, value, dtype), [])
