@@ -63,6 +63,7 @@ from nbcompiler.passes.loops.merge_loops import merge_loops
 from nbcompiler.passes.loops.peel_edges import peel_edges
 from nbcompiler.passes.loops.privatise_variables import privatise_variables
 from nbcompiler.passes.loops.replace_scalars import replace_scalars
+from nbcompiler.passes.loops.shorten_recurrences import shorten_recurrences
 from nbcompiler.passes.loops.tile_time_steps import tile_time_steps
 from nbcompiler.passes.loops.vectorise_outer_loops import vectorise_outer_loops
 from nbcompiler.passes.memory.assign_buffers import assign_buffers
@@ -242,6 +243,7 @@ CPU_LOOPS = (
     Pass("loops", form_kernels, on_cpu, optional=True),
     # A carried value forbids threads.
     Pass("loops", replace_scalars, on_cpu_with_kernels, optional=True, after=form_kernels),
+    Pass("loops", shorten_recurrences, on_cpu_with_kernels, optional=True),
     # Each thread's range has its own edges.
     Pass("loops", peel_edges, on_cpu_with_kernels, optional=True, after=form_kernels),
     Pass("loops", remove_dead_code, on_cpu_with_kernels),

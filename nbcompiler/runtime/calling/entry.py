@@ -6,17 +6,16 @@ to a region is in its *plan* (`plan.py`). An object is its address, and 0 means 
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
 from numba.core import types
 from numba.core.types import int64
 
 from nbcompiler.abi import calling_convention as convention
 from nbcompiler.ops.values.typeof import WRITEABLE
 from nbcompiler.runtime.calling import plan_words
+from nbcompiler.runtime.calling.handler_words import LEAST_BYTES
 from nbcompiler.runtime.calling.numpy_api import (
     ARRAY_DATA,
     ARRAY_DTYPE,
@@ -30,6 +29,7 @@ from nbcompiler.runtime.intrinsics.kit import DOUBLE, I32, I64, LLVM, VOID, Site
 from nbcompiler.runtime.intrinsics.scalars import maximum, minimum
 
 NDARRAY, RESIZE, UPDATE_FLAGS, NEW_FROM_DESCR, ZEROS, EMPTY, SET_BASE = 2, 80, 92, 94, 183, 184, 282
+SET_HANDLER, GET_HANDLER = 304, 305
 """Places in NumPy's table of functions, which its ABI fixes."""
 CONTIGUITY = 0x3
 KEPT_BYTES = 256
@@ -93,14 +93,12 @@ def words_on_stack(site: Site, count: LLVM) -> LLVM:
 @defines(types.int64, table={})
 def write_trampoline(site: Site) -> LLVM:
     """A C function `(self, arguments, count)`. `self` is an int: the address of a plan, which starts with a body."""
-    function = ir.Function(site.b.module, ir.FunctionType(I64, [I64] * 3), "trampoline")
-    function.linkage = "internal"
-    inner = copy.copy(site)
-    inner.b = ir.IRBuilder(function.append_basic_block())
-    own, arguments, count = function.args
-    words = inner.b.inttoptr(inner.call("PyLong_AsLongLong", I64, own), I64.as_pointer())
-    inner.b.ret(inner.call_numba(inner.b.load(inner.word(words, plan_words.BODY)), words, arguments, count))
-    return site.b.ptrtoint(function, I64)
+
+    def run_plan(inner: Site, own: LLVM, arguments: LLVM, count: LLVM) -> None:
+        words = inner.b.inttoptr(inner.call("PyLong_AsLongLong", I64, own), I64.as_pointer())
+        inner.b.ret(inner.call_numba(inner.b.load(inner.word(words, plan_words.BODY)), words, arguments, count))
+
+    return site.c_function(run_plan, I64, I64, I64, I64)
 
 
 def trampoline() -> Any:
@@ -166,6 +164,21 @@ def enter(plan: Any, arguments: Any, count: int) -> Any:
     return results
 
 
+def _new_array(plan: Any, site: Any, length: Any) -> Any:
+    """A large one gets our memory handler, unless the program has set one of its own."""
+    before, is_zeroed = 0, site[plan_words.IS_ZEROED] != 0
+    if length[0] >= LEAST_BYTES // site[plan_words.SITE_ITEM_SIZE] and not is_zeroed:
+        before = call_numpy(plan, GET_HANDLER, (0,))
+        if before == plan[plan_words.DEFAULT_HANDLER]:
+            decref(call_numpy(plan, SET_HANDLER, (plan[plan_words.HANDLER],)))
+    incref(site[plan_words.SITE_DTYPE])  # NumPy takes over a reference to the dtype
+    array = call_numpy(plan, ZEROS if is_zeroed else EMPTY, (1, address(length), site[plan_words.SITE_DTYPE], 0))
+    if before != 0:
+        decref(call_numpy(plan, SET_HANDLER, (before,)))
+        decref(before)
+    return array
+
+
 def allocate(frame: Any, number: int, buffer: int, count: int, live_count: int) -> Any:
     """Give a buffer memory for `count` elements, and give its array. The live owners are in the exchange area.
 
@@ -203,9 +216,7 @@ def allocate(frame: Any, number: int, buffer: int, count: int, live_count: int) 
     if own[convention.ARRAY] == 0 and site[plan_words.IS_ON_DEVICE] != 0:
         own[convention.ARRAY] = ask_for_array(frame, number, buffer, length[0])
     elif own[convention.ARRAY] == 0:
-        incref(site[plan_words.SITE_DTYPE])  # NumPy takes over a reference to the dtype
-        make = ZEROS if site[plan_words.IS_ZEROED] != 0 else EMPTY
-        own[convention.ARRAY] = call_numpy(plan, make, (1, address(length), site[plan_words.SITE_DTYPE], 0))
+        own[convention.ARRAY] = _new_array(plan, site, length)
         own[convention.DATA] = pointer(own[convention.ARRAY], int64)[ARRAY_DATA] if own[convention.ARRAY] != 0 else 0
     own[convention.CAPACITY], own[convention.SITE] = length[0] + 1 if own[convention.ARRAY] != 0 else 0, address(site)
     return own[convention.ARRAY]
@@ -218,9 +229,7 @@ def keep(frame: Any, number: int, buffer: int, count: int, live_count: int) -> A
     if site[plan_words.IS_ON_DEVICE] != 0:
         array = ask_for_array(frame, number, buffer, count)
     else:
-        incref(site[plan_words.SITE_DTYPE])
-        make = ZEROS if site[plan_words.IS_ZEROED] != 0 else EMPTY
-        array = call_numpy(plan, make, (1, address(length), site[plan_words.SITE_DTYPE], 0))
+        array = _new_array(plan, site, length)
         own[convention.DATA] = pointer(array, int64)[ARRAY_DATA] if array != 0 else 0
     key = new_signed(array) if array != 0 else 0
     own[convention.ARRAY] = array if key != 0 and set_in_dict(frame[convention.KEPT], key, array) == 0 else 0

@@ -11,6 +11,7 @@ from nbcompiler.ir.graph import Node
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.draws import address_for, capsule_pointer
 from nbcompiler.ops.routines import lapack_address, ufunc_named
+from nbcompiler.runtime.calling.handler_words import BLOCKS, PLACES
 
 # Fields of NumPy's `PyArrayObject`, in words. They are part of its stable ABI.
 ARRAY_DATA = object.__basicsize__ // ctypes.sizeof(ctypes.c_void_p)
@@ -19,6 +20,7 @@ ARRAY_RANK, ARRAY_SIZES, ARRAY_STRIDES, _, ARRAY_DTYPE, ARRAY_FLAGS = range(ARRA
 _POINTERS = ctypes.POINTER(ctypes.c_void_p)
 GET_ARR_FUNCS = 365
 """The place of `_PyDataType_GetArrFuncs` among NumPy's functions on arrays."""
+DEFAULT_HANDLER, HANDLER_NAME = 306, b"mem_handler"
 GET_FLOAT_FLAGS = 28
 """The place of `PyUFunc_getfperr` among its functions on ufuncs."""
 
@@ -75,3 +77,31 @@ def float_flags_function() -> int:
     """`PyUFunc_getfperr`, which reads and clears the calling thread's floating-point flags, and needs no GIL."""
     table = capsule_pointer(np._core._multiarray_umath._UFUNC_API, None)  # type: ignore[attr-defined]
     return int(ctypes.cast(table, _POINTERS)[GET_FLOAT_FLAGS])
+
+
+class _Handler(ctypes.Structure):
+    """NumPy's `PyDataMem_Handler`."""
+
+    _fields_ = (
+        ("name", ctypes.c_char * 127),
+        ("version", ctypes.c_uint8),
+        *((name, ctypes.c_void_p) for name in ("context", "malloc", "calloc", "realloc", "free")),
+    )
+
+
+def default_handler() -> int:
+    """The address of NumPy's capsule."""
+    return int(ctypes.cast(ctypes.cast(array_functions(), _POINTERS)[DEFAULT_HANDLER], _POINTERS)[0])
+
+
+def recycling_handler(malloc: int, free: int) -> int:
+    """The address of a capsule with these functions, and otherwise NumPy's own, which ignore their context.
+
+    It is never freed, since an array may die after every module has.
+    """
+    own = _Handler.from_address(capsule_pointer(ctypes.cast(default_handler(), ctypes.py_object).value, HANDLER_NAME))
+    words = (ctypes.c_int64 * (BLOCKS + 2 * PLACES))(own.malloc, own.free)
+    handler = _Handler(b"nbcompiler", 1, ctypes.addressof(words), malloc, own.calloc, own.realloc, free)
+    new_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((words, handler, HANDLER_NAME)))
+    return int(new_capsule(("PyCapsule_New", ctypes.pythonapi))(ctypes.addressof(handler), HANDLER_NAME, None))

@@ -19,7 +19,12 @@ from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.pairs import has_parts, pairs_type
 from nbcompiler.runtime.calling import plan_words
-from nbcompiler.runtime.calling.numpy_api import array_functions, float_flags_function
+from nbcompiler.runtime.calling.numpy_api import (
+    array_functions,
+    default_handler,
+    float_flags_function,
+    recycling_handler,
+)
 from nbcompiler.runtime.jit.loader import RUNTIME, runtime_code
 
 METH_FASTCALL = 0x80
@@ -53,6 +58,14 @@ def compiled(name: str) -> _Compiled:
 @cache
 def _method_definition() -> _MethodDefinition:
     return _MethodDefinition(b"region", compiled("entry.trampoline")(), METH_FASTCALL, None)
+
+
+@cache
+def _memory_handlers() -> tuple[int, int]:
+    """The addresses of our capsule, and of NumPy's own."""
+    addresses = (ctypes.c_int64 * 2)()
+    compiled("recycling.functions")(ctypes.addressof(addresses))
+    return recycling_handler(*addresses), default_handler()
 
 
 def _kind(slot: Array | Scalar) -> int:
@@ -96,7 +109,7 @@ class Plan:
         ]
         self._box, self._release = compiled("entry.box"), compiled("entry.release")
         bodies = compiled("entry.enter"), self._box, compiled("entry.box_outputs"), self._release
-        addresses = [array_functions(), code, ctypes.addressof(template), id(False), id(True)]
+        addresses = [array_functions(), code, ctypes.addressof(template), id(False), id(True), *_memory_handlers()]
         counts = [*[0] * 6, program.size, program.exchange, len(outputs), len(program.buffers), len(tables[-1])]
         starts = np.cumsum([plan_words.PAIRS + 1, *map(len, tables[:-1])]).tolist()
         header = [*(body.address for body in bodies), *addresses, *counts, *starts]

@@ -81,6 +81,15 @@ class Site:
             inner.b.ret(write(inner, *function.args))
         return self.b.call(module.globals[name], arguments)
 
+    def c_function(self, write: Callable[..., None], result: LLVM, *parameters: LLVM) -> LLVM:
+        """The address of a new C function, whose body is `write(site, *arguments)`."""
+        function = ir.Function(self.b.module, ir.FunctionType(result, parameters), write.__name__)
+        function.linkage = "internal"
+        inner = copy.copy(self)
+        inner.b = ir.IRBuilder(function.append_basic_block())
+        write(inner, *function.args)
+        return self.b.ptrtoint(function, I64)
+
     def word(self, words: LLVM, index: LLVM | int) -> LLVM:
         return self.b.gep(words, [I64(index) if isinstance(index, int) else index])
 

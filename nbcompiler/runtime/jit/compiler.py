@@ -22,7 +22,7 @@ from nbcompiler.abi.routines import dicts, hashes, lists, sets, sorting, strings
 from nbcompiler.frontend.unit import renamed
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.runtime import vector_math
-from nbcompiler.runtime.calling import entry, marking, python_values
+from nbcompiler.runtime.calling import entry, marking, python_values, recycling
 from nbcompiler.runtime.intrinsics import callback, draws, frame, recursion, routines, scalars
 from nbcompiler.runtime.intrinsics.kit import INTRINSICS, target_features
 from nbcompiler.runtime.jit.loop_metadata import mark_parallel
@@ -30,10 +30,9 @@ from nbcompiler.runtime.jit.reader import NOWHERE, TYPING, Reader, definition_of
 from nbcompiler.runtime.profiling import sampling
 from nbcompiler.runtime.threads import workers
 
-HANDWRITTEN = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (entry, marking, python_values, sampling, workers, dicts, hashes, lists, sets, sorting, strings)
-}
+PLUMBING = entry, recycling, sampling, workers
+ROUTINES = marking, python_values, dicts, hashes, lists, sets, sorting, strings
+HANDWRITTEN = {module.__name__.rpartition(".")[2]: module for module in (*PLUMBING, *ROUTINES)}
 IS_X86 = binding.get_process_triple().startswith("x86")
 NUMBER_TYPES = {dtype.name: getattr(types, dtype.name) for dtype in DTYPES.values() if dtype.kind != "b"}
 NUMBER_TYPES["boolean"] = types.boolean
@@ -114,10 +113,25 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
         return bytes(self._codegen._tm.emit_object(self._final_module))
 
 
+class _PlumbingLibrary(_Library):
+    """These functions mostly call others, so full optimisation would only hold up a machine's first call."""
+
+    def _optimize_final_module(self) -> None:
+        passes = binding.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(self._final_module, self._codegen._pass_builder())
+
+
 class Compiled(NamedTuple):
     library: Any
     symbol: str
     object_file: bytes
+
+    def assembly(self) -> str:
+        with _selects_kept():
+            return str(self.library.get_asm_str())
 
 
 def signature_of(parameters: Sequence[str]) -> tuple[Any, ...]:
@@ -147,7 +161,9 @@ def compile_function(source: str, parameters: Sequence[str], is_disjoint: bool) 
     flags.fastmath = cpu_options.FastMathOptions(False)
     target = registry.cpu_target.target_context
     with _selects_kept():
-        library = _Library(target.codegen(), definition.name)
+        library = (_PlumbingLibrary if HANDWRITTEN.get(module) in PLUMBING else _Library)(
+            target.codegen(), definition.name
+        )
         pipeline = _Pipeline(TYPING, target, library, signature, types.int64, flags, {})
         reader = Reader(definition, signature, namespace)
         pipeline.state.typemap, pipeline.state.calltypes = reader.typemap, reader.calltypes

@@ -23,6 +23,7 @@ RUNTIME = {
     "entry.keep": (1, 4),
     "entry.release": (2, 0),
     "entry.trampoline": (0, 0),
+    "recycling.functions": (1, 0),
     "workers.spread": (1, 5),
     "workers.serve": (1, 1),
     "marking.mark": (4, 2),
@@ -68,7 +69,7 @@ class MachineCode:
 
     @property
     def assembly(self) -> str:
-        return shielded(lambda: str(self._compiled.library.get_asm_str()))
+        return shielded(lambda: self._compiled.assembly())
 
 
 def _load(symbol: str, object_file: bytes) -> int:
