@@ -35,12 +35,13 @@ def folder() -> Path:
     return user_cache_path("nbcompiler")
 
 
-def _source_digest() -> bytes:
-    files = sorted(Path(PACKAGE).glob("**/*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
+def _stamps() -> list[tuple[int, int]]:
+    return [(status.st_mtime_ns, status.st_size) for status in map(os.stat, SOURCE_FILES)]
 
 
-LOADED_SOURCE = _source_digest()
+SOURCE_FILES = sorted(Path(PACKAGE).glob("**/*.py"))
+LOADED_STAMPS = _stamps()
+LOADED_SOURCE = hashlib.sha256(b"".join(file.read_bytes() for file in SOURCE_FILES)).digest()
 
 
 @cache
@@ -55,7 +56,7 @@ def _surroundings() -> bytes:
 @cache
 def _source_is_unchanged() -> bool:
     """The runtime is imported only when it is first needed, and may have been upgraded by then."""
-    return _source_digest() == LOADED_SOURCE
+    return _stamps() == LOADED_STAMPS
 
 
 def _path(key: str) -> Path:

@@ -11,6 +11,7 @@ import ast
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 from llvmlite import binding
@@ -49,6 +50,7 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
 
     def init(self) -> None:
         self.values: dict[str, Any] = {}
+        self.implementation = cache(self.context.get_function)
 
     def lower_block(self, block: Any) -> None:
         """Numba's own method prints each instruction, for messages that only a debugger reads."""
@@ -65,9 +67,9 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
             mark_parallel((part for each in blocks for part in each.lowered), self.builder.block.terminator, vectors)
 
     def lower_call(self, result_type: Any, call: Any) -> Any:
-        signature, context = self.fndesc.calltypes[call], self.context
+        signature = self.fndesc.calltypes[call]
         operands = [self._cast_var(operand, type_) for operand, type_ in zip(call.args, signature.args)]
-        return context.get_function(self.typeof(call.func.name), signature)(self.builder, operands)
+        return self.implementation(self.typeof(call.func.name), signature)(self.builder, operands)
 
     def loadvar(self, name: str) -> Any:
         return self.values[name] if name.startswith("$") else self.builder.load(self.values[name], name)
@@ -114,7 +116,7 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _PlumbingLibrary(_Library):
-    """These functions mostly call others, so full optimisation would only hold up a machine's first call."""
+    """For a function that mostly calls others, where full optimisation would only hold up the first call."""
 
     def _optimize_final_module(self) -> None:
         passes = binding.create_new_module_pass_manager()
@@ -145,6 +147,13 @@ def _function_of(definition: ast.FunctionDef, blocks: dict[int, Any]) -> Any:
     return ir.FunctionIR(blocks, False, identity, NOWHERE, {}, len(names), names)
 
 
+def _only_launches(definition: ast.FunctionDef) -> bool:
+    """Whether all the loops of a region are in its kernels."""
+    parts = list(ast.walk(definition))
+    launches = any(isinstance(part, ast.Name) and part.id == "launch" for part in parts)
+    return launches and not any(isinstance(part, ast.While | ast.For) for part in parts)
+
+
 def compile_function(source: str, parameters: Sequence[str], is_disjoint: bool) -> Compiled:
     module, _, name = source.partition(".")
     handwritten = getattr(HANDWRITTEN[module], name) if module in HANDWRITTEN else None
@@ -155,15 +164,15 @@ def compile_function(source: str, parameters: Sequence[str], is_disjoint: bool) 
         handwritten.__globals__ if handwritten else {**INTRINSICS, **NUMBER_TYPES, **SPECIAL_FLOATS, **HANDWRITTEN}
     )
 
+    is_plumbing = HANDWRITTEN[module] in PLUMBING if handwritten else _only_launches(definition)
+
     flags = compiler.Flags()
     flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_compile = True
     flags.nrt, flags.error_model, flags.noalias = False, "numpy", is_disjoint
     flags.fastmath = cpu_options.FastMathOptions(False)
     target = registry.cpu_target.target_context
     with _selects_kept():
-        library = (_PlumbingLibrary if HANDWRITTEN.get(module) in PLUMBING else _Library)(
-            target.codegen(), definition.name
-        )
+        library = (_PlumbingLibrary if is_plumbing else _Library)(target.codegen(), definition.name)
         pipeline = _Pipeline(TYPING, target, library, signature, types.int64, flags, {})
         reader = Reader(definition, signature, namespace)
         pipeline.state.typemap, pipeline.state.calltypes = reader.typemap, reader.calltypes

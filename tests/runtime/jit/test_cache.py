@@ -59,7 +59,7 @@ def test_a_folder_that_others_can_write_to_is_not_trusted(tmp_path, monkeypatch)
 
 def test_nothing_is_stored_once_the_source_on_disk_is_not_what_was_loaded(tmp_path, monkeypatch):
     monkeypatch.setenv("NBCOMPILER_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(cache, "_source_digest", lambda: b"upgraded")
+    monkeypatch.setattr(cache, "_stamps", lambda: [(0, 0), *cache.LOADED_STAMPS[1:]])
     monkeypatch.setattr(cache, "_source_is_unchanged", cache._source_is_unchanged.__wrapped__)
     cache.write("key", b"code")
     assert not list(tmp_path.iterdir())
