@@ -146,12 +146,12 @@ class _Frame:
                 return [allocate(array_type(node.output), inputs)]
             case "array::map":
                 array = allocate(array_type(node.output), inputs)
-                array[...] = self.elements(node, inputs).reshape(array.shape)
+                array[...] = self.elements(node, inputs)[0].reshape(array.shape)
                 return [array]
             case "array::reduce":
                 op, elements = node.attrs["op"], self.elements(node, inputs)
                 function: Any = {"add": np.sum, "mul": np.prod}.get(op) or getattr(np, op)
-                return [function(elements).astype(dtype_of(node.output))]
+                return [function(own).astype(dtype_of(total)) for own, total in zip(elements, node.outputs)]
             case _:
                 raise NotImplementedError(f"{node.kind} has no meaning")
         return []
@@ -163,10 +163,10 @@ class _Frame:
                 return [np.True_, *flatten(CARRIED[call.result], result, self.heap)]
         return [np.False_, placeholder(slot)]
 
-    def elements(self, node: Node, sizes: Sequence[int]) -> np.ndarray[Any, Any]:
+    def elements(self, node: Node, sizes: Sequence[int]) -> list[np.ndarray[Any, Any]]:
         (body,) = node.blocks
-        indices = itertools.product(*map(np.arange, sizes))
-        return np.array([self.block(body, index)[0] for index in indices], dtype_of(body.results[0]))
+        rows = [self.block(body, index) for index in itertools.product(*map(np.arange, sizes))]
+        return [np.array([row[k] for row in rows], dtype_of(result)) for k, result in enumerate(body.results)]
 
     def loop(self, node: Node, iterable: Iterable[Any], again: bool, *initial: Any) -> list[Any]:
         carried = list(initial)

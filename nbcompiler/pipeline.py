@@ -45,9 +45,11 @@ from nbcompiler.passes.cuda.insert_transfers import insert_transfers
 from nbcompiler.passes.cuda.keep_scalars_on_device import keep_scalars_on_device
 from nbcompiler.passes.cuda.lower_for_threads import lower_for_threads
 from nbcompiler.passes.cuda.merge_nests import merge_nests
+from nbcompiler.passes.cuda.merge_reductions import merge_reductions
 from nbcompiler.passes.cuda.place_regions import choose_devices
 from nbcompiler.passes.cuda.schedule_threads import schedule_threads
-from nbcompiler.passes.cuda.split_reductions import split_columns, split_totals
+from nbcompiler.passes.cuda.split_reductions_for_threads import split_reductions_for_threads
+from nbcompiler.passes.cuda.tile_steps_in_blocks import tile_steps_in_blocks
 from nbcompiler.passes.guards.bound_integers import bound_integers
 from nbcompiler.passes.guards.hoist_guards import hoist_guards
 from nbcompiler.passes.guards.hoist_sizes import hoist_sizes
@@ -262,20 +264,24 @@ OPTIMISATION = (DECOMPOSE, *CPU_ARRAYS, *CPU_LOOPS, *FINISHING)
 AFTER_FRONT_END = (*PLACEMENT, *OPTIMISATION)
 
 GPU_LOOPS = (
-    Pass("arrays", split_columns, on_gpu, optional=True),
     Pass("threads", lower_for_threads, on_gpu),
     Pass("threads", eliminate_common_subexpressions, on_gpu, optional=True),  # merging compares the bounds of loops
+    Pass("threads", remove_dead_code, on_gpu),
+    Pass("threads", tile_steps_in_blocks, on_gpu, optional=True),  # first, while each edge is a statement of its own
     Pass("threads", merge_nests, on_gpu, optional=True),
     # This forwards each store to the loads that now follow it.
     Pass("threads", eliminate_common_subexpressions, on_gpu, optional=True),
     Pass("threads", fold_constants, on_gpu),
+    Pass("threads", remove_dead_code, on_gpu),  # one total of several cannot be removed
+    Pass("threads", merge_reductions, on_gpu, optional=True),
+    Pass("threads", eliminate_common_subexpressions, on_gpu, optional=True),
     Pass("threads", remove_dead_code, on_gpu),
     Pass("threads", choose_kernels, on_gpu),
 )
 
 GPU_KERNELS = (
     # Choosing shows the reductions that are in no kernel.
-    Pass("threads", split_totals, on_gpu, optional=True, after=choose_kernels),
+    Pass("threads", split_reductions_for_threads, on_gpu, optional=True, after=choose_kernels),
     Pass("threads", remove_dead_code, on_gpu),
     Pass("threads", keep_scalars_on_device, on_gpu),
     Pass("threads", schedule_threads, on_gpu),

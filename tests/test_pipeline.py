@@ -15,8 +15,6 @@ SHARING_A_FILE = {
     "make_broadcasts_explicit": "broadcasts",
     "fold_broadcasts": "broadcasts",
     "fuse_for_threads": "fuse_arrays",
-    "split_columns": "split_reductions",
-    "split_totals": "split_reductions",
     "place_regions": "pipeline",
 }
 """Passes that are another side of the one that their file is named after."""

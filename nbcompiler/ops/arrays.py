@@ -111,8 +111,8 @@ def _check_access(array: Value, element: Value, indices: Sequence[Value]) -> str
 
 def _check_map(node: Node) -> str | None:
     (body,) = node.blocks
-    if len(body.params) != len(node.inputs) or len(body.results) != 1:
-        return "its block needs an index for each size, and one result"
+    if len(body.params) != len(node.inputs) or len(body.results) != len(node.outputs):
+        return "its block needs an index for each size, and one result for each output"
     if node.kind == "array::reduce":
         return None if node.attrs["op"] in REDUCTIONS else f"its op must be one of {', '.join(REDUCTIONS)}"
     return _check_access(node.output, body.results[0], body.params)
@@ -174,7 +174,7 @@ declare("array::in_order", "vector", Level.ARRAYS, effects=Effect.READS, evaluat
 # a slow axis, which is best computed a row at a time.
 declare("array::map", "*sizes", Level.ARRAYS, effects=_FRESH, blocks=1, attributes={"sweep": bool}, check=_check_map)
 # One of `REDUCTIONS` over all the values that the block gives. The first index varies slowest. A GPU's kernels keep it
-# among their loops, since the threads that share it must know the op.
+# among their loops, since the threads that share it must know the op. There it may have several totals, of one op.
 # `as_blas`: NumPy would leave this sum to BLAS, which is less accurate than its own pairwise sum.
 _REDUCE = {"op": str, "across": str, "as_blas": bool}
 declare("array::reduce", "*sizes", Level.NATIVE, blocks=1, attributes=_REDUCE, check=_check_map)

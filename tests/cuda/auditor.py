@@ -12,9 +12,10 @@ from types import SimpleNamespace
 import numpy as np
 
 from nbcompiler.backends.cuda.geometry import constants
-from nbcompiler.runtime.cuda.simulator import Pointer, Simulator, arguments_at, kernel_from
+from nbcompiler.runtime.cuda.simulator import Pointer, Simulator, arguments_of, kernel_from
 
 WARP = 2
+SHARED_BYTES = 48 << 10
 
 
 class Race(AssertionError):
@@ -26,8 +27,10 @@ class Auditor(Simulator):
 
     def __init__(self):
         super().__init__()
-        self.blocks = weakref.WeakValueDictionary({self.flags: self._flags})
+        self.blocks = weakref.WeakValueDictionary({self.stopping: self._stopping})
         self.counts = collections.Counter()
+        self.traffic = 0
+        """How many bytes of the device's memory each kernel has read, and how many it has written, in all."""
         self.edit = lambda source: source
 
     def allocate(self, size):
@@ -44,20 +47,30 @@ class Auditor(Simulator):
         self.counts["uploads" if self.holds(target) else "downloads"] += 1
         super().copy(target, source, size)
 
-    def launch(self, source, parameters, blocks, lanes, arguments):
+    def launch(self, launch):
         self.counts["launches"] += 1
+        super().launch(launch)
+
+    def graph(self, launches):
+        replay = super().graph(launches)
+        self.counts["graphs"] += 1
+        return lambda: (self.counts.update(["launches"]), replay())
+
+    def run(self, given):
+        self.counts["kernels"] += 1
         launch = _Launch(self)
-        text = self.edit(source).replace("cuda.syncthreads()", "yield")
+        text = self.edit(given.code.source).replace("cuda.syncthreads()", "yield")
         text = re.sub(r"cuda.shfl_xor_sync\(\d+, (.+?), (gap_\d+)\)", r"(yield \1, \2)", text) + "    return; yield\n"
-        text = re.sub(r"(board_\d+) = cuda.shared.array\(", r"\1 = cuda.shared('\1', ", text)
-        kernel = kernel_from(text, cuda=launch, **constants(lanes, self.block_bits, WARP))
+        text = re.sub(r"(\w+) = cuda.shared.array\(", r"\1 = cuda.shared('\1', ", text)
+        kernel = kernel_from(text, cuda=launch, **constants(self.block_bits, WARP))
         kernel.__globals__.update(
-            {name: launch.atomic(f) for name, f in kernel.__globals__.items() if "update_" in name}
+            {name: launch.atomic(f) for name, f in kernel.__globals__.items() if name.startswith(("update_", "glance"))}
         )
-        values = arguments_at(arguments, parameters, launch.pointer)
+        values = arguments_of(given, launch.pointer)
         with np.errstate(all="ignore"):
-            for block in reversed(range(blocks)):
+            for block in reversed(range(given.blocks)):
                 launch.run_block(block, [kernel(*values) for _ in range(1 << self.block_bits)])
+        self.traffic += launch.traffic()
 
 
 class _Launch:
@@ -67,22 +80,29 @@ class _Launch:
         self.device, self.accesses, self.is_atomic = device, collections.defaultdict(dict), False
         self.spans = [(start, start + block.nbytes) for start, block in device.blocks.items()]
         self.threadIdx, self.blockIdx = SimpleNamespace(x=0), SimpleNamespace(x=0)
-        self.boards, launch = {}, self
+        self.boards, self.touched, launch = {}, {}, self
 
         class Watched(Pointer):
             def __getitem__(self, offset):
                 launch.note(self.at(offset), "read")
+                launch.touched[self.at(offset), "read"] = self.dtype.itemsize
                 return super().__getitem__(offset)
 
             def __setitem__(self, offset, value):
                 launch.note(self.at(offset), self.dtype.type(value).tobytes())
+                launch.touched[self.at(offset), "write"] = self.dtype.itemsize
                 super().__setitem__(offset, value)
 
         self.pointer = Watched
 
+    def traffic(self):
+        return sum(size for (address, _), size in self.touched.items() if self.device.holds(address))
+
     def shared(self, name, count, element):
         if (name := (name, self.blockIdx.x)) not in self.boards:
             self.boards[name] = board = np.full(count, 77, element)
+            own = (each.nbytes for (_, block), each in self.boards.items() if block == self.blockIdx.x)
+            assert sum(own) <= SHARED_BYTES, "a block has too much shared memory"
             self.spans.append((board.ctypes.data, board.ctypes.data + board.nbytes))
         return self.pointer(self.boards[name].ctypes.data, element)
 

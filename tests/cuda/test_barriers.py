@@ -36,7 +36,7 @@ REVERSED = Program(
     ("program", "barrier"),
     [
         *((PROGRAMS[name], 0) for name in ("long sum", "rows", "tall columns", "long first extreme")),
-        *((PROGRAMS["softmax"], barrier) for barrier in range(2)),
+        *((PROGRAMS["softmax"], barrier) for barrier in range(3)),
         *((REVERSED, barrier) for barrier in range(3)),
     ],
 )
@@ -51,6 +51,6 @@ def test_each_barrier_is_missed_if_it_is_taken_out(program, barrier, auditor):
 @pytest.mark.parametrize("turns", [0, 1, 7, 5000, 10**9])
 @pytest.mark.parametrize("length", [-3, 0, 1, 33, 1025, 10**9])
 def test_tiles_cover_their_loop_with_little_to_spare(turns, length):
-    blocks, lanes, teams, piece, pieces = geometry(Sharing("tiles", 4, True), turns, length, 8)
-    assert teams == turns * pieces and 0 <= (blocks << 8) - teams * lanes < 256
+    blocks, lane_bits, teams, piece, pieces = geometry(Sharing("tiles", 4, True), turns, length, 8)
+    assert teams == turns * pieces and 0 <= (blocks << 8) - (teams << lane_bits) < 256
     assert pieces * piece >= length and (pieces == 0 if length <= 0 else (pieces - 1) * piece < length)

@@ -38,7 +38,7 @@ def test_kernels_assemble_with_no_spills_and_keep_float32(part, ptxas, tmp_path)
 
         def ptx(program):
             kernels = kernels_of(program.compiled(), program.arguments(5))
-            return [ptx_of(source_of(kernel.lines), kernel.parameters, lanes=64) for kernel in kernels]
+            return [ptx_of(source_of(kernel.lines), kernel.parameters) for kernel in kernels]
 
         print(json.dumps({{name: ptx(PROGRAMS[name]) for name in list(PROGRAMS)[{part}::{PARTS}]}}))
     """

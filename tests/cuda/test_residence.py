@@ -30,7 +30,7 @@ def counts(auditor, function, *arguments):
 def test_a_time_loop_neither_copies_nor_allocates(name, crossings, auditor):
     function, (*arrays, _) = PROGRAMS[name].compiled(), PROGRAMS[name].arguments(2)
     few, many = (counts(auditor, function, *arrays, steps) for steps in (3, 5))
-    assert many.pop("launches") > few.pop("launches")
+    assert many.pop("launches") > few.pop("launches") and many.pop("kernels") > few.pop("kernels")
     assert few == many and (many["uploads"], many["downloads"]) == crossings
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from nbcompiler.abi.calling_convention import SYNCHRONISE
 from nbcompiler.analysis.aliases import base_of
 from nbcompiler.backends.cpu import RegionProgram, RegionWriter
-from nbcompiler.backends.cuda.kernel import LEADING, Kernel, generate_kernel, team_loops
+from nbcompiler.backends.cuda.kernel import Kernel, generate_kernel, team_loops
 from nbcompiler.backends.loops import element_name, scalar_name
 from nbcompiler.backends.text import as_tuple
 from nbcompiler.ir.graph import Node, Value
@@ -28,6 +28,8 @@ class Request(NamedTuple):
     word: int
     """Where its operands are, and where its answer goes."""
     kernel: Kernel | None = None
+    status: int = 0
+    """For a kernel that has checks, the number of its checkpoint, whose values are then in the exchange area."""
 
 
 @dataclass
@@ -35,10 +37,12 @@ class DeviceProgram(RegionProgram):
     requests: list[Request] = field(default_factory=list)
     addresses: dict[int, int] = field(default_factory=dict)
     """For each slot that is an array, the word that must hold its address on the device."""
+    has_checks: bool = False
+    """Whether any of its kernels has."""
 
 
 def generate_driver(region: Node) -> DeviceProgram:
-    program = DeviceProgram()
+    program = DeviceProgram(has_checks=bool(region.subgraph.find("prim::Require")))
     _DriverWriter(region, program).write_region()
     return program
 
@@ -54,17 +58,18 @@ class _DriverWriter(RegionWriter):
         self.program.requests.append(request)
         return FIRST_REQUEST + 1 - len(self.program.requests)
 
-    def ask(self, node: Node, operands: list[str], kernel: Kernel | None = None) -> int:
+    def ask(self, node: Node, operands: list[str], kernel: Kernel | None = None, status: int = 0) -> int:
         word = self.reserve(len(operands))
         self.line(f"put(frame, {word}, {as_tuple(operands)})")
-        self.line(f"ask(frame, {self.number(Request(node, word, kernel))}, {self.failure(node)})")
+        self.line(f"ask(frame, {self.number(Request(node, word, kernel, status))}, {self.failure(node)})")
         return word
 
     def write_fusiongroup(self, node: Node) -> None:
         outer = dict(zip(node.subgraph.inputs, node.inputs))
 
         def overlap(first: list[Value], second: list[Value]) -> bool:
-            return self.aliases.any_overlap(*([outer[base_of(array)] for array in own] for own in (first, second)))
+            bases = ([outer.get(base, base) for base in map(base_of, own)] for own in (first, second))
+            return self.aliases.any_overlap(*bases)
 
         def argument(slot: int, place: int) -> str:
             type_, text = node.inputs[slot].type, self.parts(node.inputs[slot])[place]
@@ -73,13 +78,15 @@ class _DriverWriter(RegionWriter):
         for value in node.inputs:
             if isinstance(value.type, Scalar):
                 self.named(value)
-        kernel, places = generate_kernel(node.subgraph, overlap)
+        kernel, places = generate_kernel(node.subgraph, overlap, self.program.has_checks)
         bounds = ([self.text(outer.get(v, v)) for v in (loop.stop, loop.start)] for loop in team_loops(node.subgraph))
         iterations = " * ".join(f"maximum({stop} - {start}, 0)" for stop, start in bounds) or "1"
-        leading = [iterations, self.text(node.inputs[2]), *["0"] * (len(LEADING) - 2)]
-        word = self.ask(node, [*leading, *(argument(*place) for place in places)], kernel)
-        for held in node.outputs:
-            self.scalars[held] = self.let(self.fresh(held.hint), f"frame[{word}] == 0")
+        status = 0
+        for held in node.outputs:  # the heap reads the check later, and takes the frame back here if it has failed
+            checkpoint = held.users[0].inputs[1].node
+            self.scalars[held], status = "True", self.program.checkpoints.index(checkpoint) + 1
+            self.line(f"put(frame, {self.program.exchange}, {self.words(checkpoint.inputs)})")
+        self.ask(node, [iterations, self.text(node.inputs[2]), *(argument(*place) for place in places)], kernel, status)
 
     def write_matmul(self, node: Node) -> None:
         out, left, right = (self.arrays[value] for value in node.inputs)

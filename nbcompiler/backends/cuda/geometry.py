@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
-from nbcompiler.passes.cuda.nests import COLUMNS, TILES
+from nbcompiler.passes.cuda.nests import BLOCK, COLUMNS, TILES
 
 BLOCK_BITS, WARP = 8, 32
 """A block has 256 threads."""
@@ -26,16 +26,16 @@ class Sharing(NamedTuple):
 
 class Geometry(NamedTuple):
     blocks: int
-    lanes: int
+    lane_bits: int
     teams: int
     piece: int
     """For `tiles`: how many iterations of the last loop go to one team, and how many such pieces it has."""
     pieces: int
 
 
-def constants(lanes: int, block_bits: int = BLOCK_BITS, warp: int = WARP) -> dict[str, int]:
-    """What the capitals in a kernel's source stand for."""
-    return {"THREADS": 1 << block_bits, "TEAMS": (1 << block_bits) // lanes, "LANES": lanes, "WARP": warp}
+def constants(block_bits: int = BLOCK_BITS, warp: int = WARP) -> dict[str, int]:
+    """What the capitals in a kernel's source stand for. `WIDEST` is the most lanes that a tile gets."""
+    return {"BLOCK_BITS": block_bits, "THREADS": 1 << block_bits, "WIDEST": min(1 << block_bits, WARP), "WARP": warp}
 
 
 def _ceil_div(count: int, size: int) -> int:
@@ -54,15 +54,17 @@ def geometry(sharing: Sharing, iterations: int, length: int, block_bits: int) ->
     to_fill = _bits_for(_ceil_div(FULL, max(iterations, 1)))
     most = min(max((length // copies).bit_length() - 1, 0), block_bits)  # so that each lane has a whole step
     if across == TILES:
-        lane_bits = min(most, _bits_for(WARP))
+        lane_bits = min(max(length.bit_length() - 1, 0), block_bits, _bits_for(WARP))
         step = copies << lane_bits
         steps = max(min(iterations * length // (4 * FULL), ITERATIONS_PER_LANE) // copies, 1) if is_even else 1
         pieces = _ceil_div(length, step * steps)
         piece = step * _ceil_div(length, step * max(pieces, 1))
+    elif across == BLOCK:
+        lane_bits = block_bits
     elif across == COLUMNS:  # a warp's worth of neighbouring columns, unless there are few
         lane_bits = min(to_fill, max(to_fill - 3, 3), most)
     else:  # enough lanes that each load uses whole sectors of memory
         busy = max(_bits_for(_ceil_div(length, ITERATIONS_PER_LANE)), to_fill, 3)
         lane_bits = min(busy, most)
     teams = iterations * pieces
-    return Geometry(_ceil_div(teams, 1 << (block_bits - lane_bits)), 1 << lane_bits, teams, piece, pieces)
+    return Geometry(_ceil_div(teams, 1 << (block_bits - lane_bits)), lane_bits, teams, piece, pieces)

@@ -1,8 +1,8 @@
 """A scheduled nest of loops as the source of a CUDA kernel.
 
 A kernel finds its team and its lane, works out the counters of its team's iteration, and runs that iteration. A block
-has `THREADS` threads, in `TEAMS` teams of `LANES`. Those are constants, so a kernel is compiled once for each size of
-team that it meets. Teams beyond the last leave at once, which barriers and shuffles allow.
+has `THREADS` threads, in teams of `lanes`. That is an argument, so one compilation serves rows of any length. Teams
+beyond the last leave at once, which barriers and shuffles allow.
 """
 
 from __future__ import annotations
@@ -13,18 +13,19 @@ from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import read_arrays, written_arrays
 from nbcompiler.backends.cuda.geometry import Sharing
-from nbcompiler.backends.cuda.reductions import ReductionWriter, copies_of
-from nbcompiler.backends.loops import plus
+from nbcompiler.backends.cuda.reductions import ReductionWriter, Team, copies_of
+from nbcompiler.backends.loops import element_name, plus
 from nbcompiler.backends.text import Line
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.passes.cuda.nests import COLUMNS, LANES, TEAMS, TILES
+from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.passes.cuda.nests import BLOCK, COLUMNS, TEAMS, TILES
 from nbcompiler.passes.loops.insert_polls import is_brief
 
-LEADING = ("teams", "piece", "pieces", "flags")
-"""The parameters that the launcher fills in."""
-FAILED, STOPPING = 0, 1
-"""The words of `flags`: a kernel sets the first when a check fails, and the host sets the second on an interrupt."""
+LEADING = dict.fromkeys(("ticket", "lane_bits", "teams", "piece", "pieces"), "int64")
+LEADING |= dict.fromkeys(("stopping", "failed"), "int64*")
+"""The parameters that the launcher fills in. A kernel puts its ticket in `failed` when a check fails, and the host sets
+`stopping` on an interrupt."""
 
 Overlap = Callable[[list[Value], list[Value]], bool]
 
@@ -39,7 +40,7 @@ def team_loops(graph: Graph) -> list[Loop]:
     return [Loop(node) for node in graph.find("prim::Loop") if node.attrs.get("across") == TEAMS]
 
 
-def generate_kernel(graph: Graph, overlap: Overlap) -> tuple[Kernel, list[tuple[int, int]]]:
+def generate_kernel(graph: Graph, overlap: Overlap, is_among_checks: bool) -> tuple[Kernel, list[tuple[int, int]]]:
     """Also gives, for each parameter after the leading ones, which part of which input it is.
 
     `overlap` says whether any of some inputs may share memory with any of some others.
@@ -47,12 +48,12 @@ def generate_kernel(graph: Graph, overlap: Overlap) -> tuple[Kernel, list[tuple[
     writer = _KernelWriter(graph, overlap)
     with writer.suite(""):
         variables = writer.bind_all(graph.inputs)
-        writer.locate()
+        writer.locate(is_among_checks)
         writer.block(graph.block)
     lines = writer.finish()
     names, types, places = writer.parameters(lines, graph.inputs, variables)
     lines[0] = Line(f"def kernel({', '.join([*LEADING, *names])}):", None)
-    return Kernel(lines, (*["int64"] * (len(LEADING) - 1), "int64*", *types), writer.sharing), places
+    return Kernel(lines, (*LEADING.values(), *types), writer.sharing), places
 
 
 class _KernelWriter(ReductionWriter):
@@ -63,18 +64,27 @@ class _KernelWriter(ReductionWriter):
         is_even = not any(inner.blocks for node in shared for inner in node.blocks[0])
         self.sharing = Sharing(shared[0].attrs["across"], max(copies_of(node.blocks[0]) for node in shared), is_even)
         self.iterations: dict[Node, str] = {}
+        self.lanes = "THREADS" if self.sharing.across == BLOCK else "lanes"
+        self.in_step = {node.block for node in shared if self.sharing.across != TILES}
+        """The blocks that a team's lanes run together."""
 
-    def locate(self) -> None:
+    def locate(self, is_among_checks: bool) -> None:
         self.let("thread", "cast(cuda.threadIdx.x, int64)")
         self.let("block", "cast(cuda.blockIdx.x, int64)")
+        self.let("lanes", "1 << lane_bits")
         if self.sharing.across == COLUMNS:
-            self.let("lane", "quotient(thread, TEAMS)")
-            self.let("team", "block * TEAMS + (thread & (TEAMS - 1))")
+            self.let("abreast", "THREADS >> lane_bits")
+            self.let("lane", "thread >> (BLOCK_BITS - lane_bits)")
+            self.let("team", "block * abreast + (thread & (abreast - 1))")
+        elif self.sharing.across == BLOCK:
+            self.let("lane", "thread")
+            self.let("team", "block")
         else:
-            self.let("lane", "thread & (LANES - 1)")
-            self.let("team", "block * TEAMS + quotient(thread, LANES)")
-        with self.suite("if team >= teams:"):
+            self.let("lane", "thread & (lanes - 1)")
+            self.let("team", "(block * THREADS + thread) >> lane_bits")
+        with self.suite(f"if team >= teams{' or glance(failed) != 0' * is_among_checks}:"):
             self.line("return")
+        self.declare_boards()
         self.let("polls", "cast(0, int64)")
 
     def extent(self, loop: Loop) -> str:
@@ -106,20 +116,28 @@ class _KernelWriter(ReductionWriter):
         start, stop = self.operand(loop.start), self.named(loop.stop)
         if across == TEAMS:
             self.scalars[loop.item] = self.let(self.fresh(loop.item.hint), plus([start, self.iterations[node]]))
-            is_last = self.sharing.across != TILES and node is self.teams[-1].node
-            return (self.turn_of_a_team if is_last else self.block)(loop.body)
+            return self.block(loop.body)
         if across == TILES:
             start = self.let(self.fresh("first"), plus([start, "tile * piece"]))
             stop = self.let(self.fresh("last"), f"minimum({start} + piece, {stop})")
-        return self.steps(loop.item, plus([start, "lane"]), stop, "LANES", loop.body)
+        usual = "WIDEST" if across == TILES else None
+        return self.steps(loop.item, plus([start, "lane"]), stop, self.lanes, loop.body, usual=usual)
 
-    def turn_of_a_team(self, body: Block) -> None:
+    def block(self, block: Block) -> None:
+        if not any(inner in self.in_step for inner in (block, *(b for node in block.walk() for b in node.blocks))):
+            return super().block(block)
+        self.in_step_together(block)
+        if block.owner and "across" not in block.owner.attrs:  # the next iteration may touch anything that this one has
+            self.barrier()
+        return None
+
+    def in_step_together(self, body: Block) -> None:
         """Every lane computes the scalars, and the first stores them. A barrier parts a write from other accesses."""
         read, written = list[Value](), list[Value]()
         for node in body:
             self.node, reads, writes = node, read_arrays(node), written_arrays(node)
             if self.overlap([*reads, *writes], written) or self.overlap(writes, read):
-                self.line("cuda.syncthreads()")
+                self.barrier()
                 read, written = [], []
             read, written = read + reads, written + writes
             if node.kind == "array::store":
@@ -129,8 +147,15 @@ class _KernelWriter(ReductionWriter):
                 self.write(node)
 
     def write_reduce(self, node: Node) -> None:
-        teams = {LANES: ("1", "LANES"), COLUMNS: ("TEAMS", "THREADS")}
-        self.reduction(node, teams.get(node.attrs.get("across", "")))
+        team = ("abreast", "THREADS") if self.sharing.across == COLUMNS else ("1", self.lanes)
+        self.reduction(node, Team(self.lanes, *team) if "across" in node.attrs else None)
+
+    def write_empty(self, node: Node) -> None:
+        if node.attrs["storage"] != "shared":
+            return super().write_empty(node)
+        name, element = self.fresh(node.output.hint), element_name(dtype_of(node.output))
+        memory = self.let(self.fresh("shared"), f"cuda.shared.array({self.count(node.inputs)}, {element})")
+        return self.lay_out(node.output, name, self.let(name, f"start_of({memory})"), "0", "0", node.inputs)
 
     @contextmanager
     def repeating(self, loop: Loop, test: str) -> Iterator[None]:
@@ -138,13 +163,13 @@ class _KernelWriter(ReductionWriter):
         with super().repeating(loop, test):
             if not is_brief(loop):
                 self.line("polls += 1")
-                with self.suite(f"if polls & {2**14 - 1} == 0 and update_max(flags, {STOPPING}, 0) != 0:"):
+                with self.suite(f"if polls & {2**14 - 1} == 0 and update_max(stopping, 0, 0) != 0:"):
                     self.line("return")
             yield
 
     def write_require(self, node: Node) -> None:
         with self.suite(f"if not {self.operand(node.inputs[0])}:"):
-            self.line(f"flags[{FAILED}] = 1")
+            self.line("update_max(failed, 0, ticket)")
             self.line("return")
 
     def write_update(self, node: Node) -> None:

@@ -10,7 +10,8 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,15 @@ WHOLE_WARP = 2**32 - 1
 
 Total = Sequence[str]
 """A value; and its position for `argmin` and `argmax`, or its rounding error for a float sum."""
-Finish = Callable[[Sequence[str], Sequence[str]], None]
+Finish = Callable[[Sequence[Sequence[str]], Sequence[str]], None]
+
+
+class Team(NamedTuple):
+    lanes: str
+    near: str
+    """The distance between neighbouring lanes, in threads."""
+    far: str
+    """That from the first lane to past the last."""
 
 
 def copies_of(body: Block) -> int:
@@ -40,6 +49,18 @@ def copies_of(body: Block) -> int:
 
 
 class ReductionWriter(LoopWriter):
+    def declare_boards(self) -> None:
+        """A kernel's reductions take turns with these, since a block has only 48 KB of shared memory."""
+        self.boards = {
+            (type_, part): self.let(self.fresh("board"), f"cuda.shared.array(THREADS, {type_})")
+            for type_, part in product(("float32", "float64", "int64"), range(2))
+        }
+        self.boards_in_use = set[str]()
+
+    def barrier(self) -> None:
+        self.line("cuda.syncthreads()")
+        self.boards_in_use.clear()
+
     @contextmanager
     def counting(self, counter: str, first: str, stop: str, step: str) -> Iterator[None]:
         self.line(f"{counter} = cast({first}, int64)" if first.isdigit() else f"{counter} = {first}")
@@ -47,16 +68,27 @@ class ReductionWriter(LoopWriter):
             yield
             self.line(f"{counter} += {step}")
 
-    def steps(self, item: Value, first: str, stop: str, stride: str, body: Block, finish: Finish | None = None) -> None:
+    def steps(
+        self,
+        item: Value,
+        first: str,
+        stop: str,
+        stride: str,
+        body: Block,
+        finish: Finish | None = None,
+        usual: str | None = None,
+    ) -> None:
         """A loop that takes several iterations in each step, node by node, and then the last few singly.
 
-        `finish` writes the end of a step, given each iteration's result and counter.
+        `finish` writes the end of a step, given each result of each iteration, and the counters. With `usual`, several
+        are taken only if the stride is that constant, which the loads can then hold as offsets.
         """
         counter, owner, outer = self.fresh(item.hint), self.node, self.scalars
         self.line(f"{counter} = cast({first}, int64)")
         for copies in dict.fromkeys((copies_of(body), 1)):
-            counters = [plus([counter, times(str(copy), stride)]) for copy in range(copies)]
-            with self.suite(f"while {counters[-1]} < {stop}:"):
+            apart, test = (usual, f"{stride} == {usual} and ") if usual and copies > 1 else (stride, "")
+            counters = [plus([counter, times(str(copy), apart)]) for copy in range(copies)]
+            with self.suite(f"while {test}{counters[-1]} < {stop}:"):
                 counters = [counter, *(self.let(self.fresh(item.hint), later) for later in counters[1:])]
                 scopes = [ChainMap({item: own}, outer) for own in counters]
                 for node in body:
@@ -64,42 +96,48 @@ class ReductionWriter(LoopWriter):
                         self.write(node)
                 self.node, results = owner, []
                 for self.scalars in scopes:
-                    results.append(self.named(body.results[0]))
+                    results.append([self.named(result) for result in body.results])
                 self.scalars = outer
                 if finish:
-                    finish(results, counters)
-                self.line(f"{counter} += {times(str(copies), stride)}")
+                    finish([*zip(*results)], counters)
+                self.line(f"{counter} += {times(str(copies), apart)}")
 
-    def reduction(self, node: Node, team: tuple[str, str] | None) -> None:
-        """`team` gives the distance between neighbouring lanes, and that from a team's first lane to past its last."""
-        (body,), op = node.blocks, node.attrs["op"]
-        dtype = dtype_of(body.results[0])
-        is_float_sum, nothing = op == "add" and dtype.kind == "f", literal(identity(op.removeprefix("arg"), dtype))
-        total = [self.fresh(node.output.hint or "total"), *[self.fresh("position")] * op.startswith("arg")]
-        error, sizes = self.fresh("error"), [self.named(size) for size in node.inputs]
-        self.assign_all(total, [nothing, str(FOREVER)][: len(total)])
-        if is_float_sum:
-            self.line(f"{error} = {nothing}")
+    def reduction(self, node: Node, team: Team | None) -> None:
+        """With no team, one thread does it all."""
+        (body,), op, sizes = node.blocks, node.attrs["op"], [self.named(size) for size in node.inputs]
+        dtypes = [dtype_of(result) for result in body.results]
+        totals = [self.start_total(op, dtype, output.hint) for dtype, output in zip(dtypes, node.outputs)]
 
-        def take_in(items: Sequence[str], counters: Sequence[str]) -> None:
-            if op.startswith("arg"):
-                for item in zip(items, counters):
-                    self.combine(op, dtype, total, item)
-            else:
+        def take_in(results: Sequence[Sequence[str]], counters: Sequence[str]) -> None:
+            for dtype, total, items in zip(dtypes, totals, results):
+                if op.startswith("arg"):
+                    for item in zip(items, counters):
+                        self.combine(op, dtype, total, item)
+                    continue
                 part = self.let(self.fresh("part"), _pairwise(op, dtype, items))
-                self.add_exactly(total[0], error, part) if is_float_sum else self.combine(op, dtype, total, [part])
+                self.add_exactly(total[0], total[1], part) if total[1:] else self.combine(op, dtype, total, [part])
 
         with ExitStack() as loops:
             for index, size in zip(body.params[:-1], sizes):
                 self.scalars[index] = self.fresh(index.hint)
                 loops.enter_context(self.counting(self.scalars[index], "0", size, "1"))
-            first, stride = ("lane", "LANES") if team else ("0", "1")
+            first, stride = ("lane", team.lanes) if team else ("0", "1")
             self.steps(body.params[-1], first, sizes[-1], stride, body, take_in)
-        if team:
-            self.combine_lanes(op, dtype, [*total, error] if is_float_sum else total, *team)
-        if is_float_sum:  # the error is NaN once the total is infinite
-            self.line(f"{total[0]} = select({error} == {error}, {total[0]} + {error}, {total[0]})")
-        self.scalars[node.output] = total[-1]
+        for dtype, total, output in zip(dtypes, totals, node.outputs):
+            if team:
+                self.combine_lanes(op, dtype, total, team.near, team.far)
+            if op == "add" and dtype.kind == "f":  # the error is NaN once the total is infinite
+                self.line("{0} = select({1} == {1}, {0} + {1}, {0})".format(*total))
+            self.scalars[output] = total[1 if op.startswith("arg") else 0]
+
+    def start_total(self, op: str, dtype: np.dtype[Any], hint: str) -> Total:
+        parts = {self.fresh(hint or "total"): (nothing := literal(identity(op.removeprefix("arg"), dtype)))}
+        if op.startswith("arg"):
+            parts[self.fresh("position")] = str(FOREVER)
+        elif op == "add" and dtype.kind == "f":
+            parts[self.fresh("error")] = nothing
+        self.assign_all([*parts], [*parts.values()])
+        return [*parts]
 
     def add_exactly(self, total: str, error: str, part: str) -> None:
         """Knuth's two-sum finds exactly what an add loses."""
@@ -141,8 +179,11 @@ class ReductionWriter(LoopWriter):
         gap, peer = self.fresh("gap"), self.fresh("peer")
         with self.counting(gap, near, f"minimum({far}, WARP)", gap):
             self.combine(op, dtype, total, receive([f"cuda.shfl_xor_sync({WHOLE_WARP}, {x}, {gap})" for x in sent]))
-        boards = [self.let(self.fresh("board"), f"cuda.shared.array(THREADS, {wide})") for wide in sent_types]
+        boards = [self.boards[wide, part] for part, wide in enumerate(sent_types)]
         with self.suite(f"if {gap} < {far}:"):
+            if not self.boards_in_use.isdisjoint(boards):
+                self.line("cuda.syncthreads()")
+            self.boards_in_use = set(boards)  # all lanes will have read the others before the barrier below
             for board, part in zip(boards, sent):
                 self.line(f"{board}[thread] = {part}")
             self.line("cuda.syncthreads()")

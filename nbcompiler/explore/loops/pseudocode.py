@@ -163,12 +163,13 @@ class _Writer:
     def reduction(self, node: Node) -> None:
         """A GPU's kernels keep these."""
         (body,), speller, position = node.blocks, self.speller, self.uses.position[node]
-        total = speller.name(node.output, position, numbered("total"))
+        totals = [speller.name(output, position, numbered("total")) for output in node.outputs]
         counters = [speller.name(param, position - 1, counter_names(None)) for param in body.params]
         self.row(node, f"for {', '.join(counters)} in ndindex({speller.listed(node.inputs)}):")
         with self.indented():
             self.block(body)
-            self.row(node, f"{total} = {node.attrs['op']}({total}, {speller.listed(body.results)})", body.results, ">")
+            for total, item in zip(totals, body.results):
+                self.row(node, f"{total} = {node.attrs['op']}({total}, {speller.listed([item])})", [item], f">{total}")
 
     def outline(self, block: Block, shown: set[Place]) -> None:
         """`shown` has the lines that have been written since the last header."""

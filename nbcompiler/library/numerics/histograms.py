@@ -10,6 +10,7 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.ir.types import F64, I64
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.formulas import fixed, formula, require, whole_number
+from nbcompiler.library.numerics import gpu_scans
 from nbcompiler.library.numpy.arguments import array_argument, rank
 from nbcompiler.library.numpy.broadcast import converted, pointwise, same_size
 from nbcompiler.library.numpy.creation import checked_sizes
@@ -40,7 +41,11 @@ def bincount(b: Tracer, x: Traced, /, weights: Traced = None, minlength: Traced 
         b.store(totals, place, b.op("add", b.load(totals, place), b.load(amounts, [k]) if amounts else 1))
         return []
 
-    b.fold_over(0, count, [], add)
+    if b.device == "cuda" and weights is None:
+        ones = b.map([count], lambda _: b.index(1))
+        gpu_scans.scatter(b, totals, lambda at: [b.cast(b.load(x, at), I64.dtype)], ones, "add", is_uniform=True)
+    else:
+        b.fold_over(0, count, [], add)
     return totals
 
 

@@ -74,9 +74,12 @@ def _matrix_times_vector(b: Tracer, matrix: Value, vector: Value, count: Value) 
             total.attrs["as_blas"] = True
         return result
 
+    if b.device == "cuda":
+        return b.map([rows], lambda at: _sum_of_products(b, count, lambda k: factors(at[0], k)), sweep=True)
+
     # Memory runs across the sum. Blocks of it are swept one by one, which threads can share, and then added.
     fitting = b.mul(b.op("floordiv", ELEMENTS_IN_A_BLOCK // FEWEST_ROWS, b.op("max", rows, 1)), FEWEST_ROWS)
-    each = b.op("min", b.op("max", fitting, FEWEST_ROWS), MOST_ROWS) if b.device == "cpu" else b.index(MOST_ROWS)
+    each = b.op("min", b.op("max", fitting, FEWEST_ROWS), MOST_ROWS)
 
     def block_sum(at: Indices) -> Value:
         first, length = b.strip(0, count, each, at[0])

@@ -17,7 +17,7 @@ from nbcompiler.library.numpy.arguments import DType, axes_of, native_dtype, one
 from nbcompiler.library.numpy.broadcast import converted, holds_everywhere, pointwise
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.halves import is_half
-from nbcompiler.library.numpy.masks import spread_out
+from nbcompiler.library.numpy.masks import picked_rows, spread_out
 from nbcompiler.library.numpy.rearrange import ravel, reshape
 from nbcompiler.library.numpy.ufuncs import apply_ufunc, mask_argument
 from nbcompiler.library.tracing.queries import constant, describe, is_array
@@ -45,7 +45,10 @@ def reduce_axes(b: Tracer, op: str, a: Value, axis: Traced, keepdims: Traced) ->
     shown = [k for k in range(type_.rank) if keep or k not in axes]
     if op not in ("add", "mul"):
         b.guard(*(b.op("lt", 0, sizes[k]) for k in reduced))
-    spread = spread_out(b, a)
+    spread, item = spread_out(b, a), partial(b.load, a)
+    if b.device == "cuda" and 0 in axes and op in ("add", "min", "max") and type_.dtype.kind != "c":
+        if rows := picked_rows(b, a, b.constant(identity(op, type_.dtype), type_.dtype)):
+            sizes[0], item = rows
 
     def at(indices: Indices) -> Value:
         if spread and not op.startswith("arg") and reduced:
@@ -54,7 +57,7 @@ def reduce_axes(b: Tracer, op: str, a: Value, axis: Traced, keepdims: Traced) ->
 
         def load(inner: Indices) -> Value:
             place = dict(zip(shown, indices)) | dict(zip(reduced, inner))
-            return b.load(a, [place[k] for k in range(type_.rank)])
+            return item([place[k] for k in range(type_.rank)])
 
         return b.reduce(op, [sizes[k] for k in reduced], load)
 

@@ -184,7 +184,7 @@ def getitem(b: Tracer, container: Traced, index: Traced) -> Traced:
     if any(map(is_array, items)):
         array, sizes, locate, order = _select(b, container, items)
         result = b.map(sizes, lambda indices: b.load(array, locate(indices)), order)
-        if _is_mask(index) and rank(index) == rank(container):
+        if _is_mask(index):
             b.picked[result] = container, index
         return result
     starts, axes = _basic(b, container, items)

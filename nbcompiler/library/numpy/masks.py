@@ -23,7 +23,7 @@ from nbcompiler.library.numpy.broadcast import Axis, pointwise
 from nbcompiler.library.numpy.element_math import truth
 from nbcompiler.library.tracing.tracer import Tracer
 from nbcompiler.ops.arrays import dtype_of
-from nbcompiler.ops.build.builder import Indices, is_pure
+from nbcompiler.ops.build.builder import Indices, is_pure, is_small
 
 MOST_SPARE_WORK = 200
 """For each element. Beyond this a sparse mask would be quicker compacted."""
@@ -128,7 +128,7 @@ def spread_out(b: Tracer, vector: Value) -> Spread | None:
     """If a vector was computed item by item from arrays that one mask has picked from, and cheaply."""
     steps, pending, masks, work = dict[Value, None](), [vector], set[Value](), 0.0
     while pending:
-        if (array := pending.pop()) in b.picked:
+        if (array := pending.pop()) in b.picked and rank(array) == 1:
             masks.add(b.picked[array][1])
         elif array not in steps:
             if (sources := _sources(b, array)) is None or (
@@ -165,6 +165,22 @@ def spread_out(b: Tracer, vector: Value) -> Spread | None:
 
     mask = min(masks, key=lambda each: each.id, default=None)
     return Spread(mask, element) if mask and all(is_same_mask(b, mask, each) for each in masks) else None
+
+
+def picked_rows(b: Tracer, rows: Value, absent: Value) -> tuple[Value, Callable[[Indices], Value]] | None:
+    """For some short rows that a mask has picked: how many it chose from, and the elements of all of those.
+
+    A row that was left out gives `absent`. It loads the first row instead of its own, which is then never fetched.
+    """
+    whole, mask = b.picked.get(rows, (rows, rows))
+    if whole is rows or rank(mask) != 1 or rank(whole) == 1 or not is_small(b.shape(whole)[1:]):
+        return None
+
+    def element(at: Indices) -> Value:
+        is_picked = b.load(mask, at[:1])
+        return b.select(is_picked, b.load(whole, [b.select(is_picked, at[0], 0), *at[1:]]), absent)
+
+    return b.shape(mask)[0], element
 
 
 def _sources(b: Tracer, vector: Value) -> list[Value] | None:

@@ -57,24 +57,29 @@ class Builder(Simplifier):
         array, indices = self.resolve(array, indices)
         self.insert("array::store", [array, value, *indices])
 
-    def _indexed(self, kind: str, sizes: Indices, element: Callable[[Indices], Value], **attrs: Any) -> Node:
+    def _indexed(self, kind: str, sizes: Indices, elements: Callable[[Indices], Indices], **attrs: Any) -> Node:
         node = self.insert(kind, sizes, **attrs)
         body = node.add_block()
         params = [body.head.add_output(I64, "k" if kind == "array::reduce" else "i") for _ in sizes]
         with self.before(body.end):
-            body.end.add_input(element([self.index(0) if n.constant == 1 else i for i, n in zip(params, sizes)]))
+            body.end.set_inputs(elements([self.index(0) if n.constant == 1 else i for i, n in zip(params, sizes)]))
         return node
 
     def map(
         self, sizes: Indices, element: Callable[[Indices], Value], order: tuple[int, ...] = (), **attrs: bool
     ) -> Value:
         """A new array, with `element(indices)` at each index."""
-        node = self._indexed("array::map", sizes, element, **attrs)
+        node = self._indexed("array::map", sizes, lambda at: [element(at)], **attrs)
         return node.add_output(fresh_type(sizes, dtype_of(node.blocks[0].results[0]), order))
 
     def reduce(self, op: str, sizes: Indices, element: Callable[[Indices], Value]) -> Value:
-        node = self._indexed("array::reduce", sizes, element, op=op)
-        return node.add_output(I64 if op.startswith("arg") else node.blocks[0].results[0].type)
+        return self.reduce_several(op, sizes, lambda at: [element(at)]).output
+
+    def reduce_several(self, op: str, sizes: Indices, elements: Callable[[Indices], Indices]) -> Node:
+        node = self._indexed("array::reduce", sizes, elements, op=op)
+        for result in node.blocks[0].results:
+            node.add_output(I64 if op.startswith("arg") else result.type)
+        return node
 
     def open_loop(self, start: Operand, stop: Operand, enter: Value, initial: Sequence[Value], **attrs: Any) -> Node:
         """A loop whose body is still to be written."""

@@ -12,13 +12,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
+from itertools import pairwise
 
 from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.analysis.costs import block_cost, has_expensive_op
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node, Value
+from nbcompiler.ops.arrays import array_type
 from nbcompiler.ops.build.builder import Builder, is_small
+from nbcompiler.passes.arrays.unroll_loops import split_axes
 
 CHEAP = 3
 """An element that costs no more than this, as `a[i] * b[i]` does, is recomputed wherever it is wanted."""
@@ -29,13 +32,14 @@ TOLERATED, TOLERATED_ON_A_GPU = 8, 40
 def fuse_for_threads(graph: Graph) -> None:
     """Fuse array ops by substitution, as for the CPU, but repeat more work to save a trip to memory.
 
-    A GPU computes an `exp` in less time than it takes to store one and load it again.
+    A GPU computes an `exp` in less time than it takes to store one and load it again. The reductions of a short axis
+    will be merged, so an element that all of them read is computed once.
     """
-    fuse_arrays(graph, TOLERATED_ON_A_GPU)
+    fuse_arrays(graph, TOLERATED_ON_A_GPU, merges_reductions=True)
 
 
-def fuse_arrays(graph: Graph, tolerated: int = TOLERATED) -> None:
-    fuser = _Fuser(graph, tolerated)
+def fuse_arrays(graph: Graph, tolerated: int = TOLERATED, merges_reductions: bool = False) -> None:
+    fuser = _Fuser(graph, tolerated, merges_reductions)
     for node in reversed(fuser.maps):
         if not node.output.uses:
             node.destroy()
@@ -61,6 +65,15 @@ def _counters(site: Node, outermost: Block) -> list[tuple[Value, Value | None]]:
     return counters
 
 
+def _merged_counters(load: Node) -> list[Value]:
+    """If a load is in a long reduction of a map, the counters of the map's unrolled axes."""
+    for inner, outer in pairwise(load.ancestors()):
+        if (inner.kind, outer.kind) == ("array::reduce", "array::map") and not is_small(inner.inputs):
+            axes = split_axes(array_type(outer.output).order, outer.inputs, 1).unrolled
+            return [outer.blocks[0].params[axis] for axis in axes]
+    return []
+
+
 def _is_in_ordered_writes(load: Node) -> bool:
     """Whether a load is in a scan or a scatter."""
     loop = load.parent
@@ -77,9 +90,9 @@ def _block_counters(index: Value) -> list[Value]:
 
 
 class _Fuser:
-    def __init__(self, graph: Graph, tolerated: int) -> None:
+    def __init__(self, graph: Graph, tolerated: int, merges_reductions: bool) -> None:
         self.b, self.aliases, self.form = Builder(graph.block.end), Aliases(), Forms()
-        self.tolerated = tolerated
+        self.tolerated, self.merges_reductions = tolerated, merges_reductions
         self.maps = graph.find("array::map")
         self.writers: dict[Block, list[tuple[Node, list[Value]]]] = {}
         self.costs: dict[Value, float] = {}
@@ -130,6 +143,8 @@ class _Fuser:
             and all(n is not None and is_small([n]) for c in counters for _, n in c)
         ):
             return None if len(sites) <= 4 else "it is small, and read in many places"
+        if self.merges_reductions and cost < math.inf:
+            counters = [[c for c in own if c[0] not in _merged_counters(site)] for site, own in zip(sites, counters)]
         if not all(map(self.visits_once, sites, counters)):
             return "each element would be computed many times"
         if len(sites) > 1 and cost * (len(sites) - 1) > self.tolerated:

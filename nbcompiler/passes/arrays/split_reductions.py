@@ -12,6 +12,7 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ops.arrays import dtype_of, may_regroup
 from nbcompiler.ops.build.builder import Builder, Indices, is_small
 from nbcompiler.passes.guards.version_loops import add_version
+from nbcompiler.passes.loops.transforms import reduce_strip
 
 ELEMENTS_IN_A_CHUNK = 8192
 
@@ -30,22 +31,17 @@ def split_reductions(graph: Graph) -> None:
 def _split(node: Node) -> None:
     b, op = Builder(node), node.attrs["op"]
     along = next(k for k, size in enumerate(node.inputs) if size.constant != 1)
-    outer, length, inner = node.inputs[:along], node.inputs[along], node.inputs[along + 1 :]
+    length, inner = node.inputs[along], node.inputs[along + 1 :]
     rows = b.op("max", b.op("floordiv", ELEMENTS_IN_A_CHUNK, b.product(inner)), 1)
 
     def chunk(at: Indices) -> Value:
-        first, count = b.strip(0, length, rows, at[0])
-
-        def element(k: Indices) -> Value:
-            return b.instantiate(node.blocks[0], [*(b.index(0) for _ in outer), b.add(first, k[0]), *k[1:]])[0]
-
-        return b.reduce(op.removeprefix("arg"), [count, *inner], element)
+        return reduce_strip(b, node, {along: b.strip(0, length, rows, at[0])}, {}, op.removeprefix("arg"))[0]
 
     partial = b.map([b.count_strips(0, length, rows)], chunk)
     partial.suggest_name("partial")
     if op.startswith("arg"):  # only the chunk that holds the extreme is searched
         first, count = b.strip(0, length, rows, b.reduce(op, b.shape(partial), lambda k: b.load(partial, k)))
-        place = b.reduce(op, [count], lambda k: b.instantiate(node.blocks[0], [b.add(first, k[0])])[0])
+        (place,) = reduce_strip(b, node, {along: (first, count)}, {})
         return node.replace_with([b.add(first, place)])
     # The total waits for its first use, so that it does not part these chunks from those of the next reduction.
     users = filter(None, (user.ancestor_in(node.block) for user in node.output.users))

@@ -78,6 +78,6 @@ class _Numbering:
         if node.kind == "array::load":
             return *node.inputs, self.seen(node.inputs[:1])
         if node.kind == "array::reduce" or (node.kind == "array::map" and _is_worth_sharing(node)):
-            return _shape_of(node, {}), getattr(node.output.type, "order", ()), self.seen(read_arrays(node))
+            return _shape_of(node, {}), getattr(node.outputs[0].type, "order", ()), self.seen(read_arrays(node))
         is_function = is_pure(node) or node.kind == "routine::element"
         return _shape_of(node, {}) if is_function and node.kind not in VIEWS else None

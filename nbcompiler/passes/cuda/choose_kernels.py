@@ -10,10 +10,13 @@ launch that work.
 from __future__ import annotations
 
 from nbcompiler.analysis.aliases import Aliases
+from nbcompiler.analysis.bottlenecks import computed_from
+from nbcompiler.analysis.dependence import accesses_in
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node
 from nbcompiler.ops.build.builder import is_small
 from nbcompiler.passes.cuda.nests import TEAMS, obstacle, perfect_nest
+from nbcompiler.passes.cuda.schedule_threads import shared_by_lanes
 
 
 def choose_kernels(graph: Graph) -> None:
@@ -33,8 +36,18 @@ def _is_a_driver(loop: Loop, aliases: Aliases) -> bool:
     if loop.is_generated:
         return False
     nest = perfect_nest(loop, aliases)
+    totals = (node for node in nest[-1].body if node.kind == "array::reduce" and node.outputs[1:])
+    if any(_takes_whole_arrays(node, nest) for node in totals) and not shared_by_lanes(nest, aliases):
+        return True  # or each thread would go through them alone
     is_short = all(each.start.is_constant and is_small([each.stop]) for each in nest)
     return max(map(_axes_of_array_work, nest[-1].body), default=0) > (0 if is_short else 1)
+
+
+def _takes_whole_arrays(reduction: Node, nest: list[Loop]) -> bool:
+    """Whether every iteration of a nest reduces the same elements, and not a row of its own."""
+    (body,) = reduction.blocks
+    outer, inner = computed_from([loop.item for loop in nest], nest[0].body), computed_from(body.params, body)
+    return all(outer.isdisjoint(each.indices) or inner.isdisjoint(each.indices) for each in accesses_in(body))
 
 
 def _axes_of_array_work(node: Node) -> int:

@@ -26,14 +26,12 @@ def form_device_regions(graph: Graph) -> None:
 
 
 def _keeps_order(node: Node) -> bool:
-    """Whether an op rounds or overflows by the order of its steps, and has only one chain of them.
-
-    `np.bincount` is one ordered scatter, whatever its dtypes.
-    """
+    """Whether an op rounds or overflows by the order of its steps, and has only one chain of them."""
     name = node.attrs["name"] if node.kind == "py::method" else node.kind.removeprefix("np::")
     is_chain = name == "at" or (name in ("prod", "nanprod") and isinstance(node.output.type, Scalar))
     is_on_floats = any(isinstance(v.type, Array) and v.type.dtype.kind == "f" for v in node.inputs)
-    return name == "bincount" or (is_chain and is_on_floats)
+    has_weights = name == "bincount" and isinstance(node.output.type, Array) and node.output.type.dtype.kind == "f"
+    return has_weights or (is_chain and is_on_floats)
 
 
 class _DevicePlacer(Placer):

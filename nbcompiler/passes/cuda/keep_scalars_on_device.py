@@ -2,6 +2,8 @@
 
 Each run of work on such scalars becomes a kernel of one iteration. What outlives it is kept in a *cell*, an array with
 no axes, which is also what loops carry and checkpoints hold. So a time loop that only computes never waits.
+A test of several such scalars is fetched in their place. In a loop, a guard on them becomes a kernel's check, which the
+runtime reads late.
 
     %s = array::reduce(%n): ...              for _ in 0..1: array::store(%cell, scalar::sqrt(array::reduce(%n): ...))
     %r = scalar::sqrt(%s)              ->    for i: y[i] = x[i] / array::load(%cell)
@@ -14,7 +16,7 @@ from collections.abc import Iterator
 
 from nbcompiler.ir.control import Loop, enclosing_loops, flows_into
 from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ir.types import Scalar
+from nbcompiler.ir.types import B8, SPAN, Scalar
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Builder, fresh_type, is_pure
 from nbcompiler.passes.cuda.nests import TEAMS, driver_nodes, is_kernel
@@ -24,14 +26,52 @@ TAKE_CELLS = ("prim::Checkpoint", "prim::Publish")
 
 def keep_scalars_on_device(graph: Graph) -> None:
     nodes = list(driver_nodes(graph.block))
-    on_host = _needed_by_host(nodes)
+    from_arrays = _resident(nodes, set())
+    guards = {node for node in nodes if _may_check_late(node, from_arrays)}
+    on_host = _needed_by_host([node for node in nodes if node not in guards])
     for node in nodes:
         if node.kind == "array::load" and node.output in on_host:
             node.kind = "device::fetch"
-    keeper = _Keeper(_resident(nodes, on_host), on_host)
-    keeper.carry_in_cells([value for node in nodes for value in _joins(node) if value in keeper.resident])
+    resident = _resident(nodes, on_host)
+    tests = {value for value in on_host if _is_arithmetic(value.node) and not resident.isdisjoint(value.node.inputs)}
+    keeper = _Keeper(resident | tests, on_host)
+    keeper.carry_in_cells([value for node in nodes for value in _joins(node) if value in resident])
+    late = [guard for guard in nodes if guard in guards and guard.inputs[0] in resident]
     keeper.block(graph.block)
+    for guard in late:
+        b = Builder(guard)
+        guard.move_before((kernel := _empty_kernel(b)).blocks[0].end)
+        with b.before(kernel):
+            kernel.set_input(0, b.value("prim::Span", [b.index(0), b.index(1), guard.inputs[1]], SPAN))
     keeper.read_cells()
+
+
+def _empty_kernel(b: Builder) -> Node:
+    kernel = b.for_each(0, 1, lambda _: None)
+    kernel.attrs["across"] = TEAMS
+    return kernel
+
+
+def _operands(value: Value) -> set[Value]:
+    """A value, and all that the arithmetic of its own block computes it from."""
+    found, pending = {value}, [value]
+    while pending:
+        if _is_arithmetic(node := pending.pop().node) and node.block is value.node.block:
+            pending += (fresh := set(node.inputs) - found)
+            found |= fresh
+    return found
+
+
+def _may_check_late(node: Node, from_arrays: set[Value]) -> bool:
+    """The CPU runs on past a late check, so no part of it may be a test of the CPU's own sizes."""
+    if node.kind != "prim::Guard" or not enclosing_loops(node):
+        return False
+    return all(value in from_arrays for value in _operands(node.inputs[0]) if value.type == B8)
+
+
+def _tests_several(value: Value) -> bool:
+    sources = (each for each in _operands(value) if each.node.kind in ("array::load", "array::reduce"))
+    return value.type == B8 and sum(each.node.block is value.node.block for each in sources) > 1
 
 
 def _is_arithmetic(node: Node) -> bool:
@@ -64,14 +104,14 @@ def _needed_by_host(nodes: list[Node]) -> set[Value]:
     while pending:
         if (value := pending.pop()) not in needed and isinstance(value.type, Scalar):
             needed.add(value)
-            is_computed = _is_arithmetic(value.node) or value.node.kind == "array::load"
+            is_computed = value.node.kind == "array::load" or (_is_arithmetic(value.node) and not _tests_several(value))
             pending += value.node.inputs if is_computed else flows_into(value)
     return needed
 
 
 def _resident(nodes: list[Node], on_host: set[Value]) -> set[Value]:
-    resident = {node.output for node in nodes if node.kind in ("array::load", "array::reduce")} - on_host
-    sources = {node.output: node.inputs for node in nodes if _is_arithmetic(node)}
+    resident = {v for node in nodes if node.kind in ("array::load", "array::reduce") for v in node.outputs} - on_host
+    sources = {node.output: node.inputs for node in nodes if _is_arithmetic(node) and node.output not in on_host}
     sources |= {value: flows_into(value) for node in nodes for value in _joins(node)}
     while more := {value for value, own in sources.items() if value not in resident and not resident.isdisjoint(own)}:
         resident |= more
@@ -136,8 +176,7 @@ class _Keeper:
         if not run:
             return
         b = Builder(run[0])
-        kernel = b.for_each(0, 1, lambda _: None)
-        kernel.attrs["across"], end = TEAMS, kernel.blocks[0].end
+        end = (kernel := _empty_kernel(b)).blocks[0].end
         for node in run:
             node.move_before(end)
         for value in (value for node in run for value in node.outputs):

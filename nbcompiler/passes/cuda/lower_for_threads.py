@@ -9,10 +9,12 @@ Threads will share each of those, so its order is the back end's to choose. Zero
 
 from __future__ import annotations
 
+from functools import partial
+
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ops.arrays import dtype_of, may_regroup
-from nbcompiler.ops.build.builder import Indices
+from nbcompiler.ops.build.builder import Indices, is_small
 from nbcompiler.passes.arrays.lower_reductions import accumulate
 from nbcompiler.passes.arrays.lower_to_loops import Lowerer
 from nbcompiler.passes.arrays.unroll_loops import is_unrolled, weight_of
@@ -41,5 +43,9 @@ class _ThreadLowerer(Lowerer):
 
         return self.reduce(op, sizes[:long], over_short_axes)
 
-    def sweep(self, array: Value, node: Node) -> None:
-        self.fill(array, node)
+    def fill(self, array: Value, node: Node) -> None:
+        """Copies of a long reduction will be merged, and then share most of their nodes."""
+        is_merged = any(inner.kind == "array::reduce" and not is_small(inner.inputs) for inner in node.blocks[0])
+        self.fill_with(array, node.inputs, partial(self.element, node, {}), weight_of(node) // (4 if is_merged else 1))
+
+    sweep = fill

@@ -10,12 +10,17 @@ from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Node
 from nbcompiler.ops.build.builder import is_pure
 
-TEAMS, TILES, LANES, COLUMNS = "teams", "tiles", "lanes", "columns"
+TEAMS, TILES, LANES, COLUMNS, BLOCK = "teams", "tiles", "lanes", "columns", "block"
 """The values of `across`. `schedule_threads.py` says what they mean."""
 
 
 def is_kernel(node: Node) -> bool:
     return node.kind == "prim::FusionGroup" or "across" in node.attrs
+
+
+def is_scheduled(nest: Node) -> bool:
+    """Whether the pass that made a nest has also said how the threads of a block share it."""
+    return any(node.attrs.get("across") == BLOCK for node in nest.walk())
 
 
 def driver_nodes(block: Block) -> Iterator[Node]:

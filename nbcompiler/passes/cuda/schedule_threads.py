@@ -5,6 +5,7 @@
   piece.
 - `lanes`: inside a team's iteration, its lanes take neighbouring iterations of this loop or reduction.
 - `columns`: the same, for a reduction down a slow axis. Then the teams are neighbours, as their elements are.
+- `block`: as `lanes`, where the team is a whole block. The passes that need this write it themselves.
 
 Any other loop is run in order by each thread that meets it.
 
@@ -20,16 +21,26 @@ from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ops.arrays import array_type
-from nbcompiler.passes.cuda.nests import COLUMNS, LANES, TEAMS, TILES, driver_nodes, is_kernel, obstacle, perfect_nest
+from nbcompiler.passes.cuda.nests import (
+    COLUMNS,
+    LANES,
+    TEAMS,
+    TILES,
+    driver_nodes,
+    is_kernel,
+    is_scheduled,
+    obstacle,
+    perfect_nest,
+)
 
 
 def schedule_threads(graph: Graph) -> None:
     aliases = Aliases()
-    for node in [node for node in driver_nodes(graph.block) if is_kernel(node)]:
+    for node in [node for node in driver_nodes(graph.block) if is_kernel(node) and not is_scheduled(node)]:
         nest = perfect_nest(Loop(node), aliases)
         for loop in nest:
             loop.node.attrs["across"] = TEAMS
-        shared = _shared_by_lanes(nest, aliases)
+        shared = shared_by_lanes(nest, aliases)
         is_down = all(inner.kind == "array::reduce" and runs_down_columns(inner, nest[-1]) for inner in shared)
         for inner in shared:
             inner.attrs["across"] = COLUMNS if is_down else LANES
@@ -37,7 +48,7 @@ def schedule_threads(graph: Graph) -> None:
             nest[-1].node.attrs["across"] = TILES
 
 
-def _shared_by_lanes(nest: list[Loop], aliases: Aliases) -> list[Node]:
+def shared_by_lanes(nest: list[Loop], aliases: Aliases) -> list[Node]:
     """All lanes run the rest of the iteration alike, so there they must not write in a loop, nor leave early."""
     body = nest[-1].body
     shared = [

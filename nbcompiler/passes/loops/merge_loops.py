@@ -13,16 +13,23 @@ from __future__ import annotations
 
 from itertools import product
 
-from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
+from nbcompiler.analysis.aliases import Aliases, written_arrays
 from nbcompiler.analysis.costs import has_expensive_op
 from nbcompiler.analysis.dependence import Access, Dependences, accesses_in
 from nbcompiler.analysis.linear import Forms
 from nbcompiler.analysis.ranges import Ranges
 from nbcompiler.ir.control import Loop, has_loop
-from nbcompiler.ir.graph import Block, Graph, Node, Value
-from nbcompiler.ops.build.builder import Builder, is_pure
+from nbcompiler.ir.graph import Block, Graph, Value
+from nbcompiler.ops.build.builder import Builder
 from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_common_subexpressions
-from nbcompiler.passes.loops.transforms import fuse, may_precede, obstacle_to_fusion, set_span
+from nbcompiler.passes.loops.transforms import (
+    fuse,
+    may_precede,
+    nodes_between,
+    obstacle_to_fusion,
+    set_span,
+    to_move_ahead,
+)
 
 MOST_ACCESSES = 64
 """A loop that streams through more arrays than this gains nothing from one more."""
@@ -57,38 +64,23 @@ def _merge_in(block: Block, aliases: Aliases) -> bool:
     return merged_nests
 
 
-def _between(first: Loop, second: Loop) -> list[Node]:
-    nodes, node = [], first.node
-    while (node := node.next) is not second.node:
-        nodes.append(node)
-    return nodes
-
-
 def _try_merge(first: Loop, second: Loop, aliases: Aliases) -> bool:
-    if not _are_alike(first, second) or not _gains_on_a_cpu(first, second):
+    if not are_alike(first, second) or not _gains_on_a_cpu(first, second):
         return False
-    ahead = _to_move_ahead(first, second, aliases)
-    if ahead is None or not may_merge(first, [], second, aliases):
+    ahead = to_move_ahead(first.node, second.node, aliases)
+    if ahead is None or not may_merge(first, second, aliases):
         return False
-    merge(first, ahead, second)
+    fuse(first, second, ahead)
     return True
 
 
-def merge(first: Loop, between: list[Node], second: Loop) -> None:
-    for other in between:
-        other.move_before(first.node)
-    fuse(first, second)
-
-
-def may_merge(first: Loop, between: list[Node], second: Loop, aliases: Aliases) -> bool:
-    if not _are_alike(first, second) or not all(may_precede(node, first, aliases) for node in between):
-        return False
+def may_merge(first: Loop, second: Loop, aliases: Aliases) -> bool:
     if obstacle := obstacle_to_fusion(first, second, aliases):
         second.node.remark(f"not merged with the loop before it: {obstacle}")
     return not obstacle
 
 
-def _are_alike(first: Loop, second: Loop) -> bool:
+def are_alike(first: Loop, second: Loop) -> bool:
     """Whether two loops are of one kind, over one range, and touch a common array among a few."""
     if (first.start, first.stop, first.is_independent) != (second.start, second.stop, second.is_independent):
         return False
@@ -125,47 +117,14 @@ def _is_better_apart(first: Loop, second: Loop) -> bool:
     )
 
 
-def _to_move_ahead(first: Loop, second: Loop, aliases: Aliases) -> list[Node] | None:
-    """The nodes between two loops that need not wait for the first. None if the second needs one of the others."""
-    waiting: list[Node] = []
-    ahead = []
-    for node in _between(first, second):
-        if node.kind == "prim::Guard":
-            if not may_precede(node, first, aliases) or any(_must_follow(node, each, aliases) for each in waiting):
-                return None
-        elif not all(map(_is_array_work, node.walk())):
-            return None
-        elif any(_must_follow(node, other, aliases) for other in (first.node, *waiting)):
-            waiting.append(node)
-            continue
-        ahead.append(node)
-    return None if any(_must_follow(second.node, other, aliases) for other in waiting) else ahead
-
-
-def _must_follow(later: Node, earlier: Node, aliases: Aliases) -> bool:
-    if not set(earlier.outputs).isdisjoint(later.captures()):
-        return True
-    reads, writes = read_arrays(later), written_arrays(later)
-    return bool(reads or writes) and (
-        aliases.any_overlap(written_arrays(earlier), [*reads, *writes])
-        or aliases.any_overlap(read_arrays(earlier), writes)
-    )
-
-
-def _is_array_work(node: Node) -> bool:
-    """Whether a node is free of checks, objects and the user's own loops, none of which may be reordered."""
-    is_plain = is_pure(node) or node.kind in ("prim::If", "prim::Uninitialized") or node.kind.startswith("array::")
-    return is_plain or "role" in node.attrs
-
-
 def _try_strips(first: Loop, strips: Loop, moved: list[Value], aliases: Aliases) -> bool:
     """Move a loop to the start of one over strips of its range. `moved` has the counters of those that are there."""
     if not (first.is_independent and strips.is_independent) or not (width := _width_of(strips, first)):
         return False
-    own, between = accesses_in(first.body), _between(first, strips)
+    own, between = accesses_in(first.body), nodes_between(first.node, strips.node)
     if not {each.array for each in own} & {each.array for each in accesses_in(strips.body)}:
         return False
-    if not all(may_precede(node, first, aliases) for node in between):
+    if not all(may_precede(node, first.node, aliases) for node in between):
         return False
     start = next((user.output for user in strips.item.users if user.inputs == [strips.item, width]), None)
     if start is None or start.node.kind != "index::mul":

@@ -106,7 +106,7 @@ class TimeStep:
     def _axis_of(self, array: Value) -> int | None:
         return next((axis for known, axis in self.axes.items() if self._same(known, array)), None)
 
-    def _offset(self, index: Value | None, row: Value) -> int | None:
+    def offset(self, index: Value | None, row: Value) -> int | None:
         gap = self.form(index) - self.form(row) if index else None
         return None if gap is None or gap.terms else gap.constant
 
@@ -120,7 +120,7 @@ class TimeStep:
             return False
         before = dict(self.axes)
         for access in stage.accesses:
-            axes = [k for k, index in enumerate(access.indices) if self._offset(index, rows.item) is not None]
+            axes = [k for k, index in enumerate(access.indices) if self.offset(index, rows.item) is not None]
             known = self._axis_of(access.array)
             if not axes or known not in (None, *axes) or any(map(self.loop.defines, (rows.start, rows.stop))):
                 self.axes = before
@@ -146,7 +146,7 @@ class TimeStep:
         """By how much the row of one stage exceeds that of an earlier one, where they touch the same element."""
         offsets: dict[Stage, set[tuple[Value, int, bool]]] = {stage: set() for stage in self.stages}
         for stage, access in ((each, access) for each in self.stages for access in each.accesses):
-            offset = self._offset(access.indices[self._axis_of(access.array) or 0], stage.row)
+            offset = self.offset(access.indices[self._axis_of(access.array) or 0], stage.row)
             if offset is None:
                 raise NotTileable("a statement works on rows that are not near each other")
             offsets[stage].add((access.array, offset, access.is_write))

@@ -13,10 +13,10 @@ from nbcompiler.analysis.dependence import Dependences, accesses_in
 from nbcompiler.analysis.reductions import reduction_of
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Node, Value
-from nbcompiler.ir.rewrite import splice
+from nbcompiler.ir.rewrite import Renaming, splice
 from nbcompiler.ir.types import I64, SPAN
 from nbcompiler.ops.arrays import identity
-from nbcompiler.ops.build.builder import Builder, is_pure
+from nbcompiler.ops.build.builder import Builder, Indices, is_pure
 from nbcompiler.ops.build.simplify import Operand
 
 
@@ -73,6 +73,20 @@ def strip_mine(loop: Loop, width: int) -> Loop:
     return strips
 
 
+def reduce_strip(
+    b: Builder, reduction: Node, strips: dict[int, tuple[Value, Value]], renaming: Renaming, op: str = ""
+) -> list[Value]:
+    """Write a copy of a reduction that covers only a strip of some axes. Each strip is its start and its length."""
+    (body,), sizes = reduction.blocks, b.renamed(reduction.inputs, renaming)
+    parts = [strips.get(axis, (b.index(0), size)) for axis, size in enumerate(sizes)]
+
+    def elements(at: Indices) -> list[Value]:
+        indices = (b.add(first, k) for (first, _), k in zip(parts, at))
+        return b.clone_block(body, renaming | dict(zip(body.params, indices)))
+
+    return b.reduce_several(op or reduction.attrs["op"], [count for _, count in parts], elements).outputs
+
+
 def unroll(loop: Loop, times: int) -> Loop:
     """Put before a loop another that takes several of its iterations at once. The loop itself takes the remainder."""
     b, start = Builder(loop.node), loop.start
@@ -104,15 +118,55 @@ def privatise_totals(inner: Loop, outer: Loop) -> None:
                 node.set_input(place, total)
 
 
-def may_precede(node: Node, loop: Loop, aliases: Aliases) -> bool:
+def may_precede(node: Node, loop: Node, aliases: Aliases) -> bool:
     """Whether a node that follows a loop may move ahead of it."""
-    if not set(loop.node.outputs).isdisjoint(node.captures()):
+    if not set(loop.outputs).isdisjoint(node.captures()):
         return False
     if node.kind == "prim::Guard":  # with an earlier checkpoint, the loop's writes cannot be visible ones
-        return node.inputs[1].is_visible_at(loop.node)
+        return node.inputs[1].is_visible_at(loop)
     if node.kind == "array::load":
-        return not aliases.any_overlap(read_arrays(node), written_arrays(loop.node))
+        return not aliases.any_overlap(read_arrays(node), written_arrays(loop))
     return is_pure(node) or node.kind in ("array::empty", "prim::Uninitialized")
+
+
+def to_move_ahead(first: Node, second: Node, aliases: Aliases) -> list[Node] | None:
+    """The nodes between two loops that need not wait for the first. None if the second needs one of the others."""
+    waiting: list[Node] = []
+    ahead = []
+    for node in nodes_between(first, second):
+        if node.kind == "prim::Guard":
+            if not may_precede(node, first, aliases) or any(_must_follow(node, each, aliases) for each in waiting):
+                return None
+        elif not all(map(_is_array_work, node.walk())):
+            return None
+        elif any(_must_follow(node, other, aliases) for other in (first, *waiting)):
+            waiting.append(node)
+            continue
+        ahead.append(node)
+    return None if any(_must_follow(second, other, aliases) for other in waiting) else ahead
+
+
+def nodes_between(first: Node, second: Node) -> list[Node]:
+    nodes, node = [], first
+    while (node := node.next) is not second:
+        nodes.append(node)
+    return nodes
+
+
+def _must_follow(later: Node, earlier: Node, aliases: Aliases) -> bool:
+    if not set(earlier.outputs).isdisjoint(later.captures()):
+        return True
+    reads, writes = read_arrays(later), written_arrays(later)
+    return bool(reads or writes) and (
+        aliases.any_overlap(written_arrays(earlier), [*reads, *writes])
+        or aliases.any_overlap(read_arrays(earlier), writes)
+    )
+
+
+def _is_array_work(node: Node) -> bool:
+    """Whether a node is free of checks, objects and the user's own loops, none of which may be reordered."""
+    is_plain = is_pure(node) or node.kind in ("prim::If", "prim::Uninitialized") or node.kind.startswith("array::")
+    return is_plain or "role" in node.attrs
 
 
 def obstacle_to_fusion(first: Loop, second: Loop, aliases: Aliases) -> str | None:
@@ -126,9 +180,19 @@ def obstacle_to_fusion(first: Loop, second: Loop, aliases: Aliases) -> str | Non
     return None
 
 
-def fuse(first: Loop, second: Loop) -> None:
-    """Append the body of the second loop, and its variables, to those of the first."""
+def fuse_reductions(first: Node, second: Node) -> None:
+    """The first reduction also takes the totals of the second, which has the same op and the same sizes."""
+    (body,) = first.blocks
+    body.end.set_inputs([*body.results, *splice(second.blocks[0], body.end, body.params)])
+    first.origins += second.origins
+    second.replace_with([first.add_output(output.type) for output in second.outputs])
+
+
+def fuse(first: Loop, second: Loop, ahead: Sequence[Node] = ()) -> None:
+    """Append the body of the second loop, and its variables, to those of the first. Some nodes move ahead of both."""
     node, body = first.node, first.body
+    for other in ahead:
+        other.move_before(node)
     params = [body.head.add_output(carried.param.type, carried.param.hint) for carried in second.carried]
     node.set_inputs([*node.inputs, *second.node.inputs[2:]])
     body.end.set_inputs([*body.results, *splice(second.body, body.end, [first.item, *params])[1:]])

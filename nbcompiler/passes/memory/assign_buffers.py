@@ -45,7 +45,8 @@ def _assign(graph: Graph, storage: str, has_stack: bool) -> None:
     aliases, lifetimes, published = Aliases(), Lifetimes(graph, _needs), _published_arrays(graph)
     stored = (node.inputs[1] for node in graph.find("heap::set") if isinstance(node.inputs[1].type, Array))
     kept = {root for array in stored for root in aliases.roots(array)}
-    allocations = [node for node in graph.walk() if node.kind == "array::empty"]
+    # What is in the shared memory of a GPU's block has its storage already.
+    allocations = [n for n in graph.walk() if n.kind == "array::empty" and n.attrs.get("storage") != "shared"]
     for node in allocations:
         if has_stack and fits_on_stack(node):
             node.attrs["storage"] = "stack"

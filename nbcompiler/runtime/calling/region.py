@@ -136,6 +136,9 @@ class NativeRegion:
     def before_running(self, heap: Heap, slots: Sequence[Any]) -> None:
         """The objects have been copied in."""
 
+    def after_running(self, call: NativeCall) -> None:
+        """Nothing has been read from the frame yet."""
+
     def serve(self, call: NativeCall, request: int, word: int, count: int) -> Any:
         """Answer a request of native code."""
         if request == MAKE_ROOM:
@@ -197,7 +200,10 @@ class NativeCall:
             if self.streams:
                 self.streams.take()
             before()
-            has_run: bool = native.plan.enter(partial(native.serve, self), 8 * self.heap.address, *slots)
+            try:
+                has_run: bool = native.plan.enter(partial(native.serve, self), 8 * self.heap.address, *slots)
+            finally:
+                native.after_running(self)
         except BaseException:  # a signal that came after the last poll is raised right here
             self.write_back()
             raise
@@ -255,10 +261,10 @@ class NativeCall:
     def results(self) -> list[Any]:
         """The outputs, or the values of the checkpoint. If the region ended in an exception, that is raised."""
         if self.status < 0:
-            raise raised_at(self._error(), self.native.program.failures[-self.status - 1].source)
+            raise raised_at(self.take_error(), self.native.program.failures[-self.status - 1].source)
         return self.native.reader(self.status).values(self.heap, self.objects)
 
-    def _error(self) -> BaseException:
+    def take_error(self) -> BaseException:
         try:
             _restore_error(*self.frame[ERROR : ERROR + 3])
         except BaseException as error:

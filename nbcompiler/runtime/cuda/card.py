@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import time
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from types import SimpleNamespace
@@ -16,13 +17,13 @@ from cuda.core import Program, ProgramOptions
 from cupy.cuda import runtime
 
 from nbcompiler.backends.cuda.geometry import BLOCK_BITS
-from nbcompiler.backends.cuda.kernel import STOPPING
-from nbcompiler.runtime.cuda.device import Layout, Memory
+from nbcompiler.runtime.cuda.device import Launch, Layout, Memory
 from nbcompiler.runtime.cuda.ptx import ptx_of
 
 LAUNCHES_AHEAD = 256
 """The CPU runs at most twice this far ahead. A launch into a full queue would block, and be deaf to interrupts."""
 SPIN_SECONDS, NAP_SECONDS = 5e-3, 1e-4
+THREADS = 1 << BLOCK_BITS
 LEGACY_STREAM = 1
 """How `__cuda_array_interface__` spells the stream that CuPy calls 0."""
 
@@ -42,10 +43,10 @@ def _stream(handle: int) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _function(source: str, parameters: tuple[str, ...], lanes: int, number: int) -> Any:
+def _function(source: str, parameters: tuple[str, ...], number: int) -> Any:
     """The toolkit links the PTX, since the driver refuses any that is newer than itself."""
     capability = cupy.cuda.Device(number).compute_capability
-    ptx = ptx_of(source, parameters, lanes, (int(capability[:-1]), int(capability[-1])))
+    ptx = ptx_of(source, parameters, (int(capability[:-1]), int(capability[-1])))
     binary = Program(ptx, "ptx", ProgramOptions(arch=f"sm_{capability}")).compile("cubin").code
     module = _checked(*driver.cuModuleLoadData(binary))
     return _checked(*driver.cuModuleGetFunction(module, b"kernel"))
@@ -56,8 +57,9 @@ class Card:
 
     def __init__(self) -> None:
         self.number, self.launches, self.milestone = number_in_use(), 0, None
-        self._flags = cupy.zeros(2, cupy.int64)
-        self.flags: int = self._flags.data.ptr
+        self._stopping = cupy.zeros(1, cupy.int64)
+        self.stopping: int = self._stopping.data.ptr
+        self.graphs: dict[tuple[Launch, ...], Callable[[], None] | None] = {}
         self.stream = cupy.cuda.get_current_stream()
         self.stream.synchronize()
 
@@ -98,9 +100,9 @@ class Card:
     def halt(self) -> None:
         """By a copy, since a `memset` is a kernel, and would wait for room on a full GPU."""
         aside, one = cupy.cuda.Stream(non_blocking=True), ctypes.c_int64(1)
-        runtime.memcpyAsync(self.flags + 8 * STOPPING, ctypes.addressof(one), 8, runtime.memcpyDefault, aside.ptr)
+        runtime.memcpyAsync(self.stopping, ctypes.addressof(one), 8, runtime.memcpyDefault, aside.ptr)
         aside.synchronize()
-        runtime.memsetAsync(self.flags, 0, 16, self.stream.ptr)
+        self.clear(self.stopping, 8)
         self.stream.synchronize()
 
     def copy(self, target: int, source: int, size: int) -> None:
@@ -108,12 +110,42 @@ class Card:
         runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, self.stream.ptr)
         self.stream.synchronize()
 
-    def launch(self, source: str, parameters: tuple[str, ...], blocks: int, lanes: int, arguments: int) -> None:
-        function, threads = _function(source, parameters, lanes, self.number), 1 << BLOCK_BITS
-        _checked(*driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, self.stream.ptr, arguments, 0))
-        self.launches += 1
-        if self.launches % LAUNCHES_AHEAD == 0:
-            earlier, self.milestone = self.milestone, self.stream.record()
+    def clear(self, address: int, size: int) -> None:
+        runtime.memsetAsync(address, 0, size, self.stream.ptr)
+
+    def function_of(self, launch: Launch) -> Any:
+        return _function(launch.code.source, launch.code.parameters, self.number)
+
+    def launch(self, launch: Launch) -> None:
+        function, (table, _alive) = self.function_of(launch), launch.table()
+        _checked(*driver.cuLaunchKernel(function, launch.blocks, 1, 1, THREADS, 1, 1, 0, self.stream.ptr, table, 0))
+        self.keep_pace(1)
+
+    def graph(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        """It is built node by node, since the default stream cannot be captured. A node copies its arguments."""
+        graph, before = _checked(*driver.cuGraphCreate(0)), []
+        try:
+            for launch in launches:
+                node, (table, _alive) = driver.CUDA_KERNEL_NODE_PARAMS(), launch.table()
+                node.func, node.kernelParams = self.function_of(launch), table
+                node.gridDimX, node.gridDimY, node.gridDimZ = launch.blocks, 1, 1
+                node.blockDimX, node.blockDimY, node.blockDimZ = THREADS, 1, 1
+                before = [_checked(*driver.cuGraphAddKernelNode(graph, before, len(before), node))]
+            executable = _checked(*driver.cuGraphInstantiate(graph, 0))
+        finally:
+            driver.cuGraphDestroy(graph)
+
+        def replay() -> None:
+            _checked(*driver.cuGraphLaunch(executable, self.stream.ptr))
+            self.keep_pace(len(launches))
+
+        weakref.finalize(replay, driver.cuGraphExecDestroy, executable).atexit = False  # one in flight runs to its end
+        return replay
+
+    def keep_pace(self, launches: int) -> None:
+        self.launches += launches
+        if self.launches >= LAUNCHES_AHEAD:
+            earlier, self.milestone, self.launches = self.milestone, self.stream.record(), 0
             if earlier is not None:
                 self.wait(earlier)
 

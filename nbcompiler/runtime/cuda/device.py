@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -38,12 +40,34 @@ class Layout(NamedTuple):
         return np.asarray(type("Window", (), {"__array_interface__": {**interface, "typestr": self.dtype.str}})())
 
 
+@dataclass(frozen=True, eq=False)
+class KernelCode:
+    source: str
+    parameters: tuple[str, ...]
+
+
+class Launch(NamedTuple):
+    code: KernelCode
+    blocks: int
+    words: bytes
+    """One for each parameter. A narrower value is in the first bytes of its word."""
+
+    def table(self) -> tuple[int, object]:
+        """The address of a table of the arguments' addresses, and what keeps that alive."""
+        words = array("Q", self.words)
+        start, count = words.buffer_info()
+        table = array("Q", range(start, start + count * words.itemsize, words.itemsize))
+        return table.buffer_info()[0], (words, table)
+
+
 class Device(Protocol):
-    """All that it is asked to do happens in order. Only `copy` and `wait` block."""
+    """All that it is asked to do happens in order. Only `copy` and `halt` block."""
 
     block_bits: int
-    flags: int
-    """The address of two words of zeros."""
+    stopping: int
+    """The address of a word that is 0 unless kernels must stop."""
+    graphs: dict[tuple[Launch, ...], Callable[[], None] | None]
+    """The batches that it has been given lately, the latest last, with their graphs."""
 
     def on_streams(self, streams: Sequence[int]) -> AbstractContextManager[object]:
         """Work on the first stream, after all that the others have been given."""
@@ -54,8 +78,12 @@ class Device(Protocol):
 
     def copy(self, target: int, source: int, size: int) -> None: ...
 
-    def launch(self, source: str, parameters: tuple[str, ...], blocks: int, lanes: int, arguments: int) -> None:
-        """`arguments` is the address of a table of the arguments' addresses."""
+    def clear(self, address: int, size: int) -> None: ...
+
+    def launch(self, launch: Launch) -> None: ...
+
+    def graph(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        """What makes some launches, in order, each time that it is called."""
 
     def matmul(self, out: Layout, left: Layout, right: Layout) -> None: ...
 

@@ -44,6 +44,18 @@ def quotient(site: Site, count: LLVM, size: LLVM) -> LLVM:
     return site.b.udiv(count, size)
 
 
+@defines(lambda arguments: arguments[0].dtype)
+def glance(site: Site, data: LLVM) -> LLVM:
+    """An element that other threads may be updating, where it is as right to see the old value as the new."""
+    return site.b.load(data)
+
+
+@defines(lambda arguments: types.CPointer(arguments[0].dtype))
+def start_of(site: Site, array: LLVM) -> LLVM:
+    """A pointer to the elements of one of Numba's arrays, whose own indexing would test for negative indices."""
+    return site.context.make_array(site.types[0])(site.context, site.b, array).data
+
+
 def _register_update(op: str) -> None:
     @defines(lambda arguments: arguments[0].dtype, f"update_{op}")
     def update(site: Site, data: LLVM, offset: LLVM, value: LLVM) -> LLVM:

@@ -10,7 +10,7 @@ from types import ModuleType
 
 import numpy as np
 
-from nbcompiler.backends.cuda.geometry import WARP, constants
+from nbcompiler.backends.cuda.geometry import constants
 from nbcompiler.runtime.jit import cache
 
 HOPPER = (9, 0)
@@ -24,15 +24,15 @@ def numba_cuda() -> ModuleType:
     return cuda  # type: ignore[no-any-return]
 
 
-def ptx_of(source: str, parameters: Sequence[str], lanes: int = WARP, capability: tuple[int, int] = HOPPER) -> str:
-    key = repr((source, parameters, capability, constants(lanes), metadata.version("numba-cuda")))
+def ptx_of(source: str, parameters: Sequence[str], capability: tuple[int, int] = HOPPER) -> str:
+    key = repr((source, parameters, capability, constants(), metadata.version("numba-cuda")))
     if entry := cache.read(key):
         return entry.decode()
     cuda = numba_cuda()
     from nbcompiler.runtime.cuda.intrinsics import DEVICE_INTRINSICS
     from nbcompiler.runtime.jit.compiler import NUMBER_TYPES, signature_of
 
-    device = {"cuda": cuda, "inf": math.inf, "nan": math.nan, "__name__": "generated", **constants(lanes)}
+    device = {"cuda": cuda, "inf": math.inf, "nan": math.nan, "__name__": "generated", **constants()}
     namespace = {**DEVICE_INTRINSICS, **NUMBER_TYPES, **device}
     exec(source, namespace)
     ptx, _ = cuda.compile_ptx(namespace["kernel"], signature_of(parameters), cc=capability)

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import ctypes
 import math
+import struct
+import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
-from nbcompiler.abi.calling_convention import DATA
+from nbcompiler.abi.calling_convention import ARRAY, DATA, ERROR, STATUS, SYNCHRONISE
 from nbcompiler.abi.heap_layout import words_in
 from nbcompiler.backends.cuda.driver import FIRST_REQUEST, DeviceProgram, Request, generate_driver
 from nbcompiler.backends.cuda.geometry import geometry
-from nbcompiler.backends.cuda.kernel import FAILED, LEADING
+from nbcompiler.backends.cuda.kernel import LEADING
 from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import Array, Scalar, Type
@@ -21,9 +25,13 @@ from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.devices import RUNNING
 from nbcompiler.runtime.calling.heap import Heap, set_word_at
 from nbcompiler.runtime.calling.region import NativeCall, NativeRegion
-from nbcompiler.runtime.cuda.device import Layout, Memory
+from nbcompiler.runtime.cuda.device import KernelCode, Launch, Layout, Memory
+from nbcompiler.runtime.cuda.launches import WORD, Launches, Saved
 from nbcompiler.runtime.cuda.mirrors import NDArray
 from nbcompiler.runtime.cuda.residence import Residence
+
+_LEADING = struct.Struct(f"{len(LEADING)}Q")
+_incref = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_IncRef", ctypes.pythonapi))
 
 
 class DeviceRegion(NativeRegion):
@@ -32,7 +40,9 @@ class DeviceRegion(NativeRegion):
     def __init__(self, region: Node) -> None:
         super().__init__(region)
         self.touches, self.writes = region.attrs["touches"], region.attrs["writes"]
-        self.sources = {node: source_of(kernel.lines) for node, _, kernel in self.program.requests if kernel}
+        kernels = ((request.node, request.kernel) for request in self.program.requests)
+        self.codes = {node: KernelCode(source_of(each.lines), each.parameters) for node, each in kernels if each}
+        self.has_objects = any(node.kind.startswith(("heap::", "random::")) for node in region.subgraph.walk())
 
     generate = staticmethod(generate_driver)
 
@@ -46,12 +56,36 @@ class DeviceRegion(NativeRegion):
         heap.upload()
 
     def serve(self, call: NativeCall, request: int, word: int, count: int) -> Any:
-        assert isinstance(call.heap, _DeviceHeap)
+        heap = call.heap
+        assert isinstance(heap, _DeviceHeap)
+        asked = self.program.requests[FIRST_REQUEST - request] if request <= FIRST_REQUEST else None
+        if asked and asked.kernel:
+            return heap.launch(asked)
+        if request == SYNCHRONISE and time.perf_counter() < call.next_exchange:
+            return call.is_stale()
+        heap.launches.settle()
         if request >= 0:
-            return call.heap.new_array(self.program.allocations[request].node, word, count)
-        if request > FIRST_REQUEST:
-            return super().serve(call, request, word, count)
-        return call.heap.carry_out(self.program.requests[FIRST_REQUEST - request])
+            return heap.new_array(self.program.allocations[request].node, word, count)
+        return heap.carry_out(asked) if asked else super().serve(call, request, word, count)
+
+    def after_running(self, call: NativeCall) -> None:
+        """If a kernel's check has failed, the driver is taken back to it, and leaves at its checkpoint."""
+        heap = call.heap
+        assert isinstance(heap, _DeviceHeap)
+        launches = heap.launches
+        if call.status < 0 and launches.unread:  # it has been interrupted, and must not wait for a long kernel
+            launches.flush()
+            heap.device.halt()
+        try:
+            launches.read_checks()
+        finally:
+            launches.flush()
+        if launches.failure:
+            heap.restore(launches.failure.frame)
+            if call.status >= 0 or launches.has_ended_driver:
+                if call.status < 0:
+                    call.take_error()
+                call.frame[STATUS] = launches.failure.status
 
 
 class _Buffer:
@@ -69,15 +103,15 @@ class _DeviceHeap(Heap):
     def __init__(self, region: DeviceRegion, frame: Any) -> None:
         super().__init__(region.program, region.plan, frame)
         assert isinstance(RUNNING.transfers, Residence)
-        self.sources, self.mirrors = region.sources, RUNNING.transfers.mirrors
+        self.region, self.mirrors = region, RUNNING.transfers.mirrors
         self.device = self.mirrors.device
         self.expected: list[tuple[NDArray, int, bool, bool]] = []
         """The arrays that are given, each with the word for its address, and whether it is touched, and written."""
         self.shifts: dict[int, int] = {}
         """By an array's id, what turns an address on the device into that on the host."""
-        self.word_addresses = np.arange(len(frame)) * 8 + ctypes.addressof(frame)
-        self.table = self.word_addresses.ctypes.data
         self.mirrors.all()  # which returns dead arrays' memory to the pool
+        self.bytes, self.buffers = memoryview(frame).cast("B"), WeakSet[_Buffer]()
+        self.launches = Launches(self.device, region.program.has_checks, partial(list, self.buffers))
 
     def write_column(self, addresses: Sequence[int], slot: Type, values: Sequence[Any]) -> None:
         super().write_column(addresses, slot, values)
@@ -95,9 +129,7 @@ class _DeviceHeap(Heap):
             set_word_at(word, array.ctypes.data - self.shifts[id(array)])
 
     def carry_out(self, request: Request) -> None:
-        if request.node.kind == "prim::FusionGroup":
-            self.launch(request)
-        elif request.node.kind == "array::matmul":
+        if request.node.kind == "array::matmul":
             self.multiply(request)
         else:
             element = self.fetch(self.frame[request.word], dtype := dtype_of(request.node.output))
@@ -108,19 +140,32 @@ class _DeviceHeap(Heap):
         dtype = dtype_of(node.output)
         buffer = _Buffer(self.device.allocate(max(count, 1) * dtype.itemsize), count, dtype)
         self.frame[word + DATA] = buffer.memory.ptr
+        self.buffers.add(buffer)
         return buffer
 
     def launch(self, request: Request) -> None:
-        (node, word, kernel), frame, device = request, self.frame, self.device
+        """The request's words are how many iterations the teams have, how many the lanes have, and the arguments."""
+        (node, word, kernel, status), frame, device = request, self.frame, self.device
         assert kernel is not None
-        blocks, lanes, *leading = geometry(kernel.sharing, frame[word], frame[word + 1], device.block_bits)
-        if blocks:
-            frame[word : word + len(LEADING)] = *leading, device.flags
-            device.launch(self.sources[node], kernel.parameters, blocks, lanes, self.table + 8 * word)
-        if node.outputs:  # it has checks, and nothing later may run unless they held
-            frame[word] = self.fetch(flag := device.flags + 8 * FAILED, np.dtype(np.int64))
-            if frame[word]:
-                device.copy(flag, ctypes.addressof(zero := ctypes.c_int64(0)), ctypes.sizeof(zero))
+        words = self.bytes[WORD * word : WORD * (word + 2 + len(kernel.parameters) - len(LEADING))].tobytes()
+
+        def prepare() -> Launch:
+            blocks, *shape = geometry(kernel.sharing, frame[word], frame[word + 1], device.block_bits)
+            leading = _LEADING.pack(0, *shape, device.stopping, self.launches.failed)
+            return Launch(self.region.codes[node], blocks, leading + words[2 * WORD :])
+
+        self.launches.add((word, words), prepare, Saved(status, self.bytes.tobytes()) if status else None)
+        if status and self.region.has_objects:  # what the driver does to those could not be taken back
+            self.launches.settle()
+
+    def restore(self, saved: bytes) -> None:
+        """Go back to an earlier frame, which owns the buffers that it names. The status and the error stay."""
+        status, error = self.frame[STATUS], self.frame[ERROR : ERROR + 3]
+        self.plan.release(8 * self.address)
+        self.bytes[:] = saved
+        for buffer in self.program.buffers:
+            _incref(self.frame[buffer + ARRAY])
+        self.frame[STATUS], self.frame[ERROR : ERROR + 3] = status, error
 
     def fetch(self, address: int, dtype: np.dtype[Any]) -> Any:
         element = np.empty((), dtype)

@@ -20,7 +20,7 @@ from nbcompiler.backends.cuda.geometry import constants
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.ops.devices import ATOMIC
 from nbcompiler.ops.scalars import SCALAR_OPS
-from nbcompiler.runtime.cuda.device import Layout, Memory
+from nbcompiler.runtime.cuda.device import Launch, Layout, Memory
 from nbcompiler.runtime.cuda.ptx import numba_cuda
 
 TYPES: dict[str, Any] = {"boolean" if dtype.kind == "b" else dtype.name: dtype.type for dtype in DTYPES.values()}
@@ -68,6 +68,8 @@ def kernel_from(source: str, **device: Any) -> Callable[..., None]:
         "pack_half": lambda value: np.float16(value).view(np.uint16),
         "unpack_half": lambda bits: np.float32(bits.view(np.float16)),
         "quotient": np.floor_divide,
+        "glance": lambda data: data[0],
+        "start_of": lambda array: array,
         "advance": lambda data, count: type(data)(data.at(count), data.dtype),
         "on_stack": lambda element, count: np.zeros(count, element),
         "inf": math.inf,
@@ -80,21 +82,23 @@ def kernel_from(source: str, **device: Any) -> Callable[..., None]:
     return namespace["kernel"]  # type: ignore[no-any-return]
 
 
-def arguments_at(table: int, parameters: Sequence[str], pointer: type[Pointer] = Pointer) -> list[Any]:
+def arguments_of(launch: Launch, pointer: type[Pointer] = Pointer) -> list[Any]:
     def argument(address: int, type_: str) -> Any:
         is_pointer = type_.endswith("*")
         value = Pointer(address, np.int64 if is_pointer else TYPES[type_])[0]
         return pointer(value, TYPES[type_[:-1]]) if is_pointer else value
 
-    return [argument(Pointer(table, np.int64)[position], type_) for position, type_ in enumerate(parameters)]
+    table, _alive = launch.table()
+    return [argument(Pointer(table, np.int64)[k], type_) for k, type_ in enumerate(launch.code.parameters)]
 
 
 class Simulator:
     block_bits = 2
 
     def __init__(self) -> None:
-        self._flags = np.zeros(2, np.int64)
-        self.flags = self._flags.ctypes.data
+        self._stopping = np.zeros(1, np.int64)
+        self.stopping = self._stopping.ctypes.data
+        self.graphs: dict[tuple[Launch, ...], Callable[[], None] | None] = {}
 
     def on_streams(self, streams: Sequence[int]) -> AbstractContextManager[object]:
         return nullcontext()
@@ -112,10 +116,23 @@ class Simulator:
     def copy(self, target: int, source: int, size: int) -> None:
         ctypes.memmove(target, source, size)
 
-    def launch(self, source: str, parameters: tuple[str, ...], blocks: int, lanes: int, arguments: int) -> None:
-        cuda, threads = numba_cuda(), 1 << self.block_bits
-        kernel = kernel_from(source, cuda=cuda, **constants(lanes, self.block_bits, warp=1))
-        cuda.jit(kernel)[blocks, threads](*arguments_at(arguments, parameters))
+    def clear(self, address: int, size: int) -> None:
+        ctypes.memset(address, 0, size)
+
+    def launch(self, launch: Launch) -> None:
+        self.run(launch)
+
+    def graph(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        def replay() -> None:
+            for launch in launches:
+                self.run(launch)
+
+        return replay
+
+    def run(self, launch: Launch) -> None:
+        cuda = numba_cuda()
+        kernel = kernel_from(launch.code.source, cuda=cuda, **constants(self.block_bits, warp=1))
+        cuda.jit(kernel)[launch.blocks, 1 << self.block_bits](*arguments_of(launch))
 
     def matmul(self, out: Layout, left: Layout, right: Layout) -> None:
         np.matmul(left.on_host(), right.on_host(), out=out.on_host())
