@@ -45,6 +45,7 @@ from nbcompiler.passes.cuda.insert_transfers import insert_transfers
 from nbcompiler.passes.cuda.keep_scalars_on_device import keep_scalars_on_device
 from nbcompiler.passes.cuda.lower_for_threads import lower_for_threads
 from nbcompiler.passes.cuda.merge_nests import merge_nests
+from nbcompiler.passes.cuda.merge_products import merge_products
 from nbcompiler.passes.cuda.merge_reductions import merge_reductions
 from nbcompiler.passes.cuda.place_regions import choose_devices
 from nbcompiler.passes.cuda.schedule_threads import schedule_threads
@@ -268,6 +269,7 @@ GPU_LOOPS = (
     Pass("threads", eliminate_common_subexpressions, on_gpu, optional=True),  # merging compares the bounds of loops
     Pass("threads", remove_dead_code, on_gpu),
     Pass("threads", tile_steps_in_blocks, on_gpu, optional=True),  # first, while each edge is a statement of its own
+    Pass("threads", merge_products, on_gpu, optional=True),
     Pass("threads", merge_nests, on_gpu, optional=True),
     # This forwards each store to the loads that now follow it.
     Pass("threads", eliminate_common_subexpressions, on_gpu, optional=True),

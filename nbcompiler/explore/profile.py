@@ -13,14 +13,18 @@ from typing import Any
 
 from nbcompiler.explore.compilation import Compilation, Subject
 from nbcompiler.explore.effects import runnable
-from nbcompiler.explore.nests import users_stack
+from nbcompiler.explore.listing import definitions_around
+from nbcompiler.explore.nests import Place, users_stack
 from nbcompiler.explore.probes import probe_before
 from nbcompiler.explore.profiling.allocations import bytes_by_line, tracing_memory
+from nbcompiler.explore.profiling.device import device_profile
 from nbcompiler.explore.profiling.lines import Tabulation
 from nbcompiler.explore.profiling.report import Cost, Profile
 from nbcompiler.explore.profiling.session import Session
 from nbcompiler.explore.sandbox import CannotRun, sandbox, uncompiled
 from nbcompiler.ir.graph import Graph
+from nbcompiler.runtime.cuda.discovery import what_is_missing
+from nbcompiler.runtime.cuda.stopwatch import watching
 
 MEASURED = ("prim::Region", "prim::LibraryCall", "prim::PythonOp")
 ENOUGH_SECONDS = 0.8
@@ -37,6 +41,8 @@ def profile(compilation: Compilation, allow_effects: bool = False) -> Profile:
     if not compilation.is_complete:
         raise CannotRun("The compilation did not finish, so there is no code to measure.")
     variant = compilation.variant()
+    if subject.dispatcher.context.device == "cuda":
+        return profile_call(subject, variant.call)
     measured = profile_call(subject, lambda *arguments: variant.run(*arguments), [variant.placed])
     measured.compile_seconds += sum(stage.seconds for stage in compilation.stages)
     measured.costs = _costs(subject, compilation, measured)
@@ -46,7 +52,7 @@ def profile(compilation: Compilation, allow_effects: bool = False) -> Profile:
 def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Graph] = ()) -> Profile:
     """`run` makes the compiled call. Lines have their shares of the best time that it takes with no profiler."""
     if subject.dispatcher.context.device == "cuda":
-        raise CannotRun("Profile times the CPU alone. Kernels on a GPU need a profiler such as Nsight Compute.")
+        return _profile_on_device(subject, run)
 
     def run_plain(*arguments: Any) -> None:
         with uncompiled(subject.unit.namespace):
@@ -74,6 +80,20 @@ def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Gra
     measured = table.profile(subject.title, min(plain.times), first.compile_seconds)
     is_steady = statistics.median(sampled.times) < UNSTEADY * seconds or seconds < LEAST_JUDGED_SECONDS
     return replace(measured, distortion=min(sampled.times) / seconds - 1, is_steady=is_steady)
+
+
+def _profile_on_device(subject: Subject, run: Callable[..., Any]) -> Profile:
+    """The first call compiles the kernels, and is not counted."""
+    if missing := what_is_missing():
+        raise CannotRun(f"There is no GPU to time the kernels on. {missing}")
+    calls: list[float] = []
+    _once(subject, run)
+    with watching() as stopwatch:
+        _repeat(subject, lambda *arguments: calls.append(_timed(run, *arguments)), ENOUGH_SECONDS / 4)
+    first, last = (subject.unit.range_of(subject.unit.body[end]) for end in (0, -1))
+    numbers = definitions_around(first.file, {first.line}) or range(first.line, last.end_line + 1)
+    shown = (Place(first.file.name, number, first.function) for number in sorted(numbers))
+    return device_profile(subject.title, stopwatch.read(), shown, len(calls))
 
 
 def _once(subject: Subject, run: Callable[..., Any]) -> Any:

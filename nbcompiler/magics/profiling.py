@@ -12,6 +12,7 @@ from IPython.display import display
 from nbcompiler.cell import Cell
 from nbcompiler.explore.nests import Place
 from nbcompiler.explore.sandbox import CannotRun
+from nbcompiler.runtime.cuda.stopwatch import watching
 
 
 def run_profiled(cell: Cell, run: Callable[[], Any]) -> Any:
@@ -33,3 +34,15 @@ def run_profiled(cell: Cell, run: Callable[[], Any]) -> Any:
             numbers = range(statements[0].lineno, len(cell.file.lines) + 1)
             table = Tabulation(session, session.times[0], (Place(cell.file.name, n, "<module>") for n in numbers))
             display(table.profile("The cell", None, session.compile_seconds))
+
+
+def run_profiled_on_device(cell: Cell, run: Callable[[], Any]) -> Any:
+    from nbcompiler.explore.profiling.device import device_profile
+
+    with watching() as stopwatch:
+        try:
+            return run()
+        finally:
+            if timings := stopwatch.read():
+                numbers = range(cell.parts[0][0].lineno, len(cell.file.lines) + 1)
+                display(device_profile("The cell", timings, (Place(cell.file.name, n, "<module>") for n in numbers)))

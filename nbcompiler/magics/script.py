@@ -21,7 +21,7 @@ from nbcompiler.magics.cells import RecentCells, ends_in_semicolon, file_of_body
 from nbcompiler.magics.checking import run_checked
 from nbcompiler.magics.exploring import ExploringCell
 from nbcompiler.magics.notices import Notices
-from nbcompiler.magics.profiling import run_profiled
+from nbcompiler.magics.profiling import run_profiled, run_profiled_on_device
 from nbcompiler.magics.wrappers import split_wrapper
 from nbcompiler.ops.devices import DEVICES
 from nbcompiler.runtime.cuda.discovery import what_is_missing
@@ -74,8 +74,8 @@ class ScriptMagic:
         if flags.device == "cuda" and not self.has_said_no_gpu and (missing := what_is_missing()):
             self.has_said_no_gpu = True
             print(f"%%script: there is no GPU to run on, so this can only be explored. {missing}", file=sys.stderr)
-        if flags.profile and flags.device == "cuda":
-            raise UsageError("--profile times the CPU alone. Kernels on a GPU need a profiler such as Nsight Compute.")
+        if flags.profile and flags.device == "cuda" and (missing := what_is_missing()):
+            raise UsageError(f"there is no GPU to time the kernels on. {missing}")
         shell, (wrapper, body) = self.shell, split_wrapper(cell)
 
         def make(kind: type[Cell] = Cell) -> Cell:
@@ -85,7 +85,8 @@ class ScriptMagic:
         runner = make(ExploringCell) if flags.explore else self.cells.get((line, cell), make)
         run: Callable[[], Any] = partial(run_body, shell, runner)
         run = partial(wrapper.run, shell, run) if wrapper else run
-        run = partial(run_profiled, runner, run) if flags.profile else run
+        if flags.profile:
+            run = partial(run_profiled if flags.device == "cpu" else run_profiled_on_device, runner, run)
         try:
             value = run_checked(shell, make() if flags.explore else runner, run) if flags.check else run()
             return None if value is None or ends_in_semicolon("".join(runner.file.lines)) else value

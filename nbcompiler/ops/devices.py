@@ -8,13 +8,14 @@ With no device in use, as on the reference interpreter, it does nothing.
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, Protocol
 
 import numpy as np
 
 from nbcompiler.ir.graph import Node
-from nbcompiler.ir.schema import Effect, Level, declare
+from nbcompiler.ir.schema import Effect, Level, declare, split_arguments
 
 DEVICES = ("cpu", "cuda")
 ATOMIC = {"add": np.add, "min": np.minimum, "max": np.maximum}
@@ -36,6 +37,9 @@ class Transfers(Protocol):
         """A result stays where it is if the caller gave device arrays."""
 
     def download_all(self) -> None: ...
+
+    def routine(self, name: str, operands: Sequence[Any], keywords: dict[str, Any]) -> tuple[bool, Any]:
+        """Whether the device has done the work, and the result. If not, the operands have been brought back."""
 
 
 class _Running(threading.local):
@@ -76,6 +80,11 @@ def _declare_transfer(name: str) -> None:
     declare(f"device::{name}", "value", Level.PYTHON, effects=Effect.UNKNOWN, evaluate=transfer)
 
 
+def _routine(*operands: Any, name: str, keywords: tuple[str, ...] = ()) -> tuple[bool, Any]:
+    transfers = RUNNING.transfers
+    return transfers.routine(name, *split_arguments(operands, keywords)) if transfers else (False, None)
+
+
 def _update(array: np.ndarray[Any, Any], value: Any, *indices: int, by: str) -> None:
     array[indices] = ATOMIC[by](array[indices], value)
 
@@ -83,6 +92,10 @@ def _update(array: np.ndarray[Any, Any], value: Any, *indices: int, by: str) -> 
 for _name in ("upload", "download", "download_unless_list", "download_result"):
     _declare_transfer(_name)
 declare("device::download_all", "", Level.PYTHON, effects=Effect.UNKNOWN, evaluate=download_all)
+
+# Offers a call of NumPy's to one of CuPy's routines. It gives whether that has done the work, and the result.
+_OFFER: dict[str, Any] = {"attributes": {"name": str, "keywords": tuple}, "variadic_results": True}
+declare("device::routine", "*operands", Level.PYTHON, effects=Effect.UNKNOWN, evaluate=_routine, **_OFFER)
 
 # Waits for the device, and brings one element to the code that launches the kernels.
 declare("device::fetch", "array, *indices", Level.LOOPS, effects=Effect.READS, evaluate=lambda array, *at: array[at])

@@ -11,8 +11,9 @@ them again costs a few tests.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -25,8 +26,10 @@ from nbcompiler.frontend import scopes
 from nbcompiler.frontend.names import rebound_by_functions
 from nbcompiler.frontend.unit import Uncompilable, Unit
 from nbcompiler.ir.graph import Graph
+from nbcompiler.passes.cuda.insert_transfers import stays_on_device
 from nbcompiler.passes.regions.cost_model import RUN_ONCE, is_eager
 from nbcompiler.passes.regions.report import refusal
+from nbcompiler.runtime.cuda.residence import call_with_variables, device_variables
 from nbcompiler.splice.plan import plan_stretches
 from nbcompiler.splice.prospects import Prospects
 from nbcompiler.splice.rewrite import Splicer, tidying
@@ -49,7 +52,8 @@ class TopLevel:
         self.dispatcher: Dispatcher | None = None
         self.rebound: set[str] | None = None
         """Those of its variables that functions assigned when the dispatcher was made. Its graph rests on them."""
-        self.codes: dict[Variant, tuple[CodeType, Splicer | None]] = {}
+        self.codes: dict[Variant | None, tuple[CodeType, Splicer | None]] = {}
+        """None is for when some of its variables are device arrays."""
 
     @property
     def as_function(self) -> Unit:
@@ -73,6 +77,9 @@ class TopLevel:
         ):
             return None
         with self.context.surviving_faults():
+            if self._lent():
+                self.codes[None] = self.codes.get(None) or self._write(None, compile)
+                return self.codes[None][0]
             variant = self._variant()
             if variant is None or variant.mode is Mode.PYTHON or variant.is_too_small(()):
                 return None
@@ -80,6 +87,19 @@ class TopLevel:
                 self.codes[variant] = self._write(variant, compile)
             return self.codes[variant][0]
         return None
+
+    def _lent(self) -> list[str]:
+        """The variables that it names which hold device arrays."""
+        if self.context.device == "cpu":
+            return []
+        return device_variables(self.unit.namespace, set().union(*map(scopes.mentioned, self.unit.body)))
+
+    def _run_on_stand_ins(self, lent: list[str]) -> Sequence[Any] | None:
+        """Any other statements are left to the arrays' own library, whose methods NumPy's arrays do not all have."""
+        variant = None
+        with self.context.surviving_faults():
+            variant = self._variant()
+        return variant.run() if variant and stays_on_device(variant.placed, lent) else None
 
     def _variant(self) -> Variant | None:
         if (rebound := rebound_by_functions(self.unit.namespace) & self.written) != self.rebound:
@@ -92,16 +112,16 @@ class TopLevel:
         if self.dispatcher is None:
             return None
         variant = self.dispatcher.variant_for(())
-        self.codes = {known: code for known, code in self.codes.items() if known in self.dispatcher.variants}
+        self.codes = {known: code for known, code in self.codes.items() if known in (None, *self.dispatcher.variants)}
         return variant
 
     def _write(
-        self, variant: Variant, compile: Callable[[list[ast.stmt]], CodeType]
+        self, variant: Variant | None, compile: Callable[[list[ast.stmt]], CodeType]
     ) -> tuple[CodeType, Splicer | None]:
         templates, splicer, statements = Templates(), None, list(self.unit.body)
         own, first = templates.linked(self), statements[0]
-        with compiling(variant.placed):
-            if variant.mode is Mode.MIXED:
+        with compiling(variant.placed if variant else Graph()):
+            if variant and variant.mode is Mode.MIXED:
                 splicer = Splicer(self.unit, self.context, decline, self.compile_helper)
                 plan = plan_stretches(self.unit, splicer.variables, variant.placed, self.show and statements[-1])
                 statements = splicer.spliced(plan, templates)
@@ -117,8 +137,11 @@ class TopLevel:
 
     def enter(self) -> bool:
         """Whether compiled code has done the work."""
-        assert self.dispatcher is not None
-        given = self.dispatcher.enter() if self.context.device == "cpu" else self.dispatcher.variant_for(()).call()
+        if lent := self._lent():
+            given = call_with_variables(partial(self._run_on_stand_ins, lent), self.unit.namespace, lent, self.written)
+        else:
+            assert self.dispatcher is not None
+            given = self.dispatcher.enter() if self.context.device == "cpu" else self.dispatcher.variant_for(()).call()
         if given is not None and self.show:
             self.show(given[0])
         return given is not None

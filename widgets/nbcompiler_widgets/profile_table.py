@@ -36,6 +36,8 @@ def _kernel_facts(kernel: Data) -> dict[str, tuple[str, str]]:
     """Each has a tone."""
     threads, vectors = kernel["threads"], kernel["vectors"]
     facts = {"threads": ("free", "1 thread") if threads == 1 else ("threads", f"{threads} threads")}
+    if not threads:
+        facts = {"threads": ("threads", f"{kernel['runs']:,} launch{'es' * (kernel['runs'] != 1)} on the GPU")}
     if vectors is not None:
         facts["vectors"] = ("vectors", f"vectors of {vectors}") if vectors else ("free", "no vectors")
     if kernel["of_memory_limit"] is not None:

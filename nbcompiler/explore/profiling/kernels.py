@@ -22,7 +22,7 @@ class KernelProfile:
     runs: int
     """Both are for one call of the function."""
     threads: int
-    """How many shared it, judging by the part of it that the calling thread did."""
+    """How many shared it, judging by the part of it that the calling thread did. On a GPU it is 0."""
     vectors: str | None = None
     """Such as "4 float64", or "" if LLVM made none. None for a copy, and for a kernel too cheap to look into."""
     bytes_per_second: float = 0.0

@@ -14,7 +14,7 @@ from nbcompiler.explore.profiling import advice
 from nbcompiler.explore.profiling.kernels import KernelProfile, compare_with_limits, kernel_profile
 from nbcompiler.explore.profiling.marks import Site
 from nbcompiler.explore.profiling.reasons import Key, Reasons
-from nbcompiler.explore.profiling.report import Group, Line, Profile
+from nbcompiler.explore.profiling.report import Group, Line, Profile, blank_line
 from nbcompiler.explore.profiling.session import Activity, Hit, Session, joined
 from nbcompiler.explore.remarks import vectors_in
 from nbcompiler.ir.graph import Graph, Node
@@ -67,8 +67,7 @@ class Tabulation:
 
     def line_at(self, place: Place) -> Line:
         if (key := place[:2]) not in self.lines:
-            text = linecache.getline(*key).rstrip()
-            self.lines[key] = Line(place.line, text, place.function, place.file)
+            self.lines[key] = blank_line(place)
         return self.lines[key]
 
     def _add_times(self) -> None:

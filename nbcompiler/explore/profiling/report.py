@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import linecache
 from dataclasses import asdict, dataclass, field
 
 from nbcompiler_widgets.profile_table import profile_html, profile_text
 
+from nbcompiler.explore.nests import Place
 from nbcompiler.explore.profiling.kernels import KernelProfile
 
 
@@ -28,6 +30,10 @@ class Line:
     reason: str | None = None
     remedy: str | None = None
     remarks: list[str] = field(default_factory=list)
+
+
+def blank_line(place: Place) -> Line:
+    return Line(place.line, linecache.getline(place.file, place.line).rstrip(), place.function, place.file)
 
 
 @dataclass

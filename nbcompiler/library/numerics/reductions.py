@@ -45,7 +45,8 @@ def reduce_axes(b: Tracer, op: str, a: Value, axis: Traced, keepdims: Traced) ->
     shown = [k for k in range(type_.rank) if keep or k not in axes]
     if op not in ("add", "mul"):
         b.guard(*(b.op("lt", 0, sizes[k]) for k in reduced))
-    spread, item = spread_out(b, a), partial(b.load, a)
+    spread = spread_out(b, a)
+    item: Callable[[Indices], Value] = partial(b.load, a)
     if b.device == "cuda" and 0 in axes and op in ("add", "min", "max") and type_.dtype.kind != "c":
         if rows := picked_rows(b, a, b.constant(identity(op, type_.dtype), type_.dtype)):
             sizes[0], item = rows

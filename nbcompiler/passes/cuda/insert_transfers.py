@@ -2,6 +2,7 @@
 
 An array goes up before a region that touches its elements, and comes down before the host does. A transfer moves
 nothing if the elements are already there, so an array that only regions touch stays on the GPU through any loop.
+An FFT, a sort or a solver is first offered to CuPy, which needs no transfer.
 
     %y = prim::Region[device="cuda"](%x)         %x.1 : f64[n]{device=cuda} = device::upload(%x)
     %z = prim::LibraryCall(%y)             ->    %y : f64[n]{device=cuda} = prim::Region[device="cuda"](%x.1)
@@ -10,14 +11,17 @@ nothing if the elements are already there, so an array that only regions touch s
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from nbcompiler.abi.slots import slot_types
 from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import Array, Literal, Record, Scalar, Type, alternatives
+from nbcompiler.library.numerics.gpu_routines import ROUTINES
 from nbcompiler.ops.devices import is_inert
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.types.type_rules import GLUE, type_at_use
@@ -39,12 +43,51 @@ def insert_transfers(graph: Graph, call: Call) -> None:
                 Cursor(anchor).insert("device::download_all")
         elif "code" in node.attrs:  # Python's own statements can name any global
             Cursor(node).insert("device::download_all")
+        elif (name := _name_of_call(node)) in ROUTINES:
+            _offer_to_routine(node, name)
         elif not _only_describes(node):
             _download_operands(node)
     end = graph.block.end
     for slot, value in enumerate(graph.outputs if call.function else ()):
         if any(isinstance(slot_type, Array) for slot_type in slot_types(value.type)):
             end.set_input(slot, _transfer("device::download_result", end, value, value.node))
+
+
+def stays_on_device(graph: Graph, lent: Collection[str]) -> bool:
+    """Whether a cell's statements work on the GPU, on arrays that all come from some variables and never come down."""
+    regions = graph.find("prim::Region")
+    if not (regions or graph.find("device::routine")) or not all("touches" in region.attrs for region in regions):
+        return False
+    for node in (node for part in (graph, *(region.attrs["fallback"] for region in regions)) for node in part.walk()):
+        is_lent = node.kind != "py::peek" or node.attrs["variable"].name in lent
+        is_from_nothing = node.op.startswith("np::") and _has_array(node.outputs) and not _has_array(node.inputs)
+        if is_from_nothing or node.kind.startswith("device::download"):
+            return False
+        if not is_lent and _may_reach_arrays(node.output.type):
+            return False
+    return True
+
+
+def _has_array(values: list[Value]) -> bool:
+    return any(isinstance(leaf, Array) for value in values for leaf in leaves(value.type))
+
+
+def _name_of_call(node: Node) -> str:
+    if node.kind != "prim::LibraryCall" or not node.inputs or not isinstance(node.inputs[0].type, Array):
+        return ""
+    return str(node.attrs["name"]) if node.op == "py::method" else node.op
+
+
+def _offer_to_routine(call: Node, name: str) -> None:
+    """The call itself stays, for whatever the routine declines."""
+    cursor, attrs = Cursor(call), {"name": name, "keywords": call.attrs.get("keywords", ())}
+    offer = cursor.insert("device::routine", call.inputs, [Scalar(bool), call.output.type], **attrs)
+    branch = cursor.branch(offer.outputs[0])
+    call.output.replace_with(branch.add_output(call.output.type, call.output.hint))
+    done, declined = branch.blocks
+    done.end.add_input(offer.outputs[1])
+    declined.end.add_input(call.move_before(declined.end).output)
+    call.remark("on the GPU, by CuPy's routine, unless its array is small or its answer is for NumPy alone to give")
 
 
 def _only_describes(node: Node) -> bool:

@@ -12,12 +12,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import cupy
+import cupyx
 from cuda.bindings import driver
 from cuda.core import Program, ProgramOptions
 from cupy.cuda import runtime
 
 from nbcompiler.backends.cuda.geometry import BLOCK_BITS
-from nbcompiler.runtime.cuda.device import Launch, Layout, Memory
+from nbcompiler.runtime.cuda.device import KernelCode, Launch, Layout, Memory
 from nbcompiler.runtime.cuda.ptx import ptx_of
 
 LAUNCHES_AHEAD = 256
@@ -113,21 +114,21 @@ class Card:
     def clear(self, address: int, size: int) -> None:
         runtime.memsetAsync(address, 0, size, self.stream.ptr)
 
-    def function_of(self, launch: Launch) -> Any:
-        return _function(launch.code.source, launch.code.parameters, self.number)
+    def load(self, code: KernelCode) -> Any:
+        return _function(code.source, code.parameters, self.number)
 
     def launch(self, launch: Launch) -> None:
-        function, (table, _alive) = self.function_of(launch), launch.table()
+        function, (table, _alive) = self.load(launch.code), launch.table()
         _checked(*driver.cuLaunchKernel(function, launch.blocks, 1, 1, THREADS, 1, 1, 0, self.stream.ptr, table, 0))
         self.keep_pace(1)
 
     def graph(self, launches: Sequence[Launch]) -> Callable[[], None]:
         """It is built node by node, since the default stream cannot be captured. A node copies its arguments."""
-        graph, before = _checked(*driver.cuGraphCreate(0)), []
+        graph, before = _checked(*driver.cuGraphCreate(0)), list[Any]()
         try:
             for launch in launches:
                 node, (table, _alive) = driver.CUDA_KERNEL_NODE_PARAMS(), launch.table()
-                node.func, node.kernelParams = self.function_of(launch), table
+                node.func, node.kernelParams = self.load(launch.code), table
                 node.gridDimX, node.gridDimY, node.gridDimZ = launch.blocks, 1, 1
                 node.blockDimX, node.blockDimY, node.blockDimZ = THREADS, 1, 1
                 before = [_checked(*driver.cuGraphAddKernelNode(graph, before, len(before), node))]
@@ -160,3 +161,20 @@ class Card:
         return cupy.ndarray(
             layout.shape, layout.dtype, cupy.cuda.MemoryPointer(memory, layout.address - low), layout.strides
         )
+
+    view = array
+
+    @contextmanager
+    def library(self) -> Iterator[Any]:
+        with cupyx.errstate(linalg="raise"):
+            yield cupy
+
+    def keep(self, result: Any) -> Memory:
+        return cupy.ascontiguousarray(result).data  # type: ignore[no-any-return]
+
+    def mark(self) -> Any:
+        return self.stream.record()
+
+    def seconds_between(self, start: Any, stop: Any) -> float:
+        self.wait(stop)
+        return float(cupy.cuda.get_elapsed_time(start, stop)) / 1e3

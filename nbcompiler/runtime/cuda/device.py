@@ -34,6 +34,9 @@ class Layout(NamedTuple):
             low, high = (low, high + (size - 1) * stride) if stride > 0 else (low + (size - 1) * stride, high)
         return low, high
 
+    def shifted(self, shift: int) -> Layout:
+        return self._replace(address=self.address + shift)
+
     def on_host(self) -> np.ndarray[Any, Any]:
         """A window on the host's memory, which keeps nothing alive."""
         interface = {"data": (self.address, False), "shape": self.shape, "strides": self.strides, "version": 3}
@@ -61,7 +64,7 @@ class Launch(NamedTuple):
 
 
 class Device(Protocol):
-    """All that it is asked to do happens in order. Only `copy` and `halt` block."""
+    """All that it is asked to do happens in order. A copy blocks until it is done."""
 
     block_bits: int
     stopping: int
@@ -80,6 +83,9 @@ class Device(Protocol):
 
     def clear(self, address: int, size: int) -> None: ...
 
+    def load(self, code: KernelCode) -> object:
+        """Compile a kernel now, if that has not been done. A launch does so too."""
+
     def launch(self, launch: Launch) -> None: ...
 
     def graph(self, launches: Sequence[Launch]) -> Callable[[], None]:
@@ -92,3 +98,18 @@ class Device(Protocol):
 
     def array(self, layout: Layout, owner: object) -> Any:
         """An object with `__cuda_array_interface__` that keeps `owner` alive."""
+
+    def library(self) -> AbstractContextManager[Any]:
+        """A module like NumPy for its arrays, whose solvers raise `LinAlgError` when they fail."""
+
+    def view(self, layout: Layout, owner: object) -> Any:
+        """An array for that module."""
+
+    def keep(self, result: Any) -> Memory:
+        """Memory that holds one of that module's new arrays, in C order."""
+
+    def mark(self) -> Any:
+        """The moment at which it will have done all that it has been given so far."""
+
+    def seconds_between(self, start: Any, stop: Any) -> float:
+        """This waits for the second mark."""

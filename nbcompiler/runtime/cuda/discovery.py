@@ -16,7 +16,7 @@ from nbcompiler.runtime.cuda.device import Device
 NO_DEVICE = 100
 """What the driver's `cuInit` gives when it finds no GPU."""
 EXTRA = {"numba_cuda": "numba-cuda", "cupy": "CuPy"}
-HOW_TO_INSTALL = 'In a clone of nbcompiler, run: pip install ".[cuda]".'
+HOW_TO_INSTALL = 'In a clone of nbcompiler, run: pip install ".[cuda]", or ".[cuda12]" for CUDA 12, as on Colab.'
 OLDEST_NUMBA_CUDA = (0, 30)
 """Colab's images come with an older one."""
 

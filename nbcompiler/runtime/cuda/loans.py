@@ -112,7 +112,7 @@ class Loans:
 
     def _on_device(self, array: NDArray, mirrors: Mirrors) -> Any:
         mirror, layout = mirrors.upload(array), layout_of(array)
-        moved = layout._replace(address=layout.address + mirror.shift) if mirror else layout
+        moved = layout.shifted(mirror.shift) if mirror else layout
         result = mirrors.device.array(moved, mirror and mirror.memory)
         if not _is_from_torch(next(iter(self.loans.values())).original):
             return result

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.runtime.cuda.device import Device, Layout
+from nbcompiler.runtime.cuda.stopwatch import timed
 
 NDArray = np.ndarray[Any, Any]
 
@@ -105,9 +106,13 @@ class Mirrors:
         mirror = Mirror(start, stop, memory.ptr + start % ALIGNMENT - start, memory, is_stale=True)
         return self._add(mirror, list(roots.values()))  # type: ignore[arg-type]
 
+    def _copy(self, target: int, source: int, size: int) -> None:
+        with timed(self.device, is_copy=True):
+            self.device.copy(target, source, size)
+
     def refresh(self, mirror: Mirror) -> None:
         if mirror.is_stale:
-            self.device.copy(mirror.start + mirror.shift, mirror.start, mirror.stop - mirror.start)
+            self._copy(mirror.start + mirror.shift, mirror.start, mirror.stop - mirror.start)
             mirror.is_stale = False
 
     def download(self, mirror: Mirror) -> None:
@@ -115,10 +120,10 @@ class Mirrors:
         for layout, is_dense in mirror.newer.items():
             start, stop = layout.bounds()
             if is_dense:
-                self.device.copy(start, start + mirror.shift, stop - start)
+                self._copy(start, start + mirror.shift, stop - start)
             else:
                 passing = np.empty(stop - start, np.uint8)
-                self.device.copy(passing.ctypes.data, start + mirror.shift, stop - start)
+                self._copy(passing.ctypes.data, start + mirror.shift, stop - start)
                 layout.on_host()[...] = layout._replace(address=passing.ctypes.data + layout.address - start).on_host()
         mirror.newer, mirror.is_stale = {}, True
         if not mirror.is_lent:

@@ -29,6 +29,7 @@ from nbcompiler.runtime.cuda.device import KernelCode, Launch, Layout, Memory
 from nbcompiler.runtime.cuda.launches import WORD, Launches, Saved
 from nbcompiler.runtime.cuda.mirrors import NDArray
 from nbcompiler.runtime.cuda.residence import Residence
+from nbcompiler.runtime.cuda.stopwatch import WATCHING, timed
 
 _LEADING = struct.Struct(f"{len(LEADING)}Q")
 _incref = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_IncRef", ctypes.pythonapi))
@@ -60,7 +61,7 @@ class DeviceRegion(NativeRegion):
         assert isinstance(heap, _DeviceHeap)
         asked = self.program.requests[FIRST_REQUEST - request] if request <= FIRST_REQUEST else None
         if asked and asked.kernel:
-            return heap.launch(asked)
+            return heap.time_launch(asked) if WATCHING.stopwatch else heap.launch(asked)
         if request == SYNCHRONISE and time.perf_counter() < call.next_exchange:
             return call.is_stale()
         heap.launches.settle()
@@ -158,6 +159,12 @@ class _DeviceHeap(Heap):
         if status and self.region.has_objects:  # what the driver does to those could not be taken back
             self.launches.settle()
 
+    def time_launch(self, request: Request) -> None:
+        self.device.load(self.region.codes[request.node])
+        with timed(self.device, request.node):
+            self.launch(request)
+            self.launches.flush()
+
     def restore(self, saved: bytes) -> None:
         """Go back to an earlier frame, which owns the buffers that it names. The status and the error stay."""
         status, error = self.frame[STATUS], self.frame[ERROR : ERROR + 3]
@@ -180,7 +187,8 @@ class _DeviceHeap(Heap):
         ):
             steps = (shape[1], 1) if array_type(matrix).in_c_order else (1, shape[0])
             layouts.append(Layout(address, shape, tuple(step * dtype.itemsize for step in steps), dtype))
-        self.device.matmul(*layouts)
+        with timed(self.device, request.node):
+            self.device.matmul(*layouts)
 
     def base_of(self, owner: int, type_: Array, words: tuple[int, ...]) -> tuple[NDArray, int]:
         """An array with no axes may be a scalar's cell, which Python is about to read, so it comes down at once."""

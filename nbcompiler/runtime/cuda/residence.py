@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from nbcompiler.ops.devices import RUNNING, is_inert
 from nbcompiler.runtime.cuda.discovery import current_device
 from nbcompiler.runtime.cuda.loans import Loans
 from nbcompiler.runtime.cuda.mirrors import Mirrors, layout_of
+from nbcompiler.runtime.cuda.routines import call_routine
 
 MOST_SEARCHED = 256
 """A container with more items than this is taken to reach every array."""
@@ -53,6 +54,12 @@ class Residence:
         for mirror in list(self.mirrors.all()):
             self.mirrors.download(mirror)
 
+    def routine(self, name: str, operands: Sequence[Any], keywords: dict[str, Any]) -> tuple[bool, Any]:
+        is_done, result = call_routine(name, self.mirrors, operands, keywords)
+        for operand in () if is_done else (*operands, *keywords.values()):
+            self.download(operand)
+        return is_done, result
+
 
 @contextmanager
 def residing(arguments: tuple[Any, ...] = ()) -> Iterator[Residence]:
@@ -82,6 +89,31 @@ def call_on_device(function: Callable[..., Any], arguments: tuple[Any, ...]) -> 
         if not loans.loans:
             return function(*arguments)
         return loans.repay(function(*loans.borrow(arguments, mirrors)), mirrors)
+
+
+def device_variables(namespace: dict[str, Any], names: Collection[str]) -> list[str]:
+    """Those that hold a device array which stands for a NumPy array, as CuPy's does. A tensor's methods differ."""
+    protocols = "__cuda_array_interface__", "__array_function__"
+    return [name for name in sorted(names) if all(hasattr(type(namespace.get(name)), each) for each in protocols)]
+
+
+def call_with_variables(
+    function: Callable[[], Any], namespace: dict[str, Any], lent: Sequence[str], written: Collection[str]
+) -> Any:
+    """As `call_on_device`, where some globals are the arguments, and whatever is assigned is among the results."""
+    before = {name: namespace.get(name) for name in (*lent, *written)}
+    arguments = tuple(before[name] for name in lent)
+    with residing(arguments) as residence:
+        loans, mirrors, results = residence.loans, residence.mirrors, list[Any]()
+        try:
+            namespace.update(zip(lent, loans.borrow(arguments, mirrors)))
+            results.append(function())
+        finally:
+            changed = [name for name, old in before.items() if namespace.get(name, old) is not old]
+            values = loans.repay((*(namespace[name] for name in changed), *results), mirrors)
+            namespace.update(zip(changed, values))
+            results.clear()
+    return values[-1]
 
 
 def copied_to_host(arguments: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -9,8 +9,9 @@ from __future__ import annotations
 import ctypes
 import math
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,7 +21,7 @@ from nbcompiler.backends.cuda.geometry import constants
 from nbcompiler.ir.literals import DTYPES
 from nbcompiler.ops.devices import ATOMIC
 from nbcompiler.ops.scalars import SCALAR_OPS
-from nbcompiler.runtime.cuda.device import Launch, Layout, Memory
+from nbcompiler.runtime.cuda.device import KernelCode, Launch, Layout, Memory
 from nbcompiler.runtime.cuda.ptx import numba_cuda
 
 TYPES: dict[str, Any] = {"boolean" if dtype.kind == "b" else dtype.name: dtype.type for dtype in DTYPES.values()}
@@ -92,6 +93,20 @@ def arguments_of(launch: Launch, pointer: type[Pointer] = Pointer) -> list[Any]:
     return [argument(Pointer(table, np.int64)[k], type_) for k, type_ in enumerate(launch.code.parameters)]
 
 
+class DeviceArray:
+    """It has the two protocols by which CuPy's arrays are known, and can do nothing."""
+
+    def __init__(self, layout: Layout, owner: object) -> None:
+        self.layout, self.owner = layout, owner
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return self.layout.on_host().__array_interface__
+
+    def __array_function__(self, *call: object) -> Any:
+        return NotImplemented
+
+
 class Simulator:
     block_bits = 2
 
@@ -119,6 +134,9 @@ class Simulator:
     def clear(self, address: int, size: int) -> None:
         ctypes.memset(address, 0, size)
 
+    def load(self, code: KernelCode) -> None:
+        """Kernels are not compiled."""
+
     def launch(self, launch: Launch) -> None:
         self.run(launch)
 
@@ -138,4 +156,22 @@ class Simulator:
         np.matmul(left.on_host(), right.on_host(), out=out.on_host())
 
     def array(self, layout: Layout, owner: object) -> Any:
-        return SimpleNamespace(__cuda_array_interface__=layout.on_host().__array_interface__, owner=owner)
+        return DeviceArray(layout, owner)
+
+    @contextmanager
+    def library(self) -> Iterator[Any]:
+        with np.errstate(all="ignore"):
+            yield np
+
+    def view(self, layout: Layout, owner: object) -> Any:
+        return layout.on_host()
+
+    def keep(self, result: Any) -> Memory:
+        ctypes.memmove((memory := self.allocate(result.nbytes)).ptr, result.tobytes(), result.nbytes)
+        return memory
+
+    def mark(self) -> float:
+        return time.perf_counter()
+
+    def seconds_between(self, start: float, stop: float) -> float:
+        return stop - start
