@@ -167,7 +167,7 @@ class Variant:
 
     def call(self, *arguments: Any) -> Sequence[Any]:
         """Run it as the whole of a call, which on a GPU ends with the arrays coming back."""
-        needs_gpu = any(map(is_on_gpu, self.graph.find("prim::Region"))) or self.graph.find("device::routine")
+        needs_gpu = any(map(is_on_gpu, self.graph.find("prim::Region")))
         results: Sequence[Any] = call_on_device(self.run, arguments) if needs_gpu else self.run(*arguments)
         return results
 

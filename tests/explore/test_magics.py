@@ -10,6 +10,7 @@ from traitlets.config import Config
 
 from nbcompiler import CompileError, ScriptFunction
 from nbcompiler.explore.document import document
+from nbcompiler.runtime.cuda.discovery import what_is_missing
 from tests.magics.test_kernel import kernel  # noqa: F401  (a fixture)
 from tests.oracle import PRELUDE
 
@@ -83,8 +84,9 @@ def test_a_profiled_cell_runs_once_and_keeps_its_value(shell, displayed):
     with pytest.raises(ZeroDivisionError):
         shell.run_cell_magic("script", "--profile", "time.sleep(0.2)\n1 / 0")
     assert displayed[1].costliest.number == 2
-    with pytest.raises(UsageError, match="CPU alone"):
-        shell.run_cell_magic("script", "--profile --device cuda", "x + 1")
+    if what_is_missing():
+        with pytest.raises(UsageError, match="no GPU to time"):
+            shell.run_cell_magic("script", "--profile --device cuda", "x + 1")
 
 
 def test_a_cell_that_fails_still_opens(shell, displayed):

@@ -13,14 +13,21 @@ import sys
 import time
 from collections import Counter
 
-from tests.fuzz.judge import fault_at_top_level, fault_in_last_stage, fault_in_machine_code, fault_in_stages, raises
+from tests.fuzz.judge import (
+    fault_at_top_level,
+    fault_in_last_stage,
+    fault_in_machine_code,
+    fault_in_stages,
+    fault_on_gpu,
+    raises,
+)
 from tests.fuzz.programs import WRITERS
 from tests.fuzz.reduce import reduced
 from tests.fuzz.sample import distinct_programs
 from tests.machines import small_machine
 
 JUDGES = {"stages": (fault_in_stages, 1), "native": (fault_in_machine_code, 10), "cell": (fault_at_top_level, 30)}
-JUDGES["last"] = fault_in_last_stage, 0
+JUDGES |= {"last": (fault_in_last_stage, 0), "gpu": (fault_on_gpu, 0)}
 """Each way to check a program, and by default on one program in how many."""
 
 REPORT_PERIOD = 100

@@ -7,6 +7,7 @@ import pickle
 import signal
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from unittest import mock
 
 import numpy as np
 
@@ -20,8 +21,10 @@ from nbcompiler.frontend.emit import emit
 from nbcompiler.frontend.unit import unit_of
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.lint import lint
+from nbcompiler.runtime.cuda import residence
 from tests.fuzz.arguments import PARAMETERS, arguments_from
 from tests.graphs import assert_sound, worst_placement
+from tests.machines import small_gpu
 from tests.oracle import PRELUDE, compiled, difference, observe, plain
 
 SECONDS_TO_INTERPRET, SECONDS_TO_COMPILE_AND_RUN = 20, 120
@@ -30,7 +33,7 @@ SECONDS_TO_INTERPRET, SECONDS_TO_COMPILE_AND_RUN = 20, 120
 @dataclass(frozen=True)
 class Fault:
     where: str
-    """The first stage that is wrong, `machine code`, `top level`, or `compiler` if that failed."""
+    """The first stage that is wrong, `machine code`, `top level`, `GPU`, or `compiler` if that failed."""
     problem: str = field(compare=False)
     call: str = field(compare=False)
 
@@ -140,6 +143,23 @@ def fault_in_machine_code(program):
     for call in (*program.calls, *program.large_calls):
         if problem := _judge_of(original, call, SECONDS_TO_COMPILE_AND_RUN)(function):
             return Fault("machine code", problem, call)
+    return None
+
+
+def fault_on_gpu(program):
+    """On the auditor, which also refuses races. After an error, a GPU may leave arrays partly written."""
+    from tests.cuda.auditor import Auditor
+
+    original, device = _original(program), Auditor()
+    with small_gpu(), mock.patch.object(residence, "current_device", lambda: device):
+        function = nbcompiler.define(PRELUDE + program.source, device="cuda").f
+        for call in program.calls:
+            with _watched(SECONDS_TO_COMPILE_AND_RUN):
+                want, got = (observe(each, arguments_from(call)) for each in (original, function))
+            if want.raised:
+                got.arguments = want.arguments
+            if problem := difference(want, got, warns=False):
+                return Fault("GPU", problem, call)
     return None
 
 

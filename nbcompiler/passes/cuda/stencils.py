@@ -129,8 +129,6 @@ class Stencil:
             found = steps, margins
         if found[0] < 2:
             raise NotTileable("a step reaches too many elements away")
-        if not any(map(any, found[1])):
-            raise NotTileable("no element needs its neighbours")
         return found
 
 

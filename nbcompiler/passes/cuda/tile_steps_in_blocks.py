@@ -89,9 +89,9 @@ class _Tiler:
             self.keep_books(first, self.stencil.opening)
             half = b.ceil_div(count, 2)
             launches = Loop(b.open_loop(0, 2, b.flag(True), [*state, *spares], role="fold"))
-            for carried, array in zip(launches.carried, state * 2):
-                carried.param.type = carried.final.type = array.type
             turn, *arrays = launches.body.params
+            for param, final, array in zip(arrays, launches.node.outputs, state * 2, strict=True):
+                param.type = final.type = array.type  # a spare array has no gaps, but changes places with one that may
             sources, targets = arrays[: len(state)], arrays[len(state) :]
             with b.before(launches.body.end):
                 own_first, own_count = b.strip(first, b.add(first, count), half, turn)
