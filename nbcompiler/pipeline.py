@@ -269,12 +269,12 @@ GPU_LOOPS = (
     Pass("threads", eliminate_common_subexpressions, on_gpu, optional=True),  # merging compares the bounds of loops
     Pass("threads", remove_dead_code, on_gpu),
     Pass("threads", tile_steps_in_blocks, on_gpu, optional=True),  # first, while each edge is a statement of its own
-    Pass("threads", merge_products, on_gpu, optional=True),
     Pass("threads", merge_nests, on_gpu, optional=True),
     # This forwards each store to the loads that now follow it.
     Pass("threads", eliminate_common_subexpressions, on_gpu, optional=True),
     Pass("threads", fold_constants, on_gpu),
     Pass("threads", remove_dead_code, on_gpu),  # one total of several cannot be removed
+    Pass("threads", merge_products, on_gpu, optional=True, after=merge_nests),  # that joins all the work on a row
     Pass("threads", merge_reductions, on_gpu, optional=True),
     Pass("threads", eliminate_common_subexpressions, on_gpu, optional=True),
     Pass("threads", remove_dead_code, on_gpu),

@@ -17,7 +17,7 @@ class Program:
     make: Callable
     """Takes a generator and a length."""
     kernels: int | None = None
-    """How many it must compile to, where that is the point."""
+    """How many it must compile to for the usual sizes, where that is the point."""
     is_single: bool = False
     """Whether all of its floats are float32."""
 
@@ -31,8 +31,17 @@ class Program:
     def compiled(self):
         return nbcompiler.define(self.source, device="cuda", strict=True).f
 
+    def original(self):
+        return plain(self.source)["f"]
+
+    def variables_after(self):
+        """Of the text as a cell: under Python, and compiled."""
+        for namespace in (plain(self.source), vars(nbcompiler.define(self.source, device="cuda"))):
+            own = {name: x for name, x in namespace.items() if name[0] != "_" and name not in ("np", "math")}
+            yield {name: x.tolist() if isinstance(x, np.ndarray) else x for name, x in own.items()}
+
     def problem(self, function, n):
-        want, got = (observe(f, self.arguments(n)) for f in (plain(self.source)["f"], function))
+        want, got = (observe(f, self.arguments(n)) for f in (self.original(), function))
         return difference(want, got, ROUNDING_OF_A_WHOLE_PROGRAM, warns=False)
 
 
@@ -241,6 +250,38 @@ PROGRAMS = {
 }
 
 
+def time_loop(statements, *shape, dtype=float):
+    """With `u`, and `v` of the same shape. Each axis is `n` times as long as `shape` says."""
+    text = f"def f(u, steps):\n    v = u.copy()\n    for _ in range(steps):\n        {statements}"
+    return Program(text, lambda r, n: ((9 * r.random([n * side + 1 for side in shape])).astype(dtype), n + 5))
+
+
+SCHEDULED = {
+    "steps on a plate": time_loop("u[1:-1, 1:-1] += 0.2 * (u[2:, 1:-1] + v[:-2, 2:] - 2 * u[1:-1, :-2])", 8, 4),
+    "steps on a rod": time_loop("v[1:-1] = 0.5 * (u[:-2] + u[2:]); u[1:-1] = 0.5 * (v[:-2] + v[2:])", 14),
+    "steps with edges": time_loop("u[1:, :-1] = u[:-1, 1:] + 1; u[0] = u[1]; u[:, -1] = 3", 8, 4, dtype=np.uint8),
+    "few long rows": Program(
+        "def f(x): e = np.exp(x - x.max(1, keepdims=True)); return e / e.sum(1, keepdims=True), x.argmin(1)",
+        lambda r, n: (single(r, 2, 11 * n * n),),
+        is_single=True,
+    ),
+    "many totals": Program(
+        "def f(x): return x.sum(axis=0), x.argmax(axis=0)",
+        lambda r, n: (r.random((30 + n, n, 16)) if n > 6 else r.random((30, 9, 16)),),
+    ),
+    "masked rows": Program(
+        "def f(p, labels): return p[labels == 1].mean(axis=0), p[labels > 0].max()",
+        lambda r, n: (r.random((350 * n, 3)), np.arange(350 * n) % 3),
+    ),
+    "wide products": Program(
+        "def f(a, x): return a.T @ (a @ x + 1)",
+        lambda r, n: (single(r, 15 * n, 9 * n - 1), single(r, 9 * n - 1)),
+        is_single=True,
+    ),
+}
+"""These reach their schedules with a large `n`, or with a small one under `small_gpu`."""
+
+
 def regions_on_gpu(function, arguments):
     """Asserts that there are some, and no other work."""
     graph = function.stages(*arguments)[-1].graph
@@ -249,11 +290,16 @@ def regions_on_gpu(function, arguments):
     return regions
 
 
-def kernels_of(function, arguments):
+def kernels_of(function, arguments, only_usual=True):
     from nbcompiler.runtime.cuda.region import DeviceRegion
 
+    def is_usual(node):
+        versions = (outer for outer in node.ancestors() if outer.attrs.get("usual"))
+        return all(node.ancestor_in(outer.blocks[0]) for outer in versions)
+
     programs = map(DeviceRegion.generate, regions_on_gpu(function, arguments))
-    return [request.kernel for program in programs for request in program.requests if request.kernel]
+    requests = (request for program in programs for request in program.requests)
+    return [request.kernel for request in requests if request.kernel and (is_usual(request.node) or not only_usual)]
 
 
 if not COPIES_INDICES:  # an older NumPy does this itself

@@ -4,7 +4,8 @@ import pytest
 
 from nbcompiler.backends.cuda.geometry import Sharing, geometry
 from tests.cuda.auditor import Race
-from tests.cuda.programs import PROGRAMS, Program
+from tests.cuda.programs import PROGRAMS, SCHEDULED, Program
+from tests.machines import small_gpu
 from tests.sampling import sampled
 
 BARRIER = "cuda.syncthreads()"
@@ -14,6 +15,12 @@ BARRIER = "cuda.syncthreads()"
 def test_no_kernel_races_or_strays(name, auditor):
     function = PROGRAMS[name].compiled()
     assert [PROGRAMS[name].problem(function, length) for length in (2, 6)] == [None, None]
+
+
+@pytest.mark.parametrize("name", SCHEDULED)
+def test_no_schedule_races_or_strays(name, auditor):
+    with small_gpu():
+        assert SCHEDULED[name].problem(SCHEDULED[name].compiled(), 2) is None
 
 
 def without_barrier(number):
@@ -46,6 +53,13 @@ def test_each_barrier_is_missed_if_it_is_taken_out(program, barrier, auditor):
     auditor.edit = without_barrier(barrier)
     with pytest.raises(Race):
         function(*program.arguments(6))
+
+
+@pytest.mark.parametrize("barrier", range(3))
+def test_each_barrier_between_time_steps_is_missed_if_it_is_taken_out(barrier, auditor):
+    auditor.edit = without_barrier(barrier)
+    with small_gpu(), pytest.raises(Race):
+        SCHEDULED["steps on a rod"].compiled()(*SCHEDULED["steps on a rod"].arguments(2))
 
 
 @pytest.mark.parametrize("turns", [0, 1, 7, 5000, 10**9])

@@ -100,3 +100,22 @@ def test_threads_call_at_once():
         assert list(threads.map(lambda k: function(np.full(100_000, float(k))), range(16))) == [
             k * 2.0**20 for k in range(16)
         ]
+
+
+def test_a_cells_cupy_arrays_stay_on_the_device(cupy):
+    text = "u = cupy.arange(5.0)\nfor _ in range(3):\n    v = u * 2\n    u += v\nw = v.get()"
+    cell = nbcompiler.define("import cupy\n" + text, device="cuda")
+    assert isinstance(cell.v, cupy.ndarray) and (cell.u[1].item(), cell.w[1]) == (27, 18)
+
+
+def test_a_graph_runs_on_the_stream_of_each_call(cupy):
+    function = on_gpu("def f(x):\n    for _ in range(999): x += x[::-1].copy() * 0 + 1")
+    for stream in (cupy.cuda.Stream.null, cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream.null):
+        with stream:
+            function(x := cupy.zeros(1000))
+            assert (x == 999).all()
+
+
+def test_profile_times_kernels():
+    profile = on_gpu("def f(x): return np.exp(x)").profile(np.ones(1_000_000))
+    assert [kernel.runs for kernel in profile.kernels] == [1] and 0 < profile.kernels[0].seconds < profile.seconds

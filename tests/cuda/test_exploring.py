@@ -1,6 +1,8 @@
 """What can be seen of a compilation for a GPU, on a machine that has none."""
 
+import itertools
 import pickle
+import textwrap
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ import pytest
 import nbcompiler
 from nbcompiler.ops.values.scripted import script_of
 from nbcompiler.runtime.cuda.discovery import what_is_missing
-from tests.cuda.programs import PROGRAMS
+from tests.cuda.programs import PROGRAMS, Program
 
 SOFTMAX = PROGRAMS["softmax"]
 
@@ -66,3 +68,33 @@ def test_tasks_see_what_kernels_wrote(auditor):
             return wait(first) + wait(second) + x[:2]
     """
     assert nbcompiler.define(text, device="cuda").f(np.arange(4.0)).tolist() == [12, 18]
+
+
+@pytest.fixture
+def ticking(auditor, monkeypatch):
+    """Each piece of the device's work takes a second."""
+    auditor.mark = itertools.count().__next__
+    monkeypatch.setattr("nbcompiler.explore.profile.ENOUGH_SECONDS", 0.01)
+    for module in ("explore.profile", "magics.script"):
+        monkeypatch.setattr(f"nbcompiler.{module}.what_is_missing", lambda: None)
+
+
+STEPS = "for _ in range(3):\n    y = np.roll(x, 1)\n    x = np.exp(-y)\n"
+
+
+def test_profile_times_kernels_and_copies(ticking):
+    function = Program(f"def f(x):\n{textwrap.indent(STEPS, '    ')}    return x", None).compiled()
+    for profile in (function.profile(np.ones(20)), function.explore(np.ones(20)).profile()):
+        assert profile.seconds == 3 + 2 and [(each.runs, each.seconds) for each in profile.kernels] == [(3, 3)]
+        assert sum(line.seconds for line in profile.lines) == pytest.approx(5)
+        assert "3 launches on the GPU" in repr(profile)
+        assert [line.number for line in profile.lines] == [2, 3, 4, 5, 6] and profile.groups[0].numbers[-2:] == [4, 5]
+
+
+def test_a_cell_is_profiled_as_it_runs(ticking, monkeypatch):
+    shell, shown = pytest.importorskip("IPython").InteractiveShell(user_ns={"np": np, "x": np.ones(20)}), []
+    monkeypatch.setattr("nbcompiler.magics.profiling.display", shown.append)
+    nbcompiler.load_ipython_extension(shell)
+    shell.run_cell_magic("script", "--profile --device cuda", STEPS)
+    nbcompiler.unload_ipython_extension(shell)
+    assert [each.runs for each in shown[0].kernels] == [3, 3] and shown[0].lines[0].number == 2

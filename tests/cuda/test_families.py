@@ -5,8 +5,9 @@ import pytest
 
 import nbcompiler
 from nbcompiler.ops.scalars import VECTOR_MATH
-from tests.cuda.programs import PROGRAMS, kernels_of, regions_on_gpu
+from tests.cuda.programs import PROGRAMS, SCHEDULED, kernels_of, regions_on_gpu
 from tests.kernels import KERNELS
+from tests.machines import small_gpu
 from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
 from tests.processes import output_of
 from tests.sampling import sampled
@@ -27,18 +28,31 @@ def test_each_stage_for_the_gpu_is_sound(name):
     assert program.kernels in (None, len(kernels_of(function, program.arguments(2))))
 
 
+@pytest.mark.parametrize("name", sampled(SCHEDULED, 2))
+def test_the_last_stage_of_each_schedule_is_sound(name):
+    with small_gpu():
+        *_, last = SCHEDULED[name].compiled().stages(*SCHEDULED[name].arguments(2))
+    assert str(nbcompiler.ir.parse(str(last.graph))) == str(last.graph)
+    assert SCHEDULED[name].problem(last.run, 2) is None
+
+
 @pytest.mark.parametrize("part", sampled(range(2), 1))
 def test_the_simulator_agrees_with_numpy(part):
     pytest.importorskip("numba_cuda")
     script = f"""
         import sys
-        from tests.cuda.programs import PROGRAMS
+        from tests.cuda.programs import PROGRAMS, SCHEDULED
+        from tests.machines import small_gpu
 
         sys.setswitchinterval(1e-5)  # the simulator waits for its threads by spinning
         for name, program in list(PROGRAMS.items())[{part}::2]:
             print(name, "->", program.problem(program.compiled(), 2))
+        for name, program in list(SCHEDULED.items())[{part}::2]:
+            with small_gpu():
+                print(name, "->", program.problem(program.compiled(), 2))
     """
-    assert output_of(script, NUMBA_ENABLE_CUDASIM="1").splitlines() == [f"{name} -> None" for name in PROGRAMS][part::2]
+    names = [*list(PROGRAMS)[part::2], *list(SCHEDULED)[part::2]]
+    assert output_of(script, NUMBA_ENABLE_CUDASIM="1").splitlines() == [f"{name} -> None" for name in names]
 
 
 @pytest.mark.gpu
@@ -48,6 +62,14 @@ def test_the_card_agrees_with_numpy(name):
     assert regions_on_gpu(function, PROGRAMS[name].arguments(5))
     for length in (2, 5, 33, 300):
         assert PROGRAMS[name].problem(function, length) is None, length
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", SCHEDULED)
+def test_the_cards_schedules_agree_with_numpy(name):
+    function = SCHEDULED[name].compiled()
+    for length in (2, 33, 280):
+        assert SCHEDULED[name].problem(function, length) is None, length
 
 
 @pytest.mark.parametrize("name", KERNELS)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cuda.programs import PROGRAMS
+from tests.cuda.programs import PROGRAMS, SCHEDULED
 from tests.processes import output_of
 from tests.sampling import sampled
 
@@ -34,13 +34,14 @@ def test_kernels_assemble_with_no_spills_and_keep_float32(part, ptxas, tmp_path)
         import json
         from nbcompiler.backends.text import source_of
         from nbcompiler.runtime.cuda.ptx import ptx_of
-        from tests.cuda.programs import PROGRAMS, kernels_of
+        from tests.cuda.programs import PROGRAMS, SCHEDULED, kernels_of
 
-        def ptx(program):
-            kernels = kernels_of(program.compiled(), program.arguments(5))
+        def ptx(name):
+            program = (PROGRAMS | SCHEDULED)[name]
+            kernels = kernels_of(program.compiled(), program.arguments(5), only_usual=name != "few long rows")
             return [ptx_of(source_of(kernel.lines), kernel.parameters) for kernel in kernels]
 
-        print(json.dumps({{name: ptx(PROGRAMS[name]) for name in list(PROGRAMS)[{part}::{PARTS}]}}))
+        print(json.dumps({{name: ptx(name) for name in [*PROGRAMS, *SCHEDULED][{part}::{PARTS}]}}))
     """
     for name, kernels in json.loads(output_of(script)).items():
         assert kernels, name
@@ -49,6 +50,7 @@ def test_kernels_assemble_with_no_spills_and_keep_float32(part, ptxas, tmp_path)
             command = [ptxas, "-arch=sm_90", "-v", "kernel.ptx", "-o", "kernel.cubin"]
             report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
             assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}, (name, report)
-            assert not (PROGRAMS[name].is_single and FLOAT64_ARITHMETIC.search(ptx)), name
+            assert name != "steps on a plate" or "bar.sync" not in ptx or "ld.shared.f64" in ptx
+            assert not ((PROGRAMS | SCHEDULED)[name].is_single and FLOAT64_ARITHMETIC.search(ptx)), name
         if name == "scalars in a time loop":
             assert any(map(FLOAT64_ARITHMETIC.search, kernels))

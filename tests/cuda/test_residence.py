@@ -3,11 +3,14 @@
 import ctypes
 import gc
 import traceback
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import nbcompiler
+from nbcompiler.cell import Cell, source_file
+from nbcompiler.dispatch.context import Context
 from nbcompiler.runtime.cuda import discovery
 from nbcompiler.runtime.cuda.device import Layout
 from tests.cuda.programs import PROGRAMS, Program
@@ -170,9 +173,9 @@ def test_a_bad_index_raises_on_its_line_and_stops_later_kernels(text, either):
 
 def test_explain_says_what_runs_on_the_cpu_and_what_that_costs():
     arguments = np.ones(5), np.ones(5)
-    assert "on the CPU: this copies x from the GPU" in str(
-        on_gpu(MIXED["a library call between kernels"]).explain(*arguments)
-    )
+    text = str(on_gpu("def f(x, y): x += y; return np.partition(x, 2)").explain(*arguments))
+    assert "on the CPU: this copies x from the GPU" in text
+    assert "by CuPy's routine" in str(on_gpu(MIXED["a library call between kernels"]).explain(*arguments))
     text = str(on_gpu(MIXED["a loop in order"]).explain(*arguments))
     assert "runs on the CPU: each iteration needs" in text and text.count("a kernel on the GPU") == 2
 
@@ -218,6 +221,40 @@ def test_the_hosts_work_on_a_device_array_goes_back_to_it(auditor):
     x = lent(auditor, np.array([3.0, 1, 2]))
     result = on_gpu("def f(x): x *= 2; x.sort(); return [np.unique(x)]")(x)
     assert contents(x) == contents(result[0]) == [2, 4, 6]
+
+
+def cell_with(text, **variables):
+    Cell(source_file("<a cell>", text), Context(namespace := {"np": np, **variables}, device="cuda")).run()
+    return namespace
+
+
+def test_a_cells_device_arrays_stay_there(auditor, capsys):
+    u, text = lent(auditor, np.arange(4.0)), "for step in range(3):\n    u += 1\n    v = u * v\n    print(step, len(v))"
+    first = cell_with(text, u=u, v=u)
+    second = cell_with("w = v[1:] - u[:-1]", u=first["u"], v=first["v"])
+    assert first["u"] is u and (contents(u), contents(second["w"])) == ([3, 4, 5, 6], [45, 176, 475])
+    assert not auditor.counts["uploads"] and not auditor.counts["downloads"] and "2 4" in capsys.readouterr().out
+
+
+def test_a_cells_device_arrays_are_its_own_again_after_an_error(auditor):
+    namespace = {"u": (u := lent(auditor, np.arange(3.0))), "at": lent(auditor, np.array([0, 1, 7]))}
+    with pytest.raises(IndexError):
+        Cell(source_file("<a cell>", "v = u + 1\nu += 2\nw = v[at]"), Context(namespace, device="cuda")).run()
+    assert namespace["u"] is u and (contents(u), contents(namespace["v"])) == ([2, 3, 4], [1, 2, 3])
+
+
+@pytest.mark.parametrize("text", ["x = u.owner", "x = np.zeros(2) + 1; u += 1", "x = host + 1; u += 1"])
+def test_other_statements_are_left_to_the_device_arrays_own_library(text, auditor, monkeypatch):
+    u = lent(auditor, np.zeros(2))
+    monkeypatch.setattr(type(u), "__iadd__", lambda self, other: "its own sum", raising=False)
+    after = cell_with(text, u=u, host=np.zeros(2))
+    assert after["x"] is u.owner or (after["x"].tolist(), after["u"]) == ([1, 1], "its own sum")
+
+
+def test_a_masked_device_array_is_refused(auditor):
+    x = lent(auditor, np.zeros(2))
+    with pytest.raises(TypeError, match="with a mask"):
+        on_gpu("def f(x): x += 1")(SimpleNamespace(__cuda_array_interface__={**x.__cuda_array_interface__, "mask": x}))
 
 
 class Driver:
