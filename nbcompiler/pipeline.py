@@ -42,6 +42,7 @@ from nbcompiler.passes.cuda.choose_kernels import choose_kernels
 from nbcompiler.passes.cuda.form_device_kernels import form_device_kernels
 from nbcompiler.passes.cuda.form_device_regions import form_device_regions
 from nbcompiler.passes.cuda.insert_transfers import insert_transfers
+from nbcompiler.passes.cuda.jam_teams import jam_teams
 from nbcompiler.passes.cuda.keep_scalars_on_device import keep_scalars_on_device
 from nbcompiler.passes.cuda.lower_for_threads import lower_for_threads
 from nbcompiler.passes.cuda.merge_nests import merge_nests
@@ -275,6 +276,7 @@ GPU_LOOPS = (
     Pass("threads", fold_constants, on_gpu),
     Pass("threads", remove_dead_code, on_gpu),  # one total of several cannot be removed
     Pass("threads", merge_products, on_gpu, optional=True, after=merge_nests),  # that joins all the work on a row
+    Pass("threads", jam_teams, on_gpu, optional=True),
     Pass("threads", merge_reductions, on_gpu, optional=True),
     Pass("threads", eliminate_common_subexpressions, on_gpu, optional=True),
     Pass("threads", remove_dead_code, on_gpu),

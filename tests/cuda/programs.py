@@ -8,6 +8,7 @@ import numpy as np
 
 import nbcompiler
 from nbcompiler.library.numpy.indexing import COPIES_INDICES
+from nbcompiler.passes.cuda.nests import is_usual
 from tests.oracle import PRELUDE, ROUNDING_OF_A_WHOLE_PROGRAM, difference, observe, plain
 
 
@@ -204,6 +205,12 @@ PROGRAMS = {
         "def f(x, w, v): return np.maximum(x @ w - 1, 0) @ w.T, x.T @ (x @ v)",
         lambda r, n: (r.random((n, n + 1)), r.random((n + 1, n + 2)), r.random(n + 1)),
     ),
+    "table of distances": Program(
+        "def f(a, b): return np.sqrt(((a[:, None] - b) ** 2).sum(axis=-1))",
+        lambda r, n: (single(r, n + 3, 19), single(r, n, 19)),
+        kernels=1,
+        is_single=True,
+    ),
     "the user's nest": Program(
         """
         def f(rows, columns, limit):
@@ -292,10 +299,6 @@ def regions_on_gpu(function, arguments):
 
 def kernels_of(function, arguments, only_usual=True):
     from nbcompiler.runtime.cuda.region import DeviceRegion
-
-    def is_usual(node):
-        versions = (outer for outer in node.ancestors() if outer.attrs.get("usual"))
-        return all(node.ancestor_in(outer.blocks[0]) for outer in versions)
 
     programs = map(DeviceRegion.generate, regions_on_gpu(function, arguments))
     requests = (request for program in programs for request in program.requests)

@@ -90,7 +90,8 @@ SPECTRAL = Program(
 
 
 def test_arrays_stay_on_the_device_through_routines(either):
-    assert SPECTRAL.problem(function := SPECTRAL.compiled(), 3) is None
+    function = SPECTRAL.compiled()
+    assert SPECTRAL.problem(function, 3) is None
     assert str(function.explain(*SPECTRAL.arguments(3))).count("by CuPy's routine") == 3
     if either:
         first = either.counts.copy()

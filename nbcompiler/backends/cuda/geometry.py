@@ -34,8 +34,13 @@ class Geometry(NamedTuple):
 
 
 def constants(block_bits: int = BLOCK_BITS, warp: int = WARP) -> dict[str, int]:
-    """What the capitals in a kernel's source stand for. `WIDEST` is the most lanes that a tile gets."""
-    return {"BLOCK_BITS": block_bits, "THREADS": 1 << block_bits, "WIDEST": min(1 << block_bits, WARP), "WARP": warp}
+    """What the capitals in a kernel's source stand for."""
+    return {"BLOCK_BITS": block_bits, "THREADS": 1 << block_bits, "WIDE": 1 << _wide_bits(block_bits), "WARP": warp}
+
+
+def _wide_bits(block_bits: int) -> int:
+    """A wide team has a warp's lanes or more. A simulator's small block has wide teams too."""
+    return min(block_bits - 1, _bits_for(WARP))
 
 
 def _ceil_div(count: int, size: int) -> int:
@@ -54,7 +59,7 @@ def geometry(sharing: Sharing, iterations: int, length: int, block_bits: int) ->
     to_fill = _bits_for(_ceil_div(FULL, max(iterations, 1)))
     most = min(max((length // copies).bit_length() - 1, 0), block_bits)  # so that each lane has a whole step
     if across == TILES:
-        lane_bits = min(max(length.bit_length() - 1, 0), block_bits, _bits_for(WARP))
+        lane_bits = min(max(length.bit_length() - 1, 0), _wide_bits(block_bits))
         step = copies << lane_bits
         steps = max(min(iterations * length // (4 * FULL), ITERATIONS_PER_LANE) // copies, 1) if is_even else 1
         pieces = _ceil_div(length, step * steps)

@@ -120,8 +120,7 @@ class _KernelWriter(ReductionWriter):
         if across == TILES:
             start = self.let(self.fresh("first"), plus([start, "tile * piece"]))
             stop = self.let(self.fresh("last"), f"minimum({start} + piece, {stop})")
-        usual = "WIDEST" if across == TILES else None
-        return self.steps(loop.item, plus([start, "lane"]), stop, self.lanes, loop.body, usual=usual)
+        return self.steps(loop.item, plus([start, "lane"]), stop, self.lanes, loop.body)
 
     def block(self, block: Block) -> None:
         if not any(inner in self.in_step for inner in (block, *(b for node in block.walk() for b in node.blocks))):

@@ -16,12 +16,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbcompiler.analysis.costs import own_cost
+from nbcompiler.backends.cuda.geometry import Sharing
 from nbcompiler.backends.loops import LoopWriter, literal, plus, scalar_name, times
 from nbcompiler.ir.control import FOREVER
 from nbcompiler.ir.graph import Block, Node, Value
 from nbcompiler.ir.types import Scalar
 from nbcompiler.ops.arrays import dtype_of, identity
 from nbcompiler.ops.scalars import SCALAR_OPS
+from nbcompiler.passes.cuda.nests import COLUMNS
 
 MOST_COPIES, MOST_COPIED_WORK = 4, 192
 WHOLE_WARP = 2**32 - 1
@@ -49,6 +51,8 @@ def copies_of(body: Block) -> int:
 
 
 class ReductionWriter(LoopWriter):
+    sharing: Sharing
+
     def declare_boards(self) -> None:
         """A kernel's reductions take turns with these, since a block has only 48 KB of shared memory."""
         self.boards = {
@@ -68,27 +72,18 @@ class ReductionWriter(LoopWriter):
             yield
             self.line(f"{counter} += {step}")
 
-    def steps(
-        self,
-        item: Value,
-        first: str,
-        stop: str,
-        stride: str,
-        body: Block,
-        finish: Finish | None = None,
-        usual: str | None = None,
-    ) -> None:
+    def steps(self, item: Value, first: str, stop: str, stride: str, body: Block, finish: Finish | None = None) -> None:
         """A loop that takes several iterations in each step, node by node, and then the last few singly.
 
-        `finish` writes the end of a step, given each result of each iteration, and the counters. With `usual`, several
-        are taken only if the stride is that constant, which the loads can then hold as offsets.
+        `finish` writes the end of a step, given each result of each iteration, and the counters. In a wide team each
+        warp takes one run of elements, so that the loads of a step have constant offsets from one address. A narrow team
+        takes them all singly, since a third loop would cost every team registers.
         """
-        counter, owner, outer = self.fresh(item.hint), self.node, self.scalars
-        self.line(f"{counter} = cast({first}, int64)")
-        for copies in dict.fromkeys((copies_of(body), 1)):
-            apart, test = (usual, f"{stride} == {usual} and ") if usual and copies > 1 else (stride, "")
+        counter, copies, owner, outer = self.fresh(item.hint), copies_of(body), self.node, self.scalars
+
+        def loop(copies: int, apart: str, step: str) -> None:
             counters = [plus([counter, times(str(copy), apart)]) for copy in range(copies)]
-            with self.suite(f"while {test}{counters[-1]} < {stop}:"):
+            with self.suite(f"while {counters[-1]} < {stop}:"):
                 counters = [counter, *(self.let(self.fresh(item.hint), later) for later in counters[1:])]
                 scopes = [ChainMap({item: own}, outer) for own in counters]
                 for node in body:
@@ -100,7 +95,17 @@ class ReductionWriter(LoopWriter):
                 self.scalars = outer
                 if finish:
                     finish([*zip(*results)], counters)
-                self.line(f"{counter} += {times(str(copies), apart)}")
+                self.line(f"{counter} += {times(str(copies), step)}")
+
+        self.line(f"{counter} = cast({first}, int64)")
+        if copies > 1 and stride == "lanes" and self.sharing.across != COLUMNS:
+            with self.suite("if lanes >= WIDE:"):
+                self.line(f"{counter} += {times(str(copies - 1), '(lane & -WIDE)')}")
+                loop(copies, "WIDE", stride)
+            stride = self.let(self.fresh("apart"), "minimum(lanes, WIDE)")
+        elif copies > 1:
+            loop(copies, stride, stride)
+        loop(1, stride, stride)
 
     def reduction(self, node: Node, team: Team | None) -> None:
         """With no team, one thread does it all."""

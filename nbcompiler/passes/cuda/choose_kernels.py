@@ -12,6 +12,7 @@ from __future__ import annotations
 from nbcompiler.analysis.aliases import Aliases
 from nbcompiler.analysis.bottlenecks import computed_from
 from nbcompiler.analysis.dependence import accesses_in
+from nbcompiler.analysis.linear import Forms
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Graph, Node
 from nbcompiler.ops.build.builder import is_small
@@ -45,9 +46,10 @@ def _is_a_driver(loop: Loop, aliases: Aliases) -> bool:
 
 def _takes_whole_arrays(reduction: Node, nest: list[Loop]) -> bool:
     """Whether every iteration of a nest reduces the same elements, and not a row of its own."""
-    (body,) = reduction.blocks
-    outer, inner = computed_from([loop.item for loop in nest], nest[0].body), computed_from(body.params, body)
-    return all(outer.isdisjoint(each.indices) or inner.isdisjoint(each.indices) for each in accesses_in(body))
+    (body,), form = reduction.blocks, Forms()
+    outer = computed_from([loop.item for loop in nest], nest[0].body) - computed_from(body.params, body)
+    terms = ({atom for index in each.indices if index for atom, _ in form(index).terms} for each in accesses_in(body))
+    return all(atoms.isdisjoint(outer) or atoms.isdisjoint(body.params) for atoms in terms)
 
 
 def _axes_of_array_work(node: Node) -> int:

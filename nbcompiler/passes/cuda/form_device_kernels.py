@@ -10,7 +10,7 @@ from __future__ import annotations
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ops.build.builder import Builder
-from nbcompiler.passes.cuda.nests import TEAMS, driver_nodes, is_kernel
+from nbcompiler.passes.cuda.nests import TEAMS, driver_nodes, is_kernel, is_usual
 from nbcompiler.passes.loops.form_kernels import make_kernel, seal_spans
 
 UNKNOWN_LENGTH = 512
@@ -22,7 +22,9 @@ def form_device_kernels(graph: Graph) -> None:
         length = b.index(0)
         for shared in (inner for inner in node.walk() if inner.attrs.get("across", TEAMS) != TEAMS):
             length = b.op("max", length, _length(b, shared))
-        make_kernel(b, Loop(node), length, "cuda").remark("a kernel on the GPU")
+        kernel = make_kernel(b, Loop(node), length, "cuda")
+        if is_usual(kernel):
+            kernel.remark("a kernel on the GPU")
     seal_spans(graph)
 
 

@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import Aliases, written_arrays
 from nbcompiler.analysis.dependence import accesses_in, indices_of
-from nbcompiler.ir.control import Loop
+from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Builder, is_small
-from nbcompiler.passes.cuda.nests import BLOCK, TEAMS
+from nbcompiler.passes.cuda.nests import BLOCK, TEAMS, is_whole_nest, obstacle
 from nbcompiler.passes.loops.transforms import nodes_between, to_move_ahead
 
 SHARED_BYTES = 40 << 10
@@ -42,12 +42,11 @@ class _Pair(NamedTuple):
 
 def merge_products(graph: Graph) -> None:
     aliases = Aliases()
-    for second in [loop for loop in map(Loop, graph.find("prim::Loop")) if loop.is_independent]:
-        node = second.node
-        if not node.is_placed or any("role" in outer.attrs for outer in node.ancestors()):
-            continue
+    for node in [node for node in graph.find("prim::Loop") if is_whole_nest(node)]:
+        if any(loop.checkpoint and not obstacle(loop, aliases) for loop in enclosing_loops(node)):
+            continue  # the user's loop around it may be a kernel
         earlier = [each for each in node.block if each.kind == "prim::Loop" and each.is_before(node)]
-        if earlier and (pair := _as_pair(Loop(earlier[-1]), second, aliases)):
+        if earlier and (pair := _as_pair(Loop(earlier[-1]), Loop(node), aliases)):
             if (ahead := to_move_ahead(earlier[-1], node, aliases)) == nodes_between(earlier[-1], node):
                 for other in ahead or ():
                     other.move_before(earlier[-1])

@@ -23,6 +23,17 @@ def is_scheduled(nest: Node) -> bool:
     return any(node.attrs.get("across") == BLOCK for node in nest.walk())
 
 
+def is_whole_nest(loop: Node) -> bool:
+    """Whether a loop is the outermost of those that an array op has made."""
+    is_inner = any("role" in outer.attrs or outer.kind == "array::reduce" for outer in loop.ancestors())
+    return Loop(loop).is_independent and not is_inner and not is_scheduled(loop)
+
+
+def is_usual(node: Node) -> bool:
+    """Whether a node is in no version that is kept for unusual sizes."""
+    return all(node.ancestor_in(outer.blocks[0]) for outer in node.ancestors() if outer.attrs.get("usual"))
+
+
 def driver_nodes(block: Block) -> Iterator[Node]:
     """The nodes that the CPU sees. A kernel or a reduction counts as one."""
     for node in block:
