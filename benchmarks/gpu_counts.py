@@ -27,7 +27,6 @@ CASES = {
     "column sum": (COLUMN_SUM, "f", (random((2000, 12)),)),
     "logistic_fit": ("arrays", "logistic_fit", (random((2000, 12)), random(2000), 0.5, 2)),
     "kmeans": ("arrays", "kmeans", (points := random((1000, 6)), points[:8].copy(), 1)),
-    "gravity": ("arrays", "gravity", (random((342, 3)), random((342, 3)), random(342), 0.001, 1)),
     "heat_plate": ("arrays", "heat_plate", (random((96, 112)), 0.2, 8)),
     "warm_rod": ("nests", "conduct", (random(2000), 64)),
     "upwind_flow": ("nests", "advance", (1 + random((6, 6)), 0.03, 0.035, 5e-4, 0.05, 1000)),

@@ -76,8 +76,8 @@ class ReductionWriter(LoopWriter):
         """A loop that takes several iterations in each step, node by node, and then the last few singly.
 
         `finish` writes the end of a step, given each result of each iteration, and the counters. In a wide team each
-        warp takes one run of elements, so that the loads of a step have constant offsets from one address. A narrow team
-        takes them all singly, since a third loop would cost every team registers.
+        warp takes one run of elements, so that the loads of a step have constant offsets from one address. A narrow
+        team takes them all singly, since a third loop would cost every team registers.
         """
         counter, copies, owner, outer = self.fresh(item.hint), copies_of(body), self.node, self.scalars
 
