@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import atexit
 import concurrent.futures
+import os
 import sys
+import threading
 import traceback
 from types import TracebackType
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
@@ -27,6 +29,12 @@ Promise = concurrent.futures.Future[Ending]
 
 _unclaimed: dict[Promise, bool] = {}
 """Those whose endings have been neither taken nor reported."""
+_reporting = threading.RLock()
+"""The process must not exit while a task's thread is in the middle of a report."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_reporting.acquire, after_in_parent=_reporting.release, after_in_child=_reporting.release
+    )
 
 
 def failure(error: BaseException) -> Ending:
@@ -80,12 +88,14 @@ class Future(Generic[T]):
 
 def _report(promise: Promise) -> None:
     _, error, frames = promise.result()
-    if _unclaimed.pop(promise, False) and error is not None:
-        text = "".join(traceback.format_exception(type(error), error, frames))
-        print(f"nbcompiler: nobody waited for a task that failed\n{text}", end="", file=sys.stderr)
+    with _reporting:
+        if _unclaimed.pop(promise, False) and error is not None:
+            text = "".join(traceback.format_exception(type(error), error, frames))
+            print(f"nbcompiler: nobody waited for a task that failed\n{text}", end="", file=sys.stderr)
 
 
 @atexit.register
 def _report_all() -> None:
-    for promise in list(_unclaimed):
-        promise.add_done_callback(_report)
+    with _reporting:
+        for promise in list(_unclaimed):
+            promise.add_done_callback(_report)
