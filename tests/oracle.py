@@ -24,6 +24,8 @@ from nbcompiler.dispatch.runner import RUNNERS
 TOLERANCE = {2: 2e-3, 4: 1e-6, 8: 2e-13}  # relative, by bytes per real number
 ROUNDING_OF_A_WHOLE_PROGRAM = 50
 """The slack for a benchmark: programs that iterate or subtract magnify the few ulp that one op may differ by."""
+LONG_SUMS_DRIFT = not np.isclose(np.full(2_000_000, 0.1, np.float32).sum(), 200_000, rtol=1e-6)
+"""An older NumPy adds blocks one after another, and its long sums of float32 are too far out to compare with."""
 PLACEMENTS = ("native", "library", "python")
 PRELUDE = "import math; import numpy as np\n"
 

@@ -6,12 +6,14 @@ import pytest
 
 import nbcompiler
 from tests.graphs import worst_placement
-from tests.oracle import PLACEMENTS, crossings, difference, observe, plain
+from tests.oracle import LONG_SUMS_DRIFT, PLACEMENTS, crossings, difference, observe, plain
 from tests.program_files import CASES, find
 from tests.sampling import sampled
 
 PROGRAMS = {program.name: program for program in find(*sorted(path for path in CASES.iterdir() if path.is_dir()))}
 
+if LONG_SUMS_DRIFT:
+    del PROGRAMS["arrays/sum_order_and_accuracy"]
 NOT_ALL_NATIVE = {
     "arrays/integer_dtype_with_fields": {"red": "python"},
     "arrays/masked_and_subclass_input": {"average": "python", "squared": "python"},

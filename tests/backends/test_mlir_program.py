@@ -17,7 +17,7 @@ from nbcompiler.ir.source import SourceFile, SourceRange
 from nbcompiler.ops.values.scripted import script_of
 from tests.backends.mlir_tools import DEALLOCATION, LOWERING, OPT, as_python, last_words, require_tools, tool
 from tests.kernels import KERNELS
-from tests.oracle import compiled, difference, observe
+from tests.oracle import LONG_SUMS_DRIFT, compiled, difference, observe
 from tests.sampling import sampled
 
 rng = np.random.default_rng(0)
@@ -128,10 +128,9 @@ def test_python_ints_round_down():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_long_sum_is_as_accurate_as_numpys(dtype):
-    tenths = np.full((2, 1_000_000), 0.1, dtype)
-    if not np.isclose(tenths.sum(), 200_000, rtol=1e-6):
-        pytest.skip("an older NumPy adds blocks one after another, and is too far out to compare with")
-    assert_same("def f(x): return x.sum(), x.sum(axis=1)", (tenths,))
+    if LONG_SUMS_DRIFT and dtype is np.float32:
+        pytest.skip("this NumPy is less accurate")
+    assert_same("def f(x): return x.sum(), x.sum(axis=1)", (np.full((2, 1_000_000), 0.1, dtype),))
 
 
 @pytest.mark.parametrize(

@@ -39,9 +39,10 @@ def test_every_op_has_a_row():
 
 def numpys_signature(rule):
     try:
-        return inspect.signature(getattr(rule.receiver, rule.subject) if rule.receiver else rule.subject)
+        signature = inspect.signature(getattr(rule.receiver, rule.subject) if rule.receiver else rule.subject)
     except ValueError:  # older versions do not describe their C functions
         return None
+    return None if isinstance(rule.subject, np.ufunc) and str(signature) == "(*args, **kwargs)" else signature
 
 
 @pytest.mark.parametrize("rule", list(filter(MANUAL["is_ever_native"], TABLE)), ids=MANUAL["name_of"])

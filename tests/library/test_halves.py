@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nbcompiler.library.numpy.halves import ROOTS_FOR_ANY_SCALAR
 from tests.graphs import worst_placement
 from tests.oracle import check, compiled
 
@@ -43,7 +44,7 @@ def test_of_two_zeros_the_first_is_kept():
 
 def test_only_the_operator_takes_a_root():
     source = "def f(x, h): return x**0.5, x**h, np.power(x, 0.5), x ** np.float16(h)"
-    check(source, (np.float16([-0.0, -np.inf, 4]), 0.5))
+    check(source, (np.float16([-0.0, -np.inf, 4]), 0.5), placement=None if ROOTS_FOR_ANY_SCALAR else "native")
 
 
 def test_a_loop_on_scalars_keeps_them_in_objects():

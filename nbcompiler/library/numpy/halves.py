@@ -15,6 +15,8 @@ from nbcompiler.ops.arrays import dtype_of
 
 KEEP_THE_FIRST = (np.minimum, np.maximum, np.fmin, np.fmax)
 """Of two zeros these give the first if they are halves, on any processor."""
+ROOTS_FOR_ANY_SCALAR = bool(np.signbit(np.array([-0.0], np.float16) ** np.float16(0.5))[0])
+"""Whether `**` takes a root of halves even if its 0.5 is a half too, as it does in an older NumPy."""
 HAVE_NO_HALVES = ("numpy.fft", "numpy.linalg", "scipy.")
 """The routines of these modules refuse halves or widen them, each in its own way."""
 

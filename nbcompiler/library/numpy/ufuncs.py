@@ -27,7 +27,7 @@ from nbcompiler.library.numpy.broadcast import (
 )
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.element_math import is_float, is_nan, truth
-from nbcompiler.library.numpy.halves import is_half, on_halves
+from nbcompiler.library.numpy.halves import ROOTS_FOR_ANY_SCALAR, is_half, on_halves
 from nbcompiler.library.python.numbers import TESTS
 from nbcompiler.library.tracing.queries import is_array, known, python_class
 from nbcompiler.library.tracing.tracer import Traced, Tracer, Unsupported
@@ -181,6 +181,8 @@ def apply_ufunc(
         b.guard(holds_everywhere(b, lambda exponent: b.op("le", 0, exponent), values[1]))
     if ufunc is np.power and dtypes[0].kind == "f" and rank(values[0]) and not rank(values[1]):
         if is_half(values[0]) and python_class(operands[1]) is not float:
+            if ROOTS_FOR_ANY_SCALAR:
+                b.guard(b.op("ne", b.cast(values[1], np.dtype(np.float32)), 0.5))
             return _finish(b, pointwise(b, partial(element_of, b, ufunc), *values), out, where)
         if not values[1].is_constant:  # NumPy takes a root for 0.5, and the two differ on -0 and -inf
             return _finish(b, pointwise(b, partial(_power_or_root, b), *values), out, where)
