@@ -2,6 +2,7 @@
 
 import re
 
+import ipywidgets
 import nbformat
 import pytest
 from playwright.sync_api import expect
@@ -9,6 +10,8 @@ from playwright.sync_api import expect
 from scripts.notebooks import SPENT_PROGRESS_LINE
 from tests.processes import PATIENCE
 from tests.widgets.browser import command, jupyterlab, run_cell, watched_page
+
+pytestmark = pytest.mark.skipif(ipywidgets.__version__.startswith("7."), reason="JupyterLab 4 needs ipywidgets 8")
 
 CELLS = {
     "load": "%load_ext nbcompiler\nimport ipywidgets, numpy as np\nx = np.arange(12.0).reshape(3, 4)",
