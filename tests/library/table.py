@@ -259,7 +259,7 @@ GENERATOR_DRAWS = rows("""
     integers(n, 5, endpoint=True)  |  integers(-2**63, 2**63 - 1, endpoint=True)  |  standard_gamma(h)  |  gamma(3, h)
     beta(h, n)  |  chisquare(n)  |  standard_t(n)  |  standard_cauchy()  |  rayleigh(h)  |  weibull(n)  |  pareto(n)
     geometric(h)  |  geometric(0.01)  |  binomial(n, h)  |  binomial(1000, 0.9)  |  binomial(0, h)
-    binomial(9, v / 6)
+    binomial(9, 1 / (1 + v * v))
 """)
 GLOBAL_DRAWS = [f"np.random.{draw}" for draw in (*FEW_DRAWS, *GLOBAL_DRAWS)]
 if np.iinfo(np.long).bits < 64:  # on Windows NumPy refuses such bounds

@@ -154,10 +154,10 @@ def _generator_of(resolver: Resolver, call: Node) -> tuple[Unit, Callable[[], li
 
 def _needs_formula(call: Node, function: Any) -> bool:
     """Whether one of the iterators that native code has must be written as a generator all the same."""
-    has_lazy_source = any(map(is_lazy, call.inputs))
+    lazy_sources = [value.node for value in call.inputs if is_lazy(value)]
     if function is zip:
-        return has_lazy_source and bool(predict(call).refusal)
-    return has_lazy_source or (function is product and bool(predict(call).refusal))
+        return any(n.kind not in ITERATORS or _needs_formula(n, RULES[None, n.kind].subject) for n in lazy_sources)
+    return bool(lazy_sources) or (function is product and bool(predict(call).refusal))
 
 
 def _may_end_iteration(callee: Any) -> bool:
