@@ -30,7 +30,7 @@ _SHARED_RANDOM = Variable({"random": SHARED_RANDOM}, "random")
 
 def inline_formula(resolver: Resolver, node: Node) -> bool:
     keywords, cursor = node.attrs.get("keywords", ()), Cursor(node)
-    rules, arguments = _formulas_for(node)
+    rules, arguments = formulas_of(node)
     if not rules or not is_reached(node):  # a formula raises the real function's error by calling it
         return False
     is_shared_random = rules[0].receiver is Random and node.kind == "py::call"
@@ -59,7 +59,7 @@ def first_covering(rules: Sequence[Rule], types: Sequence[Type], keywords: tuple
     return next((rule for rule in rules if _accepts(rule, types, keywords) and covers(rule, types, keywords)), None)
 
 
-def _formulas_for(node: Node) -> tuple[list[Rule], list[Value]]:
+def formulas_of(node: Node) -> tuple[list[Rule], list[Value]]:
     """With the arguments that the user wrote."""
     first, *others = node.inputs
     if node.kind == "py::call":

@@ -12,13 +12,14 @@ Native code that does rest on them has guards.
 
 from __future__ import annotations
 
-from nbcompiler.ir.control import BRANCHES, Loop, unchecked
+from nbcompiler.ir.control import BRANCHES, Loop, enclosing_loops, unchecked
 from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.lattice import as_shared, join, join_all, leaves
 from nbcompiler.ir.types import ANY, NEVER, Holder, Literal, Record, Ref, Scalar, Type
 from nbcompiler.ops.values.typeof import ANYTHING_ELSE, APPENDED, closure_type, type_of
 from nbcompiler.passes.calls.context import Call, example_of
 from nbcompiler.passes.calls.devirtualise import classes_of, functions_in, is_array_or_number
+from nbcompiler.passes.calls.formulas import formulas_of
 from nbcompiler.passes.regions.form_regions import hosted_sites
 from nbcompiler.passes.regions.mark_cold_arms import forget_cold_arm
 from nbcompiler.passes.types.futures import future_of, gathered_by, has_holder, has_tasks, item_of, taken_from_holders
@@ -33,7 +34,7 @@ def infer_types(graph: Graph, call: Call) -> None:
 
 
 def give_up_on_methods(graph: Graph, call: Call) -> bool:
-    """Give the type `Any` to the results of methods and operators that could not be inlined.
+    """Give the type `Any` to the results of methods, operators and formulas that could not be inlined.
 
     Until now they had the type `Never`, since `Any` would flow round a loop and erase the receiver's class.
     """
@@ -66,6 +67,12 @@ def host_containers(graph: Graph, call: Call) -> bool:
     fresh = hosted_sites(graph, call.device) - inference.hosted if inference.sites.types else set()
     inference.hosted |= fresh
     return bool(fresh)
+
+
+def _may_be_inlined(node: Node) -> bool:
+    if any(classes_of(value) or is_array_or_number(value) or functions_in(value) for value in node.inputs):
+        return True
+    return bool(node.inputs and enclosing_loops(node) and formulas_of(node)[0])
 
 
 def _forget(block: Block) -> None:
@@ -160,11 +167,7 @@ class _Inference:
         if node.kind == "py::set_field" and isinstance(owner := node.inputs[0].type, Ref):
             self.sites.note(Ref(owner.cls, ((node.attrs["name"], NEVER),), owner.sites))  # fields keep the text's order
         prediction = predict(node)
-        if (
-            prediction.refusal
-            and node not in self.unresolved
-            and any(classes_of(value) or is_array_or_number(value) or functions_in(value) for value in node.inputs)
-        ):
+        if prediction.refusal and node not in self.unresolved and _may_be_inlined(node):
             self.waiting.add(node)
             prediction = prediction._replace(types=[NEVER] * len(node.outputs))
         for output, type_ in zip(node.outputs, prediction.types):
