@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import EnumType
 from functools import wraps
 from types import FunctionType
 from typing import Any, cast
 
 from nbcompiler.abi.slots import is_native
-from nbcompiler.ir.lattice import join_all, widen
+from nbcompiler.ir.lattice import join_all, widen, without_symbols
 from nbcompiler.ir.schema import split_arguments
 from nbcompiler.ir.types import CONTAINERS, NEVER, Array, Literal, Record, Type, alternatives, class_in
 from nbcompiler.library.declare import NUMPY_RECEIVERS, F, Receivers, Subject, add_rule, decomposition
@@ -60,7 +61,7 @@ def covers(rule: Rule, types: Sequence[Type], names: Sequence[str]) -> bool:
     )
     classes = set(map(class_in, alternatives(first)))
     if rule.receiver is Iterable:
-        is_container = len(classes) == 1 and classes <= {*CONTAINERS, str}
+        is_container = len(classes) == 1 and classes <= {*CONTAINERS, str, EnumType}
         is_receiver = isinstance(first, Record | Array) or first == TRANSIENT or is_container
     else:
         is_receiver = rule.receiver in (object, Iterator) or (
@@ -82,7 +83,7 @@ def covered(b: Tracer, first: Traced, *others: Traced) -> bool:
     """A region may be compiled again for other types than those for which a formula was chosen."""
     facts = b.node.attrs
     rules = (rule for each in FORMULAS.values() for rule in each if rule.inlined is facts["formula"])
-    types = [widen(type_of_traced(x)) for x in (narrow(b, first, None), *others)]
+    types = [without_symbols(widen(type_of_traced(x))) for x in (narrow(b, first, None), *others)]
     return any(rule.receiver is facts["of"] and covers(rule, types, facts["names"]) for rule in rules)
 
 

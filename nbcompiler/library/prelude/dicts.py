@@ -56,6 +56,22 @@ def dict_of(table: dict[Any, Any], /) -> dict[Any, Any]:
     return {key: value for key, value in table.items()}  # noqa: C416
 
 
+@formula("py::or", on=dict, when=lambda first, second: class_in(second) is dict)
+def merged(first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:
+    update(made := dict_of(first), second)
+    return made
+
+
+@formula("py::eq", on=Counter, when=lambda first, second: class_in(second) is Counter)
+def have_equal_counts(first: Counter[Any], second: Counter[Any]) -> bool:
+    return all(first[key] == second[key] for key in first) and all(first[key] == second[key] for key in second)
+
+
+@formula("py::ne", on=Counter, when=lambda first, second: class_in(second) is Counter)
+def counts_differ(first: Counter[Any], second: Counter[Any]) -> bool:
+    return not have_equal_counts(first, second)
+
+
 @formula("py::getitem", on=Counter)
 def count_of(counts: Counter[Any], key: Any) -> Any:
     return stored(counts, key) if key in counts else 0

@@ -13,12 +13,17 @@ from nbcompiler.library.prelude.primitives import next_bits, next_float, usually
 from nbcompiler.library.prelude.sequences import is_list, list_of
 
 RATIO_OF_UNIFORMS = 4 * math.exp(-0.5) / math.sqrt(2.0)
+LOG_OF_FOUR, SQUEEZE = math.log(4.0), 1.0 + math.log(4.5)
 SMALL_SET = 21
 """`sample` keeps a set of what it has taken, unless a list of what is left would be smaller."""
 
 
 def _are_integers(source: Type, *bounds: Type, **named: Type) -> bool:
     return all(bound == Scalar(int) for bound in (*bounds, *named.values()))
+
+
+def _are_numbers(source: Type, *given: Type, **named: Type) -> bool:
+    return all(isinstance(each, Scalar) for each in (*given, *named.values()))
 
 
 def _is_population(source: Type, items: Type, k: Type = Scalar(int)) -> bool:  # noqa: B008
@@ -74,6 +79,65 @@ def kinderman_monahan(source: Random, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
 @formula("lognormvariate", on=Random)
 def log_normal(source: Random, mu: Any, sigma: Any) -> float:
     return math.exp(kinderman_monahan(source, mu, sigma))
+
+
+@formula("triangular", on=Random, when=_are_numbers)
+def triangular(source: Random, low: Any = 0.0, high: Any = 1.0, mode: Any = None) -> Any:
+    if not usually(high - low != 0):
+        return source.triangular(low, high, mode)
+    chance = next_float(source)
+    peak = 0.5 if mode is None else (mode - low) / (high - low)
+    if chance > peak:
+        return high + (low - high) * math.sqrt((1.0 - chance) * (1.0 - peak))
+    return low + (high - low) * math.sqrt(chance * peak)
+
+
+@formula("paretovariate", on=Random)
+def pareto(source: Random, alpha: Any) -> Any:
+    return (1.0 - next_float(source)) ** (-1.0 / alpha)
+
+
+@formula("weibullvariate", on=Random)
+def weibull(source: Random, alpha: Any, beta: Any) -> Any:
+    return alpha * (-math.log(1.0 - next_float(source))) ** (1.0 / beta)
+
+
+@formula("gammavariate", on=Random)
+def gamma(source: Random, alpha: Any, beta: Any) -> Any:
+    if not usually(alpha > 0.0 and beta > 0.0):
+        return source.gammavariate(alpha, beta)
+    if alpha == 1.0:
+        return -math.log(1.0 - next_float(source)) * beta
+    return (_cheng(source, alpha) if alpha > 1.0 else _ahrens_dieter(source, alpha)) * beta
+
+
+def _cheng(source: Random, shape: Any) -> Any:
+    """Rejection from a log-logistic distribution."""
+    sharpness = math.sqrt(2.0 * shape - 1.0)
+    while True:
+        if 1e-7 < (chance := next_float(source)) < 0.9999999:
+            height = chance * chance * (1.0 - next_float(source))
+            exponent = math.log(chance / (1.0 - chance)) / sharpness
+            proposal = shape * math.exp(exponent)
+            bound = shape - LOG_OF_FOUR + (shape + sharpness) * exponent - proposal
+            if bound + SQUEEZE - 4.5 * height >= 0.0 or bound >= math.log(height):
+                return proposal
+
+
+def _ahrens_dieter(source: Random, shape: Any) -> Any:
+    """Rejection from a power up to 1, and from an exponential tail beyond it."""
+    area = (math.e + shape) / math.e
+    while True:
+        is_near = (part := area * next_float(source)) <= 1.0
+        proposal = part ** (1.0 / shape) if is_near else -math.log((area - part) / shape)
+        if next_float(source) <= (math.exp(-proposal) if is_near else proposal ** (shape - 1.0)):
+            return proposal
+
+
+@formula("betavariate", on=Random)
+def ratio_of_gammas(source: Random, alpha: Any, beta: Any) -> Any:
+    first = gamma(source, alpha, 1.0)
+    return first / (first + gamma(source, beta, 1.0)) if first else 0.0
 
 
 def _below(source: Random, limit: int) -> int:

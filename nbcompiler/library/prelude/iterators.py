@@ -60,6 +60,26 @@ def with_firsts(firsts: Any, items: Any, /) -> Items:
             first = firsts[taken]
 
 
+@formula(itertools.zip_longest, on=Iterator, when=lambda *both, **_: all(map(_is_indexed, both)))
+def padded_pairs(firsts: Any, seconds: Any, /, *, fillvalue: Any = None) -> Items:
+    """A list that has run out stays so, even if it grows."""
+    position, has_first, has_second = 0, len(firsts) > 0, len(seconds) > 0
+    while has_first or has_second:
+        yield firsts[position] if has_first else fillvalue, seconds[position] if has_second else fillvalue
+        position += 1
+        has_first, has_second = has_first and position < len(firsts), has_second and position < len(seconds)
+
+
+@formula(itertools.cycle, on=Iterator)
+def cycled(items: Any, /) -> Items:
+    seen = []
+    for item in items:
+        seen.append(item)
+        yield item
+    while seen:
+        yield from seen
+
+
 @formula(map, on=Iterator)
 def mapped(function: Function, items: Any, /) -> Items:
     for item in items:

@@ -220,6 +220,11 @@ def delete_slice(items: list[Any], part: slice) -> None:
     truncate(items, len(items) - stop + start)
 
 
+@formula("__getitem__", on=(list, dict))
+def item_at(items: Any, key: Any, /) -> Any:
+    return items[key]
+
+
 @formula("py::contains", on=SEARCHED)
 def has_item(items: list[Any], wanted: Any) -> bool:
     return any(is_same_item(item, wanted) for item in items)

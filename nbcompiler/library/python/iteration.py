@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from enum import IntEnum
+from enum import EnumType, IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -76,6 +76,8 @@ def row(b: Tracer, array: Value, index: Value) -> Value:
 
 
 def items_of(b: Tracer, x: Traced) -> Items:
+    if type(x) is EnumType:
+        return items_of(b, tuple(x))
     if is_string(x):
         return ITEMS_OF_BOXES[str](b, x)
     if isinstance(x := iterator_of(b, as_plain(x)), Box | Lazy) and class_of(x) in ITEMS_OF_BOXES:
@@ -282,7 +284,7 @@ def reversed_(b: Tracer, sequence: Traced, /) -> Traced:
 
 @decomposition(len)
 def len_(b: Tracer, x: Traced, /) -> Traced:
-    if type(x := as_plain(x)) in (tuple, list):
+    if type(x := as_plain(x)) in (tuple, list, EnumType):
         return len(x)
     if not (is_array(x) or range_fields(b, x) or (isinstance(x, Lazy) and x.cls in DICT_VIEWS)):
         raise Unsupported(f"the length of {describe(x)} has no native form")

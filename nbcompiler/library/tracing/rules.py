@@ -20,6 +20,7 @@ from nbcompiler.ir.graph import Node
 from nbcompiler.ir.schema import DECLARED_LATE
 from nbcompiler.ir.types import CONTAINERS
 from nbcompiler.library.tracing.tracer import Traced
+from nbcompiler.ops.values.typeof import SHARED_RANDOM
 
 RECEIVERS = (*CONTAINERS, str, CellType, Enum, int, complex, np.ufunc, np.random.Generator)
 """The classes, besides arrays, whose instances have rules of their own."""
@@ -118,9 +119,15 @@ def formulas_for(receiver: type | None, subject: object) -> list[Rule]:
     return FORMULAS.get((receiver or NoneType, key), [])
 
 
+def formulas_of_function(function: Any) -> list[Rule]:
+    if callable(function) and getattr(function, "__self__", None) is SHARED_RANDOM:
+        return formulas_for(Random, function.__name__)
+    return [*formulas_for(Iterable, function), *formulas_for(object, function)]
+
+
 def has_formula(node: Node) -> bool:
     """Whether some operands could give a call an inlined formula."""
     if node.kind in ("py::call", "py::apply"):
-        return any(formulas_for(receiver, node.inputs[0].constant) for receiver in (Iterable, Iterator, object))
+        return bool(formulas_of_function(callee := node.inputs[0].constant) or formulas_for(Iterator, callee))
     subject = node.attrs.get("name")
     return any(formulas_for(receiver, subject) for receiver in (*CONTAINERS, str, Random, np.ndarray))

@@ -73,6 +73,9 @@ class ClassVariable(Variable):
     def get(self) -> Any:
         return class_attribute(self.cls, self.name)
 
+    def set(self, value: Any) -> None:
+        setattr(self.cls, self.name, value)
+
 
 class Holder(Variable):
     """A variable whose value is another variable."""

@@ -7,17 +7,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from enum import EnumType
 from random import Random
 
 from nbcompiler.frontend.unit import signature_of
 from nbcompiler.ir.graph import Node, Value
-from nbcompiler.ir.lattice import widen
+from nbcompiler.ir.lattice import widen, without_symbols
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import bind
 from nbcompiler.ir.types import Literal, Type, alternatives, class_in
 from nbcompiler.library.formulas import TRANSIENT, covers
-from nbcompiler.library.tracing.rules import RULES, Rule, formulas_for
+from nbcompiler.library.tracing.rules import RULES, Rule, formulas_for, formulas_of_function
 from nbcompiler.ops.values.typeof import SHARED_RANDOM, type_of
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.passes.calls.inline_calls import Resolver
@@ -52,7 +53,7 @@ def inline_formula(resolver: Resolver, node: Node) -> bool:
 
 
 def type_for_formula(value: Value) -> Type:
-    return TRANSIENT if is_transient(value) else widen(type_at_use(value))
+    return TRANSIENT if is_transient(value) else without_symbols(widen(type_at_use(value)))
 
 
 def first_covering(rules: Sequence[Rule], types: Sequence[Type], keywords: tuple[str, ...]) -> Rule | None:
@@ -63,11 +64,11 @@ def formulas_of(node: Node) -> tuple[list[Rule], list[Value]]:
     """With the arguments that the user wrote."""
     first, *others = node.inputs
     if node.kind == "py::call":
-        if callable(callee := first.constant) and getattr(callee, "__self__", None) is SHARED_RANDOM:
-            return formulas_for(Random, callee.__name__), others
-        return _of_function(callee) if callable(callee) else [], others
+        if type(callee := first.constant) is EnumType:
+            return formulas_for(EnumType, node.kind), list(node.inputs)
+        return formulas_of_function(callee) if callable(callee) else [], others
     if (own := RULES.get((None, node.kind))) and callable(own.subject):
-        rules = _of_function(own.subject)
+        rules = formulas_of_function(own.subject)
         is_left = rules and (
             any(map(is_transient, node.inputs)) or predict(node).refusal or predict(node).is_library_call
         )
@@ -75,10 +76,6 @@ def formulas_of(node: Node) -> tuple[list[Rule], list[Value]]:
     classes = {class_in(member) for member in alternatives(first.type) if member != Literal(None)}
     subject = node.attrs["name"] if node.kind == "py::method" else node.kind
     return formulas_for(next(iter(classes)), subject) if len(classes) == 1 else [], list(node.inputs)
-
-
-def _of_function(function: object) -> list[Rule]:
-    return [*formulas_for(Iterable, function), *formulas_for(object, function)]
 
 
 def _accepts(rule: Rule, types: Sequence[Type], keywords: tuple[str, ...]) -> bool:

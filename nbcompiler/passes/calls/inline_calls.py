@@ -115,6 +115,10 @@ def _is_simple_constant(value: Any) -> bool:
     return value is None or isinstance(value, str | Enum) or is_definition(value) or isinstance(type_of(value), Scalar)
 
 
+def _is_final(cls: type) -> bool:
+    return not type.__subclasses__(cls)
+
+
 def _is_surely_bound(value: Value) -> bool:
     return (
         value.node.kind in ("py::closure", "py::call", "py::apply", "py::method", *ITERATORS)
@@ -164,6 +168,8 @@ class Resolver:
                 self.module_attribute(node, subject, node.attrs["name"])
             elif node.kind == "py::getattr" and isinstance(subject, type):
                 self.attribute_of_class(node, subject, node.attrs["name"])
+            elif node.kind == "py::setattr" and type(subject) is type:
+                self.store_in_class(node, ClassVariable(subject, node.attrs["name"]))
             elif node.kind == "py::call" or (node.kind == "py::call_with" and name_keywords(node)):
                 self.called(node)
             elif node.kind == "py::apply" and subject is tasks.fork:
@@ -218,6 +224,15 @@ class Resolver:
         elif is_plain_class(cls) and isinstance(type_of(class_attribute(cls, name)), Scalar | Array):
             node.kind, node.attrs = "py::peek", {"variable": ClassVariable(cls, name)}
             node.set_inputs([])
+
+    def store_in_class(self, node: Node, variable: ClassVariable) -> None:
+        """A counter that a class keeps is a variable, unless a subclass gives it a second name."""
+        cls = variable.cls
+        if is_plain_class(cls) and isinstance(type_of(vars(cls).get(variable.name)), Scalar) and _is_final(cls):
+            self.call.assumptions[id(cls), "is final"] = partial(_is_final, cls), True
+            self.published.add(variable.key)
+            node.kind, node.attrs = "py::publish", {"variable": variable}
+            node.set_inputs(node.inputs[1:])
 
     def called(self, node: Node) -> None:
         callee, *arguments = node.inputs

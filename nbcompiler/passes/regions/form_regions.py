@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from nbcompiler.abi.slots import is_native
+from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Block, Graph, Node, Value, free_values
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.rewrite import Cursor, outline
@@ -66,6 +67,7 @@ FOR_TASKS = {
     "prim::RpcAsync": "Dask takes the call to a worker",
     "prim::CallFunction": "the function forks and calls itself, so it is compiled on its own",
 }
+ON_ANY_OBJECT = ("py::getattr", "py::setattr", "py::method", "py::call")
 
 
 class Place(enum.IntEnum):
@@ -248,6 +250,9 @@ class Placer:
         if prediction.refusal is None:
             self.for_loops.update([node] if prediction.is_routine or _makes_text(node) else [])
             return Place.LIBRARY if prediction.is_library_call else Place.NATIVE
+        if node.kind in ON_ANY_OBJECT and types[:1] == [ANY] and enclosing_loops(node):
+            if all(is_native(type_) or type_ == ANY for type_ in types):
+                return Place.DEFERRED  # it may prove to be an instance or a closure of the user's
         could_be_native = rule_for(node) is not None or node.kind in ("py::method", "py::getattr") or has_formula(node)
         if (
             could_be_native
