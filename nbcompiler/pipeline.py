@@ -82,6 +82,7 @@ from nbcompiler.passes.types.fit_composites import fit_composites
 from nbcompiler.passes.types.infer_types import give_up_on_methods, host_containers, infer_types, pin_arguments
 from nbcompiler.passes.types.name_sizes import erase_shapes, name_sizes
 from nbcompiler.passes.types.open_scipy_objects import open_scipy_objects
+from nbcompiler.passes.types.predict_entries import predict_entries
 from nbcompiler.passes.types.read_entries_ahead import read_entries_ahead
 from nbcompiler.passes.types.rename_reshaped import rename_reshaped
 from nbcompiler.passes.types.share_variables import share_variables
@@ -161,6 +162,7 @@ REWRITES_BY_TYPE = (
     Pass("types", read_entries_ahead, needs_call=True, then=CLEAN_UP),
     # An entry that is read ahead needs no copy of its container.
     Pass("types", adopt_containers, needs_call=True, after=read_entries_ahead),
+    Pass("types", predict_entries, needs_call=True),
     Pass("types", give_up_on_methods, needs_call=True, after=devirtualise),  # only once nothing more can be inlined
     Pass("types", pin_arguments, needs_call=True),
     Pass("types", close_scipy_objects, then=CLEAN_UP),

@@ -178,6 +178,12 @@ def _merge(left: Type, right: Type) -> Type | None:
     return None
 
 
+def kinds_in(type_: Type) -> set[str]:
+    """The names of the classes that a value may have, leaving None aside. All numbers are of one kind."""
+    members = (as_member(member) for member in alternatives(type_) if member not in (Literal(None), ANY))
+    return {"number" if isinstance(m, Scalar) else getattr(class_in(m), "__name__", "object") for m in members}
+
+
 def as_data(type_: Type) -> Type:
     """With its strings as data, as a container holds them."""
 

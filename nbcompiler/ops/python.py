@@ -258,8 +258,8 @@ _op("py::has_class", "value", lambda x, of: is_among(x, type(x), of), attributes
 _op("py::as_class", "value", lambda value, of: value, "{0}", attributes=_AMONG, effects=Effect.NONE)
 _op("py::other_class", "value", lambda value, of: value, "{0}", attributes=_AMONG, effects=Effect.NONE)
 _op("py::as_result", "value", _as_result, attributes=_OF)
-_LIKELY = {"rank": int, "dtype": object}
-_op("py::likely", "array", lambda array, **_: array, "{0}", attributes=_LIKELY, effects=Effect.NONE)
+_LIKELY = {"rank": int, "dtype": object, "kinds": str}
+_op("py::likely", "value", lambda value, **_: value, "{0}", attributes=_LIKELY, effects=Effect.NONE)
 _op("py::as_length", "value", _as_length)
 _op("py::are_tuples", "*values", _are_tuples, attributes={"count": int}, effects=Effect.NONE)
 _op("py::new", "", lambda of: object.__new__(of), attributes=_OF, effects=Effect.ALLOCATES)

@@ -127,3 +127,36 @@ def test_a_loop_over_objects_that_python_has_just_made_is_native(make, call):
         assert function(200) == plain(source)["f"](200)
     assert 0 < counts.entries < 20 and not counts.exits
     assert [line.placement for line in function.explain(200).lines if "total +=" in line.text] == ["native"]
+
+
+def test_the_first_item_needs_no_default():
+    source = """
+        def f(table, wanted):
+            total = 0
+            for k in range(3):
+                total += next(key for key, value in table.items() if value == wanted) + next(iter(table))
+            return total
+    """
+    check(source, ({1: 2, 3: 0}, 0), ({1: 2}, 0))
+
+
+RECORDS = """
+    def f(agents):
+        for step in range(3):
+            for agent in agents:
+                if agent["kind"] == "fox" and agent.get("prey") is None:
+                    agent["energy"] -= 0.5
+                    agent["place"][0] += step
+            agents.append({"kind": "hare", "energy": agents[0]["energy"] * 2, "place": [len(agents[0]["kind"])]})
+        return agents
+"""
+
+
+def test_dicts_that_are_records_of_unlike_values():
+    check(RECORDS, ([{"kind": "fox", "energy": 5, "place": [0], "prey": None}],), stages=True)
+
+
+def test_a_record_may_hold_an_unforeseen_kind_of_value():
+    fox = {"kind": "fox", "energy": 5, "place": [0]}
+    others = [fox, {**fox, "place": [1], "kind": 7}], [fox, {**fox, "energy": "none"}], [{**fox, "kind": [1, 2]}]
+    check(RECORDS, ([fox],), *((agents,) for agents in others), placement=None)

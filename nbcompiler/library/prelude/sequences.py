@@ -80,12 +80,17 @@ def max_by(items: Any, /, *, key: Any = itself, default: Any = ABSENT) -> Any:
     return best if default is ABSENT or found else default
 
 
-@formula(next, on=Iterable, when=lambda items, default=None: items == TRANSIENT)
-def first_of(items: Any, default: Any = ABSENT, /) -> Any:
+@formula(next, on=Iterable, when=lambda items: items == TRANSIENT)
+def first_of(items: Any, /) -> Any:
     for item in items:
         return item
-    if default is ABSENT:
-        raise StopIteration
+    raise StopIteration
+
+
+@formula(next, on=Iterable, when=lambda items, default: items == TRANSIENT)
+def first_or(items: Any, default: Any, /) -> Any:
+    for item in items:
+        return item
     return default
 
 

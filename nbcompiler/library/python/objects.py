@@ -10,7 +10,7 @@ from types import CellType
 from nbcompiler.abi.heap_layout import entry_width, offset_of
 from nbcompiler.abi.slots import is_native
 from nbcompiler.ir.graph import Value
-from nbcompiler.ir.lattice import as_data, leaves
+from nbcompiler.ir.lattice import as_data, kinds_in, leaves
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import ANY, B8, CONTAINERS, NEVER, Array, Literal, Object, Ref
 from nbcompiler.library.declare import decomposition
@@ -143,8 +143,20 @@ _register_enum_attribute("name")
 _register_enum_attribute("value")
 
 
+def _of_kinds(b: Tracer, x: Traced, kinds: set[str]) -> Traced:
+    def is_likely(option: Traced) -> bool:
+        return kinds_in(type_of_traced(option)) <= kinds
+
+    if not isinstance(x, Choice) or not any(is_likely(option) for _, option in x.options):
+        return x
+    b.guard(*(b.op("not", test) for test, option in x.options if not is_likely(option)))
+    return _some_options(b, x, is_likely)
+
+
 @decomposition("py::likely", choices="keep")
 def likely(b: Tracer, x: Traced) -> Traced:
+    if "kinds" in b.node.attrs:
+        return _of_kinds(b, x, set(b.node.attrs["kinds"].split()))
     wanted = b.node.attrs["rank"], b.node.attrs["dtype"]
     for test, option in x.options if isinstance(x, Choice) else ():
         if isinstance(type_ := type_of_traced(option), Array) and (type_.rank, type_.dtype) == wanted:

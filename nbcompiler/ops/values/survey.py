@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.ir.lattice import join, join_all, leaves, map_leaves, tuple_of
+from nbcompiler.ir.lattice import join, join_all, kinds_in, leaves, map_leaves, tuple_of
 from nbcompiler.ir.literals import NUMPY_SCALARS, UNBOUND
 from nbcompiler.ir.types import ANY, CONTAINERS, NEVER, STR, Object, Record, Ref, Type, unfolded
 from nbcompiler.ops.values.attributes import OtherAttributes, attribute_columns
@@ -33,9 +33,12 @@ MOST_LEVELS = 200
 """A chain of objects is followed no further. What lies beyond is still checked when it is copied in."""
 
 
-def survey(value: Any, name: Hashable) -> Type:
-    """`name` tells this value's containers from those of others. One that native code cannot hold is an `Object`."""
-    surveyor = _Surveyor()
+def survey(value: Any, name: Hashable, kinds_by_key: defaultdict[str, set[str]]) -> Type:
+    """`name` tells this value's containers from those of others. One that native code cannot hold is an `Object`.
+
+    The kinds of value in its records, which are small dicts with strings for keys, are added to `kinds_by_key`.
+    """
+    surveyor = _Surveyor(kinds_by_key)
     root = surveyor.column([value], name, 0, is_item=False)
     for _ in range(MOST_LEVELS):
         for pending in surveyor.take_pending():
@@ -44,7 +47,8 @@ def survey(value: Any, name: Hashable) -> Type:
 
 
 class _Surveyor:
-    def __init__(self) -> None:
+    def __init__(self, kinds_by_key: defaultdict[str, set[str]]) -> None:
+        self.kinds_by_key = kinds_by_key
         self.table: dict[int, Ref] = {}
         self.pending: list[tuple[Ref, list[Any], int]] = []
         self.seen: set[tuple[int, int]] = set()
@@ -96,11 +100,18 @@ class _Surveyor:
         self.pending += [(ref, list(fresh.values()), depth)] if fresh else []
         return ref
 
+    def note_records(self, tables: list[dict[Any, Any]]) -> None:
+        records = (table.items() for table in tables if len(table) <= MOST_FIELDS)
+        examples = {(key, type(value)): value for key, value in chain.from_iterable(records) if type(key) is str}
+        for (key, cls), value in examples.items():
+            self.kinds_by_key[key] |= {cls.__name__} if cls in CONTAINERS else kinds_in(type_of(value))
+
     def look_into(self, ref: Ref, objects: list[Any], depth: int) -> None:
         (site,), columns = ref.sites, defaultdict[str, list[Any]](list)
         if ref.cls in CONTAINERS:
             for name, column in chain.from_iterable(contents_of(each).items() for each in objects):
                 columns[name].extend(column)
+            self.note_records(objects if ref.cls is dict else [])
         else:
             known = dict(self.table.get(site, ref).fields)
             is_later = site in self.table  # so the objects before these lack any name that is new

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -43,6 +44,8 @@ class Call:
     tests: list[ArgumentTest] = field(default_factory=list)
     adopted: dict[Hashable, Type] = field(default_factory=dict)
     """For the inputs, and the keys of the variables, whose containers are copied in, their types in depth."""
+    kinds_by_key: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """The kinds of value that the dicts among those hold under each string."""
     infer: Callable[[Graph, Call], object] | None = None
     """Runs the passes up to inference, for a function that is typed and not inlined."""
     states: dict[Hashable, Any] = field(default_factory=dict)

@@ -12,16 +12,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from itertools import takewhile
 
-import numpy as np
-
 from nbcompiler.abi.slots import is_native
-from nbcompiler.ir.control import enclosing_loops, flows_into, unchecked
+from nbcompiler.ir.control import enclosing_loops, flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.lattice import as_shared, leaves, without_symbols
-from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ir.types import ANY, STR, Array, Object, Ref, Type, alternatives, refs_in
+from nbcompiler.ir.types import ANY, STR, Object, Ref, Type, refs_in
 from nbcompiler.library.tracing.rules import has_formula
-from nbcompiler.ops.python import entry_of
 from nbcompiler.ops.values.survey import survey
 from nbcompiler.ops.values.typeof import Closure, type_of
 from nbcompiler.passes.calls.context import Call, example_of
@@ -41,8 +37,6 @@ def adopt_containers(graph: Graph, call: Call) -> bool:
     given = {_key_of(root): root for root in roots if not _is_hosted(root) and _key_of(root) not in tried}
     tried.update(given)
     if any([_adopt(root, call) for root in given.values()]):  # noqa: C419  (each must run)
-        return True
-    if any([_predict_entry(node, call) for node in graph.find("py::getitem")]):  # noqa: C419
         return True
     made = [root for root in roots if _is_hosted(root)]
     call.adopted.update(dict.fromkeys(made, ANY))
@@ -68,28 +62,12 @@ def _key_of(root: Value) -> Hashable:
 
 def _adopt(root: Value, call: Call) -> bool:
     key, example, inputs = _key_of(root), example_of(root, call), root.node.graph.inputs
-    type_ = STR if type(example) is str else survey(example, root.name if key is root else key)
+    type_ = STR if type(example) is str else survey(example, root.name if key is root else key, call.kinds_by_key)
     if not any(refs_in(type_)) or (type_ != STR and without_symbols(type_) == without_symbols(type_of(example))):
         return False
     call.adopted[key] = as_shared(type_) if call.shared else type_
     if root in inputs:
         call.types[inputs.index(root)] = call.adopted[key]
-    return True
-
-
-def _predict_entry(lookup: Node, call: Call) -> bool:
-    """Where a dict holds unlike arrays, the one under a constant key is taken to keep its rank and dtype."""
-    container, key = lookup.inputs
-    arrays = [member for member in alternatives(lookup.output.type) if isinstance(member, Array)]
-    if len(arrays) < 2 or type(key.constant) is not str or lookup.next.kind == "py::likely":
-        return False
-    source = unchecked(container)
-    if type(example := entry_of(example_of(source, call), key.constant)) is not np.ndarray:
-        return False
-    likely = Cursor(lookup.next).value("py::likely", rank=example.ndim, dtype=example.dtype)
-    lookup.output.replace_with(likely)
-    likely.node.add_input(lookup.output)
-    likely.node.source = lookup.source
     return True
 
 

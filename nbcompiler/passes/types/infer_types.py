@@ -24,6 +24,7 @@ from nbcompiler.passes.regions.form_regions import hosted_sites
 from nbcompiler.passes.regions.mark_cold_arms import forget_cold_arm
 from nbcompiler.passes.types.futures import future_of, gathered_by, has_holder, has_tasks, item_of, taken_from_holders
 from nbcompiler.passes.types.heap_types import Sites
+from nbcompiler.passes.types.predict_entries import is_mixed_entry
 from nbcompiler.passes.types.read_entries_ahead import type_of_entry
 from nbcompiler.passes.types.rpc import result_of_remote_call
 from nbcompiler.passes.types.type_rules import MAKE_OBJECTS, READ_AHEAD, is_only_read, live_arms, predict, type_at_use
@@ -69,8 +70,10 @@ def host_containers(graph: Graph, call: Call) -> bool:
     return bool(fresh)
 
 
-def _may_be_inlined(node: Node) -> bool:
+def _may_be_resolved(node: Node) -> bool:
     if any(classes_of(value) or is_array_or_number(value) or functions_in(value) for value in node.inputs):
+        return True
+    if any(map(is_mixed_entry, node.inputs)):
         return True
     return bool(node.inputs and enclosing_loops(node) and formulas_of(node)[0])
 
@@ -167,7 +170,7 @@ class _Inference:
         if node.kind == "py::set_field" and isinstance(owner := node.inputs[0].type, Ref):
             self.sites.note(Ref(owner.cls, ((node.attrs["name"], NEVER),), owner.sites))  # fields keep the text's order
         prediction = predict(node)
-        if prediction.refusal and node not in self.unresolved and _may_be_inlined(node):
+        if prediction.refusal and node not in self.unresolved and _may_be_resolved(node):
             self.waiting.add(node)
             prediction = prediction._replace(types=[NEVER] * len(node.outputs))
         for output, type_ in zip(node.outputs, prediction.types):
