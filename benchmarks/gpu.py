@@ -1,13 +1,15 @@
-"""Time the array programs on a GPU, at sizes that fill it and with their data already there.
+"""Time programs on a GPU with their data already there: at sizes that fill it, and on small grids with many steps.
 
     python benchmarks/gpu.py [NAME ...] [--peers torch jax]
 
-CuPy runs the same text, with `cupy` as `np`. `torch.compile` and JAX, where installed, run the ports in `ports.py`.
+CuPy runs the same text, with `cupy` as `np`, unless that loops over elements. `torch.compile` and JAX, where
+installed, run the ports in `ports.py`.
 Every answer is first compared with CuPy's. A time is the median of five batches of calls, each ended by a wait.
 """
 
 import argparse
 import os
+import re
 import statistics
 import sys
 import time
@@ -23,7 +25,7 @@ import ports
 
 import nbcompiler
 
-PROGRAMS = Path(__file__).parent / "programs" / "arrays"
+PROGRAMS = Path(__file__).parent / "programs"
 BATCHES, BATCH_SECONDS = 5, 0.03
 
 
@@ -47,7 +49,8 @@ def with_centres(points):
     return points, points[:8].copy()
 
 
-# `cholesky_rows` and `lorenz` are left out: each is one long chain of tiny steps, which no size makes wide.
+# Left out are `cholesky_rows`, `lorenz` and `relax_in_order`, each a chain of tiny steps that no size makes wide, and
+# `count_triples` and `layer_stack`, which work on Python's own numbers and lists.
 INPUTS = {
     "dense_layers": lambda: singles((16384, 2048), (2048, 4096), (4096,), (4096, 1024), (1024,)),
     "gelu": lambda: singles((16384, 16384)),
@@ -62,6 +65,21 @@ INPUTS = {
     "pairwise_distances": lambda: (cupy.random.random((8000, 24)), cupy.random.random((7000, 24))),
     "reaction_diffusion": lambda: (*uniform((4096, 4096), (0.9, 1), (0, 0.2)), 0.035, 0.06, 20),
     "softmax": lambda: singles((1024, 512, 512)),
+    "all_routes": lambda: (cupy.random.randint(1, 1000, (4096, 4096), cupy.int32),),
+    "large_plate": lambda: (cupy.random.random((12000, 12000)), 0.2, 16),
+    "many_oscillators": lambda: (cupy.linspace(0.1, 3, 1_000_000), 0.005, 3000),
+    "masked_power": lambda: (cupy.random.random(6000), 10),
+    "normal_equations": lambda: (normal(100_000, 2500), normal(100_000), 4e-6, 6),
+    "radial_profile": lambda: (cupy.random.random((4000, 4000)), 200),
+    "rotate_features": lambda: (normal(1000, 1000, 96), normal(96, 96), normal(96)),
+    "upwind_flow": lambda: (1 + cupy.random.random((4096, 4096)), 0.03, 0.035, 5e-4, 0.05, 20),
+    "warm_rod": lambda: (cupy.random.random(50_000_000), 32),
+    "written_product": lambda: (cupy.random.random((1800, 2000)), cupy.random.random((2000, 1900))),
+    "heat_plate:small": lambda: (cupy.random.random((256, 256)), 0.2, 2000),
+    "life:small": lambda: (cupy.random.randint(0, 2, (256, 256), cupy.uint8), 2000),
+    "reaction_diffusion:small": lambda: (*uniform((128, 128), (0.9, 1), (0, 0.2)), 0.035, 0.06, 500),
+    "upwind_flow:small": lambda: (1 + cupy.random.random((81, 81)), 0.03, 0.035, 5e-4, 0.05, 1500),
+    "warm_rod:small": lambda: (cupy.random.random(12_000), 3000),
 }
 
 CHAINS = {
@@ -98,19 +116,25 @@ def assert_agree(name, wanted, got):
         assert error < (1e-5 if want.dtype == cupy.float32 else 1e-10), f"{name} is off by {error}"
 
 
-def race(name, peers):
-    source = (PROGRAMS / f"{name}.py").read_text().partition("# --- calls")[0]
-    arguments, times = INPUTS[name](), {}
+def program(file):
+    """The name of a program's function, and its text."""
+    (path,) = (path for folder in ("arrays", "nests") if (path := PROGRAMS / folder / f"{file}.py").exists())
+    source, _, calls = path.read_text().partition("# --- calls")
+    return re.search(r"yield (\w+)", calls)[1], source
+
+
+def race(case, peers):
+    (name, source), arguments, times = program(case.partition(":")[0]), INPUTS[case](), {}
 
     def answer(function):
         """For a program that gives nothing, that is its first two arguments."""
         own = copies(arguments)
         return own[:2] if (result := function(*own)) is None else result
 
-    ours, with_cupy = getattr(nbcompiler.define(source, device="cuda", strict=True), name), ports.load(source, cupy)
-    wanted = answer(with_cupy[name])
+    ours, with_cupy = getattr(nbcompiler.define(source, device="cuda"), name), ports.Eager(cupy).port(name, source)
+    wanted = answer(with_cupy)
     assert_agree(name, wanted, answer(ours))
-    for label, function in (("ours", ours), ("cupy", with_cupy[name])):
+    for label, function in (("ours", ours), ("cupy", with_cupy)):
         own = copies(arguments)
         times[label] = seconds(lambda function=function, own=own: function(*own))
     cupy.get_default_memory_pool().free_all_blocks()
@@ -144,13 +168,13 @@ def main():
     cupy.random.seed(0)
     print(cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode())
     leads = {label: [] for label in ("cupy", *peers)}
-    print(f"{'program':<20}{'ours, ms':>10}" + "".join(f"{f'lead on {label}':>16}" for label in leads))
+    print(f"{'program':<26}{'ours, ms':>10}" + "".join(f"{f'lead on {label}':>16}" for label in leads))
     for name in options.names:
         times = race(name, peers)
         for label, own in leads.items():
             own.append(times[label] / times["ours"])
-        print(f"{name:<20}{times['ours'] * 1e3:>10.2f}" + "".join(f"{own[-1]:>16.2f}" for own in leads.values()))
-    print(f"{'geometric mean':<30}" + "".join(f"{statistics.geometric_mean(own):>16.2f}" for own in leads.values()))
+        print(f"{name:<26}{times['ours'] * 1e3:>10.2f}" + "".join(f"{own[-1]:>16.2f}" for own in leads.values()))
+    print(f"{'geometric mean':<36}" + "".join(f"{statistics.geometric_mean(own):>16.2f}" for own in leads.values()))
     bandwidths()
 
 

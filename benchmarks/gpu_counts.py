@@ -20,7 +20,7 @@ from tests.cuda.auditor import Auditor
 
 PROGRAMS = Path(__file__).parent / "programs"
 COLUMN_SUM = "def f(x): return x.sum(axis=0)"
-GATHER = "def f(x, at, steps):\n    for _ in range(steps):\n        x = x[at] + 1\n    return x"
+GATHER = "def f(at, steps):\n    for _ in range(steps):\n        at = at[at]\n    return at"
 
 random = np.random.default_rng(0).random
 CASES = {
@@ -30,7 +30,7 @@ CASES = {
     "heat_plate": ("arrays", "heat_plate", (random((96, 112)), 0.2, 8)),
     "warm_rod": ("nests", "conduct", (random(2000), 64)),
     "upwind_flow": ("nests", "advance", (1 + random((6, 6)), 0.03, 0.035, 5e-4, 0.05, 1000)),
-    "gather in a loop": (GATHER, "f", (random(20), np.arange(20)[::-1].copy(), 1000)),
+    "gather in a loop": (GATHER, "f", (np.arange(20), 1000)),
 }
 
 

@@ -1,11 +1,13 @@
-"""The array programs as users of `torch.compile` and JAX would write them, for `gpu.py` and `against_jax.py`.
+"""The programs as users of `torch.compile` and JAX would write them, for `gpu.py` and `against_jax.py`.
 
 A program with no loop and no write runs as it is, on the peer's functions. For the others one step is compiled. JAX
 also compiles the loop, where that has no early exit. A masked mean becomes a weighted one, as both peers need.
 """
 
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
+
+ALL, INSIDE = slice(None), (slice(1, -1), slice(1, -1))
 
 
 def load(source, library):
@@ -22,7 +24,7 @@ class Torch:
         for name in ("abs", "amax", "arange", "arcsin", "cos", "exp", "log", "roll", "sin", "sqrt", "tanh", "where"):
             setattr(self.xp, name, getattr(torch, name))
         self.xp.radians, self.xp.maximum, self.xp.zeros_like = torch.deg2rad, torch.clamp_min, torch.zeros_like
-        self.xp.arange = partial(torch.arange, device="cuda")
+        self.xp.arange, self.xp.minimum = partial(torch.arange, device="cuda"), torch.minimum
 
     def take(self, x):
         return self.torch.from_dlpack(x) if hasattr(x, "__dlpack__") else x
@@ -41,9 +43,12 @@ class Torch:
         return run
 
     @staticmethod
-    def set_inside(array, values):
-        array[1:-1, 1:-1] = values
+    def set(array, index, values):
+        array[index] = values
         return array
+
+    def tally(self, places, weights, count):
+        return weights.new_zeros(count).index_add(0, places.long(), weights)
 
     def port(self, name, source):
         original = load(source, self.xp)
@@ -71,8 +76,21 @@ class Jax(Torch):
         return self.jit(run, static_argnums=0)
 
     @staticmethod
-    def set_inside(array, values):
-        return array.at[1:-1, 1:-1].set(values)
+    def set(array, index, values):
+        return array.at[index].set(values)
+
+    def tally(self, places, weights, count):
+        return self.xp.bincount(places.astype(int), weights, length=count)
+
+
+class Eager(Torch):
+    """A library that runs NumPy's own text, and needs a port only for a loop over elements."""
+
+    def __init__(self, library):
+        self.jit, self.xp = lambda function: function, library
+
+    def port(self, name, source):
+        return super().port(name, source) if name in ("final_energy", "product") else load(source, self.xp)[name]
 
 
 def cholesky_rows(peer, _):
@@ -121,8 +139,8 @@ def gravity(peer, _):
 def heat_plate(peer, _):
     def step(u, alpha):
         inside = u[1:-1, 1:-1]
-        return peer.set_inside(
-            u, inside + alpha * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * inside)
+        return peer.set(
+            u, INSIDE, inside + alpha * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * inside)
         )
 
     run = peer.repeat(step)
@@ -157,7 +175,7 @@ def life(peer, _):
     def step(b):
         n = b[:-2, :-2] + b[:-2, 1:-1] + b[:-2, 2:] + b[1:-1, :-2] + b[1:-1, 2:] + b[2:, :-2] + b[2:, 1:-1] + b[2:, 2:]
         alive = (n == 3) | ((b[1:-1, 1:-1] == 1) & (n == 2))
-        return peer.set_inside(b, alive), alive.any()
+        return peer.set(b, INSIDE, alive), alive.any()
 
     def run(board, generations):
         for generation in range(generations):
@@ -209,6 +227,83 @@ def softmax(peer, _):
     return peer.jit(run)
 
 
+def shortest(peer, _):
+    def step(state):
+        cost, via = state
+        return peer.xp.minimum(cost, cost[:, via] + cost[via]), via + 1
+
+    run = peer.repeat(step)
+    return lambda cost: run(len(cost), (cost, peer.xp.arange(1)))[0]
+
+
+def final_energy(peer, _):
+    def step(state, damping, dt):
+        x, v = state
+        v = v + dt * (damping * (1 - x * x) * v - x)
+        return x + dt * v, v
+
+    repeated = peer.repeat(step)
+
+    def run(damping, dt, steps):
+        x, v = repeated(steps, (peer.xp.zeros_like(damping) + 2, peer.xp.zeros_like(damping)), damping, dt)
+        return x * x + v * v
+
+    return run
+
+
+def potential(peer, _):
+    def step(state, x):
+        total, scale = state
+        gaps = (x[:, None] - x) ** 2 * scale
+        return total + peer.xp.where(gaps > 0, gaps**-0.75, gaps).sum(), scale + 1
+
+    run = peer.repeat(step)
+    return lambda x, rounds: run(rounds, (x[0] * 0, x[0] * 0 + 1), x)[0]
+
+
+def landweber(peer, _):
+    run = peer.repeat(lambda x, a, b, rate: x - rate * (a.T @ (a @ x - b)))
+    return lambda a, b, rate, steps: run(steps, peer.xp.zeros_like(a[0]), a, b, rate)
+
+
+def profile(peer, _):
+    def run(image, bins):
+        y, x = (peer.xp.arange(size, dtype=image.dtype) for size in image.shape)
+        r = peer.xp.sqrt((x - 500.5) ** 2 + (y[:, None] - 480.25) ** 2).ravel()
+        places = ((r - r.min()) / (r.max() - r.min()) * bins).clip(0, bins - 1)
+        return peer.tally(places, image.ravel(), bins) / peer.tally(places, r * 0 + 1, bins)
+
+    compiled = cache(lambda bins: peer.jit(partial(run, bins=bins)))
+    return lambda image, bins: compiled(bins)(image)
+
+
+def advance(peer, _):
+    def step(u, dx, dy, dt, nu):
+        c, west, north = u[1:-1, 1:-1], u[1:-1, :-2], u[:-2, 1:-1]
+        curvature = (u[1:-1, 2:] - 2 * c + west) / dx**2 + (u[2:, 1:-1] - 2 * c + north) / dy**2
+        u = peer.set(u, INSIDE, c - c * dt / dx * (c - west) - c * dt / dy * (c - north) + nu * dt * curvature)
+        u = peer.set(u, (ALL, 0), u[:, -2])
+        return peer.set(peer.set(peer.set(u, (ALL, -1), u[:, 1]), 0, 1), -1, 1)
+
+    run = peer.repeat(step)
+    return lambda u, dx, dy, dt, nu, steps: run(steps, u, dx, dy, dt, nu)
+
+
+def conduct(peer, _):
+    def step(state):
+        u, v = state
+        v = peer.set(v, INSIDE[0], 0.25 * (u[:-2] + 2 * u[1:-1] + u[2:]))
+        return peer.set(u, INSIDE[0], 0.25 * (v[:-2] + 2 * v[1:-1] + v[2:])), v
+
+    run = peer.repeat(step)
+    return lambda u, steps: run(steps, (u, u + 0))[0]
+
+
+def product(peer, _):
+    return peer.jit(lambda a, b: a @ b)
+
+
 PORTED = cholesky_rows, gravity, heat_plate, kmeans, layer_norm, life, logistic_fit, lorenz, reaction_diffusion, softmax
-PORTS = {port.__name__: port for port in PORTED}
+NESTS = advance, conduct, final_energy, landweber, potential, product, profile, shortest
+PORTS = {port.__name__: port for port in (*PORTED, *NESTS)} | {"diffuse": heat_plate}
 PEERS = {"torch": Torch, "jax": Jax}

@@ -50,7 +50,7 @@ from nbcompiler.passes.cuda.merge_products import merge_products
 from nbcompiler.passes.cuda.merge_reductions import merge_reductions
 from nbcompiler.passes.cuda.place_regions import choose_devices
 from nbcompiler.passes.cuda.schedule_threads import schedule_threads
-from nbcompiler.passes.cuda.split_reductions_for_threads import split_reductions_for_threads
+from nbcompiler.passes.cuda.split_totals import split_totals
 from nbcompiler.passes.cuda.tile_steps_in_blocks import tile_steps_in_blocks
 from nbcompiler.passes.guards.bound_integers import bound_integers
 from nbcompiler.passes.guards.hoist_guards import hoist_guards
@@ -287,7 +287,7 @@ GPU_LOOPS = (
 
 GPU_KERNELS = (
     # Choosing shows the reductions that are in no kernel.
-    Pass("threads", split_reductions_for_threads, on_gpu, optional=True, after=choose_kernels),
+    Pass("threads", split_totals, on_gpu, optional=True, after=choose_kernels),
     Pass("threads", remove_dead_code, on_gpu),
     Pass("threads", keep_scalars_on_device, on_gpu),
     Pass("threads", schedule_threads, on_gpu),

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from nbcompiler.passes.cuda import merge_products, split_reductions_for_threads, stencils
+from nbcompiler.passes.cuda import merge_products, split_totals, stencils
 from nbcompiler.passes.loops import machine
 from nbcompiler.runtime.cuda import launches, routines
 
@@ -18,7 +18,7 @@ def small_machine():
 def small_gpu():
     """Arrays of a few dozen elements then get chunks, windows and routines, and a few steps make a graph."""
     sizes = {
-        split_reductions_for_threads: {"CHUNK": 4, "CHUNKS_IN_A_LONG_ROW": 2, "FEW_ROWS": 4, "ROWS_IN_A_CHUNK": 3},
+        split_totals: {"CHUNK": 4, "CHUNKS_IN_A_LONG_ROW": 2, "FEW_ROWS": 4, "ROWS_IN_A_CHUNK": 3},
         stencils: {"WINDOWS": {1: ((16,),), 2: ((16, 8),)}, "LEAST_CORE": 1 / 4, "MOST_STEPS": 3},
         merge_products: {"LEAST_COLUMNS": 2, "LEAST_ROWS": 3, "SHORTEST_STRIP": 2, "SHARED_BYTES": 1024},
         launches: {"SHORTEST_GRAPH": 2, "BATCH": 4, "LONGEST_BATCH": 16},

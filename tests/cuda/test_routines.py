@@ -26,7 +26,7 @@ TAKEN = [
     call("fft.irfft2", Z, s=(6, 15), norm="forward"),
     call("fft.fftn", TIES, axes=(1, 0)),
     call("fft.fft", Z.real[:, ::2]),
-    *(call("sort", x, axis=axis) for x in (X, TIES) for axis in (0, -1)),
+    *(call("sort", x, axis=axis) for x in (X, TIES) for axis in (0, -1, None)),
     call("argsort", X, 0),
     call("argsort", TIES, kind="stable"),
     *(call("linalg.solve", a, b) for a, b in ((SQUARE, X), (SQUARE, Z[:, 0]), (STACK, STACK[::-1].copy()))),

@@ -97,6 +97,10 @@ def _argsort(xp: Any, a: Any, /, axis: Any = -1, kind: Any = None) -> Any:
     return order
 
 
+def _flat_for_no_axis(routine: Callable[..., Any], xp: Any, a: Any, /, axis: Any = -1, kind: Any = None) -> Any:
+    return routine(xp, a.ravel(), 0, kind) if axis is None else routine(xp, a, axis, kind)
+
+
 def _are_square(xp: Any, a: Any) -> bool:
     """A routine is never given a NaN, on which one that iterates might not end."""
     return a.ndim in (2, 3) and a.shape[-1] == a.shape[-2] and _is_finite(xp, a)
@@ -155,7 +159,8 @@ ROUTINES: dict[str, Callable[..., Any]] = {
         for name in ("fft", "ifft", "rfft", "irfft")
         for suffix, along in (("", _along_one), ("2", _along_two), ("n", _along_all))
     },
-    **{"np::sort": _sort, "sort": _sort, "np::argsort": _argsort, "argsort": _argsort},
+    **{"np::sort": partial(_flat_for_no_axis, _sort), "sort": _sort},
+    **dict.fromkeys(("np::argsort", "argsort"), partial(_flat_for_no_axis, _argsort)),
     **{"np::linalg.solve": _solve, "np::linalg.inv": _inv, "np::linalg.cholesky": _cholesky},
     **{"np::linalg.eigvalsh": _eigvalsh, "np::linalg.svd": _svd},
     "np::linalg.svdvals": lambda xp, x, /: _svd(xp, x, compute_uv=False),

@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import Aliases, written_arrays
 from nbcompiler.analysis.dependence import accesses_in, indices_of
-from nbcompiler.ir.control import Loop, enclosing_loops
+from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Builder, is_small
-from nbcompiler.passes.cuda.nests import BLOCK, TEAMS, is_whole_nest, obstacle
+from nbcompiler.passes.cuda.nests import BLOCK, TEAMS, is_whole_nest, may_be_in_kernel
 from nbcompiler.passes.loops.transforms import nodes_between, to_move_ahead
 
 SHARED_BYTES = 40 << 10
@@ -43,8 +43,8 @@ class _Pair(NamedTuple):
 def merge_products(graph: Graph) -> None:
     aliases = Aliases()
     for node in [node for node in graph.find("prim::Loop") if is_whole_nest(node)]:
-        if any(loop.checkpoint and not obstacle(loop, aliases) for loop in enclosing_loops(node)):
-            continue  # the user's loop around it may be a kernel
+        if may_be_in_kernel(node):
+            continue
         earlier = [each for each in node.block if each.kind == "prim::Loop" and each.is_before(node)]
         if earlier and (pair := _as_pair(Loop(earlier[-1]), Loop(node), aliases)):
             if (ahead := to_move_ahead(earlier[-1], node, aliases)) == nodes_between(earlier[-1], node):

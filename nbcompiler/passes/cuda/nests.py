@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from nbcompiler.analysis.aliases import Aliases, read_arrays, written_arrays
 from nbcompiler.analysis.parallelism import obstacle_to_threads
-from nbcompiler.ir.control import Loop
+from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Block, Node
 from nbcompiler.ops.build.builder import is_pure
 
@@ -47,6 +47,11 @@ def obstacle(loop: Loop, aliases: Aliases) -> str | None:
     if loop.is_generated:
         return None if loop.is_independent else "each of its steps needs the one before"
     return obstacle_to_threads(loop, aliases, on_gpu=True)
+
+
+def may_be_in_kernel(node: Node) -> bool:
+    """Whether threads could share a loop around a node. The node must then not become a kernel of its own."""
+    return any(not obstacle(loop, Aliases()) for loop in enclosing_loops(node))
 
 
 def perfect_nest(outer: Loop, aliases: Aliases) -> list[Loop]:

@@ -23,7 +23,7 @@ from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Builder, Indices
-from nbcompiler.passes.cuda.nests import BLOCK, TEAMS
+from nbcompiler.passes.cuda.nests import BLOCK, TEAMS, may_be_in_kernel
 from nbcompiler.passes.cuda.stencils import Statement, Stencil
 from nbcompiler.passes.guards.version_loops import add_version
 from nbcompiler.passes.loops.stages import NotTileable
@@ -41,7 +41,7 @@ def tile_steps_in_blocks(graph: Graph) -> None:
 
 def _may_be_a_time_loop(loop: Loop) -> bool:
     """A loop whose own counter picks a row is more likely one that threads may share."""
-    if loop.checkpoint is None or not loop.runs_to_end:
+    if loop.checkpoint is None or not loop.runs_to_end or may_be_in_kernel(loop.node):
         return False
     moving = computed_from([loop.item], loop.body)
     has_rows = any(node.kind == "prim::Loop" and Loop(node).is_independent for node in loop.body)

@@ -38,7 +38,7 @@ def what_is_missing() -> str | None:
     try:
         status = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0)
     except OSError:
-        problems.append("NVIDIA's driver is not installed. Get version 580 or later, on a machine with an NVIDIA GPU.")
+        problems.append("NVIDIA's driver is not installed. Get it, on a machine with an NVIDIA GPU. CUDA 13 needs 580.")
     else:
         if status == NO_DEVICE:
             problems.append("NVIDIA's driver finds no GPU. Check nvidia-smi, and CUDA_VISIBLE_DEVICES.")

@@ -33,7 +33,7 @@ Widths = dict[int, Value]
 """The length of a chunk along each axis that is cut."""
 
 
-def split_reductions_for_threads(graph: Graph) -> None:
+def split_totals(graph: Graph) -> None:
     for node in list(driver_nodes(graph.block)):
         if node.kind == "array::reduce" and not is_small(node.inputs):
             _split_total(_Splitter(node, []), node)
