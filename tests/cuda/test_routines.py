@@ -38,6 +38,7 @@ TAKEN = [
 DECLINED = [
     *(call("fft.fft", X, **odd) for odd in ({"n": 0}, {"axis": 2}, {"norm": "none"}, {"n": 2.0}, {"out": Z.copy()})),
     call("fft.rfft", Z),
+    call("fft.fft", X.ravel()[1:-1].view(complex)),
     call("fft.fft", X.T),
     call("fft.fftn", X, s=(6, 8)),
     call("fft.fft2", X, axes=(0, 0)),

@@ -50,7 +50,8 @@ def _transform(name: str, xp: Any, a: Any, sizes: Sequence[Any], axes: Sequence[
         return None
     if name != "irfft":
         lengths = (*(a.shape[axis] for axis in others), points)
-        return _like(xp, getattr(xp.fft, f"{name}n")(_doubled(a), lengths, (*others, last), norm), a)
+        signal = a.astype(np.float64) if name == "rfft" else _doubled(a)  # cuFFT needs real input aligned as complex
+        return _like(xp, getattr(xp.fft, f"{name}n")(signal, lengths, (*others, last), norm), a)
 
     # NumPy ignores the imaginary parts that a real signal cannot have. cuFFT leaves their effect undefined.
     half = xp.fft.ifftn(_doubled(a), None, tuple(others), norm) if others else a.astype(np.complex128)

@@ -34,7 +34,8 @@ def call_routine(name: str, mirrors: Mirrors, operands: Sequence[Any], keywords:
         return device.view(layout_of(value).shifted(mirror.shift), mirror.memory) if mirror else value
 
     for array in arrays:  # a mirror may move while later arrays go up
-        mirrors.upload(array)
+        if (mirror := mirrors.upload(array)) and (array.ctypes.data + mirror.shift) % array.itemsize:
+            return False, None  # NumPy aligns a complex number only as its parts, and a GPU loads it whole
     try:
         with device.library() as xp, timed(device):
             result = routine(xp, *map(on_device, operands), **{key: on_device(x) for key, x in keywords.items()})
