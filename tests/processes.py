@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+import socket
 import subprocess
 import sys
 import textwrap
@@ -30,6 +31,12 @@ def output_of(source, **variables):
     return done.stdout
 
 
+def _is_listening(record):
+    """A server writes down its port a moment before it listens there."""
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", json.loads(record.read_text())["port"])) == 0
+
+
 @contextlib.contextmanager
 def jupyter_server(folder, cwd, *options):
     """A JupyterLab on loopback that keeps its settings in `folder`. Gives its address and its token."""
@@ -45,7 +52,7 @@ def jupyter_server(folder, cwd, *options):
         server = subprocess.Popen(arguments, cwd=cwd, env=environment(JUPYTER_TOKEN=token, **places), stderr=log)
     try:
         deadline, record = time.monotonic() + PATIENCE, home / f"jpserver-{server.pid}.json"
-        while not (record.exists() and record.read_text().endswith("}")):
+        while not (record.exists() and record.read_text().endswith("}") and _is_listening(record)):
             assert server.poll() is None and time.monotonic() < deadline, (folder / "server.log").read_text()
             time.sleep(0.1)
         yield json.loads(record.read_text())["url"], token

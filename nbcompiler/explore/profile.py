@@ -25,6 +25,8 @@ from nbcompiler.ir.graph import Graph
 MEASURED = ("prim::Region", "prim::LibraryCall", "prim::PythonOp")
 ENOUGH_SECONDS = 0.8
 """A compiled call is repeated for this long, which gives its shares to within a few parts in a hundred."""
+PATIENCE = 4
+"""It goes on for up to this many times as long if it has had few samples."""
 MOST_WARM_UPS = 3
 """A call may compile what the call before it has found out about."""
 UNSTEADY, LEAST_JUDGED_SECONDS = 1.6, 1e-3
@@ -53,7 +55,7 @@ def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Gra
             plain.run(subject.run_plain, *arguments)
 
     with Session(is_marking=False) as plain:
-        _repeat(subject, run_plain, ENOUGH_SECONDS / 2)
+        _sample(plain, subject, run_plain, ENOUGH_SECONDS / 2)
     with Session() as first:
         for _ in range(MOST_WARM_UPS):
             before = first.compile_seconds
@@ -64,7 +66,7 @@ def profile_call(subject: Subject, run: Callable[..., Any], graphs: Iterable[Gra
     bare: list[float] = []
     _repeat(subject, lambda *arguments: bare.append(_timed(run, *arguments)), ENOUGH_SECONDS / 4)
     with Session() as sampled:
-        _repeat(subject, partial(sampled.run, run), ENOUGH_SECONDS)
+        _sample(sampled, subject, partial(sampled.run, run), ENOUGH_SECONDS)
     seconds = min(*bare, *sampled.times)
 
     shown = (place for statement in subject.unit.body for place in users_stack(subject.unit.range_of(statement)))
@@ -90,6 +92,12 @@ def _repeat(subject: Subject, run: Callable[..., Any], seconds: float) -> None:
     _once(subject, run)
     while time.perf_counter() < deadline:
         _once(subject, run)
+
+
+def _sample(session: Session, subject: Subject, run: Callable[..., Any], seconds: float) -> None:
+    deadline = time.perf_counter() + PATIENCE * seconds
+    while not session.has_enough_samples and (not session.times or time.perf_counter() < deadline):
+        _repeat(subject, run, seconds)
 
 
 def _timed(function: Callable[..., Any], *arguments: Any) -> float:

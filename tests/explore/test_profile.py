@@ -34,11 +34,17 @@ def briefly(monkeypatch):
     monkeypatch.setattr(profile, "ENOUGH_SECONDS", 0.1)
 
 
+@pytest.fixture
+def patiently(monkeypatch):
+    """For a test of who is blamed, which needs its samples however busy the machine is."""
+    monkeypatch.setattr(profile, "PATIENCE", 300)
+
+
 def by_text(measured):
     return {line.text.strip(): line for line in measured.lines}
 
 
-def test_a_fused_helper_is_blamed_and_its_lines_are_a_group():
+def test_a_fused_helper_is_blamed_and_its_lines_are_a_group(patiently):
     function, x = compiled(FLUID), np.linspace(0.1, 1, 50_000)
     before, measured = x.copy(), function.profile(x, 2, scale=0.0)
     lines = by_text(measured)
@@ -66,7 +72,7 @@ def test_marked_code_gives_the_same_bits_and_is_taken_out_again():
     assert runner.native.plan.words[plan_words.REGION] == runner.native.code.address
 
 
-def test_lines_of_one_scalar_loop_are_told_apart():
+def test_lines_of_one_scalar_loop_are_told_apart(patiently):
     source = """
 import math
 
@@ -83,7 +89,7 @@ def f(n):
     assert measured.costliest.placement == "native" and "`sin`" in measured.costliest.reason
 
 
-def test_a_python_line_with_no_call_is_not_blamed_on_the_next_call():
+def test_a_python_line_with_no_call_is_not_blamed_on_the_next_call(patiently):
     source = "def f(big, n):\n    for _ in range(n):\n        square = big * big\n        id(square)\n    return 0"
     measured = compiled(source).profile(7**20_000, 10)
     line = measured.costliest

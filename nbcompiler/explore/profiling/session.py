@@ -41,6 +41,7 @@ from nbcompiler.runtime.profiling import sampler, words
 from nbcompiler.runtime.tracebacks import HOST_CODE
 
 OF_THE_BOUNDARY = tuple(PACKAGE + folder for folder in ("abi", "dispatch", "runtime"))
+ENOUGH_SAMPLES = 20
 DISTURBED = 1.25
 """A run that takes this many times as long as the median one is taken to have waited for a core."""
 
@@ -169,6 +170,11 @@ class Session:
         regions = {ctypes.addressof(code.board): code for code in self.regions.values()}
         self.hits = [(self._hit(sample, regions), seconds) for sample, seconds in samples.items()]
 
+    @property
+    def has_enough_samples(self) -> bool:
+        """Few fall in a short call, and on a busy machine the sampler's thread may seldom get a turn."""
+        return sum(end - start for start, end in _undisturbed_spans(self._ends, self.times)) >= ENOUGH_SAMPLES
+
     def know(self, codes: Iterable[CodeType]) -> None:
         self.codes |= {id(inner): inner for code in codes if id(code) not in self.codes for inner in code_objects(code)}
 
@@ -259,11 +265,16 @@ def undisturbed(
     samples: Sequence[tuple[sampler.Sample, float]], ends: Sequence[int], times: Sequence[float]
 ) -> dict[sampler.Sample, float]:
     """The seconds of each sample in the runs that were not held up. A wait would all be blamed on one line."""
-    seconds, longest = defaultdict[sampler.Sample, float](float), DISTURBED * statistics.median(times or [0])
-    for start, end, spent in zip([0, *ends], ends, times):
-        for sample, share in samples[start:end] if spent <= longest else ():
+    seconds = defaultdict[sampler.Sample, float](float)
+    for start, end in _undisturbed_spans(ends, times):
+        for sample, share in samples[start:end]:
             seconds[sample] += share
     return seconds
+
+
+def _undisturbed_spans(ends: Sequence[int], times: Sequence[float]) -> list[tuple[int, int]]:
+    longest = DISTURBED * statistics.median(times or [0])
+    return [(start, end) for start, end, spent in zip([0, *ends], ends, times) if spent <= longest]
 
 
 def _has_returned(code: CodeType, offset: int) -> bool:
