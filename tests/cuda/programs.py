@@ -264,7 +264,7 @@ def time_loop(statements, *shape, dtype=float):
 
 
 SCHEDULED = {
-    "steps on a plate": time_loop("u[1:-1, 1:-1] += 0.2 * (u[2:, 1:-1] + v[:-2, 2:] - 2 * u[1:-1, :-2])", 8, 4),
+    "steps on a plate": time_loop("u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + v[:-2, 2:] + 2 * u[1:-1, :-2])", 8, 4),
     "steps on a rod": time_loop("v[1:-1] = 0.5 * (u[:-2] + u[2:]); u[1:-1] = 0.5 * (v[:-2] + v[2:])", 14),
     "steps with edges": time_loop("u[1:, :-1] = u[:-1, 1:] + 1; u[0] = u[1]; u[:, -1] = 3", 8, 4, dtype=np.uint8),
     "few long rows": Program(

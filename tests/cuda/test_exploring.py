@@ -10,7 +10,8 @@ import pytest
 import nbcompiler
 from nbcompiler.ops.values.scripted import script_of
 from nbcompiler.runtime.cuda.discovery import what_is_missing
-from tests.cuda.programs import PROGRAMS, Program
+from tests.cuda.programs import PROGRAMS, SCHEDULED, Program
+from tests.sampling import sampled
 
 SOFTMAX = PROGRAMS["softmax"]
 
@@ -36,6 +37,15 @@ def test_the_explorer_shows_the_source_and_the_ptx():
     assert explorer.compilation.failure is None and "cuda.shared.array" in text_of(numba_lines(graph))
     assert ".entry kernel(" in text_of(machine_code(graph)["assembly"])
     assert explorer.check().culprit is None
+
+
+@pytest.mark.parametrize("name", sampled(SCHEDULED, 1))
+def test_the_explorer_shows_each_schedule(name):
+    pytest.importorskip("ipywidgets")
+    shown = SCHEDULED[name].compiled().explore(*SCHEDULED[name].arguments(3))._shown
+    notes = {text for row in shown["loops"]["rows"] for _, text in row["notes"]}
+    assert "across teams" in notes and ("across block" in notes) == name.startswith(("steps", "wide"))
+    assert "'GPU'" in str(shown["plan"])
 
 
 def test_a_cell_says_what_stays_on_the_cpu(auditor, capsys):

@@ -144,7 +144,7 @@ def test_two_products_take_one_pass(columns, auditor, monkeypatch):
     monkeypatch.setattr("nbcompiler.passes.cuda.merge_products.LEAST_ROWS", 16)
     text = "def f(a, x): return a.T @ np.tanh(a @ x)"
     program = Program(text, lambda rng, n: (rng.random((n, columns)), rng.random(columns) / 9))
-    assert work_of(program, 4800 // columns, auditor)[1] < 1.3
+    assert work_of(program, 2400 // columns, auditor)[1] < 1.3
 
 
 def test_several_steps_of_a_stencil_take_one_pass(auditor):

@@ -12,7 +12,7 @@ import pytest
 
 from tests.cuda.programs import PROGRAMS, SCHEDULED
 from tests.processes import output_of
-from tests.sampling import sampled
+from tests.sampling import IS_WHOLE, sampled
 
 FLOAT64_ARITHMETIC = re.compile(r"\b(add|sub|mul|div|fma|mad|sqrt|rcp|min|max|abs|neg)(\.\w+)*\.f64\b")
 PARTS = 4
@@ -30,6 +30,7 @@ def ptxas():
 
 @pytest.mark.parametrize("part", sampled(range(PARTS), 1))
 def test_kernels_assemble_with_no_spills_and_keep_float32(part, ptxas, tmp_path):
+    names = [*list(PROGRAMS)[part::PARTS], *(list(SCHEDULED)[part::PARTS] if IS_WHOLE else ["steps on a plate"])]
     script = f"""
         import json
         from nbcompiler.backends.text import source_of
@@ -41,7 +42,7 @@ def test_kernels_assemble_with_no_spills_and_keep_float32(part, ptxas, tmp_path)
             kernels = kernels_of(program.compiled(), program.arguments(5), only_usual=name != "few long rows")
             return [ptx_of(source_of(kernel.lines), kernel.parameters) for kernel in kernels]
 
-        print(json.dumps({{name: ptx(name) for name in [*PROGRAMS, *SCHEDULED][{part}::{PARTS}]}}))
+        print(json.dumps({{name: ptx(name) for name in {names}}}))
     """
     for name, kernels in json.loads(output_of(script)).items():
         assert kernels, name
