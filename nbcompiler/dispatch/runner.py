@@ -63,6 +63,7 @@ class RegionRunner:
             cost_model.Estimate(list(self.fallback.block)),
             crossing_costs.crossing_cost(self.fallback),
         )
+        self._saving_for_work = crossing_costs.saving_for_work(self.nodes, self.estimate.copies_containers)
         self.is_optional = owner.context.device == "cpu" and not cost_model.is_eager()
         """Whether the cost model may leave a call to Python."""
         self.backoff = Backoff(owner.note_change) if self.is_optional and cost_model.is_exact(self.nodes) else None
@@ -218,9 +219,8 @@ class RegionRunner:
 
     def _has_paid(self, work: int, copying: float, inputs: Sequence[Any]) -> bool:
         """By the work that a call has counted, or else by what was foreseen."""
-        rate = crossing_costs.AMONG_CONTAINERS if self.estimate.copies_containers else crossing_costs.AMONG_OWN_OBJECTS
         spent = self.cost + copying
-        return spent <= work * rate or spent <= self._budget(inputs) < math.inf
+        return spent <= work * self._saving_for_work or spent <= self._budget(inputs) < math.inf
 
     def _budget(self, inputs: Sequence[Any]) -> float:
         """How much copying a call can pay for. One whose work is unknown may try, since the count will tell."""

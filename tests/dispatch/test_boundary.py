@@ -154,6 +154,32 @@ def test_a_large_container_that_is_barely_touched_is_not_copied_again_and_again(
     assert counts.entries <= 1
 
 
+def test_a_copy_is_paid_for_by_work_on_the_elements_of_arrays():
+    source = """
+        def f(links, ranks):
+            for _ in range(20):
+                for node, others in links.items():
+                    for other in others:
+                        ranks[other] += ranks[node] / 8
+    """
+    assert counted(source, {k: [k // 2, k // 3] for k in range(2000)}, np.ones(2000)).entries == 1
+
+
+def test_the_work_before_an_exit_counts():
+    source = """
+        def f(n):
+            odd = []
+            while n:
+                n -= 1
+                odd += [n] * (sum(n * j % 7 for j in range(50)) % 2)
+            return odd, sum(odd) ** 20
+    """
+    function = check(source, (3000,), placement=None)
+    with crossings() as counts:
+        function(3000)
+    assert counts.entries == counts.exits == 1
+
+
 def test_many_strings_are_not_each_compiled_for():
     function = compiled("def f(name, n):\n    for i in range(n):\n        n += name == 'a'\n    return n")
     assert [function(f"s{k}", 1) for k in range(40)] == [1] * 40

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from nbcompiler.abi.layouts import Layouts
+from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.types import (
@@ -30,8 +31,9 @@ CLOSURE = 6000
 EXIT = 12_000
 """Leaving at a checkpoint and coming back, beside the crossings."""
 
-AMONG_CONTAINERS, AMONG_OWN_OBJECTS = 0.5, 2
-"""What a unit of counted work saves in a region that copies containers in, and in any other."""
+AMONG_CONTAINERS, AMONG_OWN_OBJECTS, AMONG_ELEMENTS = 0.5, 2, 3
+"""What a unit of counted work saves in a region that copies containers in, in any other, and in one that also loops
+over the elements of arrays, at which Python is slowest."""
 PATIENCE = 50
 """After a copy in vain, Python is left to work for this many times its cost before the next try."""
 
@@ -39,6 +41,13 @@ PATIENCE = 50
 def crossing_cost(graph: Graph) -> float:
     """The cost of one entry into the region that a generic graph would be, and of leaving it at its end."""
     return cost_of_crossing(list(graph.block), [value.type for value in (*graph.inputs, *graph.outputs)])
+
+
+def saving_for_work(nodes: Sequence[Node], copies_containers: bool) -> float:
+    accesses = (node for node in nodes if node.kind in ("py::getitem", "py::setitem") and enclosing_loops(node))
+    if any(isinstance(node.inputs[0].type, Array) for node in accesses):
+        return AMONG_ELEMENTS
+    return AMONG_CONTAINERS if copies_containers else AMONG_OWN_OBJECTS
 
 
 def cost_of_crossing(nodes: Sequence[Node], types: Iterable[Type]) -> float:

@@ -72,6 +72,7 @@ def save_checkpoint(site: Site, frame: LLVM, start: LLVM, values: LLVM) -> None:
     write_words(site, frame, start, site.unpack(2, values))
     raised = site.b.load(_register(site, "signals"))
     site.b.atomic_rmw("or", site.word(frame, convention.ALL_FLAGS), raised, "monotonic")
+    _report_work(site, frame)
 
 
 @defines(first)
@@ -193,12 +194,14 @@ def report_signals(site: Site, frame: LLVM) -> None:
         site.b.atomic_rmw("or", site.word(frame, convention.ALL_FLAGS), raised, "monotonic")
 
 
-@defines()
-def report_work(site: Site, frame: LLVM) -> None:
+def _report_work(site: Site, frame: LLVM) -> None:
     """Say how much has been counted since the last poll."""
     site.b.store(
         site.b.add(site.b.load(work := site.word(frame, convention.WORK)), site.b.load(_register(site, "work"))), work
     )
+
+
+report_work = defines(name="report_work")(_report_work)
 
 
 @contextmanager
