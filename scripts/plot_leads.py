@@ -19,7 +19,7 @@ def groups():
 
 
 if __name__ == "__main__":
-    figure, axes = plt.subplots(figsize=(8, 7.5), layout="constrained")
+    figure, axes = plt.subplots(figsize=(8, 9.5), layout="constrained")
     for title, leads in groups().items():
         names = sorted(leads, key=leads.get, reverse=True)
         axes.barh(names, [leads[name] - 1 for name in names], left=1, label=title)
