@@ -20,6 +20,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import geometric_mean, median
+from types import ModuleType
 from typing import Any
 
 import scipy  # noqa: F401  (without it Numba refuses products, and would drop out of the race)
@@ -43,13 +44,15 @@ def run_cell(cell: str, engine: str) -> dict[str, Any]:
             shell.run_line_magic("load_ext", "nbcompiler")
             shell.run_cell(f"%%script\n{cell}", store_history=True).raise_error()
         return shell.user_ns
-    namespace = plain(cell)
-    if engine != "python":
-        import numba
+    if engine == "python":
+        return plain(cell)
+    import numba
 
-        for name, value in list(namespace.items()):
-            if inspect.isfunction(value) and value.__globals__ is namespace:
-                namespace[name] = numba.njit(value, parallel=engine == "numba-parallel")
+    module = sys.modules["cell"] = ModuleType("cell")  # Numba finds the callee of a recursion through its module
+    exec(cell, namespace := vars(module))
+    for name, value in list(namespace.items()):
+        if inspect.isfunction(value) and value.__globals__ is namespace:
+            namespace[name] = numba.njit(value, parallel=engine == "numba-parallel")
     return namespace
 
 
