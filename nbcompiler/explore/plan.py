@@ -141,7 +141,7 @@ class _Planner:
                         )
                     )
                 elif node.attrs.get("schedule") == "tiles of steps":
-                    yield self.tiled_frame(Loop(node))
+                    yield self.tiled_frame(Loop(node), on_gpu)
                     last = None
                 elif is_nest(node):
                     yield (last := self.nest_card(node, on_gpu))
@@ -164,15 +164,18 @@ class _Planner:
         own = {"keys": [str(node.id)], "row": self.listing.row_of(node.source)}
         yield {"kind": "repeat", **own, "note": ", ".join(filter(None, [times, where])), "items": _merged(items)}
 
-    def tiled_frame(self, tiles: Loop) -> Item:
+    def tiled_frame(self, tiles: Loop, on_gpu: bool) -> Item:
         """It stands for the user's loop over time, whose steps are all in one card."""
         bands = next(node for node in tiles.body.walk() if node.kind == KERNEL or node.attrs.get("schedule") == "bands")
+        own = {"keys": [str(tiles.node.id)], "row": self.listing.row_of(tiles.node.source)}
+        if on_gpu:
+            note = "several steps at a time, in shared memory"
+            return {"kind": "repeat", **own, "note": note, "items": [self.nest_card(bands, on_gpu)]}
         steps = Loop(next(node for node in inside(bands) if node.attrs.get("schedule") == "steps")).stop
         count = self.extents.integer(tiles.stop) or 0
         each, last = (self.extents.integer(steps, {tiles.item: number}) for number in (0, count - 1))
         note = f"{(count - 1) * each + last:,} times, {each:,} at a time" if count and each and last else "in tiles"
-        own = {"keys": [str(tiles.node.id)], "row": self.listing.row_of(tiles.node.source)}
-        return {"kind": "repeat", **own, "note": note, "items": [self.nest_card(bands, on_gpu=False)]}
+        return {"kind": "repeat", **own, "note": note, "items": [self.nest_card(bands, on_gpu)]}
 
     def card(
         self,

@@ -95,7 +95,7 @@ declare("device::download_all", "", Level.PYTHON, effects=Effect.UNKNOWN, evalua
 
 # Offers a call of NumPy's to one of CuPy's routines. It gives whether that has done the work, and the result.
 _OFFER: dict[str, Any] = {"attributes": {"name": str, "keywords": tuple}, "variadic_results": True}
-declare("device::routine", "*operands", Level.PYTHON, effects=Effect.UNKNOWN, evaluate=_routine, **_OFFER)
+declare("device::routine", "*operands, **named", Level.PYTHON, effects=Effect.UNKNOWN, evaluate=_routine, **_OFFER)
 
 # Waits for the device, and brings one element to the code that launches the kernels.
 declare("device::fetch", "array, *indices", Level.LOOPS, effects=Effect.READS, evaluate=lambda array, *at: array[at])

@@ -82,7 +82,7 @@ SPECTRAL = Program(
     """
     def f(u, steps):
         for _ in range(steps):
-            u = np.fft.irfft(np.fft.rfft(u * u) * 0.5, len(u)) + 1
+            u = np.fft.irfft(np.fft.rfft(u * u) * 0.5, n=len(u)) + 1
         u[2:].sort()
         return u, np.bincount(np.argsort(u + np.arange(len(u))) // 2)
     """,

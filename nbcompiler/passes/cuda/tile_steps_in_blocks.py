@@ -100,7 +100,8 @@ class _Tiler:
             self.keep_books(b.sub(b.add(first, count), 1), self.stencil.closing)
             return []
 
-        tiles = b.counted_loop(0, b.count_strips(loop.start, loop.stop, 2 * self.stencil.steps), [], there_and_back)
+        trips = b.count_strips(loop.start, loop.stop, 2 * self.stencil.steps)
+        tiles = b.counted_loop(0, trips, [], there_and_back, schedule="tiles of steps")
         tiles.node.remark(f"its steps are tiled: a block takes {self.stencil.steps} at a time in shared memory")
         loop.node.destroy()
 
