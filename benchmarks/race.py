@@ -116,7 +116,7 @@ def race(file: ProgramFile, engines: tuple[str, ...], call: int) -> dict[str, tu
             runs[engine] = isolated(measure, file, engine, cache, call, seconds=120)
     want = runs["python"][0]
     return {
-        engine: (*run[1:], not difference(want, run[0], ROUNDING_OF_A_WHOLE_PROGRAM))
+        engine: (*run[1:], not difference(want, run[0], ROUNDING_OF_A_WHOLE_PROGRAM, warns=engine not in PEERS))
         for engine, run in runs.items()
         if run
     }
