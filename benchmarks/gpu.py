@@ -131,7 +131,8 @@ def race(case, peers):
         own = copies(arguments)
         return own[:2] if (result := function(*own)) is None else result
 
-    ours, with_cupy = getattr(nbcompiler.define(source, device="cuda"), name), ports.Eager(cupy).port(name, source)
+    ours = getattr(nbcompiler.define(source, device="cuda", strict=True), name)
+    with_cupy = ports.Eager(cupy).port(name, source)
     wanted = answer(with_cupy)
     assert_agree(name, wanted, answer(ours))
     for label, function in (("ours", ours), ("cupy", with_cupy)):

@@ -23,6 +23,12 @@ def test_no_schedule_races_or_strays(name, auditor):
         assert SCHEDULED[name].problem(SCHEDULED[name].compiled(), 2) is None
 
 
+def test_a_grid_with_gaps_changes_places_with_its_spare(auditor):
+    program = Program(SCHEDULED["steps on a plate"].text, lambda rng, n: (rng.random((6, 9))[:, 1:-1], n))
+    with small_gpu():
+        assert program.problem(program.compiled(), 2) is None
+
+
 def without_barrier(number):
     def edit(source):
         parts = source.split(BARRIER)
