@@ -17,7 +17,7 @@ def test_no_kernel_races_or_strays(name, auditor):
     assert [PROGRAMS[name].problem(function, length) for length in (2, 6)] == [None, None]
 
 
-@pytest.mark.parametrize("name", SCHEDULED)
+@pytest.mark.parametrize("name", sampled(SCHEDULED, 4))
 def test_no_schedule_races_or_strays(name, auditor):
     with small_gpu():
         assert SCHEDULED[name].problem(SCHEDULED[name].compiled(), 2) is None

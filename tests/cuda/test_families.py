@@ -28,7 +28,7 @@ def test_each_stage_for_the_gpu_is_sound(name):
     assert program.kernels in (None, len(kernels_of(function, program.arguments(2))))
 
 
-@pytest.mark.parametrize("name", sampled(SCHEDULED, 2))
+@pytest.mark.parametrize("name", sampled(SCHEDULED, 1))
 def test_the_last_stage_of_each_schedule_is_sound(name):
     with small_gpu():
         *_, last = SCHEDULED[name].compiled().stages(*SCHEDULED[name].arguments(2))

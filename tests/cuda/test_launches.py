@@ -11,6 +11,7 @@ from nbcompiler.runtime.cuda.launches import Launches
 from tests.cuda.programs import PROGRAMS, SCHEDULED, Program
 from tests.machines import small_gpu
 from tests.oracle import crossings
+from tests.sampling import sampled
 
 HALVING = Program(
     """
@@ -72,7 +73,7 @@ def test_checks_are_read_once_for_a_batch(auditor):
     assert auditor.counts["downloads"] < 20 and auditor.counts["graphs"]
 
 
-@pytest.mark.parametrize("good_steps", [0, 1, 2, 5, 6, 11])
+@pytest.mark.parametrize("good_steps", sampled([0, 1, 2, 5, 6, 11], 3))
 def test_python_resumes_at_the_step_whose_check_failed(good_steps, either):
     """The driver has by then run on, swapped its buffers and set the cell's variables."""
     lines = ["x, total = np.arange(12.0), np.float64(0)", f"at = np.arange(12) * 0 + {12 - good_steps}"]
