@@ -82,7 +82,8 @@ class RegionProgram:
 
 def generate_region(region: Node) -> RegionProgram:
     is_replayable = not region.attrs["writes"] and not _reads_heap(region.subgraph)
-    program = RegionProgram(flags=FlagTable(risks_in(region.attrs["fallback"]), is_replayable))
+    risks = {} if "gradient" in region.attrs else risks_in(region.attrs["fallback"])  # a gradient gives no warnings
+    program = RegionProgram(flags=FlagTable(risks, is_replayable))
     RegionWriter(region, program).write_region()
     return program
 

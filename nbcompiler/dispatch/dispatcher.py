@@ -43,6 +43,7 @@ class Dispatcher:
 
     has_syntax = False
     """Whether the caller has the user's own statements to run. If not, the host runs whatever is mixed."""
+    runner = RegionRunner
 
     def __init__(self, graph: Graph, context: Context, function: FunctionType | None = None) -> None:
         self.graph, self.context, self.function = graph, context, function
@@ -163,7 +164,7 @@ class Dispatcher:
                     variant.deferred[region] = later
                 return _following(later)
             assert variant is not None
-            return variant.regions.setdefault(region, RegionRunner(region, self)).enter
+            return variant.regions.setdefault(region, self.runner(region, self)).enter
 
         return load_host(graph, self.context.namespace, link)
 

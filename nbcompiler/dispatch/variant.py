@@ -254,7 +254,7 @@ class Variant:
         lines, texts, fits = self._read_ahead(code, names, self.graph)
         (region,) = self.graph.find("prim::Region")
         if region not in self.regions:
-            self.regions[region] = RegionRunner(region, self.owner)
+            self.regions[region] = self.owner.runner(region, self.owner)
 
         def results(outputs: list[str]) -> list[str]:
             return [(texts | dict(zip(region.outputs, outputs)))[value] for value in self.graph.outputs]

@@ -23,8 +23,10 @@ class CallOut(Labelled):
 
 declare("heap::new", "words", Level.NATIVE, effects=Effect.ALLOCATES)  # all zeros
 # `field` names the attribute, if the word is an instance's or a cell's. Words of different fields are never the same.
-declare("heap::get", "address", Level.NATIVE, effects=Effect.READS, attributes={"field": str})
-declare("heap::set", "address, value", Level.NATIVE, effects=Effect.WRITES, attributes={"field": str})
+# In a gradient, `place` names a field of all the objects that may be one, and `given` says that some are the caller's.
+_WORD = {"field": str, "place": str, "given": bool}
+declare("heap::get", "address", Level.NATIVE, effects=Effect.READS, attributes=_WORD)
+declare("heap::set", "address, value", Level.NATIVE, effects=Effect.WRITES, attributes=_WORD)
 declare("heap::copy", "target, source, words", Level.NATIVE, effects=Effect.READS | Effect.WRITES)
 # One of `abi.routines`. A query changes nothing that a program can see, and is inlined. A call may also allocate.
 declare("heap::query", "*operands", Level.NATIVE, effects=Effect.READS, attributes={"routine": object})

@@ -134,7 +134,8 @@ for _kind in ("prim::PythonOp", "prim::LibraryCall"):
 # and on a GPU `touches` lists those whose elements it needs at all.
 _REGION = {"subgraph": Graph, "fallback": Graph, "writes": tuple, "deferred": bool, "device": str, "touches": tuple}
 # `resumed`: a deferred region that holds what is left of a loop.
-_REGION["resumed"] = bool
+# `gradient`: it gives the derivatives of its result by this many of its first inputs.
+_REGION |= {"resumed": bool, "gradient": int}
 declare("prim::Region", "*inputs", Level.PYTHON, effects=Effect.UNKNOWN, attributes=_REGION, check=_check_region)
 
 # A failed guard leaves the region. The fallback then resumes at the checkpoint's point, with the values that it names.

@@ -73,14 +73,19 @@ def _matrix_times_vector(b: Tracer, matrix: Value, vector: Value, count: Value) 
         for total in (node for node in result.node.blocks[0] if node.kind == "array::reduce"):
             total.attrs["as_blas"] = True
         return result
+    if b.is_for_gradient:
+        return b.map([rows], lambda at: _sum_of_products(b, count, partial(factors, at[0])), sweep=True)
+    return summed_in_blocks(b, rows, count, lambda i, k: b.op("mul", *factors(i, k)))
 
-    # Memory runs across the sum. Blocks of it are swept one by one, which threads can share, and then added.
+
+def summed_in_blocks(b: Tracer, rows: Value, count: Value, term: Callable[[Value, Value], Value]) -> Value:
+    """For when memory runs across a sum. Blocks of it are swept one by one, which threads can share, and then added."""
     fitting = b.mul(b.op("floordiv", ELEMENTS_IN_A_BLOCK // FEWEST_ROWS, b.op("max", rows, 1)), FEWEST_ROWS)
     each = b.op("min", b.op("max", fitting, FEWEST_ROWS), MOST_ROWS) if b.device == "cpu" else b.index(MOST_ROWS)
 
     def block_sum(at: Indices) -> Value:
         first, length = b.strip(0, count, each, at[0])
-        return _sum_of_products(b, length, lambda k: factors(at[1], b.add(first, k)))
+        return b.reduce("add", [length], lambda k: term(at[1], b.add(first, k[0])))
 
     blocks = b.count_strips(0, count, each)
     partial = b.map([blocks, rows], block_sum, sweep=True)

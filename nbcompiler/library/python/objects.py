@@ -24,17 +24,13 @@ from nbcompiler.ops.values.classes import class_attribute
 from nbcompiler.ops.values.typeof import type_of
 
 
-def _named(ref: Ref, name: str) -> dict[str, str]:
-    return {} if ref.cls in CONTAINERS else {"field": name}
-
-
 def read_field(b: Tracer, ref: Ref, entry: Value, name: str) -> Traced:
     type_ = ref.field(name)
     if not is_native(type_):
         raise Unsupported(f"{name} holds a Python object")
     if type_ == NEVER:
         return UNDEFINED
-    return read_value(b, b.add(entry, offset_of(ref, name)), type_, **_named(ref, name))
+    return read_value(b, b.add(entry, offset_of(ref, name)), type_, **b.describe_field(ref, name))
 
 
 def write_field(b: Tracer, ref: Ref, entry: Value, name: str, value: Traced) -> None:
@@ -44,7 +40,7 @@ def write_field(b: Tracer, ref: Ref, entry: Value, name: str, value: Traced) -> 
     if not holds_type(ref.field(name), type_of_traced(value)):
         b.widen(ref, name, as_data(type_of_traced(value)) if ref.cls in CONTAINERS else type_of_traced(value))
     elif ref.field(name) != NEVER:
-        write_value(b, b.add(entry, offset_of(ref, name)), ref.field(name), value, **_named(ref, name))
+        write_value(b, b.add(entry, offset_of(ref, name)), ref.field(name), value, **b.describe_field(ref, name))
 
 
 @decomposition("py::new", "py::new_cell")

@@ -62,7 +62,7 @@ def _places(b: Builder, address: Value, type_: Type) -> Iterator[tuple[Value, Ty
         offset += at.words_in(slot)
 
 
-def read_value(b: Builder, address: Value, type_: Type, **attrs: str) -> Traced:
+def read_value(b: Builder, address: Value, type_: Type, **attrs: Any) -> Traced:
     return from_slots(
         b, type_, iter([b.value("heap::get", [place], slot, **attrs) for place, slot in _places(b, address, type_)])
     )

@@ -21,7 +21,7 @@ from itertools import islice
 from typing import Any
 
 from nbcompiler.ir.graph import Node, Value, latest_id
-from nbcompiler.ir.types import ANY, F16, F32, I64, Ref, Scalar, Type
+from nbcompiler.ir.types import ANY, CONTAINERS, F16, F32, I64, Ref, Scalar, Type
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build import complex_math
 from nbcompiler.ops.build.builder import Builder, Indices
@@ -79,6 +79,8 @@ class Tracer(Builder):
     """A builder that can also say what it takes for granted, and what it changes."""
 
     device = "cpu"
+    is_for_gradient = False
+    """Whether what it writes will be differentiated, and so had best be plain."""
 
     def __init__(self, anchor: Node) -> None:
         super().__init__(anchor)
@@ -171,6 +173,10 @@ class Tracer(Builder):
     def widen(self, ref: Ref, field: str, type_: Type) -> None:
         """Tell inference that a field must also hold this type."""
         self.widenings.append(Ref(ref.cls, ((field, type_),), ref.sites))
+
+    def describe_field(self, ref: Ref, name: str) -> dict[str, Any]:
+        """The attributes of a read or a write of it."""
+        return {} if ref.cls in CONTAINERS else {"field": name}
 
     def may_be_copied_in(self, ref: Ref) -> bool:
         return True

@@ -10,6 +10,7 @@ from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import Type
+from nbcompiler.ops.values.trees import Tree
 from nbcompiler.ops.values.variables import Variable, read_cell
 
 T = TypeVar("T")
@@ -45,6 +46,8 @@ class Call:
     """For the inputs, and the keys of the variables, whose containers are copied in, their types in depth."""
     infer: Callable[[Graph, Call], object] | None = None
     """Runs the passes up to inference, for a function that is typed and not inlined."""
+    differentiated: dict[int, Tree | None] = field(default_factory=dict)
+    """For a gradient, the positions of the arguments that it is taken by, and the containers to build of each."""
     states: dict[Hashable, Any] = field(default_factory=dict)
 
     def state(self, make: Callable[[Graph, Call], T], graph: Graph) -> T:

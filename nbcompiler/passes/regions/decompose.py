@@ -37,9 +37,13 @@ from nbcompiler.passes.types.type_rules import warm_blocks, warm_nodes
 
 
 def decompose(graph: Graph) -> None:
+    decompose_with(Decomposer, graph)
+
+
+def decompose_with(decomposer: type[Decomposer], graph: Graph) -> None:
     for region in graph.block.walk():
         if region.kind == "prim::Region" and not region.attrs.get("deferred"):
-            native = _Decomposer(region.subgraph, region.attrs.get("device", "cpu")).graph
+            native = decomposer(region.subgraph, region.attrs.get("device", "cpu")).graph
             aliases = Aliases()
             written = {root for node in native.block for array in written_arrays(node) for root in aliases.roots(array)}
             arrays = [(slot, value) for slot, value in enumerate(native.inputs) if isinstance(value.type, Array)]
@@ -104,7 +108,7 @@ def _tests_a_variable(loop: Loop) -> bool:
     return any(test.kind == "py::bound" and test.inputs[0].node.kind == "py::reread" for test in tests)
 
 
-class _Decomposer(Tracer):
+class Decomposer(Tracer):
     def __init__(self, generic: Graph, device: str) -> None:
         super().__init__(Graph(Level.ARRAYS).block.end)
         self.lifetimes, self.device = Lifetimes(generic), device
@@ -225,7 +229,7 @@ class _Decomposer(Tracer):
                 raise Unsupported("Python raises here")
             self.expected = node.outputs[0].type if node.outputs else NEVER
             self.disposable = operands[0] if self.is_disposable(node) else None
-            results = trace(self, node, operands)
+            results = self.trace(node, operands)
         except Unsupported:
             self.guard(self.flag(False))
             results = [UNDEFINED] * len(node.outputs)
@@ -233,6 +237,9 @@ class _Decomposer(Tracer):
             if isinstance(result, Value) and result.node.kind in VIEWS and result not in operands and _is_kept(output):
                 result = self.clone(result.node, {}).output  # equal views are shared, but each is an object of its own
             self.settle(output, result)
+
+    def trace(self, node: Node, operands: list[Traced]) -> list[Traced]:
+        return trace(self, node, operands)
 
     def is_disposable(self, node: Node) -> bool:
         """Whether a node updates a new array that has no other name, as in `y[mask] += 1`. A new one can be fused."""

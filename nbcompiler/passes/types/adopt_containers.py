@@ -35,7 +35,8 @@ def adopt_containers(graph: Graph, call: Call) -> bool:
     if not call.may_leave or any(map(has_tasks, graph.block)):
         return False
     placer, tried = Placer(), call.state(_tried, graph)
-    in_loops = (node for node in warm_nodes(list(graph.block)) if _is_in_loop(node) or _fills_for_loop(node))
+    nodes = warm_nodes(list(graph.block))  # a gradient has to be native throughout
+    in_loops = (node for node in nodes if call.differentiated or _is_in_loop(node) or _fills_for_loop(node))
     refused = [node for node in in_loops if placer.own_place(node) is not Place.NATIVE and not _is_append(node)]
     roots = [root for root in _sources([n for n in refused if not _is_beside_python(n)]) if _has_objects(root.type)]
     given = {_key_of(root): root for root in roots if not _is_hosted(root) and _key_of(root) not in tried}

@@ -122,6 +122,11 @@ def fma(site: Site, x: LLVM, y: LLVM, z: LLVM) -> LLVM:
     return site.builtin("fma", x, y, z)
 
 
+@defines(first)
+def chain(site: Site, adjoint: LLVM, partial: LLVM) -> LLVM:
+    return site.b.select(site.b.fcmp_ordered("==", adjoint, adjoint.type(0)), adjoint, site.b.fmul(adjoint, partial))
+
+
 def _extreme(site: Site, name: str, wins: LLVM, x: LLVM, y: LLVM) -> LLVM:
     """A NaN always wins. Of two zeros, NumPy gives the second on x86, and on Arm takes -0.0 to be the less."""
     if not _is_float(x):
