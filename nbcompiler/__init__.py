@@ -13,6 +13,7 @@ from nbcompiler.backends.python.printer import to_python
 from nbcompiler.cell import define
 from nbcompiler.explore.schemas import schema_of
 from nbcompiler.function import ScriptFunction, script
+from nbcompiler.gradients.function import grad, value_and_grad
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.library.composite import composite
 from nbcompiler.loading import from_mlir
@@ -33,6 +34,7 @@ __all__ = [
     "define",
     "fork",
     "from_mlir",
+    "grad",
     "ignore",
     "interface",
     "ir",
@@ -42,6 +44,7 @@ __all__ = [
     "schema_of",
     "script",
     "to_python",
+    "value_and_grad",
     "wait",
 ]
 

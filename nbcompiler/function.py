@@ -102,7 +102,7 @@ class Script(Scripted):
         self.dispatcher: Dispatcher | None = None
         self.graph: Graph | None = None
         self.enter: Entry = self._enter_first
-        self._binder = _make_binder(py_func)
+        self._binder = make_binder(py_func)
         try:
             with context.surviving_faults():
                 self._read_source()
@@ -318,7 +318,7 @@ def _restore(function: FunctionType, qualname: str, sources: Sources, strict: bo
     return Script(renamed(function, qualname), Context(function.__globals__, strict, device=device)).function
 
 
-def _make_binder(function: FunctionType) -> FunctionType:
+def make_binder(function: FunctionType) -> FunctionType:
     """A function with the same parameters that gives them as a list. Python then binds them, and words any error."""
     parameters = signature_of(function).parameters
     bare = inspect.Signature([inspect.Parameter(name, parameter.kind) for name, parameter in parameters.items()])

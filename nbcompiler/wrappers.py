@@ -26,7 +26,7 @@ from nbcompiler.runtime.host import load_host
 ON_THE_INTERPRETER = "its graph has ops from after `form regions`, so the reference interpreter runs it"
 
 
-def _register(file: SourceFile) -> None:
+def register(file: SourceFile) -> None:
     linecache.cache[file.name] = sum(map(len, file.lines)), None, list(file.lines), file.name
 
 
@@ -41,7 +41,7 @@ def calling_op(function: FunctionType, op: Composite) -> FunctionType:
     callee, bare = _unused("op", [name, *given]), [inspect.Parameter(p.name, p.kind) for p in given.values()]
     arguments = ", ".join(f"{p.name}={p.name}" if p.kind is p.KEYWORD_ONLY else p.name for p in bare)
     lines = f"def {name}{inspect.Signature(bare)}:\n", f"    return {callee}({arguments})\n"
-    _register(file := SourceFile(f"<{op.kind}{inspect.Signature(bare)}>", lines))
+    register(file := SourceFile(f"<{op.kind}{inspect.Signature(bare)}>", lines))
     namespace: dict[str, Any] = {callee: function}
     exec(compile("".join(lines), file.name, "exec"), namespace)
     wrapper: FunctionType = namespace.pop(name)
@@ -54,7 +54,7 @@ def calling_op(function: FunctionType, op: Composite) -> FunctionType:
 def running_graph(given: Graph, namespace: dict[str, Any]) -> FunctionType:
     """A function that runs a graph with no compiling, and tells the front end to take that graph for its own."""
     graph, file = checked_copy(given, namespace)
-    _register(file)
+    register(file)
     names: list[str] = []
     for value in graph.inputs:
         names.append(_unused(value.hint if value.hint.isidentifier() else "argument", names))

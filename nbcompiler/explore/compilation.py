@@ -39,6 +39,8 @@ class Subject:
     """Gives the call as MLIR."""
     variables: dict[Hashable, tuple[Variable, Any]] = field(default_factory=dict)
     """The globals that it reads or writes, with the objects that they held when it was first compiled."""
+    is_gradient: bool = False
+    """If so, `run_plain` gives only the function's value."""
 
     @property
     def passes(self) -> list[Pass]:
@@ -99,7 +101,9 @@ class Compilation:
         with holding(self.subject.variables.values()):
             call = usual.describe(self.subject.arguments or ())
             call.must_compile = True
-            return Variant(graph, call, Dispatcher(usual.graph, Context(usual.context.namespace, device=call.device)))
+            owner = usual if self.subject.is_gradient else None
+            plain = Context(usual.context.namespace, device=call.device)
+            return Variant(graph, call, owner or Dispatcher(usual.graph, plain))
 
 
 def record(subject: Subject, passes: Sequence[Pass], disabled: Collection[str] = ()) -> Compilation:

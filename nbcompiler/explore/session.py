@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import time
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nbcompiler.backends.text import Line
@@ -56,15 +57,20 @@ def explore_function(function: Compiled, args: Sequence[Any], kwargs: dict[str, 
 
 def profile_function(function: Compiled, args: Sequence[Any], kwargs: dict[str, Any]) -> Profile:
     """Of the very call that the user would make. As with `%timeit`, to ask is to consent to many runs."""
+    subject = _subject_of(function, function.example(*args, **kwargs))
+    return profile_subject(subject, function.py_func.__code__, _by_position(function.function, function))
+
+
+def profile_subject(subject: Subject, code: CodeType, run: Callable[..., Any]) -> Profile:
     from nbcompiler.explore.profile import profile_call
 
-    start, subject = time.perf_counter(), _subject_of(function, arguments := function.example(*args, **kwargs))
+    start, arguments = time.perf_counter(), subject.arguments or ()
     variant = subject.dispatcher.variant_to_show(arguments)
     placing_seconds = time.perf_counter() - start
     cells = [CellVariable(cell, name) for name, cell in subject.unit.cells.items()]
-    reach = Reach(function.py_func.__code__, subject.unit.namespace, [*arguments, *(cell.get() for cell in cells)])
+    reach = Reach(code, subject.unit.namespace, [*arguments, *(cell.get() for cell in cells)])
     subject.variables = {variable.key: (variable, variable.get()) for variable in (*reach.variables, *cells)}
-    measured = profile_call(subject, _by_position(function.function, function), [variant.placed])
+    measured = profile_call(subject, run, [variant.placed])
     measured.compile_seconds += placing_seconds
     return measured
 

@@ -342,7 +342,7 @@ class Placer:
         if is_deferred:  # it may turn out to run Python, after which anything that was read ahead would be stale
             outline(run, "prim::Region", deferred=True)
         else:
-            outline(_read_ahead(run, reads), "prim::Region")
+            outline(read_ahead(run, reads), "prim::Region")
         return True
 
     def is_worth_it(self, run: list[Node], work: list[Node], crossing: list[Value]) -> bool:
@@ -376,7 +376,7 @@ class Placer:
         node.kind, node.attrs = kind, {"op": node.kind, "reason": reason_of(node, place), **node.attrs}
 
 
-def _read_ahead(run: list[Node], reads: list[Node]) -> list[Node]:
+def read_ahead(run: list[Node], reads: list[Node]) -> list[Node]:
     """Have the host read variables and entries before a run. Gives the nodes that are left.
 
     A variable is still read again where it was, for the sake of Python, which may have changed it by then.

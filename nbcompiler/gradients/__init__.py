@@ -1,0 +1,1 @@
+"""`grad` and `value_and_grad`. The passes that they add are in `passes/gradients`."""

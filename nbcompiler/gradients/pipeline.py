@@ -1,0 +1,46 @@
+"""The passes of a gradient, in order. Most are those of any function."""
+
+from dataclasses import replace
+
+from nbcompiler.passes.arrays.split_complex import split_complex
+from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_common_subexpressions
+from nbcompiler.passes.common.fold_constants import fold_constants
+from nbcompiler.passes.common.hoist_order_checks import hoist_order_checks
+from nbcompiler.passes.common.remove_dead_code import remove_dead_code
+from nbcompiler.passes.gradients.block_sums import block_sums
+from nbcompiler.passes.gradients.decompose_plainly import decompose_plainly
+from nbcompiler.passes.gradients.differentiate import differentiate
+from nbcompiler.passes.gradients.form_one_region import form_one_region
+from nbcompiler.passes.gradients.lower_tapes import lower_tapes
+from nbcompiler.passes.gradients.open_arguments import build_arguments, open_arguments
+from nbcompiler.passes.gradients.promote_fields import promote_fields
+from nbcompiler.passes.gradients.silence import silence
+from nbcompiler.passes.guards.hoist_sizes import hoist_sizes
+from nbcompiler.passes.guards.remove_checks import remove_checks
+from nbcompiler.pipeline import CLEAN_UP, CPU_ARRAYS, CPU_LOOPS, FINISHING, TYPES, Pass, regions
+
+# These come before all other rewrites, none of which may take a dict for the tuple that stands for it.
+REWRITES = Pass("types", open_arguments, needs_call=True, then=CLEAN_UP), Pass("types", silence, then=CLEAN_UP)
+
+GRADIENT = (
+    Pass("types", build_arguments, needs_call=True),
+    *(replace(step, rewrites=(*REWRITES, *step.rewrites)) if step.rewrites else step for step in TYPES),
+    Pass("gradient", form_one_region, needs_call=True),
+    Pass("gradient", decompose_plainly),
+    Pass("gradient", hoist_order_checks, regions),
+    Pass("gradient", split_complex, regions),  # a complex number is differentiated as two real ones
+    Pass("gradient", fold_constants, regions),
+    Pass("gradient", promote_fields, regions),
+    Pass("gradient", remove_dead_code, regions),
+    Pass("gradient", hoist_sizes, regions, optional=True),  # a size that does not change need not be stored
+    Pass("gradient", fold_constants, regions),
+    Pass("gradient", eliminate_common_subexpressions, regions, optional=True),
+    Pass("gradient", remove_checks, regions, optional=True),  # an index with no check on it is plainly affine
+    Pass("gradient", remove_dead_code, regions),
+    Pass("gradient", differentiate),
+    Pass("gradient", lower_tapes, regions),
+    Pass("gradient", block_sums, regions),
+    *CPU_ARRAYS,
+    *CPU_LOOPS,
+    *FINISHING,
+)

@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation. `differentiate.py` is the pass itself, and the place to start reading."""

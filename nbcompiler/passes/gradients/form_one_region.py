@@ -1,0 +1,122 @@
+"""Make one region of all that a gradient depends on, or refuse the line that cannot be in it.
+
+This is `form regions` for a function that must be native throughout. The host reads the globals first. It also runs
+any Python that comes before the work on the arguments and does not depend on them, such as making a random generator.
+
+    %rng = py::call(<default_rng>, 0)         %rng = prim::LibraryCall(<default_rng>, 0)
+    %y = py::mul(%x, ...)               ->    %y = prim::Region[gradient=1](%x, %rng)
+"""
+
+from __future__ import annotations
+
+from nbcompiler.abi.slots import is_native
+from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.lattice import widen
+from nbcompiler.ir.rewrite import Cursor, outline
+from nbcompiler.ir.types import ANY, NEVER, Array, Scalar, alternatives
+from nbcompiler.library.declare import decomposition
+from nbcompiler.library.tracing.apply import narrow
+from nbcompiler.library.tracing.conversions import each_option
+from nbcompiler.library.tracing.queries import is_array, machine_value
+from nbcompiler.library.tracing.tracer import Number, Traced, Tracer
+from nbcompiler.passes.calls.context import Call
+from nbcompiler.passes.gradients.refusals import no_gradient
+from nbcompiler.passes.gradients.stand_ins import STAND_INS
+from nbcompiler.passes.regions.form_regions import Place, Placer, read_ahead, reason_of
+from nbcompiler.passes.types.type_rules import GLUE, READ_AHEAD, predict, type_at_use, warm_nodes
+
+MEASURES = ("shape", "size", "ndim", "dtype")
+
+
+def form_one_region(graph: Graph, call: Call) -> None:
+    arguments, placer = [graph.inputs[position] for position in call.differentiated], Placer()
+    nodes = [node for node in graph.block if node.kind != "prim::Constant"]
+    hosted = _preamble(nodes, arguments, placer)
+    rest = [node for node in nodes if node not in hosted]
+    is_deferred = any(value.type == ANY and value.uses for node in hosted for value in node.outputs)
+    for node in rest:
+        node.move_before(graph.block.end)
+    if not is_deferred:
+        _refuse_python(rest, placer)
+    type_ = ANY if is_deferred else _result_type(graph.outputs[0])
+    result = Cursor(graph.block.end).value("grad::as_scalar", graph.outputs, type_)
+    result.node.source = rest[-1].source if rest else None
+    graph.block.end.set_inputs([result])
+    rest.append(result.node)
+
+    for node in hosted:
+        placer.host(node)
+    if not is_deferred:
+        rest = read_ahead(rest, [node for node in warm_nodes(rest) if node.kind in READ_AHEAD])
+    region = outline(rest, "prim::Region", gradient=len(arguments), **({"deferred": True} if is_deferred else {}))
+    _put_first(region, arguments)
+
+
+def _is_python(node: Node, placer: Placer) -> bool:
+    if node.kind in (*STAND_INS, "prim::Try") and all(is_native(value.type) for value in node.outputs):
+        return False
+    if node.kind == "prim::Loop" and all(is_native(value.type) for value in (*node.inputs, *node.outputs)):
+        return predict(node).refusal is not None
+    return placer.own_place(node) is not Place.NATIVE
+
+
+def _refuse_python(nodes: list[Node], placer: Placer) -> None:
+    """A cause is named before whatever only stands around it or passes its result on."""
+    found = [node for node in warm_nodes(nodes) if _is_python(node, placer)]
+    for node in sorted(found, key=lambda node: bool(node.blocks) or node.kind in GLUE):
+        place = placer.own_place(node)
+        if place is Place.LIBRARY:
+            raise no_gradient("it calls a routine that has no rule for its derivative", node.source)
+        raise no_gradient(f"it runs as Python, since {reason_of(node, place)}", node.source)
+
+
+def _preamble(nodes: list[Node], arguments: list[Value], placer: Placer) -> list[Node]:
+    """The nodes that do not depend on the arguments, as far as the last that is Python's.
+
+    They may go ahead of those that do depend on them for as long as the two share nothing that can change.
+    """
+    dependent, free, needed = set(arguments), list[Node](), 0
+    for node in nodes:
+        operands = [value for value in node.captures() if not value.is_constant]
+        is_measure = node.kind == "builtins::len" or (node.kind == "py::getattr" and node.attrs["name"] in MEASURES)
+        if dependent.isdisjoint(operands) or (is_measure and operands[0] in arguments):
+            free.append(node)
+            needed = len(free) if any(_is_python(inner, placer) for inner in warm_nodes([node])) else needed
+        elif node.blocks or not all(value in dependent or isinstance(value.type, Scalar) for value in operands):
+            break
+        else:
+            dependent.update(node.outputs)
+    return free[:needed]
+
+
+def _result_type(result: Value) -> Scalar:
+    """A sum that starts from the int 0 may be either kind of number."""
+    members = [widen(member) for member in alternatives(type_at_use(result))]
+    numbers = [t for t in members if isinstance(t, Scalar) or (isinstance(t, Array) and not t.rank)]
+    floats = [type_ for type_ in numbers if type_.dtype.kind == "f"]
+    if result.type != NEVER and not floats:
+        raise TypeError(f"a gradient needs a function that gives a real scalar, and this one gives {result.type}")
+    widest = max(floats, key=lambda type_: type_.dtype.itemsize, default=Scalar(float))
+    return Scalar(widest.dtype.type if isinstance(widest, Array) else widest.cls)
+
+
+@decomposition("grad::as_scalar", choices="keep")
+def _as_scalar(b: Tracer, result: Traced) -> Traced:
+    if not isinstance(type_ := b.expected, Scalar):
+        return result
+
+    def convert(option: Traced) -> Value:
+        value = machine_value(b, option)
+        return b.cast(b.load(value, []) if is_array(value) else value, type_.dtype)
+
+    value = each_option(b, narrow(b, result, None), convert)
+    return Number(value) if type_.is_python else value
+
+
+def _put_first(region: Node, arguments: list[Value]) -> None:
+    """Whether or not the region uses them."""
+    head = region.subgraph.block.head
+    params = dict(zip(region.inputs, head.outputs))
+    first = {value: params.get(value) or head.add_output(value.type, value.hint) for value in arguments}
+    region.set_inputs(first | params)
+    head.outputs = list((first | params).values())

@@ -1,0 +1,150 @@
+"""Bring a region to the few forms that `differentiate` has rules for.
+
+- An input that is written is copied first, so that the caller's arguments stay as they are.
+- So is an array that is handed to a loop or a branch, which may write to it under another name.
+- A map with an active loop or branch inside, and a product, become plain loops.
+- A sort becomes a gather by `argsort`, and a special function becomes a map.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
+from nbcompiler.ir.control import flows_into
+from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.types import I64, Scalar
+from nbcompiler.library.tracing.tracer import Tracer
+from nbcompiler.ops.arrays import array_type, dtype_of, identity
+from nbcompiler.ops.build.builder import Builder, Indices
+from nbcompiler.passes.common.hoist_invariants import hoist_scalars
+from nbcompiler.passes.gradients.activity import Activity
+from nbcompiler.passes.gradients.adjoints import copied
+from nbcompiler.passes.gradients.partials import derivative_of
+from nbcompiler.passes.gradients.writes import Writes, is_array
+
+INDEXED = ("array::map", "array::reduce")
+
+
+def normalise(graph: Graph, arguments: Sequence[Value]) -> None:
+    for node in graph.find("prim::Uninitialized"):
+        _initialise(node)
+    _copy_written_inputs(graph)
+    for node in reversed(list(graph.walk())):
+        if node.kind in INDEXED:
+            hoist_scalars(node, node.blocks[0], is_certain=True)
+    while _expand(graph, Activity(graph, arguments)):
+        pass
+    _copy_handed_arrays(graph)
+
+
+def _initialise(node: Node) -> None:
+    """The backward pass may store or add to what the forward pass never reads."""
+    b, value = Builder(node), node.output
+    if is_array(value):
+        sizes = [b.index(extent if isinstance(extent, int) else 0) for extent in array_type(value).shape]
+        node.replace_with([b.map(sizes, lambda _: b.constant(0, dtype_of(value)), array_type(value).order)])
+    else:
+        node.replace_with([b.constant(0, dtype_of(value))])
+
+
+def _copy_written_inputs(graph: Graph) -> None:
+    arrays = list(filter(is_array, graph.inputs))
+    for value in arrays:
+        value.type = replace(array_type(value), shared=False)
+    aliases = Aliases()
+    written = {root for node in graph.block for array in written_arrays(node) for root in aliases.roots(array)}
+    for value in (value for value in arrays if value in written):
+        b, uses = Tracer(graph.block.head.next), [use for use in value.uses if use.node.kind != "array::size"]
+        with b.before(next(node for node in graph.block if node.kind != "prim::Constant")):
+            b.credit(uses[0].node)
+            copy = copied(b, value, b.shape(value))
+        copy.suggest_name(value.hint)
+        for user, slot in uses:
+            user.set_input(slot, copy)
+
+
+def _copy_handed_arrays(graph: Graph) -> None:
+    writes = Writes(graph)
+    receivers, pending = set[Value](), list(writes.to)
+    while pending:
+        if (name := pending.pop()) not in receivers:
+            receivers.add(name)
+            pending += map(base_of, flows_into(name))
+    for name in sorted(receivers, key=lambda name: name.id):
+        owner, slot = name.node.parent if name.node.kind == "prim::Param" else name.node, name.node.outputs.index(name)
+        if owner and owner.kind == "prim::If":
+            handovers = [(arm.end, slot) for arm in owner.blocks]
+        else:
+            handovers = [(owner, slot + 1)] if owner and name.node.kind == "prim::Param" else []
+        for user, place in handovers:
+            given = user.inputs[place]
+            is_outer = user is owner or base_of(given).node.block is not user.block
+            if is_outer and base_of(given) not in writes.entangled and len(base_of(given).users) > 1:
+                b = Tracer(user)
+                b.credit(owner or user)
+                user.set_input(place, copied(b, given, b.shape(given)))
+
+
+def _expand(graph: Graph, activity: Activity) -> bool:
+    """Gives whether there was anything to rewrite."""
+    nodes = [node for node in graph.walk() if not any(outer.kind in INDEXED for outer in node.ancestors())]
+    rewrites = [(rewrite, node) for node in nodes if (rewrite := _rewrite_for(node, activity))]
+    for rewrite, node in rewrites:
+        rewrite(Builder(node), node)
+    return bool(rewrites)
+
+
+def _rewrite_for(node: Node, activity: Activity) -> Callable[[Builder, Node], None] | None:
+    if node.kind in INDEXED and any(_is_irregular(inner, node, activity) for inner in node.walk()):
+        return _as_loops if node.kind == "array::map" else _as_fold
+    if node.kind == "array::sort" and node.inputs[0] in activity:
+        return _as_gather
+    return _as_map if node.kind == "array::gufunc" and derivative_of(node) and activity.is_in(node) else None
+
+
+def _is_irregular(inner: Node, outermost: Node, activity: Activity) -> bool:
+    if not any(value in activity for value in inner.outputs):
+        return False
+    if inner.kind == "array::reduce":
+        return inner.attrs["op"] == "mul" or any(size.node.is_inside(outermost) for size in inner.inputs)
+    return inner is not outermost and (bool(inner.blocks) or inner.kind == "heap::get" or is_array(inner.outputs[0]))
+
+
+def _as_loops(b: Builder, node: Node) -> None:
+    array, (body,) = b.value("array::empty", node.inputs, node.output.type), node.blocks
+    b.for_all(node.inputs, array_type(array).long_axes, lambda at: b.store(array, at, *b.instantiate(body, at)))
+    node.replace_with([array])
+
+
+def _as_fold(b: Builder, node: Node) -> None:
+    op, dtype = node.attrs["op"], dtype_of(node.output)
+
+    def fold(at: Indices, total: Value) -> list[Value]:
+        if len(at) == len(node.inputs):
+            return [b.op(op, total, *b.instantiate(node.blocks[0], at))]
+        return b.fold_over(0, node.inputs[len(at)], [total], lambda k, so_far: fold([*at, k], so_far))
+
+    node.replace_with(fold([], b.constant(identity(op, dtype), dtype)))
+
+
+def _as_gather(b: Builder, node: Node) -> None:
+    (line,) = node.inputs
+    places = b.empty(sizes := b.shape(line), I64.dtype)
+    b.for_each(0, sizes[0], lambda k: b.store(places, [k], k))
+    b.insert("array::sort", [places, line])
+    b.insert("array::assign", [line, b.map(sizes, lambda at: b.load(line, [b.load(places, at)]))])
+    node.destroy()
+
+
+def _as_map(b: Builder, node: Node) -> None:
+    result, *operands = node.inputs
+    attrs = {name: node.attrs[name] for name in ("routine", "loop")}
+
+    def element(at: Indices) -> Value:
+        items = [b.load(x, [b.index(0)] if b.shape(x)[0].constant == 1 else at) for x in operands]
+        return b.value("routine::element", items, Scalar(dtype_of(result).type), **attrs)
+
+    b.insert("array::assign", [result, b.map(b.shape(result), element)])
+    node.destroy()

@@ -1,0 +1,10 @@
+"""The errors for what has no gradient. Nothing falls back on Python, so each is a `CompileError` on its line."""
+
+from nbcompiler.ir.errors import CompileError
+from nbcompiler.ir.source import SourceRange
+
+WRITE_IT_OUT = "Write it with the functions that docs/gradients.md lists, or compute it outside and pass it in."
+
+
+def no_gradient(reason: str, source: SourceRange | None, advice: str = WRITE_IT_OUT) -> CompileError:
+    return CompileError(f"this has no gradient: {reason}", source, advice)

@@ -1,0 +1,116 @@
+"""Formulas that stand in, in a gradient, for routines that are otherwise left to NumPy, SciPy or LAPACK.
+
+Each gives what the routine gives, to rounding, and is written in functions that have derivatives.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbcompiler.library.formulas import fixed, require
+
+
+def _peak(a: Any, axis: Any, keepdims: bool) -> Any:
+    """A whole number, so that it has no derivative: the result does not depend on it."""
+    peak = np.floor(np.max(a, axis=axis, keepdims=keepdims))
+    return np.where(np.isfinite(peak), peak, 0)
+
+
+def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    terms = np.exp(a - _peak(a, axis, True))
+    return np.log(np.sum(terms if b is None else b * terms, axis=axis, keepdims=keepdims)) + _peak(a, axis, keepdims)
+
+
+def softmax(x: Any, axis: Any = None) -> Any:
+    terms = np.exp(x - _peak(x, axis, True))
+    return terms / np.sum(terms, axis=axis, keepdims=True)
+
+
+def log_softmax(x: Any, axis: Any = None) -> Any:
+    return x - logsumexp(x, axis, keepdims=True)
+
+
+def _checked(check_finite: Any, *arrays: Any) -> None:
+    if fixed(check_finite):
+        require(*(np.all(np.isfinite(array)) for array in arrays))
+
+
+def cholesky(a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
+    _checked(check_finite, a)
+    return np.linalg.cholesky(a) if fixed(lower) else np.linalg.cholesky(a.T).T
+
+
+def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
+    """The other triangle keeps what it had."""
+    return cholesky(a, lower, check_finite=check_finite) + (np.triu(a, 1) if fixed(lower) else np.tril(a, -1)), lower
+
+
+def solve_triangular(
+    a: Any, b: Any, trans: Any = 0, lower: Any = False, unit_diagonal: Any = False, *, check_finite: Any = True
+) -> Any:
+    _checked(check_finite, a, b)
+    skipped = int(fixed(unit_diagonal))
+    triangle = np.tril(a, -skipped) if fixed(lower) else np.triu(a, skipped)
+    triangle = triangle + np.eye(len(a), dtype=a.dtype) if skipped else triangle
+    return np.linalg.solve(triangle if fixed(trans) in (0, "N") else triangle.T, b)
+
+
+def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
+    factor, lower = c_and_lower
+    halfway = solve_triangular(factor, b, int(not fixed(lower)), lower, check_finite=check_finite)
+    return solve_triangular(factor, halfway, int(fixed(lower)), lower, check_finite=False)
+
+
+def solve(a: Any, b: Any, *, check_finite: Any = True, assume_a: Any = "gen") -> Any:
+    _checked(check_finite, a, b)
+    if fixed(assume_a) not in ("gen", "general", "sym", "pos"):
+        raise NotImplementedError("only a general or a symmetric matrix is covered")
+    return np.linalg.solve(np.triu(a) + np.triu(a, 1).T if assume_a in ("sym", "pos") else a, b)
+
+
+def inv(a: Any, *, check_finite: Any = True) -> Any:
+    _checked(check_finite, a)
+    return np.linalg.inv(a)
+
+
+def det(a: Any, *, check_finite: Any = True) -> Any:
+    _checked(check_finite, a)
+    return np.linalg.det(a)
+
+
+def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    return np.nonzero(np.arange(n)[:, None] + k <= np.arange(n if m is None else m))
+
+
+def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    return np.nonzero(np.arange(n)[:, None] + k >= np.arange(n if m is None else m))
+
+
+def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
+    powers = np.arange(len(x) if N is None else N)
+    return x[:, None] ** (powers if fixed(increasing) else powers[::-1])
+
+
+def matrix_power(a: Any, n: Any) -> Any:
+    if fixed(n) < 1:
+        raise NotImplementedError("only a positive power is covered")
+    half = a if n == 1 else matrix_power(a, n // 2)
+    return a if n == 1 else half @ half @ a if n % 2 else half @ half
+
+
+def multi_dot(arrays: Any) -> Any:
+    return arrays[0] if len(arrays) == 1 else arrays[0] @ multi_dot(arrays[1:])
+
+
+_FAMILIES: dict[str, tuple[Callable[..., Any], ...]] = {
+    "scipy::special.": (logsumexp, softmax, log_softmax),
+    "scipy::linalg.": (cholesky, cho_factor, cho_solve, solve_triangular, solve, inv, det),
+    "np::linalg.": (matrix_power, multi_dot),
+    "np::": (triu_indices, tril_indices, vander),
+}
+STAND_INS = {family + formula.__name__: formula for family, formulas in _FAMILIES.items() for formula in formulas}
+"""By the kind of the op that each replaces."""

@@ -1,0 +1,228 @@
+"""The backward pass itself: each block's nodes, from the last to the first, with a rule for each primitive."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import partial
+
+from nbcompiler.analysis.aliases import base_of, written_arrays
+from nbcompiler.ir.control import Loop
+from nbcompiler.ir.graph import Block, Node, Value, free_values, latest_id
+from nbcompiler.ir.types import CHECKPOINT, SPAN
+from nbcompiler.library.formulas import traced
+from nbcompiler.library.numerics.products import matmul
+from nbcompiler.library.numerics.reductions import reduce_axes
+from nbcompiler.library.numpy.rearrange import reshaped, transpose
+from nbcompiler.ops.arrays import array_type
+from nbcompiler.ops.build.builder import Builder
+from nbcompiler.passes.gradients.adjoints import Term, copied
+from nbcompiler.passes.gradients.boxes import adjoint_address
+from nbcompiler.passes.gradients.checkpoints import Reversal, is_worth_checkpoints, needs_of_a_replay
+from nbcompiler.passes.gradients.ledger import Ledger
+from nbcompiler.passes.gradients.partials import pulled_back, varying_slots
+from nbcompiler.passes.gradients.primals import own_type
+from nbcompiler.passes.gradients.refusals import no_gradient
+from nbcompiler.passes.gradients.routines import ROUTINES
+from nbcompiler.passes.gradients.transpose import Transposer
+from nbcompiler.passes.gradients.writes import is_array
+
+
+class Sweep:
+    def __init__(self, ledger: Ledger, boxed: Collection[Node], undone: Collection[Node], ends: dict[Node, Value]):
+        """`ends` has, for each loop that may stop early, the counter at which it did."""
+        self.ledger, self.b, self.primal, self.activity = ledger, ledger.b, ledger.primal, ledger.activity
+        self.boxed, self.undone, self.ends = boxed, undone, ends
+        self.checkpointed: list[Reversal] = []
+        self.reversed: dict[Node, range] = {}
+        """The ids of the nodes that were written for each."""
+
+    def nodes(self, nodes: list[Node]) -> None:
+        for node in reversed(nodes):
+            if self.activity.is_in(node) or any(n in self.undone or n in self.boxed for n in node.walk()):
+                self._reverse(node)
+            elif node.kind == "array::reshape" and not self.ledger.is_zero(node.output):
+                self._reverse(node)
+
+    def _reverse(self, node: Node) -> None:
+        b, first, outer = self.b, latest_id(), (self.b.source, self.b.origins)
+        b.credit(node)
+        self.primal.arrive_at(node)
+        self.ledger.statement = self.primal.mark()
+        if node.kind in ("prim::If", "prim::Loop") or node.kind == "array::reshape" or node in self.boxed:
+            getattr(self, node.kind.partition("::")[2].lower() + "_")(node)
+        elif any(array in self.activity for array in written_arrays(node)):
+            getattr(self, node.kind.partition("::")[2] + "_", self.routine_)(node)
+        elif not all(map(self.ledger.is_zero, node.outputs)):
+            getattr(self, node.kind.partition("::")[2] + "_" if "array::" in node.kind else "scalar_")(node)
+        if node in self.undone:
+            self._undo(node)
+        self.reversed[node] = range(first, latest_id())
+        b.source, b.origins = outer
+
+    def give(self, value: Value, adjoint: Value) -> None:
+        """Add to the adjoint of a scalar, an array or a view."""
+        if not is_array(value) or value not in self.activity:
+            self.ledger.add(value, adjoint)
+        elif value.node.kind != "array::view":
+            self.ledger.add_term(value, Term(adjoint))
+        else:  # a view is reversed as a copy of it would be
+            forward = Builder(value.node.next)
+            copy = forward.map(forward.shape(value), partial(forward.load, value), array_type(value).order)
+            self.activity.active |= {copy, *copy.node.blocks[0].results}
+            Transposer(self.ledger, copy.node).reverse(adjoint)
+            self.activity.active.remove(copy)
+            copy.node.destroy()
+
+    # Values
+
+    def scalar_(self, node: Node) -> None:
+        adjoint = self.ledger.take(next(value for value in node.outputs if not self.ledger.is_zero(value)))
+        for slot in varying_slots(node):
+            if node.inputs[slot] in self.activity:
+                self.give(node.inputs[slot], pulled_back(self.b, node, slot, adjoint, self.primal))
+
+    def map_(self, node: Node) -> None:
+        adjoint = self.ledger.take(node.output)
+        self.ledger.statement = self.primal.mark()
+        Transposer(self.ledger, node).reverse(adjoint)
+
+    reduce_ = map_
+
+    def empty_(self, node: Node) -> None:
+        del self.ledger.arrays[node.output]
+
+    def reshape_(self, node: Node) -> None:
+        source = node.inputs[0]
+        self.give(source, reshaped(self.b, self.ledger.take(node.output), self.primal.shape(source), is_view=True))
+
+    def load_(self, node: Node) -> None:
+        b, adjoint, (array, *indices) = self.b, self.ledger.take(node.output), node.inputs
+        place = [*map(self.primal, indices)]
+        if array is base_of(array) and self.ledger.of(array).array is None and all(i.is_constant for i in place):
+            single = b.map([b.index(1)] * len(place), lambda _: adjoint)
+            self.ledger.add_term(array, Term(single, place, [1] * len(place)))
+        else:
+            b.store(memory := self.ledger.memory(array), place, b.op("add", b.load(memory, place), adjoint))
+
+    # Writes
+
+    def store_(self, node: Node) -> None:
+        array, value, *indices = node.inputs
+        memory, place = self.ledger.memory(array), [*map(self.primal, indices)]
+        self.give(value, adjoint := self.b.load(memory, place))
+        self.b.store(memory, place, self.b.constant(0, own_type(array).dtype))
+        adjoint.suggest_name(value.hint and f"d_{value.hint}")
+
+    def assign_(self, node: Node) -> None:
+        if not self.ledger.is_zero(base_of(node.inputs[0])):
+            self.give(node.inputs[1], self.ledger.take_overwritten(node.inputs[0], node))
+
+    def matmul_(self, node: Node) -> None:
+        b, (product, left, right) = self.b, node.inputs
+        adjoint = self.ledger.take_overwritten(product, node)
+        if left in self.activity:
+            self.give(left, matmul(b, adjoint, transpose(b, self.primal.read(right, node))))
+        if right in self.activity:
+            self.give(right, matmul(b, transpose(b, self.primal.read(left, node)), adjoint))
+
+    def routine_(self, node: Node) -> None:
+        b, name, count = self.b, node.attrs["routine"], node.attrs["results"]
+        if name not in ROUTINES or "D" in node.attrs["loop"]:
+            kind = " on complex numbers" if name in ROUTINES else ""
+            raise no_gradient(f"there is no rule for the derivative of {name}{kind}", node.source)
+        results, operands = node.inputs[:count], node.inputs[count:]
+        adjoints = [
+            self.ledger.take_overwritten(x, node) if x in self.activity or x is results[0] else None for x in results
+        ]
+        known = [self.primal.read(x, node) for x in (*operands, *results)]
+        for operand, adjoint in zip(operands, traced(ROUTINES[name])(b, *known, *adjoints)):
+            is_repeated = array_type(operand).shape[0] == 1 != array_type(adjoint).shape[0]
+            total = reduce_axes(b, "add", adjoint, 0, True) if is_repeated else adjoint
+            self.give(operand, copied(b, total, self.primal.shape(operand)))
+
+    def _undo(self, write: Node) -> None:
+        b, primal = self.b, self.primal
+        if write.kind == "array::store":
+            array, value, *indices = write.inputs
+            b.store(primal(array), [*map(primal, indices)], primal.pop(value.type))
+        for array in written_arrays(write)[::-1] if write.kind != "array::store" else ():
+            b.insert("array::assign", [primal(array), primal.pop(own_type(array), *primal.shape(array))])
+
+    # The heap
+
+    def get_(self, node: Node) -> None:
+        b, value = self.b, node.output
+        if not self.ledger.is_zero(value):
+            address = adjoint_address(b, self.primal(node.inputs[0]), value)
+            if is_array(value):
+                adjoint = self.ledger.of(value)
+                adjoint.terms += [Term(adjoint.array)] if adjoint.array else []
+                adjoint.array = b.value("heap::get", [address], own_type(value))
+                self.ledger.take(value)
+            else:
+                total = b.op("add", b.value("heap::get", [address], value.type), self.ledger.take(value))
+                b.insert("heap::set", [address, total])
+
+    def set_(self, node: Node) -> None:
+        b, (box, value) = self.b, node.inputs
+        address = adjoint_address(b, self.primal(box), value)
+        adjoint = b.value("heap::get", [address], own_type(value) if is_array(value) else value.type)
+        self.give(value, copied(b, adjoint, self.primal.shape(value)) if is_array(value) else adjoint)
+
+    # Control flow
+
+    def _captured(self, node: Node) -> tuple[list[Value], list[Value]]:
+        """The active scalars and names that a node's blocks use from outside."""
+        used = free_values(inner for block in node.blocks for inner in (*block, block.end))
+        outer = dict.fromkeys(base_of(v) for v in used if v in self.activity and not v.node.is_inside(node))
+        return [value for value in outer if not is_array(value)], list(filter(is_array, outer))
+
+    def _block(self, block: Block, seeds: list[tuple[Value, Value]], names: list[Value]) -> None:
+        for value, adjoint in seeds:
+            self.ledger.statement = self.primal.mark()
+            self.give(value, adjoint)
+        self.nodes(list(block))
+        self.ledger.settle(names)
+
+    def if_(self, node: Node) -> None:
+        b, ledger, (scalars, names) = self.b, self.ledger, self._captured(node)
+        seeds = {slot: ledger.take(value) for slot, value in enumerate(node.outputs) if not ledger.is_zero(value)}
+        ledger.settle(names)
+        so_far = {value: ledger.scalars.pop(value) for value in scalars if value in ledger.scalars}
+        branch = b.branch(self.primal(node.inputs[0]))
+        for arm, reverse in zip(node.blocks, branch.blocks):
+            ledger.scalars |= so_far
+            with b.before(reverse.end), self.primal.frame(arm, {}):
+                self._block(arm, [(arm.results[slot], adjoint) for slot, adjoint in seeds.items()], names)
+                reverse.end.set_inputs([*map(ledger.take, scalars)])
+        for value in scalars:
+            self.give(value, branch.add_output(value.type))
+
+    def loop_(self, node: Node) -> None:
+        """The iterations run from the last to the first. They carry the adjoints of variables and of outer scalars."""
+        b, ledger, loop, (scalars, names) = self.b, self.ledger, Loop(node), self._captured(node)
+        carried = [each for each in loop.carried if each.param in self.activity]
+        initial = [*(ledger.take(each.final) for each in carried), *map(ledger.take, scalars)]
+        ledger.settle(names)
+        start, end = self.primal(loop.start), self.primal(self.ends.get(node, loop.stop))
+        checkpoint = b.value("prim::Checkpoint", [], CHECKPOINT, resume=0, values=())
+        span = b.value("prim::Span", [b.index(0), b.sub(end, start), checkpoint], SPAN)
+        back = Loop(b.open_loop(0, 0, b.flag(True), initial, **({"role": "fold"} if loop.is_generated else {})))
+        back.node.set_input(0, span)
+        for each, variable in zip(carried, back.body.params[1:]):
+            variable.suggest_name(each.param.hint and f"d_{each.param.hint}")
+            if is_array(variable):
+                variable.type = back.node.outputs[carried.index(each)].type = own_type(each.param)
+        with b.before(back.body.end):
+            counter, adjoints = b.sub(b.sub(end, 1), back.item), back.body.params[1:]
+            with self.primal.frame(loop.body, {loop.item: counter}):
+                ledger.scalars.update(zip(scalars, adjoints[len(carried) :]))
+                self._block(loop.body, [(each.next, adjoint) for each, adjoint in zip(carried, adjoints)], names)
+                finished = [*(each.param for each in carried), *scalars]
+                back.body.end.set_inputs([b.flag(True), *map(ledger.take, finished)])
+        if is_worth_checkpoints(loop, back):
+            with b.before(back.node):
+                self.checkpointed.append(Reversal(loop, back, counter, end, needs_of_a_replay(loop, self.primal)))
+        self.ledger.statement = self.primal.mark()
+        for value, adjoint in zip([*(each.initial for each in carried), *scalars], back.node.outputs):
+            self.give(value, adjoint)
