@@ -123,7 +123,7 @@ def _record(primal: Primals, undone: list[Node]) -> None:
         if write.kind == "array::store":
             b.insert("tape::push", [primal.tape, b.load(write.inputs[0], write.inputs[2:])])
         for array in written_arrays(write) if write.kind != "array::store" else ():
-            b.insert("tape::push", [primal.tape, array, *primal.sizes.of(array)])
+            b.insert("tape::push", [primal.tape, array, *b.shape(array)])
         write.remark("what it overwrites is stored on the tape, for the backward pass")
     for loop in {loop.node for push in primal.tape.users for loop in enclosing_loops(push) if loop.is_independent}:
         loop.attrs["role"] = "fold"  # the tape is a stack, so iterations now take turns, and share their scratch space

@@ -155,4 +155,4 @@ class Primals:
                 if is_array(value) and value.node.kind == "heap::get":
                     b.insert("tape::push", [self.tape, value], by_reference=True)
                 else:
-                    b.insert("tape::push", [self.tape, value, *(self.sizes.of(value) if is_array(value) else ())])
+                    b.insert("tape::push", [self.tape, value, *(b.shape(value) if is_array(value) else ())])
