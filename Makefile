@@ -50,6 +50,7 @@ bench: $(VENV)/has-test
 	$(BIN)/python benchmarks/sizes.py
 	$(INSTALL) --quiet jax
 	$(BIN)/python benchmarks/against_jax.py
+	$(BIN)/python benchmarks/gradients.py
 	$(BIN)/python benchmarks/tasks.py
 
 notebooks: $(VENV)/has-test

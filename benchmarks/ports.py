@@ -1,4 +1,4 @@
-"""The array programs as users of `torch.compile` and JAX would write them, for `gpu.py` and `against_jax.py`.
+"""The array programs as users of `torch.compile` and JAX would write them, for the benchmarks that race those.
 
 A program with no loop and no write runs as it is, on the peer's functions. For the others one step is compiled. JAX
 also compiles the loop, where that has no early exit. A masked mean becomes a weighted one, as both peers need.
@@ -209,6 +209,38 @@ def softmax(peer, _):
     return peer.jit(run)
 
 
+def cholesky_rows_in_reverse(peer):
+    """`jax.grad` needs loops of fixed length. Each row is recomputed, or its residuals would take gigabytes."""
+    xp, loop = peer.xp, peer.jax.lax.fori_loop
+
+    def run(a):
+        @peer.jax.checkpoint
+        def row(i, low):
+            def column(j, own):
+                return own.at[j].set(xp.where(j < i, (a[i, j] - own @ low[j]) / xp.where(j < i, low[j, j], 1), 0))
+
+            own = loop(0, len(a), column, xp.zeros(len(a)))
+            return low.at[i].set(own.at[i].set(xp.sqrt(a[i, i] - own @ own)))
+
+        return loop(0, len(a), row, xp.zeros_like(a))
+
+    return run
+
+
+def logistic_fit_in_reverse(peer):
+    """`jax.grad` cannot leave a compiled loop early, so the last rounds change nothing."""
+
+    def run(x, y, rate, rounds):
+        def step(_, w):
+            gradient = x.T @ (1 / (1 + peer.xp.exp(-(x @ w))) - y) / len(y)
+            return peer.xp.where(peer.xp.abs(gradient).max() < 1e-9, w, w - rate * gradient)
+
+        return peer.jax.lax.fori_loop(0, rounds, step, peer.xp.zeros_like(x[0]))
+
+    return run
+
+
+FOR_GRADIENTS = {"cholesky_rows": cholesky_rows_in_reverse, "logistic_fit": logistic_fit_in_reverse}
 PORTED = cholesky_rows, gravity, heat_plate, kmeans, layer_norm, life, logistic_fit, lorenz, reaction_diffusion, softmax
 PORTS = {port.__name__: port for port in PORTED}
 PEERS = {"torch": Torch, "jax": Jax}
