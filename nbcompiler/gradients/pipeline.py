@@ -17,14 +17,19 @@ from nbcompiler.passes.gradients.promote_fields import promote_fields
 from nbcompiler.passes.gradients.silence import silence
 from nbcompiler.passes.guards.hoist_sizes import hoist_sizes
 from nbcompiler.passes.guards.remove_checks import remove_checks
-from nbcompiler.pipeline import CLEAN_UP, CPU_ARRAYS, CPU_LOOPS, FINISHING, TYPES, Pass, regions
+from nbcompiler.passes.types.infer_types import host_containers
+from nbcompiler.pipeline import CLEAN_UP, CPU_ARRAYS, CPU_LOOPS, FINISHING, REWRITES_BY_TYPE, TYPES, Pass, regions
 
-# These come before all other rewrites, none of which may take a dict for the tuple that stands for it.
-REWRITES = Pass("types", open_arguments, needs_call=True, then=CLEAN_UP), Pass("types", silence, then=CLEAN_UP)
+REWRITES = (
+    # This is first, since no other rewrite may take a dict for the tuple that stands for it.
+    Pass("types", open_arguments, needs_call=True, then=CLEAN_UP),
+    Pass("types", silence, then=CLEAN_UP),
+    *(rewrite for rewrite in REWRITES_BY_TYPE if rewrite.run is not host_containers),  # there is only one region
+)
 
 GRADIENT = (
     Pass("types", build_arguments, needs_call=True),
-    *(replace(step, rewrites=(*REWRITES, *step.rewrites)) if step.rewrites else step for step in TYPES),
+    *(replace(step, rewrites=REWRITES) if step.rewrites else step for step in TYPES),
     Pass("gradient", form_one_region, needs_call=True),
     Pass("gradient", decompose_plainly),
     Pass("gradient", hoist_order_checks, regions),
@@ -40,7 +45,8 @@ GRADIENT = (
     Pass("gradient", differentiate),
     Pass("gradient", lower_tapes, regions),
     Pass("gradient", block_sums, regions),
-    *CPU_ARRAYS,
+    # An array that was a placeholder is now an empty one, so a size with one name may change after all.
+    *(step for step in CPU_ARRAYS if step.run is not hoist_sizes),
     *CPU_LOOPS,
     *FINISHING,
 )

@@ -34,13 +34,13 @@ def f(p, q, a, b, M, N):
     r, c, state, seen = 0.5, np.linspace(0.1, 1.0, 5), State(q, b), [p]
 """
 RESULT = "    return p + q * r + a @ np.cos(b) + np.sum(c * a) + np.sum(M * np.sin(N)) + state.level * state.row[2] + sum(seen)"
-MOST_DEPTH = 3
+DEEPEST_EXPRESSION, DEEPEST_BLOCK, MOST_STATEMENTS = 3, 2, 5
 
 
 class Writer(Choices):
     def __init__(self, seed):
         super().__init__(random.Random(seed))
-        self.counters = []
+        self.counters, self.statements = [], 0
 
     def fill(self, *templates, depth=0):
         """S, V and W stand for a scalar, a vector and a matrix, and s, v and w for variables. I is an index."""
@@ -53,7 +53,7 @@ class Writer(Choices):
         return first + "".join(writers[piece[0]]() + piece[1:] for piece in pieces)
 
     def scalar(self, depth):
-        if depth >= MOST_DEPTH or self.one_in(3):
+        if depth >= DEEPEST_EXPRESSION or self.one_in(3):
             return self.fill("$s", "$s", "$v[$I]", "$w[$I, $I]", "0.7", "state.level", "seen[-1]")
         return self.fill(
             *("($S + $S)", "($S * $S)", "($S - $S)", "($S / (2 + $s**2))", "math.sin($S)", "math.exp(-$s**2)", "abs($S)"),
@@ -63,7 +63,7 @@ class Writer(Choices):
         )
 
     def vector(self, depth):
-        if depth >= MOST_DEPTH or self.one_in(3):
+        if depth >= DEEPEST_EXPRESSION or self.one_in(3):
             return self.fill("$v", "$v", "$v", "$w[$I]", "$w[:, $I]", "$v[::-1]", "state.row", "np.diagonal($w)")
         return self.fill(
             *("($V + $V)", "($V * $V)", "($V * $S)", "($S - $V)", "np.tanh($V)", "np.sqrt(1 + $V**2)", "np.cos($V)"),
@@ -75,7 +75,7 @@ class Writer(Choices):
         )
 
     def matrix(self, depth):
-        if depth >= MOST_DEPTH or self.one_in(2):
+        if depth >= DEEPEST_EXPRESSION or self.one_in(2):
             return self.fill("$w", "$w", "$w.T", "$w[::-1]")
         return self.fill(
             *("($W * $W)", "($W + $V)", "($W * $V[:, None])", "np.outer($V, $V)", "($W @ $W / 5)", "np.sin($W)"),
@@ -95,11 +95,14 @@ class Writer(Choices):
         )
 
     def block(self, depth, is_in_loop=False):
-        lines = [line for _ in range(self.number(1, 3) + 2 * (not depth)) for line in self.statement(depth, is_in_loop)]
+        lines = self.statement(depth, is_in_loop)
+        while self.statements < MOST_STATEMENTS and not (depth and self.one_in(3)):
+            lines += self.statement(depth, is_in_loop)
         return [f"    {line}" for line in lines]
 
     def statement(self, depth, is_in_loop):
-        if depth == MOST_DEPTH or not self.one_in(2 + depth):
+        if depth == DEEPEST_BLOCK or not self.one_in(2 + 2 * depth):
+            self.statements += 1
             leaves = is_in_loop and self.one_in(8)
             return [self.fill("if $S > 0.6: break", "if $S < 0.3: continue") if leaves else self.simple_statement()]
         if self.one_in(3):

@@ -18,7 +18,7 @@ from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Node, Value, free_values
 from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ir.types import CHECKPOINT, I64, SPAN
-from nbcompiler.ops.arrays import dtype_of
+from nbcompiler.ops.arrays import declared_sizes, dtype_of
 from nbcompiler.ops.build.builder import Builder
 from nbcompiler.passes.gradients.primals import Primals, own_type
 from nbcompiler.passes.gradients.writes import is_array
@@ -78,10 +78,11 @@ def _outer_names(loop: Loop, arrays: list[Value]) -> list[Value]:
 def needs_of_a_replay(loop: Loop, primal: Primals) -> Renaming:
     written = _outer_names(loop, written_arrays(loop.node))
     used = [value for value in free_values([*loop.body, loop.body.end]) if not loop.defines(value)]
-    for name in _outer_names(loop, list(filter(is_array, used))):
-        if name not in written:
-            primal.read(name, loop.node)
-    return {value: primal(value) for value in (*used, *written)}
+    names = _outer_names(loop, list(filter(is_array, used)))
+    for name in (name for name in names if name not in written):
+        primal.read(name, loop.node)
+    sizes = [size for array in filter(is_array, (*used, *names)) for size in declared_sizes(array) or ()]
+    return {value: primal(value) for value in (*used, *names, *sizes)}
 
 
 class Checkpointing:
@@ -95,13 +96,13 @@ class Checkpointing:
     def split(self) -> None:
         """End the recording loop once the budget is spent, and follow it with the segments."""
         loop, b = self.loop, Builder(self.loop.node)
-        state, uses = loop.carried, [list(each.final.uses) for each in loop.carried]
+        state = loop.carried
         arrays = [value for value in (*self.updated, *(each.initial for each in state)) if is_array(value)]
         snapshot = b.index(8 * (1 + len(state)))
         for array in arrays:
             snapshot = b.add(snapshot, b.mul(b.product(b.shape(array)), dtype_of(array).itemsize))
         budget = b.op("max", snapshot, BUDGET)
-        limit = b.add(b.value("tape::size", [self.tape], I64), budget)
+        self.limit = b.add(b.value("tape::size", [self.tape], I64), budget)
         recorded, goes_on = count_iterations(loop), add_variable(loop, loop.enter, loop.again, "goes_on")
 
         b.anchor = loop.node.next
@@ -122,11 +123,9 @@ class Checkpointing:
             *after, end, again = plain.node.outputs
             end, again = (end, again) if self.may_stop else (stop, b.flag(True))
             segments.body.end.set_inputs([b.all(again, b.op("lt", end, loop.stop)), *after, end])
-        for own, final in zip(uses, segments.node.outputs):
-            for user, slot in own:
-                user.set_input(slot, final)
+        _hand_over(finals, segments.node)
         with b.before(loop.body.end):
-            has_room = b.op("lt", b.value("tape::size", [self.tape], I64), limit)
+            has_room = b.op("lt", b.value("tape::size", [self.tape], I64), self.limit)
             loop.body.end.set_input(0, b.all(loop.again, has_room))
         loop.node.remark("checkpointed: past a few megabytes, the backward pass runs its iterations again")
 
@@ -142,7 +141,8 @@ class Checkpointing:
             first, *state = (self._pop(b, value) for value in (recorded, *self.loop.body.params[self.count : 0 : -1]))
             for name in reversed(self.updated):
                 b.insert("array::assign", [captures[name], self._pop(b, name)])
-            again = self._run(b, first, b.add(counter, 1), [*state[::-1], first, b.flag(True)], dict(captures))
+            renaming = captures | {self.limit: b.index(FOREVER)}
+            again = self._run(b, first, b.add(counter, 1), [*state[::-1], first, b.flag(True)], renaming)
             again.body.end.set_input(0, b.flag(True))
             return [first]
 
@@ -151,9 +151,6 @@ class Checkpointing:
 
     def _run(self, b: Builder, first: Value, stop: Value, state: list[Value], renaming: Renaming) -> Loop:
         """A copy of the loop, for some of its iterations."""
-        for value in free_values([*self.loop.body, self.loop.body.end]):
-            if not self.loop.defines(value) and value not in renaming and not value.is_visible_at(b.anchor):
-                renaming[value] = b.index(0)  # the limit on the record, which a replay ignores
         leave = [] if self.may_stop else [b.value("prim::Checkpoint", [], CHECKPOINT, resume=0, values=())]
         span = b.value("prim::Span", [first, stop, *leave], SPAN)
         copy = b.clone(self.loop.node, renaming)
@@ -173,6 +170,16 @@ class Checkpointing:
         type_ = own_type(like)
         sizes = [b.index(n) if isinstance(n, int) else b.value("tape::pop", [self.tape], I64) for n in type_.shape]
         return b.value("tape::pop", [self.tape, *sizes], type_)
+
+
+def _hand_over(finals: list[Value], successor: Node) -> None:
+    """Make the very values that a loop gave the outputs of the one that now carries on from it."""
+    loop = finals[0].node if finals else successor
+    for slot, final in enumerate(finals):
+        spare = successor.outputs[slot]
+        loop.outputs[slot], spare.node = spare, loop
+        successor.outputs[slot], final.node = final, successor
+        successor.set_input(2 + slot, spare)
 
 
 def _reads(node: Node, name: Value) -> bool:
