@@ -37,7 +37,9 @@ def _checked(leaf: Any) -> Any:
         return leaf
     kind = f"an array of {leaf.dtype}" if type(leaf) is np.ndarray else type(leaf).__name__
     advice = " Write 3.0 for 3, or use .astype(float)." if np.asarray(leaf, object).size and "int" in kind else ""
-    raise TypeError(f"a gradient is taken by floats, arrays of floats, and tuples, lists and dicts of those, not by {kind}.{advice}")
+    raise TypeError(
+        f"a gradient is taken by floats, arrays of floats, and tuples, lists and dicts of those, not by {kind}.{advice}"
+    )
 
 
 class Case:

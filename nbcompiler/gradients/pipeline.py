@@ -14,7 +14,9 @@ from nbcompiler.passes.gradients.form_one_region import form_one_region
 from nbcompiler.passes.gradients.lower_tapes import lower_tapes
 from nbcompiler.passes.gradients.open_arguments import build_arguments, open_arguments
 from nbcompiler.passes.gradients.promote_fields import promote_fields
+from nbcompiler.passes.gradients.recur_with_a_stack import recur_with_a_stack
 from nbcompiler.passes.gradients.silence import silence
+from nbcompiler.passes.gradients.spread_vectors import spread_vectors
 from nbcompiler.passes.guards.hoist_sizes import hoist_sizes
 from nbcompiler.passes.guards.remove_checks import remove_checks
 from nbcompiler.passes.types.infer_types import host_containers
@@ -24,6 +26,8 @@ REWRITES = (
     # This is first, since no other rewrite may take a dict for the tuple that stands for it.
     Pass("types", open_arguments, needs_call=True, then=CLEAN_UP),
     Pass("types", silence, then=CLEAN_UP),
+    Pass("types", spread_vectors, needs_call=True, then=CLEAN_UP),
+    Pass("types", recur_with_a_stack, then=CLEAN_UP),
     *(rewrite for rewrite in REWRITES_BY_TYPE if rewrite.run is not host_containers),  # there is only one region
 )
 
@@ -37,15 +41,13 @@ GRADIENT = (
     Pass("gradient", fold_constants, regions),
     Pass("gradient", promote_fields, regions),
     Pass("gradient", remove_dead_code, regions),
-    Pass("gradient", hoist_sizes, regions, optional=True),  # a size that does not change need not be stored
-    Pass("gradient", fold_constants, regions),
     Pass("gradient", eliminate_common_subexpressions, regions, optional=True),
     Pass("gradient", remove_checks, regions, optional=True),  # an index with no check on it is plainly affine
     Pass("gradient", remove_dead_code, regions),
     Pass("gradient", differentiate),
     Pass("gradient", lower_tapes, regions),
     Pass("gradient", block_sums, regions),
-    # An array that was a placeholder is now an empty one, so a size with one name may change after all.
+    # Hoisting sizes is a guess, and a gradient has no Python to turn to if a guess is wrong.
     *(step for step in CPU_ARRAYS if step.run is not hoist_sizes),
     *CPU_LOOPS,
     *FINISHING,

@@ -19,7 +19,9 @@ def leaves_of(nest):
 def moved(nest, direction, step):
     tree = take_apart(nest, leaves := [])
     pairs = zip(leaves, direction)
-    return tree.build(np.array(x + step * d, order="K") if isinstance(x, np.ndarray) else x + step * float(d) for x, d in pairs)
+    return tree.build(
+        np.array(x + step * d, order="K") if isinstance(x, np.ndarray) else x + step * float(d) for x, d in pairs
+    )
 
 
 def slope(function, arguments, argnums, direction, step=STEP):
@@ -75,5 +77,7 @@ def check(function, *arguments, argnums=(0,), run=natively):
     with warnings.catch_warnings(action="ignore"):
         np.testing.assert_allclose(value, function(*copy.deepcopy(arguments)), rtol=1e-10, atol=1e-12)
     for direction in directions(wanted):
-        np.testing.assert_allclose(along(gradient, direction), slope(function, arguments, argnums, direction), 1e-6, 1e-8)
+        np.testing.assert_allclose(
+            along(gradient, direction), slope(function, arguments, argnums, direction), 1e-6, 1e-8
+        )
     return gradient

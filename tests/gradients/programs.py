@@ -4,7 +4,17 @@ import textwrap
 
 import numpy as np
 
-SHAPES = {"x": (5,), "y": (5,), "v": (3,), "A": (4, 5), "B": (5, 3), "S": (4, 4), "T": (2, 4, 5), "u": (4,), "U": (2, 4, 4)}
+SHAPES = {
+    "x": (5,),
+    "y": (5,),
+    "v": (3,),
+    "A": (4, 5),
+    "B": (5, 3),
+    "S": (4, 4),
+    "T": (2, 4, 5),
+    "u": (4,),
+    "U": (2, 4, 4),
+}
 
 
 def arguments_for(function):
@@ -47,7 +57,8 @@ scipy.linalg.solve(S, u); scipy.linalg.cho_solve(scipy.linalg.cho_factor({POSITI
 scipy.linalg.solve_triangular(S, u, lower=True); scipy.linalg.solve_triangular(S, A, "T", unit_diagonal=True); scipy.linalg.inv(S); scipy.linalg.det(S)
 scipy.special.logsumexp(A, axis=1); scipy.special.softmax(A, 0); scipy.special.log_softmax(x); scipy.special.expit(x); scipy.special.logit(x / 2)
 scipy.stats.norm.logpdf(x, p, q); scipy.stats.norm.cdf(x, p); scipy.special.gammaln(x); scipy.special.xlogy(x, p); np.logaddexp(x, y); np.sinc(x)
-np.abs(np.exp(1j * x) + y); ((x + 1j * y) ** 2).imag; np.angle(x + 1j * p); np.hypot(x, y); math.hypot(p, q); max(p, q) * min(p, q); math.sqrt(p) ** q
+np.abs(np.fft.rfft(x)); np.fft.rfft(A, 6).imag; np.fft.irfft(x + 1j * y); np.fft.irfft(A, 7); np.fft.fft(x, 3).imag; np.fft.ifft2(A).imag
+np.corrcoef(A); np.cov(x); np.sum(p); np.abs(np.exp(1j * x) + y); ((x + 1j * y) ** 2).imag; np.angle(x + 1j * p); np.hypot(x, y); math.hypot(p, q); max(p, q) * min(p, q); math.sqrt(p) ** q
 """.replace("\n", ";").split(";")
 EXPRESSIONS = [text.strip() for text in EXPRESSIONS if text.strip()]
 
@@ -194,13 +205,31 @@ def f(p, q):  # objects that a loop makes
         z = z * c
     return z.a + z.b**2
 
+class Body:
+    def __init__(self, place, speed):
+        self.place, self.speed = place, speed
+def f(A, p):  # a list of objects that update views
+    bodies = [Body(A[k, :2], np.zeros(2)) for k in range(3)]
+    for _ in range(2):
+        for one in bodies:
+            for other in bodies:
+                one.speed += p * np.sin(other.place - one.place)
+        for one in bodies:
+            one.place += 0.1 * one.speed
+    return np.sum(A**3) + bodies[1].speed @ bodies[2].speed
+
+def decay(t, a, b, c):
+    return a * np.exp(-b * t) + c
+def f(v, x):  # a vector that a call spreads
+    return np.sum(decay(x, *v) ** 2)
+
 def f(x, p):  # a closure
     def force(z, scale=2.0):
         return -p * z**3 * scale
     return sum(force(x * k).sum() for k in range(3))
 
 def power(base, n):
-    return 1.0 if n == 0 else base * power(base, n - 1)
+    return base if n < 2 else power(base, n - 1) * math.sin(power(base, n - 2))
 def f(p):  # recursion
     return power(p, 5)
 

@@ -56,7 +56,15 @@ class Writer(Choices):
         if depth >= DEEPEST_EXPRESSION or self.one_in(3):
             return self.fill("$s", "$s", "$v[$I]", "$w[$I, $I]", "0.7", "state.level", "seen[-1]")
         return self.fill(
-            *("($S + $S)", "($S * $S)", "($S - $S)", "($S / (2 + $s**2))", "math.sin($S)", "math.exp(-$s**2)", "abs($S)"),
+            *(
+                "($S + $S)",
+                "($S * $S)",
+                "($S - $S)",
+                "($S / (2 + $s**2))",
+                "math.sin($S)",
+                "math.exp(-$s**2)",
+                "abs($S)",
+            ),
             *("max($S, $S)", "($S if $s > 0.4 else $S)", "$V.sum()", "$W.mean()", "$V.max()", "($V @ $V)", "$V.prod()"),
             *("$V[$I]", "np.trace($W)", "$v[:$I].sum()", "$V[$v > 0.5].sum()", "math.atan2($S, 2.0)", "$V.var()"),
             depth=depth,
@@ -68,7 +76,15 @@ class Writer(Choices):
         return self.fill(
             *("($V + $V)", "($V * $V)", "($V * $S)", "($S - $V)", "np.tanh($V)", "np.sqrt(1 + $V**2)", "np.cos($V)"),
             *("np.maximum($V, $V)", "np.where($v > 0.5, $V, $S)", "np.roll($V, 1)", "np.roll($V, $I)", "$V[INDEX]"),
-            *("np.cumsum($V)", "np.cumprod(np.sin($V))", "np.sort($V)", "($W @ $V)", "($V @ $W)", "$W.sum(0)", "$W.min(1)"),
+            *(
+                "np.cumsum($V)",
+                "np.cumprod(np.sin($V))",
+                "np.sort($V)",
+                "($W @ $V)",
+                "($V @ $W)",
+                "$W.sum(0)",
+                "$W.min(1)",
+            ),
             *("np.concatenate([$V[3:], $V[:3]])", "np.array([$S, 1.0, $s, $s, $S])", "blend($V, $V, $s)"),
             *("np.linalg.solve(np.sin($W) + 6 * np.eye(5), $V)", "np.pad(np.diff($V), (1, 0))", "$W.ravel()[2:12:2]"),
             depth=depth,
@@ -85,7 +101,8 @@ class Writer(Choices):
 
     def simple_statement(self):
         return self.fill(
-            *("$s = math.sin($S)", "$s += 0.3 * math.cos($S)", "$v = np.sin($V)", "$v = np.tanh($V)", "$w = np.sin($W)") * 2,
+            *("$s = math.sin($S)", "$s += 0.3 * math.cos($S)", "$v = np.sin($V)", "$v = np.tanh($V)", "$w = np.sin($W)")
+            * 2,
             *("$v += 0.3 * np.sin($V)", "$v[$I] = math.sin($S)", "$v[1:] *= np.cos($V[:-1])", "$w[$I] = np.sin($V)"),
             *("$w[1:-1, 1:-1] += 0.2 * np.tanh($w[2:, 1:-1] - $W[1:-1, :-2])", "$w[$I, $I] *= math.cos($S)"),
             *("$v[$v > 0.6] = math.sin($S)", "$v[INDEX] = np.sin($V)", "np.add.at($v, INDEX, 0.2 * np.sin($V))"),
@@ -110,7 +127,10 @@ class Writer(Choices):
             return [f"if {test}:", *self.block(depth + 1, is_in_loop), "else:", *self.block(depth + 1, is_in_loop)]
         i = f"i{depth}"
         head = self.one_of(
-            *([f"for {i} in range({bounds}):"] for bounds in ("4", "len(a)", "1, 4", "4, 0, -2", "int(3 * abs(q)) % 4")),
+            *(
+                [f"for {i} in range({bounds}):"]
+                for bounds in ("4", "len(a)", "1, 4", "4, 0, -2", "int(3 * abs(q)) % 4")
+            ),
             [f"{i} = 0", f"while {i} < 4 and {self.fill('$s < 0.95')}:", f"    {i} += 1"],
         )
         self.counters.append(i)

@@ -14,8 +14,8 @@ from nbcompiler.analysis.aliases import VIEWS, base_of, written_arrays
 from nbcompiler.ir.control import flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import Array, Scalar
-from nbcompiler.ops.structure import machine_type
 from nbcompiler.passes.gradients.partials import varying_operands
+from nbcompiler.passes.gradients.writes import HEAP_ACCESSES, Writes, held_by, place_of
 
 Edges = dict[Hashable, list[Hashable]]
 
@@ -24,18 +24,9 @@ def is_float(value: Value) -> bool:
     return isinstance(value.type, Array | Scalar) and value.type.dtype.kind == "f"
 
 
-def held_by(access: Node) -> Value:
-    """What a read of the heap gives, or a write stores."""
-    return access.output if access.kind == "heap::get" else access.inputs[1]
-
-
-def place_of(access: Node) -> Hashable:
-    return access.attrs.get("place"), machine_type(held_by(access).type)
-
-
 def _dependences(node: Node) -> Iterator[tuple[Hashable, Hashable]]:
     """Pairs of a source and what it flows into."""
-    if node.kind in ("heap::get", "heap::set"):
+    if node.kind in HEAP_ACCESSES:
         if is_float(value := held_by(node)):
             yield (place_of(node), value) if node.outputs else (base_of(value), place_of(node))
     elif node.kind in ("prim::If", "prim::Loop"):
@@ -58,13 +49,14 @@ def _reached(starts: Iterable[Hashable], edges: Edges) -> set[Hashable]:
 
 
 class Activity:
-    def __init__(self, graph: Graph, arguments: Sequence[Value]) -> None:
+    def __init__(self, graph: Graph, arguments: Sequence[Value], writes: Writes) -> None:
         forwards: Edges = defaultdict(list)
         backwards: Edges = defaultdict(list)
-        for node in graph.walk():
-            for source, target in _dependences(node):
-                forwards[source].append(target)
-                backwards[target].append(source)
+        pairs = [pair for node in graph.walk() for pair in _dependences(node)]
+        pairs += [pair for name, (first, *_) in writes.shared.items() for pair in ((name, first), (first, name))]
+        for source, target in pairs:
+            forwards[source].append(target)
+            backwards[target].append(source)
         self.varied = _reached(arguments, forwards)
         self.active = self.varied & _reached(graph.outputs, backwards)
 

@@ -29,10 +29,6 @@ class Term(NamedTuple):
     steps: Sequence[int] = ()
 
 
-def copied(b: Tracer, array: Value, sizes: Indices) -> Value:
-    return b.map(sizes, lambda at: b.load(array, at), array_type(array).order)
-
-
 class Adjoint:
     def __init__(self, b: Tracer, type_: Array, sizes: Indices, name: str = "") -> None:
         self.b, self.type, self.sizes, self.name = b, type_, sizes, name and f"d_{name}"
@@ -95,7 +91,9 @@ class Adjoint:
             elif start.constant != 0 or length is not extents[axis]:
                 place[axis] = b.sub(at[axis], start)
                 inside = b.all(inside, b.op("index::within", place[axis], length))
-        item = b.load(values, place) if inside.constant else b.choose(inside, lambda: [b.load(values, place)], [zero])[0]
+        item = (
+            b.load(values, place) if inside.constant else b.choose(inside, lambda: [b.load(values, place)], [zero])[0]
+        )
         return b.select(on_line, item, zero)
 
     def _add_in_place(self, group: list[Term]) -> None:

@@ -20,8 +20,9 @@ from nbcompiler.ir.rewrite import Renaming
 from nbcompiler.ir.types import CHECKPOINT, I64, SPAN
 from nbcompiler.ops.arrays import declared_sizes, dtype_of
 from nbcompiler.ops.build.builder import Builder
-from nbcompiler.passes.gradients.primals import Primals, own_type
-from nbcompiler.passes.gradients.writes import is_array
+from nbcompiler.passes.gradients.arrays import is_array, own_type
+from nbcompiler.passes.gradients.primals import Primals
+from nbcompiler.passes.gradients.writes import Writes
 
 BUDGET = 1 << 22
 """In bytes. A record of this size stays in cache, and is cheaper than a second run."""
@@ -53,10 +54,11 @@ def count_iterations(loop: Loop) -> Value:
     return add_variable(loop, loop.start, b.add(loop.item, 1), "end")
 
 
-def is_worth_checkpoints(loop: Loop, backward: Loop) -> bool:
+def is_worth_checkpoints(loop: Loop, backward: Loop, writes: Writes) -> bool:
     """An inner loop that walks along an array and stores only scalars has a record no longer than that array."""
     pops = [node for node in backward.body.walk() if node.kind == "tape::pop"]
-    if loop.is_generated or not pops or not _is_repeatable(loop):
+    is_shared = any(base_of(value) in writes.shared for node in loop.body.walk() for value in node.inputs)
+    if loop.is_generated or not pops or is_shared or not _is_repeatable(loop):
         return False
     walks = any(node.kind in ACCESSES for node in loop.body.walk()) and bool(loop.item.uses)
     return not enclosing_loops(loop.node) or not walks or any(is_array(node.output) for node in pops)

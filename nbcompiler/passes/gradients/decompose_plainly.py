@@ -19,7 +19,7 @@ from nbcompiler.library.formulas import traced
 from nbcompiler.library.tracing.queries import is_array
 from nbcompiler.library.tracing.tracer import Traced, Unsupported
 from nbcompiler.passes.gradients.refusals import no_gradient
-from nbcompiler.passes.gradients.stand_ins import STAND_INS
+from nbcompiler.passes.gradients.stand_ins import STAND_INS, needs_stand_in
 from nbcompiler.passes.regions.decompose import Decomposer, decompose_with
 
 
@@ -57,7 +57,7 @@ class _PlainDecomposer(Decomposer):
         return super().describe_field(ref, name) | place | given
 
     def trace(self, node: Node, operands: list[Traced]) -> list[Traced]:
-        if node.kind not in STAND_INS:
+        if not needs_stand_in(node):
             return super().trace(node, operands)
         args, kwargs = split_arguments(operands, node.attrs.get("keywords", ()))
         try:

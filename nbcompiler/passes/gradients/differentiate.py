@@ -29,14 +29,15 @@ from nbcompiler.ops.build.builder import Builder
 from nbcompiler.ops.gradients import TAPE
 from nbcompiler.passes.common.remove_dead_code import remove_dead_code
 from nbcompiler.passes.gradients.activity import Activity
-from nbcompiler.passes.gradients.boxes import box_active_entries
+from nbcompiler.passes.gradients.arrays import is_array
+from nbcompiler.passes.gradients.boxes import Boxes
 from nbcompiler.passes.gradients.checkpoints import Checkpointing, count_iterations
 from nbcompiler.passes.gradients.ledger import Ledger
 from nbcompiler.passes.gradients.normalise import normalise
 from nbcompiler.passes.gradients.primals import STORED, Primals
 from nbcompiler.passes.gradients.sizes import Sizes
 from nbcompiler.passes.gradients.sweep import Sweep
-from nbcompiler.passes.gradients.writes import Writes, in_place_error, is_array, may_follow
+from nbcompiler.passes.gradients.writes import Writes, in_place_error
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,11 @@ def differentiate(graph: Graph) -> None:
 
 def _differentiate(graph: Graph, arguments: list[Value]) -> None:
     normalise(graph, arguments)
-    activity, writes, sizes = Activity(graph, arguments), Writes(graph), Sizes()
+    writes, sizes = Writes(graph), Sizes()
+    activity = Activity(graph, arguments, writes)
     for name in (name for name in writes.entangled if name in activity.varied):
         raise in_place_error(writes.entangled[name])
-    boxed = box_active_entries(graph, activity)
+    boxes = Boxes(graph, activity, writes)
     ends = {node: count_iterations(Loop(node)) for node in graph.find("prim::Loop") if not Loop(node).runs_to_end}
     forward = [node for node in graph.block if node.kind != "prim::Constant"]
     tape = Cursor(forward[0] if forward else graph.block.end).value("tape::new", [], TAPE)
@@ -78,8 +80,8 @@ def _differentiate(graph: Graph, arguments: list[Value]) -> None:
     undone: set[Node] = set()
     while True:
         b = Tracer(graph.block.end)
-        primal = Primals(b, tape, writes, sizes)
-        start, sweep = primal.mark(), Sweep(Ledger(b, primal, activity), boxed, undone, ends)
+        primal = Primals(b, tape, writes, sizes, boxes.shadows)
+        start, sweep = primal.mark(), Sweep(Ledger(b, primal, activity), boxes.accesses, undone, ends)
         gradients = _sweep_back(sweep, forward, arguments)
         if (overwriting := _overwriting(primal)) <= undone:
             break
@@ -112,7 +114,7 @@ def _overwriting(primal: Primals) -> set[Node]:
         write
         for name, readers in primal.readers.items()
         for write in primal.writes.to[name]
-        if any(may_follow(write, reader, name) for reader in readers)
+        if any(primal.writes.may_follow(write, reader, name) for reader in readers)
     }
 
 

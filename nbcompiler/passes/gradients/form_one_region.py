@@ -21,7 +21,7 @@ from nbcompiler.library.tracing.queries import is_array, machine_value
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.gradients.refusals import no_gradient
-from nbcompiler.passes.gradients.stand_ins import STAND_INS
+from nbcompiler.passes.gradients.stand_ins import needs_stand_in
 from nbcompiler.passes.regions.form_regions import Place, Placer, read_ahead, reason_of
 from nbcompiler.passes.types.type_rules import GLUE, READ_AHEAD, predict, type_at_use, warm_nodes
 
@@ -53,7 +53,7 @@ def form_one_region(graph: Graph, call: Call) -> None:
 
 
 def _is_python(node: Node, placer: Placer) -> bool:
-    if node.kind in (*STAND_INS, "prim::Try") and all(is_native(value.type) for value in node.outputs):
+    if (needs_stand_in(node) or node.kind == "prim::Try") and all(is_native(value.type) for value in node.outputs):
         return False
     if node.kind == "prim::Loop" and all(is_native(value.type) for value in (*node.inputs, *node.outputs)):
         return predict(node).refusal is not None

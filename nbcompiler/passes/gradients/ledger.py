@@ -9,9 +9,9 @@ from nbcompiler.ir.graph import Node, Value
 from nbcompiler.library.tracing.tracer import Tracer
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.passes.gradients.activity import Activity
-from nbcompiler.passes.gradients.adjoints import Adjoint, Term, copied
-from nbcompiler.passes.gradients.primals import Primals, own_type
-from nbcompiler.passes.gradients.writes import is_array
+from nbcompiler.passes.gradients.adjoints import Adjoint, Term
+from nbcompiler.passes.gradients.arrays import copied, is_array, own_type, same_view, zeros_like
+from nbcompiler.passes.gradients.primals import Primals
 
 
 class Ledger:
@@ -35,25 +35,25 @@ class Ledger:
         name = base_of(array)
         adjoint = self.of(array)
         adjoint.terms.append(term)
-        if array is not name and (self.writes.to[name] or not array.node.block is name.node.block is self.block):
+        is_local = array.node.block is name.node.block is self.primal.block
+        if name in self.writes.shared or (array is not name and (self.writes.to[name] or not is_local)):
             adjoint.array = self.memory(array)
             self.arrays.pop(array).flush()
-
-    @property
-    def block(self) -> object:
-        return next(reversed(self.primal.frames), self.b.graph.block)
 
     def of(self, array: Value) -> Adjoint:
         if array not in self.arrays:
             self.arrays[array] = Adjoint(self.b, own_type(array), self.primal.shape(array), array.hint)
+            if array in self.primal.shadows:
+                self.arrays[array].array = self.primal(self.primal.shadows[array])
         return self.arrays[array]
 
     def memory(self, array: Value) -> Value:
         """The adjoint of a name or of any view, where it can be read and written."""
-        return self.primal.alike(array, self.of(base_of(array)).in_memory())
+        return same_view(self.b, array, self.of(base_of(array)).in_memory(), self.primal)
 
     def is_zero(self, value: Value) -> bool:
-        return value not in self.scalars and (value not in self.arrays or self.arrays[value].is_zero)
+        has_terms = value in self.arrays and not self.arrays[value].is_zero
+        return not (has_terms or value in self.scalars or value in self.primal.shadows)
 
     def take(self, value: Value) -> Value:
         """The finished adjoint of a value, once the backward pass has come to where that is defined."""
@@ -66,15 +66,14 @@ class Ledger:
     def take_overwritten(self, target: Value, write: Node) -> Value:
         """The adjoint of what a write puts in an array. What was there before has no bearing on the result."""
         b, name = self.b, base_of(target)
-        is_local = name.node.block is write.block
+        is_local = name.node.block is write.block and name not in self.writes.shared
         is_first = is_local and name.node.kind == "array::empty" and self.writes.to[name][0] is write
         if target is name and is_local:
             return self.take(name)
         sizes, memory = self.primal.shape(target), self.memory(target)
         adjoint = copied(b, memory, sizes)
         if not is_first:
-            zeros = b.map(sizes, lambda _: b.constant(0, dtype_of(target)), own_type(target).order)
-            b.insert("array::assign", [memory, zeros])
+            b.insert("array::assign", [memory, zeros_like(b, target, sizes)])
         return adjoint
 
     def settle(self, names: Iterable[Value]) -> None:

@@ -22,8 +22,8 @@ from nbcompiler.ir.types import F64, I64, Array, Type
 from nbcompiler.library.tracing.words import new_block
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Builder, Indices
+from nbcompiler.passes.gradients.arrays import is_array
 from nbcompiler.passes.gradients.variables import State, Variables
-from nbcompiler.passes.gradients.writes import is_array
 
 FIRST_LENGTH, GROWTH = 1 << 10, 4
 """Pages that are never touched cost nothing, so a tape grows fast, and is seldom copied."""
@@ -56,7 +56,9 @@ def _dtype_for(node: Node) -> np.dtype[Any]:
 
 
 def _position(b: Builder, start: Value, array: Value, sizes: Indices, at: Indices) -> Value:
-    return b.add(reduce(lambda so_far, k: b.add(b.mul(so_far, sizes[k]), at[k]), array_type(array).order, b.index(0)), start)
+    return b.add(
+        reduce(lambda so_far, k: b.add(b.mul(so_far, sizes[k]), at[k]), array_type(array).order, b.index(0)), start
+    )
 
 
 class _Tapes(Variables):

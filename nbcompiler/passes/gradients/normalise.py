@@ -15,14 +15,13 @@ from nbcompiler.analysis.aliases import Aliases, base_of, written_arrays
 from nbcompiler.ir.control import flows_into
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import I64, Scalar
-from nbcompiler.library.tracing.tracer import Tracer
 from nbcompiler.ops.arrays import array_type, dtype_of, identity
 from nbcompiler.ops.build.builder import Builder, Indices
 from nbcompiler.passes.common.hoist_invariants import hoist_scalars
 from nbcompiler.passes.gradients.activity import Activity
-from nbcompiler.passes.gradients.adjoints import copied
+from nbcompiler.passes.gradients.arrays import copied, is_array, zeros_like
 from nbcompiler.passes.gradients.partials import derivative_of
-from nbcompiler.passes.gradients.writes import Writes, is_array
+from nbcompiler.passes.gradients.writes import Writes
 
 INDEXED = ("array::map", "array::reduce")
 
@@ -34,7 +33,7 @@ def normalise(graph: Graph, arguments: Sequence[Value]) -> None:
     for node in reversed(list(graph.walk())):
         if node.kind in INDEXED:
             hoist_scalars(node, node.blocks[0], is_certain=True)
-    while _expand(graph, Activity(graph, arguments)):
+    while _expand(graph, Activity(graph, arguments, Writes(graph))):
         pass
     _copy_handed_arrays(graph)
 
@@ -44,7 +43,7 @@ def _initialise(node: Node) -> None:
     b, value = Builder(node), node.output
     if is_array(value):
         sizes = [b.index(extent if isinstance(extent, int) else 0) for extent in array_type(value).shape]
-        node.replace_with([b.map(sizes, lambda _: b.constant(0, dtype_of(value)), array_type(value).order)])
+        node.replace_with([zeros_like(b, value, sizes)])
     else:
         node.replace_with([b.constant(0, dtype_of(value))])
 
@@ -56,7 +55,7 @@ def _copy_written_inputs(graph: Graph) -> None:
     aliases = Aliases()
     written = {root for node in graph.block for array in written_arrays(node) for root in aliases.roots(array)}
     for value in (value for value in arrays if value in written):
-        b, uses = Tracer(graph.block.head.next), [use for use in value.uses if use.node.kind != "array::size"]
+        b, uses = Builder(graph.block.head.next), [use for use in value.uses if use.node.kind != "array::size"]
         with b.before(next(node for node in graph.block if node.kind != "prim::Constant")):
             b.credit(uses[0].node)
             copy = copied(b, value, b.shape(value))
@@ -82,7 +81,7 @@ def _copy_handed_arrays(graph: Graph) -> None:
             given = user.inputs[place]
             is_outer = user is owner or base_of(given).node.block is not user.block
             if is_outer and base_of(given) not in writes.entangled and len(base_of(given).users) > 1:
-                b = Tracer(user)
+                b = Builder(user)
                 b.credit(owner or user)
                 user.set_input(place, copied(b, given, b.shape(given)))
 

@@ -85,7 +85,9 @@ def build_arguments(graph: Graph, call: Call) -> None:
 def _unbundled(cursor: Cursor, value: Value, type_: Type) -> Iterator[Value]:
     if isinstance(type_, Record):
         count = len(type_.fields)
-        for item, field in zip(cursor.insert("prim::TupleUnpack", [value], [ANY] * count, count=count).outputs, type_.fields):
+        for item, field in zip(
+            cursor.insert("prim::TupleUnpack", [value], [ANY] * count, count=count).outputs, type_.fields
+        ):
             yield from _unbundled(cursor, item, field)
     else:
         yield value

@@ -1,6 +1,6 @@
 """The chain rule for one scalar op, from the derivative in its row of the scalar table.
 
-    %y = scalar::sin(%a)    ->    %d_a = scalar::chain(%d_y, scalar::cos(%a))
+%y = scalar::sin(%a)    ->    %d_a = scalar::chain(%d_y, scalar::cos(%a))
 """
 
 from __future__ import annotations
@@ -17,13 +17,13 @@ from nbcompiler.ir.types import F64
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Builder
 from nbcompiler.ops.routines import ufunc_named
-from nbcompiler.ops.scalars import SCALAR_OPS
-from nbcompiler.passes.gradients.refusals import no_gradient
-
-Lookup = Callable[[Value], Value]
-"""Gives a value of the forward pass, as the backward pass has it."""
+from nbcompiler.ops.scalars import SCALAR_OPS, SPECIAL
+from nbcompiler.passes.gradients.arrays import Lookup
+from nbcompiler.passes.gradients.refusals import WRITE_IT_OUT, no_gradient
 
 SPECIAL_FUNCTIONS = {
+    **{name: SCALAR_OPS[f"scalar::{name}"].derivative for name in ("cbrt", "exp2", "expm1", "log1p")},
+    **{name: derivative for name, derivative, _ in SPECIAL.values()},
     "beta": "y * (psi(a) - psi(a + b)), y * (psi(b) - psi(a + b))",
     "betaln": "psi(a) - psi(a + b), psi(b) - psi(a + b)",
     "entr": "-1 - log(a)",
@@ -33,18 +33,20 @@ SPECIAL_FUNCTIONS = {
     "i0": "i1(a)",
     "j0": "-j1(a)",
     "j1": "0.5 if a == 0 else j0(a) - y / a",
-    "log1p": SCALAR_OPS["scalar::log1p"].derivative,
-    "expm1": SCALAR_OPS["scalar::expm1"].derivative,
+    "expit": "y * (1 - y)",
+    "logit": "1 / (a * (1 - a))",
     "log_expit": "1 / (1 + exp(a))",
     "log_ndtr": "exp(-a * a / 2 - y) / sqrt(2 * pi)",
     "ndtr": "exp(-a * a / 2) / sqrt(2 * pi)",
     "ndtri": "sqrt(2 * pi) * exp(y * y / 2)",
+    "poch": "y * (psi(a + b) - psi(a)), y * psi(a + b)",
     "psi": "_zeta(2, a)",
     "xlog1py": "log1p(b), 0 if a == 0 else a / (1 + b)",
     "xlogy": "log(b), 0 if a == 0 else a / b",
 }
-"""The derivatives of those ufuncs of `scipy.special` that are no rows of the scalar table, written as a row's are."""
+"""The derivatives of those ufuncs of `scipy.special` whose own inner loops run, written as in the scalar table."""
 
+SCALE_THE_DRAW = "Draw with fixed parameters, and then scale, as in `mean + spread * rng.normal()`."
 OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Lt: "lt", ast.Eq: "eq"}
 
 
@@ -80,7 +82,8 @@ def pulled_back(b: Builder, node: Node, slot: int, adjoint: Value, primal: Looku
         return b.select(primal(node.inputs[0]), *((adjoint, 0) if slot == 1 else (0, adjoint)))
     if (derivative := derivative_of(node)) is None:
         name = getattr(node.attrs.get("call"), "label", node.attrs.get("routine", node.kind))
-        raise no_gradient(f"there is no rule for the derivative of {name}", node.source)
+        advice = SCALE_THE_DRAW if node.kind == "random::draw" else WRITE_IT_OUT
+        raise no_gradient(f"there is no rule for the derivative of {name}", node.source, advice)
     names = dict(zip("abc", node.inputs)) | {"y": node.output}
     partial = _evaluate(b, _parsed(derivative)[slot], dtype_of(adjoint), lambda name: primal(names[name]))
     if not partial.is_constant or not np.isfinite(partial.constant):

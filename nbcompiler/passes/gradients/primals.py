@@ -12,27 +12,21 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from nbcompiler.analysis.aliases import base_of, read_arrays
 from nbcompiler.analysis.costs import EXPENSIVE, block_cost, own_cost
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Block, Node, Value
-from nbcompiler.ir.types import I64, Array, Type
-from nbcompiler.ops.arrays import ViewParts, array_type
+from nbcompiler.ir.types import I64, Type
 from nbcompiler.ops.build.builder import Builder, is_pure
+from nbcompiler.passes.gradients.arrays import is_array, own_type
 from nbcompiler.passes.gradients.sizes import Sizes
-from nbcompiler.passes.gradients.writes import Writes, in_place_error, is_array
+from nbcompiler.passes.gradients.writes import Writes, in_place_error
 
 AT_HAND, RECOMPUTED, STORED = "still at hand", "recomputed", "stored on the tape"
 ABOUT_MEMORY = ("array::size", "array::same", "array::is_dense")
 """To recompute one of these, a whole array would have to be kept."""
-
-
-def own_type(array: Value) -> Array:
-    """The type of a new array that is laid out as this one is."""
-    type_ = array_type(array)
-    return Array(type_.dtype, tuple(n if isinstance(n, int) else None for n in type_.shape), type_.order)
 
 
 @dataclass
@@ -47,8 +41,9 @@ class Frame:
 
 
 class Primals:
-    def __init__(self, b: Builder, tape: Value, writes: Writes, sizes: Sizes) -> None:
+    def __init__(self, b: Builder, tape: Value, writes: Writes, sizes: Sizes, shadows: dict[Value, Value]) -> None:
         self.b, self.tape, self.writes, self.sizes = b, tape, writes, sizes
+        self.shadows, self.lasting = shadows, {*writes.shared, *shadows.values()}
         self.frames: dict[Block, Frame] = {}
         self.stored: dict[Block, list[Value]] = defaultdict(list)
         """In the order in which they are popped."""
@@ -56,6 +51,11 @@ class Primals:
         """For each name, the forward nodes whose view of its elements the backward pass needs."""
         self.kept: dict[int, dict[Value, str]] = defaultdict(dict)
         """For each forward node, by its id, the values that its adjoint uses, and how it gets each."""
+
+    @property
+    def block(self) -> Block:
+        """The block that is being reversed."""
+        return next(reversed(self.frames), self.b.graph.block)
 
     def mark(self) -> Node:
         """A place to insert at later. It goes as dead code."""
@@ -92,15 +92,6 @@ class Primals:
     def shape(self, array: Value) -> list[Value]:
         return [*map(self, self.sizes.of(array))]
 
-    def alike(self, view: Value, base: Value) -> Value:
-        """The same view of another array, which is dense and has the shape and the order of the view's name."""
-        node = view.node
-        if view is base_of(view):
-            return base
-        source, type_ = self.alike(node.inputs[0], base), replace(array_type(view), writable=True, overlaps=False)
-        attrs = {"axes": ViewParts.of(node).axes} if node.kind == "array::view" else {"is_view": True}
-        return self.b.pure(node.kind, [source, *map(self, node.inputs[1:])], type_, **attrs)
-
     def pop(self, type_: Type, *sizes: Value, **attrs: bool) -> Value:
         return self.b.value("tape::pop", [self.tape, *sizes], type_, **attrs)
 
@@ -108,7 +99,7 @@ class Primals:
         node, b = value.node, self.b
         if node.kind == "array::size" and (equal := self.sizes.best(value, node.block)) is not value:
             return self(equal)
-        if not self._may_recompute(node, frame):
+        if value in self.lasting or not self._may_recompute(node, frame):
             return self._store(value, frame)
         with b.before(frame.recomputes_before):
             for array in read_arrays(node):
@@ -137,7 +128,7 @@ class Primals:
         with self.b.before(frame.pops_before):
             if not is_array(value):
                 popped = self.pop(value.type)
-            elif value.node.kind == "heap::get":
+            elif self._is_in_heap(value):
                 popped = self.pop(value.type, by_reference=True)
             else:
                 popped = self.pop(own_type(value), *self.shape(value))
@@ -146,13 +137,17 @@ class Primals:
         popped.suggest_name(value.hint)
         return popped
 
+    def _is_in_heap(self, array: Value) -> bool:
+        """Such an array lasts as long as the call does, so the tape need only refer to it."""
+        return array.node.kind == "heap::get" or array in self.lasting
+
     def push_stored(self) -> None:
         """Have the forward pass push what the backward pass pops."""
         for block, values in self.stored.items():
             b = Builder(block.end)
             for value in reversed(values):
                 b.credit(value.node if value.node.source else block.owner or value.node)
-                if is_array(value) and value.node.kind == "heap::get":
+                if is_array(value) and self._is_in_heap(value):
                     b.insert("tape::push", [self.tape, value], by_reference=True)
                 else:
                     b.insert("tape::push", [self.tape, value, *(b.shape(value) if is_array(value) else ())])

@@ -1,6 +1,6 @@
-"""The reverse of matrix products and of LAPACK's routines, as formulas in NumPy.
+"""The reverse of matrix products, and of LAPACK's routines and the FFTs, which are formulas in NumPy.
 
-Each takes the routine's operands, its results and their adjoints, and gives an adjoint for each operand. Arrays are
+Each formula takes the routine's operands, its results and their adjoints, and gives an adjoint for each operand. Arrays are
 stacks of matrices. As NumPy does, `cholesky` and `eigh` read one triangle, so only that triangle has an adjoint.
 """
 
@@ -11,11 +11,37 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.ir.graph import Value
 from nbcompiler.library.numerics import linalg
+from nbcompiler.library.numerics.products import matmul
+from nbcompiler.library.numpy.broadcast import holds_everywhere
 from nbcompiler.library.tracing.rules import Rule
+from nbcompiler.library.tracing.tracer import Tracer
+from nbcompiler.library.tracing.words import when
+from nbcompiler.ops.build.builder import Indices, is_small
 
 _eigenvectors = Rule(lambda b, a: linalg.eigh(b, a).fields[1])
 _thin_svd = Rule(lambda b, a: linalg.svd(b, a, full_matrices=False).fields)
+
+
+def product_with(b: Tracer, adjoint: Value, factor: Value, is_first: bool) -> Value:
+    """The product of two matrices, one of them an adjoint. BLAS knows no `scalar::chain`, so a NaN is checked again."""
+    left, right = (adjoint, factor) if is_first else (factor, adjoint)
+    (rows, count), (_, columns) = b.shape(left), b.shape(right)
+
+    def entry(at: Indices) -> Value:
+        def term(k: Indices) -> Value:
+            items = b.load(left, [at[0], *k]), b.load(right, [*k, at[1]])
+            return b.op("chain", *(items if is_first else items[::-1]))
+
+        return b.reduce("add", [count], term)
+
+    if is_small([count]):
+        return b.map([rows, columns], entry)
+    product = matmul(b, left, right)
+    has_nan = b.op("not", holds_everywhere(b, lambda item: b.op("eq", item, item), product))
+    when(b, has_nan, lambda: b.insert("array::assign", [product, b.map([rows, columns], entry)]))
+    return product
 
 
 def _transposed(a: Any) -> Any:
@@ -88,6 +114,39 @@ def _singular_values(a: Any, values: Any, d_values: Any) -> Any:
     return (left * d_values[:, None, :] @ right,)
 
 
+def _as_complex(pairs: Any) -> Any:
+    return pairs[:, :, 0] + 1j * pairs[:, :, 1]
+
+
+def _as_pairs(z: Any) -> Any:
+    return np.stack([z.real.copy(), z.imag.copy()], -1)
+
+
+def _fitted(lines: Any, length: Any) -> Any:
+    """Cut or padded, as a transform's operand was."""
+    places = np.arange(length)
+    return np.where(places < lines.shape[1], lines[:, np.minimum(places, lines.shape[1] - 1)], 0)
+
+
+def _fft(a: Any, scale: Any, y: Any, d_y: Any) -> Any:
+    return (_as_pairs(_fitted(np.fft.ifft(_as_complex(d_y).copy(), norm="forward") * scale, a.shape[1])),)
+
+
+def _ifft(a: Any, scale: Any, y: Any, d_y: Any) -> Any:
+    return (_as_pairs(_fitted(np.fft.fft(_as_complex(d_y).copy()) * scale, a.shape[1])),)
+
+
+def _rfft(a: Any, scale: Any, d_y: Any, points: Any) -> Any:
+    return (_fitted(np.fft.ifft(_as_complex(d_y).copy(), points, norm="forward").real * scale, a.shape[1]),)
+
+
+def _irfft(a: Any, scale: Any, y: Any, d_y: Any) -> Any:
+    """Most frequencies stand for their mirror images too."""
+    spectrum = np.fft.rfft(d_y.copy())
+    counts = 2 - (2 * np.arange(spectrum.shape[1]) % y.shape[1] == 0)
+    return (_as_pairs(_fitted(spectrum * counts * scale, a.shape[1])),)
+
+
 ROUTINES: dict[str, Callable[..., Any]] = {
     "linalg.solve": _solve,
     "linalg.solve1": _solve_for_vector,
@@ -101,4 +160,9 @@ ROUTINES: dict[str, Callable[..., Any]] = {
     "linalg.eigvalsh_lo": _eigvalsh,
     "linalg.eigvalsh_up": _eigvalsh_upper,
     "linalg.svd": _singular_values,
+    "fft.fft": _fft,
+    "fft.ifft": _ifft,
+    "fft.rfft_n_even": lambda a, scale, y, d_y: _rfft(a, scale, d_y, 2 * y.shape[1] - 2),
+    "fft.rfft_n_odd": lambda a, scale, y, d_y: _rfft(a, scale, d_y, 2 * y.shape[1] - 1),
+    "fft.irfft": _irfft,
 }

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from nbcompiler.ir.graph import Node
 from nbcompiler.library.formulas import fixed, require
+from nbcompiler.passes.types.type_rules import predict
 
 
 def _peak(a: Any, axis: Any, keepdims: bool) -> Any:
@@ -95,6 +97,28 @@ def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
     return x[:, None] ** (powers if fixed(increasing) else powers[::-1])
 
 
+def sum(a: Any) -> Any:
+    """Of a number."""
+    return np.sum(np.atleast_1d(np.asarray(a)))
+
+
+def mean(a: Any) -> Any:
+    return np.mean(np.atleast_1d(np.asarray(a)))
+
+
+def cov(m: Any, *, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
+    rows = np.atleast_2d(m if fixed(rowvar) else m.T)
+    deviations = rows - rows.mean(axis=1, keepdims=True)
+    matrix = deviations @ deviations.T / (rows.shape[1] - (int(not fixed(bias)) if ddof is None else ddof))
+    require(m.ndim == 1 or len(matrix) > 1)
+    return matrix if m.ndim > 1 else matrix.reshape(())
+
+
+def corrcoef(x: Any, *, rowvar: Any = True) -> Any:
+    matrix = cov(x, rowvar=rowvar)
+    return matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+
+
 def matrix_power(a: Any, n: Any) -> Any:
     if fixed(n) < 1:
         raise NotImplementedError("only a positive power is covered")
@@ -110,7 +134,11 @@ _FAMILIES: dict[str, tuple[Callable[..., Any], ...]] = {
     "scipy::special.": (logsumexp, softmax, log_softmax),
     "scipy::linalg.": (cholesky, cho_factor, cho_solve, solve_triangular, solve, inv, det),
     "np::linalg.": (matrix_power, multi_dot),
-    "np::": (triu_indices, tril_indices, vander),
+    "np::": (triu_indices, tril_indices, vander, sum, mean, cov, corrcoef),
 }
 STAND_INS = {family + formula.__name__: formula for family, formulas in _FAMILIES.items() for formula in formulas}
 """By the kind of the op that each replaces."""
+
+
+def needs_stand_in(node: Node) -> bool:
+    return node.kind in STAND_INS and (node.kind.startswith("scipy::linalg.") or predict(node).is_library_call)

@@ -10,21 +10,19 @@ from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Node, Value, free_values, latest_id
 from nbcompiler.ir.types import CHECKPOINT, SPAN
 from nbcompiler.library.formulas import traced
-from nbcompiler.library.numerics.products import matmul
 from nbcompiler.library.numerics.reductions import reduce_axes
 from nbcompiler.library.numpy.rearrange import reshaped, transpose
 from nbcompiler.ops.arrays import array_type
 from nbcompiler.ops.build.builder import Builder
-from nbcompiler.passes.gradients.adjoints import Term, copied
+from nbcompiler.passes.gradients.adjoints import Term
+from nbcompiler.passes.gradients.arrays import copied, is_array, own_type
 from nbcompiler.passes.gradients.boxes import adjoint_address
 from nbcompiler.passes.gradients.checkpoints import Reversal, is_worth_checkpoints, needs_of_a_replay
 from nbcompiler.passes.gradients.ledger import Ledger
 from nbcompiler.passes.gradients.partials import pulled_back, varying_slots
-from nbcompiler.passes.gradients.primals import own_type
 from nbcompiler.passes.gradients.refusals import no_gradient
-from nbcompiler.passes.gradients.routines import ROUTINES
+from nbcompiler.passes.gradients.routines import ROUTINES, product_with
 from nbcompiler.passes.gradients.transpose import Transposer
-from nbcompiler.passes.gradients.writes import is_array
 
 
 class Sweep:
@@ -52,7 +50,7 @@ class Sweep:
             getattr(self, node.kind.partition("::")[2].lower() + "_")(node)
         elif any(array in self.activity for array in written_arrays(node)):
             getattr(self, node.kind.partition("::")[2] + "_", self.routine_)(node)
-        elif not all(map(self.ledger.is_zero, node.outputs)):
+        elif node.kind != "heap::get" and not all(map(self.ledger.is_zero, node.outputs)):
             getattr(self, node.kind.partition("::")[2] + "_" if "array::" in node.kind else "scalar_")(node)
         if node in self.undone:
             self._undo(node)
@@ -89,7 +87,7 @@ class Sweep:
     reduce_ = map_
 
     def empty_(self, node: Node) -> None:
-        del self.ledger.arrays[node.output]
+        self.ledger.arrays.pop(node.output, None)
 
     def reshape_(self, node: Node) -> None:
         source = node.inputs[0]
@@ -121,13 +119,13 @@ class Sweep:
         b, (product, left, right) = self.b, node.inputs
         adjoint = self.ledger.take_overwritten(product, node)
         if left in self.activity:
-            self.give(left, matmul(b, adjoint, transpose(b, self.primal.read(right, node))))
+            self.give(left, product_with(b, adjoint, transpose(b, self.primal.read(right, node)), is_first=True))
         if right in self.activity:
-            self.give(right, matmul(b, transpose(b, self.primal.read(left, node)), adjoint))
+            self.give(right, product_with(b, adjoint, transpose(b, self.primal.read(left, node)), is_first=False))
 
     def routine_(self, node: Node) -> None:
         b, name, count = self.b, node.attrs["routine"], node.attrs["results"]
-        if name not in ROUTINES or "D" in node.attrs["loop"]:
+        if name not in ROUTINES or (name.startswith("linalg.") and "D" in node.attrs["loop"]):
             kind = " on complex numbers" if name in ROUTINES else ""
             raise no_gradient(f"there is no rule for the derivative of {name}{kind}", node.source)
         results, operands = node.inputs[:count], node.inputs[count:]
@@ -136,6 +134,8 @@ class Sweep:
         ]
         known = [self.primal.read(x, node) for x in (*operands, *results)]
         for operand, adjoint in zip(operands, traced(ROUTINES[name])(b, *known, *adjoints)):
+            if operand not in self.activity:
+                continue
             is_repeated = array_type(operand).shape[0] == 1 != array_type(adjoint).shape[0]
             total = reduce_axes(b, "add", adjoint, 0, True) if is_repeated else adjoint
             self.give(operand, copied(b, total, self.primal.shape(operand)))
@@ -220,7 +220,7 @@ class Sweep:
                 self._block(loop.body, [(each.next, adjoint) for each, adjoint in zip(carried, adjoints)], names)
                 finished = [*(each.param for each in carried), *scalars]
                 back.body.end.set_inputs([b.flag(True), *map(ledger.take, finished)])
-        if is_worth_checkpoints(loop, back):
+        if is_worth_checkpoints(loop, back, ledger.writes):
             with b.before(back.node):
                 self.checkpointed.append(Reversal(loop, back, counter, end, needs_of_a_replay(loop, self.primal)))
         self.ledger.statement = self.primal.mark()

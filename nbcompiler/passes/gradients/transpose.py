@@ -224,7 +224,9 @@ class Transposer:
             place = {}
             for walk, index, shift in zip(walks, at, shifts):
                 if walk.param:
-                    place[walk.param] = b.op("index::wrap", b.sub(index, shift), extents[walk.param]) if shift else index
+                    place[walk.param] = (
+                        b.op("index::wrap", b.sub(index, shift), extents[walk.param]) if shift else index
+                    )
 
             def item(others: Indices) -> Value:
                 place.update(zip(unused, others))

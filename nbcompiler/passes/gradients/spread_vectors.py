@@ -1,0 +1,64 @@
+"""Pass the items of a vector one by one where a call spreads it, as `model(t, *parameters)` does.
+
+The callee can then be inlined. Its own parameters say how many items there must be; or else the vector's length does,
+if the vector is an argument.
+
+    py::apply(%model, (%t,) + py::spread(%p))    ->    %a, %b = prim::TupleUnpack(%p)
+                                                       py::apply(%model, (%t, %a, %b))
+"""
+
+from __future__ import annotations
+
+import inspect
+from types import FunctionType
+
+from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.ir.rewrite import Cursor
+from nbcompiler.ir.types import ANY, Array
+from nbcompiler.ops.values.scripted import original
+from nbcompiler.ops.values.typeof import MOST_FIELDS
+from nbcompiler.passes.calls.context import Call
+from nbcompiler.passes.types.type_rules import live_nodes
+
+JOINED = ("py::spread", "prim::TupleConstruct")
+
+
+def spread_vectors(graph: Graph, call: Call) -> bool:
+    changed = False
+    for node in [node for node in live_nodes(graph.block) if node.kind == "py::apply"]:
+        joins: list[Node] = []
+        parts = _parts(node.inputs[1], joins)
+        spread = [part for part in parts if part.node.kind != "prim::TupleConstruct"]
+        given = sum(len(part.node.inputs) for part in parts if part not in spread)
+        if len(spread) == 1 and (count := _count(node, given, spread[0], call)):
+            cursor = Cursor(node)
+            items = cursor.insert("prim::TupleUnpack", spread, [ANY] * count, count=count).outputs
+            arguments = [item for part in parts for item in (items if part in spread else part.node.inputs)]
+            node.set_input(1, cursor.value("prim::TupleConstruct", arguments))
+            for join in joins:
+                join.destroy()
+            changed = True
+    return changed
+
+
+def _parts(arguments: Value, joins: list[Node]) -> list[Value]:
+    """The displays and the sequences that make up a call's arguments. Adds the nodes that join them to a list."""
+    node = arguments.node
+    if node.kind == "py::spread" or (node.kind == "py::add" and node.inputs[1].node.kind in JOINED):
+        if len(arguments.uses) == 1:
+            joins.append(node)
+            return node.inputs if node.kind == "py::spread" else [p for v in node.inputs for p in _parts(v, joins)]
+    return [] if arguments.is_constant and arguments.constant == () else [arguments]
+
+
+def _count(apply: Node, given: int, vector: Value, call: Call) -> int:
+    """0 if it cannot be told."""
+    callee, inputs = original(apply.inputs[0].constant), apply.graph.inputs
+    if not isinstance(vector.type, Array) or not vector.type.rank:
+        return 0
+    if isinstance(callee, FunctionType) and not (callee.__defaults__ or callee.__code__.co_flags & inspect.CO_VARARGS):
+        return max(callee.__code__.co_argcount - given, 0)
+    if vector not in inputs or (count := len(call.arguments[inputs.index(vector)])) > MOST_FIELDS:
+        return 0
+    call.tests.append((inputs.index(vector), lambda argument: len(argument) == count))
+    return count
