@@ -12,7 +12,7 @@ from nbcompiler import pipeline
 from nbcompiler.compiling import compiling
 from nbcompiler.dispatch.context import Context
 from nbcompiler.frontend.unit import Uncompilable, header_of, unit_of
-from nbcompiler.gradients.dispatch import GradientDispatcher
+from nbcompiler.gradients.dispatch import GradientDispatcher, Wanted
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ops.values.trees import LEAF, Tree, bundled, take_apart
@@ -43,9 +43,10 @@ def _checked(leaf: Any) -> Any:
 
 
 class Case:
-    def __init__(self, function: FunctionType, arguments: Sequence[Any], nests: Nests) -> None:
+    def __init__(self, function: FunctionType, arguments: Sequence[Any], nests: Nests, wants_value: bool) -> None:
         """Lists and dicts are passed as records, unless the function turns out to need real ones."""
         self.function, self.trees = function, {position: tree for position, (tree, _) in nests.items()}
+        self.wants_value = wants_value
         try:
             with compiling(Graph()):
                 self.unit = unit_of(function)
@@ -61,7 +62,8 @@ class Case:
 
     def _pass_as(self, records: bool) -> None:
         self.as_records, trees = records, dict.fromkeys(self.trees) if records else {**self.trees}
-        self.dispatcher = GradientDispatcher(self.graph, Context(self.function.__globals__), self.function, trees)
+        context, wanted = Context(self.function.__globals__), Wanted(trees, self.wants_value)
+        self.dispatcher = GradientDispatcher(self.graph, context, self.function, wanted)
 
     def inputs(self, arguments: Sequence[Any], nests: Nests) -> list[Any]:
         """What the graph is given for a value of each parameter."""

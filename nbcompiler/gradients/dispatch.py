@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from nbcompiler import pipeline
 from nbcompiler.dispatch.context import Context
@@ -24,6 +24,13 @@ RARE_CASES = (
     "Such cases are an arm that needs Python, an exception that is caught, an int past 64 bits, the mean of no "
     "elements, and an axis that only turns out to be of length 1 and is then broadcast."
 )
+
+
+class Wanted(NamedTuple):
+    """The fields of a `Call` that say which gradient it is."""
+
+    differentiated: dict[int, Tree | None]
+    wants_value: bool
 
 
 class GradientRunner(RegionRunner):
@@ -47,18 +54,16 @@ class GradientRunner(RegionRunner):
 class GradientDispatcher(Dispatcher):
     runner = GradientRunner
 
-    def __init__(
-        self, graph: Graph, context: Context, function: FunctionType | None, differentiated: dict[int, Tree | None]
-    ) -> None:
+    def __init__(self, graph: Graph, context: Context, function: FunctionType | None, wanted: Wanted) -> None:
         super().__init__(graph, context, function)
-        self.passes, self.differentiated = GRADIENT, differentiated
+        self.passes, self.wanted = GRADIENT, wanted
 
     @property
     def is_spent(self) -> bool:
         return False
 
     def describe(self, arguments: Sequence[Any]) -> Call:
-        return replace(super().describe(arguments), must_compile=True, differentiated=self.differentiated)
+        return replace(super().describe(arguments), must_compile=True, **self.wanted._asdict())
 
     def compile(self, call: Call) -> Variant:
         return Variant(pipeline.run_all(self.graph.copy(), self.passes, call), call, self)
@@ -68,6 +73,7 @@ class GradientDispatcher(Dispatcher):
         graph = graph.copy()
         while (last := graph.outputs[0].node).kind in ("grad::no_fallback", "grad::as_scalar"):
             last.replace_with(last.inputs)
-        part = GradientDispatcher(graph, self.context, None, dict.fromkeys(range(len(self.differentiated))))
+        wanted = self.wanted._replace(differentiated=dict.fromkeys(range(len(self.wanted.differentiated))))
+        part = GradientDispatcher(graph, self.context, None, wanted)
         part.depth = self.depth + 1
         return part

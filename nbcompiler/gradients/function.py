@@ -120,7 +120,7 @@ class Gradient(Scripted):
         nests = {position: nest_of(arguments[position]) for position in positions}
         key = function.__code__, *((position, tree) for position, (tree, _) in nests.items())
         if key not in self.cases:
-            self.cases[key] = Case(function, arguments, nests)
+            self.cases[key] = Case(function, arguments, nests, self.gives_value)
         return _Call(self.cases[key], self.cases[key].inputs(arguments, nests), nests, positions)
 
     def _callee(self, function: Any, count: int, keywords: tuple[str, ...]) -> tuple[FunctionType, FunctionType]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from nbcompiler.passes.arrays.fuse_arrays import fuse_arrays
 from nbcompiler.passes.arrays.split_complex import split_complex
 from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_common_subexpressions
 from nbcompiler.passes.common.fold_constants import fold_constants
@@ -11,6 +12,7 @@ from nbcompiler.passes.gradients.block_sums import block_sums
 from nbcompiler.passes.gradients.decompose_plainly import decompose_plainly
 from nbcompiler.passes.gradients.differentiate import differentiate
 from nbcompiler.passes.gradients.form_one_region import form_one_region
+from nbcompiler.passes.gradients.fuse_adjoints import fuse_adjoints
 from nbcompiler.passes.gradients.lower_tapes import lower_tapes
 from nbcompiler.passes.gradients.open_arguments import build_arguments, open_arguments
 from nbcompiler.passes.gradients.promote_fields import promote_fields
@@ -31,6 +33,8 @@ REWRITES = (
     *(rewrite for rewrite in REWRITES_BY_TYPE if rewrite.run is not host_containers),  # there is only one region
 )
 
+FUSE = Pass("arrays", fuse_adjoints, regions, optional=True)
+
 GRADIENT = (
     Pass("types", build_arguments, needs_call=True),
     *(replace(step, rewrites=REWRITES) if step.rewrites else step for step in TYPES),
@@ -44,11 +48,11 @@ GRADIENT = (
     Pass("gradient", eliminate_common_subexpressions, regions, optional=True),
     Pass("gradient", remove_checks, regions, optional=True),  # an index with no check on it is plainly affine
     Pass("gradient", remove_dead_code, regions),
-    Pass("gradient", differentiate),
+    Pass("gradient", differentiate, needs_call=True),
     Pass("gradient", lower_tapes, regions),
     Pass("gradient", block_sums, regions),
     # Hoisting sizes is a guess, and a gradient has no Python to turn to if a guess is wrong.
-    *(step for step in CPU_ARRAYS if step.run is not hoist_sizes),
+    *(FUSE if step.run is fuse_arrays else step for step in CPU_ARRAYS if step.run is not hoist_sizes),
     *CPU_LOOPS,
     *FINISHING,
 )

@@ -58,7 +58,7 @@ def define(source):
 
 def interpreted(function, arguments, argnums, stage="assign buffers"):
     """The value and the gradient by the reference interpreter, which spares the wait for machine code."""
-    stages = nbcompiler.grad(function, argnums).stages(*arguments)
+    stages = nbcompiler.value_and_grad(function, argnums).stages(*arguments)
     value, *derivatives = next(each for each in stages if each.name == stage).run(*copy.deepcopy(arguments))
     return value, take_apart(tuple(arguments[k] for k in argnums), []).build(iter(derivatives))
 

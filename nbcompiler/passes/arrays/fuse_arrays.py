@@ -35,15 +35,7 @@ def fuse_for_threads(graph: Graph) -> None:
 
 
 def fuse_arrays(graph: Graph, tolerated: int = TOLERATED) -> None:
-    fuser = _Fuser(graph, tolerated)
-    for node in reversed(fuser.maps):
-        if not node.output.uses:
-            node.destroy()
-        elif refusal := fuser.refusal(node):
-            if refusal is not _IS_A_RESULT:
-                node.remark(f"not fused: {refusal}")
-        else:
-            fuser.substitute(node)
+    Fuser(graph, tolerated).fuse()
 
 
 _IS_A_RESULT = "the array itself is needed"
@@ -76,7 +68,7 @@ def _block_counters(index: Value) -> list[Value]:
     return [index] if node.kind == "prim::Param" and node.parent and "role" in node.parent.attrs else []
 
 
-class _Fuser:
+class Fuser:
     def __init__(self, graph: Graph, tolerated: int) -> None:
         self.b, self.aliases, self.form = Builder(graph.block.end), Aliases(), Forms()
         self.tolerated = tolerated
@@ -89,6 +81,16 @@ class _Fuser:
             own = block_cost(node.blocks[0]) + sum(self.costs[array] - 1 for array in fused)
             if all(user.kind == "array::load" for user in node.output.users) and not node.attrs.get("sweep"):
                 self.costs[node.output] = own
+
+    def fuse(self) -> None:
+        for node in reversed(self.maps):
+            if not node.output.uses:
+                node.destroy()
+            elif refusal := self.refusal(node):
+                if refusal is not _IS_A_RESULT:
+                    node.remark(f"not fused: {refusal}")
+            else:
+                self.substitute(node)
 
     @staticmethod
     def is_as_large(source: Node, reader: Node) -> bool:
@@ -132,13 +134,17 @@ class _Fuser:
             return None if len(sites) <= 4 else "it is small, and read in many places"
         if not all(map(self.visits_once, sites, counters)):
             return "each element would be computed many times"
-        if len(sites) > 1 and cost * (len(sites) - 1) > self.tolerated:
+        if self.is_too_dear(node, sites, cost):
             return f"it is read in {len(sites)} places"
         if block_cost(node.blocks[0]) == math.inf and any(has_expensive_op(site.block) for site in sites):
             return "its inner loop would keep the reader from being vectorised"
         if has_expensive_op(node.blocks[0]) and any(map(_is_in_ordered_writes, sites)):
             return "its reader takes one element at a time, and it is quicker in vectors"
         return None
+
+    def is_too_dear(self, node: Node, sites: list[Node], cost: float) -> bool:
+        """Whether computing an element at each of some loads repeats too much work."""
+        return len(sites) > 1 and cost * (len(sites) - 1) > self.tolerated
 
     def visits_once(self, load: Node, counters: list[tuple[Value, Value | None]]) -> bool:
         """Whether every iteration of the loops around a load reads another element."""

@@ -51,6 +51,8 @@ class Call:
     """Runs the passes up to inference, for a function that is typed and not inlined."""
     differentiated: dict[int, Tree | None] = field(default_factory=dict)
     """For a gradient, the positions of the arguments that it is taken by, and the containers to build of each."""
+    wants_value: bool = True
+    """Whether a gradient must give the function's own result too."""
     states: dict[Hashable, Any] = field(default_factory=dict)
 
     def state(self, make: Callable[[Graph, Call], T], graph: Graph) -> T:

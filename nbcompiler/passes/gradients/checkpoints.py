@@ -114,8 +114,7 @@ class Checkpointing:
         b.insert("tape::push", [self.tape, recorded])
         with b.before(segments.body.end):
             *now, first = segments.body.params[1:]
-            for value in (*self.updated, *now, first):
-                self._push(b, value)
+            self._push(b, [*self.updated, *now, first])
             share = b.op("max", b.op("floordiv", b.mul(segments.item, snapshot), b.op("shr", budget, 4)), 16)
             length = b.op("shr", b.mul(b.sub(recorded, loop.start), share), 4)
             stop = b.add(first, b.op("min", length, b.sub(loop.stop, first)))
@@ -159,12 +158,13 @@ class Checkpointing:
         copy.set_inputs([span, b.flag(True), *state])
         return Loop(copy)
 
-    def _push(self, b: Builder, value: Value) -> None:
-        sizes = b.shape(value) if is_array(value) else []
-        b.insert("tape::push", [self.tape, value, *sizes])
-        for size, extent in zip(sizes[::-1], own_type(value).shape[::-1] if sizes else ()):
-            if extent is None:
-                b.insert("tape::push", [self.tape, size])
+    def _push(self, b: Builder, values: list[Value]) -> None:
+        """An array is followed by the sizes that its type leaves open."""
+        for value, sizes in [(value, b.shape(value) if is_array(value) else []) for value in values]:
+            b.insert("tape::push", [self.tape, value, *sizes])
+            for size, extent in zip(sizes[::-1], own_type(value).shape[::-1] if sizes else ()):
+                if extent is None:
+                    b.insert("tape::push", [self.tape, size])
 
     def _pop(self, b: Builder, like: Value) -> Value:
         if not is_array(like):

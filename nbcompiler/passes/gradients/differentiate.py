@@ -14,6 +14,7 @@ recomputed, or else stored on a tape.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from nbcompiler.abi.slots import slot_types
@@ -27,6 +28,7 @@ from nbcompiler.library.tracing.tracer import Tracer
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.build.builder import Builder
 from nbcompiler.ops.gradients import TAPE
+from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.common.remove_dead_code import remove_dead_code
 from nbcompiler.passes.gradients.activity import Activity
 from nbcompiler.passes.gradients.arrays import is_array
@@ -50,11 +52,11 @@ class Derivation(Remark):
     """For each value that those use: the id of its node, its name, and how they get it."""
 
 
-def differentiate(graph: Graph) -> None:
+def differentiate(graph: Graph, call: Call) -> None:
     for region in (node for node in graph.block if "gradient" in node.attrs and "fallback" in node.attrs):
         native, fallback = region.subgraph, region.attrs["fallback"].copy()
         types = [value.type for value in fallback.inputs[: region.attrs["gradient"]]]
-        _differentiate(native, native.inputs[: sum(len(slot_types(type_)) for type_ in types)])
+        _differentiate(native, native.inputs[: sum(len(slot_types(type_)) for type_ in types)], call.wants_value)
         graph.remarks += native.remarks
         native.remarks.clear()
 
@@ -65,7 +67,7 @@ def differentiate(graph: Graph) -> None:
         region.attrs["fallback"] = fallback
 
 
-def _differentiate(graph: Graph, arguments: list[Value]) -> None:
+def _differentiate(graph: Graph, arguments: list[Value], wants_value: bool) -> None:
     normalise(graph, arguments)
     writes, sizes = Writes(graph), Sizes()
     activity = Activity(graph, arguments, writes)
@@ -89,7 +91,8 @@ def _differentiate(graph: Graph, arguments: list[Value]) -> None:
         while start.is_placed:
             graph.block.end.previous.destroy()
 
-    graph.block.end.set_inputs([*graph.outputs, *gradients])
+    (value,) = graph.outputs
+    graph.block.end.set_inputs([value if wants_value else b.constant(math.nan, dtype_of(value)), *gradients])
     _record(primal, sorted(undone, key=lambda node: node.id))
     loops = [Checkpointing(reversal, tape) for reversal in reversed(sweep.checkpointed)]
     for loop in loops:

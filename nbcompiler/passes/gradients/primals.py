@@ -104,7 +104,10 @@ class Primals:
         with b.before(frame.recomputes_before):
             for array in read_arrays(node):
                 self.read(array, node)
-            return b.clone(node, {capture: self(capture) for capture in node.captures()}).output
+            renaming = {capture: self(capture) for capture in node.captures()}
+            if node.kind == "array::map":  # loops merge only if their bounds are the same values
+                renaming |= {size: self(self.sizes.best(size, node.block)) for size in node.inputs}
+            return b.clone(node, renaming).output
 
     def _may_recompute(self, node: Node, frame: Frame) -> bool:
         if node.kind in ABOUT_MEMORY:
@@ -145,9 +148,10 @@ class Primals:
         """Have the forward pass push what the backward pass pops."""
         for block, values in self.stored.items():
             b = Builder(block.end)
+            shapes = {value: b.shape(value) for value in filter(is_array, values)}  # first, so the pushes make a run
             for value in reversed(values):
                 b.credit(value.node if value.node.source else block.owner or value.node)
                 if is_array(value) and self._is_in_heap(value):
                     b.insert("tape::push", [self.tape, value], by_reference=True)
                 else:
-                    b.insert("tape::push", [self.tape, value, *(b.shape(value) if is_array(value) else ())])
+                    b.insert("tape::push", [self.tape, value, *shapes.get(value, ())])
