@@ -10,9 +10,11 @@ from nbcompiler.explore.effects import runnable
 from nbcompiler.explore.nests import is_users
 from nbcompiler.explore.outcome import difference, observe, observe_plain
 from nbcompiler.explore.probes import OutOfTime, with_time_limit
+from nbcompiler.explore.slopes import slope_differs
 from nbcompiler.runtime.cuda.discovery import what_is_missing
 
 SECONDS_FOR_A_STAGE = 10.0
+DIFFERENTIATE = "differentiate"
 
 
 @dataclass
@@ -38,7 +40,11 @@ def check(compilation: Compilation, allow_effects: bool = False, seconds: float 
             continue
         try:
             limited = replace(stage, graph=with_time_limit(stage.graph, seconds))
-            problem = difference(want, observe(subject, limited.run))
+            got = observe(subject, limited.run)
+            if stage.name == DIFFERENTIATE and got.error is None:  # the later stages must agree with this one
+                problem, want = slope_differs(subject, got.seen["the result"][1:]), got
+            else:
+                problem = difference(want, got)
         except OutOfTime:
             verdict.stages.append("slow")
             verdict.message = (

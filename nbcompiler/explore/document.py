@@ -21,6 +21,7 @@ from nbcompiler.explore.stages_as_python import python_by_stage
 from nbcompiler.ir.diff import reordered
 from nbcompiler.ir.graph import Node
 from nbcompiler.ir.types import ANY, Type
+from nbcompiler.passes.gradients.differentiate import Derivation
 from nbcompiler.pipeline import OPTIONAL
 
 
@@ -70,13 +71,14 @@ def document(compilation: Compilation) -> dict[str, Any]:
         "code": code,
         "loops": {"stages": loops.stages, "rows": loops.rows.rows, "nests": loops.nests.rows},
         "plan": planned,
+        "adjoints": _adjoints(compilation),
     }
 
 
 def _stage(compilation: Compilation, number: int, drawings: Drawings) -> dict[str, Any]:
     stage, parts = compilation.stages[number], compilation.parts[number]
     before = compilation.parts[max(number - 1, 0)]
-    remarks = [(str(remark.node), remark.text) for remark in stage.remarks]
+    remarks = [(str(remark.node), remark.text) for remark in stage.remarks if remark.text]
     return {
         "name": stage.name,
         "phase": stage.phase,
@@ -92,6 +94,19 @@ def _stage(compilation: Compilation, number: int, drawings: Drawings) -> dict[st
         "parts": drawings.draw(parts),
         "lines": drawings.write(stage.graph, parts),
     }
+
+
+def _adjoints(compilation: Compilation) -> dict[str, Any]:
+    """For each node that has been differentiated: the nodes of its adjoint, and the values that those are given."""
+    found = {}
+    for number, (stage, parts) in enumerate(zip(compilation.stages, compilation.parts)):
+        for each in (remark for remark in stage.remarks if isinstance(remark, Derivation)):
+            own = [part for part in parts.values() if part.node.id in each.adjoint and each.node in part.node.origins]
+            keys = {part.key for part in own if part.node.kind not in ("prim::Param", "prim::Return")}
+            nodes = [part.key for part in own if part.key in keys and part.parent not in keys]
+            kept = [[str(node), name, how] for node, name, how in each.kept]
+            found[str(each.node)] = {"stage": number, "nodes": nodes, "kept": kept}
+    return found
 
 
 def _misfit(compilation: Compilation, shapes: Shapes) -> dict[str, Any] | None:

@@ -42,7 +42,12 @@ def observe(subject: Subject, function: Callable[..., Any]) -> Outcome:
                 any(np.may_share_memory(array, other) for other in given) for array in arrays_in(result)
             ],
         }
-    return Outcome(error, seen)
+    return Outcome(error, {"the result": _as_floats(result)} if subject.is_gradient else seen)
+
+
+def _as_floats(result: Any) -> Any:
+    """A gradient has no effects to look at, and gives its function's value as a float."""
+    return np.asarray(result, float if type(result) is int else None) if np.isscalar(result) else result
 
 
 def observe_plain(subject: Subject) -> Outcome:

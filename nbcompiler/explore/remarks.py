@@ -17,7 +17,7 @@ Remarks = Iterator[tuple[str, str]]
 """Each is the key of a part, and what is said of it."""
 
 ELEMENTS = {"float": "float32", "double": "float64"}
-FUSING = ("fuse arrays", "fuse for threads", "fuse adjoints")
+FUSING = ("fuse arrays", "fuse for threads")
 VECTOR_ARITHMETIC = re.compile(
     r"= (?:tail )?(?:f?add|f?sub|f?mul|fdiv|fcmp|select|call|load)\b[a-z ]* <(\d+) x (float|double|i\d+)>"
     r"|store <(\d+) x (float|double|i\d+)>"

@@ -16,13 +16,14 @@ from nbcompiler.explore.compilation import Subject, record
 from nbcompiler.explore.explain import Explanation, explain
 from nbcompiler.explore.sandbox import CannotRun, faithful_copies
 from nbcompiler.explore.session import open_explorer, profile_subject
-from nbcompiler.frontend.unit import signature_of
+from nbcompiler.frontend.unit import header_of, signature_of
 from nbcompiler.function import ScriptFunction, make_binder
 from nbcompiler.gradients.callables import calling, is_plain, unwrapped
 from nbcompiler.gradients.cases import Case, Nests, nest_of
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.values.scripted import ATTRIBUTE, Scripted, script_of
+from nbcompiler.passes.gradients.refusals import no_gradient
 from nbcompiler.runtime.tracebacks import tidy
 
 METHODS = ("stages", "explain", "explore", "profile")
@@ -43,7 +44,7 @@ def value_and_grad(function: Callable[..., Any], argnums: int | Sequence[int] = 
     return cast(ScriptFunction, Gradient(function, argnums, gives_value=True).function)
 
 
-class _Call(NamedTuple):
+class Prepared(NamedTuple):
     case: Case
     inputs: list[Any]
     nests: Nests
@@ -86,12 +87,13 @@ class Gradient(Scripted):
         if not numpy_is_quiet():  # only NumPy can raise what `np.errstate` asks for
             self._run_in_python(args, kwargs)
         try:
-            call = self._prepare(args, kwargs)
-            (given,) = call.case.dispatcher.enter(*call.inputs) or ()
+            call = self.prepare(args, kwargs)
+            if (results := call.case.dispatcher.enter(*call.inputs)) is None:
+                raise no_gradient("native code cannot take these arguments", header_of(call.case.function))
         except CompileError as error:
             refusal = error
         else:
-            value, *derivatives = given
+            value, *derivatives = results[0]
             nested = call.case.nested(iter(derivatives), call.nests)
             gradient = nested[call.positions[0]] if self.is_single else tuple(map(nested.get, call.positions))
             return (value, gradient) if self.gives_value else gradient
@@ -108,7 +110,7 @@ class Gradient(Scripted):
                 tidy()
                 raise
 
-    def _prepare(self, args: Sequence[Any], kwargs: dict[str, Any]) -> _Call:
+    def prepare(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Prepared:
         if not all(-len(args) <= number < len(args) for number in self.numbers):
             raise TypeError(f"argnums is {self.argnums}, but the call has {len(args)} positional arguments")
         function, own, named = self.target
@@ -121,7 +123,7 @@ class Gradient(Scripted):
         key = function.__code__, *((position, tree) for position, (tree, _) in nests.items())
         if key not in self.cases:
             self.cases[key] = Case(function, arguments, nests, self.gives_value)
-        return _Call(self.cases[key], self.cases[key].inputs(arguments, nests), nests, positions)
+        return Prepared(self.cases[key], self.cases[key].inputs(arguments, nests), nests, positions)
 
     def _callee(self, function: Any, count: int, keywords: tuple[str, ...]) -> tuple[FunctionType, FunctionType]:
         """The function to compile, and one that gives the value of each of its parameters."""
@@ -131,7 +133,7 @@ class Gradient(Scripted):
         return self.callees[count, keywords]
 
     def _subject(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Subject:
-        case, inputs, _, _ = self._prepare(args, kwargs)
+        case, inputs, _, _ = self.prepare(args, kwargs)
         signature = signature_of(case.function)
 
         def run_plain(*inputs: Any) -> Any:
@@ -141,18 +143,21 @@ class Gradient(Scripted):
         return Subject(self.function.__name__, case.unit, case.dispatcher, inputs, run_plain, is_gradient=True)
 
     def stages(self, /, *args: Any, **kwargs: Any) -> list[pipeline.Stage]:
-        """The graph after each pass. From `differentiate` on, its `.run(...)` gives the value and each derivative."""
+        """The graph after each pass. From `differentiate` on, its `.run(...)` gives a flat tuple.
+
+        That holds the function's value, or NaN if `grad` has no use for it, and then the derivative by each leaf.
+        """
         subject = self._subject(args, kwargs)
         with compiling(subject.dispatcher.graph):
             call = subject.dispatcher.describe(subject.arguments or ())
             stages = list(pipeline.record_stages(subject.unit, call, subject.passes))
         for stage in stages:
-            stage.bind = lambda *args, **kwargs: self._prepare(args, kwargs).inputs
+            stage.bind = lambda *args, **kwargs: self.prepare(args, kwargs).inputs
         return stages
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """What is done with each line for these arguments, and what it keeps for the backward pass. Nothing is run."""
-        case, inputs, _, _ = self._prepare(args, kwargs)
+        case, inputs, _, _ = self.prepare(args, kwargs)
         return explain(case.unit, case.dispatcher.variant_for(inputs), inputs)
 
     def explore(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -163,5 +168,5 @@ class Gradient(Scripted):
     def profile(self, /, *args: Any, **kwargs: Any) -> Any:
         """The time of each line with its adjoint, beside that of the function alone in plain Python."""
         subject = self._subject(args, kwargs)
-        code = self._prepare(args, kwargs).case.function.__code__
+        code = self.prepare(args, kwargs).case.function.__code__
         return profile_subject(subject, code, lambda *inputs: subject.dispatcher.enter(*inputs))

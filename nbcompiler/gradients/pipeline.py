@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from nbcompiler.passes.arrays.fuse_arrays import fuse_arrays
 from nbcompiler.passes.arrays.split_complex import split_complex
 from nbcompiler.passes.common.eliminate_common_subexpressions import eliminate_common_subexpressions
 from nbcompiler.passes.common.fold_constants import fold_constants
@@ -12,7 +11,7 @@ from nbcompiler.passes.gradients.block_sums import block_sums
 from nbcompiler.passes.gradients.decompose_plainly import decompose_plainly
 from nbcompiler.passes.gradients.differentiate import differentiate
 from nbcompiler.passes.gradients.form_one_region import form_one_region
-from nbcompiler.passes.gradients.fuse_adjoints import fuse_adjoints
+from nbcompiler.passes.gradients.fuse_arrays import fuse_arrays
 from nbcompiler.passes.gradients.lower_tapes import lower_tapes
 from nbcompiler.passes.gradients.open_arguments import build_arguments, open_arguments
 from nbcompiler.passes.gradients.promote_fields import promote_fields
@@ -33,7 +32,7 @@ REWRITES = (
     *(rewrite for rewrite in REWRITES_BY_TYPE if rewrite.run is not host_containers),  # there is only one region
 )
 
-FUSE = Pass("arrays", fuse_adjoints, regions, optional=True)
+FUSE = Pass("arrays", fuse_arrays, regions, optional=True)
 
 GRADIENT = (
     Pass("types", build_arguments, needs_call=True),
@@ -52,7 +51,7 @@ GRADIENT = (
     Pass("gradient", lower_tapes, regions),
     Pass("gradient", block_sums, regions),
     # Hoisting sizes is a guess, and a gradient has no Python to turn to if a guess is wrong.
-    *(FUSE if step.run is fuse_arrays else step for step in CPU_ARRAYS if step.run is not hoist_sizes),
+    *(FUSE if step.name == FUSE.name else step for step in CPU_ARRAYS if step.run is not hoist_sizes),
     *CPU_LOOPS,
     *FINISHING,
 )

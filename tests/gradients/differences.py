@@ -6,6 +6,8 @@ import warnings
 import numpy as np
 
 import nbcompiler
+from nbcompiler.interpreter import interpret
+from nbcompiler.ops.values.scripted import script_of
 from nbcompiler.ops.values.trees import take_apart
 
 STEP = 1e-5
@@ -56,11 +58,11 @@ def define(source):
     return nbcompiler.define("import math\nimport numpy as np\n" + source).f.py_func
 
 
-def interpreted(function, arguments, argnums, stage="assign buffers"):
-    """The value and the gradient by the reference interpreter, which spares the wait for machine code."""
-    stages = nbcompiler.value_and_grad(function, argnums).stages(*arguments)
-    value, *derivatives = next(each for each in stages if each.name == stage).run(*copy.deepcopy(arguments))
-    return value, take_apart(tuple(arguments[k] for k in argnums), []).build(iter(derivatives))
+def interpreted(function, arguments, argnums):
+    """The last stage on the reference interpreter, which spares the wait for machine code."""
+    case, inputs, nests, _ = script_of(nbcompiler.value_and_grad(function, argnums)).prepare(arguments, {})
+    ((value, *derivatives),) = interpret(case.dispatcher.variant_for(inputs).graph, inputs)
+    return value, tuple(case.nested(iter(derivatives), nests).values())
 
 
 def natively(function, arguments, argnums):

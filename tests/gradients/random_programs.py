@@ -1,7 +1,8 @@
 """Random functions to differentiate. `python -m tests.gradients.random_programs 2000` checks so many of them.
 
 They have loops, branches, views, writes in place, aliases, helpers, an object and a list. Values stay small, so that
-central differences can judge them. Half are checkpointed at every chance.
+central differences can judge them. Half are checkpointed at every chance. A third run as machine code, and the rest have
+their last stage interpreted.
 """
 
 import random
@@ -14,7 +15,7 @@ import numpy as np
 import nbcompiler
 from nbcompiler.passes.gradients import checkpoints
 from tests.fuzz.choices import Choices
-from tests.gradients.differences import check, define, natively
+from tests.gradients.differences import check, define, interpreted, natively
 
 PRELUDE = """
 INDEX = np.array([3, 0, 3, 1, 2])
@@ -164,7 +165,7 @@ if __name__ == "__main__":
     counts, seed = Counter(), int(sys.argv[2]) if sys.argv[2:] else 0
     while counts["agrees"] + counts["FAILS"] < int(sys.argv[1]):
         try:
-            counts[outcome(seed)] += 1
+            counts[outcome(seed, interpreted if seed % 3 else natively)] += 1
         except Exception as error:
             counts["FAILS"] += 1
             print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:240]}", flush=True)

@@ -34,7 +34,7 @@ class Reasons:
                 self.kept_in_python.setdefault(place[:2], cause)
         for call in graph.find("prim::LibraryCall"):
             self.in_library.update(place[:2] for place in users_stack(call.source)[-1:])
-        for remark in (remark for remark in graph.remarks if remark.source):
+        for remark in (remark for remark in graph.remarks if remark.source and remark.text):
             self.remarks[users_stack(remark.source)[-1][:2]][remark.text] = None
             if remark.text.startswith(ONE_THREAD):
                 self._one_thread[remark.node] = remark.text.removeprefix(ONE_THREAD)

@@ -36,7 +36,7 @@ def _word(access: Node) -> tuple[Value, int]:
 
 
 def _promotable(graph: Graph) -> list[Node]:
-    """Objects are apart if they come from different allocations, or if just one of them is the caller's."""
+    """Objects from different allocations are apart. Two of the caller's may be one, which matters if either is set."""
     by_place = defaultdict(list)
     for node in graph.walk():
         if "field" in node.attrs:
@@ -44,7 +44,7 @@ def _promotable(graph: Graph) -> list[Node]:
     found = []
     for accesses in by_place.values():
         others = {owner for owner, _ in map(_word, accesses) if owner.node.kind != "heap::new"}
-        if len(others) <= 1 and others <= set(graph.inputs) and any(node.kind == "heap::set" for node in accesses):
+        if others <= set(graph.inputs) and (len(others) <= 1 or all(node.kind == "heap::get" for node in accesses)):
             found += accesses
     return found
 
@@ -59,7 +59,8 @@ class _Fields(Variables):
         for (owner, offset), read in self.reads.items():
             if owner in self.graph.inputs:
                 b.credit(read)
-                state[owner, offset] = b.value(read.kind, [b.add(owner, offset)], read.output.type, **read.attrs)
+                state[owner, offset] = b.value(read.kind, [b.add(owner, offset)], read.output.type)
+                state[owner, offset].node.attrs = {"place": read.attrs["place"], "given": True}
         self.block(self.graph.block, state)
 
     def assigned_by(self, node: Node) -> Collection[Hashable]:

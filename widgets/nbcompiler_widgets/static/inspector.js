@@ -139,6 +139,7 @@ export class Inspector {
       warnings,
       outputs,
       this.store.view === "plan" && this.#time(part.place?.row),
+      this.#adjoint([part.key, ...related], around),
       this.#reasons(new Set([...related, ...around]), part),
       section("Schema", part.schema && h("code", null, part.schema)),
       section(
@@ -155,6 +156,25 @@ export class Inspector {
     return [
       [part.role === "parameter" ? "Parameter" : "Node", h("span.nbx-legend", null, this.#where(part.key))],
       contents,
+    ];
+  }
+
+  /** What the backward pass does for these parts; or else for the map that they are in. */
+  #adjoint(keys, around) {
+    const { compilation, stage } = this.store;
+    const inMaps = around.filter((key) => compilation.part(key, stage).kind.startsWith("array::"));
+    const derived = (some) => [...new Set(some)].map((key) => compilation.adjoints[key]).filter(Boolean);
+    const found = [keys.slice(0, 1), keys, inMaps].map(derived).find((some) => some.length);
+    if (!found) return null;
+    const nodes = found.flatMap((each) => each.nodes.map((key) => compilation.part(key, each.stage)));
+    const kept = new Map(found.flatMap((each) => each.kept.map(([key, name, how]) => [name, { key, how }])));
+    const uses = [...kept].map(([name, { key, how }]) => {
+      const visit = () => compilation.history(key).length && this.#visit(key);
+      return entry(visit, h("code", null, spans(["value", name])), ` ${how}`);
+    });
+    return [
+      section("Adjoint", nodes.length ? this.#links(nodes) : h("p", null, "It passes its adjoint on as it is.")),
+      section("Kept for the adjoint", uses.length ? uses : h("p", null, "Nothing from the forward pass.")),
     ];
   }
 

@@ -1,4 +1,4 @@
-"""Fuse array ops by substitution, as `fuse arrays` does, but recompute more for the backward pass.
+"""Fuse array ops by substitution, as for any function, but recompute more for the backward pass.
 
 This is *rematerialisation*, and it is where most of a gradient's choices between storing and recomputing are made. Outside
 a loop, an array of the forward pass is read by its adjoints long after it was made, when it has left the cache. Maps
@@ -8,15 +8,13 @@ that read the same element of it count as one reader: their loops are merged lat
     %d_x = array::map(%n): -> (%d_y[%i] * %y[%i])    ->    %d_x = array::map(%n): -> (%d_y[%i] * exp(%x[%i]))
 """
 
-
 from nbcompiler.analysis.costs import EXPENSIVE
 from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.passes.arrays.fuse_arrays import TOLERATED, Fuser
 
 
-
-def fuse_adjoints(graph: Graph) -> None:
+def fuse_arrays(graph: Graph) -> None:
     _AdjointFuser(graph, TOLERATED).fuse()
 
 
