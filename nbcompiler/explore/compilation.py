@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from nbcompiler import pipeline
@@ -41,6 +42,14 @@ class Subject:
     """The globals that it reads or writes, with the objects that they held when it was first compiled."""
     is_gradient: bool = False
     """If so, `run_plain` gives only the function's value."""
+    as_written: tuple[Callable[..., Sequence[Any]], str] | None = None
+    """If the first stages take the arguments in another form: what gives that, and the first stage that does not."""
+
+    def bind_first(self, stages: Sequence[Stage]) -> None:
+        if self.as_written:
+            convert, end = self.as_written
+            for stage in takewhile(lambda stage: stage.name != end, stages):
+                stage.bind = convert
 
     @property
     def passes(self) -> list[Pass]:
@@ -121,6 +130,7 @@ def record(subject: Subject, passes: Sequence[Pass], disabled: Collection[str] =
             rewrites = {rewrite.name for step in steps for rewrite in step.rewrites}
             finished = [stage for stage in result.stages[1:] if stage.name not in rewrites]
             result.failure = failure_of(steps[len(finished)].name, error)
+        subject.bind_first(result.stages)
         for part in (part for parts in result.parts for part in parts.values()):
             if isinstance(variable := part.node.attrs.get("variable"), Variable):
                 subject.variables.setdefault(variable.key, (variable, variable.get()))

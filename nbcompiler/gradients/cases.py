@@ -34,7 +34,7 @@ def _checked(leaf: Any) -> Any:
         is_plain = leaf.flags.forc and leaf.flags.aligned and leaf.dtype.isnative
         return leaf if is_plain else leaf.astype(leaf.dtype.type)
     if type(leaf) in FLOATS or leaf is None:
-        return leaf
+        return float("nan") if leaf is np.nan else leaf  # that one object would be compiled in as a constant
     kind = f"an array of {leaf.dtype}" if type(leaf) is np.ndarray else type(leaf).__name__
     advice = " Write 3.0 for 3, or use .astype(float)." if np.asarray(leaf, object).size and "int" in kind else ""
     raise TypeError(

@@ -25,6 +25,7 @@ from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.values.scripted import ATTRIBUTE, Scripted, script_of
 from nbcompiler.passes.gradients.refusals import no_gradient
 from nbcompiler.runtime.tracebacks import tidy
+from nbcompiler.tasks.sources import Sources, restore_sources, sources_of
 
 METHODS = ("stages", "explain", "explore", "profile")
 
@@ -81,7 +82,12 @@ class Gradient(Scripted):
         IGNORED.add(function)  # compiled code calls it as it is
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Gradient, (self.of, self.argnums, self.gives_value)
+        """The function's source travels with it, and is compiled again where it lands."""
+        sources = sources_of(self.target.function) if is_plain(self.target.function) else None
+        return Gradient, (self.of, self.argnums, self.gives_value), sources
+
+    def __setstate__(self, sources: Sources) -> None:
+        restore_sources(sources, self.target.function)
 
     def __call__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if not numpy_is_quiet():  # only NumPy can raise what `np.errstate` asks for
@@ -140,7 +146,9 @@ class Gradient(Scripted):
             bound = inspect.BoundArguments(signature, dict(zip(signature.parameters, case.arguments(inputs))))
             return case.function(*bound.args, **bound.kwargs)
 
-        return Subject(self.function.__name__, case.unit, case.dispatcher, inputs, run_plain, is_gradient=True)
+        subject = Subject(self.function.__name__, case.unit, case.dispatcher, inputs, run_plain, is_gradient=True)
+        subject.as_written = lambda *inputs: case.arguments(inputs), "form one region" if case.as_records else "build arguments"
+        return subject
 
     def stages(self, /, *args: Any, **kwargs: Any) -> list[pipeline.Stage]:
         """The graph after each pass. From `differentiate` on, its `.run(...)` gives a flat tuple.
@@ -151,8 +159,9 @@ class Gradient(Scripted):
         with compiling(subject.dispatcher.graph):
             call = subject.dispatcher.describe(subject.arguments or ())
             stages = list(pipeline.record_stages(subject.unit, call, subject.passes))
+        subject.bind_first(stages)
         for stage in stages:
-            stage.bind = lambda *args, **kwargs: self.prepare(args, kwargs).inputs
+            stage.bind = lambda *args, _bind=stage.bind, **kwargs: _bind(*self.prepare(args, kwargs).inputs)
         return stages
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:

@@ -34,6 +34,6 @@ declare("tape::pop", "tape, *sizes", Level.ARRAYS, evaluate=lambda tape, *_, **_
 # The end of a gradient's fallback. Its type is that of the value and the derivatives.
 declare("grad::no_fallback", "value", Level.PYTHON, effects=Effect.RAISES, evaluate=_no_fallback)
 # The values of a dict that has been passed as a record, as a plain tuple.
-declare("grad::values", "entries", Level.PYTHON, evaluate=tuple)
+declare("grad::values", "entries", Level.PYTHON, evaluate=lambda x: (*(x.values() if type(x) is dict else x),))
 # The function's result, which may be an array with no axes, or an int on some paths.
 declare("grad::as_scalar", "result", Level.PYTHON, evaluate=lambda x: x[()] if isinstance(x, np.ndarray) else x)

@@ -6,6 +6,8 @@ import warnings
 import numpy as np
 
 import nbcompiler
+from nbcompiler import pipeline
+from nbcompiler.compiling import compiling
 from nbcompiler.interpreter import interpret
 from nbcompiler.ops.values.scripted import script_of
 from nbcompiler.ops.values.trees import take_apart
@@ -59,9 +61,12 @@ def define(source):
 
 
 def interpreted(function, arguments, argnums):
-    """The last stage on the reference interpreter, which spares the wait for machine code."""
+    """The gradient's own passes, and then the reference interpreter, which spares the wait for machine code."""
     case, inputs, nests, _ = script_of(nbcompiler.value_and_grad(function, argnums)).prepare(arguments, {})
-    ((value, *derivatives),) = interpret(case.dispatcher.variant_for(inputs).graph, inputs)
+    passes = [step for step in case.dispatcher.passes if step.phase in ("types", "gradient")]
+    with compiling(case.graph):
+        graph = pipeline.run_all(case.graph.copy(), passes, case.dispatcher.describe(inputs))
+    ((value, *derivatives),) = interpret(graph, inputs)
     return value, tuple(case.nested(iter(derivatives), nests).values())
 
 

@@ -1,10 +1,11 @@
 """Random functions to differentiate. `python -m tests.gradients.random_programs 2000` checks so many of them.
 
 They have loops, branches, views, writes in place, aliases, helpers, an object and a list. Values stay small, so that
-central differences can judge them. Half are checkpointed at every chance. A third run as machine code, and the rest have
-their last stage interpreted.
+central differences can judge them. Half are checkpointed at every chance. A fifth run as machine code, and the rest on
+the reference interpreter.
 """
 
+import gc
 import random
 import sys
 from collections import Counter
@@ -14,6 +15,7 @@ import numpy as np
 
 import nbcompiler
 from nbcompiler.passes.gradients import checkpoints
+from tests.conftest import OBJECTS_BETWEEN_COLLECTIONS
 from tests.fuzz.choices import Choices
 from tests.gradients.differences import check, define, interpreted, natively
 
@@ -162,10 +164,11 @@ def outcome(seed, run=natively):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     counts, seed = Counter(), int(sys.argv[2]) if sys.argv[2:] else 0
     while counts["agrees"] + counts["FAILS"] < int(sys.argv[1]):
         try:
-            counts[outcome(seed, interpreted if seed % 3 else natively)] += 1
+            counts[outcome(seed, interpreted if seed % 5 else natively)] += 1
         except Exception as error:
             counts["FAILS"] += 1
             print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:240]}", flush=True)

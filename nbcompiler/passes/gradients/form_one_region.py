@@ -20,7 +20,7 @@ from nbcompiler.library.tracing.conversions import each_option
 from nbcompiler.library.tracing.queries import is_array, machine_value
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer
 from nbcompiler.passes.calls.context import Call
-from nbcompiler.passes.gradients.refusals import no_gradient
+from nbcompiler.passes.gradients.refusals import NotAScalar, no_gradient
 from nbcompiler.passes.gradients.stand_ins import needs_stand_in
 from nbcompiler.passes.regions.form_regions import Place, Placer, read_ahead, reason_of
 from nbcompiler.passes.types.type_rules import GLUE, READ_AHEAD, predict, type_at_use, warm_nodes
@@ -95,7 +95,8 @@ def _result_type(result: Value) -> Scalar:
     numbers = [t for t in members if isinstance(t, Scalar) or (isinstance(t, Array) and not t.rank)]
     floats = [type_ for type_ in numbers if type_.dtype.kind == "f"]
     if result.type != NEVER and not floats:
-        raise TypeError(f"a gradient needs a function that gives a real scalar, and this one gives {result.type}")
+        problem = f"a gradient needs a function that gives a real scalar, and this one gives {result.type}"
+        raise NotAScalar(problem, result.node.source, "Reduce the result to one float, as `.sum()` does.")
     widest = max(floats, key=lambda type_: type_.dtype.itemsize, default=Scalar(float))
     return Scalar(widest.dtype.type if isinstance(widest, Array) else widest.cls)
 

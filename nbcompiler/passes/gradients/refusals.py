@@ -6,5 +6,9 @@ from nbcompiler.ir.source import SourceRange
 WRITE_IT_OUT = "Write it with the functions that docs/gradients.md lists, or compute it outside and pass it in."
 
 
+class NotAScalar(CompileError, TypeError):
+    """The function does not give a real scalar. JAX raises `TypeError` for that."""
+
+
 def no_gradient(reason: str, source: SourceRange | None, advice: str = WRITE_IT_OUT) -> CompileError:
     return CompileError(f"this has no gradient: {reason}", source, advice)
