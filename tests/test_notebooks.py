@@ -29,6 +29,7 @@ WRONG_ANSWERS = {
     "08": "%%script --device cuda\ndef level(x):\n    top = x.max()\n    x -= top\n    return top",
     "09": "%%script\ndef count_chaos(rates, tolerance):\n    return len(rates)",
     "10": "%%script\ndef settle(u, steps):\n    return u, 0.0",
+    "11": "def misfit_with_floor(parameters):\n    return misfit(parameters[:2])",
 }
 OTHER_SOLUTIONS = {
     "02": "solution = dead_variables\ndef dead_variables(loop):\n    return sorted(solution(loop))",

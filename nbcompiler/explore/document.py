@@ -102,7 +102,7 @@ def _adjoints(compilation: Compilation) -> dict[str, Any]:
     for number, (stage, parts) in enumerate(zip(compilation.stages, compilation.parts)):
         for each in (remark for remark in stage.remarks if isinstance(remark, Derivation)):
             own = [part for part in parts.values() if part.node.id in each.adjoint and each.node in part.node.origins]
-            keys = {part.key for part in own if part.node.kind not in ("prim::Param", "prim::Return")}
+            keys = {part.key for part in own if part.node.kind not in ("prim::Param", "prim::Return", "tape::pop")}
             nodes = [part.key for part in own if part.key in keys and part.parent not in keys]
             kept = [[str(node), name, how] for node, name, how in each.kept]
             found[str(each.node)] = {"stage": number, "nodes": nodes, "kept": kept}

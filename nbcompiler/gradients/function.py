@@ -147,7 +147,10 @@ class Gradient(Scripted):
             return case.function(*bound.args, **bound.kwargs)
 
         subject = Subject(self.function.__name__, case.unit, case.dispatcher, inputs, run_plain, is_gradient=True)
-        subject.as_written = lambda *inputs: case.arguments(inputs), "form one region" if case.as_records else "build arguments"
+        subject.as_written = (
+            lambda *inputs: case.arguments(inputs),
+            "form one region" if case.as_records else "build arguments",
+        )
         return subject
 
     def stages(self, /, *args: Any, **kwargs: Any) -> list[pipeline.Stage]:

@@ -145,6 +145,12 @@ def f(x, y):  # writes through views and masks
     np.multiply(z, z, out=z)
     return first + z @ y
 
+def f(A, p):  # a reshaping that is used in a loop and after it
+    flat, total = np.sin(A).reshape(-1), 0.0
+    for k in range(3):
+        total += np.sum(flat * k) * p
+    return total + np.sum(flat**2)
+
 def f(x):  # an array that grows
     z = x
     while len(z) < 8:

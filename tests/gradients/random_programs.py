@@ -111,7 +111,14 @@ class Writer(Choices):
             *("$v[$v > 0.6] = math.sin($S)", "$v[INDEX] = np.sin($V)", "np.add.at($v, INDEX, 0.2 * np.sin($V))"),
             *("$w[:, $I] -= 0.3 * np.sin($V)", "damp($v, $S)", "state.absorb($V)", "seen.append(math.sin($S))"),
             *("a, b = b, a", "M, N = N, M", "$v = $v.copy()", "$v[:] = np.cos($V)", "np.sin($V, out=$v)"),
-            self.one_of("$v = $v", "$v = $w[$I]", "$w = $w.T", "$v = $v[::-1]", "$v = $v if $s > 0.5 else $v"),
+            self.one_of(
+                "$v = $v",
+                "$w = np.sin($W).ravel().reshape(5, 5)",
+                "$v = $w[$I]",
+                "$w = $w.T",
+                "$v = $v[::-1]",
+                "$v = $v if $s > 0.5 else $v",
+            ),
         )
 
     def block(self, depth, is_in_loop=False):

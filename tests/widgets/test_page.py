@@ -158,3 +158,15 @@ def test_an_explorer_that_opens_at_a_late_stage_shows_that_pass_in_its_list(brow
     with watched_page(browser, height=600) as page:
         page.goto(late.save(tmp_path / "f.html").as_uri())
         expect(page.locator(".nbx-pass.is-current")).to_be_in_viewport()
+
+
+def test_selecting_a_node_of_a_gradient_shows_its_adjoint(browser, tmp_path):
+    f = compiled("def f(x):\n    for _ in range(3):\n        x = np.sin(x)\n    return x.sum()")
+    explorer = nbcompiler.grad(f).explore(np.ones(4)).at("infer types")
+    explorer.view, explorer.selection = "graph", str(explorer.graph.find("np::sin")[0].id)
+    with opened(browser, explorer, tmp_path) as page:
+        details = page.locator(".nbx-details")
+        expect(details.locator("h4", has_text="Kept for the adjoint")).to_be_visible()
+        expect(details).to_contain_text("stored on the tape")
+        details.locator("h4:text-is('Adjoint') + button").click()
+        expect(page.locator(".nbx-statement")).to_contain_text("array::map")

@@ -17,11 +17,12 @@ from nbcompiler.analysis.dependence import ACCESSES
 from nbcompiler.ir.control import FOREVER, Loop, enclosing_loops
 from nbcompiler.ir.graph import Node, Value, free_values
 from nbcompiler.ir.rewrite import Renaming
-from nbcompiler.ir.types import CHECKPOINT, I64, SPAN
+from nbcompiler.ir.types import I64, SPAN
 from nbcompiler.ops.arrays import declared_sizes, dtype_of
 from nbcompiler.ops.build.builder import Builder
 from nbcompiler.passes.gradients.arrays import is_array, own_type
 from nbcompiler.passes.gradients.primals import Primals
+from nbcompiler.passes.gradients.refusals import bare_checkpoint
 from nbcompiler.passes.gradients.writes import Writes
 
 BUDGET = 1 << 22
@@ -57,8 +58,9 @@ def count_iterations(loop: Loop) -> Value:
 def is_worth_checkpoints(loop: Loop, backward: Loop, writes: Writes) -> bool:
     """An inner loop that walks along an array and stores only scalars has a record no longer than that array."""
     pops = [node for node in backward.body.walk() if node.kind == "tape::pop"]
-    is_shared = any(base_of(value) in writes.shared for node in loop.body.walk() for value in node.inputs)
-    if loop.is_generated or not pops or is_shared or not _is_repeatable(loop):
+    names = {base_of(value) for node in loop.node.walk() for value in node.inputs}
+    has_aliases = not names.isdisjoint([*writes.shared, *writes.entangled])  # a snapshot would part them
+    if loop.is_generated or not pops or has_aliases or not _is_repeatable(loop):
         return False
     walks = any(node.kind in ACCESSES for node in loop.body.walk()) and bool(loop.item.uses)
     return not enclosing_loops(loop.node) or not walks or any(is_array(node.output) for node in pops)
@@ -152,7 +154,7 @@ class Checkpointing:
 
     def _run(self, b: Builder, first: Value, stop: Value, state: list[Value], renaming: Renaming) -> Loop:
         """A copy of the loop, for some of its iterations."""
-        leave = [] if self.may_stop else [b.value("prim::Checkpoint", [], CHECKPOINT, resume=0, values=())]
+        leave = [] if self.may_stop else [bare_checkpoint(b)]
         span = b.value("prim::Span", [first, stop, *leave], SPAN)
         copy = b.clone(self.loop.node, renaming)
         copy.set_inputs([span, b.flag(True), *state])

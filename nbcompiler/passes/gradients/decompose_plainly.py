@@ -14,11 +14,11 @@ from typing import Any
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import split_arguments
-from nbcompiler.ir.types import CHECKPOINT, Array, Ref
+from nbcompiler.ir.types import Array, Ref
 from nbcompiler.library.formulas import traced
 from nbcompiler.library.tracing.queries import is_array
 from nbcompiler.library.tracing.tracer import Traced, Unsupported
-from nbcompiler.passes.gradients.refusals import no_gradient
+from nbcompiler.passes.gradients.refusals import bare_checkpoint, no_gradient
 from nbcompiler.passes.gradients.stand_ins import STAND_INS, needs_stand_in
 from nbcompiler.passes.regions.decompose import Decomposer, decompose_with
 
@@ -44,7 +44,7 @@ class _PlainDecomposer(Decomposer):
         if (key := (mark.after, self.source)) not in self.exits:
             cursor = Cursor(mark.after.next)
             cursor.source = self.source
-            self.exits[key] = cursor.value("prim::Checkpoint", [], CHECKPOINT, resume=0, values=())
+            self.exits[key] = bare_checkpoint(cursor)
         return self.exits[key]
 
     def collect_garbage(self) -> None:

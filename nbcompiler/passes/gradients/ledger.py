@@ -15,9 +15,6 @@ from nbcompiler.passes.gradients.primals import Primals
 
 
 class Ledger:
-    statement: Node
-    """The start of the reverse of the node that is in hand."""
-
     def __init__(self, b: Tracer, primal: Primals, activity: Activity) -> None:
         self.b, self.primal, self.activity = b, primal, activity
         self.writes, self.sizes = primal.writes, primal.sizes
@@ -33,12 +30,17 @@ class Ledger:
     def add_term(self, array: Value, term: Term) -> None:
         """To a name, or to a reshaping of one. That has terms of its own only if nothing writes to it."""
         name = base_of(array)
-        adjoint = self.of(array)
-        adjoint.terms.append(term)
         is_local = array.node.block is name.node.block is self.primal.block
         if name in self.writes.shared or (array is not name and (self.writes.to[name] or not is_local)):
-            adjoint.array = self.memory(array)
-            self.arrays.pop(array).flush()
+            self.add_to(self.memory(array), array, [term])
+        else:
+            self.of(array).terms.append(term)
+
+    def add_to(self, memory: Value, array: Value, terms: list[Term]) -> None:
+        """Add some terms at once to memory that is shaped as an array of the forward pass is."""
+        adjoint = Adjoint(self.b, own_type(array), self.primal.shape(array))
+        adjoint.array, adjoint.terms = memory, terms
+        adjoint.flush()
 
     def of(self, array: Value) -> Adjoint:
         if array not in self.arrays:

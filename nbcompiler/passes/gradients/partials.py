@@ -24,7 +24,6 @@ from nbcompiler.passes.gradients.refusals import WRITE_IT_OUT, no_gradient
 SPECIAL_FUNCTIONS = {
     **{name: SCALAR_OPS[f"scalar::{name}"].derivative for name in ("cbrt", "exp2", "expm1", "log1p")},
     **{name: derivative for name, derivative, _ in SPECIAL.values()},
-    "beta": "y * (psi(a) - psi(a + b)), y * (psi(b) - psi(a + b))",
     "betaln": "psi(a) - psi(a + b), psi(b) - psi(a + b)",
     "entr": "-1 - log(a)",
     "erfcx": "2 * a * y - 2 / sqrt(pi)",

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
 from nbcompiler.analysis.aliases import base_of, written_arrays
 from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Block, Node, Value, free_values, latest_id
-from nbcompiler.ir.types import CHECKPOINT, SPAN
+from nbcompiler.ir.types import SPAN
 from nbcompiler.library.formulas import traced
 from nbcompiler.library.numerics.reductions import reduce_axes
 from nbcompiler.library.numpy.rearrange import reshaped, transpose
 from nbcompiler.ops.arrays import array_type
 from nbcompiler.ops.build.builder import Builder
+from nbcompiler.ops.routines import ROUTINE_CALLS
 from nbcompiler.passes.gradients.adjoints import Term
 from nbcompiler.passes.gradients.arrays import copied, is_array, own_type
 from nbcompiler.passes.gradients.boxes import adjoint_address
 from nbcompiler.passes.gradients.checkpoints import Reversal, is_worth_checkpoints, needs_of_a_replay
 from nbcompiler.passes.gradients.ledger import Ledger
 from nbcompiler.passes.gradients.partials import pulled_back, varying_slots
-from nbcompiler.passes.gradients.refusals import no_gradient
+from nbcompiler.passes.gradients.refusals import bare_checkpoint, no_gradient
 from nbcompiler.passes.gradients.routines import ROUTINES, product_with
 from nbcompiler.passes.gradients.transpose import Transposer
+from nbcompiler.passes.gradients.writes import HEAP_ACCESSES
 
 
 class Sweep:
@@ -36,26 +38,38 @@ class Sweep:
 
     def nodes(self, nodes: list[Node]) -> None:
         for node in reversed(nodes):
-            if self.activity.is_in(node) or any(n in self.undone or n in self.boxed for n in node.walk()):
-                self._reverse(node)
-            elif node.kind == "array::reshape" and not self.ledger.is_zero(node.output):
-                self._reverse(node)
+            rule = self._rule_for(node)
+            if rule or node in self.undone:
+                b, first, outer = self.b, latest_id(), (self.b.source, self.b.origins)
+                b.credit(node)
+                self.primal.arrive_at(node)
+                if rule:
+                    rule(node)
+                if node in self.undone:
+                    self._undo(node)
+                self.reversed[node] = range(first, latest_id())
+                b.source, b.origins = outer
 
-    def _reverse(self, node: Node) -> None:
-        b, first, outer = self.b, latest_id(), (self.b.source, self.b.origins)
-        b.credit(node)
-        self.primal.arrive_at(node)
-        self.ledger.statement = self.primal.mark()
-        if node.kind in ("prim::If", "prim::Loop") or node.kind == "array::reshape" or node in self.boxed:
-            getattr(self, node.kind.partition("::")[2].lower() + "_")(node)
-        elif any(array in self.activity for array in written_arrays(node)):
-            getattr(self, node.kind.partition("::")[2] + "_", self.routine_)(node)
-        elif node.kind != "heap::get" and not all(map(self.ledger.is_zero, node.outputs)):
-            getattr(self, node.kind.partition("::")[2] + "_" if "array::" in node.kind else "scalar_")(node)
-        if node in self.undone:
-            self._undo(node)
-        self.reversed[node] = range(first, latest_id())
-        b.source, b.origins = outer
+    def _rule_for(self, node: Node) -> Callable[[Node], None] | None:
+        """None if a node adds nothing to any adjoint."""
+        if node.kind in ("prim::If", "prim::Loop"):
+            has_work = self.activity.is_in(node) or any(n in self.undone or n in self.boxed for n in node.walk())
+            return None if not has_work else self._branch if node.kind == "prim::If" else self._loop
+        if node.kind in HEAP_ACCESSES:
+            return None if node not in self.boxed else self._read_box if node.outputs else self._fill_box
+        touched = [*node.outputs, *map(base_of, written_arrays(node))]
+        if node.kind == "array::empty" or all(map(self.ledger.is_zero, touched)):
+            return None
+        rules = {
+            **dict.fromkeys(("array::map", "array::reduce"), self._transpose),
+            **dict.fromkeys(ROUTINE_CALLS, self._routine),
+            "array::reshape": self._reshape,
+            "array::load": self._load,
+            "array::store": self._store,
+            "array::assign": self._assign,
+            "array::matmul": self._matmul,
+        }
+        return rules.get(node.kind, self._scalar)
 
     def give(self, value: Value, adjoint: Value) -> None:
         """Add to the adjoint of a scalar, an array or a view."""
@@ -73,27 +87,21 @@ class Sweep:
 
     # Values
 
-    def scalar_(self, node: Node) -> None:
+    def _scalar(self, node: Node) -> None:
         adjoint = self.ledger.take(next(value for value in node.outputs if not self.ledger.is_zero(value)))
         for slot in varying_slots(node):
             if node.inputs[slot] in self.activity:
                 self.give(node.inputs[slot], pulled_back(self.b, node, slot, adjoint, self.primal))
 
-    def map_(self, node: Node) -> None:
+    def _transpose(self, node: Node) -> None:
         adjoint = self.ledger.take(node.output)
-        self.ledger.statement = self.primal.mark()
         Transposer(self.ledger, node).reverse(adjoint)
 
-    reduce_ = map_
-
-    def empty_(self, node: Node) -> None:
-        self.ledger.arrays.pop(node.output, None)
-
-    def reshape_(self, node: Node) -> None:
+    def _reshape(self, node: Node) -> None:
         source = node.inputs[0]
         self.give(source, reshaped(self.b, self.ledger.take(node.output), self.primal.shape(source), is_view=True))
 
-    def load_(self, node: Node) -> None:
+    def _load(self, node: Node) -> None:
         b, adjoint, (array, *indices) = self.b, self.ledger.take(node.output), node.inputs
         place = [*map(self.primal, indices)]
         if array is base_of(array) and self.ledger.of(array).array is None and all(i.is_constant for i in place):
@@ -104,18 +112,17 @@ class Sweep:
 
     # Writes
 
-    def store_(self, node: Node) -> None:
+    def _store(self, node: Node) -> None:
         array, value, *indices = node.inputs
         memory, place = self.ledger.memory(array), [*map(self.primal, indices)]
         self.give(value, adjoint := self.b.load(memory, place))
         self.b.store(memory, place, self.b.constant(0, own_type(array).dtype))
         adjoint.suggest_name(value.hint and f"d_{value.hint}")
 
-    def assign_(self, node: Node) -> None:
-        if not self.ledger.is_zero(base_of(node.inputs[0])):
-            self.give(node.inputs[1], self.ledger.take_overwritten(node.inputs[0], node))
+    def _assign(self, node: Node) -> None:
+        self.give(node.inputs[1], self.ledger.take_overwritten(node.inputs[0], node))
 
-    def matmul_(self, node: Node) -> None:
+    def _matmul(self, node: Node) -> None:
         b, (product, left, right) = self.b, node.inputs
         adjoint = self.ledger.take_overwritten(product, node)
         if left in self.activity:
@@ -123,7 +130,7 @@ class Sweep:
         if right in self.activity:
             self.give(right, product_with(b, adjoint, transpose(b, self.primal.read(left, node)), is_first=False))
 
-    def routine_(self, node: Node) -> None:
+    def _routine(self, node: Node) -> None:
         b, name, count = self.b, node.attrs["routine"], node.attrs["results"]
         if name not in ROUTINES or (name.startswith("linalg.") and "D" in node.attrs["loop"]):
             kind = " on complex numbers" if name in ROUTINES else ""
@@ -150,20 +157,18 @@ class Sweep:
 
     # The heap
 
-    def get_(self, node: Node) -> None:
+    def _read_box(self, node: Node) -> None:
         b, value = self.b, node.output
         if not self.ledger.is_zero(value):
             address = adjoint_address(b, self.primal(node.inputs[0]), value)
             if is_array(value):
-                adjoint = self.ledger.of(value)
-                adjoint.terms += [Term(adjoint.array)] if adjoint.array else []
-                adjoint.array = b.value("heap::get", [address], own_type(value))
-                self.ledger.take(value)
+                terms = [Term(self.ledger.take(value))]
+                self.ledger.add_to(b.value("heap::get", [address], own_type(value)), value, terms)
             else:
                 total = b.op("add", b.value("heap::get", [address], value.type), self.ledger.take(value))
                 b.insert("heap::set", [address, total])
 
-    def set_(self, node: Node) -> None:
+    def _fill_box(self, node: Node) -> None:
         b, (box, value) = self.b, node.inputs
         address = adjoint_address(b, self.primal(box), value)
         adjoint = b.value("heap::get", [address], own_type(value) if is_array(value) else value.type)
@@ -179,12 +184,11 @@ class Sweep:
 
     def _block(self, block: Block, seeds: list[tuple[Value, Value]], names: list[Value]) -> None:
         for value, adjoint in seeds:
-            self.ledger.statement = self.primal.mark()
             self.give(value, adjoint)
         self.nodes(list(block))
         self.ledger.settle(names)
 
-    def if_(self, node: Node) -> None:
+    def _branch(self, node: Node) -> None:
         b, ledger, (scalars, names) = self.b, self.ledger, self._captured(node)
         seeds = {slot: ledger.take(value) for slot, value in enumerate(node.outputs) if not ledger.is_zero(value)}
         ledger.settle(names)
@@ -198,15 +202,14 @@ class Sweep:
         for value in scalars:
             self.give(value, branch.add_output(value.type))
 
-    def loop_(self, node: Node) -> None:
+    def _loop(self, node: Node) -> None:
         """The iterations run from the last to the first. They carry the adjoints of variables and of outer scalars."""
         b, ledger, loop, (scalars, names) = self.b, self.ledger, Loop(node), self._captured(node)
         carried = [each for each in loop.carried if each.param in self.activity]
         initial = [*(ledger.take(each.final) for each in carried), *map(ledger.take, scalars)]
         ledger.settle(names)
         start, end = self.primal(loop.start), self.primal(self.ends.get(node, loop.stop))
-        checkpoint = b.value("prim::Checkpoint", [], CHECKPOINT, resume=0, values=())
-        span = b.value("prim::Span", [b.index(0), b.sub(end, start), checkpoint], SPAN)
+        span = b.value("prim::Span", [b.index(0), b.sub(end, start), bare_checkpoint(b)], SPAN)
         back = Loop(b.open_loop(0, 0, b.flag(True), initial, **({"role": "fold"} if loop.is_generated else {})))
         back.node.set_input(0, span)
         for each, variable in zip(carried, back.body.params[1:]):
@@ -223,6 +226,5 @@ class Sweep:
         if is_worth_checkpoints(loop, back, ledger.writes):
             with b.before(back.node):
                 self.checkpointed.append(Reversal(loop, back, counter, end, needs_of_a_replay(loop, self.primal)))
-        self.ledger.statement = self.primal.mark()
         for value, adjoint in zip([*(each.initial for each in carried), *scalars], back.node.outputs):
             self.give(value, adjoint)

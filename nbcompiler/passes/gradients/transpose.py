@@ -3,14 +3,13 @@
 Each load in the block gets a map of its adjoints, over the same indices. How that is added to the array's adjoint
 depends on how the load was indexed.
 
-| The forward pass     | The backward pass |
-| -------------------- | ----------------- |
-| permutes axes        | permutes them back |
-| broadcasts           | sums              |
-| sums                 | broadcasts        |
-| slices               | adds to the slice |
-| rolls                | rolls back        |
-| gathers              | scatters, in order |
+    The forward pass    The backward pass
+    permutes axes       permutes them back
+    broadcasts          sums
+    sums                broadcasts
+    slices              adds to the slice
+    rolls               rolls back
+    gathers             scatters, in order
 """
 
 from __future__ import annotations
@@ -21,8 +20,9 @@ from typing import NamedTuple
 
 from nbcompiler.analysis.aliases import read_arrays
 from nbcompiler.analysis.linear import Forms, Linear
-from nbcompiler.ir.graph import Node, Value
+from nbcompiler.ir.graph import Node, Use, Value
 from nbcompiler.ir.rewrite import Renaming
+from nbcompiler.ir.types import Array
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices, is_pure, is_small
 from nbcompiler.passes.gradients.adjoints import Term
@@ -30,6 +30,7 @@ from nbcompiler.passes.gradients.ledger import Ledger
 from nbcompiler.passes.gradients.partials import pulled_back, varying_slots
 
 Element = Callable[[Indices], Value]
+Uses = dict[Value, list[Use]]
 
 
 class Domain(NamedTuple):
@@ -60,14 +61,14 @@ POINT = Domain([], [], ())
 class Transposer:
     def __init__(self, ledger: Ledger, node: Node) -> None:
         self.ledger, self.node, self.b, self.primal = ledger, node, ledger.b, ledger.primal
-        self.totals: dict[Node, Value] = {}
+        self.start, self.totals = self.primal.mark(), dict[Node, Value]()
 
     def reverse(self, adjoint: Value) -> None:
         self._block(self.node, POINT, partial(self._item, adjoint))
 
     def _item(self, x: Value, at: Indices) -> Value:
         """Of an array over the first few indices, or of a scalar."""
-        return self.b.load(x, at[: x.type.rank]) if hasattr(x.type, "rank") else x
+        return self.b.load(x, at[: x.type.rank]) if isinstance(x.type, Array) else x
 
     def _over(self, domain: Domain, element: Element) -> Value:
         return self.b.map(self._extents(domain.sizes), element, domain.order) if domain.params else element([])
@@ -80,7 +81,8 @@ class Transposer:
         domain, (result,) = outer.within(owner), owner.blocks[0].results
         if owner.attrs.get("op") in ("min", "max"):
             seed = self._shared_among_ties(owner, outer, seed)
-        for leaf, uses in self._leaves(result):
+        leaves, uses = self._leaves(result)
+        for leaf in leaves:
             adjoint_at = partial(self._adjoint, leaf, uses, domain, result, seed)
             if not leaf.node.is_inside(self.node):
                 self.ledger.add(leaf, self.b.reduce("add", self._extents(domain.sizes), adjoint_at))
@@ -89,9 +91,9 @@ class Transposer:
             else:
                 self._block(leaf.node, domain, partial(self._item, self._over(domain, adjoint_at)))
 
-    def _leaves(self, result: Value) -> list[tuple[Value, dict[Value, list[tuple[Node, int]]]]]:
+    def _leaves(self, result: Value) -> tuple[list[Value], Uses]:
         """The active loads, reductions and outer scalars that a result is computed from, and the uses on the way."""
-        uses: dict[Value, list[tuple[Node, int]]] = {result: []}
+        uses: Uses = {result: []}
         leaves, pending = [], [result] if result in self.ledger.activity else []
         while pending:
             node = (value := pending.pop()).node
@@ -101,18 +103,10 @@ class Transposer:
             for slot in varying_slots(node):
                 if (operand := node.inputs[slot]) in self.ledger.activity:
                     pending += [] if operand in uses else [operand]
-                    uses.setdefault(operand, []).append((node, slot))
-        return [(leaf, uses) for leaf in leaves]
+                    uses.setdefault(operand, []).append(Use(node, slot))
+        return leaves, uses
 
-    def _adjoint(
-        self,
-        leaf: Value,
-        uses: dict[Value, list[tuple[Node, int]]],
-        domain: Domain,
-        result: Value,
-        seed: Element,
-        at: Indices,
-    ) -> Value:
+    def _adjoint(self, leaf: Value, uses: Uses, domain: Domain, result: Value, seed: Element, at: Indices) -> Value:
         b, adjoints, primal = self.b, {result: seed(at)}, partial(self._forward, dict(zip(domain.params, at)))
 
         def adjoint(value: Value) -> Value:
@@ -128,7 +122,7 @@ class Transposer:
         node, b = value.node, self.b
         if value in known or not node.is_inside(self.node):
             return known.get(value) or self.primal(value)
-        if self._is_result(value) and not node.kind == "array::load":
+        if self._is_result(value) and node.kind != "array::load":
             own = [known[param] for param in self.node.blocks[0].params]
             return known.setdefault(value, b.load(self.primal.read(self.node.output, self.node), own))
         if node.kind == "array::reduce":
@@ -157,7 +151,7 @@ class Transposer:
         """An inner reduction's result for each of the indices around it, so that it is computed once."""
         if reduction not in self.totals:
             around = self._domain_around(reduction)
-            with self.b.before(self.ledger.statement):
+            with self.b.before(self.start):
                 self.totals[reduction] = self._over(
                     around, lambda at: self._copy(reduction, dict(zip(around.params, at))).output
                 )
@@ -249,8 +243,8 @@ class Transposer:
 
         loads = [followed(node) for node in self.node.walk() if node.kind == "array::load"]
         largest = list(dict.fromkeys(max(loads, key=len, default=[])))
-        if len(largest) == len(params) or self.node.kind == "array::reduce" or len(params) == len(self.node.inputs):
-            return largest if len(largest) == len(params) else params
+        if len(largest) == len(params):
+            return largest
         own = len(self.node.inputs)
         return [*params[own:], *params[:own]] if self.node.attrs.get("sweep") else params
 
