@@ -84,7 +84,8 @@ def check(function, *arguments, argnums=(0,), run=natively):
     with warnings.catch_warnings(action="ignore"):
         np.testing.assert_allclose(value, function(*copy.deepcopy(arguments)), rtol=1e-10, atol=1e-12)
     for direction in directions(wanted):
-        np.testing.assert_allclose(
-            along(gradient, direction), slope(function, arguments, argnums, direction), 1e-6, 1e-8
-        )
+        slopes = [slope(function, arguments, argnums, direction, STEP / part) for part in (1, 2)]
+        is_smooth = np.isclose(*slopes, rtol=1e-7, atol=1e-9)  # or else a jump or a kink lies within two steps
+        expected = slopes[0] if is_smooth else slope(function, arguments, argnums, direction, STEP / 32)
+        np.testing.assert_allclose(along(gradient, direction), expected, rtol=1e-6, atol=1e-8)
     return gradient

@@ -14,10 +14,8 @@ from tests.library.harness import PRELUDE
 from tests.library.operands import NAMES, Variant, operand
 from tests.sampling import sampled
 
-REFUSED = set(
-    table.rows("""
-""")
-)
+REFUSED = {"(x + 1j) @ p", "(t + 1j) @ p", "np.sqrt(x + 1j)", "np.log(x * 1j + y)", "np.cos(t + 1j)"}
+"""These run NumPy's own loops on complex numbers."""
 
 
 def arguments_of(text):
@@ -26,7 +24,9 @@ def arguments_of(text):
     given = {name: operand(name, Variant()) for name in NAMES if name in used}
     floats = [name for name, x in given.items() if np.asarray(x).dtype == float]
     for name in floats:
-        moved = (np.abs(given[name]) if "log" in text or "sqrt" in text else given[name]) + rng.uniform(0.01, 0.2, np.shape(given[name]))
+        moved = (np.abs(given[name]) if "log" in text or "sqrt" in text else given[name]) + rng.uniform(
+            0.01, 0.2, np.shape(given[name])
+        )
         given[name] = np.array(moved) if isinstance(given[name], np.ndarray) else type(given[name])(moved)
     return given, tuple(map(list(given).index, floats))
 
