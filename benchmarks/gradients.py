@@ -20,8 +20,8 @@ def scalar({parameters}):
     results = {name}({parameters})
     return {total}
 """
-RESULTS = {"gravity": ["p0", "p1"], "kmeans": ["results[0]"]}
-RESULTS |= dict.fromkeys(("option_prices", "reaction_diffusion"), ["results[0]", "results[1]"])
+BOTH = "results[0]", "results[1]"
+RESULTS = {"gravity": ("p0", "p1"), "kmeans": BOTH[:1], "option_prices": BOTH, "reaction_diffusion": BOTH}
 
 
 def is_float_array(x):

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import nbcompiler
 from nbcompiler import pipeline
+from nbcompiler.gradients.pipeline import GRADIENT, REWRITES
 from nbcompiler.ir.literals import spell
 from nbcompiler.ir.printer import text_lines
 from tests.machines import small_machine
@@ -24,7 +25,7 @@ from tests.oracle import PRELUDE
 
 TESTS = Path(__file__).parent
 _TABLE = [*pipeline.FRONT_END, *pipeline.FOR_DEVICE["cuda"], *pipeline.FOR_DEVICE["cpu"], *pipeline.REWRITES_BY_TYPE]
-PASSES = {step.run.__name__: step for step in _TABLE}
+PASSES = {step.run.__name__: step for step in (*GRADIENT, *REWRITES, *_TABLE)}
 ARROW = "# becomes\n"
 
 

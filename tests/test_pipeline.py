@@ -17,6 +17,7 @@ SHARING_A_FILE = {
     "fuse_for_threads": "fuse_arrays",
     "split_columns": "split_reductions",
     "split_totals": "split_reductions",
+    "build_arguments": "open_arguments",
     "place_regions": "pipeline",
 }
 """Passes that are another side of the one that their file is named after."""

@@ -36,7 +36,7 @@ def _checked(leaf: Any) -> Any:
     if type(leaf) in FLOATS or leaf is None:
         return float("nan") if leaf is np.nan else leaf  # that one object would be compiled in as a constant
     kind = f"an array of {leaf.dtype}" if type(leaf) is np.ndarray else type(leaf).__name__
-    advice = " Write 3.0 for 3, or use .astype(float)." if np.asarray(leaf, object).size and "int" in kind else ""
+    advice = " Write 3.0 for 3, or use .astype(float)." if "int" in kind else ""
     raise TypeError(
         f"a gradient is taken by floats, arrays of floats, and tuples, lists and dicts of those, not by {kind}.{advice}"
     )
@@ -61,7 +61,8 @@ class Case:
                 self._pass_as(records=False)
 
     def _pass_as(self, records: bool) -> None:
-        self.as_records, trees = records, dict.fromkeys(self.trees) if records else {**self.trees}
+        self.as_records = records
+        trees = {position: None if records else tree for position, tree in self.trees.items()}
         context, wanted = Context(self.function.__globals__), Wanted(trees, self.wants_value)
         self.dispatcher = GradientDispatcher(self.graph, context, self.function, wanted)
 

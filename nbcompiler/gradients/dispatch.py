@@ -46,7 +46,7 @@ class GradientRunner(RegionRunner):
         return call.results()
 
     @property
-    def overlapping(self) -> NoReturn:  # type: ignore[override]
+    def overlapping(self) -> NoReturn:
         source = next((node.source for node in self.nodes if node.source), None)
         raise no_gradient("it writes to an array that overlaps another of its inputs", source, "Pass it a copy.")
 

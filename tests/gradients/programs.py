@@ -1,8 +1,8 @@
 """Functions to differentiate, each by all its arguments. A parameter's name says what it is given."""
 
-import textwrap
-
 import numpy as np
+
+from tests.library.table import rows
 
 SHAPES = {
     "x": (5,),
@@ -33,34 +33,41 @@ def of_expression(text):
 
 
 POSITIVE = "(S @ S.T + np.eye(4))"
-EXPRESSIONS = f"""
-x * y + p; A * x; A * u[:, None]; x[:, None] - y; T / x; A.T + u; x ** y; x ** 3; x ** -1.5; 2.0 ** x; x % 0.27
-x[1:] - x[:-1]; x[::2]; x[::-1] * y; A[1:-1, 2:] * A[:-2, :-2]; A[0] * A[-1]; A[:, 1] * u; x[0] * x; T[1, :, ::2]
-A.reshape(2, 10)[1]; A.T.ravel(); A.reshape(-1)[3:9]; np.diagonal(S); np.diag(u); np.trace(S); np.tril(S); np.flip(A, 1)
-np.broadcast_to(x, (3, 5)); np.lib.stride_tricks.sliding_window_view(x, 3); np.swapaxes(T, 0, 2); np.tile(x, 2)
-np.roll(x, 1) * y; np.roll(A, (2, -1), (0, 1)); np.roll(A, 3); np.repeat(x, 2); np.pad(x, 2); np.pad(A, 1, mode="wrap")
-np.pad(x, 2, mode="reflect"); np.concatenate([x, v, x]); np.stack([x, y], 1); np.vstack([A, x]); np.array([p, q * p, 1.0])
-np.array([[p, q], [x[0], 2.0]]); np.full(3, p); np.linspace(p, q, 4); np.meshgrid(x, v)[0]; np.split(u, 2)[1]
-A.sum(); A.sum(0); A.sum(1); T.sum((0, 2)); T.mean(1, keepdims=True); A.var(0); A.std(); x.prod(); A.prod(0)
-x.max(); A.min(1); T.max(0); np.ptp(x); np.linalg.norm(A, axis=1); np.average(x, weights=y); np.median(x); np.cov(A)
-np.cumsum(x); np.cumsum(A, 0); np.cumprod(x); np.cumprod(A, 1); np.maximum.accumulate(x); np.diff(A, 2); np.gradient(x)
-np.trapezoid(x, y); np.sort(x); np.sort(A, 0); x[np.argsort(y)]; np.quantile(x, 0.3); np.polyval(x, y); np.interp(y, np.arange(5.0) / 3, x)
-x[np.array([0, 0, 3])]; A[np.array([1, 1]), np.array([2, 4])]; A[np.array([3, 0, 3])]; np.take(A, np.array([1, 1]), 1)
-np.take_along_axis(A, A.argmax(1)[:, None], 1); np.bincount(np.array([0, 2, 0, 1, 2]), x); x[x.argmax()]
-x[y > 0.7]; A[u > 0.6]; np.log(x[x > 0.7]).sum(); np.where(x > 0.7, x * y, p); np.clip(x, 0.5, 1.0); np.maximum(x, y); np.abs(x - 0.8)
-x @ y; A @ x; u @ A; A.T @ u; A @ B; T @ B; U @ A; T @ x; np.outer(x, v); np.einsum("ij,jk->ki", A, B); np.einsum("bij,bik->jk", T, U)
-np.tensordot(T, A, 2); np.kron(v, u); np.cross(v, x[:3]); np.convolve(x, v); np.correlate(x, v, "same"); np.linalg.multi_dot([A, B, v])
-np.linalg.solve(S, u); np.linalg.solve(S, A); np.linalg.solve(U, A); np.linalg.inv(S); np.linalg.det(U); np.linalg.slogdet(S)[1]
-np.linalg.cholesky({POSITIVE}); np.linalg.cholesky(S + 4 * np.eye(4)); np.linalg.eigvalsh(S); np.linalg.eigh(S, "U")[1] ** 2
-np.linalg.svd(A, compute_uv=False); np.linalg.matrix_power(S, 3); np.vander(x, 3); S[np.triu_indices(4, 1)]
-scipy.linalg.solve(S, u); scipy.linalg.cho_solve(scipy.linalg.cho_factor({POSITIVE}), A); scipy.linalg.cholesky(S + 4 * np.eye(4))
-scipy.linalg.solve_triangular(S, u, lower=True); scipy.linalg.solve_triangular(S, A, "T", unit_diagonal=True); scipy.linalg.inv(S); scipy.linalg.det(S)
-scipy.special.logsumexp(A, axis=1); scipy.special.softmax(A, 0); scipy.special.log_softmax(x); scipy.special.expit(x); scipy.special.logit(x / 2)
-scipy.stats.norm.logpdf(x, p, q); scipy.stats.norm.cdf(x, p); scipy.special.gammaln(x); scipy.special.xlogy(x, p); np.logaddexp(x, y); np.sinc(x)
-np.abs(np.fft.rfft(x)); np.fft.rfft(A, 6).imag; np.fft.irfft(x + 1j * y); np.fft.irfft(A, 7); np.fft.fft(x, 3).imag; np.fft.ifft2(A).imag
-np.corrcoef(A); np.cov(x); np.sum(p); np.abs(np.exp(1j * x) + y); ((x + 1j * y) ** 2).imag; np.angle(x + 1j * p); np.hypot(x, y); math.hypot(p, q); max(p, q) * min(p, q); math.sqrt(p) ** q
-""".replace("\n", ";").split(";")
-EXPRESSIONS = [text.strip() for text in EXPRESSIONS if text.strip()]
+EXPRESSIONS = rows(f"""
+x * y + p  |  A * x  |  A * u[:, None]  |  x[:, None] - y  |  T / x  |  A.T + u  |  x ** y  |  x ** 3  |  x ** -1.5
+2.0 ** x  |  x % 0.27  |  x[1:] - x[:-1]  |  x[::2]  |  x[::-1] * y  |  A[1:-1, 2:] * A[:-2, :-2]  |  A[0] * A[-1]
+A[:, 1] * u  |  x[0] * x  |  T[1, :, ::2]  |  A.reshape(2, 10)[1]  |  A.T.ravel()  |  A.reshape(-1)[3:9]
+np.diagonal(S)  |  np.diag(u)  |  np.trace(S)  |  np.tril(S)  |  np.flip(A, 1)  |  np.broadcast_to(x, (3, 5))
+np.lib.stride_tricks.sliding_window_view(x, 3)  |  np.swapaxes(T, 0, 2)  |  np.tile(x, 2)  |  np.roll(x, 1) * y
+np.roll(A, (2, -1), (0, 1))  |  np.roll(A, 3)  |  np.repeat(x, 2)  |  np.pad(x, 2)  |  np.pad(A, 1, mode="wrap")
+np.pad(x, 2, mode="reflect")  |  np.concatenate([x, v, x])  |  np.stack([x, y], 1)  |  np.vstack([A, x])
+np.array([p, q * p, 1.0])  |  np.array([[p, q], [x[0], 2.0]])  |  np.full(3, p)  |  np.linspace(p, q, 4)
+np.meshgrid(x, v)[0]  |  np.split(u, 2)[1]  |  A.sum()  |  A.sum(0)  |  A.sum(1)  |  T.sum((0, 2))
+T.mean(1, keepdims=True)  |  A.var(0)  |  A.std()  |  x.prod()  |  A.prod(0)  |  x.max()  |  A.min(1)  |  T.max(0)
+np.ptp(x)  |  np.linalg.norm(A, axis=1)  |  np.average(x, weights=y)  |  np.median(x)  |  np.cov(A)  |  np.cumsum(x)
+np.cumsum(A, 0)  |  np.cumprod(x)  |  np.cumprod(A, 1)  |  np.maximum.accumulate(x)  |  np.diff(A, 2)  |  np.gradient(x)
+np.trapezoid(x, y)  |  np.sort(x)  |  np.sort(A, 0)  |  x[np.argsort(y)]  |  np.quantile(x, 0.3)  |  np.polyval(x, y)
+np.interp(y, np.arange(5.0) / 3, x)  |  x[np.array([0, 0, 3])]  |  A[np.array([1, 1]), np.array([2, 4])]
+A[np.array([3, 0, 3])]  |  np.take(A, np.array([1, 1]), 1)  |  np.take_along_axis(A, A.argmax(1)[:, None], 1)
+np.bincount(np.array([0, 2, 0, 1, 2]), x)  |  x[x.argmax()]  |  x[y > 0.7]  |  A[u > 0.6]  |  np.log(x[x > 0.7]).sum()
+np.where(x > 0.7, x * y, p)  |  np.clip(x, 0.5, 1.0)  |  np.maximum(x, y)  |  np.abs(x - 0.8)  |  x @ y  |  A @ x
+u @ A  |  A.T @ u  |  A @ B  |  T @ B  |  U @ A  |  T @ x  |  np.outer(x, v)  |  np.einsum("ij,jk->ki", A, B)
+np.einsum("bij,bik->jk", T, U)  |  np.tensordot(T, A, 2)  |  np.kron(v, u)  |  np.cross(v, x[:3])  |  np.convolve(x, v)
+np.correlate(x, v, "same")  |  np.linalg.multi_dot([A, B, v])  |  np.linalg.solve(S, u)  |  np.linalg.solve(S, A)
+np.linalg.solve(U, A)  |  np.linalg.inv(S)  |  np.linalg.det(U)  |  np.linalg.slogdet(S)[1]
+np.linalg.cholesky({POSITIVE})  |  np.linalg.cholesky(S + 4 * np.eye(4))  |  np.linalg.eigvalsh(S)
+np.linalg.eigh(S, "U")[1] ** 2  |  np.linalg.svd(A, compute_uv=False)  |  np.linalg.matrix_power(S, 3)
+np.vander(x, 3)  |  S[np.triu_indices(4, 1)]  |  scipy.linalg.solve(S, u)
+scipy.linalg.cho_solve(scipy.linalg.cho_factor({POSITIVE}), A)  |  scipy.linalg.cholesky(S + 4 * np.eye(4))
+scipy.linalg.solve_triangular(S, u, lower=True)  |  scipy.linalg.solve_triangular(S, A, "T", unit_diagonal=True)
+scipy.linalg.inv(S)  |  scipy.linalg.det(S)  |  scipy.special.logsumexp(A, axis=1)  |  scipy.special.softmax(A, 0)
+scipy.special.log_softmax(x)  |  scipy.special.expit(x)  |  scipy.special.logit(x / 2)
+scipy.stats.norm.logpdf(x, p, q)  |  scipy.stats.norm.cdf(x, p)  |  scipy.special.gammaln(x)
+scipy.special.xlogy(x, p)  |  np.logaddexp(x, y)  |  np.sinc(x)  |  np.abs(np.fft.rfft(x))  |  np.fft.rfft(A, 6).imag
+np.fft.irfft(x + 1j * y)  |  np.fft.irfft(A, 7)  |  np.fft.fft(x, 3).imag  |  np.fft.ifft2(A).imag  |  np.corrcoef(A)
+np.cov(x)  |  np.sum(p)  |  np.abs(np.exp(1j * x) + y)  |  ((x + 1j * y) ** 2).imag  |  np.angle(x + 1j * p)
+np.hypot(x, y)  |  math.hypot(p, q)  |  max(p, q) * min(p, q)  |  math.sqrt(p) ** q
+""")
 
 _STATEMENTS = """
 def f(p, q):  # branches
@@ -257,4 +264,4 @@ def f(x, p):  # a generator that the function seeds
         x = x * (1 + p * rng.normal(size=5))
     return x.sum()
 """
-STATEMENTS = {text.partition("  # ")[2].partition("\n")[0]: text for text in textwrap.dedent(_STATEMENTS).split("\n\n")}
+STATEMENTS = {text.partition("  # ")[2].partition("\n")[0]: text for text in _STATEMENTS.split("\n\n")}

@@ -36,7 +36,10 @@ class State:
 def f(p, q, a, b, M, N):
     r, c, state, seen = 0.5, np.linspace(0.1, 1.0, 5), State(q, b), [p]
 """
-RESULT = "    return p + q * r + a @ np.cos(b) + np.sum(c * a) + np.sum(M * np.sin(N)) + state.level * state.row[2] + sum(seen)"
+RESULT = (
+    "    return p + q * r + a @ np.cos(b) + np.sum(c * a) + np.sum(M * np.sin(N))"
+    " + state.level * state.row[2] + sum(seen)"
+)
 DEEPEST_EXPRESSION, DEEPEST_BLOCK, MOST_STATEMENTS = 3, 2, 5
 
 

@@ -131,9 +131,12 @@ def test_aliases_that_the_gradient_does_not_need_stay_aliases():
 def test_memory_grows_as_the_square_root_of_the_steps(monkeypatch):
     """The loop does not know its length, and updates its array in place."""
     monkeypatch.setattr(checkpoints, "BUDGET", 1 << 12)
-    f = define(
-        "def f(x, end):\n    t = 0\n    while t < end:\n        x += np.sin(x) / end\n        t += 1\n    return x.sum()"
-    )
+    f = define("""def f(x, end):
+    t = 0
+    while t < end:
+        x += np.sin(x) / end
+        t += 1
+    return x.sum()""")
     x, gradient = np.linspace(0.5, 1.5, 256), grad(f)
 
     def peak(steps):

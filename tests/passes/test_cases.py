@@ -9,8 +9,8 @@ from tests.oracle import difference, observe
 from tests.pass_cases import PASSES, TESTS, read, shown
 
 CASES = [case for path in sorted(TESTS.rglob("*.nbir")) for case in read(path)]
-WITHOUT_CASES = {"split_reductions"}
-"""Its output is too long to read. `arrays/test_reductions.py` checks it on programs."""
+WITHOUT_CASES = {"split_reductions", "recur_with_a_stack"}
+"""Their outputs are too long to read. `arrays/test_reductions.py` and `gradients/` check them on programs."""
 
 
 def example(type_, size):

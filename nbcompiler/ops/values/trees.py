@@ -76,9 +76,9 @@ def bundled(leaves: list[Any]) -> tuple[Any, ...]:
 
 @cache
 def entries_class(keys: tuple[Hashable, ...]) -> type:
-    cls: Any = namedtuple("entries", [f"entry{number}" for number in range(len(keys))])  # type: ignore[misc]
-    cls.dict_keys = keys
-    return cls  # type: ignore[no-any-return]
+    cls = namedtuple("entries", [f"entry{number}" for number in range(len(keys))])  # type: ignore[misc]
+    cls.dict_keys = keys  # type: ignore[attr-defined]
+    return cls
 
 
 def keys_of(cls: type) -> tuple[Hashable, ...] | None:

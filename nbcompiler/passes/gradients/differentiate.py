@@ -44,7 +44,7 @@ from nbcompiler.passes.gradients.writes import Writes, in_place_error
 
 @dataclass(frozen=True)
 class Derivation(Remark):
-    """What the explorer shows of a node. The text, which `explain` prints, is empty unless something is stored."""
+    """What the explorer shows of a node. It has no text, so `explain` passes over it."""
 
     adjoint: range
     """The ids of the nodes that were written for it."""
@@ -139,7 +139,9 @@ def _record(primal: Primals, undone: list[Node]) -> None:
 def _remark(graph: Graph, sweep: Sweep) -> None:
     for node, written in sweep.reversed.items():
         kept = sweep.primal.kept[node.id]
-        stored = dict.fromkeys(value.hint or "a temporary" for value, how in kept.items() if how == STORED)
-        text = f"stored for the backward pass: {', '.join(stored)}" if stored and not node.blocks[1:] else ""
         notes = tuple((value.node.id, str(value), how) for value, how in kept.items())
-        graph.remarks.append(Derivation(node.id, node.source, text, written, notes))
+        graph.remarks.append(Derivation(node.id, node.source, "", written, notes))
+        for value in (value for value, how in kept.items() if how == STORED):
+            graph.remarks.append(
+                Remark(node.id, node.source, f"stored for the backward pass: {value.hint or 'a temporary'}")
+            )

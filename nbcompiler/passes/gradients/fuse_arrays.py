@@ -1,8 +1,8 @@
 """Fuse array ops by substitution, as for any function, but recompute more for the backward pass.
 
-This is *rematerialisation*, and it is where most of a gradient's choices between storing and recomputing are made. Outside
-a loop, an array of the forward pass is read by its adjoints long after it was made, when it has left the cache. Maps
-that read the same element of it count as one reader: their loops are merged later, and then share the work.
+This is *rematerialisation*, and it is where most of a gradient's choices between storing and recomputing are made.
+Outside a loop, an array of the forward pass is read by its adjoints long after it was made, when it has left the cache.
+Maps that read the same element of it count as one reader: their loops are merged later, and then share the work.
 
     %y = array::map(%n): -> (exp(%x[%i]))
     %d_x = array::map(%n): -> (%d_y[%i] * %y[%i])    ->    %d_x = array::map(%n): -> (%d_y[%i] * exp(%x[%i]))

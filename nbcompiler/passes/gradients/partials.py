@@ -115,7 +115,8 @@ def _evaluate(b: Builder, formula: ast.expr, dtype: np.dtype[np.generic], named:
 def _call(b: Builder, name: str, operands: list[Value]) -> Value:
     if f"scalar::{name}" in SCALAR_OPS:
         return b.op(name, *operands)
-    assert ufunc_named(routine := f"special.{name}"), f"this version of SciPy has no {name}"
-    wide = [b.cast(operand, F64.dtype) for operand in operands]
+    routine, wide = f"special.{name}", [b.cast(operand, F64.dtype) for operand in operands]
+    if "d" * len(wide) + "->d" not in getattr(ufunc_named(routine), "types", ()):
+        raise no_gradient(f"its derivative needs {routine}, which this version of SciPy lacks", b.source)
     result = b.pure("routine::element", wide, F64, routine=routine, loop="d" * len(wide) + "->d")
     return b.cast(result, dtype_of(operands[0]))

@@ -1,7 +1,7 @@
 """The reverse of matrix products, and of LAPACK's routines and the FFTs, which are formulas in NumPy.
 
-Each formula takes the routine's operands, its results and their adjoints, and gives an adjoint for each operand. Arrays are
-stacks of matrices. As NumPy does, `cholesky` and `eigh` read one triangle, so only that triangle has an adjoint.
+Each formula takes the routine's operands, its results and their adjoints, and gives an adjoint for each operand. Arrays
+are stacks of matrices. As NumPy does, `cholesky` and `eigh` read one triangle, so only that triangle has an adjoint.
 """
 
 from __future__ import annotations

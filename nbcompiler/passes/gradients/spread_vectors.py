@@ -20,20 +20,17 @@ from nbcompiler.ops.values.typeof import MOST_FIELDS
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.types.type_rules import live_nodes
 
-JOINED = ("py::spread", "prim::TupleConstruct")
-
 
 def spread_vectors(graph: Graph, call: Call) -> bool:
     changed = False
     for node in [node for node in live_nodes(graph.block) if node.kind == "py::apply"]:
         joins: list[Node] = []
         parts = _parts(node.inputs[1], joins)
-        spread = [part for part in parts if part.node.kind != "prim::TupleConstruct"]
-        given = sum(len(part.node.inputs) for part in parts if part not in spread)
-        if len(spread) == 1 and (count := _count(node, given, spread[0], call)):
+        spread, given = [part for part in parts if isinstance(part, Value)], [p for p in parts if isinstance(p, list)]
+        if len(spread) == 1 and (count := _count(node, sum(map(len, given)), spread[0], call)):
             cursor = Cursor(node)
             items = cursor.insert("prim::TupleUnpack", spread, [ANY] * count, count=count).outputs
-            arguments = [item for part in parts for item in (items if part in spread else part.node.inputs)]
+            arguments = [item for part in parts for item in (part if isinstance(part, list) else items)]
             node.set_input(1, cursor.value("prim::TupleConstruct", arguments))
             for join in joins:
                 join.destroy()
@@ -41,14 +38,26 @@ def spread_vectors(graph: Graph, call: Call) -> bool:
     return changed
 
 
-def _parts(arguments: Value, joins: list[Node]) -> list[Value]:
-    """The displays and the sequences that make up a call's arguments. Adds the nodes that join them to a list."""
+def _parts(arguments: Value, joins: list[Node]) -> list[Value | list[Value]]:
+    """What makes up a call's arguments: sequences, and lists of single items. Adds the nodes that join them."""
     node = arguments.node
-    if node.kind == "py::spread" or (node.kind == "py::add" and node.inputs[1].node.kind in JOINED):
-        if len(arguments.uses) == 1:
-            joins.append(node)
-            return node.inputs if node.kind == "py::spread" else [p for v in node.inputs for p in _parts(v, joins)]
-    return [] if arguments.is_constant and arguments.constant == () else [arguments]
+    if type(arguments.constant) is tuple:
+        return [[*map(node.graph.constant, arguments.constant)]]
+    if node.kind == "prim::TupleConstruct":
+        return [node.inputs]
+    if not _is_join(node) or len(arguments.uses) > 1:
+        return [arguments]
+    joins.append(node)
+    return [*node.inputs] if node.kind == "py::spread" else [p for half in node.inputs for p in _parts(half, joins)]
+
+
+def _is_join(node: Node) -> bool:
+    """A sum joins its operands only if both are tuples."""
+    if node.kind != "py::add":
+        return node.kind == "py::spread"
+    first, second = node.inputs
+    is_tuple = type(first.constant) is tuple or first.node.kind == "prim::TupleConstruct" or _is_join(first.node)
+    return is_tuple and (second.is_constant or second.node.kind in ("prim::TupleConstruct", "py::spread"))
 
 
 def _count(apply: Node, given: int, vector: Value, call: Call) -> int:

@@ -192,7 +192,8 @@ class Transposer:
         moving = [(atom, factor) for atom, factor in form.terms if atom.node.is_inside(self.node)]
         if len(moving) > 1 or any(atom not in domain.params for atom, _ in moving):
             return None
-        walk = Walk(form - Linear(0, tuple(moving)), *(moving[0] if moving else (None, 1)), wraps)
+        param, step = moving[0] if moving else (None, 1)
+        walk = Walk(form - Linear(0, tuple(moving)), param, step, wraps)
         is_roll = wraps and self._covers(walk, size, domain) and self._are_equal(index.node.inputs[1], size)
         return walk if is_roll or not wraps else None
 
@@ -242,7 +243,7 @@ class Transposer:
             return [atom for index in indices for atom, _ in form(index).terms if atom in params]
 
         loads = [followed(node) for node in self.node.walk() if node.kind == "array::load"]
-        largest = list(dict.fromkeys(max(loads, key=len, default=[])))
+        largest = list(dict.fromkeys(max([[], *loads], key=len)))
         if len(largest) == len(params):
             return largest
         own = len(self.node.inputs)

@@ -93,11 +93,12 @@ class Writes:
 
     def _find_entangled(self, names: list[Value]) -> None:
         aliases = Aliases()
-        for name, write in ((name, write) for name in names for write in self.to[name]):
-            live = (v for v in names if v.is_visible_at(write) and self._lifetimes.is_needed_from(v, write))
-            if any(other is not name and aliases.may_overlap(name, other) for other in live):
-                self.entangled |= dict.fromkeys(names, write)
-                return
+        for name in names:
+            for write in self.to[name]:
+                live = (v for v in names if v.is_visible_at(write) and self._lifetimes.is_needed_from(v, write))
+                if any(other is not name and aliases.may_overlap(name, other) for other in live):
+                    self.entangled |= dict.fromkeys(names, write)
+                    return
 
 
 def _families(graph: Graph) -> list[tuple[list[Value], list[Node]]]:
