@@ -8,10 +8,12 @@ from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 from nbcompiler import pipeline
+from nbcompiler.abi.slots import slot_types
 from nbcompiler.dispatch.context import Context
 from nbcompiler.dispatch.dispatcher import Dispatcher
 from nbcompiler.dispatch.runner import RegionRunner
 from nbcompiler.dispatch.variant import Variant
+from nbcompiler.gradients.overlaps import overlaps_another
 from nbcompiler.gradients.pipeline import GRADIENT
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ops.values.trees import Tree
@@ -38,6 +40,15 @@ class GradientRunner(RegionRunner):
         super().__init__(region, owner)
         self.is_optional, self.backoff = False, None
         self.warnings.has_risks = self.warnings.calls_special = False
+        reads = [node for node in region.subgraph.find("heap::get") if node.attrs.get("input") == "written"]
+        self.written_fields = {node.attrs["place"].rpartition(".")[2] for node in reads}
+        owners = [place for place, type_ in enumerate(self.inputs) for _ in slot_types(type_)]
+        self.written_inputs = {owners[slot] for slot in region.attrs["writes"]}
+
+    def run_with_heap(self, inputs: Sequence[Any]) -> Sequence[Any] | None:
+        if overlaps_another(inputs, self.written_fields, self.written_inputs):
+            return self.overlapping
+        return super().run_with_heap(inputs)
 
     def _outcome(self, call: NativeCall, inputs: Sequence[Any], start: Any) -> list[Any] | None:
         """Nothing is copied back to the caller's objects."""

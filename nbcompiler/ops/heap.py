@@ -24,7 +24,8 @@ class CallOut(Labelled):
 declare("heap::new", "words", Level.NATIVE, effects=Effect.ALLOCATES)  # all zeros
 # `field` names the attribute, if the word is an instance's or a cell's. Words of different fields are never the same.
 # In a gradient, `place` names a field of all the objects that may be one, and `given` says that some are the caller's.
-_WORD = {"field": str, "place": str, "given": bool}
+# `input`: this one read stands for all those of a field of the caller's, which is only "read" or also "written".
+_WORD = {"field": str, "place": str, "given": bool, "input": str}
 declare("heap::get", "address", Level.NATIVE, effects=Effect.READS, attributes=_WORD)
 declare("heap::set", "address, value", Level.NATIVE, effects=Effect.WRITES, attributes=_WORD)
 declare("heap::copy", "target, source, words", Level.NATIVE, effects=Effect.READS | Effect.WRITES)

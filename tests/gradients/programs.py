@@ -158,6 +158,22 @@ def f(A, p):  # a reshaping that is used in a loop and after it
         total += np.sum(flat * k) * p
     return total + np.sum(flat**2)
 
+def f(x, y):  # a loop that updates a result under another name
+    first, second = np.tanh(x), y.copy()
+    for _ in range(2):
+        second += np.sin(first)
+        first, second = second, first
+    return first @ second
+
+def f(v):  # tuples whose length varies
+    first, *rest = v
+    return first * sum(rest) + sorted(tuple(v))[1] ** 2
+
+def f(x, y):  # a routine on numbers, after the work has begun
+    z = x * np.arange(5.0) + y
+    nodes, weights = np.polynomial.legendre.leggauss(5)
+    return np.sum(weights * z**2)
+
 def f(x):  # an array that grows
     z = x
     while len(z) < 8:

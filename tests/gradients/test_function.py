@@ -72,6 +72,24 @@ def test_methods_and_partials_and_what_they_would_change(capsys):
     assert (model.weight, cell.losses, capsys.readouterr().out) == (0, [], "")
 
 
+def test_an_object_of_the_callers_keeps_the_array_that_a_method_updates():
+    cell = nbcompiler.define("""
+        import numpy as np
+        class Rod:
+            def __init__(self):
+                self.heat, self.start = np.ones(3), np.ones(3)
+            def cool(self, rate):
+                self.heat *= rate
+                return self.heat @ self.start
+    """)
+    rod = cell.Rod()
+    gradient = grad(rod.cool)
+    assert (gradient(0.5), rod.heat.tolist()) == (3, [1, 1, 1])
+    rod.start = rod.heat[:]
+    with pytest.raises(CompileError, match="overlaps"):
+        gradient(0.5)
+
+
 @pytest.mark.parametrize(
     ("body", "argument", "words"),
     [("return x * x", 3, "not by int"), ("return x * x", np.ones(2), "real scalar"), ("return 3", 1.0, "real scalar")],

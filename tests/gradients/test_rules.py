@@ -20,6 +20,8 @@ MADE_LATER = {"reorderable_add", "reorderable_min", "reorderable_max", "hypot_be
 """Only the passes after differentiation write these."""
 DIFFERENTIABLE = [kind for kind, op in SCALAR_OPS.items() if op.derivative]
 POINTS = (0.37, 0.81, 1.3), (1.7, 0.45, -0.6), (-0.62, 1.4, 0.2), (-2.3, -0.7, 0.9)
+WITH_PYTHON_FIRST = ("a generator that the function seeds", "a routine on numbers, after the work has begun")
+"""The rest of each is compiled only once that Python has run."""
 RUN = natively if IS_WHOLE else interpreted
 
 
@@ -58,7 +60,7 @@ def test_expression(text):
 
 @pytest.mark.parametrize("name", sampled(programs.STATEMENTS, 12))
 def test_statements(name):
-    check_by_all(programs.STATEMENTS[name], natively if "generator" in name else RUN)
+    check_by_all(programs.STATEMENTS[name], natively if name in WITH_PYTHON_FIRST else RUN)
 
 
 @pytest.mark.parametrize("case", sampled([case for case in CASES if "quant" not in case.ours], 3), ids=lambda c: c.ours)

@@ -128,7 +128,7 @@ class MethodResolver(Resolver):
 
     def on_node(self, node: Node) -> bool:
         if node.kind == "prim::Loop":
-            return unroll(node) or inline_generator(self, Loop(node))
+            return unroll(node, bool(self.call.differentiated)) or inline_generator(self, Loop(node))
         if node.kind == "py::method" and pair_up_display(node):
             return True
         if node.kind == "py::apply":

@@ -61,8 +61,8 @@ def _refuse_unboxable(accesses: list[Node], activity: Activity) -> None:
     """The caller's objects arrive with plain values in them, and keys are hashed."""
     given = {place_of(node) for node in accesses if node.attrs.get("given")}
     for node in (node for node in accesses if node.kind == "heap::set" and base_of(held_by(node)) in activity.varied):
-        if "place" not in node.attrs or node.attrs["place"].endswith(".key"):
-            reason = "it puts a value that has a derivative in a set, a key or a tuple whose length varies"
+        if node.attrs.get("place", ".key").endswith(".key"):
+            reason = "it puts a value that has a derivative in a set, or uses it as a key"
             raise no_gradient(reason, node.source, "Keep it in a list, or as a value of a dict.")
         if place_of(node) in given:
             reason = "it puts a value that has a derivative in a container or an object from outside the function"

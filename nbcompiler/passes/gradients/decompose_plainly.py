@@ -9,17 +9,22 @@ NumPy's and SciPy's own routines give way to formulas, which have derivatives.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.schema import split_arguments
-from nbcompiler.ir.types import Array, Ref
+from nbcompiler.ir.types import Array, Ref, Type
 from nbcompiler.library.formulas import traced
+from nbcompiler.library.prelude.primitives import sort_by_keys
 from nbcompiler.library.tracing.queries import is_array
+from nbcompiler.library.tracing.rules import kind_of
 from nbcompiler.library.tracing.tracer import Traced, Unsupported
+from nbcompiler.passes.gradients.activity import is_float
 from nbcompiler.passes.gradients.refusals import bare_checkpoint, no_gradient
 from nbcompiler.passes.gradients.stand_ins import STAND_INS, needs_stand_in
+from nbcompiler.passes.gradients.writes import HEAP_ACCESSES, held_by
 from nbcompiler.passes.regions.decompose import Decomposer, decompose_with
 
 
@@ -32,6 +37,7 @@ class _PlainDecomposer(Decomposer):
 
     def __init__(self, generic: Graph, device: str) -> None:
         self.places: dict[int, int] = {}
+        self.is_sorting = False
         self.exits: dict[tuple[Node, object], Value] = {}
         super().__init__(generic, device)
         for node in self.graph.walk():
@@ -51,14 +57,25 @@ class _PlainDecomposer(Decomposer):
         """The backward pass needs what the forward pass has done with."""
 
     def describe_field(self, ref: Ref, name: str) -> dict[str, Any]:
-        number = self.places.setdefault(min(ref.sites, default=0), len(self.places))
+        if not ref.sites:
+            return {}
+        number = self.places.setdefault(min(ref.sites), len(self.places))
         given = {"given": True} if self.may_be_copied_in(ref) else {}
-        place = {"place": f"{ref.cls.__name__}{number}.{name}"} if ref.sites else {}
-        return super().describe_field(ref, name) | place | given
+        return super().describe_field(ref, name) | {"place": f"{ref.cls.__name__}{number}.{name}"} | given
+
+    def insert(self, kind: str, inputs: Iterable[Value] = (), types: Iterable[Type] = (), **attrs: Any) -> Node:
+        """A float with no field is in a tuple whose length varies, or else in the rows that a sort compares."""
+        node = super().insert(kind, inputs, types, **attrs)
+        if kind in HEAP_ACCESSES and not attrs and is_float(held_by(node)) and not self.is_sorting:
+            is_given = any(ref.cls is tuple for ref in self.given)
+            node.attrs = {"place": "tuple.item"} | ({"given": True} if is_given else {})
+        return node
 
     def trace(self, node: Node, operands: list[Traced]) -> list[Traced]:
+        self.is_sorting = node.kind == kind_of(sort_by_keys)
         if not needs_stand_in(node):
-            return super().trace(node, operands)
+            results, self.is_sorting = super().trace(node, operands), False
+            return results
         args, kwargs = split_arguments(operands, node.attrs.get("keywords", ()))
         try:
             return [self._laid_out(traced(STAND_INS[node.kind])(self, *args, **kwargs), node.output.type)]

@@ -39,6 +39,7 @@ from nbcompiler.passes.gradients.normalise import normalise
 from nbcompiler.passes.gradients.primals import STORED, Primals
 from nbcompiler.passes.gradients.sizes import Sizes
 from nbcompiler.passes.gradients.sweep import Sweep
+from nbcompiler.passes.gradients.variables import start_of
 from nbcompiler.passes.gradients.writes import Writes, in_place_error
 
 
@@ -76,7 +77,7 @@ def _differentiate(graph: Graph, arguments: list[Value], wants_value: bool) -> N
     boxes = Boxes(graph, activity, writes)
     ends = {node: count_iterations(Loop(node)) for node in graph.find("prim::Loop") if not Loop(node).runs_to_end}
     forward = [node for node in graph.block if node.kind != "prim::Constant"]
-    tape = Cursor(forward[0] if forward else graph.block.end).value("tape::new", [], TAPE)
+    tape = Cursor(start_of(graph)).value("tape::new", [], TAPE)
 
     # Which writes must be undone depends on what the backward pass reads, and undoing them may make it read more.
     undone: set[Node] = set()

@@ -19,6 +19,7 @@ from nbcompiler.library.tracing.apply import narrow
 from nbcompiler.library.tracing.conversions import each_option
 from nbcompiler.library.tracing.queries import is_array, machine_value
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer
+from nbcompiler.ops.python import OPERATORS
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.gradients.refusals import NotAScalar, no_gradient
 from nbcompiler.passes.gradients.stand_ins import needs_stand_in
@@ -26,6 +27,7 @@ from nbcompiler.passes.regions.form_regions import Place, Placer, read_ahead, re
 from nbcompiler.passes.types.type_rules import GLUE, READ_AHEAD, predict, type_at_use, warm_nodes
 
 MEASURES = ("shape", "size", "ndim", "dtype")
+PURE_ROUTINES = ("np::", "scipy::", "numpy.polynomial.", "scipy.special.")
 
 
 def form_one_region(graph: Graph, call: Call) -> None:
@@ -71,22 +73,45 @@ def _refuse_python(nodes: list[Node], placer: Placer) -> None:
 
 
 def _preamble(nodes: list[Node], arguments: list[Value], placer: Placer) -> list[Node]:
-    """The nodes that do not depend on the arguments, as far as the last that is Python's.
+    """The nodes that may go ahead of all that depends on the arguments, as far as the last that is Python's.
 
-    They may go ahead of those that do depend on them for as long as the two share nothing that can change.
+    At first that is any node which does not depend on them, for as long as those that do touch nothing else that can
+    change. After that it is only a call of NumPy's on numbers, and the taking apart of what that gives.
     """
-    dependent, free, needed = set(arguments), list[Node](), 0
+    ahead, needed, is_entwined = list[Node](), 0, False
+    behind, untouched = set(arguments), set[Value]()
+    numbers = set(filter(_is_number, arguments[0].node.outputs))
     for node in nodes:
-        operands = [value for value in node.captures() if not value.is_constant]
+        operands = {value for value in node.captures() if not value.is_constant}
         is_measure = node.kind == "builtins::len" or (node.kind == "py::getattr" and node.attrs["name"] in MEASURES)
-        if dependent.isdisjoint(operands) or (is_measure and operands[0] in arguments):
-            free.append(node)
-            needed = len(free) if any(_is_python(inner, placer) for inner in warm_nodes([node])) else needed
-        elif node.blocks or not all(value in dependent or isinstance(value.type, Scalar) for value in operands):
-            break
+        if is_measure and node.inputs[0] in arguments:
+            goes_ahead = True
+        elif is_entwined:
+            goes_ahead = operands <= (numbers - behind) | untouched and _has_no_effects(node, placer)
         else:
-            dependent.update(node.outputs)
-    return free[:needed]
+            goes_ahead = operands.isdisjoint(behind)
+        if goes_ahead:
+            ahead.append(node)
+            needed = len(ahead) if any(_is_python(inner, placer) for inner in warm_nodes([node])) else needed
+            numbers.update(filter(_is_number, node.outputs))
+            untouched.update(node.outputs if is_entwined else ())
+        else:
+            behind.update(node.outputs)
+            is_entwined |= bool(node.blocks) or not operands <= behind | numbers
+            untouched = untouched if operands.isdisjoint(untouched - numbers) else set()
+    return ahead[:needed]
+
+
+def _is_number(value: Value) -> bool:
+    return isinstance(value.type, Scalar)
+
+
+def _has_no_effects(node: Node, placer: Placer) -> bool:
+    """As far as can be told from its kind, if nothing else holds its operands. Draws must keep their order."""
+    callee = node.inputs[0].constant if node.kind == "py::call" else None
+    name = node.kind if callee is None else f"{getattr(callee, '__module__', '')}.{getattr(callee, '__name__', '')}"
+    is_routine = placer.own_place(node) is Place.LIBRARY and name.startswith(PURE_ROUTINES) and "random" not in name
+    return is_routine or node.kind in ("py::getitem", "prim::TupleUnpack", "prim::TupleConstruct", *OPERATORS)
 
 
 def _result_type(result: Value) -> Scalar:

@@ -21,6 +21,7 @@ from nbcompiler.passes.common.hoist_invariants import hoist_scalars
 from nbcompiler.passes.gradients.activity import Activity
 from nbcompiler.passes.gradients.arrays import copied, is_array, zeros_like
 from nbcompiler.passes.gradients.partials import derivative_of
+from nbcompiler.passes.gradients.variables import start_of
 from nbcompiler.passes.gradients.writes import Writes
 
 INDEXED = ("array::map", "array::reduce")
@@ -48,30 +49,46 @@ def _initialise(node: Node) -> None:
         node.replace_with([b.constant(0, dtype_of(value))])
 
 
+def _written_and_their_sources(graph: Graph) -> set[Value]:
+    """The names that are written, and those that loops and branches may pass on to them."""
+    found, pending = set[Value](), [base_of(array) for node in graph.block for array in written_arrays(node)]
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += map(base_of, flows_into(name))
+    return found
+
+
 def _copy_written_inputs(graph: Graph) -> None:
+    """The fields of the caller's objects count as inputs, if `promote_fields` has read them all at the start."""
     arrays = list(filter(is_array, graph.inputs))
     for value in arrays:
         value.type = replace(array_type(value), shared=False)
     aliases = Aliases()
-    written = {root for node in graph.block for array in written_arrays(node) for root in aliases.roots(array)}
-    for value in (value for value in arrays if value in written):
-        b, uses = Builder(graph.block.head.next), [use for use in value.uses if use.node.kind != "array::size"]
-        with b.before(next(node for node in graph.block if node.kind != "prim::Constant")):
-            b.credit(uses[0].node)
-            copy = copied(b, value, b.shape(value))
-        copy.suggest_name(value.hint)
-        for user, slot in uses:
+    roots = {root for node in graph.block for array in written_arrays(node) for root in aliases.roots(array)}
+    for value in (value for value in arrays if value in roots):
+        _use_a_copy(value, start_of(graph))
+    reads = [node for node in graph.find("heap::get") if node.attrs.get("given") and is_array(node.output)]
+    if all("input" in node.attrs for node in reads):
+        written = _written_and_their_sources(graph)
+        for node in (node for node in reads if node.output in written):
+            node.attrs["input"] = "written"
+            _use_a_copy(node.output, node.next)
+
+
+def _use_a_copy(array: Value, anchor: Node) -> None:
+    b, uses = Builder(anchor), list(array.uses)
+    b.credit(uses[-1].node)
+    copy = copied(b, array, b.shape(array))
+    copy.suggest_name(array.hint)
+    for user, slot in uses:
+        if user.kind != "array::size":
             user.set_input(slot, copy)
 
 
 def _copy_handed_arrays(graph: Graph) -> None:
     writes = Writes(graph)
-    receivers, pending = set[Value](), list(writes.to)
-    while pending:
-        if (name := pending.pop()) not in receivers:
-            receivers.add(name)
-            pending += map(base_of, flows_into(name))
-    for name in sorted(receivers, key=lambda name: name.id):
+    for name in sorted(_written_and_their_sources(graph), key=lambda name: name.id):
         owner, slot = name.node.parent if name.node.kind == "prim::Param" else name.node, name.node.outputs.index(name)
         if owner and owner.kind == "prim::If":
             handovers = [(arm.end, slot) for arm in owner.blocks]
@@ -80,7 +97,8 @@ def _copy_handed_arrays(graph: Graph) -> None:
         for user, place in handovers:
             given = user.inputs[place]
             is_outer = user is owner or base_of(given).node.block is not user.block
-            if is_outer and base_of(given) not in writes.entangled and len(base_of(given).users) > 1:
+            is_read = len(base_of(given).users) > 1 or base_of(given).node.kind == "array::map"  # by its own adjoint
+            if is_outer and is_read and base_of(given) not in writes.entangled:
                 b = Builder(user)
                 b.credit(owner or user)
                 user.set_input(place, copied(b, given, b.shape(given)))

@@ -13,12 +13,13 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.rewrite import Cursor
-from nbcompiler.ir.types import ANY, Record, Type, alternatives
+from nbcompiler.ir.types import ANY, Record, Type, alternatives, class_in
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.python.iteration import as_plain
 from nbcompiler.ops.values.trees import Numbers, Tree, keys_of
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.gradients.refusals import no_gradient
+from nbcompiler.passes.gradients.variables import start_of
 from nbcompiler.passes.types.type_rules import live_nodes
 
 PASS_IT_ON = ("prim::TupleConstruct", "prim::Loop", "py::bound", "grad::values", "builtins::len", "py::truth", "py::is")
@@ -29,8 +30,9 @@ decomposition("grad::values")(lambda b, entries: tuple(as_plain(entries)))
 
 def open_arguments(graph: Graph, call: Call) -> bool:
     changed = False
-    for node in list(live_nodes(graph.block)) if not any(call.differentiated.values()) else ():
-        if node.kind in ASK_FOR_THE_CLASS and any(_may_be_tuple(value.type) for value in node.inputs):
+    has_records = any(tree is None and isinstance(call.types[k], Record) for k, tree in call.differentiated.items())
+    for node in list(live_nodes(graph.block)) if has_records else ():
+        if node.kind in ASK_FOR_THE_CLASS and any(_may_stand_for_list(value.type) for value in node.inputs):
             raise no_gradient("it may tell a list from a tuple", node.source)
         if node.kind not in PASS_IT_ON and any(_stands_for_dict(value.type) for value in node.inputs):
             node.replace_with([_looked_up(node)])
@@ -38,8 +40,10 @@ def open_arguments(graph: Graph, call: Call) -> bool:
     return changed
 
 
-def _may_be_tuple(type_: Type) -> bool:
-    return any(isinstance(member, Record) and issubclass(member.cls, tuple) for member in alternatives(type_))
+def _may_stand_for_list(type_: Type) -> bool:
+    """A tuple of ints, such as a shape, does not."""
+    tuples = (member for member in alternatives(type_) if isinstance(member, Record) and issubclass(member.cls, tuple))
+    return any(not each.fields or any(class_in(field) is not int for field in each.fields) for each in tuples)
 
 
 def _stands_for_dict(type_: Type) -> bool:
@@ -75,7 +79,7 @@ def build_arguments(graph: Graph, call: Call) -> None:
     """Make the lists and dicts that a gradient is taken by, from their leaves, if records would not do."""
     for position, tree in call.differentiated.items():
         if tree is not None and tree.cls is not None:
-            param, cursor = graph.inputs[position], Cursor(next(n for n in graph.block if n.kind != "prim::Constant"))
+            param, cursor = graph.inputs[position], Cursor(start_of(graph))
             uses = list(param.uses)
             built = _built(cursor, tree, _unbundled(cursor, param, call.types[position]))
             for user, slot in uses:

@@ -17,7 +17,7 @@ from nbcompiler.ir.types import Type
 from nbcompiler.ops.build.builder import Builder
 from nbcompiler.passes.common.fold_constants import fold_constants
 from nbcompiler.passes.common.remove_dead_code import remove_dead_code
-from nbcompiler.passes.gradients.variables import State, Variables
+from nbcompiler.passes.gradients.variables import State, Variables, start_of
 
 
 def promote_fields(graph: Graph) -> None:
@@ -55,12 +55,12 @@ class _Fields(Variables):
         self.reads = {word: node for node, word in self.words.items() if node.kind == "heap::get"}
 
     def promote(self) -> None:
-        b, state = Builder(next(node for node in self.graph.block if node.kind != "prim::Constant")), State()
+        b, state = Builder(start_of(self.graph)), State()
         for (owner, offset), read in self.reads.items():
             if owner in self.graph.inputs:
                 b.credit(read)
                 state[owner, offset] = b.value(read.kind, [b.add(owner, offset)], read.output.type)
-                state[owner, offset].node.attrs = {"place": read.attrs["place"], "given": True}
+                state[owner, offset].node.attrs = {"place": read.attrs["place"], "given": True, "input": "read"}
         self.block(self.graph.block, state)
 
     def assigned_by(self, node: Node) -> Collection[Hashable]:

@@ -27,9 +27,10 @@ def spread_vectors(graph: Graph, call: Call) -> bool:
         joins: list[Node] = []
         parts = _parts(node.inputs[1], joins)
         spread, given = [part for part in parts if isinstance(part, Value)], [p for p in parts if isinstance(p, list)]
-        if len(spread) == 1 and (count := _count(node, sum(map(len, given)), spread[0], call)):
+        count = _count(node, sum(map(len, given)), spread[0], call) if len(spread) == 1 else 0
+        if count or (joins and not spread):
             cursor = Cursor(node)
-            items = cursor.insert("prim::TupleUnpack", spread, [ANY] * count, count=count).outputs
+            items = cursor.insert("prim::TupleUnpack", spread, [ANY] * count, count=count).outputs if count else []
             arguments = [item for part in parts for item in (part if isinstance(part, list) else items)]
             node.set_input(1, cursor.value("prim::TupleConstruct", arguments))
             for join in joins:
@@ -48,7 +49,9 @@ def _parts(arguments: Value, joins: list[Node]) -> list[Value | list[Value]]:
     if not _is_join(node) or len(arguments.uses) > 1:
         return [arguments]
     joins.append(node)
-    return [*node.inputs] if node.kind == "py::spread" else [p for half in node.inputs for p in _parts(half, joins)]
+    if node.kind == "py::spread" and node.inputs[0].node.kind != "prim::TupleConstruct":
+        return [*node.inputs]
+    return [part for operand in node.inputs for part in _parts(operand, joins)]
 
 
 def _is_join(node: Node) -> bool:

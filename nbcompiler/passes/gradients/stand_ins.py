@@ -92,6 +92,19 @@ def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     return np.nonzero(np.arange(n)[:, None] + k >= np.arange(n if m is None else m))
 
 
+def ix_(*indices: Any) -> Any:
+    vectors = [np.asarray(each) for each in indices]
+    if any(vector.ndim != 1 or vector.dtype.kind not in "iu" for vector in vectors):
+        raise NotImplementedError("only vectors of integers are covered")
+    return tuple(x[(*[None] * k, slice(None), *[None] * (len(vectors) - k - 1))] for k, x in enumerate(vectors))
+
+
+def dot(a: Any, b: Any) -> Any:
+    """Of a list, or of a number."""
+    a, b = np.asarray(a), np.asarray(b)
+    return np.dot(a, b) if a.ndim and b.ndim else a * b
+
+
 def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
     powers = np.arange(len(x) if N is None else N)
     return x[:, None] ** (powers if fixed(increasing) else powers[::-1])
@@ -134,7 +147,7 @@ _FAMILIES: dict[str, tuple[Callable[..., Any], ...]] = {
     "scipy::special.": (logsumexp, softmax, log_softmax),
     "scipy::linalg.": (cholesky, cho_factor, cho_solve, solve_triangular, solve, inv, det),
     "np::linalg.": (matrix_power, multi_dot),
-    "np::": (triu_indices, tril_indices, vander, sum, mean, cov, corrcoef),
+    "np::": (triu_indices, tril_indices, ix_, dot, vander, sum, mean, cov, corrcoef),
 }
 STAND_INS = {family + formula.__name__: formula for family, formulas in _FAMILIES.items() for formula in formulas}
 """By the kind of the op that each replaces."""

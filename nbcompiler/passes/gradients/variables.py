@@ -4,11 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable
 
-from nbcompiler.ir.graph import Block, Node, Value
+from nbcompiler.ir.graph import Block, Graph, Node, Value
 from nbcompiler.ir.types import Type
 
 State = dict[Hashable, Value]
 """What each variable holds at some point."""
+
+
+def start_of(graph: Graph) -> Node:
+    """The first place in a graph from which all its constants can be used."""
+    for constant in [node for node in graph.block if node.kind == "prim::Constant"][::-1]:
+        constant.move_after(graph.block.head)
+    return next((node for node in graph.block if node.kind != "prim::Constant"), graph.block.end)
 
 
 class Variables:

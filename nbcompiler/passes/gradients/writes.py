@@ -36,7 +36,7 @@ def place_of(access: Node) -> Hashable:
 
 
 def in_place_error(write: Node) -> CompileError:
-    reason = "it changes in place an array that another variable, or an object from outside the function, also holds"
+    reason = "it changes in place an array that another variable, or something from outside the function, also holds"
     return no_gradient(reason, write.source, "Make a new array, as `x = x + step` does, or change a copy.")
 
 

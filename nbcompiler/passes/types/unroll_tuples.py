@@ -7,7 +7,7 @@ for part in (array, 2.5):    ->    part = array; body
 import math
 
 from nbcompiler.ir.graph import Block, Node, Value
-from nbcompiler.ir.lattice import join_all, widen
+from nbcompiler.ir.lattice import join_all, leaves, widen
 from nbcompiler.ir.rewrite import Cursor
 from nbcompiler.ir.types import ANY, Array, Record, Scalar, Type, alternatives
 from nbcompiler.passes.types.type_rules import MAKE_OBJECTS, type_at_use
@@ -73,7 +73,8 @@ def pair_up_display(items: Node) -> bool:
     return True
 
 
-def unroll(loop: Node) -> bool:
+def unroll(loop: Node, over_any_arrays: bool = False) -> bool:
+    """A gradient would have to store a copy of each array that a loop picks, so it asks for `over_any_arrays`."""
     if loop.inputs[0].node.kind != "py::iterable":
         return False
     source = loop.inputs[0].node.inputs[0]
@@ -83,7 +84,8 @@ def unroll(loop: Node) -> bool:
     count = len(_items(tuples[0])) if tuples else 0
     if not 0 < count <= MOST_UNROLLED or any(len(_items(part)) != count for part in tuples):
         return False
-    if not any(_are_unlike(_items(part)) for part in tuples):
+    has_arrays = any(isinstance(leaf, Array) for part in tuples for leaf in leaves(part.type))
+    if not (over_any_arrays and has_arrays) and not any(_are_unlike(_items(part)) for part in tuples):
         return False
     if _unrolled_size(loop) > MOST_UNROLLED_NODES:
         return False
