@@ -14,8 +14,8 @@ from nbcompiler.passes.gradients.form_one_region import form_one_region
 from nbcompiler.passes.gradients.fuse_arrays import fuse_arrays
 from nbcompiler.passes.gradients.lower_tapes import lower_tapes
 from nbcompiler.passes.gradients.open_arguments import build_arguments, open_arguments
+from nbcompiler.passes.gradients.prefer_plain_forms import prefer_plain_forms
 from nbcompiler.passes.gradients.promote_fields import promote_fields
-from nbcompiler.passes.gradients.recur_with_a_stack import recur_with_a_stack
 from nbcompiler.passes.gradients.silence import silence
 from nbcompiler.passes.gradients.spread_vectors import spread_vectors
 from nbcompiler.passes.guards.hoist_sizes import hoist_sizes
@@ -28,7 +28,7 @@ REWRITES = (
     Pass("types", open_arguments, needs_call=True, then=CLEAN_UP),
     Pass("types", silence, then=CLEAN_UP),
     Pass("types", spread_vectors, needs_call=True, then=CLEAN_UP),
-    Pass("types", recur_with_a_stack, then=CLEAN_UP),
+    Pass("types", prefer_plain_forms, then=CLEAN_UP),
     *(rewrite for rewrite in REWRITES_BY_TYPE if rewrite.run is not host_containers),  # there is only one region
 )
 

@@ -64,13 +64,13 @@ def softshrink(x: Array, lambd: float = 0.5) -> Any:
 @composite
 def elu(x: Array, alpha: float = 1.0) -> Any:
     """`x`, or `alpha * (exp(x) - 1)` where it is negative."""
-    return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
+    return np.where(x > 0, x, alpha * np.expm1(np.where(x > 0, 0, x)))
 
 
 @composite
 def celu(x: Array, alpha: float = 1.0) -> Any:
     """`x`, or `alpha * (exp(x / alpha) - 1)` where it is negative."""
-    return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0) / alpha))
+    return np.where(x > 0, x, alpha * np.expm1(np.where(x > 0, 0, x) / alpha))
 
 
 @composite
@@ -92,7 +92,7 @@ def gelu(x: Array, approximate: str = "none") -> Any:
 @composite
 def sigmoid(x: Array) -> Any:
     """`1 / (1 + exp(-x))`, without overflow."""
-    small = np.exp(-np.abs(x))
+    small = np.exp(np.where(x < 0, x, -x))  # `abs` would have a kink at 0, and the sigmoid has none
     return np.where(x < 0, small, 1) / (1 + small)
 
 

@@ -91,6 +91,24 @@ def test_at_a_kink_it_is_the_mean_of_the_two_sides():
     assert gradient("max(x, y)", 1.0, 1.0) == (1, 0)
 
 
+SEAMS = {
+    **dict.fromkeys(("nn.sigmoid(x)", "nn.celu(x, 0.7)", "nn.elu(x)", "nn.softplus(x)", "np.exp(1j * x).imag"), 0.0),
+    **dict.fromkeys(("math.fsum([x[0], 1.0])", "ndimage.correlate(np.arange(3.0), x)", "np.logaddexp(x, 0)"), 0.0),
+    **dict.fromkeys(
+        ("math.lgamma(x[0])", "math.lgamma(x[0] + 4)", "np.interp(x, np.arange(3.0), np.arange(3.0))"), 1.0
+    ),
+    "np.arange(1.0, 4.0) ** x[0]": 0.5,
+}
+"""Smooth functions, each at a point where its formula has a special case."""
+
+
+@pytest.mark.parametrize("expression", SEAMS)
+def test_a_special_case_of_a_smooth_function_has_its_slope(expression):
+    f = define(f"from scipy import ndimage\nfrom nbcompiler import nn\ndef f(x):\n    return np.sum({expression})")
+    x = np.full(1, SEAMS[expression])
+    np.testing.assert_allclose(RUN(f, [x], (0,))[1][0], slope(f, [x], [0], [1.0]), rtol=1e-4)
+
+
 @pytest.mark.parametrize("expression", ["np.sqrt(y * x[0])", "np.log(y) @ x", "(np.log(y) @ np.outer(x, x))[:, 0]"])
 def test_an_arm_of_where_that_is_not_taken_gives_no_nan(expression):
     y = np.linspace(-1, 2, 20 * 17).reshape(20, 17)

@@ -9,7 +9,7 @@ from tests.oracle import difference, observe
 from tests.pass_cases import PASSES, TESTS, read, shown
 
 CASES = [case for path in sorted(TESTS.rglob("*.nbir")) for case in read(path)]
-WITHOUT_CASES = {"split_reductions", "recur_with_a_stack"}
+WITHOUT_CASES = {"split_reductions", "prefer_plain_forms"}
 """Their outputs are too long to read. `arrays/test_reductions.py` and `gradients/` check them on programs."""
 
 

@@ -141,16 +141,16 @@ def interp(b: Tracer, x: Traced, xp: Traced, fp: Traced, left: Traced = None, ri
         (x0, y0), (x1, y1) = ((table.item(k), b.cast(b.load(heights, [k]), F64.dtype)) for k in (low, b.add(low, 1)))
         slope = b.op("div", b.op("sub", y1, y0), b.op("sub", x1, x0))
         y, from_right = (b.op("add", b.op("mul", slope, b.op("sub", key, u)), v) for u, v in ((x0, y0), (x1, y1)))
-        for test, other in [  # each overrules those before it
-            (is_nan(b, y), from_right),
-            (b.all(is_nan(b, y), is_nan(b, from_right), b.op("eq", y0, y1)), y0),
-            (b.op("eq", key, x0), y0),
-            (b.op("eq", key, x1), y1),
-            (b.op("lt", key, x0), given[0] or y0),
-            (b.op("lt", x1, key), given[1] or y1),
-            (is_nan(b, key), key),
+        for choose, test, other in [  # each overrules those before it
+            (b.select, is_nan(b, y), from_right),
+            (b.select, b.all(is_nan(b, y), is_nan(b, from_right), b.op("eq", y0, y1)), y0),
+            (b.at_a_point, b.op("eq", key, x0), y0),
+            (b.at_a_point, b.op("eq", key, x1), y1),
+            (b.select, b.op("lt", key, x0), given[0] or y0),
+            (b.select, b.op("lt", x1, key), given[1] or y1),
+            (b.select, is_nan(b, key), key),
         ]:
-            y = b.select(test, other, y)
+            y = choose(test, other, y)
         return y
 
     return table.look_up(x, F64.dtype, answer)

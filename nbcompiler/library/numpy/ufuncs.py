@@ -191,7 +191,7 @@ def apply_ufunc(
 
 
 def _power_or_root(b: Tracer, x: Value, exponent: Value) -> Value:
-    return b.select(b.op("eq", exponent, 0.5), b.op("sqrt", x), b.op("power", x, exponent))
+    return b.at_a_point(b.op("eq", exponent, 0.5), b.op("sqrt", x), b.op("power", x, exponent))
 
 
 def _finish(b: Tracer, result: Value, out: Traced, where: Traced) -> Value:

@@ -127,6 +127,8 @@ def lgamma(b: Tracer, x: Traced, /) -> Number:
     """Python has its own Lanczos approximation, whose last bits are not the C library's."""
     z = b.cast(scalar(b, x), F64.dtype)
     b.guard(b.op("lt", 1e-20, z), b.op("lt", z, 1e300))
+    if b.is_for_gradient:  # the formula's own derivative is wrong where its pieces meet
+        return Number(b.op("lgamma", z))
 
     def polynomial(coefficients: Sequence[float]) -> Value:
         zero = b.constant(0, F64.dtype)

@@ -102,7 +102,8 @@ def _declare_correlation(function: Callable[..., Any], is_flipped: bool) -> None
             return b.op("mul", read([b.add(i, b.sub(k, pair[0])) for i, k, pair in zip(at, tap, margins)]), weight(tap))
 
         def is_used(tap: Indices) -> Value:
-            return b.op("lt", LEAST_WEIGHT, b.op("abs", weight(tap)))
+            """A weight of zero has a derivative all the same."""
+            return b.flag(True) if b.is_for_gradient else b.op("lt", LEAST_WEIGHT, b.op("abs", weight(tap)))
 
         sums = sum_of_taps(b, b.shape(x), F64.dtype, lambda _: b.constant(0, F64.dtype), taps, term, is_used)
         if dtype_of(x).kind != "f":

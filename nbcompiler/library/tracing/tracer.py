@@ -79,8 +79,6 @@ class Tracer(Builder):
     """A builder that can also say what it takes for granted, and what it changes."""
 
     device = "cpu"
-    is_for_gradient = False
-    """Whether what it writes will be differentiated, and so had best be plain."""
 
     def __init__(self, anchor: Node) -> None:
         super().__init__(anchor)

@@ -28,6 +28,15 @@ def is_pure(node: Node) -> bool:
 
 
 class Builder(Simplifier):
+    is_for_gradient = False
+    """Whether what it writes will be differentiated, and so had best be plain."""
+
+    def at_a_point(self, is_there: Value, exact: Operand, usual: Value) -> Value:
+        """A select for one point of a smooth function. Only `usual` has the derivative, so a gradient prefers it."""
+        if self.is_for_gradient:
+            is_there = self.all(is_there, self.op("not", self.op("lt", self.op("abs", usual), math.inf)))
+        return self.select(is_there, exact, usual)
+
     def pairs(self, x: Value) -> Value:
         """A complex array as a real one. Anything else stays as it is."""
         is_complex_array = isinstance(x.type, Array) and has_parts(x.type)

@@ -99,7 +99,7 @@ def _exponential(b: Builder, z: Value) -> Value:
     if EXP_OVERFLOWS_EARLY:
         is_real = b.all(is_real, b.op("not", b.op("lt", power, math.inf)))
     is_zero = b.op("or", is_real, b.all(b.op("not", has_direction), b.op("eq", power, -math.inf)))
-    return b.complex(real, b.select(is_zero, b.op("copysign", 0, angle), imaginary))
+    return b.complex(real, b.at_a_point(is_zero, b.op("copysign", 0, angle), imaginary))
 
 
 def whole_power(b: Builder, z: Value, exponent: int) -> Value:
