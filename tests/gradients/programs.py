@@ -280,4 +280,48 @@ def f(x, p):  # a generator that the function seeds
         x = x * (1 + p * rng.normal(size=5))
     return x.sum()
 """
-STATEMENTS = {text.partition("  # ")[2].partition("\n")[0]: text for text in _STATEMENTS.split("\n\n")}
+_ALIASES = """
+def f(x, A, p):  # a row that a branch chose, and that is then overwritten
+    for i in range(2):
+        A[i] = np.sin((A[0] if p > 0.1 else A[1]) * x)
+    return A.sum()
+
+def f(x, A):  # a row that a loop passed on, and that is then overwritten
+    row = x
+    for i in range(3):
+        A[i] = np.sin(row * x)
+        row = A[i + 1]
+    return A.sum()
+
+def f(x, y):  # an array that a loop ends with, and that is then overwritten
+    z, total = y.copy(), 0.0
+    for _ in range(3):
+        total += np.sin(x * z).sum()
+        z = x
+    z[0] = 0.0
+    return total + z @ y
+
+def f(x, y):  # one array under two names, of which one is read and then the other is written
+    a, b = x.copy(), y.copy()
+    for _ in range(3):
+        step = np.sin(b * y)
+        a += step
+        a = b = np.cos(a)
+    return a.sum()
+
+def f(A, T):  # buffers that are swapped, whose sizes are known only from each other
+    A, S = A[:, 1:].copy(), T[0, :, 1:].copy()
+    for _ in range(3):
+        A[1:-1, 1:-1] += np.tanh(S[2:, 1:-1] - A[::-1][1:-1, :-2])
+        A, S = S, A
+        if (np.diagonal(S) @ S).prod() < 0.3:
+            continue
+    return np.sum(A * S)
+"""
+
+
+def by_comment(sources):
+    return {text.partition("  # ")[2].partition("\n")[0]: text for text in sources.split("\n\n")}
+
+
+STATEMENTS, ALIASES = by_comment(_STATEMENTS), by_comment(_ALIASES)

@@ -93,6 +93,7 @@ class Writer(Choices):
             ),
             *("np.concatenate([$V[3:], $V[:3]])", "np.array([$S, 1.0, $s, $s, $S])", "blend($V, $V, $s)"),
             *("np.linalg.solve(np.sin($W) + 6 * np.eye(5), $V)", "np.pad(np.diff($V), (1, 0))", "$W.ravel()[2:12:2]"),
+            *("($V if $s > 0.5 else $V)", "($v if $s < 0.5 else $w[$I])"),
             depth=depth,
         )
 

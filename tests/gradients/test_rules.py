@@ -63,6 +63,11 @@ def test_statements(name):
     check_by_all(programs.STATEMENTS[name], natively if name in WITH_PYTHON_FIRST else RUN)
 
 
+@pytest.mark.parametrize("name", programs.ALIASES)
+def test_memory_with_two_names(name):
+    check_by_all(programs.ALIASES[name], RUN)
+
+
 @pytest.mark.parametrize("case", sampled([case for case in CASES if "quant" not in case.ours], 3), ids=lambda c: c.ours)
 def test_layer(case):
     *statements, result = case.ours.split("; ")

@@ -1,7 +1,7 @@
 """Bring a region to the few forms that `differentiate` has rules for.
 
 - An input that is written is copied first, so that the caller's arguments stay as they are.
-- So is an array that is handed to a loop or a branch, which may write to it under another name.
+- So is an array that a loop or a branch passes on, if it may then be written under either name.
 - A map with an active loop or branch inside, and a product, become plain loops.
 - A sort becomes a gather by `argsort`, and a special function becomes a map.
 """
@@ -87,21 +87,26 @@ def _use_a_copy(array: Value, anchor: Node) -> None:
 
 
 def _copy_handed_arrays(graph: Graph) -> None:
+    """The backward pass reads a name after the forward pass is done with it, so no other name may write to it."""
     writes = Writes(graph)
-    for name in sorted(_written_and_their_sources(graph), key=lambda name: name.id):
-        owner, slot = name.node.parent if name.node.kind == "prim::Param" else name.node, name.node.outputs.index(name)
-        if owner and owner.kind == "prim::If":
-            handovers = [(arm.end, slot) for arm in owner.blocks]
-        else:
-            handovers = [(owner, slot + 1)] if owner and name.node.kind == "prim::Param" else []
-        for user, place in handovers:
-            given = user.inputs[place]
-            is_outer = user is owner or base_of(given).node.block is not user.block
-            is_read = len(base_of(given).users) > 1 or base_of(given).node.kind == "array::map"  # by its own adjoint
-            if is_outer and is_read and base_of(given) not in writes.entangled:
+    for name in sorted(writes.overwritten, key=lambda name: name.id):
+        for user, slot in _handovers(name):
+            given, owner = user.inputs[slot], user if user.blocks else user.parent
+            base, handed = base_of(given), [base_of(value) for value in user.inputs if is_array(value)]
+            is_outer = user is owner or base.node.block is not user.block
+            is_read = given is not base or len(base.uses) > 1 or base.node.kind == "array::map"  # by its own adjoint
+            if (is_outer and is_read) or handed.count(base) > 1:
                 b = Builder(user)
                 b.credit(owner or user)
-                user.set_input(place, copied(b, given, b.shape(given)))
+                user.set_input(slot, copied(b, given, b.shape(given)))
+
+
+def _handovers(name: Value) -> list[tuple[Node, int]]:
+    """The inputs through which an output of an `If`, or a variable of a loop, gets its array."""
+    node, slot = name.node, name.node.outputs.index(name)
+    if node.kind == "prim::If":
+        return [(arm.end, slot) for arm in node.blocks]
+    return [(node.parent, slot + 1), (node.block.end, slot)] if node.kind == "prim::Param" and node.parent else []
 
 
 def _expand(graph: Graph, activity: Activity) -> bool:

@@ -51,6 +51,8 @@ class Primals:
         """For each name, the forward nodes whose view of its elements the backward pass needs."""
         self.kept: dict[int, dict[Value, str]] = defaultdict(dict)
         """For each forward node, by its id, the values that its adjoint uses, and how it gets each."""
+        self.replacing: set[Value] = set()
+        """The sizes whose equals are being recovered. An equal may be computed from the size itself."""
 
     @property
     def block(self) -> Block:
@@ -97,8 +99,12 @@ class Primals:
 
     def _recover(self, value: Value, frame: Frame) -> Value:
         node, b = value.node, self.b
-        if node.kind == "array::size" and (equal := self.sizes.best(value, node.block)) is not value:
-            return self(equal)
+        equal = self.sizes.best(value, node.block) if node.kind == "array::size" else value
+        if equal is not value and value not in self.replacing:
+            self.replacing.add(value)
+            found = self(equal)
+            self.replacing.remove(value)
+            return found
         if value in self.lasting or not self._may_recompute(node, frame):
             return self._store(value, frame)
         with b.before(frame.recomputes_before):

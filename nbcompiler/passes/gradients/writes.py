@@ -11,7 +11,7 @@ and one adjoint travels with it. Otherwise they are *entangled*, and a gradient 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 
 from nbcompiler.analysis.aliases import ALLOCATIONS, Aliases, base_of, written_arrays
@@ -49,6 +49,8 @@ class Writes:
         """Each such name, with a write that makes it so."""
         self.shared: dict[Value, list[Value]] = {}
         """Each such name, with all the names that may stand for the same array."""
+        self.linked: list[list[Value]] = []
+        """The groups of names that may share memory, and are neither of those."""
         for node in graph.walk():
             for name in dict.fromkeys(map(base_of, [] if node.blocks else written_arrays(node))):
                 self.to[name].append(node)
@@ -57,6 +59,18 @@ class Writes:
                 self._share(names, accesses)
             else:
                 self._find_entangled(names)
+                self.linked += [] if names[0] in self.entangled else [names]
+
+    @property
+    def overwritten(self) -> Iterator[Value]:
+        """The names that a loop or a branch gives to memory that may be written from then on."""
+        aliases = Aliases()
+        for names in self.linked:
+            for name in filter(flows_into, names):
+                sharers = (other for other in names if aliases.roots(other) & aliases.roots(name))
+                writes = (write for other in sharers for write in self.to[other])
+                if any(name.node.is_before(write) or _share_a_loop(name.node, write) for write in writes):
+                    yield name
 
     def between(self, array: Value, first: Node, last: Node) -> bool:
         """Whether an array is written after one node of a block, and before another has ended."""
@@ -99,6 +113,10 @@ class Writes:
                 if any(other is not name and aliases.may_overlap(name, other) for other in live):
                     self.entangled |= dict.fromkeys(names, write)
                     return
+
+
+def _share_a_loop(first: Node, second: Node) -> bool:
+    return any(first.is_inside(loop.node) for loop in enclosing_loops(second))
 
 
 def _families(graph: Graph) -> list[tuple[list[Value], list[Node]]]:
