@@ -36,10 +36,8 @@ class State:
 def f(p, q, a, b, M, N):
     r, c, state, seen = 0.5, np.linspace(0.1, 1.0, 5), State(q, b), [p]
 """
-RESULT = (
-    "    return p + q * r + a @ np.cos(b) + np.sum(c * a) + np.sum(M * np.sin(N))"
-    " + state.level * state.row[2] + sum(seen)"
-)
+TERMS = "q * r", "a @ np.cos(b)", "np.sum(c * a)", "np.sum(M * np.sin(N))", "state.level * state.row[2]", "sum(seen)"
+"""A result leaves some out, since memory may be written under a second name only if the first is done with."""
 DEEPEST_EXPRESSION, DEEPEST_BLOCK, MOST_STATEMENTS = 3, 2, 5
 
 
@@ -117,6 +115,7 @@ class Writer(Choices):
             *("a, b = b, a", "M, N = N, M", "$v = $v.copy()", "$v[:] = np.cos($V)", "np.sin($V, out=$v)"),
             self.one_of(
                 "$v = $v",
+                "$v = $v = np.sin($V)",
                 "$w = np.sin($W).ravel().reshape(5, 5)",
                 "$v = $w[$I]",
                 "$w = $w.T",
@@ -156,7 +155,8 @@ class Writer(Choices):
 def program(seed):
     """The source, the arguments, and which of them to differentiate by."""
     writer, rng = Writer(seed), np.random.default_rng(seed)
-    source = PRELUDE + "\n".join([*writer.block(0), RESULT])
+    result = " + ".join(["    return p + r", *writer.random.sample(TERMS, writer.one_of(3, 4, 6))])
+    source = PRELUDE + "\n".join([*writer.block(0), result])
     arguments = [*rng.random(2).tolist(), *(rng.random(shape) for shape in (5, 5, (5, 5), (5, 5)))]
     return source, arguments, tuple(sorted(writer.random.sample(range(6), writer.one_of(1, 2, 6, 6))))
 
