@@ -47,6 +47,12 @@ def test_the_composite_example_runs(tmp_path):
     runpy.run_path(str(path))  # its functions are strict, so all of them have been compiled
 
 
+def test_the_gradient_example_runs(tmp_path):
+    (path := tmp_path / "example.py").write_text("\n".join(examples("docs/gradients.md")))
+    names = runpy.run_path(str(path))
+    np.testing.assert_allclose(names["fit"].x, [0.5, 10], rtol=0.01)
+
+
 def test_the_examples_of_graphs_run(capsys):
     exec("\n".join(examples("docs/graphs.md")), {})
     assert f"```py\n{capsys.readouterr().out.rstrip()}\n```" in (ROOT / "docs/graphs.md").read_text()

@@ -28,7 +28,8 @@ def of_expression(text):
     used = [name for name in (*SHAPES, "p", "q") if name in compile(text, "", "eval").co_names]
     return (
         "import scipy.linalg, scipy.special, scipy.stats\nfrom nbcompiler import nn\n"
-        f"def f({', '.join(used)}):\n    r = np.ravel(({text}) * np.ones(1))\n    return np.sum(r * r * np.cos(np.arange(r.size)))"
+        f"def f({', '.join(used)}):\n    r = np.ravel(({text}) * np.ones(1))\n"
+        "    return np.sum(r * r * np.cos(np.arange(r.size)))"
     )
 
 

@@ -243,7 +243,8 @@ class Transposer:
             return [atom for index in indices for atom, _ in form(index).terms if atom in params]
 
         loads = [followed(node) for node in self.node.walk() if node.kind == "array::load"]
-        largest = list(dict.fromkeys(max([[], *loads], key=len)))
+        longest: list[Value] = max(loads, key=len, default=[])
+        largest = list(dict.fromkeys(longest))
         if len(largest) == len(params):
             return largest
         own = len(self.node.inputs)
