@@ -15,6 +15,7 @@ SHARING_A_FILE = {
     "make_broadcasts_explicit": "broadcasts",
     "fold_broadcasts": "broadcasts",
     "fuse_for_threads": "fuse_arrays",
+    "build_arguments": "open_arguments",
     "place_regions": "pipeline",
 }
 """Passes that are another side of the one that their file is named after."""

@@ -39,15 +39,7 @@ def fuse_for_threads(graph: Graph) -> None:
 
 
 def fuse_arrays(graph: Graph, tolerated: int = TOLERATED, merges_reductions: bool = False) -> None:
-    fuser = _Fuser(graph, tolerated, merges_reductions)
-    for node in reversed(fuser.maps):
-        if not node.output.uses:
-            node.destroy()
-        elif refusal := fuser.refusal(node):
-            if refusal is not _IS_A_RESULT:
-                node.remark(f"not fused: {refusal}")
-        else:
-            fuser.substitute(node)
+    Fuser(graph, tolerated, merges_reductions).fuse()
 
 
 _IS_A_RESULT = "the array itself is needed"
@@ -89,8 +81,8 @@ def _block_counters(index: Value) -> list[Value]:
     return [index] if node.kind == "prim::Param" and node.parent and "role" in node.parent.attrs else []
 
 
-class _Fuser:
-    def __init__(self, graph: Graph, tolerated: int, merges_reductions: bool) -> None:
+class Fuser:
+    def __init__(self, graph: Graph, tolerated: int, merges_reductions: bool = False) -> None:
         self.b, self.aliases, self.form = Builder(graph.block.end), Aliases(), Forms()
         self.tolerated, self.merges_reductions = tolerated, merges_reductions
         self.maps = graph.find("array::map")
@@ -102,6 +94,16 @@ class _Fuser:
             own = block_cost(node.blocks[0]) + sum(self.costs[array] - 1 for array in fused)
             if all(user.kind == "array::load" for user in node.output.users) and not node.attrs.get("sweep"):
                 self.costs[node.output] = own
+
+    def fuse(self) -> None:
+        for node in reversed(self.maps):
+            if not node.output.uses:
+                node.destroy()
+            elif refusal := self.refusal(node):
+                if refusal is not _IS_A_RESULT:
+                    node.remark(f"not fused: {refusal}")
+            else:
+                self.substitute(node)
 
     @staticmethod
     def is_as_large(source: Node, reader: Node) -> bool:
@@ -147,13 +149,17 @@ class _Fuser:
             counters = [[c for c in own if c[0] not in _merged_counters(site)] for site, own in zip(sites, counters)]
         if not all(map(self.visits_once, sites, counters)):
             return "each element would be computed many times"
-        if len(sites) > 1 and cost * (len(sites) - 1) > self.tolerated:
+        if self.is_too_dear(node, sites, cost):
             return f"it is read in {len(sites)} places"
         if block_cost(node.blocks[0]) == math.inf and any(has_expensive_op(site.block) for site in sites):
             return "its inner loop would keep the reader from being vectorised"
         if has_expensive_op(node.blocks[0]) and any(map(_is_in_ordered_writes, sites)):
             return "its reader takes one element at a time, and it is quicker in vectors"
         return None
+
+    def is_too_dear(self, node: Node, sites: list[Node], cost: float) -> bool:
+        """Whether computing an element at each of some loads repeats too much work."""
+        return len(sites) > 1 and cost * (len(sites) - 1) > self.tolerated
 
     def visits_once(self, load: Node, counters: list[tuple[Value, Value | None]]) -> bool:
         """Whether every iteration of the loops around a load reads another element."""

@@ -11,6 +11,7 @@ from nbcompiler.frontend.unit import Unit
 from nbcompiler.ir.graph import Graph, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.types import Type
+from nbcompiler.ops.values.trees import Tree
 from nbcompiler.ops.values.variables import Variable, read_cell
 
 T = TypeVar("T")
@@ -48,6 +49,10 @@ class Call:
     """The kinds of value that the dicts among those hold under each string."""
     infer: Callable[[Graph, Call], object] | None = None
     """Runs the passes up to inference, for a function that is typed and not inlined."""
+    differentiated: dict[int, Tree | None] = field(default_factory=dict)
+    """For a gradient, the positions of the arguments that it is taken by, and the containers to build of each."""
+    wants_value: bool = True
+    """Whether a gradient must give the function's own result too."""
     states: dict[Hashable, Any] = field(default_factory=dict)
 
     def state(self, make: Callable[[Graph, Call], T], graph: Graph) -> T:
