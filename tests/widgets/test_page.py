@@ -127,7 +127,9 @@ def test_a_function_for_the_gpu_shows_what_runs_there_and_how_threads_share_it(b
     f = nbcompiler.define("def f(x):\n    return x * 2", device="cuda").f
     with opened(browser, f.explore(np.ones((4, 8))).at("schedule threads"), tmp_path) as page:
         expect(page.locator(".nbx-card.is-loop")).to_contain_text(["across teams", "across tiles"])
-        expect(page.locator(".nbx-details li")).to_have_count(4)
+        expect(page.locator(".nbx-details li code:first-child")).to_have_text(
+            ["teams", "tiles", "lanes", "columns", "block"]
+        )
         go_to(page, "form device kernels")
         press(page, "f")
         expect(page.locator(".nbx-badge")).to_have_text(["GPU", "GPU"])
