@@ -58,6 +58,10 @@ np.correlate(x, v, "same")  |  np.linalg.multi_dot([A, B, v])  |  np.linalg.solv
 np.linalg.solve(U, A)  |  np.linalg.inv(S)  |  np.linalg.det(U)  |  np.linalg.slogdet(S)[1]
 np.linalg.cholesky({POSITIVE})  |  np.linalg.cholesky(S + 4 * np.eye(4))  |  np.linalg.eigvalsh(S)
 np.linalg.eigh(S, "U")[1] ** 2  |  np.linalg.svd(A, compute_uv=False)  |  np.linalg.matrix_power(S, 3)
+np.linalg.svd(A, False)[0] ** 2  |  np.linalg.svd(A, False)[2] ** 2  |  np.linalg.svd(A.T, False)[0] ** 2
+np.linalg.svd(S)[0] @ np.linalg.svd(S)[2]  |  np.linalg.svd(A)[1]  |  np.linalg.svd(A)[2] ** 2
+S[np.tril_indices_from(S)]  |  A[np.triu_indices_from(A, 1)]  |  S[np.diag_indices_from(S)]  |  np.diag([p, q])
+np.logaddexp.reduce(A)
 np.vander(x, 3)  |  S[np.triu_indices(4, 1)]  |  scipy.linalg.solve(S, u)
 scipy.linalg.cho_solve(scipy.linalg.cho_factor({POSITIVE}), A)  |  scipy.linalg.cholesky(S + 4 * np.eye(4))
 scipy.linalg.solve_triangular(S, u, lower=True)  |  scipy.linalg.solve_triangular(S, A, "T", unit_diagonal=True)

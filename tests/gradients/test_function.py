@@ -110,6 +110,7 @@ def test_an_error_in_the_function_is_pythons(line, error):
 
 REFUSED = {
     "y = np.linalg.qr(np.outer(x, x))[1]": "no rule",
+    "y = np.linalg.svd(x[:, None])[0][0, 2:]": "only Python covers",
     "y = x * statistics.fmean(x)": "runs as Python",
     "y = scipy.special.jv(1.5, x)": "no rule for the derivative of special.jv",
     "y = x * rng.normal(x[0])": "no rule",

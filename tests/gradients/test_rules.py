@@ -96,6 +96,12 @@ def test_at_a_kink_it_is_the_mean_of_the_two_sides():
     assert gradient("max(x, y)", 1.0, 1.0) == (1, 0)
 
 
+def test_vectors_that_are_not_used_may_share_a_value():
+    for routine, index in ("eigh", 1), ("svd", 0):
+        matrix = "np.array([[x[0], x[1], 0, 0], [x[1], 5, 0, 0], [0, 0, 3, 0], [0, 0, 0, 3]])"
+        check(f"def f(x):\n    return np.linalg.{routine}({matrix})[{index}][0, 0] ** 2", np.ones(2), run=RUN)
+
+
 SEAMS = {
     **dict.fromkeys(("nn.sigmoid(x)", "nn.celu(x, 0.7)", "nn.elu(x)", "nn.softplus(x)", "np.exp(1j * x).imag"), 0.0),
     **dict.fromkeys(("math.fsum([x[0], 1.0])", "ndimage.correlate(np.arange(3.0), x)", "np.logaddexp(x, 0)"), 0.0),

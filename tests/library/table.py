@@ -97,6 +97,7 @@ VIEWS = rows("""
     np.broadcast_to(v, x.shape)  |  np.broadcast_to(c, x.shape) + y  |  np.broadcast_to(e, (n, 2)).copy()
     sliding_window_view(v, n)  |  sliding_window_view(x, (2, 2)).sum((2, 3))  |  sliding_window_view(x, 2, 0) * 2
     np.diagonal(x)  |  t.diagonal(1, 2, 0)  |  np.diagonal(t, -1) + 1  |  np.diag(x, n)  |  np.diag(v)
+    np.diag_indices(n)  |  np.diag_indices_from(s)  |  np.diag([v[0], v[-1]])  |  np.logaddexp.reduce(x, 1)
     np.diag(v, -1)  |  np.diagflat(c)  |  np.concatenate([x, y])  |  np.concatenate((x, c, j), -1)
     np.concatenate([x, v], None)  |  np.concatenate([[0], v])  |  np.stack([x, y], 1)  |  np.vstack([x, v])
     np.hstack([v, e, 1])  |  np.hstack((x, c))  |  np.dstack([x, y])  |  np.column_stack([v, w])  |  np.append(v, 1)
@@ -201,9 +202,10 @@ LIBRARY = rows("""
     np.bartlett(n)  |  np.blackman(n)  |  np.hamming(n)  |  np.hanning(n)  |  np.kaiser(n, h)  |  np.asfortranarray(x)
     np.block([[x, c]])  |  np.choose(j, [x, y, 0])  |  j.choose([x, y, x])  |  np.put(x, i, 1)  |  x.put(i, 1)
     np.place(x, mask, v)  |  np.resize(x, (n, 5))  |  np.rollaxis(t, 2)  |  x.view(x.dtype)
-    np.cumulative_sum(v, include_initial=True)  |  np.cumulative_prod(x, axis=0)  |  np.ix_(i, i)  |  np.diag_indices(n)
+    np.cumulative_sum(v, include_initial=True)  |  np.cumulative_prod(x, axis=0)  |  np.ix_(i, i)
     np.unravel_index(j, x.shape)  |  np.ravel_multi_index((j, j), (20, 20))  |  np.packbits(mask)
     np.unpackbits(j.astype(np.uint8))  |  np.delete(x, [1], 0)  |  np.insert(x, 1, 0, 0)  |  np.tril_indices(n)
+    np.triu_indices_from(x, 1)  |  np.tril_indices_from(x)
     np.triu_indices(n, 1)  |  x.compress([True, False], 0)  |  special.polygamma(1, x)  |  special.logsumexp(x, 1)
     special.multigammaln(abs(x) + 2, 3)  |  stats.mode(j)  |  stats.mode(x, axis=1, keepdims=True).count
     special.softmax(x, axis=0)  |  special.log_softmax(x)  |  np.pad(x, 1, "mean")  |  np.repeat(v, j[0])
@@ -327,6 +329,7 @@ ODD = rows("""
     np.array(np.broadcast_to(v, x.shape))  |  np.broadcast_to(c, t.shape).sum(0)
     np.broadcast_to(v, x.shape).reshape(-1)  |  np.broadcast_shapes(x.shape, (5,))  |  sliding_window_view(v, 9)
     sliding_window_view(v, 0)  |  sliding_window_view(x, (2, 2)) * s[:2, :2]  |  sliding_window_view(v, (2, 2), (0, 0))
+    np.diag_indices_from(x)  |  np.diag_indices_from(v)  |  np.diag_indices(n, 0)  |  np.logaddexp2.reduce(c, 1)
     np.diagonal(x, 9)  |  np.diagonal(t, 0, 1, 1)  |  np.diag(t)
     np.lib.stride_tricks.as_strided(v, (2, min(v.size, 1)), (0, 0)) + 1  |  np.diagonal(t, 0, 0, 2) * 2
     np.concatenate([x, v])  |  np.concatenate([x, p])  |  np.concatenate(x)  |  np.concatenate([v, 1], None)

@@ -29,11 +29,11 @@ library_call(
     *named(np, "frexp ldexp spacing matvec vecmat i0 geomspace"),
     *named(np, "bartlett blackman hamming hanning kaiser"),
     *named(np, "asfortranarray block choose put place resize rollaxis cumulative_sum cumulative_prod"),
-    *named(np, "ix_ diag_indices ravel_multi_index packbits unpackbits"),
+    *named(np, "ix_ ravel_multi_index packbits unpackbits"),
 )
 library_call(
     *named(np, "union1d intersect1d setdiff1d setxor1d trim_zeros"),
-    *named(np, "tril_indices triu_indices"),
+    *named(np, "tril_indices triu_indices tril_indices_from triu_indices_from"),
     "compress",
     is_sized_by_data=True,
 )

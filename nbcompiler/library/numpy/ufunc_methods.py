@@ -60,7 +60,8 @@ def reduce(
     a = converted(b, a, _running_dtype(ufunc, a, dtype))
     if ufunc in REORDERABLE:
         return reduce_where(b, REORDERABLE[ufunc], a, axis, keepdims, initial, where)
-    if keepdims is not False or initial is not ... or where is not True or ufunc.identity not in (None, -1, False):
+    is_plain = keepdims is False and initial is ... and where is True
+    if not is_plain or ufunc.identity not in (None, -1, 0, -np.inf):
         raise Unsupported("only a plain reduction is native for this ufunc")
     if is_half(a) and ufunc in (np.subtract, np.divide):
         raise Unsupported("whether NumPy rounds each step depends on the strides")

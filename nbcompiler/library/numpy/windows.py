@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from nbcompiler.ir.graph import Value
 from nbcompiler.library.declare import decomposition
-from nbcompiler.library.formulas import formula
+from nbcompiler.library.formulas import fixed, formula, require
 from nbcompiler.library.numpy.arguments import array_argument, axes_of, one_axis, rank, sizes_of
 from nbcompiler.library.numpy.broadcast import read_only_view
 from nbcompiler.library.numpy.creation import as_array, checked_sizes
@@ -90,6 +90,7 @@ def diagonal(b: Tracer, a: Traced, offset: Traced = 0, axis1: Traced = 0, axis2:
 
 @formula(np.diag)
 def diag(v: Any, k: Any = 0) -> Any:
+    v = np.asarray(v)
     if v.ndim == 2:
         return np.diagonal(v, k)
     (count,), size = v.shape, v.shape[0] + abs(k)
@@ -101,6 +102,18 @@ def diag(v: Any, k: Any = 0) -> Any:
 @formula(np.diagflat)
 def diagflat(v: Any, k: Any = 0) -> Any:
     return diag(np.ravel(v), k)
+
+
+@formula(np.diag_indices)
+def diag_indices(n: Any, ndim: Any = 2) -> Any:
+    return (np.arange(n),) * fixed(ndim)
+
+
+@formula(np.diag_indices_from)
+def diag_indices_from(arr: Any) -> Any:
+    first, second, *others = arr.shape
+    require(*(size == first for size in (second, *others)))
+    return diag_indices(first, arr.ndim)
 
 
 @formula(np.trace, "trace")

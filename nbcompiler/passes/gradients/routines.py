@@ -15,10 +15,12 @@ from nbcompiler.ir.graph import Value
 from nbcompiler.library.numerics import linalg
 from nbcompiler.library.numerics.products import matmul
 from nbcompiler.library.numpy.broadcast import holds_everywhere
+from nbcompiler.library.tracing.queries import machine_value
 from nbcompiler.library.tracing.rules import Rule
-from nbcompiler.library.tracing.tracer import Tracer
+from nbcompiler.library.tracing.tracer import Traced, Tracer
 from nbcompiler.library.tracing.words import when
 from nbcompiler.ops.build.builder import Indices, is_small
+from nbcompiler.passes.gradients.refusals import bare_checkpoint
 
 _eigenvectors = Rule(lambda b, a: linalg.eigh(b, a).fields[1])
 _thin_svd = Rule(lambda b, a: linalg.svd(b, a, full_matrices=False).fields)
@@ -89,11 +91,16 @@ def _cholesky_upper(a: Any, up: Any, d_up: Any) -> Any:
     return (_transposed(_cholesky(a, _transposed(up), _transposed(d_up))[0]),)
 
 
+def _over(adjoint: Any, gaps: Any) -> Any:
+    """Vectors that the result does not use may share a value."""
+    return np.where(adjoint == 0, 0, adjoint / gaps)
+
+
 def _eigh(a: Any, values: Any, vectors: Any, d_values: Any, d_vectors: Any) -> Any:
     inner = vectors * d_values[:, None, :]
     if d_vectors is not None:
-        turns, gaps = _transposed(vectors) @ d_vectors, values[:, None, :] - values[:, :, None]
-        inner = inner + vectors @ (np.tril(turns / gaps, -1) + np.triu(turns / gaps, 1))
+        turns = _over(_transposed(vectors) @ d_vectors, values[:, None, :] - values[:, :, None])
+        inner = inner + vectors @ (np.tril(turns, -1) + np.triu(turns, 1))
     return (_folded(inner @ _transposed(vectors)),)
 
 
@@ -112,6 +119,36 @@ def _eigvalsh_upper(a: Any, values: Any, d_values: Any) -> Any:
 def _singular_values(a: Any, values: Any, d_values: Any) -> Any:
     left, _, right = _thin_svd(a.copy())
     return (left * d_values[:, None, :] @ right,)
+
+
+@Rule
+def _refuse_unless(b: Tracer, test: Traced) -> None:
+    """The backward pass drops a formula's own guards, since the forward pass has made them true."""
+    b.insert("prim::Guard", [machine_value(b, test), bare_checkpoint(b)])
+
+
+def _through_vectors(vectors: Any, values: Any, other: Any, d_vectors: Any) -> Any:
+    """What the singular vectors on one side, as columns, give to the adjoint of `vectors * values @ other.T`.
+
+    A full decomposition has further vectors. If there are several, LAPACK's choice among them has no derivative here.
+    """
+    count, across = values.shape[1], values[:, None, :]
+    own, further = vectors[:, :, :count], vectors[:, :, count:]
+    d_own, d_further = d_vectors[:, :, :count], d_vectors[:, :, count:]
+    _refuse_unless((further.shape[2] <= 1) | np.all(d_further == 0))
+    turns = _transposed(own) @ d_own
+    inside = _over(turns - _transposed(turns), across**2 - values[:, :, None] ** 2) * across
+    outside = np.where(own.shape[1] > count, d_own - own @ turns - further @ (_transposed(d_further) @ own), 0)
+    return (own @ inside + _over(outside, across)) @ _transposed(other[:, :, :count])
+
+
+def _svd(a: Any, left: Any, values: Any, right: Any, d_left: Any, d_values: Any, d_right: Any) -> Any:
+    count, d_a = values.shape[1], _through_vectors(left, values, _transposed(right), d_left)
+    if d_values is not None:
+        d_a = d_a + left[:, :, :count] * d_values[:, None, :] @ right[:, :count]
+    if d_right is not None:
+        d_a = d_a + _transposed(_through_vectors(_transposed(right), values, left, _transposed(d_right)))
+    return (d_a,)
 
 
 def _as_complex(pairs: Any) -> Any:
@@ -160,6 +197,8 @@ ROUTINES: dict[str, Callable[..., Any]] = {
     "linalg.eigvalsh_lo": _eigvalsh,
     "linalg.eigvalsh_up": _eigvalsh_upper,
     "linalg.svd": _singular_values,
+    "linalg.svd_s": _svd,
+    "linalg.svd_f": _svd,
     "fft.fft": _fft,
     "fft.ifft": _ifft,
     "fft.rfft_n_even": lambda a, scale, y, d_y: _rfft(a, scale, d_y, 2 * y.shape[1] - 2),

@@ -92,6 +92,16 @@ def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     return np.nonzero(np.arange(n)[:, None] + k >= np.arange(n if m is None else m))
 
 
+def triu_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = arr.shape
+    return triu_indices(rows, k, columns)
+
+
+def tril_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = arr.shape
+    return tril_indices(rows, k, columns)
+
+
 def ix_(*indices: Any) -> Any:
     vectors = [np.asarray(each) for each in indices]
     if any(vector.ndim != 1 or vector.dtype.kind not in "iu" for vector in vectors):
@@ -147,7 +157,10 @@ _FAMILIES: dict[str, tuple[Callable[..., Any], ...]] = {
     "scipy::special.": (logsumexp, softmax, log_softmax),
     "scipy::linalg.": (cholesky, cho_factor, cho_solve, solve_triangular, solve, inv, det),
     "np::linalg.": (matrix_power, multi_dot),
-    "np::": (triu_indices, tril_indices, ix_, dot, vander, sum, mean, cov, corrcoef),
+    "np::": (
+        *(triu_indices, tril_indices, triu_indices_from, tril_indices_from, ix_),
+        *(dot, vander, sum, mean, cov, corrcoef),
+    ),
 }
 STAND_INS = {family + formula.__name__: formula for family, formulas in _FAMILIES.items() for formula in formulas}
 """By the kind of the op that each replaces."""
