@@ -218,9 +218,11 @@ class RegionRunner:
         return self._carry_on(call.status, inputs, values, copying)
 
     def _has_paid(self, work: int, copying: float, inputs: Sequence[Any]) -> bool:
-        """By the work that a call has counted, or else by what was foreseen."""
+        """By the work that a call has counted, or by what was foreseen if the count does not belie that."""
         spent = self.cost + copying
-        return spent <= work * self._saving_for_work or spent <= self._budget(inputs) < math.inf
+        if spent <= work * self._saving_for_work:
+            return True
+        return spent <= work * crossing_costs.AT_MOST and spent <= self._budget(inputs) < math.inf
 
     def _budget(self, inputs: Sequence[Any]) -> float:
         """How much copying a call can pay for. One whose work is unknown may try, since the count will tell."""

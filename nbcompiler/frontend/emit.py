@@ -12,7 +12,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from nbcompiler.frontend import snippets
+from nbcompiler.frontend import patterns, snippets
 from nbcompiler.frontend.expressions import is_inlinable
 from nbcompiler.frontend.memoise import is_only_called, memoised
 from nbcompiler.frontend.scopes import cache_decorator
@@ -95,6 +95,11 @@ class _StatementEmitter(UnwindingEmitter):
             case ast.If(test, body, orelse):
                 for arm, part in zip(self.branch(self.condition(test)).blocks, (body, orelse)):
                     self.fill(arm, part)
+            case ast.Match(subject, cases) if all(patterns.is_plain(case.pattern, subject) for case in cases):
+                result = self.expression(subject)
+                with self.hiding([patterns.SUBJECT]):
+                    self.store(patterns.SUBJECT, result)
+                    self.statements(patterns.as_branches(syntax))
             case ast.While():
                 self.loop(syntax, self.graph.constant(None))
             case ast.For(iter=iterable):

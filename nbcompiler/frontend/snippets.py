@@ -39,7 +39,7 @@ return OUR_way, None, OUR_locals()
 PHRASES: dict[type[ast.AST], str] = {
     ast.Try: "an except clause",
     ast.TryStar: "an except* clause",
-    ast.Match: "a match statement",
+    ast.Match: "a pattern that takes a value apart",
     ast.FunctionDef: "an inner function",
     ast.Lambda: "a lambda",
     ast.ClassDef: "a class definition",

@@ -241,6 +241,8 @@ def check_compilable(body: list[ast.stmt]) -> None:
         node, blocks, loops, depth = pending.pop()
         if not grammar.is_known(node):
             raise Uncompilable("it has syntax that is newer than the compiler")
+        blocks += min(len(node.cases), LONGEST_NESTED_CHAIN) if isinstance(node, ast.Match) else 0
+        blocks += len(node.patterns) if isinstance(node, ast.MatchOr | ast.MatchSequence) else 0
         blocks += isinstance(node, ast.If | ast.IfExp | ast.For | ast.While)
         blocks += len(node.values) if isinstance(node, ast.BoolOp) else 0
         blocks += len(node.ops) - 1 if isinstance(node, ast.Compare) else 0

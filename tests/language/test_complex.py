@@ -74,3 +74,19 @@ def test_a_sum_is_compensated_as_this_python_does(items):
 def test_a_sum_of_complex_numbers_is_native():
     numbers = [complex(0.1 * k, 1e8 / (k + 1)) for k in range(50)]
     check("def f(zs): return sum(z * 2 for z in zs), sum(z.real for z in zs)", (numbers,))
+
+
+def test_whole_powers_round_as_python_and_numpy_do():
+    source = "def f(zs): return [(z**3, z**4, z**7, z**99) for z in zs]"
+    zs = np.random.default_rng(0).normal(size=(200, 2)) @ [1, 1j]
+    check(source, (zs.tolist(),), (list(zs),))
+    check(source, *(([cls(z)],) for cls in (complex, np.complex128) for z in (0, -0.0, 1e90j, math.inf)), leaves=True)
+
+
+@pytest.mark.parametrize("call", ["exp(z)", "sqrt(z)", "phase(z)", "polar(z)", "rect(z.real, z.imag)"])
+def test_cmath(call):
+    source = f"import cmath\ndef f(zs): return [cmath.{call} for z in zs]"
+    usual = [*np.random.default_rng(0).normal(0, 9, 20).tolist(), 0.0, -0.0]
+    check(source, ([complex(*pair) for pair in itertools.product(usual, usual)],), (usual,), ([-4, 0, 9],))
+    odd = itertools.product((1.0, 710.0, 1e-320, -1e308, -math.inf, math.nan), repeat=2)
+    check(source, *(([complex(*pair)],) for pair in odd), leaves=True)

@@ -185,3 +185,37 @@ def test_weighted_choices_on_the_global_stream():
             return t, a
     """
     check(source, lambda: np.random.seed(0) or (4,))
+
+
+def test_searches_within_part_of_a_string():
+    source = """
+        def f(text, part):
+            out = []
+            for i in range(-11, 12):
+                out.append((text.find(part, i), text.rfind(part, None, i), text.startswith(part, i)))
+                out.append((len(text.replace("a", "bc", i)), len(text.rpartition("a")[0]), text.endswith(part, i)))
+                for j in range(-11, 12):
+                    out.append((text.find(part, i, j), text.rfind(part, i, j), text.startswith((part, "x"), i, j)))
+                    out.append((text.count(part, i, j), text.count(part, i), text.endswith(part, i, j)))
+            return out
+    """
+    check(source, *((text, part) for text in ("abaababaa", "aba", "") for part in ("", "a", "aba")))
+    source = "def f(text): return [(text.index('a', i), text.rindex('a', 0, i + 1)) for i in range(len(text))]"
+    check(source, ("abba",), ("abab",), ("baba",))
+
+
+def test_medians_counts_of_bits_and_bounded_bisection():
+    source = """
+        import bisect, itertools, statistics
+        from collections import Counter
+        def f(items, low):
+            out = []
+            for k in range(1, len(items) + 1):
+                counts = Counter(items)
+                counts.subtract(itertools.dropwhile(lambda item: item > k, items))
+                places = bisect.bisect(items, k, low), bisect.bisect_left(items, k, hi=k)
+                out.append((statistics.median(items[:k]), statistics.fmean(items[:k]), counts.total(), places))
+                out.append((0, 0.0, (k * 987654321987654321).bit_count(), places))
+            return out
+    """
+    check(source, ([5, 1, 4, 4, 0, 9], 2), ([0.1, 7.5, 0.7], 0), ([1, 2], -1))

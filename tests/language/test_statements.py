@@ -224,3 +224,38 @@ def test_strict_refuses_a_loop_over_a_python_object_whose_body_is_native():
     f(["a"], np.ones(3))
     with pytest.raises(nbcompiler.CompileError, match="what the loop runs over"):
         f([object()], np.ones(3))
+
+
+def test_a_match_that_compares_and_captures_is_native():
+    source = """
+        import enum
+        class Way(enum.Enum):
+            UP, DOWN = 1, 2
+        def f(steps):
+            total = last = 0
+            for name, way, size in steps:
+                match name, Way(way), size:
+                    case ("stop" | "end"), _, _: break
+                    case "skip", _, None: continue
+                    case "go", Way.UP, (1 | 2) as last: total += last
+                    case "go", _, last if last is not None and last > 4: total -= 100
+                    case _, Way.DOWN, -1: return total
+                match total % 3:
+                    case 0: total += 7
+                    case rest: total *= rest
+            return total, last
+    """
+    rows = [("go", 1, 2), ("skip", 1, None), ("go", 2, 5), ("go", 2, 3), ("go", 1, None)]
+    check(source, (rows,), ([*rows, ("end", 1, 0), *rows],), ([*rows[:3], ("other", 2, -1)],))
+
+
+def test_a_match_with_many_cases_or_within_another():
+    cases = "".join(f"\n            case {k}: total += {k * k}" for k in range(60))
+    inner = "\n            case other:\n                match -other:\n                    case -61: total += other"
+    source = f"def f(n):\n    total = 0\n    for i in range(n):\n        match i:{cases}{inner}\n    return total"
+    check(source, (64,))
+
+
+def test_a_pattern_that_takes_a_value_apart_runs_as_python():
+    source = "def f(x):\n    match x:\n        case [a, *_] | {'k': a}: return a\n        case int(): return 0"
+    check(source, ([1, 2],), ({"k": 3},), (4,), ("ab",), placement="python")

@@ -255,13 +255,14 @@ FEW_DRAWS = rows("""
 GLOBAL_DRAWS = rows("""
     rand()  |  rand(2, 1)  |  randn()  |  randn(3)  |  random_sample()  |  uniform(n, h)  |  randint(n)  |  randint(1)
     randint(-5, 7, 2)  |  randint(2**32)  |  randint(-2**63, 2**63 - 1)  |  randint(2**32 + 1)
+    choice(9, n, replace=False)  |  choice(v, 3, False)  |  choice(n, 3, p=[0.25, 0.75])  |  choice(v, (2, 1), p=v / 21)
 """)
 GENERATOR_DRAWS = rows("""
     integers(n)  |  integers(1)  |  integers(-5, 7, 2)  |  integers(2**32)  |  integers(2**32 + 1)  |  lognormal(h, n)
     integers(n, 5, endpoint=True)  |  integers(-2**63, 2**63 - 1, endpoint=True)  |  standard_gamma(h)  |  gamma(3, h)
     beta(h, n)  |  chisquare(n)  |  standard_t(n)  |  standard_cauchy()  |  rayleigh(h)  |  weibull(n)  |  pareto(n)
     geometric(h)  |  geometric(0.01)  |  binomial(n, h)  |  binomial(1000, 0.9)  |  binomial(0, h)
-    binomial(9, 1 / (1 + v * v))
+    binomial(9, 1 / (1 + v * v))  |  choice(n, 3, p=[0.25, 0.75])
 """)
 GLOBAL_DRAWS = [f"np.random.{draw}" for draw in (*FEW_DRAWS, *GLOBAL_DRAWS)]
 if np.iinfo(np.long).bits < 64:  # on Windows NumPy refuses such bounds

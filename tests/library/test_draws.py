@@ -1,5 +1,6 @@
 """Native loops draw from NumPy's own streams: the same bits, and the same state afterwards."""
 
+import itertools
 import json
 import threading
 from unittest import mock
@@ -13,7 +14,7 @@ from nbcompiler.interpreter import interpret
 from nbcompiler.library.numerics import draws
 from tests.graphs import dispatcher_of
 from tests.library import table
-from tests.oracle import PRELUDE, check, compiled, difference, observe, plain
+from tests.oracle import PRELUDE, check, compiled, crossings, difference, observe, plain
 from tests.processes import output_of
 
 WALK = """
@@ -95,6 +96,34 @@ def test_each_normal_number_of_the_global_stream_is_numpys():
     for run in (function, function.py_func):
         outs.append(run(*seeded(np.empty(20_000))()))
     np.testing.assert_array_equal(*outs)
+
+
+SHAPES = 0.001, 0.3, 1, 1.0, 2.5, np.float32(40.1), 1e9
+FROZEN = {
+    "gamma(a, b), np.random.standard_gamma(a), np.random.chisquare(df=a)": [(a, 2) for a in SHAPES],
+    "beta(a, b)": [*itertools.product((0.001, 0.6, 1.0, 7.0), repeat=2)],
+    "standard_t(a), np.random.lognormal(-a, sigma=b)": [(2.0, 0.5), (9.5, 3.0)],
+    "binomial(a, b)": [*itertools.product((0, 9, 61, 300, 10**4, 2 * 10**9), (0.0, 1e-9, 0.2, 0.5, 0.93, 1.0))],
+}
+
+
+def many_draws(call):
+    return f"def f(rng, n, a, b):\n    return [(np.random.{call}) for _ in range(n)]"
+
+
+@pytest.mark.parametrize("call", FROZEN)
+def test_the_samplers_that_numpy_does_not_export_give_its_bits(call):
+    function = compiled(many_draws(call), strict=True)
+    with crossings() as counts:
+        for arguments in (seeded(3000, *pair) for pair in FROZEN[call]):
+            assert exactly(function, arguments) == exactly(function.py_func, arguments)
+    assert (counts.entries, counts.exits) == (len(FROZEN[call]), 0)
+
+
+@pytest.mark.parametrize("call", ["gamma(a, b)", "beta(a, b)", "lognormal(a, b)", "binomial(int(a), b)"])
+def test_numpy_judges_their_odd_parameters(call):
+    pairs = itertools.product((0.0, -1.0, 800.0, 3e9), (0.0, -0.0, -1.0, 2.0, np.inf, np.nan))
+    check_exactly(many_draws(call), *(seeded(3, *pair) for pair in pairs), leaves=True)
 
 
 def test_metropolis_at_every_stage():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.schema import Level
@@ -15,6 +16,9 @@ from tests.graphs import dispatcher_of
 from tests.library.harness import row
 from tests.library.operands import Variant
 from tests.oracle import check, compiled
+
+MODES_HAVE_NO_GAPS = stats.mode(np.ones((2, 3, 4)), axis=1).mode.flags.c_contiguous
+"""Older versions of SciPy give a view of an array that holds the counts too."""
 
 expressions = st.recursive(
     st.sampled_from(["n", "m", "1", "2", "3", "4"]),
@@ -53,7 +57,7 @@ def test_a_size_simplifies_without_changing_its_value(text, n, m):
         ("np.random.multinomial(3, v * v / (v @ v))", f"i{np.iinfo(np.long).bits}[n]"),
         ("special.multigammaln(abs(x) + 2, 3)", "f64[n, m]"),
         ("as_strided(t, (2, *t.shape), (0, *t.strides))", "f64[2, n, m, k]{strided, overlaps}"),
-        ("stats.mode(t, axis=1).mode", "f64[n, k]"),
+        ("stats.mode(t, axis=1).mode", "f64[n, k]" if MODES_HAVE_NO_GAPS else "f64[n, k]{strided}"),
         ("np.linalg.eigh(s).eigenvalues", "f64[n]"),
         ("np.unique(v)", "f64[u1]"),
         ("np.nonzero(x)", "tuple(i64[u1]{strided}, i64[u1]{strided})"),

@@ -157,27 +157,35 @@ def occurs_at(heap: Heap, text: int, part: int, start: int) -> bool:
     return True
 
 
-def find(heap: Heap, text: int, part: int, start: int) -> int:
-    for position in range(start, length_of(heap, text) - length_of(heap, part) + 1):
+def find(heap: Heap, text: int, part: int, start: int, stop: int) -> int:
+    for position in range(start, stop - length_of(heap, part) + 1):
         if occurs_at(heap, text, part, position):
             return position
     return -1
 
 
-def count_of(heap: Heap, text: int, part: int) -> int:
-    count, position = 0, find(heap, text, part, 0)
+def find_last(heap: Heap, text: int, part: int, start: int, stop: int) -> int:
+    last = stop - length_of(heap, part)
+    for back in range(last - start + 1):
+        if occurs_at(heap, text, part, last - back):
+            return last - back
+    return -1
+
+
+def count_of(heap: Heap, text: int, part: int, start: int, stop: int) -> int:
+    count, position = 0, find(heap, text, part, start, stop)
     while position >= 0:
-        count, position = count + 1, find(heap, text, part, position + max(length_of(heap, part), 1))
+        count, position = count + 1, find(heap, text, part, position + max(length_of(heap, part), 1), stop)
     return count
 
 
 def replaced(heap: Heap, text: int, old: int, new: int, count: int) -> int:
-    """`old` is not empty, and occurs `count` times."""
+    """`old` is not empty, and occurs at least `count` times."""
     if count == 0:
         return text
     block, done = new_block(heap, length_of(heap, text) + count * (length_of(heap, new) - length_of(heap, old))), 0
     for _ in range(count):
-        position = find(heap, text, old, done)
+        position = find(heap, text, old, done, length_of(heap, text))
         _extend(heap, block, text, done, position)
         _extend(heap, block, new, 0, length_of(heap, new))
         done = position + length_of(heap, old)

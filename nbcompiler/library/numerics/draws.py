@@ -137,13 +137,19 @@ class Draws:
         is_count = issubclass(class_of(a), int | np.integer)
         if not is_count and rank(a := as_array(self.b, a)) != 1:
             raise Unsupported("only a vector is chosen from natively")
-        if constant(replace, "replace") is not True or (p is not None and size is not None):
+        count, is_distinct = a if is_count else self.b.shape(a)[0], constant(replace, "replace") is not True
+        if is_distinct and replace is False and p is None and size is not None:
+            return self.distinct(a, as_index(self.b, count), as_index(self.b, size))
+        if is_distinct or (p is not None and size is not None and not is_small(sizes_of(self.b, size))):
             raise Unsupported("NumPy makes this kind of choice")
-        count = a if is_count else self.b.shape(a)[0]
         position = self.between(count, None) if p is None else self.weighted(as_index(self.b, count), p)
         if is_count:
             return self.repeat(size, position, dtype=self.integer)
         return self.repeat(size, lambda: self.b.load(a, [position()]), dtype=dtype_of(a), is_python=False)
+
+    def distinct(self, a: Traced, count: Value, size: Value) -> Value:
+        """So many items of a vector or a range, with no replacement."""
+        raise Unsupported("NumPy makes this kind of choice")
 
     def weighted(self, count: Value, p: Traced) -> Callable[[], Value]:
         """A position is the number of running totals that a uniform draw reaches."""
@@ -301,6 +307,11 @@ class GlobalDraws(Draws):
 
     def randint(self, low: Traced, high: Traced = None, size: Traced = None) -> Traced:
         return self.repeat(size, self.between(low, high), dtype=self.integer)
+
+    def distinct(self, a: Traced, count: Value, size: Value) -> Value:
+        self.b.guard(self.b.op("le", 1, size), self.b.op("le", size, count))
+        shuffled = self.permutation(a if is_array(a) else Number(count))
+        return self.b.map([size], partial(self.b.load, shuffled))
 
     def standard_normal(self, size: Traced = None) -> Traced:
         return self.repeat(size, lambda: self.draw(GAUSS))

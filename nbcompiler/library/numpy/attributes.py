@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from nbcompiler.ir.graph import Value
+from nbcompiler.ir.types import F64
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import arguments, broadcast
 from nbcompiler.library.numpy.arguments import array_argument, rank
 from nbcompiler.library.numpy.broadcast import Axis, view
 from nbcompiler.library.numpy.ufuncs import apply_ufunc
 from nbcompiler.library.python.complexes import is_numpys
-from nbcompiler.library.tracing.queries import describe, is_array, machine_value
+from nbcompiler.library.tracing.queries import class_of, describe, is_array, machine_value, python_class
 from nbcompiler.library.tracing.tracer import Number, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.pairs import has_parts
@@ -61,6 +62,10 @@ def nbytes(b: Tracer, a: Traced) -> Number:
     return Number(b.mul(size(b, a).value, itemsize(b, a)))
 
 
+def _is_real_number(x: Traced) -> bool:
+    return class_of(x) in (int, float, np.float64)
+
+
 def _part(b: Tracer, z: Traced, part: int) -> Value:
     """The real or the imaginary parts of a complex array, as a view; or that part of a NumPy scalar."""
     if not is_numpys(z):
@@ -73,14 +78,16 @@ def _part(b: Tracer, z: Traced, part: int) -> Value:
 
 @decomposition(np.real)
 @decomposition("real")
-def real(b: Tracer, val: Traced) -> Value:
-    return val if is_array(val) and not has_parts(val.type) else _part(b, val, 0)
+def real(b: Tracer, val: Traced) -> Traced:
+    return val if _is_real_number(val) or (is_array(val) and not has_parts(val.type)) else _part(b, val, 0)
 
 
 @decomposition(np.imag)
 @decomposition("imag")
-def imag(b: Tracer, val: Traced) -> Value:
-    return _part(b, val, 1)
+def imag(b: Tracer, val: Traced) -> Traced:
+    if not _is_real_number(val):
+        return _part(b, val, 1)
+    return cls() if (cls := python_class(val)) else b.constant(0, F64.dtype)
 
 
 @decomposition("conj", "conjugate")

@@ -102,6 +102,17 @@ def counter_of(items: Any, /) -> Counter[Any]:
     return counts
 
 
+@formula("total", on=Counter)
+def total(counts: Counter[Any], /) -> Any:
+    return sum(counts.values())
+
+
+@formula("subtract", on=Counter, when=_is_not_mapping)
+def count_out(counts: Counter[Any], items: Any, /) -> None:
+    for item in items:
+        counts[item] -= 1
+
+
 @formula("most_common", on=Counter, when=lambda counts, n=None: n in (None, Scalar(int)))
 def most_common(counts: Counter[Any], /, n: int | None = None) -> list[Any]:
     in_order = sorted(counts.items(), key=itemgetter(1), reverse=True)

@@ -113,6 +113,15 @@ def leading(test: Function, items: Any, /) -> Items:
         yield item
 
 
+@formula(itertools.dropwhile, on=Iterator)
+def trailing(test: Function, items: Any, /) -> Items:
+    has_begun = False
+    for item in items:
+        if has_begun or not test(item):
+            has_begun = True
+            yield item
+
+
 @formula(itertools.compress, on=Iterator)
 def selected(items: Any, selectors: Any, /) -> Items:
     for item, is_selected in zip(items, selectors):

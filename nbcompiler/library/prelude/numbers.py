@@ -1,19 +1,23 @@
-"""The functions of `math` that loop."""
+"""The functions of `math` that loop, and those of `cmath` and `statistics`."""
 
 from __future__ import annotations
 
+import cmath
 import math
+import statistics
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from nbcompiler.ir.types import Array, Ref, Scalar, Type
+from nbcompiler.ir.types import Array, Ref, Scalar, Type, alternatives, class_in
 from nbcompiler.library.formulas import formula
 from nbcompiler.library.prelude.primitives import usually
-from nbcompiler.library.prelude.sequences import list_of
+from nbcompiler.library.prelude.sequences import is_list, list_of
 
 SAFE_TO_ADD = 1e290
+TINY, HUGE = 1e-100, 1e100
+"""Between these, `cmath` needs no scaling, and meets no underflow."""
 
 
 def _are_ints(*types: Type) -> bool:
@@ -101,3 +105,62 @@ def distance(p: Any, q: Any, /) -> float:
     if not usually(2 <= len(p) == len(q) <= 3):
         return math.dist(p, q)
     return math.dist((p[0], p[1], p[2] if len(p) == 3 else 0.0), (q[0], q[1], q[2] if len(p) == 3 else 0.0))
+
+
+def _are_numbers(*types: Type) -> bool:
+    members = (member for type_ in types for member in alternatives(type_))
+    return all(class_in(member) in (int, float, complex, np.float64, np.complex128) for member in members)
+
+
+def _is_moderate(x: float) -> bool:
+    return x == 0.0 or TINY < abs(x) < HUGE
+
+
+@formula(cmath.exp, on=object, when=_are_numbers)
+def complex_exponential(z: Any, /) -> complex:
+    if not usually(z.real < 700 and math.isfinite(z.real) and math.isfinite(z.imag)):
+        return cmath.exp(z)
+    size = math.exp(z.real)
+    return complex(size * math.cos(z.imag), size * math.sin(z.imag))
+
+
+@formula(cmath.rect, on=object, when=lambda *given: all(isinstance(each, Scalar) for each in given))
+def from_polar(size: Any, angle: Any, /) -> complex:
+    if not usually(math.isfinite(size) and math.isfinite(angle)):
+        return cmath.rect(size, angle)
+    return complex(float(size) * math.cos(angle), float(size) * math.sin(angle))
+
+
+@formula(cmath.phase, on=object, when=_are_numbers)
+def phase(z: Any, /) -> float:
+    return math.atan2(z.imag, z.real) if usually(_is_moderate(z.real) and _is_moderate(z.imag)) else cmath.phase(z)
+
+
+@formula(cmath.polar, on=object, when=_are_numbers)
+def as_polar(z: Any, /) -> tuple[float, float]:
+    if not usually(_is_moderate(z.real) and _is_moderate(z.imag)):
+        return cmath.polar(z)
+    return abs(complex(z.real, z.imag)), math.atan2(z.imag, z.real)
+
+
+@formula(cmath.sqrt, on=object, when=_are_numbers)
+def complex_root(z: Any, /) -> complex:
+    x, y = float(z.real), float(z.imag)
+    if not usually(_is_moderate(x) and _is_moderate(y)):
+        return cmath.sqrt(z)
+    larger = 2.0 * math.sqrt(abs(x) / 8.0 + abs(complex(x / 8.0, y / 8.0)))
+    smaller = abs(y) / (2.0 * larger) if larger else 0.0
+    return complex(larger, math.copysign(smaller, y)) if x >= 0.0 else complex(smaller, math.copysign(larger, y))
+
+
+@formula(statistics.fmean, on=Iterable, when=is_list)
+def float_mean(items: list[Any], /) -> float:
+    return exact_sum(items) / len(items) if usually(len(items) > 0) else statistics.fmean(items)
+
+
+@formula(statistics.median, on=Iterable, when=is_list)
+def median(items: list[Any], /) -> Any:
+    if not usually(len(items) > 0):
+        return statistics.median(items)
+    in_order, middle = sorted(items), len(items) // 2
+    return in_order[middle] if len(items) % 2 else (in_order[middle - 1] + in_order[middle]) / 2

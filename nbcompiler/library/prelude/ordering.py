@@ -142,18 +142,26 @@ def heapify(heap: list[Any], /) -> None:
         _sink(heap, top)
 
 
-@formula(bisect.bisect_left, on=Iterable, when=is_list)
-def place_before_equals(items: list[Any], wanted: Any, /) -> int:
-    low, high = 0, len(items)
+def _is_bounded(items: Type, wanted: Type, *bounds: Type, **named: Type) -> bool:
+    return is_list(items) and all(bound == Scalar(int) for bound in (*bounds, *named.values()))
+
+
+@formula(bisect.bisect_left, on=Iterable, when=_is_bounded)
+def place_before_equals(items: list[Any], wanted: Any, /, lo: int = 0, hi: int | None = None) -> int:
+    low, high = lo, len(items) if hi is None else hi
+    if not usually(low >= 0 and high >= 0):
+        return bisect.bisect_left(items, wanted, lo, hi)
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if items[middle] < wanted else (low, middle)
     return low
 
 
-@formula(bisect.bisect_right, on=Iterable, when=is_list)
-def place_after_equals(items: list[Any], wanted: Any, /) -> int:
-    low, high = 0, len(items)
+@formula(bisect.bisect_right, on=Iterable, when=_is_bounded)
+def place_after_equals(items: list[Any], wanted: Any, /, lo: int = 0, hi: int | None = None) -> int:
+    low, high = lo, len(items) if hi is None else hi
+    if not usually(low >= 0 and high >= 0):
+        return bisect.bisect_right(items, wanted, lo, hi)
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if wanted < items[middle] else (middle + 1, high)

@@ -52,3 +52,11 @@ def partition(text: str, separator: str, /) -> tuple[str, str, str]:
         raise text.partition(separator)  # type: ignore[misc]
     place = text.find(separator)
     return (text, "", "") if place < 0 else (text[:place], separator, text[place + len(separator) :])
+
+
+@formula("rpartition", on=str, when=_is_string)
+def partition_at_last(text: str, separator: str, /) -> tuple[str, str, str]:
+    if not separator:
+        raise text.rpartition(separator)  # type: ignore[misc]
+    place = text.rfind(separator)
+    return ("", "", text) if place < 0 else (text[:place], separator, text[place + len(separator) :])

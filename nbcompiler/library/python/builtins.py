@@ -78,6 +78,16 @@ def bit_length(b: Tracer, x: Traced) -> Number:
     return Number(length)
 
 
+@decomposition("bit_count", on=int)
+def bit_count(b: Tracer, x: Traced) -> Number:
+    """Neighbouring counts are added, in fields that double in width."""
+    b.guard(b.op("le", 0, counts := as_index(b, x)))
+    for width in (1, 2, 4, 8, 16, 32):
+        mask = (2**64 - 1) // (2**width + 1)
+        counts = b.add(b.op("and", counts, mask), b.op("and", b.op("shr", counts, width), mask))
+    return Number(counts)
+
+
 @decomposition(abs, choices="scalars")
 def abs_(b: Tracer, x: Traced, /) -> Traced:
     if complexes.covers(x):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import partial, reduce
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from nbcompiler.ops.build.complex_math import Parts, is_nonzero, product, scaled
 from nbcompiler.ops.pairs import has_parts
 
 WIDE = (bool, int, float, complex, np.int64, np.float64, np.complex128)
+HIGHEST_POWER = 99
+"""Beyond it, NumPy takes logarithms."""
 FOLLOWS_C = sys.version_info >= (3, 14)
 """Whether Python gives a real operand no imaginary zero, and makes an infinity of some products that would be NaN."""
 
@@ -93,6 +96,18 @@ def _with_real_on_left(b: Tracer, name: str, x: Value, z: Parts) -> Parts:
     return real, imaginary
 
 
+def _power(b: Tracer, cls: type, z: Parts, exponent: int) -> Parts:
+    """By repeated squaring. NumPy has rules of its own for zero, and starts a square or a cube with no factor of 1."""
+    if cls is not complex:
+        b.guard(is_nonzero(b, z))
+    factors = [_parts(b, 1 + 0j)] if cls is complex or exponent > 3 else []
+    for bit in range(exponent.bit_length()):
+        z = product(b, z, z) if bit else z
+        factors += [z] if exponent >> bit & 1 else []
+    real, imaginary = reduce(partial(product, b), factors)
+    return finite_result(b, real), finite_result(b, imaginary)
+
+
 def binary(b: Tracer, name: str, left: Traced, right: Traced) -> Traced:
     # `np.float64` is a Python float too, so a Python complex on its left keeps the operation to itself.
     is_pythons = all(python_class(x) or class_of(x) is complex for x in (left, right))
@@ -118,13 +133,8 @@ def binary(b: Tracer, name: str, left: Traced, right: Traced) -> Traced:
             return Number(test) if cls is complex else test
         case "truediv":
             return _made(cls, _quotient(b, cls, x, y))
-        case "pow" if type(known(right)) is int and known(right) == 2:
-            square = product(b, x, x)
-            if cls is complex:
-                square = product(b, _parts(b, 1 + 0j), square)
-            else:
-                b.guard(is_nonzero(b, x))  # NumPy has a rule of its own for zero
-            return _made(cls, (finite_result(b, square[0]), finite_result(b, square[1])))
+        case "pow" if type(exponent := known(right)) is int and 2 <= exponent <= HIGHEST_POWER:
+            return _made(cls, _power(b, cls, x, exponent))
     raise Unsupported(f"complex numbers have no native {name}")
 
 

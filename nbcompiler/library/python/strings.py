@@ -23,7 +23,6 @@ from nbcompiler.library.tracing.words import call, either, query
 LAST_CODE, LONGEST = 0x10FFFF, 2**28
 CALLED_OUT: dict[type, tuple[str, ...]] = {
     str: ("capitalize", "casefold", "center", "expandtabs", "format", "ljust", "removeprefix", "removesuffix"),
-    int: ("index", "rfind", "rindex"),
     bool: ("isascii", "isidentifier", "isprintable", "istitle"),
 }
 CALLED_OUT[str] += ("rjust", "swapcase", "title", "zfill")
@@ -101,25 +100,37 @@ def chr_(b: Tracer, number: Traced, /) -> Box:
     return _character(b, code)
 
 
-@decomposition("find", on=str)
-def find(b: Tracer, x: Traced, wanted: Traced, start: Traced = 0, /) -> Number:
-    first = b.op("max", wrapped(b, as_index(b, start), _length(b, text := reference(b, x))), 0)
-    return Number(call(b, strings.find, text, reference(b, wanted), first))
+def _window(b: Tracer, text: Value, start: Traced, end: Traced) -> tuple[Value, Value]:
+    """Unlike a slice's, the start may lie past the end, and then not even an empty string is found."""
+    size = _length(b, text)
+    first = b.index(0) if start is None else b.op("max", wrapped(b, as_index(b, start), size), 0)
+    return first, size if end is None else b.op("min", b.op("max", wrapped(b, as_index(b, end), size), 0), size)
+
+
+def _search(b: Tracer, routine: Callable[..., int], x: Traced, part: Traced, *bounds: Traced) -> Value:
+    text = reference(b, x)
+    return call(b, routine, text, reference(b, part), *_window(b, text, *bounds))
+
+
+def _register_search(name: str, routine: Callable[..., int], must_find: bool = False) -> None:
+    @decomposition(name, on=str)
+    def search(b: Tracer, x: Traced, part: Traced, start: Traced = None, end: Traced = None, /) -> Number:
+        found = _search(b, routine, x, part, start, end)
+        if must_find:
+            b.guard(b.op("le", 0, found))
+        return Number(found)
 
 
 @decomposition("py::contains", on=str)
-def has_part(b: Tracer, x: Traced, wanted: Traced) -> Number:
-    return Number(b.op("le", 0, find(b, x, wanted).value))
-
-
-@decomposition("count", on=str)
-def count(b: Tracer, x: Traced, wanted: Traced, /) -> Number:
-    return Number(call(b, strings.count_of, reference(b, x), reference(b, wanted)))
+def has_part(b: Tracer, x: Traced, part: Traced) -> Number:
+    return Number(b.op("le", 0, _search(b, strings.find, x, part, None, None)))
 
 
 @decomposition("replace", on=str)
-def replace(b: Tracer, x: Traced, old: Traced, new: Traced, /) -> Box:
-    texts, times = [reference(b, each) for each in (x, old, new)], count(b, x, old).value
+def replace(b: Tracer, x: Traced, old: Traced, new: Traced, count: Traced = -1, /) -> Box:
+    texts, most = [reference(b, each) for each in (x, old, new)], as_index(b, count)
+    found = _search(b, strings.count_of, x, old, None, None)
+    times = b.select(b.op("lt", most, 0), found, b.op("min", found, most))
     b.guard(b.op("lt", 0, _length(b, texts[1])), b.op("lt", checked(b, "mul", times, _length(b, texts[2])), LONGEST))
     return Box(call(b, strings.replaced, *texts, times), STR)
 
@@ -131,11 +142,13 @@ def end_of_run_(b: Tracer, x: Traced, start: Traced, is_space: Traced) -> Number
 
 def _register_affix(name: str, is_at_end: bool) -> None:
     @decomposition(name, on=str)
-    def has_affix(b: Tracer, x: Traced, affixes: Traced, /) -> Number:
+    def has_affix(b: Tracer, x: Traced, affixes: Traced, start: Traced = None, end: Traced = None, /) -> Number:
         text, found = reference(b, x), b.flag(False)
+        first, stop = _window(b, text, start, end)
         for affix in (reference(b, each) for each in (affixes if type(affixes) is tuple else [affixes])):
-            start = b.sub(_length(b, text), _length(b, affix)) if is_at_end else 0
-            found = b.op("or", found, query(b, strings.occurs_at, text, affix, start, type_=B8))
+            last = b.sub(stop, _length(b, affix))
+            occurs = query(b, strings.occurs_at, text, affix, last if is_at_end else b.op("min", first, last), type_=B8)
+            found = b.op("or", found, b.all(b.op("le", first, last), occurs))
         return Number(found)
 
 
@@ -211,6 +224,10 @@ def _characters(b: Tracer, x: Traced) -> Items:
 
 
 ITEMS_OF_BOXES[str] = _characters
+_register_search("count", strings.count_of)
+for _prefix, _routine in (("", strings.find), ("r", strings.find_last)):
+    _register_search(f"{_prefix}find", _routine)
+    _register_search(f"{_prefix}index", _routine, must_find=True)
 _register_affix("startswith", is_at_end=False)
 _register_affix("endswith", is_at_end=True)
 _register_case("lower", UPPER)

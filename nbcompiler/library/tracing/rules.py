@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, EnumType
 from functools import cache, partial
 from importlib import import_module
 from random import Random
@@ -128,6 +128,7 @@ def formulas_of_function(function: Any) -> list[Rule]:
 def has_formula(node: Node) -> bool:
     """Whether some operands could give a call an inlined formula."""
     if node.kind in ("py::call", "py::apply"):
-        return bool(formulas_of_function(callee := node.inputs[0].constant) or formulas_for(Iterator, callee))
+        callee = node.inputs[0].constant
+        return type(callee) is EnumType or bool(formulas_of_function(callee) or formulas_for(Iterator, callee))
     subject = node.attrs.get("name")
     return any(formulas_for(receiver, subject) for receiver in (*CONTAINERS, str, Random, np.ndarray))

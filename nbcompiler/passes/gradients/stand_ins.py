@@ -12,6 +12,8 @@ import numpy as np
 
 from nbcompiler.ir.graph import Node
 from nbcompiler.library.formulas import fixed, require
+from nbcompiler.library.tracing.rules import Rule
+from nbcompiler.library.tracing.tracer import Traced, Tracer
 from nbcompiler.passes.types.type_rules import predict
 
 
@@ -46,9 +48,19 @@ def cholesky(a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
     return np.linalg.cholesky(a) if fixed(lower) else np.linalg.cholesky(a.T).T
 
 
+@Rule
+def _keeps_other_triangle(b: Tracer, a: Traced) -> bool:
+    """From version 1.18 `cho_factor` clears it, and makes an array of `lower`."""
+    from scipy import linalg
+
+    return type(linalg.cho_factor(np.eye(1))[1]) is bool
+
+
 def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
-    """The other triangle keeps what it had."""
-    return cholesky(a, lower, check_finite=check_finite) + (np.triu(a, 1) if fixed(lower) else np.tril(a, -1)), lower
+    factor = cholesky(a, lower, check_finite=check_finite)
+    if not _keeps_other_triangle(a):
+        return factor, np.full((), fixed(lower))
+    return factor + (np.triu(a, 1) if fixed(lower) else np.tril(a, -1)), lower
 
 
 def solve_triangular(
@@ -63,8 +75,9 @@ def solve_triangular(
 
 def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
     factor, lower = c_and_lower
-    halfway = solve_triangular(factor, b, int(not fixed(lower)), lower, check_finite=check_finite)
-    return solve_triangular(factor, halfway, int(fixed(lower)), lower, check_finite=False)
+    _checked(check_finite, factor, b)
+    low = np.tril(np.where(lower, factor, factor.T))
+    return np.linalg.solve(low.T, np.linalg.solve(low, b))
 
 
 def solve(a: Any, b: Any, *, check_finite: Any = True, assume_a: Any = "gen") -> Any:

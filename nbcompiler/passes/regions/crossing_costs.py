@@ -34,6 +34,8 @@ EXIT = 12_000
 AMONG_CONTAINERS, AMONG_OWN_OBJECTS, AMONG_ELEMENTS = 0.5, 2, 3
 """What a unit of counted work saves in a region that copies containers in, in any other, and in one that also loops
 over the elements of arrays, at which Python is slowest."""
+AT_MOST = 20
+"""What a unit can save at most, in calls on small arrays. A bound on a loop that stops early may promise far more."""
 PATIENCE = 50
 """After a copy in vain, Python is left to work for this many times its cost before the next try."""
 
