@@ -34,8 +34,18 @@ def emit(unit: Unit) -> Graph:
     for name, annotation in _annotated(unit.definition.args) if unit.definition else ():
         emitter.expect(emitter.load(name), annotation, name)
     emitter.statements(unit.body)
-    emitter.graph.block.end.add_input(emitter.outcome(None))
+    has_no_end = unit.results is None and _only_returns(unit.body[-1])
+    emitter.graph.block.end.add_input(emitter.uninitialized() if has_no_end else emitter.outcome(None))
     return emitter.graph
+
+
+def _only_returns(statement: ast.stmt) -> bool:
+    """Whether it is a loop that ends by returning, so that the None after it is no part of the result's type."""
+    match statement:
+        case ast.While(ast.Constant(True), body):
+            ways = {way for inner in body for way in snippets.ways_out(inner)}
+            return snippets.RETURN in ways and snippets.BREAK not in ways
+    return False
 
 
 def _annotated(arguments: ast.arguments) -> Iterator[tuple[str, ast.expr]]:

@@ -154,6 +154,22 @@ def test_a_large_container_that_is_barely_touched_is_not_copied_again_and_again(
     assert counts.entries <= 1
 
 
+def test_a_loop_that_stops_early_does_not_pay_for_a_copy_by_its_bound():
+    source = """
+        def f(text, start, found):
+            for stop in range(start, len(text)):
+                if text[stop] == " ":
+                    found.add(text[start:stop])
+                    break
+    """
+    function, text, found = compiled(source), "some words " * 20_000, set()
+    with crossings() as counts:
+        for start in range(300):
+            function(text, start, found)
+    assert found == {word[k:] for word in ("some", "words") for k in range(6)}
+    assert 0 < counts.entries < 10
+
+
 def test_a_copy_is_paid_for_by_work_on_the_elements_of_arrays():
     source = """
         def f(links, ranks):

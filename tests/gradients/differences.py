@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -39,6 +40,14 @@ def slope(function, arguments, argnums, direction, step=STEP):
             return float(function(*given))
 
     return (8 * (at(step) - at(-step)) - (at(2 * step) - at(-2 * step))) / (12 * step)
+
+
+def settled_slope(with_step):
+    """Half the step must give the same. If not, rounding calls for a longer step, or a kink for a shorter one."""
+    for step in (STEP, 100 * STEP):
+        if np.isclose(whole := with_step(step), with_step(step / 2), rtol=1e-7, atol=1e-9):
+            return whole
+    return with_step(STEP / 32)
 
 
 def directions(nest, count=2):
@@ -84,8 +93,6 @@ def check(function, *arguments, argnums=(0,), run=natively):
     with warnings.catch_warnings(action="ignore"):
         np.testing.assert_allclose(value, function(*copy.deepcopy(arguments)), rtol=1e-10, atol=1e-12)
     for direction in directions(wanted):
-        slopes = [slope(function, arguments, argnums, direction, STEP / part) for part in (1, 2)]
-        is_smooth = np.isclose(*slopes, rtol=1e-7, atol=1e-9)  # or else a jump or a kink lies within two steps
-        expected = slopes[0] if is_smooth else slope(function, arguments, argnums, direction, STEP / 32)
+        expected = settled_slope(partial(slope, function, arguments, argnums, direction))
         np.testing.assert_allclose(along(gradient, direction), expected, rtol=1e-6, atol=1e-8)
     return gradient

@@ -22,6 +22,7 @@ DIFFERENTIABLE = [kind for kind, op in SCALAR_OPS.items() if op.derivative]
 POINTS = (0.37, 0.81, 1.3), (1.7, 0.45, -0.6), (-0.62, 1.4, 0.2), (-2.3, -0.7, 0.9)
 WITH_PYTHON_FIRST = ("a generator that the function seeds", "a routine on numbers, after the work has begun")
 """The rest of each is compiled only once that Python has run."""
+ON_FLOATS = [case for case in CASES if "quant" not in case.ours and "rescale" not in case.ours]
 RUN = natively if IS_WHOLE else interpreted
 
 
@@ -68,7 +69,7 @@ def test_memory_with_two_names(name):
     check_by_all(programs.ALIASES[name], RUN)
 
 
-@pytest.mark.parametrize("case", sampled([case for case in CASES if "quant" not in case.ours], 3), ids=lambda c: c.ours)
+@pytest.mark.parametrize("case", sampled(ON_FLOATS, 3), ids=lambda c: c.ours)
 def test_layer(case):
     *statements, result = case.ours.split("; ")
     given = {name: x for name, x in operands(case.dims).items() if name in compile(case.ours, "", "exec").co_names}

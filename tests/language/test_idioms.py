@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from tests.oracle import check, compiled, crossings, plain
@@ -160,3 +161,45 @@ def test_a_record_may_hold_an_unforeseen_kind_of_value():
     fox = {"kind": "fox", "energy": 5, "place": [0]}
     others = [fox, {**fox, "place": [1], "kind": 7}], [fox, {**fox, "energy": "none"}], [{**fox, "kind": [1, 2]}]
     check(RECORDS, ([fox],), *((agents,) for agents in others), placement=None)
+
+
+def test_a_helper_that_loops_until_it_returns_never_gives_none():
+    source = """
+        def settle(x):
+            while True:
+                if x < 1:
+                    return x
+                if x > 50:
+                    return -x
+                x = x / 2
+        def f(items):
+            return np.argmax([settle(x) for x in items])
+    """
+    check(source, ([3.0, 70.0, 7.0],), stages=True)
+
+
+def test_samplers_take_numpys_scalars_and_fill_a_list():
+    source = """
+        def f(wins, scale):
+            total = 0
+            for _ in range(50):
+                total += np.argmax([np.random.beta(1, count) * np.random.gamma(2.0, scale) for count in wins])
+            return total
+    """
+    check(source, lambda: np.random.seed(0) or ([1, 2, 3], np.float64(0.5)))
+
+
+def test_a_table_that_starts_from_the_callers_dicts_is_native():
+    source = """
+        def f(seen, states, start, moves):
+            best = [{state: {"score": start[state], "last": None} for state in states}]
+            for item in seen:
+                best.append({})
+                for state in states:
+                    score, last = max((best[-2][old]["score"] + moves[old][state] * item, old) for old in states)
+                    best[-1][state] = {"score": score, "last": last}
+            return best
+    """
+    check(
+        source, ([1, -2, 3], ("a", "b"), {"a": 0.5, "b": 1.0}, {"a": {"a": 1.0, "b": 2.0}, "b": {"a": 4.0, "b": 0.5}})
+    )

@@ -182,16 +182,6 @@ def reverse(items: list[Any], /) -> None:
         items[position], items[~position] = items[~position], items[position]
 
 
-@formula("insert", on=list)
-def insert(items: list[Any], index: int, item: Any, /) -> None:
-    count = len(items)
-    place = min(index, count) if index >= 0 else max(index + count, 0)
-    items.append(item)
-    for position in range(count, place, -1):
-        items[position] = items[position - 1]
-    items[place] = item
-
-
 @formula("py::getitem", on=list, when=lambda items, part: _is_slice_of_integers(part))
 def sliced(items: list[Any], part: slice) -> list[Any]:
     made: list[Any] = []

@@ -1,6 +1,6 @@
 """Lists and deques. Each is a header in the native heap, and a block of entries.
 
-Only what needs the layout is here. The rest, such as `insert` and `sort`, is plain Python, in `prelude`.
+Only what needs the layout is here. The rest, such as `index` and `sort`, is plain Python, in `prelude`.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from nbcompiler.ir.types import CONTAINERS, SEQUENCES, Ref
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.prelude.primitives import append_repeats, append_slice, truncate
 from nbcompiler.library.python import tuples
-from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, Items, checked_index, items_of, slice_bounds
+from nbcompiler.library.python.iteration import ITEMS_OF_BOXES, Items, checked_index, items_of, slice_bounds, wrapped
 from nbcompiler.library.python.numbers import checked
 from nbcompiler.library.python.objects import read_field, write_field
 from nbcompiler.library.tracing.conversions import as_index
@@ -147,6 +147,18 @@ def append_left(b: Tracer, box: Box, item: Traced, /) -> None:
     _move_start(b, box, -1)
     _if_overfull(b, box, lambda: add_to_word(b, box, LENGTH, -1))
     b.did_write()
+
+
+@decomposition("insert", on=list, choices="keep")
+def insert(b: Tracer, box: Box, index: Traced, item: Traced, /) -> None:
+    if (given := as_index(b, index)).constant == 0:
+        return append_left(b, box, item)
+    count, size = length_of(b, box), entry_width(box.type)
+    position = b.op("min", b.op("max", wrapped(b, given, count), 0), count)
+    append(b, box, item)
+    entry = entry_at(b, box, position)
+    b.insert("heap::copy", [b.add(entry, size), entry, b.mul(b.sub(count, position), size)])
+    return write_field(b, box.type, entry, "item", item)
 
 
 @decomposition("py::getitem", on=(*SEQUENCES, tuple))

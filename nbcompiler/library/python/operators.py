@@ -311,7 +311,7 @@ def ordered(b: Tracer, key: Traced) -> Number:
     return Number(b.op("not", has_nan(b, key)))
 
 
-@decomposition(usually)
+@decomposition(usually, choices="split")
 def usual(b: Tracer, test: Traced) -> bool:
     b.guard(machine_value(b, test))
     return True

@@ -26,6 +26,8 @@ from nbcompiler.passes.regions.form_regions import Place, Placer
 from nbcompiler.passes.types.futures import has_tasks
 from nbcompiler.passes.types.type_rules import MAKE_OBJECTS, warm_nodes
 
+FILLING = ("extend", "update", "append", "add")
+
 
 def adopt_containers(graph: Graph, call: Call) -> bool:
     if not call.may_leave or any(map(has_tasks, graph.block)):
@@ -50,10 +52,15 @@ def _is_in_loop(node: Node) -> bool:
 
 def _fills_for_loop(node: Node) -> bool:
     """Whether it fills a container that a loop goes on to use."""
-    if node.kind != "py::method" or node.attrs["name"] not in ("extend", "update"):
-        return False
-    users = (user.next if user.kind == "py::iterable" else user for user in node.inputs[0].users)
-    return isinstance(node.inputs[0].type, Ref) and any(map(_is_in_loop, users))
+    is_filling = node.kind == "py::setitem" or (node.kind == "py::method" and node.attrs["name"] in FILLING)
+    return is_filling and isinstance(node.inputs[0].type, Ref) and _reaches_loop(node.inputs[0])
+
+
+def _reaches_loop(container: Value) -> bool:
+    """By itself, or inside another container."""
+    holders = (user.output for user in container.users if user.kind in MAKE_OBJECTS)
+    users = (user.next if user.kind == "py::iterable" else user for user in container.users)
+    return any(map(_is_in_loop, users)) or any(map(_reaches_loop, holders))
 
 
 def _key_of(root: Value) -> Hashable:

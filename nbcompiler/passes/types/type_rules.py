@@ -176,6 +176,8 @@ def _when_hosted(node: Node, types: Sequence[Type], count: int) -> list[Type]:
         return [Record(tuple, tuple(types))]
     if node.kind in ("py::bound", "py::iterable", "py::as_class") and len(alternatives(types[0])) == 1:
         return [types[0]]
+    if node.kind == "prelude::usually":  # or a formula would be inlined again where it hands on a rare case
+        return [Literal(True)]
     if node.kind == "py::new_container":
         return [Object(node.attrs["of"].__name__)]
     if node.kind == "py::call" and types[0] == Literal(Random):
