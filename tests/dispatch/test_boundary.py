@@ -3,6 +3,7 @@
 import inspect
 import traceback
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import nbcompiler
 from nbcompiler.dispatch.backoff import Pause, end_pauses
 from nbcompiler.dispatch.dispatcher import MOST_COMPILATIONS, MOST_VALUES
+from nbcompiler.runtime.calling.region import NativeCall
 from tests.graphs import dispatcher_of
 from tests.oracle import ROUNDING_OF_A_WHOLE_PROGRAM, check, compiled, crossings, difference, observe, plain
 from tests.program_files import BENCHMARKS, find
@@ -168,6 +170,17 @@ def test_a_loop_that_stops_early_does_not_pay_for_a_copy_by_its_bound():
             function(text, start, found)
     assert found == {word[k:] for word in ("some", "words") for k in range(6)}
     assert 0 < counts.entries < 10
+
+
+def test_a_search_with_rounding_is_not_tried_where_it_may_end_at_once():
+    source = """
+        def f(rows):
+            for row in rows:
+                if (row * 1.5).sum() > 0:
+                    return row
+    """
+    with mock.patch.object(NativeCall, "copy_in", side_effect=AssertionError("a copy was begun")):
+        assert counted(source, [np.ones(3) for _ in range(500)]).entries == 0
 
 
 def test_a_copy_is_paid_for_by_work_on_the_elements_of_arrays():

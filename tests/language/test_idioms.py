@@ -203,3 +203,43 @@ def test_a_table_that_starts_from_the_callers_dicts_is_native():
     check(
         source, ([1, -2, 3], ("a", "b"), {"a": 0.5, "b": 1.0}, {"a": {"a": 1.0, "b": 2.0}, "b": {"a": 4.0, "b": 0.5}})
     )
+
+
+def test_a_vector_made_a_tuple_is_an_index():
+    source = """
+        def f(grid, places):
+            for place in places:
+                grid[tuple(place)] += grid[tuple(place[::-1] - 1)]
+    """
+    grid = np.arange(9.0).reshape(3, 3)
+    check(source, (grid, np.array([[0, 1], [2, 2], [0, 1]])), (grid, np.array([[0, 3]])))
+    check(source, (grid, np.array([[0], [2]])), leaves=True)
+
+
+def test_a_method_takes_arguments_with_a_star():
+    source = """
+        class Walker:
+            def __init__(self): self.x = 0
+            def move(self, step, times, extra): self.x += step * times + extra
+        def f(moves):
+            walker = Walker()
+            for move in moves:
+                walker.move(*move, 1)
+            return walker.x
+    """
+    check(source, ([(1, 2), (3, 4)],))
+
+
+def test_a_dict_of_logs_that_python_reads_afterwards_leaves_the_loop_native():
+    source = """
+        def f(n):
+            logs = {"step": [], "loss": []}
+            for step in range(n):
+                logs["step"].append(step)
+                logs["loss"].append(1 / (1 + step))
+            return {name: np.percentile(log, [10, 90]) for name, log in logs.items()}
+    """
+    function = check(source, (50,), placement=None)
+    with crossings() as counts:
+        function(50)
+    assert counts.entries == 1

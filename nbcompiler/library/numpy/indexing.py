@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,10 @@ from nbcompiler.library.numpy.arguments import array_argument, rank
 from nbcompiler.library.numpy.broadcast import Axis, check_writable, element, holds_everywhere, pointwise, stored
 from nbcompiler.library.numpy.creation import as_array
 from nbcompiler.library.numpy.masks import is_same_mask, picked_by, spread_out
-from nbcompiler.library.python.iteration import checked_index, pick, wrapped
+from nbcompiler.library.python.iteration import checked_index, items_of, pick, wrapped
+from nbcompiler.library.tracing.branching import for_each_option
 from nbcompiler.library.tracing.conversions import as_index
-from nbcompiler.library.tracing.queries import is_array, python_class
+from nbcompiler.library.tracing.queries import class_of, is_array, python_class
 from nbcompiler.library.tracing.tracer import Box, Choice, Traced, Tracer, Unsupported
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import Indices
@@ -52,11 +54,28 @@ def _is_known_to_overlap(first: Value, second: Value) -> bool:
     return bases[0] is bases[1] or all(array_type(base).shared for base in bases)
 
 
+def _options(items: Sequence[Traced]) -> list[Traced]:
+    return [option for x in items for option in ([o for _, o in x.options] if isinstance(x, Choice) else [x])]
+
+
+def _position(b: Tracer, array: Value, index: Traced) -> tuple[Value, ...]:
+    """A tuple whose length only a run can tell, as from `tuple(vector)`, usually names one element."""
+    items = items_of(b, index)
+    b.guard(b.op("eq", items.length, rank(array)))
+    parts = [items.at(b.index(axis)) for axis in range(rank(array))]
+    if any(class_of(option) in (bool, np.bool_) for option in _options(parts)):
+        raise Unsupported("a bool as an index has no native form")
+    return tuple(as_index(b, part) for part in parts)
+
+
 def _items(b: Tracer, array: Value, index: Traced) -> list[Traced]:
+    if isinstance(index, Choice) and all(class_of(option) is tuple for _, option in index.options):
+        index = for_each_option(b, index, partial(_position, b, array), may_refuse=lambda option: False)
+    elif isinstance(index, Box) and index.type.cls is tuple:
+        index = _position(b, array, index)
     given = index if type(index) is tuple else [index]
     items = [as_array(b, x) if type(x) is tuple or _is_list(x) else x for x in given]
-    options = [option for x in items for option in ([o for _, o in x.options] if isinstance(x, Choice) else [x])]
-    if any(python_class(x) is bool or (is_array(x) and not rank(x)) for x in options):
+    if any(python_class(x) is bool or (is_array(x) and not rank(x)) for x in _options(items)):
         raise Unsupported("a bool or a 0-d array as an index has no native form")
     used = sum(rank(x) if _is_mask(x) else x is not None and x is not ... for x in items)
     dots = [place for place, item in enumerate(items) if item is ...]

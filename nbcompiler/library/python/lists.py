@@ -87,11 +87,6 @@ def length(b: Tracer, box: Box) -> Number:
     return Number(length_of(b, box))
 
 
-@decomposition("py::truth", on=CONTAINERS)
-def is_not_empty(b: Tracer, box: Box) -> Number:
-    return Number(b.op("ne", length_of(b, box), 0))
-
-
 @decomposition("append", on=SEQUENCES, choices="keep")
 def append(b: Tracer, box: Box, item: Traced, /) -> None:
     length = length_of(b, box)

@@ -12,7 +12,7 @@ import numpy as np
 from nbcompiler.ir.graph import Value
 from nbcompiler.ir.lattice import leaves, widen
 from nbcompiler.ir.literals import UNBOUND
-from nbcompiler.ir.types import B8, STR, Literal, Scalar, refs_in
+from nbcompiler.ir.types import B8, CONTAINERS, STR, Literal, Scalar, refs_in
 from nbcompiler.library.declare import decomposition
 from nbcompiler.library.numpy import element_math
 from nbcompiler.library.numpy.broadcast import converted, operand_types
@@ -31,7 +31,7 @@ from nbcompiler.library.python.comparisons import (
     spread_hash_of,
 )
 from nbcompiler.library.python.iteration import Items, as_plain, items_of, range_fields
-from nbcompiler.library.python.lists import SURELY_FITS
+from nbcompiler.library.python.lists import SURELY_FITS, length_of
 from nbcompiler.library.python.objects import is_same_box
 from nbcompiler.library.tracing.apply import apply, as_library_call, narrow
 from nbcompiler.library.tracing.conversions import as_index, merge, reference
@@ -241,6 +241,10 @@ for _op in UNARY.values():
 def truth(b: Tracer, x: Traced, /) -> Traced:
     if (x := as_plain(x) if isinstance(x, Enum) else x) is None or type(x) in (str, tuple):
         return bool(x)
+    if is_string(x):
+        return Number(b.op("ne", reference(b, x), reference(b, "")))
+    if isinstance(x, Box) and x.type.cls in CONTAINERS:
+        return Number(b.op("ne", length_of(b, x), 0))
     if isinstance(x, Box) and not hasattr(x.type.cls, "__bool__") and not hasattr(x.type.cls, "__len__"):
         return True
     if is_array(x):

@@ -71,11 +71,6 @@ def length(b: Tracer, x: Traced) -> Traced:
     return len(x) if type(x) is str else Number(_length(b, reference(b, x)))
 
 
-@decomposition("py::truth", on=str)
-def is_not_empty(b: Tracer, x: Traced) -> Traced:
-    return bool(x) if type(x) is str else Number(b.op("ne", reference(b, x), reference(b, "")))
-
-
 @decomposition("py::getitem", on=str)
 def part(b: Tracer, x: Traced, index: Traced) -> Box:
     size = _length(b, text := reference(b, x))

@@ -12,14 +12,23 @@ import numpy as np
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.literals import UNBOUND
 from nbcompiler.ir.schema import split_arguments
-from nbcompiler.ir.types import Array
+from nbcompiler.ir.types import Array, refs_in
 from nbcompiler.library.numpy.broadcast import into
 from nbcompiler.library.numpy.collecting import collected, has_varying_length
 from nbcompiler.library.numpy.halves import refuse_halves
 from nbcompiler.library.tracing.branching import decided, for_each_option, unlike_arrays
 from nbcompiler.library.tracing.conversions import merge
 from nbcompiler.library.tracing.probe_shapes import by_example
-from nbcompiler.library.tracing.queries import class_of, describe, is_array, is_complex, is_string, known, python_class
+from nbcompiler.library.tracing.queries import (
+    class_of,
+    describe,
+    is_array,
+    is_complex,
+    is_string,
+    known,
+    python_class,
+    type_of_traced,
+)
 from nbcompiler.library.tracing.rules import Rule, rule_for, rule_of
 from nbcompiler.library.tracing.tracer import Box, Choice, NeedsConstant, Traced, Tracer, Unsupported
 
@@ -165,12 +174,20 @@ def _has_array(x: Traced) -> bool:
 
 
 def _split(b: Tracer, rule: Rule, operands: Sequence[Traced], keywords: Sequence[str], slot: int) -> Traced:
-    """Compute every option and select one. Scalar ops cannot trap, and options that agree share their code."""
+    """Compute every option and select one. Scalar ops cannot trap, and options that agree share their code.
+
+    An object is only looked at in an arm of its own, since for any other option its address is a placeholder.
+    """
     choice, results = operands[slot], []
+
+    def with_option(option: Traced) -> Traced:
+        return apply(b, rule, [option if operand is choice else operand for operand in operands], keywords)
+
+    if any(refs_in(type_of_traced(choice))):
+        return for_each_option(b, choice, with_option, may_refuse=lambda option: option is None)
     for test, option in choice.options:
-        given = [option if operand is choice else operand for operand in operands]
         try:
-            results.append((test, b.under(test, partial(apply, b, rule, given, keywords))))
+            results.append((test, b.under(test, partial(with_option, option))))
         except Unsupported:
             if option is not None:
                 raise

@@ -28,8 +28,13 @@ def decided(x: Traced, choice: Choice, option: Traced) -> Traced:
     return option if x is choice else x
 
 
-def for_each_option(b: Tracer, choice: Choice, trace: Callable[[Traced], Traced]) -> Traced:
-    """What `trace` gives for the option that holds. An option that has no native form is left to Python."""
+def for_each_option(
+    b: Tracer,
+    choice: Choice,
+    trace: Callable[[Traced], Traced],
+    may_refuse: Callable[[Traced], bool] = lambda option: True,
+) -> Traced:
+    """What `trace` gives for the option that holds. One with no native form is left to Python, if `may_refuse` it."""
     branches, arms, refusals = list[Node](), list[tuple[Block, Traced]](), list[Unsupported]()
 
     def write_arm(arm: Block, option: Traced) -> None:
@@ -40,6 +45,8 @@ def for_each_option(b: Tracer, choice: Choice, trace: Callable[[Traced], Traced]
             except NeedsConstant:
                 raise
             except Unsupported as refusal:
+                if not may_refuse(option):
+                    raise
                 b.is_library_call = is_library_call  # a library call that was tried in vain does not count
                 refusals.append(refusal)
                 arms.append((arm, UNDEFINED))

@@ -396,9 +396,18 @@ class MethodResolver(Resolver):
             return False
         with cursor.before(as_usual_case(node, test).end):
             items = cursor.insert("prim::TupleUnpack", [arguments], [NEVER] * count, count=count).outputs
+            if self.finds_plain_method(callee):  # each arm gets its own lookup, so that this one can be inlined
+                callee = cursor.clone(callee.node.move_before(node), {}).output
             cursor.anchor.add_input(result := cursor.value("py::call", [callee, *items]))
         self.called(result.node)
         return True
+
+    def finds_plain_method(self, callee: Value) -> bool:
+        if (lookup := callee.node).kind != "py::getattr" or len(callee.uses) != 1:
+            return False
+        owner, name = lookup.inputs[0], lookup.attrs["name"]
+        methods = [class_attribute(cls, name) for cls in classes_of(owner)]
+        return bool(methods) and all(type(each) is FunctionType for each in methods) and not has_own(owner, name)
 
     def on_spread_items(self, node: Node) -> bool:
         """`max(*items)` is `max(items)`, unless there are fewer than two."""

@@ -266,6 +266,8 @@ def _given_out(node: Node, nodes: set[Node]) -> list[Value]:
 def is_exact(nodes: Iterable[Node]) -> bool:
     """Whether native code gives NumPy's very bits, so that a choice between the two may rest on earlier calls."""
     for node in (inner for outer in nodes for inner in outer.walk() if inner.inputs and not inner.blocks):
+        if node.kind == "prim::Region" and not is_exact(node.attrs.get("fallback", node.subgraph).block):
+            return False
         types = [leaf for value in node.outputs for leaf in leaves(value.type)]
         is_numpys_float = any(
             isinstance(t, Array | Scalar) and t.dtype.kind in "fc" and not getattr(t, "is_python", False) for t in types

@@ -225,6 +225,8 @@ class Bounds:
             return {(): 1}  # these types reach only the base case
         if is_endless(loop.iterable):
             return UNKNOWN
+        if self._guesses and not loop.runs_to_end:  # a search may well end at once
+            return {(): GUESS}
         items = self._source(loop.iterable)
         while (kind := items.node.op) in ITERATORS[:3] and items.node.inputs:
             items = self._source(items.node.inputs[0])

@@ -82,7 +82,8 @@ def _adopt(root: Value, call: Call) -> bool:
 def _is_hosted(value: Value) -> bool:
     """Whether a value is a new container that native code could have made, if Python did not work on it too."""
     is_container = value.node.kind in MAKE_OBJECTS and value.node.kind != "py::new_cell"
-    return is_container and isinstance(value.type, Object) and all(is_native(v.type) for v in value.node.inputs)
+    parts = (is_native(part.type) or _is_hosted(part) for part in value.node.inputs)
+    return is_container and isinstance(value.type, Object) and all(parts)
 
 
 def _tried(graph: Graph, call: Call) -> set[object]:
