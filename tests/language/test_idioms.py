@@ -240,6 +240,4 @@ def test_a_dict_of_logs_that_python_reads_afterwards_leaves_the_loop_native():
             return {name: np.percentile(log, [10, 90]) for name, log in logs.items()}
     """
     function = check(source, (50,), placement=None)
-    with crossings() as counts:
-        function(50)
-    assert counts.entries == 1
+    assert [line.placement for line in function.explain(50).lines if line.number in (5, 6)] == ["native"] * 2
