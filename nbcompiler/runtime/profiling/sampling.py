@@ -122,6 +122,7 @@ def sample(sampler: Any) -> int:
             while (
                 depth < words.DEEPEST
                 and frame != sampler[words.OUTERMOST]
+                and frame != 0  # on Windows, the C library ends a process that writes from there
                 and fetch(sampler, frame, head, words.FRAME_WORDS)
             ):
                 own[words.FRAMES + 2 * depth] = head[sampler[words.CODE_AT]]
