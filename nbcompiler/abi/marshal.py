@@ -291,7 +291,7 @@ def _set_attribute(target: Any, name: str, value: Any) -> None:
 
 
 def flatten(type_: Type, value: Any, heap: Marshal) -> list[Any]:
-    """The slots of a value that fits `type_`."""
+    """The slots of a value that fits the part of `type_` that is used."""
     match type_:
         case Scalar():
             return [type_.dtype.type(value)]
@@ -302,7 +302,8 @@ def flatten(type_: Type, value: Any, heap: Marshal) -> list[Any]:
         case Record(fields=fields):
             return flatten_all(fields, fields_of(value), heap)
         case Union(members=members):
-            tag = next(tag for tag, member in enumerate(members) if fits(value, member, is_joined=True))
+            wanted = map(heap.layouts.used_part, members) if heap else members
+            tag = next(tag for tag, member in enumerate(wanted) if fits(value, member, is_joined=True))
             layout = union_layout(type_)
             slots = [np.int64(tag), *map(placeholder, layout.slots[1:])]
             for place, slot in zip(layout.places[tag], flatten(members[tag], value, heap)):

@@ -34,6 +34,8 @@ MOST_VARIANTS = 32
 """Beyond this many, the oldest is dropped."""
 MOST_COMPILATIONS, MOST_FOR_A_PART = 32, 8
 """Beyond this many, a new kind of arguments runs as Python. One that follows an edit of a helper is not counted."""
+DEEPEST_COLD = 4
+"""How many exits in a row are followed by compiled code. A formula's rare case would get that formula for ever."""
 MOST_VALUES = 8
 """An argument or a variable that has held this many strings, or closures of one `def`, stops counting as a constant."""
 
@@ -49,7 +51,7 @@ class Dispatcher:
         self.graph, self.context, self.function = graph, context, function
         self.passes = pipeline.FOR_DEVICE[context.device]
         self.shared = self.is_resumed = False
-        self.depth = self.least_saving = 0
+        self.depth = self.cold_depth = self.least_saving = 0
         """What a call must save, beyond its crossing, for it to be worth compiling."""
         self.ledger = Ledger()
         self.variants: list[Variant] = []
@@ -62,7 +64,8 @@ class Dispatcher:
         context = replace(self.context, strict=False, on_compile=decline) if resumed or is_cold else self.context
         part = Dispatcher(graph, context)
         part.shared, part.is_resumed, part.ledger = shared, resumed, self.ledger
-        part.budget, part.depth = MOST_FOR_A_PART, self.depth + 1
+        part.depth, part.cold_depth = self.depth + 1, self.cold_depth + is_cold
+        part.budget = MOST_FOR_A_PART if part.cold_depth <= DEEPEST_COLD else 0
         part.least_saving = cost_model.COLD_CODE if is_cold else 0
         return part
 

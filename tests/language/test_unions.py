@@ -36,3 +36,39 @@ def test_its_truth_never_leaves_native_code(value):
 def test_a_string_or_a_number(use):
     for other in ("None", "i"):
         check(SOURCE.format(value='"123456789" * 2', other=other, use=use), (5,), placement=None, leaves=True)
+
+
+def test_an_instance_whose_field_is_not_used_is_still_told_from_none():
+    source = """
+        import copy
+        class Item:
+            def __init__(self, x): self.x = x
+        def f(n):
+            out = []
+            for i in range(n):
+                w = None if i % 3 == 2 else Item(i)
+                out.append(copy.deepcopy([w]) if w is not None else 0)
+            return out
+    """
+    check(source, (6,), placement=None)
+
+
+def test_a_formula_hands_its_rare_case_to_python_in_the_end():
+    check(SOURCE.format(value='"ab"[i % 2]', other="None", use='"-".join([w, v])'), (5,), placement=None)
+
+
+@pytest.mark.parametrize("use", ["abs(w)", "-w", "+w", "~w"])
+def test_a_sequence_is_not_taken_for_an_array(use):
+    for other in ("(i, 2)", "[i, 2]", "range(i)", "tuple([i])"):
+        check(SOURCE.format(value="i", other=other, use=use), (3,), placement=None)
+        check(f"def f(i): return {use.replace('w', other)}", (3,), placement=None)
+
+
+@pytest.mark.parametrize(("value", "use"), [("{i}", "w - v"), ("collections.defaultdict(int)", "w[0]")])
+def test_a_formula_may_meet_none(value, use):
+    check("    import collections" + SOURCE.format(value=value, other="None", use=use), (1,), (3,), placement=None)
+
+
+def test_numpy_compares_its_scalar_with_each_item_of_a_sequence():
+    for other in ("(i, 2)", "[i]"):
+        check(SOURCE.format(value="np.int64(i)", other=other, use="[w] == [v]"), (3,), placement=None)

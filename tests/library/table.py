@@ -255,7 +255,8 @@ FEW_DRAWS = rows("""
 GLOBAL_DRAWS = rows("""
     rand()  |  rand(2, 1)  |  randn()  |  randn(3)  |  random_sample()  |  uniform(n, h)  |  randint(n)  |  randint(1)
     randint(-5, 7, 2)  |  randint(2**32)  |  randint(-2**63, 2**63 - 1)  |  randint(2**32 + 1)
-    choice(9, n, replace=False)  |  choice(v, 3, False)  |  choice(n, 3, p=[0.25, 0.75])  |  choice(v, (2, 1), p=v / 21)
+    choice(9, n, replace=False)  |  choice(v, 3, False)  |  choice(n, 3, p=[0.25, 0.75])
+    choice(v, (2, 1), p=v * v / (v @ v))
 """)
 GENERATOR_DRAWS = rows("""
     integers(n)  |  integers(1)  |  integers(-5, 7, 2)  |  integers(2**32)  |  integers(2**32 + 1)  |  lognormal(h, n)

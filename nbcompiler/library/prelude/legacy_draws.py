@@ -65,24 +65,24 @@ def _marsaglia_tsang(shape: float) -> float:
                 return centre * cube
 
 
-@formula(np.random.standard_gamma, on=object, when=_are_numbers)
+@formula(np.random.standard_gamma, on=object, when=_are_numbers, needs_loop=True)
 def standard_gamma(shape: Any) -> Any:
     return _gamma(float(shape)) if usually(LEAST < float(shape) < MOST) else np.random.standard_gamma(shape)
 
 
-@formula(np.random.gamma, on=object, when=_are_numbers)
+@formula(np.random.gamma, on=object, when=_are_numbers, needs_loop=True)
 def gamma(shape: Any, scale: Any = 1.0) -> Any:
     if not usually(LEAST < float(shape) < MOST and scale > 0):
         return np.random.gamma(shape, scale)
     return float(scale) * _gamma(float(shape))
 
 
-@formula(np.random.chisquare, on=object, when=_are_numbers)
+@formula(np.random.chisquare, on=object, when=_are_numbers, needs_loop=True)
 def chi_square(df: Any) -> Any:
     return 2.0 * _gamma(float(df) / 2.0) if usually(LEAST < float(df) < MOST) else np.random.chisquare(df)
 
 
-@formula(np.random.standard_t, on=object, when=_are_numbers)
+@formula(np.random.standard_t, on=object, when=_are_numbers, needs_loop=True)
 def student(df: Any) -> Any:
     """With fewer degrees of freedom, the divisor may well underflow."""
     if not usually(1.0 <= (half := float(df) / 2.0) < MOST):
@@ -91,7 +91,7 @@ def student(df: Any) -> Any:
     return top / bottom if (bottom := math.sqrt(_gamma(half))) else top * math.inf
 
 
-@formula(np.random.lognormal, on=object, when=_are_numbers)
+@formula(np.random.lognormal, on=object, when=_are_numbers, needs_loop=True)
 def log_normal(mean: Any = 0.0, sigma: Any = 1.0) -> Any:
     """No normal number that the stream can give is beyond 13."""
     if not usually(sigma > 0 and float(mean) + 13.0 * float(sigma) < 700.0):
@@ -99,7 +99,7 @@ def log_normal(mean: Any = 0.0, sigma: Any = 1.0) -> Any:
     return math.exp(np.random.normal(mean, sigma))
 
 
-@formula(np.random.beta, on=object, when=_are_numbers)
+@formula(np.random.beta, on=object, when=_are_numbers, needs_loop=True)
 def beta(a: Any, b: Any) -> Any:
     if not usually(LEAST < float(a) < MOST and LEAST < float(b) < MOST):
         return np.random.beta(a, b)
@@ -122,7 +122,7 @@ def _joehnk(a: float, b: float) -> float:
             return math.exp(own - math.log(math.exp(own) + math.exp(other)))
 
 
-@formula(np.random.binomial, on=object, when=_are_trials)
+@formula(np.random.binomial, on=object, when=_are_trials, needs_loop=True)
 def binomial(n: Any, p: Any) -> Any:
     if not usually(0 <= n < MOST_TRIALS and 0 <= p <= 1):
         return np.random.binomial(n, p)

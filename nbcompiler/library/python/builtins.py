@@ -18,7 +18,7 @@ from nbcompiler.library.python import complexes, numbers, strings
 from nbcompiler.library.python.calls_out import call_out
 from nbcompiler.library.python.iteration import as_plain
 from nbcompiler.library.python.objects import read_field
-from nbcompiler.library.python.operators import holds, operate, truth
+from nbcompiler.library.python.operators import holds, not_a_sequence, operate, truth
 from nbcompiler.library.tracing.conversions import as_index, checked_cast, merge
 from nbcompiler.library.tracing.queries import (
     class_of,
@@ -92,7 +92,7 @@ def bit_count(b: Tracer, x: Traced) -> Number:
 def abs_(b: Tracer, x: Traced, /) -> Traced:
     if complexes.covers(x):
         return complexes.unary(b, "abs", x)
-    return numbers.unary(b, "abs", x) if python_class(x) else apply_ufunc(b, np.absolute, x)
+    return numbers.unary(b, "abs", x) if python_class(x) else apply_ufunc(b, np.absolute, not_a_sequence(x))
 
 
 @decomposition(divmod, choices="scalars")

@@ -129,7 +129,9 @@ def is_same_key(b: Tracer, left: Traced, right: Traced) -> Value:
         return _by_option(b, left, lambda option: is_same_key(b, option, right))
     if isinstance(right, Choice):
         return is_same_key(b, right, left)
-    if (kind := kind_of(left := as_plain(left))) != kind_of(right := as_plain(right)):
+    if (kind := kind_of(left := as_plain(left))) != (other := kind_of(right := as_plain(right))):
+        if {kind, other} & {"tuple", "list"} and any(issubclass(class_of(x), np.generic) for x in (left, right)):
+            raise Unsupported("NumPy compares its scalar with each item of a sequence")
         return b.flag(False)
     match kind:
         case "tuple" | "list" if isinstance(left, Box) or isinstance(right, Box):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import deque
 from enum import Enum
 from functools import partial
 from typing import Any
@@ -220,6 +221,13 @@ def _register_binary(op: Operator) -> None:
         decomposition(f"py::i{op.name}", choices="scalars")(in_place)
 
 
+def not_a_sequence(x: Traced) -> Traced:
+    """A ufunc would make an array of one, where an operator raises."""
+    if issubclass(class_of(x), (tuple, list, range, deque)):
+        raise Unsupported(f"{describe(x)} has no such operator")
+    return x
+
+
 def _register_unary(op: Operator) -> None:
     @decomposition(f"py::{op.name}", choices="scalars")
     def unary(b: Tracer, x: Traced) -> Traced:
@@ -227,7 +235,9 @@ def _register_unary(op: Operator) -> None:
             return complexes.unary(b, op.name, x)
         if op.name == "abs" and complexes.are_scalars(x):
             return b.op("hypot", *b.parts(machine_value(b, x)))
-        return numbers.unary(b, op.name, x) if python_class(x) else apply_ufunc(b, getattr(np, str(op.ufunc)), x)
+        if python_class(x):
+            return numbers.unary(b, op.name, x)
+        return apply_ufunc(b, getattr(np, str(op.ufunc)), not_a_sequence(x))
 
 
 for _op in (*BINARY.values(), *COMPARISONS.values()):

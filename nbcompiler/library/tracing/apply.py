@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -128,8 +129,17 @@ def _natively(b: Tracer, rule: Rule, args: Sequence[Traced], kwargs: Mapping[str
         rule.signature.bind(*args, **own)
     except TypeError as error:
         raise Unsupported(f"these arguments have no native form ({error})") from None
+    wanted = chain((parameter.annotation for parameter in rule.signature.parameters.values()), repeat(None))
+    args = [_as_box(b, x) if annotation == Box.__name__ else x for x, annotation in zip(args, wanted)]
     result = rule.decompose(b, *args, **own)
     return result if out is None else into(b, out, result)
+
+
+def _as_box(b: Tracer, x: Traced) -> Box:
+    """A formula may hand on a container that could be None."""
+    if not isinstance(box := narrow(b, x, None), Box):
+        raise Unsupported(f"an object is needed here, not {describe(x)}")
+    return box
 
 
 def as_library_call(

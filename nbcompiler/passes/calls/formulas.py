@@ -12,6 +12,7 @@ from enum import EnumType
 from random import Random
 
 from nbcompiler.frontend.unit import signature_of
+from nbcompiler.ir.control import enclosing_loops
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.lattice import widen, without_symbols
 from nbcompiler.ir.rewrite import Cursor
@@ -37,6 +38,8 @@ def inline_formula(resolver: Resolver, node: Node) -> bool:
     is_shared_random = rules[0].receiver is Random and node.kind == "py::call"
     receiver = [type_of(SHARED_RANDOM)] if is_shared_random else []
     if not (rule := first_covering(rules, [*receiver, *map(type_for_formula, arguments)], keywords)):
+        return False
+    if rule.needs_loop and not enclosing_loops(node):
         return False
 
     parts = [part for value in arguments for part in parts_of(value)]
