@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.fuzz import unions
 from tests.oracle import check
 
 VALUES = ['"a long string" * i', "[i, 2]", "tuple([i, 2])", '("a long string" * i, 1)', "{i: 1}", "{i}", "Point(i)"]
@@ -72,3 +73,8 @@ def test_a_formula_may_meet_none(value, use):
 def test_numpy_compares_its_scalar_with_each_item_of_a_sequence():
     for other in ("(i, 2)", "[i]"):
         check(SOURCE.format(value="np.int64(i)", other=other, use="[w] == [v]"), (3,), placement=None)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_random_use(seed):
+    unions.try_one(seed)
