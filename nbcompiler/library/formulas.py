@@ -61,7 +61,7 @@ def covers(rule: Rule, types: Sequence[Type], names: Sequence[str]) -> bool:
     )
     classes = set(map(class_in, alternatives(first)))
     if rule.receiver is Iterable:
-        is_container = len(classes) == 1 and classes <= {*CONTAINERS, str, EnumType}
+        is_container = classes == {list, tuple} or (len(classes) == 1 and classes <= {*CONTAINERS, str, EnumType})
         is_receiver = isinstance(first, Record | Array) or first == TRANSIENT or is_container
     else:
         is_receiver = rule.receiver in (object, Iterator) or (

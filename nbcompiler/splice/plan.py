@@ -39,6 +39,7 @@ class Kind(enum.Flag):
     HOSTED = enum.auto()
     NATIVE = enum.auto()
     HEAVY = enum.auto()
+    LOOP = enum.auto()
     UNCERTAIN = enum.auto()
     IN_HELPER = enum.auto()
     SOLVER = enum.auto()
@@ -105,6 +106,7 @@ def _marks(placed: Graph) -> list[Mark]:
             found.append((node, Kind.HOSTED | Kind.UNCERTAIN if is_unknown else Kind.HOSTED))
     marks = []
     for node, kind in found:
+        kind |= Kind.LOOP if node.kind == "prim::Loop" else kind
         for own in node.source.stack()[:1] if node.source else ():
             kind |= Kind.IN_HELPER if own is not node.source else kind
             marks.append(Mark((own.line, own.column), (own.end_line, own.end_column), kind))
@@ -213,5 +215,7 @@ class _Planner:
         return len(self.inside(statement)) == len(self.inside(value))
 
     def has_work_in_helper(self, call: ast.Call) -> bool:
+        """A lone call of NumPy's has nothing to be fused with, and would not pay for finding the compiled helper."""
         whole = (call.lineno, call.col_offset), (call.end_lineno, call.end_col_offset)
-        return any(mark[:2] == whole and Kind.HEAVY | Kind.IN_HELPER in mark.kind for mark in self.inside(call))
+        heavy = [m.kind for m in self.inside(call) if m[:2] == whole and Kind.HEAVY | Kind.IN_HELPER in m.kind]
+        return len(heavy) > (0 if is_eager() else 1) or any(kind & (Kind.LOOP | Kind.SOLVER) for kind in heavy)

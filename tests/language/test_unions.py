@@ -78,3 +78,19 @@ def test_numpy_compares_its_scalar_with_each_item_of_a_sequence():
 @pytest.mark.parametrize("seed", range(60))
 def test_a_random_use(seed):
     unions.try_one(seed)
+
+
+def test_a_loop_over_a_list_or_else_a_tuple():
+    source = """
+        def f(links, limit):
+            total = 0
+            for town in range(4):
+                for other in links.get(town, ()):
+                    total += other
+                    if other > limit:
+                        links[town].append(0)
+                total += sum(links.get(town, (7, 8)))
+            return total
+    """
+    check(source, ({1: [1, 2], 3: []}, 9))
+    check(source, ({1: [1, 2], 3: []}, 1), leaves=True)

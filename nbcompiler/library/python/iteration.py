@@ -84,9 +84,8 @@ def items_of(b: Tracer, x: Traced) -> Items:
         return ITEMS_OF_BOXES[class_of(x)](b, x)
     if fields := range_fields(b, x):
         return Items(range_length(b, *fields), lambda i: Number(b.add(b.mul(i, fields[2]), fields[0])))
-    if choice := unlike_arrays([x] if isinstance(x, Choice) else []):
-        length = for_each_option(b, choice, lambda option: items_of(b, option).length)
-        return Items(length, lambda i: for_each_option(b, choice, lambda option: items_of(b, option).at(i)))
+    if isinstance(x, Choice) and (unlike_arrays([x]) or all(class_of(o) in (list, tuple) for _, o in x.options)):
+        return _items_of_any(b, x)
     if rank(x):
         return Items(b.shape(x)[0], lambda i: row(b, x, i))
     if type(x) in (tuple, list) and not x:
@@ -117,6 +116,19 @@ def items_of(b: Tracer, x: Traced) -> Items:
         b.guard(*(b.op("eq", inner.length, as_index(b, length)) for length in x.fields[1:]))
         return Items(inner.length, lambda i: inner.at(b.sub(b.sub(inner.length, 1), i)), inner.is_unchanged)
     raise Unsupported(f"a loop over {describe(x)} has no native form")
+
+
+def _items_of_any(b: Tracer, choice: Choice) -> Items:
+    """Of whichever sequence it is, as after `table.get(key, ())`."""
+
+    def length() -> Value:
+        return for_each_option(b, choice, lambda option: items_of(b, option).length)
+
+    def item_at(position: Value) -> Traced:
+        return for_each_option(b, choice, lambda option: items_of(b, option).at(position))
+
+    count, may_change = length(), any(class_of(option) is list for _, option in choice.options)
+    return Items(count, item_at, lambda: [b.op("eq", length(), count)] if may_change else [])
 
 
 def _combinations(b: Tracer, factors: list[Items]) -> Items:
