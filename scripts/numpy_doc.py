@@ -101,7 +101,8 @@ A native loop draws from NumPy's own stream, so the numbers and the state afterw
 - Real parameters may be arrays. A draw of more than {small} integers from scalar parameters is left to NumPy, which is
   quicker at it. `choice` takes an integer or a vector.
 - Of the functions in `np.random` that are listed as library calls, these are native for a single draw: `beta`,
-  `binomial`, `chisquare`, `gamma`, `lognormal`, `standard_gamma` and `standard_t`.
+  `binomial`, `chisquare`, `gamma`, `geometric`, `lognormal`, `multinomial` with an array, `standard_gamma` and
+  `standard_t`.
 - A loop holds the lock of its stream, and lets other threads in only when it polls for signals. Tasks that share a
   stream therefore take turns. Before NumPy's locks became re-entrant, as in 2.1, a signal handler that draws from the
   stream of the loop that it interrupts waits for ever.

@@ -103,6 +103,10 @@ FROZEN = {
     "gamma(a, b), np.random.standard_gamma(a), np.random.chisquare(df=a)": [(a, 2) for a in SHAPES],
     "beta(a, b)": [*itertools.product((0.001, 0.6, 1.0, 7.0), repeat=2)],
     "standard_t(a), np.random.lognormal(-a, sigma=b)": [(2.0, 0.5), (9.5, 3.0)],
+    "geometric(a)": [(p, 0) for p in (1e-6, 0.2, 1 / 3, 0.34, 1.0)],
+    "multinomial(a, b).tolist()": [
+        (n, np.arange(1, k + 1) / (k * (k + 1) / 2)) for n in (1, 40, 9000) for k in (1, 2, 7)
+    ],
     "binomial(a, b)": [*itertools.product((0, 9, 61, 300, 10**4, 2 * 10**9), (0.0, 1e-9, 0.2, 0.5, 0.93, 1.0))],
 }
 
@@ -120,7 +124,17 @@ def test_the_samplers_that_numpy_does_not_export_give_its_bits(call):
     assert (counts.entries, counts.exits) == (len(FROZEN[call]), 0)
 
 
-@pytest.mark.parametrize("call", ["gamma(a, b)", "beta(a, b)", "lognormal(a, b)", "binomial(int(a), b)"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "gamma(a, b)",
+        "beta(a, b)",
+        "lognormal(a, b)",
+        "binomial(int(a), b)",
+        "geometric(b)",
+        "multinomial(int(a), np.array([b, 0.5, 0.5]))",
+    ],
+)
 def test_numpy_judges_their_odd_parameters(call):
     pairs = itertools.product((0.0, -1.0, 800.0, 3e9), (0.0, -0.0, -1.0, 2.0, np.inf, np.nan))
     check_exactly(many_draws(call), *(seeded(3, *pair) for pair in pairs), leaves=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nbcompiler.ir.types import Scalar, Type, alternatives
+from nbcompiler.ir.types import F64, Array, Scalar, Type, alternatives
 from nbcompiler.library.formulas import formula
 from nbcompiler.library.prelude.primitives import usually
 from nbcompiler.ops.draws import GAUSS, address_for
@@ -28,6 +28,11 @@ def _are_numbers(*given: Type, **named: Type) -> bool:
 
 def _are_trials(n: Type, p: Type) -> bool:
     return _are_numbers(n, p) and all(member in (Scalar(int), Scalar(np.int64)) for member in alternatives(n))
+
+
+def _are_trials_and_chances(n: Type, pvals: Type) -> bool:
+    is_vector = isinstance(pvals, Array) and pvals.rank == 1 and pvals.dtype == F64.dtype
+    return is_vector and _are_trials(n, F64)
 
 
 def _log(x: float) -> float:
@@ -126,7 +131,41 @@ def _joehnk(a: float, b: float) -> float:
 def binomial(n: Any, p: Any) -> Any:
     if not usually(0 <= n < MOST_TRIALS and 0 <= p <= 1):
         return np.random.binomial(n, p)
-    trials, chance = int(n), min(float(p), 1.0 - float(p))
+    return _successes(int(n), float(p))
+
+
+@formula(np.random.multinomial, on=object, when=_are_trials_and_chances, needs_loop=True)
+def multinomial(n: Any, pvals: Any) -> Any:
+    """Versions of NumPy may differ in whether a chance of 0 takes a number, so that is left to it."""
+    last, taken = len(pvals) - 1, 0.0
+    for k in range(last):
+        taken += pvals[k]
+    if not usually(0 < n < MOST_TRIALS and last >= 0 and taken <= 1.0 + 1e-13 and all(0 < p <= 1 for p in pvals)):
+        return np.random.multinomial(n, pvals)
+    counts, trials, rest = np.zeros(last + 1, np.long), int(n), 1.0
+    for k in range(last):
+        if trials > 0:
+            count = _successes(trials, min(float(pvals[k]) / rest, 1.0))
+            counts[k], trials, rest = count, trials - count, rest - float(pvals[k])
+    counts[last] = trials
+    return counts
+
+
+@formula(np.random.geometric, on=object, when=_are_numbers, needs_loop=True)
+def geometric(p: Any) -> Any:
+    if not usually(1e-7 < (chance := float(p)) <= 1.0):
+        return np.random.geometric(p)
+    if chance < 1.0 / 3.0:
+        return math.ceil(math.log1p(-np.random.random()) / math.log(1.0 - chance))
+    wanted, trials, mass, total = np.random.random(), 1, chance, chance
+    while wanted > total:
+        mass *= 1.0 - chance
+        total, trials = total + mass, trials + 1
+    return trials
+
+
+def _successes(trials: int, p: float) -> int:
+    chance = min(p, 1.0 - p)
     count = _by_search(trials, chance) if chance * trials <= LONGEST_SEARCH else _by_rejection(trials, chance)
     return count if p <= 0.5 else trials - count
 
