@@ -12,6 +12,7 @@ import nbcompiler
 from nbcompiler.dispatch import runner
 from nbcompiler.interpreter import interpret
 from nbcompiler.library.numerics import draws
+from nbcompiler.library.prelude.legacy_draws import MOST_TRIALS
 from tests.graphs import dispatcher_of
 from tests.library import table
 from tests.oracle import PRELUDE, check, compiled, crossings, difference, observe, plain
@@ -107,7 +108,7 @@ FROZEN = {
     "multinomial(a, b).tolist()": [
         (n, np.arange(1, k + 1) / (k * (k + 1) / 2)) for n in (1, 40, 9000) for k in (1, 2, 7)
     ],
-    "binomial(a, b)": [*itertools.product((0, 9, 61, 300, 10**4, 2 * 10**9), (0.0, 1e-9, 0.2, 0.5, 0.93, 1.0))],
+    "binomial(a, b)": [*itertools.product((0, 9, 61, 300, 10**4, MOST_TRIALS - 1), (0.0, 1e-9, 0.2, 0.5, 0.93, 1.0))],
 }
 
 

@@ -17,7 +17,9 @@ from nbcompiler.ops.draws import GAUSS, address_for
 
 LEAST, MOST = 1e-100, 1e100
 """Between these, a shape makes no step overflow, where Python would raise and C would not."""
-MOST_TRIALS, LONGEST_SEARCH, NEAR_MODE = 2**31, 30.0, 20
+MOST_TRIALS = 2**31 if np.iinfo(np.long).bits == 64 else 2**24
+"""NumPy squares a distance from the mode in a C long, which on Windows overflows with more."""
+LONGEST_SEARCH, NEAR_MODE = 30.0, 20
 
 
 def _are_numbers(*given: Type, **named: Type) -> bool:

@@ -121,7 +121,7 @@ def items_of(b: Tracer, x: Traced) -> Items:
 def _items_of_any(b: Tracer, choice: Choice) -> Items:
     """Of whichever sequence it is, as after `table.get(key, ())`."""
 
-    def length() -> Value:
+    def length() -> Traced:
         return for_each_option(b, choice, lambda option: items_of(b, option).length)
 
     def item_at(position: Value) -> Traced:
