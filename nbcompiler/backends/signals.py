@@ -76,7 +76,8 @@ class Stretch:
 
     shift: int = 0
     sources: set[SourceRange | None] = field(default_factory=set)
-    compares: bool = False
+    may_flag_falsely: bool = False
+    """Whether it may raise the flag for an invalid value where there is no error."""
 
 
 @dataclass
@@ -98,7 +99,8 @@ class SignallingWriter(LoopWriter):
 
     def write(self, node: Node) -> None:
         risks, stretch = self.table.risks.get(node.source, []), self.table.stretches[-1]
-        stretch.compares |= node.kind in COMPARING and dtype_of(node.inputs[0]).kind == "f"
+        stretch.may_flag_falsely |= node.kind in COMPARING and dtype_of(node.inputs[0]).kind == "f"
+        stretch.may_flag_falsely |= _loads_one_half(node)
         if risks:
             stretch.sources.add(node.source)
         tests = [(risk, *test) for risk in risks for test in _tests(node, risk)]
@@ -161,6 +163,12 @@ def _tests(node: Node, risk: Risk) -> list[tuple[int, str, bool]]:
     if dtype.kind == "f" and (is_own or node.kind in VECTOR_KINDS) and not _is_complex(risk):
         return [(flag, test, is_own) for flag, test in FLOAT_TESTS.get(op, ())]
     return []
+
+
+def _loads_one_half(node: Node) -> bool:
+    """On x86 its conversion also takes in three stale lanes of the register, which may hold signalling NaNs."""
+    is_half = node.kind == "array::load" and dtype_of(node.output) == np.float16
+    return is_half and not any(loop.is_generated for loop in enclosing_loops(node))
 
 
 def _is_scalar_sum(node: Node) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nbcompiler.dispatch.runner import RUNNERS
 from nbcompiler.library.numpy.halves import ROOTS_FOR_ANY_SCALAR
 from tests.graphs import worst_placement
 from tests.oracle import check, compiled
@@ -81,3 +82,13 @@ def test_one_op_by_itself_pays(cost_model):
 @pytest.mark.parametrize("call", ["np.linalg.inv(x)", "np.linalg.det(x)", "np.fft.irfft(x)"])
 def test_a_routine_that_has_no_loop_for_them_does_as_it_does_in_python(call):
     check(f"def f(x):\n    for _ in range(3): y = {call}\n    return y", (np.eye(2, dtype=np.float16),), placement=None)
+
+
+def test_the_processors_flag_is_not_believed_after_the_load_of_one_half():
+    """Its conversion takes in stale lanes too, which no test can choose."""
+    for line, is_doubted in ("u += x[0]", True), ("u += x", False):
+        before = set(RUNNERS)
+        function = compiled(f"def f(x, u):\n    {line}")
+        function(np.ones(9, np.float16), np.zeros(9))
+        (runner,) = set(RUNNERS) - before
+        assert any(stretch.may_flag_falsely for stretch in runner.native.program.flags.stretches) == is_doubted

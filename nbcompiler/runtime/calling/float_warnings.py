@@ -307,8 +307,8 @@ def _raised(table: FlagTable, bits: int, has_finished: bool) -> Iterator[Raised]
         sources = stretch.sources if stretch.shift or has_finished else set(table.risks)
         for flag in (flag for flag in WORDS if bits >> stretch.shift & flag):
             if not any(signal.flag == flag and signal.risk.node.source in sources for signal in signalled):
-                compares = stretch.compares if stretch.shift or has_finished else True
-                yield Raised(flag, sources, flag == INVALID and compares)
+                may_be_false = stretch.may_flag_falsely if stretch.shift or has_finished else True
+                yield Raised(flag, sources, flag == INVALID and may_be_false)
 
 
 def _from_bits(table: FlagTable, bits: int, raised: list[Raised]) -> Iterator[Warned]:
