@@ -11,7 +11,7 @@ import linecache
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -22,6 +22,7 @@ from nbcompiler.frontend.unit import Uncompilable, Unit, check_compilable
 from nbcompiler.function import ATTRIBUTES, Script, check_device, compile_helper, copy_of
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.source import SourceFile, SourceRange
+from nbcompiler.locks import cached_property
 from nbcompiler.ops.markers import IGNORED
 from nbcompiler.ops.values.classes import is_plain_class
 from nbcompiler.runtime.tracebacks import tidy

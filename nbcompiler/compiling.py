@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import gc
-import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
@@ -13,6 +11,7 @@ from nbcompiler.frontend.quiet import without_syntax_warnings
 from nbcompiler.frontend.unit import Uncompilable
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
+from nbcompiler.locks import lock_that_forks_wait_for
 
 WATCHERS: dict[object, Callable[[str], AbstractContextManager[None]]] = {}
 """Each is entered for a step of a compilation, with a description of it. They are listed by who added them."""
@@ -33,9 +32,7 @@ class CompilerFault(CompileError):
         return f"nbcompiler: {where or 'this'} runs as Python, since {self.problem}"
 
 
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that no thread of its own is running
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_lock = lock_that_forks_wait_for()
 
 
 @contextmanager

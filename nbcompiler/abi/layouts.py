@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from nbcompiler.abi.heap_layout import entry_width, header_words, offset_of, words_in
@@ -13,6 +12,7 @@ from nbcompiler.ir.control import unchecked
 from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.lattice import leaves, map_leaves, without_symbols
 from nbcompiler.ir.types import ANY, CONTAINERS, STR, TABLES, Array, Record, Ref, Type, Union, class_in, refs_in
+from nbcompiler.locks import cached_property
 from nbcompiler.ops.values.classes import key_fields
 from nbcompiler.ops.values.iteration import DICT_VIEWS
 from nbcompiler.ops.values.typeof import APPENDED

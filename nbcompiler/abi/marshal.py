@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import threading
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -40,6 +39,7 @@ from nbcompiler.ir.types import (
     Type,
     Union,
 )
+from nbcompiler.locks import PerProcess
 from nbcompiler.ops.draws import STREAMS
 from nbcompiler.ops.pairs import has_parts
 from nbcompiler.ops.values.attributes import GETTING_AND_SETTING, are_plain
@@ -50,7 +50,7 @@ from nbcompiler.ops.values.variables import Variable, write_cell
 MANY_ROWS = 200
 """From so many on, NumPy is quicker at comparing them."""
 
-_counting = threading.RLock()
+_counting = PerProcess()
 """Makes adding to a counter as indivisible as CPython's `+=` on an attribute is in practice."""
 
 
@@ -89,7 +89,7 @@ class Marshal:
     def _set_fields(
         self, layout: Layout, name: str, owners: Sequence[Any], before: Sequence[Any], values: list[Any]
     ) -> None:
-        with _counting:
+        with _counting.lock:
             is_plain = are_plain(layout.cls, [name], GETTING_AND_SETTING)
             if is_plain and name in self.layouts.counters:
                 is_plain = all(map(is_, map(getattr, owners, repeat(name), repeat(UNBOUND)), before))

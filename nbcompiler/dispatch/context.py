@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 from nbcompiler.compiling import CompilerFault
 from nbcompiler.ir.graph import Graph
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,15 +29,6 @@ class Context:
             if self.on_fault is None:
                 raise
             self.on_fault(fault)
-
-
-class cached_property(functools.cached_property[T]):
-    """Without the lock that Python 3.11's shares among all instances, which a forked child could inherit held."""
-
-    if not TYPE_CHECKING:
-
-        def __get__(self, instance, owner=None):
-            return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def decline(*arguments: Any) -> None:

@@ -16,10 +16,10 @@ from nbcompiler.abi.slots import slot_types
 from nbcompiler.backends.text import as_tuple
 from nbcompiler.compiling import compiling
 from nbcompiler.dispatch.backoff import Backoff
-from nbcompiler.dispatch.context import cached_property
 from nbcompiler.dispatch.resume import cut_into_pieces
 from nbcompiler.ir.control import Loop, enclosing_loops
 from nbcompiler.ir.graph import Graph, Node
+from nbcompiler.locks import cached_property
 from nbcompiler.ops.devices import RUNNING, download_all, is_on_gpu
 from nbcompiler.ops.python import entry_of
 from nbcompiler.passes.regions import cost_model, crossing_costs, size_bounds

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, cast
 from nbcompiler import pipeline
 from nbcompiler.abi.layouts import Layouts
 from nbcompiler.compiling import compiling
-from nbcompiler.dispatch.context import cached_property, decline
+from nbcompiler.dispatch.context import decline
 from nbcompiler.dispatch.renewal import renewed_assumption, renewed_screen, successors_in
 from nbcompiler.dispatch.runner import RegionRunner
 from nbcompiler.dispatch.screens import Check, Screen, as_screen, screen_text, size_checks, type_checks
 from nbcompiler.ir.graph import Graph, Node, Value
 from nbcompiler.ir.types import ANY
 from nbcompiler.library.solvers import calls_solver
+from nbcompiler.locks import cached_property
 from nbcompiler.ops.devices import is_on_gpu
 from nbcompiler.ops.values.typeof import Closure, type_of
 from nbcompiler.ops.values.variables import Variable

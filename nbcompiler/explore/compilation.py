@@ -6,7 +6,6 @@ import functools
 import inspect
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -22,6 +21,7 @@ from nbcompiler.ir.diff import Part, diff, parts_of
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph
 from nbcompiler.ir.source import SourceRange
+from nbcompiler.locks import cached_property
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.pipeline import Pass, Stage
 

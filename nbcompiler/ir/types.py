@@ -6,13 +6,13 @@ import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nbcompiler.ir.literals import DTYPES, dtype_name, identity, spell
 from nbcompiler.ir.sizes import Extent, Size
+from nbcompiler.locks import cached_property
 
 PYTHON_SCALARS: dict[type, np.dtype[Any]] = {bool: DTYPES["b8"], int: DTYPES["i64"], float: DTYPES["f64"]}
 """Python's numbers, with the machine type that holds each in the usual case."""

@@ -31,6 +31,7 @@ from nbcompiler.library.tracing.proxies import (
 from nbcompiler.library.tracing.queries import items_in, python_class
 from nbcompiler.library.tracing.rules import rule_of
 from nbcompiler.library.tracing.tracer import Lazy, NeedsConstant, Number, Traced, Tracer, Unsupported
+from nbcompiler.locks import cached_property
 from nbcompiler.ops.arrays import dtype_of
 from nbcompiler.ops.markers import ArraySpec
 from nbcompiler.ops.values.scripted import original
@@ -97,7 +98,7 @@ class Composite:
     outputs: int | None
     """How many results its annotation promises, if it has one."""
 
-    @functools.cached_property
+    @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 

@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from nbcompiler.locks import PerProcess
 from nbcompiler.tasks.future import Ending, Future, Promise, failure
 
 T = TypeVar("T")
@@ -147,13 +148,13 @@ class _Call:
         self.end(Ending(error=ClusterError(problem)))
 
 
-_lock = threading.Lock()
+_watching = PerProcess()
 _pending: dict[Any, list[_Call]] = {}
 """The calls of each client. One thread watches over them, for as long as there are any."""
 
 
 def _watch(client: Any, call: _Call) -> None:
-    with _lock:
+    with _watching.lock:
         if client not in _pending:
             threading.Thread(target=_call_the_roll, args=[client], name="nbcompiler-rpc", daemon=True).start()
         _pending.setdefault(client, []).append(call)
@@ -162,7 +163,7 @@ def _watch(client: Any, call: _Call) -> None:
 def _call_the_roll(client: Any) -> None:
     while True:
         time.sleep(SECONDS_BETWEEN_ROLL_CALLS)
-        with _lock:
+        with _watching.lock:
             calls = [call for call in _pending.pop(client) if not call.promise.done()]
             if not calls:
                 return

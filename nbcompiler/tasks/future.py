@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import atexit
 import concurrent.futures
-import os
 import sys
-import threading
 import traceback
 from types import TracebackType
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
+from nbcompiler.locks import lock_that_forks_wait_for
 from nbcompiler.ops.values.classes import PACKAGE
 
 T = TypeVar("T")
@@ -29,12 +28,8 @@ Promise = concurrent.futures.Future[Ending]
 
 _unclaimed: dict[Promise, bool] = {}
 """Those whose endings have been neither taken nor reported."""
-_reporting = threading.RLock()
+_reporting = lock_that_forks_wait_for()
 """The process must not exit while a task's thread is in the middle of a report."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_reporting.acquire, after_in_parent=_reporting.release, after_in_child=_reporting.release
-    )
 
 
 def failure(error: BaseException) -> Ending:

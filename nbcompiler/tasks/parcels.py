@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import io
 import pickle
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 from tblib import Traceback
 
+from nbcompiler.locks import PerProcess
 from nbcompiler.tasks.future import Ending, failure
 from nbcompiler.tasks.sources import is_users_definition, restore_sources, sources_of
 
@@ -66,7 +66,7 @@ def pack_request(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     return Request(packer.add((definitions, sources_of(*definitions))), arguments, definitions)
 
 
-_loading = threading.Lock()
+_loading = PerProcess()
 
 
 @lru_cache(maxsize=MOST_PROGRAMS)
@@ -82,7 +82,7 @@ def serve(program: bytes, arguments: bytes) -> bytes:
     """Make a call, on a worker."""
     definitions: list[Any] = []
     try:
-        with _loading:
+        with _loading.lock:
             definitions = _load(program)
         function, args, kwargs = _Unpacker(arguments, definitions).load()
         return _pack_answer(Ending(function(*args, **kwargs)), definitions)

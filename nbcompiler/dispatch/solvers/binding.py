@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from nbcompiler.abi.copy_in import Misfit
 from nbcompiler.abi.slots import slot_types
 from nbcompiler.backends.text import as_tuple
-from nbcompiler.dispatch.context import Context, cached_property, decline
+from nbcompiler.dispatch.context import Context, decline
 from nbcompiler.dispatch.dispatcher import Dispatcher
 from nbcompiler.dispatch.runner import RegionRunner
 from nbcompiler.dispatch.variant import Mode, Variant
@@ -25,6 +25,7 @@ from nbcompiler.ir.control import Loop
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.schema import SCHEMAS, Effect
 from nbcompiler.ir.types import Array, Type, refs_in
+from nbcompiler.locks import cached_property
 from nbcompiler.ops.heap import HEAP_ALLOCATIONS
 from nbcompiler.passes.calls.context import Call
 from nbcompiler.passes.regions import cost_model, size_bounds

@@ -12,13 +12,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from functools import cached_property
 
 from nbcompiler.analysis.aliases import ALLOCATIONS, Aliases, base_of, written_arrays
 from nbcompiler.analysis.liveness import Lifetimes
 from nbcompiler.ir.control import enclosing_loops, flows_into
 from nbcompiler.ir.errors import CompileError
 from nbcompiler.ir.graph import Graph, Node, Value
+from nbcompiler.locks import cached_property
 from nbcompiler.ops.structure import machine_type
 from nbcompiler.passes.gradients.arrays import is_array
 from nbcompiler.passes.gradients.refusals import no_gradient

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 from nbcompiler.abi.calling_convention import ERROR, FIRST_INPUT
 from nbcompiler.abi.slots import crossing_slots
 from nbcompiler.ir.types import Array
+from nbcompiler.locks import cached_property
 from nbcompiler.runtime.calling import plan_words
 from nbcompiler.runtime.calling.region import NativeRegion, _restore_error
 from nbcompiler.runtime.jit.loader import machine_code

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from nbcompiler.backends.text import source_of
 from nbcompiler.ir.graph import Graph, Node
 from nbcompiler.ir.lattice import leaves
 from nbcompiler.ir.types import Array, Object, Record, Ref, Scalar, Type
+from nbcompiler.locks import cached_property
 from nbcompiler.ops.draws import TWISTER
 from nbcompiler.ops.values.variables import Variable
 from nbcompiler.runtime.calling import plan_words

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import binding
 
 from nbcompiler.backends.cpu import routine_name
+from nbcompiler.locks import cached_property
 from nbcompiler.runtime.jit import cache, symbols
 from nbcompiler.runtime.jit.shielded import shielded
 

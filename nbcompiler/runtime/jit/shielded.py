@@ -6,17 +6,16 @@ interrupt ends the waiting at once, while the work goes on to its end.
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+from nbcompiler.locks import lock_that_forks_wait_for
+
 T = TypeVar("T")
 
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):  # a child must not inherit work that is half done
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_lock = lock_that_forks_wait_for()
 
 
 def shielded(work: Callable[[], T]) -> T:
