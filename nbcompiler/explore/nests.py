@@ -14,7 +14,7 @@ from nbcompiler.ir.graph import Node, Value
 from nbcompiler.ir.source import SourceRange
 from nbcompiler.ops.arrays import array_type, dtype_of
 from nbcompiler.ops.build.builder import SMALL, is_short
-from nbcompiler.ops.values.classes import INSTALLED, PACKAGE
+from nbcompiler.ops.values.classes import INSTALLED
 from nbcompiler.passes.loops.insert_polls import ROUTINES
 
 KERNEL = "prim::FusionGroup"
@@ -34,7 +34,7 @@ class Place(NamedTuple):
 
 
 def is_users(file: str) -> bool:
-    return not file.startswith((PACKAGE, *INSTALLED, "<string>", "<nbcompiler>"))
+    return not file.startswith((*INSTALLED, "<string>", "<nbcompiler>"))
 
 
 def users_stack(source: SourceRange | None) -> tuple[Place, ...]:

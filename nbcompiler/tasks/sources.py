@@ -9,7 +9,7 @@ from typing import Any
 
 from nbcompiler.frontend.unit import code_objects, file_of
 from nbcompiler.ir.source import SourceFile
-from nbcompiler.ops.values.classes import INSTALLED, PACKAGE, is_users_class
+from nbcompiler.ops.values.classes import INSTALLED, is_users_class
 from nbcompiler.ops.values.scripted import original
 from nbcompiler.ops.values.variables import read_cell
 
@@ -19,7 +19,7 @@ Sources = dict[Hashable, SourceFile]
 def is_users_definition(value: Any) -> bool:
     """Whether a value is a function or a class, and no library's."""
     if type(value) is FunctionType:
-        return not value.__code__.co_filename.startswith((*INSTALLED, PACKAGE))
+        return not value.__code__.co_filename.startswith(INSTALLED)
     return issubclass(type(value), type) and is_users_class(value)
 
 

@@ -174,3 +174,12 @@ def test_memory_grows_as_the_square_root_of_the_steps(monkeypatch):
 
     few, many = peak(64), peak(64 * 256)
     assert many <= 16 * few and many < 64 * 256 * x.nbytes / 8
+
+
+def test_grad_in_compiled_code_is_called_and_is_not_compiled_itself():
+    f = nbcompiler.define(
+        "from nbcompiler import grad\ndef square(x): return x * x\ndef f(x): return grad(square)(x)"
+    ).f
+    nodes = [node for stage in f.stages(3.0) for node in stage.graph.walk() if node.source]
+    assert {frame.function for node in nodes for frame in node.source.stack()} == {"f"}
+    assert f(3.0) == 6.0

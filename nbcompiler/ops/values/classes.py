@@ -14,11 +14,13 @@ from typing import Any
 
 from nbcompiler.ir.literals import UNBOUND
 
+PACKAGE = __file__.removesuffix(os.path.join("ops", "values", "classes.py"))
+
+# On Windows `site` also names the environment's root.
 _FOLDERS = {sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()} - {sys.prefix}
 _FOLDERS |= {folder for folder in sys.path if str(folder).endswith(("site-packages", "dist-packages"))}
-INSTALLED = (*(os.path.join(os.path.abspath(folder), "") for folder in _FOLDERS), "<frozen")
-"""Code that lies here is a library's, and is called as it is. On Windows `site` also names the environment's root."""
-PACKAGE = __file__.removesuffix(os.path.join("ops", "values", "classes.py"))
+INSTALLED = (*(os.path.join(os.path.abspath(folder), "") for folder in _FOLDERS), "<frozen", PACKAGE)
+"""Code that lies here is a library's, and is called as it is. That includes our own, also when it runs from a clone."""
 
 HOOKS = ("__getattr__", "__getattribute__", "__new__", "__del__")
 HEAP_TYPE = 1 << 9
