@@ -5,9 +5,16 @@ from __future__ import annotations
 import functools
 import os
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 T = TypeVar("T")
+
+
+def in_each_child(action: Callable[[], object]) -> None:
+    """Have every forked child do something first, on a system that can fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=action)
 
 
 def lock_that_forks_wait_for() -> threading.RLock:
@@ -23,8 +30,7 @@ class PerProcess:
 
     def __init__(self) -> None:
         self._renew()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._renew)
+        in_each_child(self._renew)
 
     def _renew(self) -> None:
         self.lock = threading.RLock()

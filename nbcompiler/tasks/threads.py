@@ -11,13 +11,13 @@ import concurrent.futures
 import contextlib
 import contextvars
 import ctypes
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from nbcompiler.locks import in_each_child
 from nbcompiler.tasks import cores
 from nbcompiler.tasks.future import Ending, Future, Promise, failure
 
@@ -154,8 +154,7 @@ class _Scheduler:
 
 _scheduler = _Scheduler()
 atexit.register(_scheduler.finish)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_scheduler.reset)
+in_each_child(_scheduler.reset)
 
 
 def fork(fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:

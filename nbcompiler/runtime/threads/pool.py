@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
 from functools import cache
 
+from nbcompiler.locks import in_each_child
 from nbcompiler.runtime.jit.loader import runtime_code
 from nbcompiler.runtime.threads.pool_words import LIMIT, LINE, LOCK, SHARES, TAKEN, THREADS
 from nbcompiler.tasks import cores
@@ -27,8 +27,7 @@ class Pool:
             ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
             arguments = None, None, self.words, thread
             threading.Thread(target=serve, args=arguments, name=f"nbcompiler-{thread}", daemon=True).start()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=lambda: self.words.__setitem__(THREADS, 1))
+        in_each_child(lambda: self.words.__setitem__(THREADS, 1))
 
 
 def pool_size() -> int:
